@@ -1,0 +1,1 @@
+"""The process that serves stores over a Unix socket."""

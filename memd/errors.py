@@ -1,0 +1,122 @@
+"""Every error that memd reports: a stable kind, what happened, and the next step."""
+
+from __future__ import annotations
+
+import errno
+from typing import Any, ClassVar
+
+
+class MemdError(Exception):
+    """`details` are further JSON fields, such as a conflict's current `rev` and `text`."""
+
+    kind: ClassVar[str] = "internal"
+    exit_code: ClassVar[int] = 7
+
+    def __init__(self, message: str, hint: str = "", **details: Any) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "message": self.message, "hint": self.hint, **self.details}
+
+
+class Conflict(MemdError):
+    """The record is not as the caller last saw it."""
+
+    kind, exit_code = "conflict", 3
+
+
+class Exists(MemdError):
+    """The id or the path is taken."""
+
+    kind, exit_code = "exists", 3
+
+
+class Busy(MemdError):
+    """Someone else has the file or the store. The same request may work later."""
+
+    kind, exit_code = "busy", 3
+
+
+class NotFound(MemdError):
+    """There is no such store, record, section or commit."""
+
+    kind, exit_code = "not_found", 4
+
+
+class Invalid(MemdError):
+    """The request or the config is wrong as it stands."""
+
+    kind, exit_code = "invalid", 5
+
+
+class TooLarge(MemdError):
+    """A file, a request or a store is past its limit."""
+
+    kind, exit_code = "too_large", 5
+
+
+class OverBudget(MemdError):
+    """The index has no room for this text."""
+
+    kind, exit_code = "over_budget", 5
+
+
+class Secret(MemdError):
+    """The text holds what looks like a credential."""
+
+    kind, exit_code = "secret", 5
+
+
+class Denied(MemdError):
+    """The caller may not do this."""
+
+    kind, exit_code = "denied", 5
+
+
+class Unavailable(MemdError):
+    """The daemon or the store cannot be reached. Nothing was changed."""
+
+    kind, exit_code = "unavailable", 6
+
+
+class OutcomeUnknown(MemdError):
+    """The commit may have landed. A retry under the same key is safe, and tells."""
+
+    kind, exit_code = "outcome_unknown", 6
+
+
+class IoFailure(MemdError):
+    """The disk refused. Nothing was changed."""
+
+    kind, exit_code = "io", 7
+
+
+class Internal(MemdError):
+    """A fault in memd itself."""
+
+
+_BY_KIND = {error.kind: error for error in MemdError.__subclasses__()}
+
+_OS_HINTS = {
+    errno.ENOSPC: "Free some disk space, then try again.",
+    errno.EDQUOT: "Free some of your disk quota, then try again.",
+    errno.EACCES: "Check the permissions of the file and its folder, then try again.",
+    errno.EPERM: "Check the owner and attributes of the file and its folder, then try again.",
+    errno.EROFS: "Mount the file system for writing, then try again.",
+}
+
+
+def from_json(data: dict[str, Any]) -> MemdError:
+    """The error that `to_json` described. A kind from a newer memd reads as `internal`."""
+    details = dict(data)
+    error = _BY_KIND.get(details.pop("kind", ""), Internal)
+    return error(details.pop("message", ""), details.pop("hint", ""), **details)
+
+
+def from_os(doing: str, error: OSError) -> IoFailure:
+    """`doing` completes the sentence "cannot ...", as in "write notes.md"."""
+    hint = _OS_HINTS.get(error.errno or 0, "Check the disk, then try again.")
+    return IoFailure(f"cannot {doing}: {error.strerror or error}", hint)

@@ -1,0 +1,12 @@
+"""The fixed limits. Those that a user can change are in `config`."""
+
+FILE_BYTES = 4 * 2**20
+REQUEST_BYTES = 16 * 2**20
+REQUEST_CHANGES = 10_000
+REQUEST_NESTING = 32
+STORE_FILES = 100_000
+CONNECTIONS = 1024
+ID_CHARS = 100
+KEPT_VERSIONS = 20
+WAIT_SECONDS = 6.0
+LEASE_SECONDS = 24 * 3600.0

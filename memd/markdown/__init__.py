@@ -1,0 +1,1 @@
+"""Bytes in, spans out. Nothing here does I/O."""

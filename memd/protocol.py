@@ -1,0 +1,171 @@
+"""What a request may carry. The answers are in `results`.
+
+Unknown fields are refused, so that a misspelt `if_rev` cannot switch the guard off.
+A time (`as_of`, `since`) is an ISO 8601 date or time, or a duration ago such as "2h".
+"""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Reason = Annotated[str, Meta(max_length=2000)]
+Seq = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class Strict(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Replacement(Strict, frozen=True):
+    old: str
+    """Must occur exactly once."""
+    new: str
+
+
+class Add(Strict, frozen=True, kw_only=True, tag_field="op", tag="add"):
+    id: str
+    title: str
+    hook: str
+    type: str | None = None
+    body: str | None = None
+    set: dict[str, Any] = {}
+    supersedes: str | None = None
+    allow_secret: bool = False
+
+
+class Edit(Strict, frozen=True, kw_only=True, tag_field="op", tag="edit"):
+    id: str
+    append: str | None = None
+    replace: Replacement | None = None
+    body: str | None = None
+    """Needs `if_rev` or `force`."""
+    title: str | None = None
+    hook: str | None = None
+    set: dict[str, Any] = {}
+    unset: list[str] = []
+    if_rev: str | None = None
+    force: bool = False
+    """Lets `body` go without `if_rev`. It waives nothing else."""
+    create: bool = False
+    allow_secret: bool = False
+
+
+class Remove(Strict, frozen=True, kw_only=True, tag_field="op", tag="remove"):
+    id: str
+    if_rev: str | None = None
+
+
+class Move(Strict, frozen=True, kw_only=True, tag_field="op", tag="move"):
+    id: str
+    path: str
+    if_rev: str | None = None
+
+
+Change = Add | Edit | Remove | Move
+
+
+class InStore(Strict, frozen=True, kw_only=True):
+    """Which store is meant: `store` if given, else the one for a session that works in `cwd`."""
+
+    store: str | None = None
+    """A name or an absolute path."""
+    cwd: str | None = None
+    claude_config_dir: str | None = None
+    """The caller's CLAUDE_CONFIG_DIR."""
+    claude_project_dir_name: str | None = None
+    """The caller's CLAUDE_CODE_PROJECT_DIR_NAME."""
+
+
+class Write(InStore, frozen=True, kw_only=True):
+    key: Name | None = None
+    """A retry with the same key gets the first answer."""
+    actor: Name | None = None
+    reason: Reason | None = None
+    lease: Name | None = None
+    """The token of a lease that the caller holds."""
+    session: Name | None = None
+    """The caller's agent session, which holds the leases that it took without showing their tokens."""
+
+
+class Hello(Strict, frozen=True):
+    pass
+
+
+class Stop(Strict, frozen=True):
+    pass
+
+
+class Status(InStore, frozen=True):
+    pass
+
+
+class Stores(Strict, frozen=True):
+    forget: str | None = None
+
+
+class Init(Write, frozen=True):
+    pass
+
+
+class Get(InStore, frozen=True, kw_only=True):
+    id: str
+    section: str | None = None
+    seq: Seq | None = None
+    as_of: str | None = None
+
+
+class List(InStore, frozen=True, kw_only=True):
+    type: str | None = None
+    all: bool = False
+    """Adds superseded and expired records."""
+    as_of: str | None = None
+    valid_at: str | None = None
+
+
+class Commit(Write, frozen=True, kw_only=True):
+    changes: list[Change]
+
+
+class Lease(Write, frozen=True, kw_only=True):
+    id: str
+    ttl: float | str | None = None
+    """Seconds, or a duration. The holder renews its lease by asking again."""
+    release: Name | None = None
+
+
+class History(InStore, frozen=True, kw_only=True):
+    id: str | None = None
+    since: str | None = None
+    by: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=2**62)] | None = None
+
+
+class Diff(InStore, frozen=True, kw_only=True):
+    seq: Seq
+
+
+class Undo(Write, frozen=True, kw_only=True):
+    seq: Seq | None = None
+    by: str | None = None
+    since: str | None = None
+
+
+class Restore(Write, frozen=True, kw_only=True):
+    id: str | None = None
+    all: bool = False
+    apply: bool = False
+    """With `all`: carry the plan out. A single record is always restored at once."""
+    prune: bool = False
+    seq: Seq | None = None
+    as_of: str | None = None
+
+
+class Purge(Write, frozen=True, kw_only=True):
+    id: str
+    yes: bool = False
+
+
+class Watch(InStore, frozen=True, kw_only=True):
+    after: Seq | None = None
+    """The last seq that the caller has seen. Left out, the watch starts now."""

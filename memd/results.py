@@ -1,0 +1,164 @@
+"""What the daemon answers, as JSON. Fields are only ever added. Times are ISO 8601, in UTC."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Source = Literal["client", "agent", "outside", "upkeep", "sync"]
+
+
+class Hello(TypedDict):
+    version: str
+    protocol: int
+    pid: int
+
+
+class Budget(TypedDict):
+    """The index as the agent counts it: lines, and UTF-16 code units."""
+
+    lines: int
+    chars: int
+    max_lines: int
+    max_chars: int
+
+
+class Problem(TypedDict):
+    path: str
+    message: str
+
+
+class Lease(TypedDict):
+    id: str
+    holder: str
+    expires: str
+    token: NotRequired[str]
+    """Given only to the one who takes the lease."""
+    released: NotRequired[bool]
+
+
+class Status(Hello):
+    """The fields after `budget` are there when a store was chosen and is open."""
+
+    socket: str
+    store: str | None
+    """The path of the chosen store."""
+    why: str
+    budget: Budget | None
+    name: NotRequired[str]
+    managed: NotRequired[bool]
+    offline: NotRequired[str | None]
+    """Why the store takes no writes, if it takes none."""
+    seq: NotRequired[int]
+    records: NotRequired[int]
+    leases: NotRequired[list[Lease]]
+    problems: NotRequired[list[Problem]]
+    """Files that could not be read, writes that lost a race, and a journal that was set aside."""
+
+
+class KnownStore(TypedDict):
+    name: str
+    path: str
+    origin: Literal["config", "claude", "client", "user"]
+    state: Literal["online", "offline"]
+    problem: str | None
+    managed: bool
+    records: int | None
+    stranded: bool
+    """The project folder that this store belonged to is gone."""
+
+
+class Stores(TypedDict):
+    stores: list[KnownStore]
+
+
+class Init(TypedDict):
+    store: str
+    name: str
+    created: bool
+
+
+class Revision(TypedDict):
+    id: str
+    rev: str | None
+    """None once the record is removed."""
+
+
+class Summary(TypedDict):
+    id: str
+    rev: str
+    path: str
+    title: str
+    """The entry's title. Without an entry: the header's `name`, else the id."""
+    hook: str
+    """The entry's hook. Without an entry: the header's `description`."""
+    type: str | None
+    indexed: bool
+    """Whether the index or an overflow page has an entry for it."""
+    warnings: list[str]
+
+
+class Record(Summary):
+    body: str
+    """What follows the header, with "\\n" line ends; or the section that was asked for."""
+    text: str
+    """The whole file."""
+    header: dict[str, Any]
+
+
+class Listing(TypedDict):
+    records: list[Summary]
+    problems: list[Problem]
+    """The `.md` files that could not be read."""
+
+
+class Committed(TypedDict):
+    seq: int
+    records: list[Revision]
+    warnings: list[str]
+    changed: bool
+    """False if the files were already so. No commit was made then, and `seq` is the latest one."""
+
+
+class Commit(TypedDict):
+    seq: int
+    time: str
+    actor: str
+    reason: str
+    source: Source
+    ids: list[str]
+
+
+class History(TypedDict):
+    commits: list[Commit]
+    """Newest first."""
+
+
+class FileChange(TypedDict):
+    id: str
+    path: str
+    change: Literal["added", "changed", "moved", "removed"]
+    diff: str
+    """A unified diff."""
+
+
+class Diff(Commit):
+    files: list[FileChange]
+
+
+class Restored(Committed):
+    applied: bool
+    files: list[FileChange]
+    kept: list[str]
+    """Newer files, which `prune` would remove."""
+
+
+class Purged(TypedDict):
+    id: str
+    versions: int
+    warnings: list[str]
+
+
+class Watching(TypedDict):
+    """A `commit` notification follows for each commit after `after`: a `Commit`, with `store`."""
+
+    store: str
+    after: int
+    seq: int
