@@ -1,0 +1,237 @@
+"""Edits to the entries of a page. Each returns a new page, and changes only that entry's span.
+
+An `Entry` is good only for the page that it came from: look it up again after each edit.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from memd.errors import Invalid
+from memd.markdown.inline import escape, one_line
+from memd.markdown.line import Line, Slot
+from memd.markdown.page import Entry, Page
+from memd.markdown.placement import place, settle
+from memd.markdown.pointers import Files, Pointer, encode_target
+from memd.markdown.respell import link_to, reaim, unlink
+from memd.markdown.text import line_end, split_lines
+
+_DASH = " — "
+_BULLET = re.compile(r"[ \t>]*+(?:(?:[-*+•]|\d{1,9}[.)])[ \t]++)?")
+
+
+def entry_line(path: str, title: str, hook: str) -> str:
+    """`- [Title](path.md) — hook`, with no line end. Spaces around the title and the hook are dropped."""
+    hook = escape(one_line(hook, "hook"))
+    link = f"- [{escape(one_line(title, 'title'), also='[]')}]({encode_target(path)})"
+    return link + _DASH + hook if hook else link
+
+
+def insert_entry(page: Page, text: str, *, type: str | None = None, before_line: int | None = None) -> Page:
+    """Add an entry's `text`: before that line, else under its type's heading, else at the end."""
+    new = Page.parse(page.path, text, "\n").lines
+    if not new:
+        raise Invalid("the entry is empty", "Give the entry's line.")
+    at = settle(page, place(page, type) if before_line is None else before_line, is_row=new[0].is_row)
+    lines = [line.text.rstrip("\r\n") for line in new]
+    if at and _needs_gap(page.lines[at - 1], new[0]):
+        lines.insert(0, "")
+    if at < len(page.lines) and page.lines[at].is_indented_text and not page.lines[at].slots:
+        lines.append("")
+    return _splice(page, at, at, lines)
+
+
+def _needs_gap(above: Line, new: Line) -> bool:
+    """Whether `new` would otherwise read as part of the table, the HTML or the sentence above it."""
+    text = above.text.strip()
+    if not text or above.is_row:
+        return bool(text) and not new.is_row
+    return new.is_row or new.is_indented_text or (text.startswith("<") and not text.endswith("-->"))
+
+
+def edit_entry(page: Page, entry: Entry, *, title: str | None = None, hook: str | None = None) -> Page:
+    """Change the title, the hook or both. Links to other notes in the old hook follow the new one."""
+    title = None if title is None or title == entry.title else one_line(title, "title")
+    hook = None if hook is None or hook == entry.hook else one_line(hook, "hook")
+    if title is None and hook is None:
+        return page
+    line, slot = _slot(page, entry)
+    text = line.text.rstrip("\r\n")
+    old_hook = text[slice(*slot.hook)] + "".join(
+        each.text for each in page.lines[entry.line + 1 : entry.end_line]
+    )
+    kept = [link for link in entry.links if link in old_hook]
+    cell = "|" if line.is_row else ""
+    head = text[slot.pointer.start : slot.pointer.end]
+    edits = []
+    if title is not None:
+        head = _titled(page, entry, text, slot.pointer, escape(title, also="[]" + cell))
+        edits.append((slot.pointer.start, slot.pointer.end, head))
+    wanted, source = entry.hook, ""
+    if hook is not None:
+        wanted, source = _hook_source(hook, kept, cell)
+        edits.append(_hook_edit(line, slot, source))
+    stop = entry.line + 1 if hook is None else entry.end_line
+    edited = _splice(page, entry.line, stop, [_apply(text, edits)])
+    words = (entry.title if title is None else title, wanted)
+    if len(edited.slots(entry.line)) == len(line.slots) and edited.words(entry.line, entry.slot) == words:
+        return edited
+    # What else is on the line would change how the new text reads, so the entry gets a line of its own.
+    source = _hook_source(entry.hook if hook is None else hook, entry.links, "")[1]
+    link = _titled(page, entry, text, slot.pointer, escape(words[0], also="[]"))
+    return _move_out(page, entry, f"- {link}{_DASH if source else ''}{source}")
+
+
+def _titled(page: Page, entry: Entry, text: str, pointer: Pointer, label: str) -> str:
+    """The pointer with this label. Only a Markdown link can carry any title."""
+    if pointer.kind == "link" and pointer.label_span:
+        return f"[{label}{text[pointer.label_span[1] : pointer.end]}"
+    if pointer.kind == "wiki" and pointer.label_span and label and not re.search(r"[\\\[\]`]", label):
+        return f"{text[pointer.start : pointer.label_span[0]]}{label}]]"
+    return link_to(page.path, entry.target or pointer.path, label, pointer.anchor)
+
+
+def _hook_source(hook: str, links: Sequence[str], cell: str) -> tuple[str, str]:
+    """The hook as it will read, and as Markdown. Of `links`, those that it repeats stay live in place."""
+    if not links:
+        return hook, escape(hook, also=cell)
+    lost = [link for link in links if link not in hook]
+    if lost:
+        hook = f"{hook} (see also {' and '.join(lost)})".lstrip()
+    longest_first = sorted(links, key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", hook)
+    return hook, "".join(part if index % 2 else escape(part, also=cell) for index, part in enumerate(parts))
+
+
+def _hook_edit(line: Line, slot: Slot, source: str) -> tuple[int, int, str]:
+    start, stop = slot.hook
+    if line.is_row and not slot.head_end <= start <= slot.end:
+        return start, stop, f" {source}" if start == stop and source else source
+    if not source:
+        return slot.head_end, stop, ""
+    if start == stop:
+        return slot.head_end, stop, _DASH + source
+    gap = line.text[slot.head_end : start]
+    # With no separator before it, a hook that starts with a dash would lose that dash.
+    if not gap or (not gap.strip() and not source[0].isalnum()):
+        return slot.head_end, stop, _DASH + source
+    return start, stop, source
+
+
+def _move_out(page: Page, entry: Entry, text: str) -> Page:
+    shared = page.lines[entry.line].shared
+    rest = drop_entry(page, entry, keep_links=False)
+    return insert_entry(rest, text, before_line=entry.line + shared)
+
+
+def replace_entry(page: Page, entry: Entry, text: str) -> Page:
+    """Put an earlier `Entry.text` in this entry's place. Among neighbours, only its title and hook."""
+    if text.rstrip("\n") == entry.text.rstrip("\n"):
+        return page
+    line, _ = _slot(page, entry)
+    earlier = Page.parse(page.path, text, "\n")
+    if not earlier.lines or not earlier.slots(0):
+        raise Invalid(f"{text[:80]!r} is not an entry", "Give a line such as `- [Title](file.md) — hook`.")
+    first = earlier.lines[0]
+    if not line.shared and line.open_comment is None and (first.is_row or not line.is_row):
+        return _splice(page, entry.line, entry.end_line, [each.text.rstrip("\r\n") for each in earlier.lines])
+    if line.shared and len(earlier.lines) == 1 and not first.is_row and not first.shared:
+        slot, source = line.slots[entry.slot], first.text[first.slots[0].start : first.slots[0].end]
+        spliced = _apply(line.text.rstrip("\r\n"), [(slot.start, slot.end, source)])
+        edited = _splice(page, entry.line, entry.end_line, [spliced])
+        if len(edited.slots(entry.line)) == len(line.slots):
+            return edited
+    title, hook = earlier.words(0, 0)
+    return edit_entry(page, entry, title=title.replace("\t", " "), hook=hook.replace("\t", " "))
+
+
+def drop_entry(page: Page, entry: Entry, *, keep_links: bool = True) -> Page:
+    """Remove one entry. Its links to other notes stay, on a line that makes no entries of them.
+
+    Pass `keep_links=False` when `entry.text`, which carries them, goes to another page.
+    """
+    line, slot = _slot(page, entry)
+    text = line.text.rstrip("\r\n")
+    also = f"See also {' and '.join(entry.links)}" if keep_links and entry.links else ""
+    if line.is_row:
+        rest = [f"| {also} |"] if also else []
+    else:
+        bullet = _BULLET.match(text)
+        rest = [(bullet[0] if bullet and not line.shared else "- ") + also] if also else []
+    stop = entry.end_line
+    if line.shared:
+        if entry.slot + 1 < len(line.slots):
+            cut = (slot.start, line.slots[entry.slot + 1].start, "")
+        else:
+            cut = (line.slots[entry.slot - 1].end, slot.end, "")
+        if also and cut[1] != slot.end:
+            stop = page.wrapped_end(entry.line, len(line.slots) - 1)
+        below = [each.text.rstrip("\r\n") for each in page.lines[entry.end_line : stop]]
+        rest = [_apply(text, [cut]), *below, *rest]
+    elif line.open_comment is not None:
+        rest.append(text[line.open_comment :])
+    return _splice(page, entry.line, stop, rest)
+
+
+def remove_pointers(page: Page, path: str, files: Files) -> Page:
+    """Drop the file's entries, and turn the links to it in prose into their words."""
+    while (entry := page.entry(path, files)) is not None:
+        page = drop_entry(page, entry)
+    links = [(index, pointer) for index, pointer in page.pointers_to(path, files) if pointer.is_link]
+    return _respell(
+        page, [(index, pointer, unlink(page.lines[index].text, pointer)) for index, pointer in links]
+    )
+
+
+def move_pointers(page: Page, old: str, new: str, files: Files) -> Page:
+    """Aim every pointer to `old` at `new`, in its own style. `files` is from before the move."""
+    return _respell(
+        page,
+        [
+            (index, pointer, reaim(page.path, page.lines[index].text, pointer, old, new, files))
+            for index, pointer in page.pointers_to(old, files)
+        ],
+    )
+
+
+def _respell(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:
+    if not changes:
+        return page
+    lines = [line.text for line in page.lines]
+    for index, group in groupby(changes, key=lambda change: change[0]):
+        lines[index] = _apply(
+            lines[index], [(pointer.start, pointer.end, text) for _, pointer, text in group]
+        )
+    return Page.parse(page.path, "".join(lines), page.eol)
+
+
+def _slot(page: Page, entry: Entry) -> tuple[Line, Slot]:
+    slots = page.slots(entry.line) if entry.line < len(page.lines) else ()
+    if entry.slot >= len(slots) or page.words(entry.line, entry.slot) != (entry.title, entry.hook):
+        raise ValueError("the entry is from another version of the page")
+    return page.lines[entry.line], slots[entry.slot]
+
+
+def _apply(text: str, edits: list[tuple[int, int, str]]) -> str:
+    parts, done = [], 0
+    for start, stop, new in sorted(edits):
+        parts += [text[done:start], new]
+        done = stop
+    return "".join([*parts, text[done:]])
+
+
+def _splice(page: Page, start: int, stop: int, new: list[str]) -> Page:
+    """Lines without ends take the place of `start` to `stop`, and the ends of those that were there."""
+    lines = split_lines(page.text)
+    unfinished = bool(lines) and not line_end(lines[-1])
+    if unfinished:
+        lines[-1] += page.eol
+    ends = [line_end(line) for line in lines[start:stop]]
+    lines[start:stop] = [
+        text + (ends[index] if index < len(ends) else page.eol) for index, text in enumerate(new)
+    ]
+    if unfinished and lines and lines[-1].strip("\r\n"):
+        lines[-1] = lines[-1].rstrip("\r\n")
+    return Page.parse(page.path, "".join(lines), page.eol)

@@ -1,0 +1,187 @@
+"""Edits to one record. Each takes and returns the whole decoded text, and changes only its span."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from memd.errors import Invalid, NotFound
+from memd.markdown.blocks import headings, literal_lines
+from memd.markdown.fields import find_layout
+from memd.markdown.keys import TOP_LEVEL, check_key, set_keys, unset_keys
+from memd.markdown.scalars import bare_or_quoted, write_value
+from memd.markdown.text import line_end, printable, split_lines, with_eol
+
+__all__ = [
+    "SCHEMA",
+    "append",
+    "body_of",
+    "new_record",
+    "replace",
+    "section_of",
+    "set_body",
+    "set_keys",
+    "unset_keys",
+]
+
+SCHEMA = 1
+
+_BLANK_LINE = re.compile(r"[ \t]*+(?:\r\n?|\n)")
+_MAX_COUNTED = 100
+_MAX_LISTED = 30
+
+
+def _body_span(text: str) -> tuple[int, int]:
+    """Where the header ends, and where the body starts, past one blank line."""
+    layout = find_layout(text)
+    end = layout.end if layout else 0
+    blank = _BLANK_LINE.match(text, end) if end else None
+    return end, blank.end() if blank else end
+
+
+def body_of(text: str) -> str:
+    """What follows the header and the blank line after it, with "\\n" line ends."""
+    return with_eol(text[_body_span(text)[1] :], "\n")
+
+
+def section_of(body: str, heading: str) -> str:
+    """The heading and all under it, up to the next heading of its level or above."""
+    lines = split_lines(body)
+    found = headings(lines, literal_lines(lines))
+    marks = len(heading.strip()) - len(heading.strip().lstrip("#"))
+    unmarked = _fold(heading.strip()[marks:])
+    exact = _fold(heading)
+    matches = (
+        [each for each in found if _fold(each.title) == exact]
+        or [each for each in found if _fold(each.title) == unmarked and each.level == marks]
+        or [each for each in found if _fold(each.title).strip("*_`") == unmarked.strip("*_`")]
+    )
+    if not matches:
+        names = ", ".join(repr(printable(each.title[:80])) for each in found[:_MAX_LISTED])
+        more = f" and {len(found) - _MAX_LISTED} more" if len(found) > _MAX_LISTED else ""
+        hint = f"Its headings are {names}{more}." if found else "It has no headings: read it whole."
+        raise NotFound(f"the record has no section {heading[:80]!r}", hint)
+    first = matches[0]
+    after = (each.line for each in found if each.line > first.line and each.level <= first.level)
+    stop = next(after, len(lines))
+    while not lines[stop - 1].strip():
+        stop -= 1
+    return "".join(lines[first.line : stop])
+
+
+def _fold(title: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", title).casefold().split())
+
+
+def append(text: str, addition: str, eol: str) -> str:
+    """`addition` on a line of its own, ending in a newline."""
+    addition = with_eol(addition, eol)
+    result = text + (eol if text and not line_end(text) else "") + addition
+    return _keep_headerless(text, result if line_end(addition) else result + eol, eol)
+
+
+def _keep_headerless(before: str, after: str, eol: str) -> str:
+    """Body text must not set keys, so an empty header goes above one that would read as a header."""
+    if find_layout(after) is not None and find_layout(before) is None:
+        return f"---{eol}---{eol}{eol}{after}"
+    return after
+
+
+def replace(text: str, old: str, new: str, eol: str) -> str:
+    """Replace the one occurrence of `old`: in the body or, if it is not there, in the header."""
+    if not old:
+        raise Invalid(
+            "the text to replace is empty", "Give the exact text that should go, or append instead."
+        )
+    needle, flat = with_eol(old, "\n"), with_eol(text, "\n")
+    at = flat.find(needle, _body_span(flat)[0])
+    if at < 0:
+        at = flat.find(needle)
+    if at < 0:
+        raise Invalid(
+            "the text to replace is not in the record",
+            "Read the record again, and copy the text exactly.",
+            count=0,
+        )
+    count, other = 1, flat.find(needle, at + 1)
+    while other >= 0 and count < _MAX_COUNTED:
+        count, other = count + 1, flat.find(needle, other + 1)
+    if count > 1:
+        raise Invalid(
+            f"the text to replace occurs {'more than ' if other >= 0 else ''}{count} times",
+            "Include more of the text around it, so that it occurs once.",
+            count=count,
+        )
+    start, stop = _saved_offset(text, at), _saved_offset(text, at + len(needle))
+    return text[:start] + _respell(text[start:stop], with_eol(new, "\n"), eol) + text[stop:]
+
+
+def _saved_offset(text: str, flat: int) -> int:
+    """The offset in `text` of what lies at `flat` once each CRLF counts as one character."""
+    at = text.find("\r\n")
+    while 0 <= at < flat:
+        flat += 1
+        at = text.find("\r\n", at + 2)
+    return flat
+
+
+def _respell(saved: str, new: str, eol: str) -> str:
+    """`new` with `eol`, except that its unchanged first and last lines keep the ends they had."""
+    if with_eol(saved, eol) == saved:
+        return with_eol(new, eol)
+    old_lines, new_lines = split_lines(saved), split_lines(new)
+    result = [with_eol(line, eol) for line in new_lines]
+    shared = min(len(old_lines), len(new_lines))
+    for indexes in (range(shared), range(-1, -shared - 1, -1)):
+        for index in indexes:
+            if with_eol(old_lines[index], "\n") != new_lines[index]:
+                break
+            result[index] = old_lines[index]
+    joined = "".join(result)
+    # A kept "\r" before a new "\n" would fuse two line ends into one.
+    return joined if with_eol(joined, "\n") == new else with_eol(new, eol)
+
+
+def set_body(text: str, body: str, eol: str) -> str:
+    """Replace the body and keep the header. A file that ended in a newline still does."""
+    end, start = _body_span(text)
+    head, old, body = text[:start], text[start:], with_eol(body, "\n")
+    if body == with_eol(old, "\n"):
+        return text
+    if body and not body.endswith("\n") and (not old or line_end(old)):
+        body += "\n"
+    if end and start == end and (not old or _BLANK_LINE.match(body)):
+        head += eol if line_end(head) else eol * 2
+    return _keep_headerless(text, head + _respell(old, body, eol), eol)
+
+
+def new_record(
+    *,
+    id: str,
+    description: str,
+    type: str | None,
+    author: str,
+    confirmed: str,
+    body: str,
+    extra: Mapping[str, Any],
+) -> str:
+    """A whole new file, with "\\n" line ends. A key in `extra` takes the place of the standard one."""
+    values: dict[str, Any] = {"name": id, "description": description}
+    if type:
+        values["type"] = type
+    values |= {"id": id, "schema": SCHEMA, "author": author, "confirmed": confirmed}
+    spelling = {key: key for key in values}
+    for key, value in extra.items():
+        check_key(key)
+        values[spelling.setdefault(key.casefold(), key)] = value
+    lines = ["---"]
+    for key, value in values.items():
+        bare = key in ("name", "type") and isinstance(value, str)
+        written = bare_or_quoted(value) if bare else write_value(key, value)
+        lines.append(f"{'' if key in TOP_LEVEL else '  '}{key}: {written}")
+        if key == "description":
+            lines.append("metadata:")
+    body = with_eol(body, "\n")
+    return "\n".join([*lines, "---", "", body if not body or body.endswith("\n") else body + "\n"])

@@ -1,0 +1,94 @@
+"""One pointer, written anew: aimed at another file in the same style, or reduced to its words."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from memd.markdown.inline import escape
+from memd.markdown.pointers import Files, Pointer, encode_target, scan, stem_of
+
+
+class _Moved(Struct, frozen=True):
+    """The files as they will be after a move."""
+
+    files: Files
+    old: str
+    new: str
+
+    def has(self, path: str) -> bool:
+        return path == self.new or (path != self.old and self.files.has(path))
+
+    def named(self, stem: str) -> Collection[str]:
+        paths = [path for path in self.files.named(stem) if path != self.old]
+        return [*paths, self.new] if stem == stem_of(self.new) else paths
+
+
+def relative(page_path: str, path: str) -> str:
+    """`path` as seen from the page's folder."""
+    return posixpath.relpath(f"/{path}", f"/{posixpath.dirname(page_path)}")
+
+
+def link_to(page_path: str, path: str, label: str, anchor: str) -> str:
+    """A Markdown link. `label` is already escaped."""
+    fragment = f"#{encode_target(anchor)}" if anchor else ""
+    return f"[{label}]({encode_target(relative(page_path, path))}{fragment})"
+
+
+def unlink(line: str, pointer: Pointer) -> str:
+    """The words that the link shows."""
+    return line[slice(*(pointer.label_span or pointer.target_span))]
+
+
+def reaim(page_path: str, line: str, pointer: Pointer, old: str, new: str, files: Files) -> str:
+    """The pointer's new text: its own style if that can name `new`, else a Markdown link."""
+    start, stop = pointer.target_span
+    before, after = line[pointer.start : start], line[stop : pointer.end]
+    label = line[slice(*pointer.label_span)] if pointer.label_span else None
+    if pointer.kind == "link" and label is not None:
+        label = _relabel(label, old, new)
+        before = f"[{label}{line[(pointer.label_span or (0, 0))[1] : start]}"
+    written = line[start:stop]
+    if pointer.kind == "name" and len(pointer.spellings) > 1 and written.endswith(pointer.spellings[-1]):
+        # Words of a script without spaces may run into the name, and must stay.
+        name = pointer.spellings[-1]
+        if name != written and stem_of(name) == stem_of(old):
+            return f"{written.removesuffix(name)} {relative(page_path, new)}{after}"
+    moved = _Moved(files, old, new)
+    for target in _spellings(page_path, pointer, old, new):
+        text = before + (encode_target(target) if pointer.kind == "link" else target) + after
+        found = scan(text).pointers
+        if (
+            found
+            and (found[0].start, found[0].end) == (0, len(text))
+            and found[0].resolve(page_path, moved) == new
+        ):
+            return text
+    return link_to(page_path, new, label or escape(posixpath.basename(new), also="[]|"), pointer.anchor)
+
+
+def _relabel(label: str, old: str, new: str) -> str:
+    """A label that only repeats the file's name follows the file."""
+    name = label.strip("`")
+    for was, now in ((old, new), (posixpath.basename(old), posixpath.basename(new))):
+        if name == was:
+            return escape(label.replace(was, now), also="[]|")
+    return label
+
+
+def _spellings(page_path: str, pointer: Pointer, old: str, new: str) -> Iterator[str]:
+    """Ways to name `new`, the one most like the old spelling first."""
+    written = pointer.path
+    suffix = "" if written[-3:].lower() == ".md" or old[-3:].lower() != ".md" else ".md"
+    path = relative(page_path, new)
+    prefix = (written + suffix).removesuffix(old)
+    if pointer.kind in ("wiki", "stem") and "/" not in written:
+        yield posixpath.basename(new).removesuffix(suffix)
+    if prefix.endswith("memory/") and prefix != written + suffix:
+        yield (prefix + new).removesuffix(suffix)
+    yield ("./" if written.startswith("./") and not path.startswith("../") else "") + path.removesuffix(
+        suffix
+    )
+    yield path
