@@ -1,0 +1,183 @@
+"""Where Claude Code keeps memory. This follows its observed behaviour, and only ever reads."""
+
+import json
+import os
+import re
+import struct
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from memd import paths
+
+INDEX = "MEMORY.md"
+_SLUG_CHARS = 200
+_SMALL_FILE = 4 * 2**20
+_AGENT_FOLDERS = ("agent-memory", "agent-memory-local")
+
+
+class Memory(Struct, frozen=True):
+    """A memory directory, which need not exist yet."""
+
+    path: str
+    label: str
+    """What a person would call it."""
+
+
+class Project(Struct, frozen=True):
+    root: str
+    """The main checkout, which all of a repository's worktrees share; outside git, the folder itself."""
+    checkout: str | None
+    """The top of the worktree that holds the folder."""
+
+
+def config_dir(named: str | None = None) -> str:
+    """`named` is a CLAUDE_CONFIG_DIR."""
+    return os.path.abspath(os.path.expanduser(named)) if named else os.path.join(paths.home(), ".claude")
+
+
+def slug(path: str) -> str:
+    dashed = _dashed(path)
+    if len(dashed) <= _SLUG_CHARS:
+        return dashed
+    digest = 0
+    for (unit,) in struct.iter_unpack("<H", path.encode("utf-16-le", "surrogatepass")):
+        digest = (31 * digest + unit) % 2**32
+    digest = min(digest, 2**32 - digest)  # The magnitude of the signed number.
+    suffix = ""
+    while digest or not suffix:
+        digest, digit = divmod(digest, 36)
+        suffix = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + suffix
+    return f"{dashed[:_SLUG_CHARS]}-{suffix}"
+
+
+def _dashed(text: str) -> str:
+    # JavaScript counts UTF-16 units, so an emoji becomes two dashes.
+    return re.sub(r"[^A-Za-z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", text)
+
+
+def project_at(cwd: str) -> Project:
+    start = folder = os.path.realpath(cwd)
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            return Project(start, None)
+        folder = os.path.dirname(folder)
+    return Project(_main_checkout(folder), folder)
+
+
+def _main_checkout(checkout: str) -> str:
+    """A linked worktree's git folder has a `commondir`. A submodule's has none, and it stands alone."""
+    link = os.fsdecode(_read(os.path.join(checkout, ".git"))).strip()
+    if not link.startswith("gitdir:") or "\0" in link:
+        return checkout
+    own = os.path.join(checkout, link.removeprefix("gitdir:").strip())
+    relative = os.fsdecode(_read(os.path.join(own, "commondir"))).strip()
+    if not relative or "\0" in relative:
+        return checkout
+    common = os.path.realpath(os.path.join(own, relative))
+    return os.path.dirname(common) if os.path.basename(common) == ".git" else common
+
+
+def memory_for(project: Project, cwd: str, config: str, dir_name: str | None = None) -> Memory:
+    """`dir_name` is a CLAUDE_CODE_PROJECT_DIR_NAME."""
+    for folder in dict.fromkeys([os.path.realpath(cwd), project.checkout or project.root, project.root]):
+        if chosen := _project_setting(folder):
+            return Memory(chosen, os.path.basename(project.root))
+    if chosen := _setting(os.path.join(config, "settings.json")):
+        return Memory(chosen, os.path.basename(chosen))
+    if dir_name and "/" not in dir_name and dir_name not in (".", ".."):
+        return Memory(os.path.join(config, "projects", dir_name, "memory"), dir_name)
+    path = os.path.join(config, "projects", slug(project.root), "memory")
+    return Memory(path, os.path.basename(project.root))
+
+
+def _project_setting(project: str) -> str | None:
+    folder = os.path.join(project, ".claude")
+    return _setting(f"{folder}/settings.local.json") or _setting(f"{folder}/settings.json")
+
+
+def _setting(file: str) -> str | None:
+    try:
+        value = json.loads(_read(file))["autoMemoryDirectory"]
+        if isinstance(value, str) and value.startswith(("/", "~/")) and b"\0" not in os.fsencode(value):
+            return os.path.normpath(os.path.expanduser(value))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        pass  # Claude Code also carries on without a settings file that it cannot use.
+    return None
+
+
+def _read(file: str) -> bytes:
+    try:
+        if os.path.isfile(file):  # Opening a pipe would wait for ever.
+            with open(file, "rb") as stream:
+                return stream.read(_SMALL_FILE)
+    except OSError:
+        pass
+    return b""
+
+
+def discover(config: str, projects: dict[str, str | None]) -> list[Memory]:
+    """Every memory directory that has an index. `projects` keeps each slug's folder between calls."""
+    found = list(_agent_memories(config, "agent"))
+    if chosen := _setting(os.path.join(config, "settings.json")):
+        found.append(Memory(chosen, os.path.basename(chosen)))
+    for name in _names(os.path.join(config, "projects")):
+        if name not in projects:
+            projects[name] = _search("/", name)[0]
+        project = projects[name]
+        label = os.path.basename(project) if project else name.lstrip("-")[-40:]
+        found.append(Memory(os.path.join(config, "projects", name, "memory"), label))
+        if project:
+            found += _agent_memories(os.path.join(project, ".claude"), label)
+            if chosen := _project_setting(project):
+                found.append(Memory(chosen, label))
+    return [memory for memory in found if os.path.isfile(os.path.join(memory.path, INDEX))]
+
+
+def _agent_memories(folder: str, label: str) -> Iterator[Memory]:
+    for kind in _AGENT_FOLDERS:
+        for name in _names(os.path.join(folder, kind)):
+            yield Memory(os.path.join(folder, kind, name), f"{label}-{name}")
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def is_stranded(path: str) -> bool:
+    """Whether `path` is the memory of a project folder that is certainly gone."""
+    match = re.search(r"/projects/(-[A-Za-z0-9-]*)/memory\Z", path)
+    return match is not None and _search("/", match[1]) == (None, True)
+
+
+def _search(folder: str, wanted: str) -> tuple[str | None, bool]:
+    """The folder at or below `folder` whose slug is `wanted`, and whether every candidate could be seen.
+
+    A slug cannot be decoded, since "/", "." and "-" all became "-". So walk down what does exist.
+    """
+    if slug(folder) == wanted:
+        return folder, True
+    if not wanted.startswith("-"):
+        return None, False
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return None, True
+    except OSError:
+        return None, False
+    stem, certain = wanted[:_SLUG_CHARS] + "-", True
+    for name in names:
+        child = os.path.join(folder, name)
+        dashed = _dashed(child)
+        if stem.startswith(dashed[:_SLUG_CHARS] + "-"):
+            if len(dashed) >= _SLUG_CHARS and slug(child) != wanted:
+                certain = False  # Past the cut of a long slug, any subfolder could be the one.
+            elif os.path.isdir(child):
+                found, seen = _search(child, wanted)
+                if found:
+                    return found, True
+                certain &= seen
+    return None, certain

@@ -1,0 +1,127 @@
+"""The socket's path, and the lock beside it that says which process may listen there."""
+
+import contextlib
+import os
+import socket
+import stat
+import struct
+import sys
+import time
+
+from memd import limits, paths
+from memd.errors import Denied, Invalid, MemdError, Unavailable, from_os
+
+# Long enough for a daemon that is stopping to drain its queues.
+_HANDOVER_SECONDS = 15.0
+
+
+class Endpoint:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._lock_path = f"{path}.lock"
+        self._lock: int | None = None
+        self._bound: tuple[int, int] | None = None
+
+    def claim(self) -> bool:
+        """Take the lock, or return False if another daemon serves the socket."""
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        # A holder that does not listen is starting or stopping. In the second case, the turn is ours.
+        while not self.answers():
+            if self.try_lock():
+                return True
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"another memd holds {self._lock_path}, but does not listen on the socket",
+                    "That file has its pid. End that process, then try again.",
+                )
+            time.sleep(0.05)
+        return False
+
+    def try_lock(self) -> bool:
+        from filelock import lock_descriptor
+
+        folder = os.path.dirname(self.path)
+        if folder == paths.fallback_dir() or not os.path.isdir(folder):
+            paths.make_private_dir(folder)
+        try:
+            fd = os.open(self._lock_path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            try:
+                if self._lock is not None and os.path.sameopenfile(fd, self._lock):
+                    return True
+                if not lock_descriptor(fd, blocking=False):
+                    return False
+                self._lock = os.dup(fd)
+                with contextlib.suppress(OSError):  # The pid is a courtesy, and the disk may be full.
+                    os.ftruncate(fd, 0)
+                    os.write(fd, b"%d\n" % os.getpid())
+                return True
+            finally:
+                os.close(fd)
+        except OSError as error:
+            raise _refused(f"lock {self._lock_path}", error) from None
+
+    def answers(self) -> bool:
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            paths.check_socket_dir(self.path)
+            probe.setblocking(False)
+            with contextlib.suppress(BlockingIOError):  # Its backlog is full, so it does listen.
+                probe.connect(self.path)
+            return True
+        return False
+
+    def listen(self) -> socket.socket:
+        """Only the holder of the lock may call this: it takes a socket file that is left for a stale one."""
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                if not stat.S_ISSOCK(os.lstat(self.path).st_mode):
+                    raise Invalid(
+                        f"{self.path} is in the way: it is not a socket",
+                        "Move it away, or set MEMD_SOCKET to another path.",
+                    )
+                os.unlink(self.path)
+            with contextlib.ExitStack() as undo:
+                listener = undo.enter_context(socket.socket(socket.AF_UNIX))
+                listener.bind(self.path)
+                os.chmod(self.path, 0o600)  # Nobody can connect before `listen`.
+                listener.listen(limits.CONNECTIONS)
+                self._bound = identity(self.path)
+                undo.pop_all()
+            return listener
+        except OSError as error:
+            raise _refused(f"listen on {self.path}", error) from None
+
+    def is_ours(self) -> bool:
+        return self._bound is not None and identity(self.path) == self._bound
+
+    def remove(self) -> None:
+        # Once our socket is closed, a newer one may have its inode.
+        if self.is_ours() and not self.answers():
+            with contextlib.suppress(OSError):
+                os.unlink(self.path)
+
+
+def identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def peer_uid(connection: socket.socket) -> int:
+    if sys.platform == "linux":
+        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    else:
+        # SOL_LOCAL and LOCAL_PEERCRED give a struct xucred, which starts with its version and the uid.
+        _, uid = struct.unpack_from("II", connection.getsockopt(0, 1, 76))
+    return int(uid)
+
+
+def _refused(doing: str, error: OSError) -> MemdError:
+    if isinstance(error, PermissionError):
+        return Denied(
+            f"cannot {doing}: {error.strerror}",
+            "Check the folder's permissions. An agent's sandbox may forbid sockets: start memd outside it. "
+            "The agent can still use MCP, or edit the files.",
+        )
+    return from_os(doing, error)

@@ -1,0 +1,76 @@
+"""The `memd` program."""
+
+import argparse
+import contextlib
+import os
+import resource
+import signal
+import sys
+from typing import NoReturn
+
+from memd import limits, paths
+from memd.daemon.endpoint import Endpoint
+from memd.errors import MemdError
+from memd.version import __version__
+
+_USAGE_EXIT = 64
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse would exit 2, which in an agent's hook blocks the tool.
+        self.exit(_USAGE_EXIT, f"{self.format_usage()}memd: {message}\nCommands belong to memctl.\n")
+
+
+def main() -> NoReturn:
+    parser = _Parser(
+        prog="memd",
+        description="Serve your agents' memory stores on a Unix socket, in the foreground.",
+        epilog="memctl starts memd when it is needed, and `memctl stop` ends it.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="F", help="read F instead of ~/.config/memd/config.toml")
+    parser.add_argument("--version", action="version", version=f"memd {__version__}")
+    arguments = parser.parse_args()
+    try:
+        _run(arguments.config)
+    except MemdError as error:
+        print(f"memd: {error.message}\n{error.hint}".rstrip(), file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        pass
+    sys.exit(0)
+
+
+def _run(config_file: str | None) -> None:
+    paths.make_private_dir(paths.state_dir())
+    endpoint = Endpoint(paths.socket_path())
+    if not endpoint.claim():
+        print(f"memd: already running on {endpoint.path}", file=sys.stderr)
+        return
+
+    # Twenty clients may each have started a daemon. Only the one that won pays for the imports.
+    from memd import config
+
+    settings = config.load(config_file)
+    _prepare_process()
+
+    from memd.daemon.server import serve
+
+    serve(settings, endpoint)
+
+
+def _prepare_process() -> None:
+    # Leave the starter's folder, which could otherwise never be unmounted.
+    for variable in ("HOME", "MEMD_HOME", "CLAUDE_CONFIG_DIR"):
+        if value := os.environ.get(variable):
+            os.environ[variable] = os.path.abspath(os.path.expanduser(value))
+    os.chdir("/")
+    # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10 * limits.CONNECTIONS  # The most that macOS grants.
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))

@@ -1,0 +1,171 @@
+"""What each method does. To add one, give it a type in `protocol` and a row in METHODS."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from memd import claude, locate, protocol, results
+from memd.daemon import feed
+from memd.daemon.registry import Slot, in_own_thread, stopping
+from memd.errors import MemdError, NotFound
+from memd.store import history, reads, writes
+from memd.store.writer import Writer
+from memd.version import PROTOCOL, __version__
+
+if TYPE_CHECKING:
+    from memd.daemon.connection import Connection
+
+# `stores` waits this long for stores that are being adopted, then lists them as they are.
+_ADOPTION_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Instant:
+    """Answered on the event loop, whatever the connection is still waiting for."""
+
+    params: type
+    run: Callable[["Connection", Any], object]
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Handed to the store's queue. `submit` must not block."""
+
+    params: type
+    submit: Callable[[Writer, Any], "Future[Any]"]
+
+
+@dataclass(frozen=True)
+class InTurn:
+    """Runs once the connection's earlier requests are answered."""
+
+    params: type
+    run: Callable[["Connection", Any], Awaitable[object]]
+
+
+def writer_of(slot: Slot) -> Writer:
+    if slot.writer is None:
+        raise slot.error or stopping()
+    return slot.writer
+
+
+def makes_store(params: protocol.InStore) -> bool:
+    """Whether this request would be the first note of a project that has no store yet."""
+    return isinstance(params, protocol.Commit) and any(
+        isinstance(change, protocol.Add) or (isinstance(change, protocol.Edit) and change.create)
+        for change in params.changes
+    )
+
+
+def _read(params: type, read: Callable[[Writer, Any], object]) -> InTurn:
+    async def run(connection: "Connection", request: protocol.InStore) -> object:
+        return await asyncio.to_thread(read, writer_of(await connection.store(request)), request)
+
+    return InTurn(params, run)
+
+
+def _hello(*_: object) -> results.Hello:
+    return {"version": __version__, "protocol": PROTOCOL, "pid": os.getpid()}
+
+
+def _stop(connection: "Connection", _: protocol.Stop) -> object:
+    connection.daemon.stop("stop")
+    return {"pid": os.getpid()}
+
+
+async def _status(connection: "Connection", params: protocol.Status) -> object:
+    registry = connection.daemon.registry
+    status = {**_hello(), "socket": connection.daemon.endpoint.path, "store": None, "budget": None}
+    if params.store is None and params.cwd is None:
+        return {**status, "why": "no store was named"}
+    try:
+        choice = await registry.choose(params)
+        slot = await registry.open(choice, cwd=params.cwd)
+    except NotFound as error:
+        if params.store is not None:
+            raise
+        return {**status, "why": f"{error.message}. {error.hint}"}
+    writer = writer_of(slot)
+    state = await asyncio.to_thread(reads.status, writer)
+    managed = writer.store.managed or slot.known.origin == "config"
+    return {
+        **status,
+        **state,
+        "store": choice.path,
+        "why": choice.why,
+        "name": slot.known.name,
+        "managed": managed,
+    }
+
+
+async def _init(connection: "Connection", params: protocol.Init) -> results.Init:
+    registry = connection.daemon.registry
+    choice = await registry.choose(params)
+    created = not await in_own_thread(lambda: locate.has_index(choice.path))
+    slot = await registry.open(choice, make=True)
+    if created and await in_own_thread(lambda: registry.make(slot.known)):
+        writer_of(slot).hint(None)  # It had only its history left, and was offline.
+    await asyncio.wrap_future(writes.manage(writer_of(slot), params))
+    return {"store": choice.path, "name": slot.known.name, "created": created}
+
+
+async def _stores(connection: "Connection", params: protocol.Stores) -> results.Stores:
+    registry = connection.daemon.registry
+    if params.forget is not None:
+        await registry.forget(params.forget)
+    if attempts := await registry.refresh():
+        await asyncio.wait(attempts, timeout=_ADOPTION_SECONDS)
+    slots = [slot for slot in registry.slots.values() if slot.known.origin != "user" or not _unmade(slot)]
+    return {"stores": await in_own_thread(lambda: [_describe(slot) for slot in slots])}
+
+
+def _unmade(slot: Slot) -> bool:
+    return slot.writer is None and (slot.error is None or isinstance(slot.error, NotFound))
+
+
+def _describe(slot: Slot) -> results.KnownStore:
+    known, writer, error = slot.known, slot.writer, slot.error
+    records, problem = None, error.message if error else "it is still being read"
+    if writer is not None:
+        try:
+            state = reads.status(writer)
+            records, problem = state["records"], state["offline"]
+        except MemdError as fault:
+            problem = fault.message
+    return {
+        "name": known.name,
+        "path": known.path,
+        "origin": known.origin,
+        "state": "offline" if problem else "online",
+        "problem": problem,
+        "managed": known.origin == "config" or (writer is not None and writer.store.managed),
+        "records": records,
+        "stranded": claude.is_stranded(known.path),
+    }
+
+
+async def _watch(connection: "Connection", params: protocol.Watch) -> results.Watching:
+    slot = await connection.store(params)
+    return await feed.start(connection, slot, writer_of(slot).store, params.after)
+
+
+METHODS: dict[str, Instant | Queued | InTurn] = {
+    "hello": Instant(protocol.Hello, _hello),
+    "stop": Instant(protocol.Stop, _stop),
+    "status": InTurn(protocol.Status, _status),
+    "stores": InTurn(protocol.Stores, _stores),
+    "init": InTurn(protocol.Init, _init),
+    "watch": InTurn(protocol.Watch, _watch),
+    "get": _read(protocol.Get, reads.get),
+    "list": _read(protocol.List, reads.listing),
+    "history": _read(protocol.History, history.history),
+    "diff": _read(protocol.Diff, history.diff),
+    "commit": Queued(protocol.Commit, writes.commit),
+    "lease": Queued(protocol.Lease, writes.lease),
+    "undo": Queued(protocol.Undo, writes.undo),
+    "restore": Queued(protocol.Restore, writes.restore),
+    "purge": Queued(protocol.Purge, writes.purge),
+}
