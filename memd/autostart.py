@@ -1,0 +1,135 @@
+"""Start the daemon when nothing listens: one daemon, however many clients ask at once."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import threading
+import time
+
+from memd import errors, paths
+from memd.connection import Connection, NoDaemon
+
+START_SECONDS = 30.0
+
+# The daemon outlives the session that happens to start it, so it gets about what a service manager
+# would give it, and none of that session's store, lease, identity, git state or API keys.
+_INHERITED = frozenset(
+    {"HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "SSH_AUTH_SOCK", "CLAUDE_CONFIG_DIR"}
+)
+_INHERITED_PREFIXES = ("LC_", "PYTHON")
+
+
+def start(socket: str) -> Connection:
+    """A connection to the daemon on `socket`, which this call or a concurrent one has started."""
+    deadline = time.monotonic() + START_SECONDS
+    state = paths.state_dir()
+    paths.make_private_dir(state)
+    try:
+        with open(os.path.join(state, "start.lock"), "ab", opener=_private) as lock:
+            while True:
+                # Take the lock before looking: its last holder may have just started the daemon.
+                ours = _try_lock(lock.fileno())
+                if connection := _try_connect(socket, deadline):
+                    return connection
+                if ours:
+                    return _launch(socket, os.path.join(state, "start.err"), deadline)
+                if time.monotonic() >= deadline:
+                    raise _too_slow(socket, "")
+                time.sleep(0.05)
+    except OSError as error:
+        raise errors.Unavailable(
+            f"cannot start memd: {error}", "Run `memd` in a terminal of your own, then try again."
+        ) from None
+
+
+def _launch(socket: str, stderr: str, deadline: float) -> Connection:
+    pause = 0.1
+    while True:
+        process = _spawn(socket, stderr)
+        while True:
+            code = process.poll()
+            if connection := _try_connect(socket, deadline):
+                return connection
+            if code:
+                raise _died(code, _tail(stderr))
+            if time.monotonic() >= deadline:
+                raise _too_slow(socket, _tail(stderr))
+            if code == 0:
+                break
+            time.sleep(0.01)
+        # It gave way to a daemon that does not listen: one that is starting, or draining its queue.
+        time.sleep(pause)
+        pause = min(2 * pause, 2.0)
+        if connection := _try_connect(socket, deadline):
+            return connection
+
+
+def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
+    with open(stderr, "ab", opener=_private) as sink:
+        sink.truncate(0)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "memd"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=sink,
+            cwd="/",
+            env=_environment(socket),
+            start_new_session=True,
+        )
+    # A client that outlives the daemon must not keep it as a zombie.
+    threading.Thread(target=process.wait, name="memd-reaper", daemon=True).start()
+    return process
+
+
+def _environment(socket: str) -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
+    }
+    # The daemon works in /, where a relative path would mean something else.
+    kept["HOME"] = paths.home()
+    if os.environ.get("MEMD_HOME"):
+        kept["MEMD_HOME"] = paths.state_dir()
+    if os.environ.get("MEMD_SOCKET") or socket != paths.socket_path():
+        kept["MEMD_SOCKET"] = socket
+    return kept
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _try_connect(socket: str, deadline: float) -> Connection | None:
+    try:
+        return Connection(socket, deadline)
+    except NoDaemon:
+        return None
+
+
+def _tail(path: str) -> str:
+    with open(path, "rb") as file:
+        return file.read()[-2000:].decode(errors="replace").strip()
+
+
+def _died(code: int, said: str) -> errors.MemdError:
+    message = f"memd could not start: {said or f'it ended with status {code}'}"
+    if code == errors.Invalid.exit_code:
+        return errors.Invalid(message, "Correct that, then try again.")
+    return errors.Unavailable(message, "Run `memd` in a terminal to see more.")
+
+
+def _too_slow(socket: str, said: str) -> errors.MemdError:
+    return errors.Unavailable(
+        f"memd did not listen on {socket} within {START_SECONDS:g} s" + (f": {said}" if said else ""),
+        "See `memctl log`, or run `memd` in a terminal.",
+    )

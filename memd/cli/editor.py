@@ -1,0 +1,84 @@
+"""Edit a record's body in the user's editor. What they typed is deleted only once it is committed."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+
+from memd import errors, paths, results
+from memd.cli import output
+from memd.cli.inputs import read_text
+from memd.cli.options import Call
+
+
+def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) -> results.Committed:
+    client = call.client()
+    record = client.get(id)
+    draft = _new_draft(record)
+    try:
+        _run_editor(draft)
+        body = read_text(draft)
+        if body == record["body"]:
+            unchanged = results.Revision(id=record["id"], rev=record["rev"])
+            seq = client.status()["seq"]
+            result = results.Committed(seq=seq, records=[unchanged], warnings=[], changed=False)
+        else:
+            rev = record["rev"] if if_rev is None else if_rev
+            result = client.edit(record["id"], body=body, if_rev=rev, allow_secret=allow_secret, **call.write)
+    except errors.MemdError as error:
+        if not _discard_if_untouched(draft, record["body"]):
+            error.hint = f"{error.hint} {_how_to_resume(record['id'], draft)}".lstrip()
+            error.details["draft"] = draft
+        raise
+    except BaseException:
+        if not _discard_if_untouched(draft, record["body"]):
+            output.note(_how_to_resume(record["id"], draft))
+        raise
+    os.unlink(draft)
+    return result
+
+
+def _new_draft(record: results.Record) -> str:
+    # Not in /tmp, which a restart empties.
+    folder = os.path.join(paths.state_dir(), "drafts")
+    paths.make_private_dir(paths.state_dir())
+    paths.make_private_dir(folder)
+    stem = re.sub(r"\W+", "-", record["id"])[:40]
+    descriptor, path = tempfile.mkstemp(prefix=f"{stem}-", suffix=".md", dir=folder)
+    with open(descriptor, "wb") as file:
+        file.write(record["body"].encode())
+    return path
+
+
+def _run_editor(draft: str) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    # Ctrl-C is the editor's to interpret. A handler, unlike SIG_IGN, is not inherited.
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        # The variable holds shell words, as in `code --wait`; the path is passed as data.
+        code = subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "sh", draft])
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if code:
+        raise errors.Invalid(
+            f"the editor ({editor}) ended with status {code}, so nothing was committed",
+            "If you did not mean to cancel, check $VISUAL and $EDITOR.",
+        )
+
+
+def _discard_if_untouched(draft: str, body: str) -> bool:
+    try:
+        with open(draft, "rb") as file:
+            if file.read() != body.encode():
+                return False
+        os.unlink(draft)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
+def _how_to_resume(id: str, draft: str) -> str:
+    resume = shlex.join(["memctl", "edit", id, "--body-file", draft, "--if-rev", "REV"])
+    return f"Your draft is kept in {draft}. Once it is right, commit it with `{resume}`."

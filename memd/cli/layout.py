@@ -1,0 +1,91 @@
+"""Tables, diffs and times, laid out for people."""
+
+from __future__ import annotations
+
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from memd.cli import output
+
+if TYPE_CHECKING:
+    from memd import results
+
+_GAP = "  "
+_NARROWEST = 10
+_DIFF_STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, elastic: Sequence[str] = ()) -> None:
+    """Only the `elastic` columns are cut to fit a terminal, so that an id can always be copied whole."""
+    cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(_width(row[column]) for row in cells) for column in range(len(headings))]
+    if room := _terminal_columns():
+        giving = [headings.index(heading) for heading in elastic]
+        widths = [min(width, room) if column in giving else width for column, width in enumerate(widths)]
+        for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - room):
+            widest = max(giving, key=widths.__getitem__, default=None)
+            if widest is None or widths[widest] <= _NARROWEST:
+                break
+            widths[widest] -= 1
+    for number, row in enumerate(cells):
+        text = _GAP.join([*map(_fit, row, widths)]).rstrip()
+        output.line(text, "" if number else output.BOLD)
+
+
+def fields(pairs: Sequence[tuple[str, object]]) -> None:
+    width = max(len(name) for name, _ in pairs)
+    for name, value in pairs:
+        output.line(f"{name:{width}}{_GAP}{_cell(value)}")
+
+
+def diffs(files: Iterable[results.FileChange]) -> None:
+    for file in files:
+        output.line(f"{file['change']} {file['path']}", output.BOLD)
+        in_hunk = False
+        for text in file["diff"].removesuffix("\n").split("\n") if file["diff"] else ():
+            in_hunk |= text.startswith("@@")
+            style = _DIFF_STYLES.get(text[:1], "") if in_hunk else output.BOLD
+            output.line(text.removesuffix("\r") if sys.stdout.isatty() else text, style)
+
+
+def local_time(iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else str(value)
+    return output.visible(text).replace("\n", " ").replace("\t", " ") or "-"
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_columns, text))
+
+
+def _columns(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+
+
+def _fit(text: str, width: int) -> str:
+    if _width(text) > width:
+        used = 0
+        for end, character in enumerate(text):
+            used += _columns(character)
+            if used >= width:
+                text = text[:end] + "…"
+                break
+    return text + " " * (width - _width(text))
+
+
+def _terminal_columns() -> int:
+    """0 where there is no terminal, or it does not say."""
+    return os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0

@@ -1,0 +1,138 @@
+"""What commands share: the options that all of them take, and the client that those options describe."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from memd import caller
+from memd.cli import output
+from memd.client import Client
+
+if TYPE_CHECKING:
+    from memd.client import Write
+
+_Result = TypeVar("_Result")
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Call:
+    """One run of memctl. The shared options land here, whether they come before the command or after it."""
+
+    def __init__(self) -> None:
+        self.json = False
+        self.store: str | None = None
+        self.write: Write = {}
+        self._clients: list[Client] = []
+
+    def client(self, **options: Any) -> Client:
+        """A client for the chosen store."""
+        store = os.environ.get("MEMD_STORE") or None if self.store is None else self.store
+        return self.client_for(store and self.resolve(store, **options), **options)
+
+    def client_for(self, store: str | None, **options: Any) -> Client:
+        self._clients.append(Client(store, **options))
+        return self._clients[-1]
+
+    def resolve(self, store: str, **options: Any) -> str:
+        """A bare word is a store's name, unless memd knows no such name and there is such a directory."""
+        if caller.looks_like_path(store) or store == "user" or not os.path.isdir(store):
+            return store
+        known = self.client_for(None, **options).stores()["stores"]
+        return store if any(each["name"] == store for each in known) else caller.absolute(store)
+
+    def report(self, result: _Result, describe: Callable[[_Result], None]) -> None:
+        if self.json:
+            output.json(result)
+        else:
+            describe(result)
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Left alone, click keeps only the last of `--append A --append B`, and A is lost without a word.
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in () if ctx.resilient_parsing else given:
+            once = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if once and given.count(option) > 1:
+                raise click.UsageError(f"{option.opts[-1]} can be given only once.", ctx)
+        return super().parse_args(ctx, args)
+
+
+def command(
+    name: str, *examples: str, store: bool = True, write: bool = False
+) -> Callable[..., click.Command]:
+    """Make a command of a function whose first argument is the `Call`."""
+
+    def make(function: Callable[..., None]) -> click.Command:
+        epilog = "\b\nExample:\n" + "\n".join(f"  {example}" for example in examples)
+        made = click.command(name, cls=_Command, epilog=epilog)(click.pass_obj(function))
+        for option in [*(_WRITE_OPTIONS if write else ()), *([store_option] if store else ()), json_option]:
+            option(made)
+        return made
+
+    return make
+
+
+def completer(name: str) -> Callable[[click.Context, click.Parameter, str], Any]:
+    """The function `name` of the completion module, which is loaded only when the shell asks."""
+
+    def complete(context: click.Context, _: click.Parameter, prefix: str) -> Any:
+        from memd.cli import completion
+
+        return getattr(completion, name)(context.obj, prefix)
+
+    return complete
+
+
+def _keep_json(context: click.Context, _: click.Parameter, value: bool) -> None:
+    context.obj.json |= bool(value)
+
+
+def _keep_store(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.obj.store = value
+
+
+def _keep_write(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value:
+        context.obj.write[option.name] = value
+
+
+def _write_option(flag: str, metavar: str, help: str) -> Decorator:
+    return click.option(flag, metavar=metavar, help=help, expose_value=False, callback=_keep_write)
+
+
+def id_argument(*, required: bool = True) -> Decorator:
+    return click.argument("id", required=required, shell_complete=completer("ids"))
+
+
+def when_option(flag: str, help: str) -> Decorator:
+    return click.option(flag, metavar="WHEN", help=f"{help} WHEN is like 2026-03-01, 2026-03-01T14:30 or 2h.")
+
+
+json_option = click.option(
+    "--json", is_flag=True, is_eager=True, expose_value=False, callback=_keep_json, help="Print JSON."
+)
+store_option = click.option(
+    "--store",
+    metavar="NAME|DIR",
+    expose_value=False,
+    callback=_keep_store,
+    shell_complete=completer("stores"),
+    help="The store. Default: $MEMD_STORE, else this project's.",
+)
+_WRITE_OPTIONS = (
+    _write_option("--reason", "TEXT", "Why, for the history."),
+    _write_option("--actor", "NAME", "Who. Default: the agent session, else you."),
+    _write_option("--lease", "TOKEN", "A lease that you hold. Default: $MEMD_LEASE."),
+    _write_option("--key", "KEY", "A repeat with the same key is not applied again."),
+)
+SEQ = click.IntRange(min=0)

@@ -1,0 +1,112 @@
+"""All that memctl prints. A pipe gets text as it is; a terminal gets colour, and no one else's controls."""
+
+from __future__ import annotations
+
+import io
+import json as jsonlib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from memd import results
+
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+
+# Escape sequences can rewrite the screen or fill the clipboard; direction marks can reorder a line.
+_CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
+_MARKS = [*range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_VISIBLE = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _MARKS}
+_CONFLICT_LINES = 40
+
+
+def prepare() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
+def finish() -> None:
+    """Python's own last flush would complain of a closed pipe, and change the exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def visible(text: str) -> str:
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def line(text: str = "", style: str = "") -> None:
+    sys.stdout.write(_styled(text, style, sys.stdout) + "\n")
+
+
+def verbatim(text: str) -> None:
+    if sys.stdout.isatty() and text:
+        text = visible(text).removesuffix("\n") + "\n"
+    sys.stdout.write(text)
+
+
+def note(text: str, style: str = "", label: str = "") -> None:
+    """For the person, not for the pipe. Losing it is no reason to fail."""
+    sys.stdout.flush()
+    head = f"{_styled(f'{label}:', style, sys.stderr)} " if label else ""
+    try:
+        sys.stderr.write(head + _styled(text, "" if label else style, sys.stderr) + "\n")
+    except OSError:
+        return
+
+
+def warnings(messages: Iterable[str]) -> None:
+    for message in messages:
+        note(message, YELLOW, "warning")
+
+
+def problems(found: Iterable[results.Problem]) -> None:
+    warnings(
+        each["message"] if each["path"] in each["message"] else f"{each['path']}: {each['message']}"
+        for each in found
+    )
+
+
+def error(fields: Mapping[str, object]) -> None:
+    finish()
+    note(str(fields["message"]), RED, "error")
+    if fields.get("hint"):
+        note(str(fields["hint"]), CYAN, "hint")
+    if isinstance(text := fields.get("text"), str) and fields["kind"] == "conflict":
+        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        note(f"It now reads, at rev {fields.get('rev')}:")
+        note("\n".join(f"  | {each}".rstrip() for each in lines[:_CONFLICT_LINES]))
+        if len(lines) > _CONFLICT_LINES:
+            note(f"  ... and {len(lines) - _CONFLICT_LINES} more lines, which `memctl show` prints")
+
+
+def json(value: object, *, one_line: bool = False) -> None:
+    terminal = sys.stdout.isatty()
+    text = jsonlib.dumps(value, ensure_ascii=False, indent=2 if terminal and not one_line else None)
+    if terminal:
+        text = text.translate({code: f"\\u{code:04x}" for code in _VISIBLE})
+    sys.stdout.write(text + "\n")
+
+
+def committed(result: results.Committed) -> None:
+    head = f"seq {result['seq']}" if result["changed"] else "no change"
+    for record in result["records"]:
+        line(f"{head}: {record['id']} is " + (f"at rev {record['rev']}" if record["rev"] else "removed"))
+    if not result["records"]:
+        line(head)
+    warnings(result["warnings"])
+
+
+def _styled(text: str, style: str, stream: TextIO) -> str:
+    if not stream.isatty():
+        return text
+    plain = not style or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return visible(text) if plain else f"\x1b[{style}m{visible(text)}\x1b[0m"

@@ -1,0 +1,312 @@
+"""The socket's methods, typed. Standard library only, so that a script or a hook starts fast."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from memd import caller, errors, paths
+from memd.connection import Lost, encode, unanswered
+from memd.transport import Transport
+
+if TYPE_CHECKING:
+    from collections.abc import Generator, Iterable, Mapping
+    from datetime import date
+    from typing import TypedDict, Unpack
+
+    from memd import results
+    from memd.connection import Connection
+
+    When = str | date
+    """A date or datetime, its ISO form, or a duration ago such as "2h". Local, unless it names a zone."""
+
+    class Write(TypedDict, total=False):
+        """What every write also takes."""
+
+        reason: str | None
+        key: str | None
+        actor: str | None
+        lease: str | None
+
+
+_STORELESS = frozenset({"hello", "stop", "stores"})
+_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge"})
+_TIMES = ("as_of", "since", "valid_at")
+
+
+class Client:
+    """A handle on one store. Threads may share it. It connects on first use, and again when it must.
+
+    `store` is a name or a path. Without one, it is $MEMD_STORE, else the store for the working directory.
+    `actor` defaults to the agent session in the environment, else the user; `lease` to $MEMD_LEASE.
+    `autostart` defaults to true unless MEMD_AUTOSTART=0. `timeout` is the wait for one answer, in seconds.
+
+    Every failure is a `MemdError`. A write whose reply is lost is sent again under the same key, so it is
+    applied once. `OutcomeUnknown` means that this failed too; its `details["key"]` lets you go on trying.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        socket: str | os.PathLike[str] | None = None,
+        actor: str | None = None,
+        lease: str | None = None,
+        autostart: bool | None = None,
+        timeout: float = 60.0,
+    ) -> None:
+        if store is None:
+            store = os.environ.get("MEMD_STORE") or None
+        if autostart is None:
+            autostart = os.environ.get("MEMD_AUTOSTART", "").lower() not in ("0", "false", "no", "off")
+        session = caller.session()
+        self._store = None if store is None else caller.store_name_or_path(store)
+        self._writer = {
+            "actor": actor or session or caller.user(),
+            "lease": lease or os.environ.get("MEMD_LEASE") or None,
+            "session": session,
+        }
+        address = paths.socket_path() if socket is None else paths.checked_socket(caller.absolute(socket))
+        self._transport = Transport(address, autostart=autostart, timeout=timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def call(self, method: str, /, **params: Any) -> Any:
+        """Any method of the socket. It fills in the store and a write's key and actor, and drops None."""
+        return self._transport.call(method, self._complete(method, params))
+
+    def hello(self) -> results.Hello:
+        return cast("results.Hello", self.call("hello"))
+
+    def status(self) -> results.Status:
+        return cast("results.Status", self.call("status"))
+
+    def stores(self, *, forget: str | os.PathLike[str] | None = None) -> results.Stores:
+        name = None if forget is None else caller.store_name_or_path(forget)
+        return cast("results.Stores", self.call("stores", forget=name))
+
+    def stop(self) -> int:
+        """Ask the daemon to finish its queue and exit. Returns its pid. Never starts one."""
+        return int(self.call("stop")["pid"])
+
+    def init(self, **write: Unpack[Write]) -> results.Init:
+        return cast("results.Init", self.call("init", **write))
+
+    def get(
+        self, id: str, *, section: str | None = None, seq: int | None = None, as_of: When | None = None
+    ) -> results.Record:
+        return cast("results.Record", self.call("get", id=id, section=section, seq=seq, as_of=as_of))
+
+    def list(
+        self,
+        *,
+        type: str | None = None,
+        all: bool = False,
+        as_of: When | None = None,
+        valid_at: When | None = None,
+    ) -> results.Listing:
+        return cast("results.Listing", self.call("list", type=type, all=all, as_of=as_of, valid_at=valid_at))
+
+    def commit(self, changes: Iterable[Mapping[str, Any]], **write: Unpack[Write]) -> results.Committed:
+        """Apply `changes`, each as on the socket, all or nothing."""
+        return cast("results.Committed", self.call("commit", changes=[*map(dict, changes)], **write))
+
+    def add(
+        self,
+        id: str,
+        *,
+        title: str,
+        hook: str,
+        type: str | None = None,
+        body: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        supersedes: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        change = _given(
+            op="add",
+            id=id,
+            title=title,
+            hook=hook,
+            type=type,
+            body=body,
+            set=dict(set) if set else None,
+            supersedes=supersedes,
+            allow_secret=allow_secret or None,
+        )
+        return self.commit([change], **write)
+
+    def edit(
+        self,
+        id: str,
+        *,
+        append: str | None = None,
+        replace: tuple[str, str] | Mapping[str, str] | None = None,
+        body: str | None = None,
+        title: str | None = None,
+        hook: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        unset: Iterable[str] = (),
+        if_rev: str | None = None,
+        force: bool = False,
+        create: bool = False,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        """`replace` is (old, new). `body` needs `if_rev` or `force`; `append` and `replace` need neither."""
+        if isinstance(replace, tuple):
+            old, new = replace
+            replace = {"old": old, "new": new}
+        change = _given(
+            op="edit",
+            id=id,
+            append=append,
+            replace=replace,
+            body=body,
+            title=title,
+            hook=hook,
+            set=dict(set) if set else None,
+            unset=[unset] if isinstance(unset, str) else [*unset] or None,
+            if_rev=if_rev,
+            force=force or None,
+            create=create or None,
+            allow_secret=allow_secret or None,
+        )
+        return self.commit([change], **write)
+
+    def remove(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
+        return self.commit([_given(op="remove", id=id, if_rev=if_rev)], **write)
+
+    def move(
+        self, id: str, path: str, *, if_rev: str | None = None, **write: Unpack[Write]
+    ) -> results.Committed:
+        """`path` is relative to the store."""
+        return self.commit([_given(op="move", id=id, path=path, if_rev=if_rev)], **write)
+
+    def lease(
+        self, id: str, *, ttl: float | str | None = None, release: str | None = None, **write: Unpack[Write]
+    ) -> results.Lease:
+        """Take or renew the lease on a record. With `release`, its token, give it back."""
+        return cast("results.Lease", self.call("lease", id=id, ttl=ttl, release=release, **write))
+
+    def history(
+        self,
+        id: str | None = None,
+        *,
+        since: When | None = None,
+        by: str | None = None,
+        limit: int | None = None,
+    ) -> results.History:
+        return cast("results.History", self.call("history", id=id, since=since, by=by, limit=limit))
+
+    def diff(self, seq: int) -> results.Diff:
+        return cast("results.Diff", self.call("diff", seq=seq))
+
+    def undo(
+        self,
+        seq: int | None = None,
+        *,
+        by: str | None = None,
+        since: When | None = None,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        return cast("results.Committed", self.call("undo", seq=seq, by=by, since=since, **write))
+
+    def restore(
+        self,
+        id: str | None = None,
+        *,
+        seq: int | None = None,
+        as_of: When | None = None,
+        all: bool = False,
+        apply: bool = False,
+        prune: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Restored:
+        """One record is restored at once. With `all`, the answer is only a plan unless `apply` is set."""
+        restored = self.call(
+            "restore", id=id, seq=seq, as_of=as_of, all=all, apply=apply, prune=prune, **write
+        )
+        return cast("results.Restored", restored)
+
+    def purge(self, id: str, *, yes: bool = False, **write: Unpack[Write]) -> results.Purged:
+        """Erase a record's past versions. It cannot be undone, so it is refused without `yes`."""
+        return cast("results.Purged", self.call("purge", id=id, yes=yes, **write))
+
+    def watch(self, after: int | None = None) -> Generator[results.Commit, None, None]:
+        """Each commit after the seq `after` (default: from this call on), in order and without gaps.
+
+        It has its own connection, and waits for as long as it takes. When the daemon stops, it raises
+        Unavailable, whose `details["after"]` is where to resume.
+        """
+        connection, watching = self._subscribe(self._complete("watch", {"after": after}))
+        return self._follow(connection, watching["store"], watching["after"])
+
+    def _subscribe(self, params: dict[str, Any]) -> tuple[Connection, results.Watching]:
+        frame = encode("watch", params)
+        try:
+            connection = self._transport.connect("watch")
+            try:
+                return connection, connection.request(frame, time.monotonic() + self._transport.timeout)
+            except BaseException:
+                connection.close()
+                raise
+        except Lost as lost:
+            raise unanswered(self._transport.socket, lost) from None
+
+    def _follow(
+        self, connection: Connection, store: str, after: int
+    ) -> Generator[results.Commit, None, None]:
+        resumed_at = None
+        try:
+            while True:
+                message = connection.receive(None)
+                if message.get("method") == "commit":
+                    after = message["params"]["seq"]
+                    yield message["params"]
+                elif message.get("method") == "dropped":
+                    # This reader fell behind, and the journal has what it missed.
+                    if resumed_at == after:
+                        raise Lost()
+                    connection.close()
+                    connection, _ = self._subscribe({"store": store, "after": after})
+                    resumed_at = after
+        except Lost:
+            raise errors.Unavailable(
+                "the daemon ended the watch", f"Watch again with after={after}.", after=after
+            ) from None
+        finally:
+            connection.close()
+
+    def _complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        params = _given(**params)
+        if "store" in params:
+            params["store"] = caller.store_name_or_path(params["store"])
+        elif method not in _STORELESS and "cwd" not in params:
+            params = ({"store": self._store} if self._store else caller.whereabouts()) | params
+        if method in _WRITES:
+            params = {"key": os.urandom(16).hex(), **self._writer, **params}
+        for name in _TIMES:
+            if name in params:
+                params[name] = _moment(params[name])
+        return _given(**params)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _moment(when: When) -> str:
+    """Fixed here, because the daemon's zone may differ, and a retry must mean the same moment."""
+    from memd import times
+
+    return times.iso(times.parse_when(str(when), time.time()), precise=True)

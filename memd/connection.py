@@ -1,0 +1,182 @@
+"""One connection to the daemon: JSON-RPC frames, deadlines, and what each socket fault means."""
+
+from __future__ import annotations
+
+import errno
+import json
+import socket
+import time
+from typing import Any
+
+from memd import errors, limits, paths
+
+
+class NoDaemon(errors.Unavailable):
+    """Nothing listens on the socket. No other fault may lead to starting a daemon."""
+
+
+class Lost(Exception):
+    """The connection broke or went silent. If `sent`, the daemon may have the request."""
+
+    def __init__(self, *, sent: bool = True, silent: bool = False) -> None:
+        super().__init__("did not answer in time" if silent else "closed the connection")
+        self.sent = sent
+        self.silent = silent
+
+
+def encode(method: str, params: dict[str, Any]) -> bytes:
+    # A connection carries one request at a time and is dropped after any doubt, so one id serves all.
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    try:
+        frame = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except UnicodeEncodeError as error:
+        near = error.object[max(0, error.start - 20) : error.end]
+        raise errors.Invalid(
+            f"the request has text or a path that is not valid UTF-8, at {near!a}",
+            "Convert it to UTF-8, then try again.",
+        ) from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise errors.Invalid(
+            f"the request cannot be written as JSON: {error}",
+            "Use only text, finite numbers, booleans, lists and objects.",
+        ) from None
+    if len(frame) >= limits.REQUEST_BYTES:
+        raise errors.TooLarge(
+            f"the request has {len(frame):,} bytes, and the limit is {limits.REQUEST_BYTES // 2**20} MiB",
+            "Send it as several smaller commits.",
+        )
+    return frame + b"\n"
+
+
+class Connection:
+    """Deadlines are readings of `time.monotonic`."""
+
+    def __init__(self, path: str, deadline: float) -> None:
+        self.path = path
+        self._buffer = bytearray()
+        try:
+            paths.check_socket_dir(path)
+            self._socket = _connect(path, deadline)
+        except OSError as error:
+            raise _explain(path, error) from None
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def is_usable(self) -> bool:
+        """Whether an idle connection is still open, with nothing waiting to be read."""
+        try:
+            self._socket.setblocking(False)
+            self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError) and not self._buffer
+        return False
+
+    def request(self, frame: bytes, deadline: float) -> Any:
+        """The result. Raises the daemon's error, or Lost."""
+        self._send(frame, deadline)
+        reply = self.receive(deadline)
+        if "result" in reply:
+            return reply["result"]
+        error = reply.get("error")
+        if not isinstance(error, dict):
+            raise self._stranger()
+        data = error.get("data")
+        raise errors.from_json(
+            {"message": error.get("message", ""), **(data if isinstance(data, dict) else {})}
+        )
+
+    def receive(self, deadline: float | None) -> dict[str, Any]:
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            try:
+                self._socket.settimeout(None if deadline is None else _left(deadline))
+                chunk = self._socket.recv(65536)
+            except OSError as error:
+                raise Lost(silent=isinstance(error, TimeoutError)) from None
+            if not chunk:
+                raise Lost()
+            self._buffer += chunk
+        line = self._buffer[:end]
+        del self._buffer[: end + 1]
+        try:
+            message = json.loads(line)
+        except ValueError:
+            raise self._stranger() from None
+        if not isinstance(message, dict):
+            raise self._stranger()
+        return message
+
+    def _send(self, frame: bytes, deadline: float) -> None:
+        done = 0
+        while done < len(frame):
+            try:
+                self._socket.settimeout(_left(deadline))
+                done += self._socket.send(memoryview(frame)[done:])
+            except TimeoutError:
+                raise Lost(sent=done > 0, silent=True) from None
+            except OSError as error:
+                if error.errno == errno.EPERM and not done:
+                    raise _explain(self.path, error) from None
+                # A daemon that turns a connection away says why before it hangs up.
+                try:
+                    self._socket.setblocking(False)
+                    if self._socket.recv(1, socket.MSG_PEEK):
+                        return
+                except OSError:
+                    pass
+                raise Lost(sent=done > 0) from None
+
+    def _stranger(self) -> errors.MemdError:
+        return errors.Unavailable(
+            f"the program on {self.path} does not answer as memd does",
+            "Set MEMD_SOCKET to another path, or unset it.",
+        )
+
+
+def _left(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.001)
+
+
+def _connect(path: str, deadline: float) -> socket.socket:
+    while True:
+        candidate = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        try:
+            candidate.settimeout(_left(deadline))
+            candidate.connect(path)
+        except OSError as error:
+            candidate.close()
+            # Linux answers EAGAIN at once while the daemon's backlog is full.
+            if error.errno != errno.EAGAIN or time.monotonic() >= deadline:
+                raise
+            time.sleep(0.01)
+        else:
+            return candidate
+
+
+def _explain(path: str, error: OSError) -> errors.MemdError:
+    if error.errno in (errno.ENOENT, errno.ECONNREFUSED):
+        return NoDaemon(f"memd is not running: nothing listens on {path}", "Start it with `memd`.")
+    if error.errno == errno.EPERM:
+        return errors.Unavailable(
+            f"a sandbox does not let this process use memd's socket, {path}",
+            "Use memd's MCP tools, or edit the Markdown files directly: memd records those edits too.",
+        )
+    if error.errno == errno.EACCES:
+        return errors.Denied(
+            f"this user may not open {path}",
+            "A daemon serves only its own user. Check HOME, MEMD_HOME and MEMD_SOCKET.",
+        )
+    if error.errno == errno.EAGAIN or isinstance(error, TimeoutError):
+        return unanswered(path, Lost(sent=False, silent=True))
+    return errors.Unavailable(
+        f"cannot connect to {path}: {error.strerror or error}", "Check HOME, MEMD_HOME and MEMD_SOCKET."
+    )
+
+
+def unanswered(path: str, lost: Lost) -> errors.Unavailable:
+    return errors.Unavailable(
+        f"the daemon on {path} {lost}",
+        "See `memctl log`. If memd is stuck, end its process; the Markdown files work without it.",
+    )
