@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from memd.errors import Invalid
 from memd.markdown.inline import escape, one_line
@@ -16,7 +16,10 @@ from memd.markdown.page import Entry, Page
 from memd.markdown.placement import place, settle
 from memd.markdown.pointers import Files, Pointer, encode_target
 from memd.markdown.respell import link_to, reaim, unlink
-from memd.markdown.text import line_end, split_lines
+from memd.markdown.text import line_end
+
+# The lines from `start` up to `stop`, and the new lines, without ends, that take their place.
+_Lines = tuple[int, int, list[str]]
 
 _DASH = " — "
 _BULLET = re.compile(r"[ \t>]*+(?:(?:[-*+•]|\d{1,9}[.)])[ \t]++)?")
@@ -40,7 +43,7 @@ def insert_entry(page: Page, text: str, *, type: str | None = None, before_line:
         lines.insert(0, "")
     if at < len(page.lines) and page.lines[at].is_indented_text and not page.lines[at].slots:
         lines.append("")
-    return _splice(page, at, at, lines)
+    return _splice(page, (at, at, lines))
 
 
 def _needs_gap(above: Line, new: Line) -> bool:
@@ -74,7 +77,7 @@ def edit_entry(page: Page, entry: Entry, *, title: str | None = None, hook: str 
         wanted, source = _hook_source(hook, kept, cell)
         edits.append(_hook_edit(line, slot, source))
     stop = entry.line + 1 if hook is None else entry.end_line
-    edited = _splice(page, entry.line, stop, [_apply(text, edits)])
+    edited = _splice(page, (entry.line, stop, [_apply(text, edits)]))
     words = (entry.title if title is None else title, wanted)
     if len(edited.slots(entry.line)) == len(line.slots) and edited.words(entry.line, entry.slot) == words:
         return edited
@@ -136,11 +139,12 @@ def replace_entry(page: Page, entry: Entry, text: str) -> Page:
         raise Invalid(f"{text[:80]!r} is not an entry", "Give a line such as `- [Title](file.md) — hook`.")
     first = earlier.lines[0]
     if not line.shared and line.open_comment is None and (first.is_row or not line.is_row):
-        return _splice(page, entry.line, entry.end_line, [each.text.rstrip("\r\n") for each in earlier.lines])
+        lines = [each.text.rstrip("\r\n") for each in earlier.lines]
+        return _splice(page, (entry.line, entry.end_line, lines))
     if line.shared and len(earlier.lines) == 1 and not first.is_row and not first.shared:
         slot, source = line.slots[entry.slot], first.text[first.slots[0].start : first.slots[0].end]
         spliced = _apply(line.text.rstrip("\r\n"), [(slot.start, slot.end, source)])
-        edited = _splice(page, entry.line, entry.end_line, [spliced])
+        edited = _splice(page, (entry.line, entry.end_line, [spliced]))
         if len(edited.slots(entry.line)) == len(line.slots):
             return edited
     title, hook = earlier.words(0, 0)
@@ -152,33 +156,53 @@ def drop_entry(page: Page, entry: Entry, *, keep_links: bool = True) -> Page:
 
     Pass `keep_links=False` when `entry.text`, which carries them, goes to another page.
     """
-    line, slot = _slot(page, entry)
+    _slot(page, entry)
+    return _splice(page, _without(page, [entry], keep_links))
+
+
+def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
+    """What is left of one line, and of its continuation lines, without these entries."""
+    index = entries[0].line
+    line = page.lines[index]
     text = line.text.rstrip("\r\n")
-    also = f"See also {' and '.join(entry.links)}" if keep_links and entry.links else ""
+    links = dict.fromkeys(link for entry in entries for link in entry.links if keep_links)
+    also = [f"See also {' and '.join(links)}"] if links else []
+    stop = page.wrapped_end(index, len(line.slots) - 1)
+    gone = {entry.slot for entry in entries}
+    staying = [number for number in range(len(line.slots)) if number not in gone]
     if line.is_row:
-        rest = [f"| {also} |"] if also else []
+        rest = [f"| {each} |" for each in also]
+    elif line.shared:
+        below = page.lines[index + 1 : stop] if len(line.slots) - 1 in staying else ()
+        rest = [_rejoin(text, line.slots, staying), *(each.text.rstrip("\r\n") for each in below)]
+        rest += [f"- {each}" for each in also]
+        if _BULLET.fullmatch(rest[0]):
+            del rest[0]
     else:
         bullet = _BULLET.match(text)
-        rest = [(bullet[0] if bullet and not line.shared else "- ") + also] if also else []
-    stop = entry.end_line
-    if line.shared:
-        if entry.slot + 1 < len(line.slots):
-            cut = (slot.start, line.slots[entry.slot + 1].start, "")
-        else:
-            cut = (line.slots[entry.slot - 1].end, slot.end, "")
-        if also and cut[1] != slot.end:
-            stop = page.wrapped_end(entry.line, len(line.slots) - 1)
-        below = [each.text.rstrip("\r\n") for each in page.lines[entry.end_line : stop]]
-        rest = [_apply(text, [cut]), *below, *rest]
-    elif line.open_comment is not None:
+        rest = [(bullet[0] if bullet else "") + each for each in also]
+    if line.open_comment is not None and not line.shared:
         rest.append(text[line.open_comment :])
-    return _splice(page, entry.line, stop, rest)
+    return index, stop, rest
+
+
+def _rejoin(text: str, slots: Sequence[Slot], staying: list[int]) -> str:
+    parts = [text[: slots[0].start]]
+    for previous, number in pairwise([-1, *staying]):
+        if previous >= 0:
+            own = text[slots[number - 1].end : slots[number].start]
+            theirs = text[slots[previous].end : slots[previous + 1].start]
+            # After a hook a comma no longer parts two entries, so the stronger joint stays.
+            parts.append(max(own, theirs, key=lambda joint: (joint.strip() in ("·", "•", "|"), ";" in joint)))
+        parts.append(text[slots[number].start : slots[number].end])
+    return "".join([*parts, text[slots[-1].end :]])
 
 
 def remove_pointers(page: Page, path: str, files: Files) -> Page:
     """Drop the file's entries, and turn the links to it in prose into their words."""
-    while (entry := page.entry(path, files)) is not None:
-        page = drop_entry(page, entry)
+    by_line = groupby(page.entries_for(path, files), key=lambda entry: entry.line)
+    if edits := [_without(page, list(entries), keep_links=True) for _, entries in by_line]:
+        page = _splice(page, *edits)
     links = [(index, pointer) for index, pointer in page.pointers_to(path, files) if pointer.is_link]
     return _respell(
         page, [(index, pointer, unlink(page.lines[index].text, pointer)) for index, pointer in links]
@@ -222,16 +246,15 @@ def _apply(text: str, edits: list[tuple[int, int, str]]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _splice(page: Page, start: int, stop: int, new: list[str]) -> Page:
-    """Lines without ends take the place of `start` to `stop`, and the ends of those that were there."""
-    lines = split_lines(page.text)
+def _splice(page: Page, *edits: _Lines) -> Page:
+    """New lines take the ends of the lines that they replace. A page with no final newline stays so."""
+    lines = [line.text for line in page.lines]
     unfinished = bool(lines) and not line_end(lines[-1])
     if unfinished:
         lines[-1] += page.eol
-    ends = [line_end(line) for line in lines[start:stop]]
-    lines[start:stop] = [
-        text + (ends[index] if index < len(ends) else page.eol) for index, text in enumerate(new)
-    ]
+    for start, stop, new in reversed(edits):
+        ends = [line_end(line) for line in lines[start:stop]] + [page.eol] * len(new)
+        lines[start:stop] = map(str.__add__, new, ends)
     if unfinished and lines and lines[-1].strip("\r\n"):
         lines[-1] = lines[-1].rstrip("\r\n")
     return Page.parse(page.path, "".join(lines), page.eol)

@@ -13,6 +13,8 @@ from memd.markdown.scalars import write_value
 
 TOP_LEVEL = ("name", "description")
 
+# Each key costs one reading of the header.
+_MAX_KEYS = 200
 _PLAIN_WORD = re.compile(r"[^\W\d][\w-]{0,99}")
 _REST_OF_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
 _NULL = re.compile(r"[ \t]++(?:null|~)")
@@ -31,6 +33,7 @@ def check_key(key: str) -> None:
 
 def set_keys(text: str, values: Mapping[str, Any], eol: str) -> str:
     """Change each key where it is. A new one goes under `metadata`, except `name` and `description`."""
+    _check_count(len(values))
     written = {}
     for key, value in values.items():
         check_key(key)
@@ -59,6 +62,7 @@ def set_keys(text: str, values: Mapping[str, Any], eol: str) -> str:
 def unset_keys(text: str, keys: Iterable[str]) -> str:
     """Remove each key, at both levels. One that is not there is no error."""
     keys = list(keys)
+    _check_count(len(keys))
     for key in keys:
         check_key(key)
     if not keys or _editable_shape(text) == "none":
@@ -76,6 +80,14 @@ def unset_keys(text: str, keys: Iterable[str]) -> str:
             text = _cut(text, field)
     _layout(text)
     return text
+
+
+def _check_count(count: int) -> None:
+    if count > _MAX_KEYS:
+        raise Invalid(
+            f"{count} header keys were named at once, and the limit is {_MAX_KEYS}",
+            "Put the data in the body.",
+        )
 
 
 def _editable_shape(text: str) -> str:

@@ -23,7 +23,7 @@ _MARKER = re.compile(r"[ \t>]*+(?P<bullet>(?:[-*+•]|\d{1,9}[.)])[ \t]++(?:\[[ 
 # Bold, emoji, stars and arrows: all but words, quotes, brackets and what marks a heading.
 _ORNAMENT = r"(?:[^\w\"'`#|<(\[“‘「（]|_|\u2139|\d\ufe0f?\u20e3|:[a-z_]{2,30}:)"
 _ORNAMENTS = re.compile(rf"{_ORNAMENT}*+")
-_CLOSERS = re.compile(r"[*_~]{1,6}+(?!\w)")
+_CLOSERS = re.compile(r":?[*_~]{1,6}+(?!\w)")
 _DASH = r"[—–―→⇒]++|â€[”“\"]|ג€”|вЂ”|ΓÇö|\x97|[\ufffd\udc80-\udcff]++|[-=]>|-{1,3}(?=\s|\Z)"
 _DASH_AFTER = re.compile(rf"[*_~]*+\s*+(?:{_DASH}|[:：])")
 _SEPARATOR = re.compile(rf"\s*+(?:{_DASH}|[:：;；·•,|](?!\w)|[：；])\s*+")
@@ -67,14 +67,14 @@ def parse_line(text: str) -> Line:
     return _cached(text) if len(text) <= _CACHED_LENGTH else _parse(text)
 
 
-def prose_line(text: str, start: int, stop: int) -> Line:
-    """A line of which only `start` to `stop` is outside a comment, and whose pointers are no entries."""
-    found = scan(text[:stop], start)
+def prose_line(text: str, start: int) -> Line:
+    """A line that is in a comment up to `start`, so that its pointers are no entries."""
+    found = scan(text, start)
     pointers = tuple(pointer for pointer in found.pointers if pointer.kind != "url")
-    return Line(text, pointers, _stems(pointers), open_comment=found.open_comment)
+    return Line(text, pointers, stems_of(pointers), open_comment=found.open_comment)
 
 
-def _stems(pointers: tuple[Pointer, ...]) -> tuple[str, ...]:
+def stems_of(pointers: tuple[Pointer, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(stem for pointer in pointers for stem in pointer.stems))
 
 
@@ -98,7 +98,7 @@ def _parse(text: str) -> Line:
     return Line(
         text,
         pointers,
-        _stems(pointers),
+        stems_of(pointers),
         tuple(slots),
         shared,
         is_item,
@@ -127,7 +127,7 @@ def _slot(text: str, pointer: Pointer, start: int, stop: int) -> Slot:
     head_end = pointer.end
     opener = text[start : pointer.start]
     if closers := _CLOSERS.match(text, head_end, stop):
-        head_end = closers.end() if closers[0][0] in opener else head_end
+        head_end = closers.end() if closers[0][-1] in opener else head_end
     stop = max(head_end, _trim(text, head_end, stop)[1])
     separator = _SEPARATOR.match(text, head_end, stop)
     hook_start, hook_end = _trim(text, separator.end() if separator else head_end, stop)

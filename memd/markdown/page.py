@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from memd.markdown.blocks import comment_end, fence_end
 from memd.markdown.fields import find_layout
 from memd.markdown.inline import unescape
-from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line
+from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line, stems_of
 from memd.markdown.pointers import Files, Pointer, stem_of
-from memd.markdown.text import split_lines, with_eol
+from memd.markdown.text import split_lines
 
 _OVERFLOW = re.compile(r"MEMORY-overflow-[1-9]\d*\.md")
 _INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
@@ -162,12 +162,13 @@ class Page(Struct, frozen=True):
         own = f"- {line.text[slot.start : slot.end]}" if line.shared else line.text[: line.open_comment]
         below = self.lines[index + 1 : end]
         text = "".join(part.rstrip("\r\n") + "\n" for part in (own, *(each.text for each in below)))
-        links = {}
+        links: dict[str, None] = {}
         for part in (parse_line(own) if line.shared else line, *below):
             for pointer in part.pointers:
                 other = pointer.resolve(self.path, files)
                 # A bare name is only a mention, and matters where it is all that keeps its note in reach.
-                if other not in (None, target) and (pointer.is_link or self._is_only_mention(pointer)):
+                matters = pointer.is_link or self._is_only_mention(pointer)
+                if matters and other not in (None, target, self.path):
                     links[part.text[pointer.start : pointer.end]] = None
         title, hook = self.words(index, number)
         return Entry(
@@ -197,11 +198,14 @@ def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, .
                 closer = comment_end(raw, index + 1) or len(lines)
             last = closer if closer < len(lines) else None
             if line.text[: line.open_comment].strip(" \t>-*+") and not _closes_soon(raw, index, last):
-                lines[index] = _with_literal_opener(line)
+                after_comment = bool(blocks) and blocks[-1].stop > index
+                lines[index] = (
+                    replace(line, open_comment=None) if after_comment else _with_literal_opener(line)
+                )
                 index += 1
                 continue
-            visible = prose_line(line.text, 0, line.open_comment)
-            lines[index] = replace(line, pointers=visible.pointers, stems=visible.stems)
+            visible = tuple(pointer for pointer in line.pointers if pointer.end <= line.open_comment)
+            lines[index] = replace(line, pointers=visible, stems=stems_of(visible))
         else:
             index += 1
             continue
@@ -210,7 +214,7 @@ def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, .
         blocks.append(Block(index, stop, last is not None))
         index = stop
         if last is not None and not line.opens_fence:
-            lines[last] = prose_line(raw[last], raw[last].index("-->") + 3, len(raw[last]))
+            lines[last] = prose_line(raw[last], raw[last].index("-->") + 3)
             index = last
     return tuple(blocks)
 
@@ -219,7 +223,7 @@ def _closes_soon(raw: list[str], start: int, last: int | None) -> bool:
     """A comment that opens in mid-line counts only if it closes within its paragraph or list item."""
     if last is None or last - start > 50:
         return False
-    between = (with_eol(line, "") for line in raw[start + 1 : last + 1])
+    between = raw[start + 1 : last + 1]
     return all(line.strip() and not line.startswith(("- ", "* ")) and "<!--" not in line for line in between)
 
 

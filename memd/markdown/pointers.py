@@ -174,7 +174,7 @@ def _loosely(path: str, by_stem: bool) -> str:
 
 
 class Scan(Struct, frozen=True):
-    """`pipes` could divide table cells. `open_comment` is where a comment starts that the line leaves open."""
+    """`pipes` could divide table cells. `open_comment` is where an unclosed comment starts."""
 
     pointers: list[Pointer]
     pipes: list[int]
