@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.rig import Rig
 from tests.sandbox import Sandbox
 
 
@@ -18,3 +19,21 @@ def away_from_real_home(monkeypatch, tmp_path_factory):
 def box():
     with Sandbox() as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def make_rig(tmp_path):
+    rigs = []
+
+    def make(files=None, **options):
+        rigs.append(Rig(tmp_path / f"rig{len(rigs)}", files, **options))
+        return rigs[-1]
+
+    yield make
+    for made in rigs:
+        made.close()
+
+
+@pytest.fixture
+def rig(make_rig):
+    return make_rig()

@@ -1,0 +1,93 @@
+"""What memd keeps in memory about one state of one file."""
+
+import hashlib
+import re
+
+from msgspec import Struct, structs
+
+from memd.markdown.header import Header, parse_date, read_header
+from memd.markdown.page import Page
+from memd.markdown.text import decode
+from memd.store import layout
+
+_NONE: frozenset[str] = frozenset()
+_INDEX_NAME = re.compile("^memory[-_ ]|index|indices|archive", re.I)
+
+
+class Doc(Struct, frozen=True):
+    id: str
+    path: str
+    role: layout.Role
+    hash: str
+    size: int
+    touched: float
+    """When its body last changed or it was last confirmed."""
+    header: Header
+    body_hash: str
+    problem: str | None
+    page: Page | None
+    """For the index and the overflow pages."""
+    mentions: frozenset[str]
+    """For a record that looks like a second-tier index: the stems of its pointers."""
+    data: bytes | None
+    """Only until it is committed. From then on the file is the truth."""
+
+    @property
+    def type(self) -> str | None:
+        return self.header.get("type")
+
+    @property
+    def schema(self) -> int:
+        """0 if it states none."""
+        stated = self.header.get("schema") or ""
+        return int(stated) if stated.isascii() and stated.isdigit() and len(stated) < 10 else 0
+
+    def without_data(self) -> "Doc":
+        return structs.replace(self, data=None)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def describe(id: str, path: str, data: bytes, touched: float) -> Doc:
+    decoded = decode(data)
+    text = decoded.text
+    header = read_header(text)
+    role = layout.role_of(path)
+    # Saving with other line ends or another encoding is no change to what the body says.
+    body = text[header.end :].replace("\r\n", "\n").strip().encode(errors="surrogatepass")
+    return Doc(
+        id=id,
+        path=path,
+        role=role,
+        hash=digest(data),
+        size=len(data),
+        touched=touched,
+        header=header,
+        body_hash=digest(body),
+        problem=decoded.problem or header.problem,
+        page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,
+        mentions=_mentions(path, text) if role == "record" else _NONE,
+        data=data,
+    )
+
+
+def _mentions(path: str, text: str) -> frozenset[str]:
+    """Parsing every record as a page would slow each commit, so its name or a count of links decides."""
+    if not _INDEX_NAME.search(path.rpartition("/")[2]):
+        links = text.count(".md") + text.count("[[")
+        if links < 5 or 4 * links < text.count("\n") - text.count("\n\n"):
+            return _NONE
+    return frozenset(Page.parse(path, text, "\n").stems)
+
+
+def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:
+    """`old` with new bytes. Only a new body or a new confirmation counts as a touch."""
+    new = describe(old.id, path, data, old.touched)
+    if new.body_hash != old.body_hash:
+        return structs.replace(new, touched=now)
+    confirmed = new.header.get("confirmed")
+    if confirmed and confirmed != old.header.get("confirmed") and (moment := parse_date(confirmed)):
+        return structs.replace(new, touched=max(old.touched, min(moment, now)))
+    return new

@@ -1,0 +1,227 @@
+"""Changes that are planned but not committed, laid over the store as it is."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import structs
+
+from memd import limits
+from memd.errors import Exists, TooLarge
+from memd.markdown.page import Page
+from memd.markdown.pointers import stem_of
+from memd.markdown.text import decode
+from memd.settings import Settings
+from memd.store import layout
+from memd.store.catalog import Catalog, View, in_page_order
+from memd.store.doc import Doc, describe, digest, revise
+from memd.store.folder import Folder, Reading, Unreadable
+from memd.store.journal import Version
+
+
+class Stale(Exception):
+    """This file is not as the journal knows it. It must be recorded before anything is planned on it."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = path
+
+
+class Rereads:
+    """The files that one batch has read from disk, each of them once."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._readings: dict[str, Reading | None] = {}
+
+    def reading(self, path: str) -> Reading | None:
+        if path not in self._readings:
+            try:
+                self._readings[path] = self.folder.read(path)
+            except Unreadable as unreadable:
+                raise unreadable.error from None
+        return self._readings[path]
+
+    def expect(self, doc: Doc) -> bytes:
+        reading = self.reading(doc.path)
+        if not reading or reading.being_written or digest(reading.data) != doc.hash:
+            raise Stale(doc.path)
+        return reading.data
+
+
+class Draft(View):
+    """A request plans on a draft of its own, so that a refusal leaves no trace on the rest of its batch."""
+
+    def __init__(self, base: "Catalog | Draft", rereads: Rereads, settings: Settings, now: float) -> None:
+        self.base = base
+        self.rereads = rereads
+        self.settings = settings
+        self.now = now
+        self.changes: dict[str, Doc | None] = {}
+        self.subjects: dict[str, None] = {}
+        """The ids that the request is about, in order. The reply gives their revs."""
+        self.warnings: list[str] = []
+        self.unsettled: Collection[str] = ()
+        """The paths that someone is still writing from outside."""
+        self._own = Catalog()
+
+    def child(self) -> "Draft":
+        child = Draft(self, self.rereads, self.settings, self.now)
+        child.unsettled = self.unsettled
+        return child
+
+    @property
+    def notebook(self) -> bool:
+        return self.rereads.folder.notebook
+
+    def doc(self, id: str) -> Doc | None:
+        return self.changes[id] if id in self.changes else self.base.doc(id)
+
+    def at(self, path: str) -> Doc | None:
+        if doc := self._own.at(path):
+            return doc
+        doc = self.base.at(path)
+        return None if doc and doc.id in self.changes else doc
+
+    def named(self, stem: str) -> Collection[str]:
+        paths = self.base.named(stem)
+        return {p for p in (*paths, *self._own.named(stem)) if self.has(p)} if self.changes else paths
+
+    def ids_like(self, id: str) -> Collection[str]:
+        return {other for other in (*self.base.ids_like(id), *self._own.ids_like(id)) if self.doc(other)}
+
+    def docs(self) -> Iterable[Doc]:
+        return [*(doc for doc in self.base.docs() if doc.id not in self.changes), *self._own.docs()]
+
+    def pages(self) -> list[Doc]:
+        return self._overlay(self.base.pages(), self._own.pages())
+
+    def pages_naming(self, stem: str) -> list[Doc]:
+        pages = self.base.pages_naming(stem)
+        return self._overlay(pages, self._own.pages_naming(stem)) if self.changes else pages
+
+    def mentioning(self, stem: str) -> list[Doc]:
+        return self._overlay(self.base.mentioning(stem), self._own.mentioning(stem))
+
+    def _overlay(self, below: list[Doc], own: list[Doc]) -> list[Doc]:
+        kept = [doc for doc in below if doc.id not in self.changes]
+        return in_page_order(kept + own) if own else kept
+
+    def count(self) -> int:
+        return self.base.count() + sum(
+            bool(new) - bool(self.base.doc(id)) for id, new in self.changes.items()
+        )
+
+    def read(self, doc: Doc) -> bytes:
+        """Its bytes as drafted, else fresh from the disk. Raises Stale."""
+        return self.rereads.expect(doc) if doc.data is None else doc.data
+
+    def index(self) -> Doc:
+        doc = self.doc(layout.INDEX_ID)
+        assert doc, "a store without an index is offline"
+        return doc
+
+    def check_entry(self, doc: Doc) -> None:
+        """Re-read the pages that decide its rev. A change to the record alone need not wait for them."""
+        for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
+            if page.path not in self.unsettled:
+                self.read(page)
+
+    def check_vacant(self, path: str, id: str) -> None:
+        """Refuse `path` for `id` if a file is there, or would be on a file system that ignores case."""
+        for taken in self.named(stem_of(path)):
+            other = self.at(taken)
+            if other and other.id != id and layout.fold(taken) == layout.fold(path):
+                self.read(other)
+                raise Exists(
+                    f"{taken} is already the record {other.id}",
+                    f"Pick another name, or see it with `memctl show {other.id}`.",
+                    id=other.id,
+                    rev=self.rev(other),
+                )
+        if not self._knows(path) and self.rereads.reading(path):
+            raise Stale(path)
+
+    def _knows(self, path: str) -> bool:
+        below = self.base._knows(path) if isinstance(self.base, Draft) else self.base.has(path)
+        return below or self._own.has(path)
+
+    def write(self, id: str, path: str, data: bytes, *, touched: float | None = None) -> Doc:
+        if len(data) > limits.FILE_BYTES:
+            raise TooLarge(
+                f"{path} would be larger than {limits.FILE_BYTES // 2**20} MiB",
+                "Split it into smaller records.",
+            )
+        old = self.doc(id)
+        new = revise(old, path, data, self.now) if old else describe(id, path, data, self.now)
+        if touched is not None:
+            new = structs.replace(new, touched=touched)
+        self.put(new)
+        return new
+
+    def write_page(self, holder: Doc, page: Page) -> None:
+        """Mending its pointers is no sign that a second-tier index is up to date, so it is not touched."""
+        data = decode(self.read(holder)).encode(page.text)
+        self.write(holder.id, holder.path, data, touched=None if holder.page else holder.touched)
+
+    def put(self, new: Doc) -> None:
+        old = self.doc(new.id)
+        if old:
+            self.read(old)
+        if not old or old.path != new.path:
+            self.check_vacant(new.path, new.id)
+        self.assume({new.id: new})
+
+    def remove(self, doc: Doc) -> None:
+        self.read(doc)
+        self.assume({doc.id: None})
+
+    def assume(self, changes: dict[str, Doc | None]) -> None:
+        """Take these as they are, unchecked."""
+        self.changes.update(changes)
+        self._own.update(changes)
+
+    def differences(self) -> list[tuple[str, Doc | None, Doc | None]]:
+        """The id, old doc and new doc of each file that really changes."""
+        pairs = ((id, self.base.doc(id), new) for id, new in self.changes.items())
+        return [(id, old, new) for id, old, new in pairs if state_of(old) != state_of(new)]
+
+    def versions(self) -> list[Version]:
+        changed = self.differences()
+        return [Version(id, old, new, self.read(old) if old and new else None) for id, old, new in changed]
+
+    def changed_ids(self) -> list[str]:
+        """The records whose bytes, path or entry change, and the index if it was edited as a whole."""
+        ids: dict[str, None] = {}
+        stems: set[str] = set()
+        for id, old, new in self.differences():
+            before, after = old.page if old else None, new.page if new else None
+            stems |= changed_stems(before, after)
+            if id in self.subjects or not (before or after):
+                ids[id] = None
+        for stem in sorted(stems):
+            for path in sorted(self.named(stem)):
+                doc = self.at(path)
+                if doc and doc.id not in ids and self.wording(doc) != self.base.wording(doc):
+                    ids[doc.id] = None
+        return list(ids)
+
+
+def state_of(doc: Doc | None) -> tuple[str, str] | None:
+    return (doc.path, doc.hash) if doc else None
+
+
+def changed_stems(before: Page | None, after: Page | None) -> set[str]:
+    """The stems of all files whose entries can differ between two states of a page."""
+    if not before or not after or before.blocks != after.blocks:
+        return {stem for page in (before, after) if page for stem in page.stems}
+    old, new = before.lines, after.lines
+    head, shorter = 0, min(len(old), len(new))
+    while head < shorter and old[head].text == new[head].text:
+        head += 1
+    tail = 0
+    while tail < shorter - head and old[-1 - tail].text == new[-1 - tail].text:
+        tail += 1
+    # A hook may be wrapped over several lines, and the line after a change may stop being part of one.
+    while head and (before.is_wrapped(head) or after.is_wrapped(head)):
+        head -= 1
+    middles = (lines[head : len(lines) - tail + 1] for lines in (old, new))
+    return {stem for middle in middles for line in middle for stem in line.stems}

@@ -1,0 +1,181 @@
+"""The state of one open store.
+
+Only its writer thread changes it. Other threads read `catalog` and `seq` under `lock`, which is never held
+during I/O, and so never wait behind a write.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol
+
+from memd.clock import Clock
+from memd.errors import Unavailable
+from memd.settings import Settings
+from memd.store import layout
+from memd.store.catalog import Catalog
+from memd.store.dirty import Dirty
+from memd.store.disk import Disk
+from memd.store.draft import Draft, Rereads
+from memd.store.folder import Folder, Stamp
+from memd.store.journal import Commit, Journal, Swap
+from memd.store.leases import Leases
+from memd.store.ownership import Ownership
+from memd.store.swap import Swapper
+
+_IDS_IN_LOG = 20
+
+
+class Log(Protocol):
+    def info(self, event: str, **fields: Any) -> Any: ...
+    def warning(self, event: str, **fields: Any) -> Any: ...
+    def error(self, event: str, **fields: Any) -> Any: ...
+
+
+class Store:
+    journal: Journal
+    folder: Folder
+    swapper: Swapper
+    leases: Leases
+
+    def __init__(
+        self, root: str, home: str, *, name: str, settings: Settings, log: Log, clock: Clock, disk: Disk
+    ) -> None:
+        self.root = root
+        self.home = home
+        """Its own folder in the state directory."""
+        self.name = name
+        self.settings = settings
+        self.log = log
+        self.clock = clock
+        self.disk = disk
+        self.ownership = Ownership(root)
+
+        self.lock = threading.Lock()
+        self.catalog = Catalog()
+        self.seq = 0
+        self.last_time = 0
+        self.managed = False
+        self.on_commit: list[Callable[[], None]] = []
+        self.on_new_root: list[Callable[[], None]] = []
+
+        self.dirty = Dirty(clock)
+        self.stamps: dict[str, Stamp | None] = {}
+        self.unreadable: dict[str, str] = {}
+        """By path, why each such file or folder cannot be read."""
+        self.in_flight: Collection[str] = ()
+        """The paths that a commit is swapping now. Until it is published, the journal speaks for them."""
+        self.unsettled: Sequence[Swap] = ()
+        """The last batch's swaps, until the journal knows that they are over."""
+        self.displaced: list[tuple[Swap, float]] = []
+        """The settled swaps whose temporaries are still there, and since when."""
+
+        self.vanished: str | None = None
+        """What is gone: the root or the index."""
+        self.fault: str | None = None
+        """Why the store has to recover before it takes another write."""
+        self.doubtful_keys: set[str] = set()
+
+    @classmethod
+    def open(cls, root: str, home: str, **options: Any) -> "Store":
+        from memd.store.opening import open_store
+
+        return open_store(root, home, **options)
+
+    @property
+    def notebook(self) -> bool:
+        return self.folder.notebook
+
+    @property
+    def offline(self) -> str | None:
+        return self.fault or self.vanished
+
+    def refusal(self) -> Unavailable:
+        hint = (
+            "memd keeps trying to recover it. Check the disk and `memctl log`."
+            if self.fault
+            else f"Put it back, or bring it back from history: memctl restore --all --seq {self.seq}"
+        )
+        return Unavailable(f"the store {self.root} is offline: {self.offline}", hint)
+
+    def snapshot(self) -> tuple[Catalog, int]:
+        with self.lock:
+            return self.catalog.copy(), self.seq
+
+    def draft(self) -> Draft:
+        return Draft(self.catalog, Rereads(self.folder), self.settings, self.clock.now())
+
+    def next_time(self) -> int:
+        """Later than any commit's, even if the clock was set back, so that a time names one state."""
+        self.last_time = max(self.last_time + 1, int(self.clock.now() * 1e6))
+        return self.last_time
+
+    def record(self, commits: Sequence[Commit] = ()) -> None:
+        """Journal and publish commits that need no change on disk."""
+        self.append(commits, ())
+        self.publish(commits)
+
+    def append(self, commits: Sequence[Commit], swaps: Sequence[Swap]) -> None:
+        self.journal.append(commits, swaps)
+        self.displaced += [(swap, self.clock.monotonic()) for swap in self.unsettled]
+        self.unsettled = swaps
+
+    def publish(self, commits: Sequence[Commit]) -> None:
+        if not commits:
+            return
+        with self.lock:
+            for commit in commits:
+                self.catalog.update({v.id: v.new and v.new.without_data() for v in commit.versions})
+            self.seq = commits[-1].seq
+        for commit in commits:
+            for version in commit.versions:
+                for doc in (version.old, version.new):
+                    if doc:
+                        self.stamps.pop(doc.path, None)
+            author = commit.author
+            self.log.info(
+                "outside_write" if author.source == "outside" else "commit",
+                seq=commit.seq,
+                actor=author.actor,
+                source=author.source,
+                **logged_ids(commit.ids),
+            )
+        for listener in self.on_commit:
+            listener()
+
+    def mark_managed(self) -> None:
+        if not self.managed:
+            self.journal.note("store", {"managed": True})
+            self.managed = True
+
+    def close(self) -> None:
+        self.journal.close()
+        self.ownership.release()
+
+
+def logged_ids(ids: Sequence[str]) -> dict[str, Any]:
+    """`id` is the first, so that one filter serves for every line."""
+    shown = [id[:200] for id in ids[:_IDS_IN_LOG]]
+    return {"id": shown[0] if shown else None, "ids": shown, "count": len(ids)}
+
+
+def create(root: str) -> bool:
+    """Make a folder into a store by giving it an empty index. False if it has one."""
+    import os
+
+    from memd import errors
+
+    disk, index = Disk(), os.path.join(root, layout.INDEX)
+    try:
+        Swapper(Folder(root, notebook=False, follow_symlinks=False), disk).make_folder(root)
+        if os.path.lexists(index):
+            return False
+        import time
+
+        disk.write(index, b"", None, time.time_ns())
+        disk.sync(index)
+        disk.sync(root)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise errors.from_os(f"make a store in {root}", error) from None
+    return True

@@ -1,0 +1,153 @@
+"""A real store and journal in this process, with the writer turned by hand and a clock that tests move."""
+
+import time
+from concurrent.futures import Future
+
+import msgspec
+
+from memd import protocol
+from memd.clock import Clock
+from memd.settings import Settings
+from memd.store import history, reads, writes
+from memd.store.opening import open_store
+from memd.store.writer import Writer
+
+DAY = 86400
+
+
+class FakeClock(Clock):
+    """Runs as the real one does, and can be put forward."""
+
+    def __init__(self):
+        self.ahead = 0.0
+
+    def now(self):
+        return time.time() + self.ahead
+
+    def monotonic(self):
+        return time.monotonic() + self.ahead
+
+    def advance(self, seconds):
+        self.ahead += seconds
+
+
+class ListLog(list):
+    def info(self, event, **fields):
+        self.append({"event": event, **fields})
+
+    warning = error = info
+
+
+class Turned(Future):
+    """Asking for its result turns the writer until there is one, skipping the waits."""
+
+    def result(self, timeout=None):
+        while not self.done():
+            self.writer.step()
+            if not self.done():
+                self.writer.store.clock.advance(0.05)
+        return super().result()
+
+
+class HandWriter(Writer):
+    def submit(self, job):
+        job.future = Turned()
+        job.future.writer = self
+        return super().submit(job)
+
+
+class Rig:
+    def __init__(self, folder, files=None, *, settings=None, disk=None):
+        self.root = folder.resolve() / "mem"
+        self.home = folder / "state"
+        self.settings = settings or Settings()
+        self.clock = FakeClock()
+        self.log = ListLog()
+        if not self.root.exists():
+            for path, content in {"MEMORY.md": "# Memory\n", **(files or {})}.items():
+                self.put(path, content)
+        self.open(disk)
+
+    def open(self, disk=None):
+        options = {"settings": self.settings, "log": self.log, "clock": self.clock, "disk": disk}
+        self.store = open_store(str(self.root), str(self.home), name="mem", **options)
+        self.writer = HandWriter(self.store)
+
+    def close(self):
+        """As a kill would: nothing is settled or tidied."""
+        self.store.close()
+
+    def restart(self, disk=None):
+        self.close()
+        self.open(disk)
+
+    def idle(self, seconds=3):
+        """Let time pass, and the writer do its chores."""
+        for _ in range(3):
+            self.clock.advance(seconds / 3)
+            self.writer.step()
+
+    def put(self, path, content):
+        """An outside write."""
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def text(self, path="MEMORY.md"):
+        return (self.root / path).read_bytes().decode()
+
+    def files(self):
+        found = (path for path in self.root.rglob("*.md") if path.is_file())
+        return {str(path.relative_to(self.root)): path.read_bytes() for path in found}
+
+    def call(self, method, shape, **params):
+        answer = method(self.writer, msgspec.convert(params, shape))
+        return answer.result() if isinstance(answer, Future) else answer
+
+    def send(self, *changes, **params):
+        """Queue a commit. Those sent before the next turn make one batch."""
+        return writes.commit(self.writer, msgspec.convert({"changes": changes, **params}, protocol.Commit))
+
+    def commit(self, *changes, **params):
+        return self.send(*changes, **params).result()
+
+    def add(self, id, title=None, hook="a hook", **fields):
+        return self.commit({"op": "add", "id": id, "title": title or id.title(), "hook": hook, **fields})
+
+    def edit(self, id, **fields):
+        return self.commit({"op": "edit", "id": id, **fields})
+
+    def remove(self, id, **fields):
+        return self.commit({"op": "remove", "id": id, **fields})
+
+    def move(self, id, path, **fields):
+        return self.commit({"op": "move", "id": id, "path": path, **fields})
+
+    def get(self, id, **params):
+        return self.call(reads.get, protocol.Get, id=id, **params)
+
+    def list(self, **params):
+        return self.call(reads.listing, protocol.List, **params)
+
+    def ids(self, **params):
+        return [record["id"] for record in self.list(**params)["records"]]
+
+    def status(self):
+        return reads.status(self.writer)
+
+    def history(self, id=None, **params):
+        return self.call(history.history, protocol.History, id=id, **params)["commits"]
+
+    def diff(self, seq):
+        return self.call(history.diff, protocol.Diff, seq=seq)
+
+    def undo(self, seq=None, **params):
+        return self.call(writes.undo, protocol.Undo, seq=seq, **params)
+
+    def restore(self, id=None, **params):
+        return self.call(writes.restore, protocol.Restore, id=id, **params)
+
+    def lease(self, id, **params):
+        return self.call(writes.lease, protocol.Lease, id=id, **params)
+
+    def purge(self, id):
+        return self.call(writes.purge, protocol.Purge, id=id, yes=True)
