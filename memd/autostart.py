@@ -122,6 +122,7 @@ def _tail(path: str) -> str:
 
 
 def _died(code: int, said: str) -> errors.MemdError:
+    said = said.removeprefix("memd: ")
     message = f"memd could not start: {said or f'it ended with status {code}'}"
     if code == errors.Invalid.exit_code:
         return errors.Invalid(message, "Correct that, then try again.")

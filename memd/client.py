@@ -246,7 +246,7 @@ class Client:
         """Each commit after the seq `after` (default: from this call on), in order and without gaps.
 
         It has its own connection, and waits for as long as it takes. When the daemon stops, it raises
-        Unavailable, whose `details["after"]` is where to resume.
+        Unavailable. Any error that ends it has `details["after"]`, which is where to resume.
         """
         connection, watching = self._subscribe(self._complete("watch", {"after": after}))
         return self._follow(connection, watching["store"], watching["after"])
@@ -266,7 +266,6 @@ class Client:
     def _follow(
         self, connection: Connection, store: str, after: int
     ) -> Generator[results.Commit, None, None]:
-        resumed_at = None
         try:
             while True:
                 message = connection.receive(None)
@@ -274,16 +273,18 @@ class Client:
                     after = message["params"]["seq"]
                     yield message["params"]
                 elif message.get("method") == "dropped":
+                    if not isinstance(why := errors.from_json(message["params"]), errors.Busy):
+                        raise why
                     # This reader fell behind, and the journal has what it missed.
-                    if resumed_at == after:
-                        raise Lost()
                     connection.close()
                     connection, _ = self._subscribe({"store": store, "after": after})
-                    resumed_at = after
         except Lost:
             raise errors.Unavailable(
                 "the daemon ended the watch", f"Watch again with after={after}.", after=after
             ) from None
+        except errors.MemdError as error:
+            error.details["after"] = after
+            raise
         finally:
             connection.close()
 

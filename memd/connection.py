@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+# `socket` wraps this module in enums, and building them is a tenth of a whole `memctl edit`.
+import _socket as socket
 import errno
 import json
-import socket
 import time
 from typing import Any
 

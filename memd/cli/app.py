@@ -93,7 +93,7 @@ def run(args: list[str]) -> int:
     except errors.MemdError as error:
         return _fail(call, error.to_json(), error.exit_code)
     except OSError as error:
-        failure = errors.from_os(f"use {error.filename or 'the input or output'}", error)
+        failure = errors.from_os(f"use {error.filename}" if error.filename else "write the output", error)
         return _fail(call, failure.to_json(), failure.exit_code)
     except Exception as error:
         import traceback
