@@ -85,6 +85,8 @@ def find(known: Iterable[Known], path: str) -> Known | None:
     for store in stores:
         if store.path == path:
             return store
+    if not has_index(path):  # The usual case must not touch every store: one may be on a dead mount.
+        return None
     for store in stores:
         with contextlib.suppress(OSError):
             if os.path.samefile(store.path, path):

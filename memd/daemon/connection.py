@@ -7,6 +7,7 @@
 """
 
 import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Coroutine
@@ -19,7 +20,7 @@ from memd.daemon.endpoint import peer_uid
 from memd.daemon.frames import BadFrame, Request
 from memd.daemon.methods import METHODS, Instant, InTurn, Queued, makes_store, writer_of
 from memd.daemon.registry import Slot, stopping
-from memd.errors import Busy, Denied, Internal, MemdError, OutcomeUnknown, from_os
+from memd.errors import Busy, Denied, Internal, MemdError, NotFound, OutcomeUnknown, from_os
 
 if TYPE_CHECKING:
     from memd.daemon.server import Daemon
@@ -68,7 +69,8 @@ class Connection(asyncio.Protocol):
     def _turn_away(self, error: MemdError) -> None:
         self._refuse(frames.NO_ID, error)
         # Closing at once would fail the client's first send, and it would never read why.
-        self._transport.write_eof()
+        with contextlib.suppress(OSError):
+            self._transport.write_eof()
         self._transport.set_protocol(asyncio.Protocol())
         self._loop.call_later(1, self._transport.abort)
 
@@ -177,7 +179,12 @@ class Connection(asyncio.Protocol):
             return slot
         registry = self.daemon.registry
         choice = await registry.choose(where)
-        slot = await registry.open(choice, make=choice.made_by == "add" and makes_store(where), cwd=where.cwd)
+        try:
+            slot = await registry.open(choice, cwd=where.cwd)
+        except NotFound:
+            if choice.made_by != "add" or not makes_store(where):
+                raise
+            slot = await registry.open(choice, make=True)
         self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
         return slot
 
@@ -275,7 +282,7 @@ class Connection(asyncio.Protocol):
 
     def _refuse(self, id: bytes | None, error: MemdError, code: int | None = None, **fields: object) -> None:
         self.daemon.log.info(
-            "refused", kind=error.kind, **{key: value for key, value in fields.items() if value}
+            "refusal", kind=error.kind, **{key: value for key, value in fields.items() if value}
         )
         if id is not None:
             self.send(frames.failure(id, error, code))
@@ -315,11 +322,9 @@ class Connection(asyncio.Protocol):
             self._timer = self._loop.call_later(_PROBE_SECONDS, self._pump)
             return
         self._end_feeds()
-        if not self._transport.is_closing() and self._transport.get_write_buffer_size():
-            self._transport.close()  # `connection_lost` leads back here, once the rest is sent.
-            return
-        self._transport.close()
-        self.daemon.connections.discard(self)
+        self._transport.close()  # Once the rest is sent, `connection_lost` leads back here.
+        if not self._transport.get_write_buffer_size():
+            self.daemon.connections.discard(self)
 
     def _still_listens(self) -> bool:
         """A closed peer and a half-closed one both read as EOF. Only a write tells them apart."""

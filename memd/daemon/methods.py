@@ -11,7 +11,7 @@ from memd import claude, locate, protocol, results
 from memd.daemon import feed
 from memd.daemon.registry import Slot, in_own_thread, stopping
 from memd.errors import MemdError, NotFound
-from memd.store import history, reads, writes
+from memd.store import changes, history, layout, reads, writes
 from memd.store.writer import Writer
 from memd.version import PROTOCOL, __version__
 
@@ -53,11 +53,18 @@ def writer_of(slot: Slot) -> Writer:
 
 
 def makes_store(params: protocol.InStore) -> bool:
-    """Whether this request would be the first note of a project that has no store yet."""
-    return isinstance(params, protocol.Commit) and any(
-        isinstance(change, protocol.Add) or (isinstance(change, protocol.Edit) and change.create)
-        for change in params.changes
-    )
+    """Whether this is a project's first note. One that is plainly bad raises, and so leaves no store."""
+    if not isinstance(params, protocol.Commit):
+        return False
+    changes.check(params.changes)
+    new = [
+        c
+        for c in params.changes
+        if isinstance(c, protocol.Add) or (isinstance(c, protocol.Edit) and c.create)
+    ]
+    for change in new:
+        layout.path_for_new(change.id, notebook=False)
+    return bool(new)
 
 
 def _read(params: type, read: Callable[[Writer, Any], object]) -> InTurn:
@@ -106,8 +113,8 @@ async def _init(connection: "Connection", params: protocol.Init) -> results.Init
     choice = await registry.choose(params)
     created = not await in_own_thread(lambda: locate.has_index(choice.path))
     slot = await registry.open(choice, make=True)
-    if created and await in_own_thread(lambda: registry.make(slot.known)):
-        writer_of(slot).hint(None)  # It had only its history left, and was offline.
+    if created:  # One that has only its history left was opened as it is, offline.
+        await in_own_thread(lambda: registry.make(slot.known))
     await asyncio.wrap_future(writes.manage(writer_of(slot), params))
     return {"store": choice.path, "name": slot.known.name, "created": created}
 

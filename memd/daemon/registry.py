@@ -115,11 +115,12 @@ class Registry:
         if slot is None or slot.writer is None:
             if not make and not await in_own_thread(lambda: locate.exists(choice.path)):
                 raise await in_own_thread(lambda: locate.missing(choice, cwd))
-            slot = self._slot(choice.store)
-            if slot.opening and make:  # That attempt may not be allowed to make it.
+            if make and slot and slot.opening:  # That attempt may not be allowed to make it.
                 await asyncio.wait([slot.opening])
+            if choice.path not in self.slots:
+                self._unproven.add(choice.path)
+            slot = self._slot(choice.store)
             if slot.writer is None:
-                self.slots.setdefault(choice.path, slot)
                 await asyncio.wait([self._start_opening(slot, make)])
         if slot.writer is None:
             raise (slot.error or stopping()).with_traceback(None)
@@ -129,8 +130,6 @@ class Registry:
         if known.path not in self.slots:
             name = locate.free_name(known.name, (slot.known.name for slot in self.slots.values()))
             self.slots[known.path] = Slot(Known(name, known.path, known.origin))
-            if known.origin == "client":
-                self._unproven.add(known.path)
         return self.slots[known.path]
 
     def _start_opening(self, slot: Slot, make: bool) -> asyncio.Task[None]:
@@ -149,6 +148,7 @@ class Registry:
             self._failed(slot, error)
         else:
             slot.error = None
+            slot.territory = _topics(known, slot.writer.store.notebook)  # Its history has the last word.
             self._open[known.name] = self._open[known.path] = slot
             self._unproven.discard(known.path)
             self._forgotten.discard(known.path)
@@ -317,4 +317,8 @@ def _territory(known: Known, make: bool) -> str:
         known.path.encode()
     except UnicodeEncodeError:
         raise Invalid(f"the path {known.path!r} is not UTF-8", "Rename the folder.") from None
-    return os.path.join(known.path, "memory") if is_notebook(known.path) else known.path
+    return _topics(known, is_notebook(known.path))
+
+
+def _topics(known: Known, notebook: bool) -> str:
+    return os.path.join(known.path, "memory") if notebook else known.path

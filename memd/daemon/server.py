@@ -91,10 +91,11 @@ class Daemon:
             raise self._fault
 
     async def _listen(self) -> None:
+        listener = self.endpoint.listen()
         if self._server:
             self._server.close()
         self._server = await self._loop.create_unix_server(
-            lambda: Connection(self), sock=self.endpoint.listen(), backlog=limits.CONNECTIONS
+            lambda: Connection(self), sock=listener, backlog=limits.CONNECTIONS
         )
 
     async def _keep_listening(self) -> None:

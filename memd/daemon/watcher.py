@@ -3,16 +3,22 @@
 import contextlib
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from watchdog import events
-from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
+from watchdog.observers.polling import PollingObserver
 
 from memd.store.writer import Writer
+
+if sys.platform == "linux":
+    from memd.daemon.inotify import QuietObserver as Observer
+else:
+    from watchdog.observers import Observer
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
@@ -158,8 +164,6 @@ class Watcher:
 
     def _observer(self, *, polling: bool) -> BaseObserver:
         if polling not in self._observers:
-            from watchdog.observers.polling import PollingObserver
-
             observer = PollingObserver(timeout=POLL_SECONDS) if polling else Observer()
             observer.start()
             self._observers[polling] = observer
