@@ -238,7 +238,8 @@ class Connection(asyncio.Protocol):
                 await asyncio.wait(earlier)
                 earlier.clear()
             await self._writable.wait()
-            self._answer(request, await method.run(self, params))
+            if not self._transport.is_closing():  # A client that is gone may have left thousands.
+                self._answer(request, await method.run(self, params))
         except Exception as error:
             self._fail(request, params, error)
         task = asyncio.current_task()

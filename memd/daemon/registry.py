@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from memd import claude, locate
 from memd.config import Config
 from memd.daemon.watcher import Watcher
-from memd.errors import Denied, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
+from memd.errors import Busy, Denied, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
 from memd.locate import Choice, Known
 from memd.protocol import InStore
 from memd.store.layout import is_notebook
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ADOPTIONS_AT_ONCE = 2
+_LET_GO_SECONDS = 0.5
 # Other faults cost a whole scan to meet again, so only a request retries those.
 _CHEAP_TO_RETRY = ("not_found", "busy", "unavailable")
 
@@ -143,7 +144,12 @@ class Registry:
             if self._closed:
                 raise stopping()
             slot.territory = self._unshared(slot, await in_own_thread(lambda: _territory(known, make)))
-            slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
+            try:
+                slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
+            except Busy:
+                if not await self._let_go_of_moved():
+                    raise
+                slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
         except Exception as error:
             self._failed(slot, error)
         else:
@@ -155,6 +161,15 @@ class Registry:
             self.generation += 1
         finally:
             slot.opening = None
+
+    async def _let_go_of_moved(self) -> bool:
+        """A store that was just renamed is still locked by its own writer, until that looks at its root."""
+        writers = [slot.writer for slot in self.slots.values() if slot.writer]
+        moved = await in_own_thread(lambda: [w for w in writers if not os.path.isdir(w.store.root)])
+        for writer in moved:
+            writer.hint(None)
+        await asyncio.sleep(_LET_GO_SECONDS if moved else 0)
+        return bool(moved)
 
     def _failed(self, slot: Slot, cause: Exception) -> None:
         known, slot.territory = slot.known, None

@@ -155,6 +155,13 @@ def test_a_store_that_another_daemon_holds_is_busy_until_it_is_free(store, wire)
     assert wire.call("commit", store=store, changes=append("x"))["changed"]
 
 
+def test_a_renamed_store_can_be_used_at_once(box, store, wire):
+    wire.call("list", store=store)
+    moved = store.rename(box.home / "moved")
+    assert wire.call("commit", store=moved, changes=append("x"))["changed"]
+    assert {name: s["state"] for name, s in listed(wire).items()} == {"mem": "offline", "moved": "online"}
+
+
 def test_one_bad_store_harms_no_other(box, store, connect):
     (box.home / "file").write_text("")
     box.write_config("".join(f'[stores.{name}]\npath = "~/{name}"\n' for name in ("absent", "file", "mem")))
