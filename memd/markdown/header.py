@@ -29,6 +29,8 @@ class Header(Struct, frozen=True):
     values: dict[str, Any]
     problem: str | None = None
     end: int = 0
+    nested: tuple[str, ...] = ()
+    """The keys that stand under `metadata`."""
 
     def get(self, key: str) -> str | None:
         """The value as a string that says something, or None. A list is joined with commas."""
@@ -70,7 +72,7 @@ def read_header(text: str) -> Header:
     if "type" not in values and any(_buries_type(text, field) for field in top + nested):
         return Header("unknown", values, "`type` is under a key other than `metadata`", layout.end)
     shape: Shape = "nested" if any(field.key == "type" for field in nested) else "flat"
-    return Header(shape, values, problem, layout.end)
+    return Header(shape, values, problem, layout.end, tuple(field.key for field in nested))
 
 
 def _buries_type(text: str, field: Field) -> bool:

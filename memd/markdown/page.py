@@ -17,6 +17,7 @@ from memd.markdown.text import split_lines
 
 _OVERFLOW = re.compile(r"MEMORY-overflow-[1-9]\d*\.md")
 _INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
+_LEADING_STEM = re.compile(r"\n[^\w\n`]{0,12}+(?:`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-])")
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
 
 
@@ -237,6 +238,15 @@ def is_overflow(path: str) -> bool:
     return _OVERFLOW.fullmatch(path) is not None
 
 
+def may_be_second_tier(path: str, text: str) -> bool:
+    """A test that errs towards yes, and is far cheaper than parsing every record as a page."""
+    if _INDEX_NAME.search(stem_of(path)):
+        return True
+    links = max(text.count(".md"), text.count("]("), text.count("[["), len(_LEADING_STEM.findall(text)))
+    # An entry may be wrapped over a few lines, and entries have to take half of them.
+    return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
+
+
 def is_second_tier(page: Page, files: Files) -> bool:
     """Whether the pointers on this page keep their files from being orphans."""
     if is_overflow(page.path):
@@ -250,3 +260,21 @@ def is_second_tier(page: Page, files: Files) -> bool:
     skipped = {index for block in page.blocks for index in range(block.start, block.stop)}
     written = sum(bool(line.text.strip()) for index, line in enumerate(page.lines) if index not in skipped)
     return len(entries) >= 5 and 2 * len(taken) >= written
+
+
+def changed_stems(before: Page | None, after: Page | None) -> set[str]:
+    """The stems of all files whose entries can differ between two states of a page."""
+    if not before or not after or before.blocks != after.blocks:
+        return {stem for page in (before, after) if page for stem in page.stems}
+    old, new = before.lines, after.lines
+    head, shorter = 0, min(len(old), len(new))
+    while head < shorter and old[head].text == new[head].text:
+        head += 1
+    tail = 0
+    while tail < shorter - head and old[-1 - tail].text == new[-1 - tail].text:
+        tail += 1
+    # A hook may be wrapped over several lines, and the line after a change may stop being part of one.
+    while head and (before.is_wrapped(head) or after.is_wrapped(head)):
+        head -= 1
+    middles = (lines[head : len(lines) - tail + 1] for lines in (old, new))
+    return {stem for middle in middles for line in middle for stem in line.stems}

@@ -103,9 +103,9 @@ class Catalog(View):
         ids = self._pages_by_stem.get(stem, ())
         return [self._pages[ids[0]]] if len(ids) == 1 else in_page_order(self._pages[id] for id in ids)
 
-    def mentioning(self, stem: str) -> list[Doc]:
-        """The records that may be second-tier indexes with a pointer to this stem."""
-        return [doc for doc in self._hubs.values() if stem in doc.mentions]
+    def hubs(self) -> list[Doc]:
+        """The records that may be second-tier indexes."""
+        return list(self._hubs.values())
 
     def ids_like(self, id: str) -> Collection[str]:
         """The ids that differ from this one at most in case or Unicode form."""
@@ -131,7 +131,7 @@ class Catalog(View):
                     _file(self._ids_by_fold, layout.fold(id), id)
                     _file(self._paths_by_stem, stem_of(new.path), new.path)
                 self._by_id[id] = self._by_path[new.path] = new
-            if new and new.mentions:
+            if new and new.may_index:
                 self._hubs[id] = new
             else:
                 self._hubs.pop(id, None)

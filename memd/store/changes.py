@@ -23,10 +23,22 @@ def check(changes: Sequence[Change]) -> None:
         raise TooLarge(f"a commit takes at most {limits.REQUEST_CHANGES:,} changes", "Send several commits.")
     for change in changes:
         lookup.check_id(change.id)
+        if any("\0" in text for text in supplied(change)):
+            raise Invalid(f"the text for {change.id} holds a NUL character", "Send text, not binary data.")
         if isinstance(change, Add):
             _check_keys(change.set)
         elif isinstance(change, Edit):
             _check_edit(change)
+
+
+def supplied(change: Change) -> list[str]:
+    """The text that a change brings into the store."""
+    if isinstance(change, Remove | Move):
+        return []
+    texts = [change.title, change.hook, change.body, *map(str, change.set.values())]
+    if isinstance(change, Edit):
+        texts += [change.append, change.replace.new if change.replace else None]
+    return [text for text in texts if text]
 
 
 def _check_keys(keys: Iterable[str]) -> None:
@@ -186,6 +198,8 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     _check_schema(doc)
 
     saved = decode(draft.read(doc))
+    if saved.binary and edit.body is None and (edit.append or edit.replace or edit.set or edit.unset):
+        raise Invalid(f"{doc.path} {saved.problem}", "Give it a whole new body, or remove it.")
     text = _edited(saved.text, saved.eol, edit)
     if text != saved.text:
         doc = draft.write(doc.id, doc.path, saved.encode(text))

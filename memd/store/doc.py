@@ -1,17 +1,13 @@
 """What memd keeps in memory about one state of one file."""
 
 import hashlib
-import re
 
 from msgspec import Struct, structs
 
 from memd.markdown.header import Header, parse_date, read_header
-from memd.markdown.page import Page
+from memd.markdown.page import Page, may_be_second_tier
 from memd.markdown.text import decode
 from memd.store import layout
-
-_NONE: frozenset[str] = frozenset()
-_INDEX_NAME = re.compile("^memory[-_ ]|index|indices|archive", re.I)
 
 
 class Doc(Struct, frozen=True):
@@ -27,8 +23,8 @@ class Doc(Struct, frozen=True):
     problem: str | None
     page: Page | None
     """For the index and the overflow pages."""
-    mentions: frozenset[str]
-    """For a record that looks like a second-tier index: the stems of its pointers."""
+    may_index: bool
+    """A record that is worth parsing to see if it is a second-tier index."""
     data: bytes | None
     """Only until it is committed. From then on the file is the truth."""
 
@@ -68,18 +64,9 @@ def describe(id: str, path: str, data: bytes, touched: float) -> Doc:
         body_hash=digest(body),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,
-        mentions=_mentions(path, text) if role == "record" else _NONE,
+        may_index=role == "record" and may_be_second_tier(path, text),
         data=data,
     )
-
-
-def _mentions(path: str, text: str) -> frozenset[str]:
-    """Parsing every record as a page would slow each commit, so its name or a count of links decides."""
-    if not _INDEX_NAME.search(path.rpartition("/")[2]):
-        links = text.count(".md") + text.count("[[")
-        if links < 5 or 4 * links < text.count("\n") - text.count("\n\n"):
-            return _NONE
-    return frozenset(Page.parse(path, text, "\n").stems)
 
 
 def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from memd import limits
 from memd.errors import Exists, TooLarge
-from memd.markdown.page import Page
+from memd.markdown.page import Page, changed_stems
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import decode
 from memd.settings import Settings
@@ -98,8 +98,8 @@ class Draft(View):
         pages = self.base.pages_naming(stem)
         return self._overlay(pages, self._own.pages_naming(stem)) if self.changes else pages
 
-    def mentioning(self, stem: str) -> list[Doc]:
-        return self._overlay(self.base.mentioning(stem), self._own.mentioning(stem))
+    def hubs(self) -> list[Doc]:
+        return self._overlay(self.base.hubs(), self._own.hubs())
 
     def _overlay(self, below: list[Doc], own: list[Doc]) -> list[Doc]:
         kept = [doc for doc in below if doc.id not in self.changes]
@@ -207,21 +207,3 @@ class Draft(View):
 
 def state_of(doc: Doc | None) -> tuple[str, str] | None:
     return (doc.path, doc.hash) if doc else None
-
-
-def changed_stems(before: Page | None, after: Page | None) -> set[str]:
-    """The stems of all files whose entries can differ between two states of a page."""
-    if not before or not after or before.blocks != after.blocks:
-        return {stem for page in (before, after) if page for stem in page.stems}
-    old, new = before.lines, after.lines
-    head, shorter = 0, min(len(old), len(new))
-    while head < shorter and old[head].text == new[head].text:
-        head += 1
-    tail = 0
-    while tail < shorter - head and old[-1 - tail].text == new[-1 - tail].text:
-        tail += 1
-    # A hook may be wrapped over several lines, and the line after a change may stop being part of one.
-    while head and (before.is_wrapped(head) or after.is_wrapped(head)):
-        head -= 1
-    middles = (lines[head : len(lines) - tail + 1] for lines in (old, new))
-    return {stem for middle in middles for line in middle for stem in line.stems}

@@ -1,7 +1,9 @@
 """Changing a record's entry and its other pointers, on whichever page they are."""
 
+import re
 from collections.abc import Callable, Iterator
 
+from memd.errors import MemdError
 from memd.markdown import entries
 from memd.markdown.page import Page, is_second_tier
 from memd.markdown.pointers import stem_of
@@ -68,9 +70,16 @@ def _pages_pointing_at(draft: Draft, doc: Doc) -> Iterator[tuple[Doc, Page]]:
     stem = stem_of(doc.path)
     draft.read(draft.index())
     yield from ((holder, holder.page) for holder in draft.pages_naming(stem) if holder.page)
-    for holder in draft.mentioning(stem):
-        if holder.id != doc.id:
+    # However a pointer spells the name, it has this word.
+    word = max(re.findall("[a-z0-9]*", stem), key=len)
+    for holder in draft.hubs():
+        if holder.id == doc.id:
+            continue
+        try:
             text = decode(draft.read(holder))
+        except MemdError:  # One bad file must not stop the removal of another.
+            continue
+        if word in text.text.lower():
             page = Page.parse(holder.path, text.text, text.eol)
-            if is_second_tier(page, draft):
+            if stem in page.stems and is_second_tier(page, draft):
                 yield holder, page

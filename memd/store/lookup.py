@@ -19,7 +19,7 @@ def find(draft: Draft, id: str) -> Doc | None:
         draft.check_entry(doc)
         return doc
     path = f"{id}.md"
-    plausible = layout.belongs(path, draft.notebook) and path.isprintable() and len(path) < 200
+    plausible = layout.belongs(path, draft.notebook) and path.isprintable() and len(path.encode()) < 256
     if plausible and "//" not in path and not draft.named(stem_of(path)) and id not in draft.changes:
         draft.check_vacant(path, id)
     return None
