@@ -1,0 +1,25 @@
+"""The groups of measures. To add one, write a module with a `run`, and give it a line here."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.groups import clients, command, edit, growth, memory, scale
+from bench.measure import Measure
+
+
+class Group(NamedTuple):
+    run: Callable[[Path], Iterable[Measure]]
+    """Takes a folder on a real disk."""
+    about: str
+    by_default: bool = True
+
+
+GROUPS = {
+    "edit": Group(edit.run, "one client's edit"),
+    "clients": Group(clients.run, "16 clients, on different records and on one"),
+    "command": Group(command.run, "`memctl edit`, as a whole process"),
+    "growth": Group(growth.run, "an edit at 10,000 records"),
+    "memory": Group(memory.run, "resident memory with one store"),
+    "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
+}
