@@ -1,5 +1,6 @@
 """Planning a batch: every request on top of those before it, with no change to the disk or the journal."""
 
+import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,7 +55,9 @@ def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str])
                 stale.add(file.path)
         except (MemdError, Wait) as refusal:
             outcome = refusal
-        except (ValueError, LookupError, TypeError, AssertionError, AttributeError, RecursionError) as fault:
+        except (sqlite3.Error, OSError):
+            raise
+        except Exception as fault:
             store.log.error("internal", exc_info=fault)
             outcome = Internal(f"memd failed on this request: {type(fault).__name__}", "Nothing was changed.")
         batch.outcomes[request] = outcome

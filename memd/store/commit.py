@@ -44,9 +44,7 @@ class _Refused(Exception):
 
 def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
     if store.fault:
-        return {
-            r: outcome_unknown(r.key) if r.key in store.doubtful_keys else store.refusal() for r in requests
-        }
+        return {r: outcome_unknown(r.key) if _may_land(store, r.key) else store.refusal() for r in requests}
     try:
         batch = plan(store, requests)
     except (sqlite3.Error, OSError) as error:
@@ -70,6 +68,14 @@ def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
     finally:
         store.in_flight = ()
     return batch.outcomes
+
+
+def _may_land(store: Store, key: str | None) -> bool:
+    """Whether an earlier attempt under this key, perhaps before a crash, has landed or still could."""
+    try:
+        return key is not None and (key in store.doubtful_keys or store.journal.receipt(key) is not None)
+    except sqlite3.Error:
+        return True
 
 
 def _land(store: Store, batch: Batch) -> None:

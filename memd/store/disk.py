@@ -12,6 +12,7 @@ import os
 import shutil
 import stat
 import sys
+from collections.abc import Iterator
 
 ASIDE = "~"
 """Ends the name under which a displaced file waits, for a moment, where there is no atomic swap."""
@@ -83,17 +84,14 @@ class Disk:
         # Only a rename by someone else between these two calls goes unseen.
         aside = ours + ASIDE
         try:
-            os.link(theirs, aside, follow_symlinks=False)
-        except OSError as error:
-            if error.errno not in _NO_LINKS:
-                raise
-            shutil.copy2(theirs, aside, follow_symlinks=False)
-        try:
-            os.replace(ours, theirs)
+            self.link(theirs, aside)
+            self.replace(ours, theirs)
         except OSError:
-            os.unlink(aside)
+            with _midway():
+                self.unlink(aside)
             raise
-        os.replace(aside, ours)
+        with _midway():
+            self.replace(aside, ours)
 
     def move(self, source: str, target: str) -> None:
         """Rename, or raise FileExistsError if `target` is there."""
@@ -101,7 +99,21 @@ class Disk:
             return
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
-        os.rename(source, target)
+        self.replace(source, target)
+
+    def replace(self, source: str, target: str) -> None:
+        os.replace(source, target)
+
+    def link(self, source: str, target: str) -> None:
+        """Give a file a second name, or copy it where the file system has no hard links."""
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            shutil.copy2(source, target, follow_symlinks=False)
+            if not os.path.islink(target):
+                self.sync(target)  # A void batch puts this copy back in the file's place.
 
     def unlink(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -123,6 +135,15 @@ class Disk:
         raise OSError(code, os.strerror(code), target)
 
 
+@contextlib.contextmanager
+def _midway() -> Iterator[None]:
+    """An error here must not pass for a refusal, such as a full disk, which would have changed nothing."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(errno.EIO, f"a swap was left unfinished: {error.strerror}") from error
+
+
 def _take_after(descriptor: int, like: os.stat_result) -> None:
     made = os.fstat(descriptor)
     if made.st_mtime_ns <= like.st_mtime_ns:
@@ -130,11 +151,21 @@ def _take_after(descriptor: int, like: os.stat_result) -> None:
         later = like.st_mtime_ns + _COARSEST_TIME_NS
         os.utime(descriptor, ns=(later, later))
     if made.st_mode != like.st_mode:
-        with contextlib.suppress(PermissionError):  # FAT has no modes.
+        with _where_allowed():  # FAT has no modes.
             os.fchmod(descriptor, stat.S_IMODE(like.st_mode))
     if (made.st_uid, made.st_gid) != (like.st_uid, like.st_gid):
         # Only root may give a file away. In a shared folder the group is what lets the others in.
         for owner in (like.st_uid, -1):
-            with contextlib.suppress(PermissionError):
+            with _where_allowed():
                 os.fchown(descriptor, owner, like.st_gid)
                 break
+
+
+@contextlib.contextmanager
+def _where_allowed() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # In a container, an owner that has no number there gives EINVAL.
+        if error.errno not in _UNSUPPORTED | {errno.EPERM, errno.EACCES}:
+            raise

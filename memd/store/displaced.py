@@ -1,11 +1,12 @@
 """The files that a swap moved aside. A writer that had one open goes on writing into it, however late."""
 
+import math
 import os
 
 from memd.store import identity, layout, past
 from memd.store.doc import describe, digest
 from memd.store.folder import Unreadable
-from memd.store.journal import Author, Commit, Version
+from memd.store.journal import Author, Commit, Swap, Version
 from memd.store.scan import OUTSIDE
 from memd.store.store import Store
 
@@ -14,31 +15,44 @@ _BLIND_WAIT_SECONDS = 600
 _RESCUED_BYTES = 64 * 2**20
 
 
-def reap(store: Store) -> None:
+def reap(store: Store, *, settled_from: float = -math.inf) -> None:
     """Delete the settled swaps' temporaries that no one writes to any more."""
+    if not store.ownership.held:
+        return  # They come back with the root.
     now = store.clock.monotonic()
-    candidates, store.displaced = store.displaced, []
-    for swap, since in candidates:
-        writer = store.folder.has_writer(swap.temporary)
-        waiting = writer or (writer is None and now - since < _BLIND_WAIT_SECONDS)
-        if waiting or not dispose(store, swap.temporary, swap.path, {swap.old, swap.new}):
-            store.displaced.append((swap, since))
-        else:
-            store.journal.forget_swap(swap)
-
-
-def dispose(store: Store, temporary: str, path: str, known: set[str | None]) -> bool:
-    """Delete a temporary, after saving its bytes unless their hash is `known`. False if it has to stay."""
-    absolute = store.folder.absolute(temporary)
+    done: set[str] = set()
     try:
-        if not os.path.islink(absolute):
-            reading = store.folder.read(temporary, _RESCUED_BYTES)
-            if reading and digest(reading.data) not in known:
-                _rescue(store, path, reading.data)
+        for swap, since in [item for item in store.displaced if item[1] >= settled_from]:
+            writer = store.folder.has_writer(swap.temporary)
+            waiting = writer or (writer is None and now - since < _BLIND_WAIT_SECONDS)
+            if not waiting and _dispose(store, swap):
+                done.add(swap.temporary)
+                store.journal.forget_swap(swap)
+    finally:
+        store.displaced = [item for item in store.displaced if item[0].temporary not in done]
+
+
+def _dispose(store: Store, swap: Swap) -> bool:
+    """Delete its temporary, after saving any bytes that the journal lacks. False if it has to stay."""
+    absolute = store.folder.absolute(swap.temporary)
+    try:
+        reading = None if os.path.islink(absolute) else store.folder.read(swap.temporary, _RESCUED_BYTES)
+        if reading and not _is_kept(store, swap, digest(reading.data)):
+            _rescue(store, swap.path, reading.data)
         store.disk.unlink(absolute)
     except (Unreadable, OSError):
         return False
     return True
+
+
+def _is_kept(store: Store, swap: Swap, hash: str) -> bool:
+    current = store.catalog.at(swap.path)
+    if hash in (swap.old, swap.new, current and current.hash):
+        return True
+    # A temporary that cannot be deleted is looked at again and again, and must be rescued only once.
+    lost = store.journal.notes("clobbered").get(swap.path, {"seqs": []})
+    saved = "SELECT 1 FROM versions WHERE seq = ? AND hash = ?"
+    return any(store.journal.query(saved, seq, hash) for seq in lost["seqs"])
 
 
 def _rescue(store: Store, path: str, data: bytes) -> None:

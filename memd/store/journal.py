@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 
 from memd import errors
 from memd.errors import Unavailable
@@ -162,12 +162,17 @@ class Journal:
                     f"cannot open the journal {self.path}: {error}",
                     "It was left as it is. Free the disk, mend its permissions, or close what has it open.",
                 ) from None
-            self.token: str = self.notes("store")["token"]
+            self.token: str = self.notes("store").get("token", "")
             """Marks this journal's temporary files."""
+            if not self.token:
+                raise Corrupt("it has lost its token")
+            for (text,) in self.query("SELECT swap FROM swaps"):
+                _from_json(text, Swap)  # Found now, damage sets the journal aside. Later it would not.
             opened.pop_all()
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self.path, timeout=1, isolation_level=None, check_same_thread=False)
+        db.text_factory = _to_text
         db.execute("PRAGMA cache_size = -1000")
         return db
 
@@ -250,14 +255,14 @@ class Journal:
 
     def swaps(self, state: str) -> list[Swap]:
         rows = self.query("SELECT swap FROM swaps WHERE state = ?", state)
-        return sorted((json.decode(text, type=Swap) for (text,) in rows), key=lambda swap: swap.order)
+        return sorted((_from_json(text, Swap) for (text,) in rows), key=lambda swap: swap.order)
 
     def forget_swap(self, swap: Swap) -> None:
         self._reaped.append(swap.temporary)
 
     def notes(self, kind: str) -> dict[str, Any]:
         rows = self.query("SELECT key, value FROM notes WHERE kind = ?", kind)
-        return {key: json.decode(value) for key, value in rows}
+        return {key: _from_json(value) for key, value in rows}
 
     def note(self, kind: str, values: dict[str, Any]) -> None:
         """Keep small facts about the store. A value of None deletes its key."""
@@ -309,6 +314,20 @@ class Journal:
 
 def to_json(value: object) -> str:
     return json.encode(value).decode()
+
+
+def _to_text(stored: bytes) -> str:
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        raise Corrupt("it holds damaged text") from None
+
+
+def _from_json(text: str, shape: Any = Any) -> Any:
+    try:
+        return json.decode(text, type=shape)
+    except DecodeError as error:
+        raise Corrupt(f"it holds a damaged value: {error}") from None
 
 
 def failure(error: sqlite3.Error | OSError) -> errors.IoFailure:

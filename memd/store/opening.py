@@ -76,9 +76,12 @@ def follow_root(store: Store) -> None:
         return
     try:
         store.ownership.take()
-    except errors.MemdError as error:
+        _adopt_root(store)
+    except (OSError, sqlite3.Error, errors.MemdError) as error:
         set_fault(store, error)
-        return
+
+
+def _adopt_root(store: Store) -> None:
     store.log.warning("new_root", present=store.ownership.held)
     store.stamps.clear()
     for listener in store.on_new_root:

@@ -1,6 +1,7 @@
 """The kernel lock on a store's directory, which makes one process its only writer."""
 
 import os
+import stat
 
 import filelock
 
@@ -25,6 +26,8 @@ class Ownership:
         try:
             status = os.stat(self._root)
         except OSError:
+            return self._identity is None
+        if not stat.S_ISDIR(status.st_mode):
             return self._identity is None
         # The open descriptor keeps the inode's number from being given to another directory.
         return self._identity == (status.st_dev, status.st_ino)

@@ -2,6 +2,7 @@
 
 - A pending swap whose file holds the new bytes is done. One whose file still has the old bytes and mtime is
   rolled forward. Anything else is an outside write, which stays.
+- A commit that lost a file in that way goes on to remove no other, which the outside write may point to.
 - A void swap is taken back, never forward.
 - No temporary is deleted while it may hold bytes that the journal lacks.
 """
@@ -9,7 +10,7 @@
 import os
 from typing import Literal
 
-from memd.store import displaced, past
+from memd.store import displaced, layout, past
 from memd.store.disk import ASIDE
 from memd.store.doc import digest
 from memd.store.folder import Reading, Unreadable
@@ -43,8 +44,11 @@ def recover(store: Store) -> None:
     for swap in reversed(void):
         if was_swapped(swap, _look(store, swap.place)[0], _look(store, swap.temporary)[0]):
             store.swapper.swap_back(swap)
+    beaten: set[int] = set()
     for swap in pending:
-        if not _complete(store, swap):
+        spared = swap.new is None and not beaten.isdisjoint(swap.seqs)
+        if spared or not _complete(store, swap, pending):
+            beaten.update(swap.seqs)
             journal.disown(swap.seqs)
             if swap.new:
                 displaced.report_clobbered(store, swap.id, swap.path, swap.seqs[-1])
@@ -76,7 +80,7 @@ def _finish_exchange(store: Store, swap: Swap) -> None:
         store.disk.move(temporary + ASIDE, temporary)
 
 
-def _complete(store: Store, swap: Swap) -> bool:
+def _complete(store: Store, swap: Swap, batch: list[Swap]) -> bool:
     hash, reading = _look(store, swap.place)
     outcome = verdict(swap, hash, reading.stat.st_mtime_ns if reading else 0)
     if outcome != "forward":
@@ -84,12 +88,21 @@ def _complete(store: Store, swap: Swap) -> bool:
     # The staged file's name was never synced, so the journal is what can be relied on.
     data = past.recorded_bytes(store.journal, swap.id, store.seq) if swap.new else None
     store.disk.unlink(store.folder.absolute(swap.temporary))
-    store.swapper.stage([Staged(swap, data, reading and reading.stat)])
+    store.swapper.stage([Staged(swap, data, reading.stat if reading else _moved_from(store, swap, batch))])
     try:
         store.swapper.swap_in(swap)
     except Race as race:
         return race.swapped  # Then the outside write is in the temporary, which is rescued from there.
     return True
+
+
+def _moved_from(store: Store, swap: Swap, batch: list[Swap]) -> os.stat_result | None:
+    """The file whose mode and owner a moved record keeps, wherever the crash left it."""
+    for source in batch:
+        if source.id == swap.id and source.new is None:
+            reading = _look(store, source.place)[1] or _look(store, source.temporary)[1]
+            return reading.stat if reading else None
+    return None
 
 
 def clear_leftovers(store: Store) -> None:
@@ -104,6 +117,8 @@ def clear_leftovers(store: Store) -> None:
             # Staged for a batch that never reached its commit point, or reaped already.
             store.swapper.discard([temporary])
         else:
-            # From a journal that is lost, so it may be the only copy of a displaced write.
-            displaced.dispose(store, temporary, path, {_look(store, path)[0]})
+            # From a journal that is lost, so it may be the only copy of a displaced write, or still be open.
+            hash = _look(store, path)[0]
+            swap = Swap(0, layout.id_of(path), path, path, temporary, hash, hash, 0, ())
+            store.displaced.append((swap, store.clock.monotonic()))
     displaced.reap(store)

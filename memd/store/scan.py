@@ -59,7 +59,9 @@ def _scan(store: Store, marks: dict[str, float], patient: bool) -> set[str]:
     if whole:
         found = _examine_all(store, marks, patient)
     gone = store.dirty.still_missing(found.missing) if whole and patient else found.missing
-    found.unsettled |= found.missing - gone
+    if in_doubt := found.missing - gone:
+        found.unsettled |= in_doubt
+        _hold_pages(store, found, marks)
 
     if whole and not _check_index(store, found, gone, patient):
         return found.unsettled
@@ -120,6 +122,15 @@ def _examine(store: Store, path: str, marks: dict[str, float], patient: bool, fo
         # A write from while memd was down is as old as the file says.
         written = min(store.clock.now(), max(reading.stat.st_mtime, known.touched))
         found.changed[known.id] = revise(known, path, reading.data, store.clock.now() if patient else written)
+
+
+def _hold_pages(store: Store, found: _Found, marks: dict[str, float]) -> None:
+    """A rename and its mended entry make one commit. The index alone would read as a dropped entry."""
+    now = store.clock.monotonic()
+    for id, doc in list(found.changed.items()):
+        if doc and doc.page and now - marks.get(doc.path, now) < PATIENCE_SECONDS:
+            del found.changed[id], found.stamps[doc.path]
+            found.unsettled.add(doc.path)
 
 
 def _check_index(store: Store, found: _Found, gone: set[str], patient: bool) -> bool:

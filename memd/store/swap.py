@@ -103,9 +103,10 @@ class Swapper:
         try:
             displaced = self._folder.read(swap.temporary)
         except Unreadable:
-            displaced = None
-        if not displaced or digest(displaced.data) != swap.old:
-            raise Race(swap, swapped=True, data=displaced and displaced.data)
+            raise Race(swap, swapped=True) from None
+        # If `git clean` has just deleted it, there is nothing to swap back, and a retry would apply twice.
+        if displaced and digest(displaced.data) != swap.old:
+            raise Race(swap, swapped=True, data=displaced.data)
 
     def swap_back(self, swap: Swap) -> None:
         """Whatever is at the path goes to the temporary, which is read once more before it is deleted."""
@@ -120,9 +121,17 @@ class Swapper:
                 self._disk.exchange(temporary, place)
 
     def sync_folders(self, swaps: Iterable[Swap]) -> None:
-        for folder in {os.path.dirname(self._at(swap.place)): None for swap in swaps}:
+        folders: dict[str, None] = {}
+        for swap in swaps:
+            folder = os.path.dirname(swap.place)
+            folders[folder] = None
+            # Whoever made a new file's folder may not have synced it: an attempt that failed, or `mkdir`.
+            while swap.old is None and folder and not os.path.isabs(folder):
+                folder = os.path.dirname(folder)
+                folders[folder] = None
+        for folder in folders:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                self._disk.sync(folder)
+                self._disk.sync(os.path.normpath(self._at(folder)))
 
 
 def _mtime_for(file: Staged) -> int:

@@ -98,7 +98,7 @@ class Writer:
                 self._answer(job, job.wait)
             else:
                 ready.append(job)
-        unsettled = self.store.unsettled
+        unsettled, started = self.store.unsettled, self.store.clock.monotonic()
         for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, Request)):
             if is_request:
                 self._commit([job for job in group if isinstance(job, Request)])
@@ -108,7 +108,8 @@ class Writer:
                     self._answer(task, self._run(task))
         if self.store.unsettled is not unsettled and not self.store.fault:
             self._settle_at = self.store.clock.monotonic() + _RETRY_SECONDS
-            self._guarded(lambda: displaced.reap(self.store))
+            # Only those just settled: where each waits for minutes, there can be thousands.
+            self._guarded(lambda: displaced.reap(self.store, settled_from=started))
         self._guarded(self._chores)
 
     def _commit(self, requests: list[Request]) -> None:
@@ -181,7 +182,7 @@ class Writer:
             self._settle()
         if store.dirty.next_due is not None and now >= store.dirty.next_due:
             opening.follow_root(store)
-            if marks := store.dirty.take(only_due=True):
+            if not store.fault and (marks := store.dirty.take(only_due=True)):
                 scan.scan(store, marks)
 
     def _tick(self, now: float) -> None:
@@ -190,6 +191,8 @@ class Writer:
             opening.reopen(store)
             return
         opening.follow_root(store)
+        if store.fault:
+            return
         displaced.reap(store)
         if now >= self._rescan_at:
             scan.scan_all(store)
