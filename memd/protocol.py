@@ -169,3 +169,37 @@ class Purge(Write, frozen=True, kw_only=True):
 class Watch(InStore, frozen=True, kw_only=True):
     after: Seq | None = None
     """The last seq that the caller has seen. Left out, the watch starts now."""
+
+
+class Audit(InStore, frozen=True, kw_only=True):
+    now: str | None = None
+    progress: bool = False
+    """Asks for `progress` notifications (`step`, `done`, `total`) before the answer."""
+
+
+class Dismiss(Write, frozen=True, kw_only=True):
+    kind: str
+    path: str
+
+
+class Repair(Write, frozen=True, kw_only=True):
+    """For `sweep`, `compact` and `migrate`."""
+
+    apply: bool = False
+    progress: bool = False
+
+
+class Review(InStore, frozen=True, kw_only=True):
+    all: bool = False
+    now: str | None = None
+
+
+class Renew(Write, frozen=True, kw_only=True):
+    """It needs a `reason`."""
+
+    id: str
+    if_rev: str | None = None
+
+
+class Report(InStore, frozen=True, kw_only=True):
+    progress: bool = False

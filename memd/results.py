@@ -18,6 +18,12 @@ class Budget(TypedDict):
     chars: int
     max_lines: int
     max_chars: int
+    past_mark: bool
+    """Past 80% of either limit, where the agent starts to trim the index itself."""
+    unloaded: list[str]
+    """The ids whose entries are past the agent's cut."""
+    overflow: int
+    """How many records have their entry on an overflow page."""
 
 
 class Problem(TypedDict):
@@ -32,6 +38,15 @@ class Lease(TypedDict):
     token: NotRequired[str]
     """Given only to the one who takes the lease."""
     released: NotRequired[bool]
+
+
+class Job(TypedDict):
+    name: str
+    next: str
+    last: str | None
+    ok: bool | None
+    result: str | None
+    """What the last run did, or why it failed."""
 
 
 class Status(Hello):
@@ -49,6 +64,7 @@ class Status(Hello):
     seq: NotRequired[int]
     records: NotRequired[int]
     leases: NotRequired[list[Lease]]
+    jobs: NotRequired[list[Job]]
     problems: NotRequired[list[Problem]]
     """Files that could not be read, writes that lost a race, and a journal that was set aside."""
 
@@ -113,6 +129,8 @@ class Committed(TypedDict):
     seq: int
     records: list[Revision]
     warnings: list[str]
+    overflow: list[str]
+    """The ids whose entries went to an overflow page, to make room."""
     changed: bool
     """False if the files were already so. No commit was made then, and `seq` is the latest one."""
 
@@ -162,3 +180,69 @@ class Watching(TypedDict):
     store: str
     after: int
     seq: int
+
+
+class Finding(TypedDict):
+    kind: str
+    severity: Literal["error", "warning", "note"]
+    path: str
+    message: str
+    fix: str
+    """A command."""
+
+
+class Shapes(TypedDict):
+    none: int
+    flat: int
+    nested: int
+    unknown: int
+    """Also the files that cannot be read."""
+
+
+class Audit(TypedDict):
+    store: str
+    files: int
+    """Topic files. The shapes sum to it."""
+    shapes: Shapes
+    budget: Budget
+    findings: list[Finding]
+    """Gravest first, one for each kind and path."""
+    dismissed: int
+
+
+class Dismissed(TypedDict):
+    kind: str
+    path: str
+
+
+class Repaired(Committed):
+    applied: bool
+    steps: list[str]
+    """What it does, in words."""
+    files: list[FileChange]
+
+
+class Due(TypedDict):
+    id: str
+    rev: str
+    path: str
+    title: str
+    hook: str
+    type: str | None
+    touched: str
+    due: str
+    age_days: int
+    author: str | None
+    source: str | None
+    risk: str | None
+
+
+class Review(TypedDict):
+    records: list[Due]
+    """Today's share of those that are due, riskiest first; with `all`, every record, soonest first."""
+    due: int
+    """How many are due in all."""
+
+
+class Report(TypedDict):
+    html: str

@@ -15,8 +15,9 @@ from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Denied, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
 from memd.locate import Choice, Known
 from memd.protocol import InStore
+from memd.store.creation import create
 from memd.store.layout import is_notebook
-from memd.store.store import Store, create
+from memd.store.opening import open_store
 from memd.store.writer import Writer
 
 if TYPE_CHECKING:
@@ -207,12 +208,12 @@ class Registry:
         try:
             if not locate.exists(known.path):
                 raise locate.missing(Choice(known, ""))
-            store = Store.open(root, home, name=known.name, settings=settings, log=log)
+            store = open_store(root, home, name=known.name, settings=settings, log=log)
         except NotFound:
             if not make:
                 raise
             self.make(known)
-            store = Store.open(root, home, name=known.name, settings=settings, log=log)
+            store = open_store(root, home, name=known.name, settings=settings, log=log)
         store.on_commit.append(lambda: self._committed(slot))
         writer = Writer(store)
         writer.start()

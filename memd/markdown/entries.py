@@ -160,6 +160,29 @@ def drop_entry(page: Page, entry: Entry, *, keep_links: bool = True) -> Page:
     return _splice(page, _without(page, [entry], keep_links))
 
 
+def take_entries(page: Page, taken: Sequence[Entry]) -> Page:
+    """Remove entries whose `text` goes elsewhere, links and all."""
+    by_line = groupby(sorted(taken, key=lambda entry: entry.line), key=lambda entry: entry.line)
+    return _splice(page, *(_without(page, list(same), keep_links=False) for _, same in by_line))
+
+
+def replace_lines(page: Page, *edits: tuple[int, int, list[str]]) -> Page:
+    """Each edit is a range of lines, and the new ones without their ends. Ranges must not overlap."""
+    return _splice(page, *sorted(edits))
+
+
+def unlink_pointers(page: Page, pointers: Sequence[tuple[int, Pointer]]) -> Page:
+    """Turn links, each given with its line and in order, into their words."""
+    return _respell(page, [(line, each, unlink(page.lines[line].text, each)) for line, each in pointers])
+
+
+def reaim_pointers(
+    page: Page, pointers: Sequence[tuple[int, Pointer]], old: str, new: str, files: Files
+) -> Page:
+    texts = (reaim(page.path, page.lines[line].text, each, old, new, files) for line, each in pointers)
+    return _respell(page, [(line, each, text) for (line, each), text in zip(pointers, texts, strict=True)])
+
+
 def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
     """What is left of one line, and of its continuation lines, without these entries."""
     index = entries[0].line
@@ -203,21 +226,12 @@ def remove_pointers(page: Page, path: str, files: Files) -> Page:
     by_line = groupby(page.entries_for(path, files), key=lambda entry: entry.line)
     if edits := [_without(page, list(entries), keep_links=True) for _, entries in by_line]:
         page = _splice(page, *edits)
-    links = [(index, pointer) for index, pointer in page.pointers_to(path, files) if pointer.is_link]
-    return _respell(
-        page, [(index, pointer, unlink(page.lines[index].text, pointer)) for index, pointer in links]
-    )
+    return unlink_pointers(page, [found for found in page.pointers_to(path, files) if found[1].is_link])
 
 
 def move_pointers(page: Page, old: str, new: str, files: Files) -> Page:
     """Aim every pointer to `old` at `new`, in its own style. `files` is from before the move."""
-    return _respell(
-        page,
-        [
-            (index, pointer, reaim(page.path, page.lines[index].text, pointer, old, new, files))
-            for index, pointer in page.pointers_to(old, files)
-        ],
-    )
+    return reaim_pointers(page, list(page.pointers_to(old, files)), old, new, files)
 
 
 def _respell(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:

@@ -59,6 +59,12 @@ def set_keys(text: str, values: Mapping[str, Any], eol: str) -> str:
     return text
 
 
+def add_nested_key(text: str, key: str, value: Any, eol: str) -> str:
+    """Add a key under `metadata` beside a top-level one of that name, which means something else."""
+    _editable_shape(text)
+    return _add_nested(text, _layout(text), f"{key}: {write_value(key, value)}", eol)
+
+
 def unset_keys(text: str, keys: Iterable[str]) -> str:
     """Remove each key, at both levels. One that is not there is no error."""
     keys = list(keys)

@@ -137,6 +137,15 @@ class Page(Struct, frozen=True):
         after_link = bool(above.slots) and above.slots[-1].end == above.slots[-1].head_end
         return not (after_link or above.text.rstrip().endswith(_ENDS_A_PHRASE))
 
+    def children_end(self, entry: Entry) -> int:
+        """The line after the list items that are indented under an entry, and so are about it."""
+        depth, end = _indent(self.lines[entry.line].text), entry.end_line
+        while (
+            end < len(self.lines) and self.lines[end].text.strip() and _indent(self.lines[end].text) > depth
+        ):
+            end += 1
+        return end
+
     def wrapped_end(self, index: int, number: int) -> int:
         """The line after a slot's continuation lines, which belong to the last slot of a line."""
         end = index + 1
@@ -178,6 +187,10 @@ class Page(Struct, frozen=True):
 
     def _is_only_mention(self, pointer: Pointer) -> bool:
         return all(len(self._by_stem.get(stem, ())) <= 1 for stem in pointer.stems)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
 
 
 def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, ...]:

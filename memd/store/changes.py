@@ -8,10 +8,11 @@ from memd.errors import Conflict, Exists, Invalid, MemdError, TooLarge
 from memd.markdown import entries, record
 from memd.markdown.text import decode, printable
 from memd.protocol import Add, Change, Edit, Move, Remove
-from memd.store import indexing, layout, lookup
+from memd.store import indexing, layout, lookup, overflow, vetting
 from memd.store.doc import Doc
 from memd.store.draft import Draft
 
+_CHANGES_BETWEEN_ROOM = 200
 _OWN_KEYS = ("id", "schema")
 
 
@@ -23,22 +24,12 @@ def check(changes: Sequence[Change]) -> None:
         raise TooLarge(f"a commit takes at most {limits.REQUEST_CHANGES:,} changes", "Send several commits.")
     for change in changes:
         lookup.check_id(change.id)
-        if any("\0" in text for text in supplied(change)):
+        if any("\0" in text for text in vetting.supplied(change)):
             raise Invalid(f"the text for {change.id} holds a NUL character", "Send text, not binary data.")
         if isinstance(change, Add):
             _check_keys(change.set)
         elif isinstance(change, Edit):
             _check_edit(change)
-
-
-def supplied(change: Change) -> list[str]:
-    """The text that a change brings into the store."""
-    if isinstance(change, Remove | Move):
-        return []
-    texts = [change.title, change.hook, change.body, *map(str, change.set.values())]
-    if isinstance(change, Edit):
-        texts += [change.append, change.replace.new if change.replace else None]
-    return [text for text in texts if text]
 
 
 def _check_keys(keys: Iterable[str]) -> None:
@@ -80,6 +71,14 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
             error.details = {"id": change.id, "change": number} | error.details
             raise
         draft.subjects[change.id] = None
+        # Each change parses the index, so a commit of thousands must not let it grow meanwhile.
+        if (
+            number % _CHANGES_BETWEEN_ROOM == _CHANGES_BETWEEN_ROOM - 1
+            and layout.INDEX_ID not in draft.subjects
+        ):
+            overflow.keep_budget(draft)
+    overflow.keep_budget(draft)
+    draft.warnings += overflow.notice(draft.overflowed)
 
 
 def _guarded(draft: Draft, change: Edit | Remove | Move) -> Doc:
@@ -127,16 +126,18 @@ def _add(draft: Draft, add: Add, actor: str) -> None:
         extra = {"valid_from": times.iso(draft.now)} | extra | {"supersedes": old.id}
     if not add.title.strip():
         raise Invalid(f"{add.id} needs a title", "Give the few words that its entry will show.")
+    vetting.check_secrets(add, "")
     type = add.type or (old.type if old else None)
-    doc = _create(draft, add.id, add.hook, type, add.body or "", extra, actor)
+    doc = create(draft, add.id, add.hook, type, add.body or "", extra, actor)
     if old:
         _supersede(
             draft, old, doc, str(extra["valid_from"]), entries.entry_line(doc.path, add.title, add.hook)
         )
     indexing.set_wording(draft, doc, add.title, add.hook)
+    vetting.check_entry(draft, doc, add.title, add.hook, None)
 
 
-def _create(
+def create(
     draft: Draft, id: str, hook: str, type: str | None, body: str, extra: dict[str, Any], actor: str
 ) -> Doc:
     for taken in (id, *draft.ids_like(id)):
@@ -166,7 +167,7 @@ def _create(
 def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None:
     if successor := old.header.get("superseded_by"):
         raise Invalid(f"{old.id} is already superseded by {successor}", f"Supersede {successor} instead.")
-    _check_schema(old)
+    check_schema(old)
     if placed := indexing.fresh_entry(draft, old):
         draft.write_page(placed.holder, entries.replace_entry(placed.page, placed.entry, entry))
         while indexing.fresh_entry(draft, old):
@@ -177,7 +178,7 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
     draft.subjects |= {new.id: None, old.id: None}
 
 
-def _check_schema(doc: Doc) -> None:
+def check_schema(doc: Doc) -> None:
     if doc.schema > record.SCHEMA:
         raise Invalid(
             f"{doc.path} has schema {doc.schema}, and this memd knows only up to {record.SCHEMA}",
@@ -188,23 +189,30 @@ def _check_schema(doc: Doc) -> None:
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     created = edit.create and edit.if_rev is None and not lookup.find(draft, edit.id)
     if created:
-        _create(draft, edit.id, edit.hook or "", None, "", {}, actor)
+        create(draft, edit.id, edit.hook or "", None, "", {}, actor)
     doc = _guarded(draft, edit)
     rewords = created or edit.title is not None or edit.hook is not None
     if rewords and doc.role == "index":
         raise Invalid("the index has no entry of its own", "Name the record whose entry you want to change.")
     if edit.title is not None and not edit.title.strip():
         raise Invalid(f"{edit.id} needs a title", "Give the few words that its entry will show.")
-    _check_schema(doc)
+    check_schema(doc)
 
-    saved = decode(draft.read(doc))
-    if saved.binary and edit.body is None and (edit.append or edit.replace or edit.set or edit.unset):
-        raise Invalid(f"{doc.path} {saved.problem}", "Give it a whole new body, or remove it.")
+    in_part = edit.body is None and (edit.append or edit.replace or edit.set or edit.unset)
+    saved = draft.text(doc) if in_part else decode(draft.read(doc))
+    entry = placed.entry if (placed := draft.entry(doc)) else None
+    vetting.check_secrets(edit, saved.text + (entry.text if entry else ""))
     text = _edited(saved.text, saved.eol, edit)
+    if doc.role == "index":
+        vetting.check_index_lines(draft, edit, saved.text, text)
+    was_pinned = doc.header.flag("pinned")
     if text != saved.text:
         doc = draft.write(doc.id, doc.path, saved.encode(text))
     if rewords:
         indexing.set_wording(draft, doc, edit.title, edit.hook)
+        vetting.check_entry(draft, doc, edit.title, edit.hook, entry)
+    elif doc.header.flag("pinned") and not was_pinned:
+        indexing.bring_back(draft, doc)
 
 
 def _edited(text: str, eol: str, edit: Edit) -> str:

@@ -33,6 +33,11 @@ class Doc(Struct, frozen=True):
         return self.header.get("type")
 
     @property
+    def is_rule(self) -> bool:
+        """Its entry is obeyed without the record being opened."""
+        return (self.type or "").casefold() in ("feedback", "user")
+
+    @property
     def schema(self) -> int:
         """0 if it states none."""
         stated = self.header.get("schema") or ""

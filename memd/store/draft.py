@@ -1,14 +1,15 @@
 """Changes that are planned but not committed, laid over the store as it is."""
 
-from collections.abc import Collection, Iterable
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import structs
 
 from memd import limits
-from memd.errors import Exists, TooLarge
+from memd.errors import Exists, Invalid, MemdError, TooLarge
 from memd.markdown.page import Page, changed_stems
 from memd.markdown.pointers import stem_of
-from memd.markdown.text import decode
+from memd.markdown.text import Text, decode
 from memd.settings import Settings
 from memd.store import layout
 from memd.store.catalog import Catalog, View, in_page_order
@@ -61,12 +62,28 @@ class Draft(View):
         self.warnings: list[str] = []
         self.unsettled: Collection[str] = ()
         """The paths that someone is still writing from outside."""
+        self.overflowed: dict[str, None] = {}
+        """The ids whose entries this request sent to an overflow page."""
+        self.warmth: Callable[[Doc], float] = lambda doc: doc.touched
+        self.index_is_free = True
+        """No one holds a lease on it."""
         self._own = Catalog()
 
     def child(self) -> "Draft":
         child = Draft(self, self.rereads, self.settings, self.now)
-        child.unsettled = self.unsettled
+        child.unsettled, child.warmth, child.index_is_free = self.unsettled, self.warmth, self.index_is_free
         return child
+
+    @contextlib.contextmanager
+    def trying(self, path: str) -> Iterator["Draft"]:
+        """One step of a repair. If it is refused, it leaves a warning and nothing else."""
+        trial = self.child()
+        try:
+            yield trial
+        except MemdError as refusal:
+            self.warnings.append(f"{path} is left alone: {refusal.message}")
+        else:
+            self.assume(trial.changes)
 
     @property
     def notebook(self) -> bool:
@@ -113,6 +130,13 @@ class Draft(View):
     def read(self, doc: Doc) -> bytes:
         """Its bytes as drafted, else fresh from the disk. Raises Stale."""
         return self.rereads.expect(doc) if doc.data is None else doc.data
+
+    def text(self, doc: Doc) -> Text:
+        """Its text, for a change to part of it."""
+        text = decode(self.read(doc))
+        if text.binary:
+            raise Invalid(f"{doc.path} {text.problem}", "Give it a whole new body, or remove it.")
+        return text
 
     def index(self) -> Doc:
         doc = self.doc(layout.INDEX_ID)

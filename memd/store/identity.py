@@ -12,8 +12,11 @@ from memd.store.doc import Doc
 def claimed_id(doc: Doc) -> str | None:
     """Its `metadata.id`, if that can be the id of a record."""
     id = doc.header.get("id") if "id" in doc.header.nested else None
-    usable = id and len(id) <= 200 and id.isprintable() and not layout.is_reserved(id)
-    return id if usable and doc.role == "record" else None
+    return id if id and can_be_claimed(id) and doc.role == "record" else None
+
+
+def can_be_claimed(id: str) -> bool:
+    return len(id) <= 200 and id.isprintable() and not layout.is_reserved(id)
 
 
 def match_renames(gone: Iterable[Doc], new: Iterable[Doc]) -> dict[str, Doc]:

@@ -8,6 +8,7 @@ from memd.markdown import entries
 from memd.markdown.page import Page, is_second_tier
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import decode
+from memd.store import wording
 from memd.store.catalog import Placed
 from memd.store.doc import Doc
 from memd.store.draft import Draft
@@ -21,13 +22,20 @@ def fresh_entry(draft: Draft, doc: Doc) -> Placed | None:
 
 
 def set_wording(draft: Draft, doc: Doc, title: str | None, hook: str | None) -> None:
-    """Change the entry's title or hook. A record without an entry gets one."""
+    """Change the entry's title or hook, and have it in the index. A record without an entry gets one."""
     if placed := fresh_entry(draft, doc):
         draft.write_page(placed.holder, entries.edit_entry(placed.page, placed.entry, title=title, hook=hook))
-        return
-    title = doc.header.get("name") or doc.id if title is None else title
-    hook = " ".join((doc.header.get("description") or "").split()) if hook is None else hook
-    insert(draft, doc, entries.entry_line(doc.path, title, hook))
+        bring_back(draft, doc)
+    else:
+        insert(draft, doc, wording.entry_for(draft, doc, title, hook))
+
+
+def bring_back(draft: Draft, doc: Doc) -> None:
+    """Move its entry from an overflow page to the index."""
+    placed = fresh_entry(draft, doc)
+    if placed and placed.holder.role == "overflow":
+        draft.write_page(placed.holder, entries.take_entries(placed.page, [placed.entry]))
+        insert(draft, doc, placed.entry.text)
 
 
 def insert(draft: Draft, doc: Doc, text: str) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from memd import protocol, results, times
 from memd.errors import Invalid
-from memd.markdown import budget, record
+from memd.markdown import record
 from memd.markdown.text import decode, printable
-from memd.store import history, layout, lookup, past, validity
+from memd.store import history, layout, lookup, overflow, past, validity
 from memd.store.catalog import View
 from memd.store.doc import Doc, digest
 from memd.store.folder import Unreadable
@@ -29,6 +29,7 @@ def get(writer: Writer, params: protocol.Get) -> results.Record:
         summary, data = summarize(view, doc), doc.data
     else:
         doc, summary, data = _current(writer, params.id)
+        store.warmth.use([doc], store.clock.now())
     text = printable(decode(data).text)
     body = record.body_of(text)
     if params.section is not None:
@@ -119,14 +120,8 @@ def status(writer: Writer) -> dict[str, Any]:
     store = writer.store
     refresh(writer)
     catalog, seq = store.snapshot()
-    index, settings = catalog.at(layout.INDEX), store.settings.index
-    used = None
-    if index and index.page and not store.vanished:
-        size = budget.measure(index.page.text)
-        limit = {"max_lines": settings.max_lines, "max_chars": settings.max_chars}
-        used = {"lines": size.lines, "chars": size.chars, **limit}
     return {
-        "budget": used,
+        "budget": None if store.vanished else overflow.usage(catalog, store.settings.index),
         "managed": store.managed,
         "offline": store.offline,
         "seq": seq,

@@ -21,6 +21,7 @@ from memd.store.journal import Commit, Journal, Swap
 from memd.store.leases import Leases
 from memd.store.ownership import Ownership
 from memd.store.swap import Swapper
+from memd.store.warmth import Warmth
 
 _IDS_IN_LOG = 20
 
@@ -58,6 +59,7 @@ class Store:
         self.on_commit: list[Callable[[], None]] = []
         self.on_new_root: list[Callable[[], None]] = []
 
+        self.warmth = Warmth()
         self.dirty = Dirty(clock)
         self.stamps: dict[str, Stamp | None] = {}
         self.unreadable: dict[str, str] = {}
@@ -74,12 +76,6 @@ class Store:
         self.fault: str | None = None
         """Why the store has to recover before it takes another write."""
         self.doubtful_keys: set[str] = set()
-
-    @classmethod
-    def open(cls, root: str, home: str, **options: Any) -> "Store":
-        from memd.store.opening import open_store
-
-        return open_store(root, home, **options)
 
     @property
     def notebook(self) -> bool:
@@ -102,7 +98,13 @@ class Store:
             return self.catalog.copy(), self.seq
 
     def draft(self) -> Draft:
-        return Draft(self.catalog, Rereads(self.folder), self.settings, self.clock.now())
+        return self.draft_on(self.catalog, Rereads(self.folder))
+
+    def draft_on(self, catalog: Catalog, rereads: Rereads) -> Draft:
+        draft = Draft(catalog, rereads, self.settings, self.clock.now())
+        draft.warmth = lambda doc: self.warmth.of(doc, draft.now)
+        draft.index_is_free = self.leases.on(layout.INDEX) is None
+        return draft
 
     def next_time(self) -> int:
         """Later than any commit's, even if the clock was set back, so that a time names one state."""
@@ -132,6 +134,8 @@ class Store:
                     if doc:
                         self.stamps.pop(doc.path, None)
             author = commit.author
+            if author.source in ("client", "agent"):
+                self.warmth.use(filter(None, map(self.catalog.doc, commit.ids)), commit.time / 1e6)
             self.log.info(
                 "outside_write" if author.source == "outside" else "commit",
                 seq=commit.seq,
@@ -156,26 +160,3 @@ def logged_ids(ids: Sequence[str]) -> dict[str, Any]:
     """`id` is the first, so that one filter serves for every line."""
     shown = [id[:200] for id in ids[:_IDS_IN_LOG]]
     return {"id": shown[0] if shown else None, "ids": shown, "count": len(ids)}
-
-
-def create(root: str) -> bool:
-    """Make a folder into a store by giving it an empty index. False if it has one."""
-    import os
-
-    from memd import errors
-
-    disk, index = Disk(), os.path.join(root, layout.INDEX)
-    try:
-        Swapper(Folder(root, notebook=False, follow_symlinks=False), disk).make_folder(root)
-        if os.path.lexists(index):
-            return False
-        import time
-
-        disk.write(index, b"", None, time.time_ns())
-        disk.sync(index)
-        disk.sync(root)
-    except FileExistsError:
-        return False
-    except OSError as error:
-        raise errors.from_os(f"make a store in {root}", error) from None
-    return True

@@ -53,6 +53,8 @@ def commit(writer: Writer, params: protocol.Commit) -> Future[results.Committed]
 
 
 def manage(writer: Writer, params: protocol.Init) -> Future[None]:
+    check_writable(writer.store)
+
     def run(store: Store) -> None:
         scan.scan_all(store, patient=not store.vanished)
         store.mark_managed()
@@ -150,7 +152,7 @@ def _restore(store: Store, params: protocol.Restore) -> Any:
         shown["files"] = [
             history.file_change(with_bytes(now.doc(id)), doc) for id, doc in sorted(plan.items())
         ]
-        return {"seq": store.seq, "records": [], "warnings": [], "changed": False, **shown}
+        return {"seq": store.seq, "records": [], "warnings": [], "overflow": [], "changed": False, **shown}
 
     def plan_restore(draft: Draft) -> None:
         if params.id is not None:
@@ -173,6 +175,7 @@ def _restore(store: Store, params: protocol.Restore) -> Any:
 
 
 def purge(writer: Writer, params: protocol.Purge) -> Future[results.Purged]:
+    check_writable(writer.store)
     lookup.check_id(params.id)
     if not params.yes:
         raise Invalid(f"purging {params.id} cannot be undone", "Say yes (--yes) to erase its past versions.")

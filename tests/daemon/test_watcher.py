@@ -10,7 +10,7 @@ import pytest
 from memd.daemon.watcher import Watcher, is_remote
 from memd.log import open_log
 from memd.settings import Settings
-from memd.store.store import Store
+from memd.store.opening import open_store
 from memd.store.writer import Writer
 from tests.daemon.wire import append, files
 from tests.sandbox import wait_for
@@ -143,7 +143,7 @@ def test_at_the_inotify_limit_it_polls(box, store, monkeypatch):
     monkeypatch.setattr("watchdog.observers.inotify_c.InotifyFD.add_callback", exhausted)
     os.makedirs(box.state)
     log = open_log(str(box.state / "memd.log"))
-    writer = Writer(Store.open(str(store), str(box.state / "mem"), name="mem", settings=Settings(), log=log))
+    writer = Writer(open_store(str(store), str(box.state / "mem"), name="mem", settings=Settings(), log=log))
     writer.start()
     watcher = Watcher(log)
     try:

@@ -1,0 +1,57 @@
+"""Credentials of well-known forms.
+
+Only forms with a prefix of their own are listed. A guess from entropy would refuse the commit hashes and
+ids that notes are full of.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Found(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+# Each pattern starts with a literal, which the regex engine finds at the speed of a string search.
+_RULES = {
+    "a private key": r"-----BEGIN (?:[A-Z0-9]{2,12} ){0,3}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:[\s>+-]|\\[rn]){0,40}+(?:[A-Za-z-]{4,20}: [^\n]{0,100}|[A-Za-z0-9+/=]{8,}+))*+",
+    "an AWS access key": r"A(?:KIA|SIA)[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "an AWS secret key": r"(?:ecret_access_key|ECRET_ACCESS_KEY|ecretAccessKey)"
+    r"[\"' ]{0,3}[:=][\"' ]{0,3}[\w/+]{40}",
+    "a Google API key": r"AIza[\w-]{35}(?![\w-])",
+    "a Google OAuth secret": r"GOCSPX-[\w-]{28}",
+    "an Azure storage key": r"AccountKey=[A-Za-z0-9+/]{86}==",
+    "a DigitalOcean token": r"do[opr]_v1_[0-9a-f]{64}",
+    "a GitHub token": r"g(?:h[pousr]_[A-Za-z0-9]{36,}+|ithub_pat_\w{60,}+)",
+    "a GitLab token": r"gl(?:pat|dt|rt|ptt)-[\w-]{20,}+",
+    "a Slack token": r"x(?:ox[abeprs]|app)-\d[A-Za-z0-9-]{18,}+",
+    "a Slack webhook": r"hooks\.slack\.com/services/T\w{6,20}/B\w{6,20}/[A-Za-z0-9]{20,}+",
+    "a Stripe key": r"k_live_(?<=[sr]k_live_)[A-Za-z0-9]{20,}+",
+    "an Anthropic key": r"sk-ant-[\w-]{24,}+",
+    "an OpenAI key": r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}+|[A-Za-z0-9]{48}(?![\w-]))",
+    "a Hugging Face token": r"hf_[A-Za-z0-9]{34}(?![\w-])",
+    "an npm token": r"npm_[A-Za-z0-9]{36}(?![\w-])",
+    "a PyPI token": r"pypi-AgE[\w-]{50,}+",
+    "a SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
+}
+_PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.items()}
+
+
+def find(text: str) -> Iterator[Found]:
+    for name, pattern in _PATTERNS.items():
+        for match in pattern.finditer(text):
+            yield Found(name, *match.span())
+
+
+def redact(text: str) -> str:
+    """`text` with each credential's name in its place."""
+    parts, done = [], 0
+    for found in sorted(find(text), key=lambda found: found.start):
+        if found.start >= done:
+            parts += [text[done : found.start], f"[{found.name}]"]
+        done = max(done, found.end)
+    return "".join([*parts, text[done:]])

@@ -1,0 +1,1 @@
+"""Finding and mending the ways in which a store rots. Checks and planners only work on a draft."""

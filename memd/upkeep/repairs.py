@@ -1,0 +1,93 @@
+"""Showing and applying the plans of `sweep`, `compact` and `migrate`.
+
+A plan is first made outside the queue, on a snapshot. One that has anything to do is made again when its turn
+comes, on the files as they are then, so it neither overwrites an edit nor starves behind a stream of them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from memd import protocol, results, secrets
+from memd.store import history, layout, overflow, writes
+from memd.store.draft import Draft
+from memd.store.jobs import Request, Task
+from memd.store.journal import Version
+from memd.store.store import Store
+from memd.store.writer import Writer
+from memd.upkeep import compact, migrate, sweep
+from memd.upkeep import survey as surveys
+from memd.upkeep.survey import Progress, Survey
+
+Planner = Callable[[Survey], list[str]]
+"""Makes its changes on the survey's draft, and tells them in words."""
+
+PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "migrate": migrate.plan}
+
+
+def repair(
+    name: str, writer: Writer, params: protocol.Repair, progress: Progress | None = None
+) -> results.Repaired:
+    request = None
+    if params.apply:
+        writes.check_writable(writer.store)
+        request = writes.request_for(params, lambda _: None, name, name)
+        request.author = structs.replace(request.author, source="upkeep")
+    repaired = run(writer, PLANNERS[name], request, params.store, progress)
+    if repaired["changed"]:
+        writer.submit(Task(run=Store.mark_managed)).result()
+    return repaired
+
+
+def run(
+    writer: Writer,
+    planner: Planner,
+    request: Request | None,
+    named: str | None = None,
+    progress: Progress | None = None,
+) -> results.Repaired:
+    """`request` says who applies the plan; without one, it is only shown."""
+    store = writer.store
+    preview = surveys.take(writer, named, progress)
+    draft, steps = preview.draft, _plan(planner, preview)
+    result: Any = {"seq": preview.seq, "records": [], "changed": False}
+    result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
+    changed = _with_old_bytes(draft)
+
+    if request and (changed or _is_retry(store, request)):
+        changed, steps = [], []
+
+        def plan_in_turn(live: Draft) -> None:
+            nonlocal changed, steps
+            steps = _plan(planner, surveys.on(store, live, store.seq, named, progress))
+            changed = _with_old_bytes(live)
+            if progress:
+                progress("writing", 0, len(changed))
+
+        request.plan = plan_in_turn
+        result = writer.submit(request).result()
+    files = [history.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
+    for file in files:
+        file["diff"] = secrets.redact(file["diff"])
+    return {**result, "applied": request is not None, "steps": steps if files else [], "files": files}  # type: ignore[typeddict-item]
+
+
+def _is_retry(store: Store, request: Request) -> bool:
+    return bool(request.key and store.journal.query("SELECT 1 FROM commits WHERE key = ?", request.key))
+
+
+def _plan(planner: Planner, survey: Survey) -> list[str]:
+    draft = survey.draft
+    steps = planner(survey)
+    if draft.differences():
+        overflow.keep_budget(draft)
+    draft.warnings[:] = dict.fromkeys(draft.warnings)
+    # With the index named, an undo takes back all of its lines or none.
+    changed = (id for id, _, _ in draft.differences() if id == layout.INDEX_ID or not layout.is_reserved(id))
+    draft.subjects = dict.fromkeys(changed)
+    return steps
+
+
+def _with_old_bytes(draft: Draft) -> list[Version]:
+    return [Version(id, old, new, draft.read(old) if old else None) for id, old, new in draft.differences()]
