@@ -11,6 +11,7 @@ from memd.settings import Settings
 from memd.store import history, reads, writes
 from memd.store.opening import open_store
 from memd.store.writer import Writer
+from memd.upkeep import audit, repairs
 
 DAY = 86400
 
@@ -151,3 +152,12 @@ class Rig:
 
     def purge(self, id):
         return self.call(writes.purge, protocol.Purge, id=id, yes=True)
+
+    def audit(self, **params):
+        return self.call(audit.audit, protocol.Audit, **params)
+
+    def findings(self, kind, **params):
+        return {each["path"]: each for each in self.audit(**params)["findings"] if each["kind"] == kind}
+
+    def repair(self, name, apply=True, **params):
+        return repairs.repair(name, self.writer, protocol.Repair(apply=apply, **params))
