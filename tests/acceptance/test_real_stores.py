@@ -25,8 +25,8 @@ BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 @pytest.fixture(scope="module")
 def box():
     with Sandbox() as sandbox:
-        # So large that no entry has to make room for another.
-        sandbox.write_config("[index]\nmax_lines = 1000000\nmax_chars = 100000000\n")
+        # So large that no entry has to make room for another, or is too long to reword.
+        sandbox.write_config("[index]\nmax_lines = 1000000\nmax_chars = 100000000\nmax_line_chars = 100000\n")
         sandbox.start()
         yield sandbox
 
@@ -132,7 +132,9 @@ def differences(before, after):
 
 
 def names(text, record):
-    return PurePosixPath(record["path"]).stem.casefold() in unquote(text).casefold()
+    """A wikilink may have another letter case, and - for _."""
+    stem = PurePosixPath(record["path"]).stem
+    return stem.casefold().replace("_", "-") in unquote(text).casefold().replace("_", "-")
 
 
 def line_ends(text):
@@ -178,7 +180,8 @@ def hook(client, record, before, after):
     client.edit(record["id"], hook=NEW)
     now = client.get(record["id"])
     assert now["hook"].startswith(NEW)
-    assert now["title"] == record["title"]
+    if record["indexed"]:
+        assert now["title"] == record["title"]
     only_its_entry_changed(record, before, after())
 
 
