@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bench import machine, report
-from bench.measure import BenchError
+from bench.measure import BenchError, Measure
 from bench.registry import GROUPS
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     if unknown := [name for name in arguments.names if name not in GROUPS]:
         parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
 
-    measures = []
+    measures: list[Measure] = []
     try:
         disk = machine.real_disk(arguments.dir)
         facts = machine.describe(disk)

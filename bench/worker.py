@@ -29,7 +29,8 @@ def main(number: int) -> None:
         way, root, ids, start, seconds = json.loads(line)
         if (way, root) not in editors:
             editors[way, root] = _editor(way, root)
-        edit, times = editors[way, root], []
+        edit = editors[way, root]
+        times: list[float] = []
         time.sleep(max(0, start - time.monotonic()))
         while not times or time.monotonic() < start + seconds:
             id = ids[len(times) % len(ids)]
