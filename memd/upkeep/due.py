@@ -7,6 +7,8 @@ from memd.settings import DAY, ReviewSettings
 from memd.store.doc import Doc
 
 _LONGEST_TTL = 365 * DAY
+_NEVER = 1000 * _LONGEST_TTL
+"""A config may give any TTL, and a date has to stay one that can be written."""
 
 
 def renewals(doc: Doc) -> int:
@@ -16,7 +18,7 @@ def renewals(doc: Doc) -> int:
 
 def ttl(doc: Doc, settings: ReviewSettings) -> float:
     """Each renewal doubles it, up to a year, or the queue of a large store would never drain."""
-    base = settings.ttl.get((doc.type or "").casefold(), settings.ttl["default"])
+    base = min(settings.ttl.get((doc.type or "").casefold(), settings.ttl["default"]), _NEVER)
     return max(base, min(base * (1 << min(renewals(doc), 30)), _LONGEST_TTL))
 
 

@@ -1,0 +1,205 @@
+"""Asking the system's git about the repository around a folder, without changing or fetching anything.
+
+Any failure (no repository, no git, a dubious owner, a timeout) means "unknown", and is never an error.
+"""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+TIMEOUT_SECONDS = 20.0
+
+# A repository's own config can name programs to run, and a user's can change what `log` prints.
+_CONFIG = (
+    "core.fsmonitor=",
+    f"core.hooksPath={os.devnull}",
+    "log.showSignature=false",
+    "log.follow=false",
+    "log.diffMerges=separate",
+    "i18n.logOutputEncoding=UTF-8",
+)
+_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "",  # Stops the lazy fetch of a git too old for the variable above.
+    "LC_ALL": "C",
+}
+_UNDER_WAY = (
+    "MERGE_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "sequencer",
+    "BISECT_LOG",
+)
+
+
+class Object(NamedTuple):
+    id: str
+    kind: str
+    data: bytes
+
+
+class Change(NamedTuple):
+    """`path` is from the top of the working tree. A blob's id is None where there is no file."""
+
+    path: str
+    old: str | None
+    new: str | None
+
+
+class Commit(NamedTuple):
+    id: str
+    authored: float
+    has_parent: bool
+    changes: list[Change]
+
+
+def top(root: str) -> str | None:
+    """The top of the working tree that holds `root`. It starts no process."""
+    folder = os.path.realpath(root)
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def head(root: str) -> str | None:
+    return (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").decode().strip() or None
+
+
+def recent_heads(root: str, limit: int = 20) -> list[str]:
+    """HEAD, then the other commits that it has lately been at, newest first."""
+    if not (current := head(root)):
+        return []
+    earlier = _run(root, "rev-list", "--walk-reflogs", f"--max-count={limit}", "HEAD", "--") or b""
+    return list(dict.fromkeys([current, *earlier.decode().split()]))[:limit]
+
+
+def file_at(root: str, commit: str, path: str) -> bytes | None:
+    """`path` is relative to `root`."""
+    return None if commit.startswith("-") else _run(root, "cat-file", "blob", f"{commit}:./{path}")
+
+
+def is_busy(root: str) -> bool:
+    """Whether a merge, rebase, cherry-pick, revert or bisect is under way. It starts no process."""
+    if not (folder := top(root)):
+        return False
+    private = os.path.join(folder, ".git")
+    if os.path.isfile(private):  # A linked worktree or a submodule.
+        with contextlib.suppress(OSError), open(private, "rb") as link:
+            private = os.path.join(folder, os.fsdecode(link.read(8192).removeprefix(b"gitdir:").strip()))
+    return any(os.path.exists(os.path.join(private, name)) for name in _UNDER_WAY)
+
+
+class Objects:
+    """Reads any number of objects through one process."""
+
+    def __init__(self, process: subprocess.Popen[bytes] | None) -> None:
+        self._process = process
+
+    def read(self, name: str) -> Object | None:
+        process = self._process
+        if not process or not process.stdin or not process.stdout or "\n" in name:
+            return None
+        with contextlib.suppress(OSError, ValueError):
+            process.stdin.write(os.fsencode(name) + b"\n")
+            process.stdin.flush()
+            id, kind, size = process.stdout.readline().decode().split()  # "NAME missing" fails here or below.
+            data = process.stdout.read(int(size) + 1)
+            if len(data) > int(size):
+                return Object(id, kind, data[:-1])
+        return None
+
+    def files_in(self, name: str) -> dict[str, str]:
+        """The blob of each regular file in a tree. Asking for them by path would search the tree for each."""
+        tree, files, at = self.read(name), {}, 0
+        while tree and tree.kind == "tree" and (end := tree.data.find(b"\0", at)) >= 0:
+            mode, _, file = tree.data[at:end].partition(b" ")
+            at = end + 1 + len(tree.id) // 2
+            if mode.startswith(b"100"):
+                files[os.fsdecode(file)] = tree.data[end + 1 : at].hex()
+        return files
+
+
+@contextlib.contextmanager
+def objects(root: str) -> Iterator[Objects]:
+    with _started(root, "cat-file", "--batch") as process:
+        yield Objects(process)
+
+
+@contextlib.contextmanager
+def log(root: str, pathspec: str) -> Iterator[Iterator[Commit]]:
+    """The first-parent commits that changed such files, newest first. A rename is a removal and an addition."""
+    walk = ("--first-parent", "-m", "--root", "--format=%H %at %P", "--no-color", "--no-notes")
+    changes = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-textconv")
+    with _started(top(root) or root, "log", *walk, *changes, "HEAD", "--", pathspec) as process:
+        yield _commits(process) if process else iter(())
+
+
+def _commits(process: subprocess.Popen[bytes]) -> Iterator[Commit]:
+    assert process.stdout
+    fields, commit = _fields(process.stdout), None
+    for field in fields:
+        words = field.split()
+        if field.lstrip().startswith(":") and commit:
+            old, new = (id if id.strip("0") else None for id in words[2:4])
+            commit.changes.append(Change(next(fields, ""), old, new))
+        elif words:
+            if commit:
+                yield commit
+            if len(words) < 2 or not words[1].isdigit():
+                return
+            commit = Commit(words[0], float(words[1]), len(words) > 2, [])
+    if commit and process.wait() == 0:  # Else it may be cut short.
+        yield commit
+
+
+def _fields(stream: IO[bytes]) -> Iterator[str]:
+    rest = b""
+    while chunk := os.read(stream.fileno(), 65_536):
+        *whole, rest = (rest + chunk).split(b"\0")
+        yield from map(os.fsdecode, whole)
+
+
+def _run(root: str, *arguments: str) -> bytes | None:
+    with _started(root, *arguments) as process:
+        if not process:
+            return None
+        output = process.communicate()[0]
+        return output if process.returncode == 0 else None
+
+
+@contextlib.contextmanager
+def _started(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | None]:
+    process = None
+    if top(root):
+        # Inside a git hook, GIT_DIR and its kin name the repository of that hook.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        with contextlib.suppress(OSError, ValueError):
+            process = subprocess.Popen(
+                ["git", "--no-pager", *(word for pair in _CONFIG for word in ("-c", pair)), *arguments],
+                cwd=root,
+                env=inherited | _ENVIRONMENT,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+    if not process:
+        yield None
+        return
+    timer = threading.Timer(TIMEOUT_SECONDS, process.kill)
+    timer.daemon = True
+    timer.start()
+    with contextlib.suppress(BrokenPipeError), process:
+        try:
+            yield process
+        finally:
+            timer.cancel()
+            process.kill()

@@ -1,0 +1,182 @@
+"""`review`, which offers a few due records a day, and `renew`. Nothing is removed for being old."""
+
+import contextlib
+import math
+from collections.abc import Iterable
+from concurrent.futures import Future
+from datetime import date
+
+from memd import protocol, results, times
+from memd.errors import Invalid, MemdError
+from memd.markdown import record
+from memd.markdown.text import printable
+from memd.settings import DAY, ReviewSettings
+from memd.store import changes, layout, lookup, overflow, reads, validity, writes
+from memd.store.catalog import View
+from memd.store.doc import Doc
+from memd.store.draft import Draft
+from memd.store.jobs import Task
+from memd.store.store import Store
+from memd.store.writer import Writer
+from memd.upkeep import due, survey
+
+# A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
+_RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
+_HOOK_PATIENCE_SECONDS = 0.25
+
+
+def review(writer: Writer, params: protocol.Review) -> results.Review:
+    store, taken = writer.store, survey.take(writer)
+    view, settings = taken.draft, store.settings.review
+    now = view.now if params.now is None else times.parse_when(params.now, view.now)
+    waiting = queue(view, settings, now)
+    if params.all:
+        docs = sorted(view.records(), key=lambda doc: (due.due(doc, settings), doc.id))
+    elif params.now is None:
+        docs = _among(waiting, _offer_today(writer, waiting, now))
+    else:
+        docs = _among(waiting, _topped_up(store, waiting, now))
+    return {"records": [shown(store, view, taken.seq, doc, now) for doc in docs], "due": len(waiting)}
+
+
+def job(writer: Writer) -> str:
+    made = review(writer, protocol.Review())
+    return f"{made['due']:,} due, {len(made['records']):,} offered today" if made["due"] else "nothing is due"
+
+
+def offer(writer: Writer) -> list[results.Due]:
+    """Today's share, for the start of a session: it reads no file, and does not wait out a long write."""
+    store = writer.store
+    if store.offline:
+        return []
+    (view, seq), now = store.snapshot(), store.clock.now()
+    waiting = queue(view, store.settings.review, now)
+    ids = _topped_up(store, waiting, now)
+    with contextlib.suppress(MemdError, TimeoutError):
+        ids = _offer_today(writer, waiting, now, _HOOK_PATIENCE_SECONDS)
+    return [shown(store, view, seq, doc, now) for doc in _among(waiting, ids)]
+
+
+def queue(view: View, settings: ReviewSettings, now: float) -> list[Doc]:
+    """Every record that is due, riskiest first."""
+    index = view.at(layout.INDEX)
+    loaded = {entry.target for entry in index.page.entries(view)} if index and index.page else set()
+    dates = {doc.id: due.due(doc, settings) for doc in view.records()}
+
+    def urgency(doc: Doc) -> tuple[float, bool, bool, bool, float, str]:
+        pinned = doc.header.flag("pinned")
+        return -_risk(doc), not pinned, not doc.is_rule, doc.path not in loaded, dates[doc.id], doc.id
+
+    late = (doc for doc in view.records() if dates[doc.id] <= now and validity.is_current(doc, now))
+    return sorted(late, key=urgency)
+
+
+def _risk(doc: Doc) -> float:
+    stated = (doc.header.get("risk") or "low").strip().casefold()
+    try:
+        risk = _RISKS[stated] if stated in _RISKS else float(stated)
+    except ValueError:
+        return 0.0
+    return risk if math.isfinite(risk) else 0.0
+
+
+def _offered(store: Store, now: float) -> list[str]:
+    ids: list[str] = store.journal.notes("review").get(date.fromtimestamp(now).isoformat(), [])
+    return ids
+
+
+def _topped_up(store: Store, waiting: list[Doc], now: float) -> list[str]:
+    """Those that were handled keep their places, so that handling five does not bring five more."""
+    ids = dict.fromkeys([*_offered(store, now), *(doc.id for doc in waiting)])
+    return list(ids)[: store.settings.review.per_day]
+
+
+def _offer_today(writer: Writer, waiting: list[Doc], now: float, patience: float | None = None) -> list[str]:
+    def run(store: Store) -> list[str]:
+        ids = _topped_up(store, waiting, now)  # Another session may have made the offer meanwhile.
+        if ids != _offered(store, now):
+            other_days = dict.fromkeys(store.journal.notes("review"))
+            store.journal.note("review", other_days | {date.fromtimestamp(now).isoformat(): ids})
+        return ids
+
+    ids = _topped_up(writer.store, waiting, now)
+    if ids != _offered(writer.store, now):
+        ids = writer.submit(Task(run=run)).result(patience)
+    return ids
+
+
+def _among(waiting: list[Doc], ids: Iterable[str]) -> list[Doc]:
+    wanted = set(ids)
+    return [doc for doc in waiting if doc.id in wanted]
+
+
+def shown(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.Due:
+    summary = reads.summarize(view, doc)
+
+    def stated(key: str) -> str | None:
+        value = doc.header.get(key)
+        return value and printable(value)
+
+    return {
+        "id": doc.id,
+        "rev": summary["rev"],
+        "path": doc.path,
+        "title": summary["title"],
+        "hook": summary["hook"],
+        "type": stated("type"),
+        "touched": times.iso(doc.touched),
+        "due": times.iso(due.due(doc, store.settings.review)),
+        "age_days": max(0, int((now - doc.touched) // DAY)),
+        "author": stated("author") or _last_writer(store, doc, seq),
+        "source": stated("source"),
+        "risk": stated("risk"),
+    }
+
+
+def _last_writer(store: Store, doc: Doc, seq: int) -> str | None:
+    """The first commit is the adoption, which wrote nothing."""
+    rows = store.journal.query(
+        """SELECT actor FROM versions JOIN commits USING (seq)
+           WHERE id = ? AND versions.seq BETWEEN 2 AND ? AND source != 'upkeep'
+           ORDER BY versions.seq DESC LIMIT 1""",
+        doc.id,
+        seq,
+    )
+    return rows[0][0] if rows else None
+
+
+def renew(writer: Writer, params: protocol.Renew) -> Future[results.Committed]:
+    writes.check_writable(writer.store)
+    lookup.check_id(params.id)
+    if not (params.reason or "").strip():
+        raise Invalid(
+            f"renewing {params.id[:200]} needs a reason", "Say how you know that it still holds (--reason)."
+        )
+    intent = ["renew", params.id, params.if_rev]
+    request = writes.request_for(params, lambda draft: _renew(draft, params), intent)
+    request.ids = [params.id]
+    return writer.submit(request)
+
+
+def _renew(draft: Draft, params: protocol.Renew) -> None:
+    doc = lookup.find(draft, params.id)
+    if not doc:
+        raise lookup.not_found(draft, params.id)
+    if doc.role != "record":
+        raise Invalid(f"{doc.path} is not a record, so it is never due", "`memctl review` shows what is.")
+    if params.if_rev is not None and params.if_rev != draft.rev(doc):
+        raise changes.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
+    changes.check_schema(doc)
+    if doc.header.shape == "unknown":
+        raise Invalid(
+            f"{doc.path} has a header of unknown shape: {doc.header.problem}",
+            f"Mend the header (`memctl edit {doc.id}`), then renew it.",
+        )
+    if not validity.is_current(doc, draft.now):
+        draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")
+    saved = draft.text(doc)
+    renewed = {"confirmed": times.iso(draft.now), "renewals": due.renewals(doc) + 1}
+    text = record.set_keys(saved.text, renewed, saved.eol)
+    draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
+    draft.subjects[doc.id] = None
+    overflow.keep_budget(draft)
