@@ -105,6 +105,7 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
     seq = store.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.subjects]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
+    result["overflow"] = list(draft.overflowed)
     if versions:
         ids, key = draft.changed_ids(), request.key
         batch.commits.append(

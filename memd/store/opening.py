@@ -136,6 +136,7 @@ def _load_journal(store: Store) -> None:
             notes["notebook"] = layout.is_notebook(store.root)
             opened.note("store", {"notebook": notes["notebook"]})
         store.leases = Leases(opened, store.clock)
+        store.warmth.load(opened)
     except BaseException:
         opened.close()
         raise

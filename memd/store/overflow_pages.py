@@ -58,10 +58,11 @@ def add(draft: Draft, texts: Sequence[str], *, after: int = 0) -> None:
             if not fits(budget.Size(lines, chars), room) and (doc or taken):
                 break
             taken.append(waiting.pop())
-        if taken:
-            doc = doc or _new_page(draft, number)
+        # Rows go in apart from list items, which gives each table its blank lines.
+        for _, group in itertools.groupby(taken, lambda text: text.startswith("|")):
+            doc = draft.at(layout.overflow_path(number)) or _new_page(draft, number)
             page = page_of(doc)
-            draft.write_page(doc, entries.insert_entry(page, "".join(taken), before_line=len(page.lines)))
+            draft.write_page(doc, entries.insert_entry(page, "".join(group), before_line=len(page.lines)))
 
 
 def _new_page(draft: Draft, number: int) -> Doc:

@@ -77,7 +77,8 @@ def purge(store: Store, id: str) -> results.Purged:
     if not rows:
         raise NotFound(f"history has no record {id[:200]!r}", "`memctl history` shows the ids.")
     # A displaced file holds a past version too.
-    store.record()
+    if store.unsettled:
+        store.record()
     displaced.reap(store)
     rows = journal.query("SELECT seq, path FROM versions WHERE id = ? ORDER BY seq", id)
 

@@ -167,8 +167,13 @@ def _place_new_files(store: Store, found: _Found, gone: set[str]) -> None:
     def is_taken(id: str) -> bool:
         return bool(found.changed[id] if id in found.changed else catalog.doc(id))
 
-    for doc in identity.assign_ids((doc for doc in found.new if doc.path not in renames), is_taken):
-        found.changed[doc.id] = freshness.dated(doc, now)
+    new = identity.assign_ids((doc for doc in found.new if doc.path not in renames), is_taken)
+    dated = (
+        (freshness.dated(doc, now) for doc in new)
+        if store.seq
+        else freshness.at_adoption(store.root, new, now)
+    )
+    found.changed.update({doc.id: doc for doc in dated})
 
 
 def outside_commit(store: Store, changes: dict[str, Doc | None]) -> Commit | None:

@@ -101,8 +101,9 @@ class Store:
         return self.draft_on(self.catalog, Rereads(self.folder))
 
     def draft_on(self, catalog: Catalog, rereads: Rereads) -> Draft:
-        draft = Draft(catalog, rereads, self.settings, self.clock.now())
-        draft.warmth = lambda doc: self.warmth.of(doc, draft.now)
+        now = self.clock.now()
+        draft = Draft(catalog, rereads, self.settings, now)
+        draft.warmth = lambda doc: self.warmth.of(doc, now)
         draft.index_is_free = self.leases.on(layout.INDEX) is None
         return draft
 

@@ -1,5 +1,6 @@
 """A store's queue, and the one thread that works it. Everything that memd writes passes through here."""
 
+import contextlib
 import itertools
 import sqlite3
 import threading
@@ -8,7 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from memd.errors import Internal, MemdError, Unavailable
-from memd.store import commit, displaced, journal, opening, retention, scan
+from memd.store import commit, displaced, journal, opening, scan
 from memd.store.batch import Outcome
 from memd.store.dirty import EVERYTHING
 from memd.store.jobs import Job, Request, Task, Wait
@@ -19,7 +20,7 @@ _RETRY_SECONDS = 0.02
 _TICK_SECONDS = 2.0
 """How often the root is checked, recovery is tried again, and displaced files are looked at."""
 _RESCAN_SECONDS = 60.0
-_PRUNE_SECONDS = 3600.0
+_SAVE_SECONDS = 30.0
 _BATCH_REQUESTS = 256
 
 
@@ -34,7 +35,7 @@ class Writer:
         now = store.clock.monotonic()
         self._settle_at = self._tick_at = now
         self._rescan_at = now + _RESCAN_SECONDS
-        self._prune_at = now + _RESCAN_SECONDS
+        self._save_at = now + _SAVE_SECONDS
 
     def start(self) -> None:
         self._thread.start()
@@ -73,6 +74,7 @@ class Writer:
             self._answer(job, job.wait.refusal)
         if not self.store.fault:
             self._guarded(self._settle)
+            self._guarded(self._save_warmth)
         self.store.close()
 
     def _idle_seconds(self) -> float:
@@ -198,10 +200,13 @@ class Writer:
             scan.scan_all(store)
             # A large store is scanned less often, so that an idle daemon stays idle.
             self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (store.clock.monotonic() - now))
-        if now >= self._prune_at:
-            self._prune_at = now + _PRUNE_SECONDS
-            if pruned := retention.prune(store):
-                store.log.info("job", job="prune", actor="memd", seq=store.seq, versions=pruned)
+        if now >= self._save_at:
+            self._save_at = now + _SAVE_SECONDS
+            self._save_warmth()
+
+    def _save_warmth(self) -> None:
+        with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking a store offline for.
+            self.store.warmth.save(self.store.journal)
 
     def _settle(self) -> None:
         if self.store.unsettled:

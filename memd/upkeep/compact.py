@@ -2,19 +2,17 @@
 
 from msgspec import structs
 
-from memd.markdown import entries, record
+from memd.markdown import entries
 from memd.markdown.budget import units
-from memd.markdown.page import Entry, Page
-from memd.store import layout, overflow, overflow_pages, wording
-from memd.store.changes import check_schema
+from memd.markdown.page import Entry
+from memd.store import overflow, overflow_pages, wording
 from memd.store.doc import Doc
 from memd.store.draft import Draft
 from memd.store.overflow_pages import page_of
-from memd.upkeep import prose, reach, sweep
+from memd.upkeep import cold, prose, reach, sweep
+from memd.upkeep.prose import keep_in_record
 from memd.upkeep.survey import Survey
 from memd.upkeep.trail import Trail
-
-_HEADING = "## From the index"
 
 
 def plan(survey: Survey) -> list[str]:
@@ -26,12 +24,12 @@ def plan(survey: Survey) -> list[str]:
     steps = _merge_duplicates(draft) + _shorten_entries(survey) + prose.move_blocks(draft, room)
     if not overflow_pages.fits(overflow.size(draft), room):
         steps += _move_details(draft)
-    overflow.make_room(draft, room)
+    cold.move_entries(draft, room)
     steps += prose.move_rest(draft, room)
     # Moved text may have held the only pointer to a record.
     lost = [doc for doc in reach.trace(draft, draft.read, folder).orphans if doc.id not in orphans]
     steps += sweep.reindex(survey, Trail(None, 0), lost)
-    overflow.make_room(draft, room)
+    cold.move_entries(draft, room)
 
     if count := len(draft.overflowed):
         steps.append(f"move the {count:,} coldest {'entry' if count == 1 else 'entries'} to overflow")
@@ -62,7 +60,7 @@ def _merge_duplicates(draft: Draft) -> list[str]:
     for path, anchor in duplicates(draft):
         with draft.trying(path) as trial:
             while len(group := _entries_of(trial, path, anchor)) > 1:
-                _merge(trial, group[0], group[-1])
+                _merge(trial, group[0], group[1])
             steps.append(f"merge the entries of {path}")
     return steps
 
@@ -81,31 +79,13 @@ def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> N
     below = page.lines[second.end_line : page.children_end(second)]
     details = "".join(line.text for line in below) if not any(line.slots for line in below) else ""
     if details or not in_hook:
-        _keep_in_record(draft, first.target, second.text + details)
+        keep_in_record(draft, first.target, second.text + details)
     if details:
         page = entries.replace_lines(page, (second.end_line, page.children_end(second), []))
     draft.write_page(other, entries.take_entries(page, [second]))
     if in_hook and new:
         holder, first = _entries_of(draft, first.target, first.anchor)[0]
         draft.write_page(holder, entries.edit_entry(page_of(holder), first, hook=hook))
-
-
-def _keep_in_record(draft: Draft, path: str, text: str) -> None:
-    """Add index text to the end of its record. That is housekeeping, and no sign that the record is fresh."""
-    doc = draft.at(path)
-    assert doc
-    check_schema(doc)
-    saved = draft.text(doc)
-    moved = Page.parse(layout.INDEX, text, "\n")
-    own = [found for found in moved.pointers_to(path, draft) if found[1].is_link]
-    words = entries.unlink_pointers(moved, own).text.strip()
-    if words in record.body_of(saved.text):
-        return
-    last_heading = saved.text.rpartition("\n#")[2].partition("\n")[0].strip()
-    addition = words if last_heading == _HEADING[1:] else f"\n{_HEADING}\n\n{words}"
-    draft.write(
-        doc.id, path, saved.encode(record.append(saved.text, addition, saved.eol)), touched=doc.touched
-    )
 
 
 def _shorten_entries(survey: Survey) -> list[str]:
@@ -140,7 +120,7 @@ def _shorten(draft: Draft, path: str, anchor: str, limit: int) -> bool:
         room -= over
     if units(result.text) >= units(entry.text):
         return False
-    _keep_in_record(draft, path, entry.text)
+    keep_in_record(draft, path, entry.text)
     draft.write_page(holder, shorter)
     return True
 
@@ -154,7 +134,7 @@ def _move_details(draft: Draft) -> list[str]:
         doc = draft.at(old.target) if old.target else None
         if below and doc and doc.role == "record" and not any(line.slots for line in below):
             with draft.trying(doc.path) as trial:
-                _keep_in_record(trial, doc.path, old.text + "".join(line.text for line in below))
+                keep_in_record(trial, doc.path, old.text + "".join(line.text for line in below))
                 trial.write_page(
                     trial.index(), entries.replace_lines(page, (old.end_line, page.children_end(old), []))
                 )

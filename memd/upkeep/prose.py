@@ -1,11 +1,11 @@
-"""Moving prose out of an index that is too full, into records of its own."""
+"""Moving text out of the index: into the record that it is about, or into a new one."""
 
 import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memd.markdown import blocks, entries
+from memd.markdown import blocks, entries, record
 from memd.markdown.budget import Size, measure, units
 from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
@@ -14,6 +14,7 @@ from memd.store import changes, layout, overflow, overflow_pages, wording
 from memd.store.draft import Draft
 from memd.store.overflow_pages import fits, page_of
 
+_HEADING = "## From the index"
 _SMALLEST_LINES = 3
 
 
@@ -21,6 +22,24 @@ class Block(NamedTuple):
     start: int
     stop: int
     heading: str
+
+
+def keep_in_record(draft: Draft, path: str, text: str) -> None:
+    """Add index text to the end of its record. That is housekeeping, and no sign that the record is fresh."""
+    doc = draft.at(path)
+    assert doc
+    changes.check_schema(doc)
+    saved = draft.text(doc)
+    moved = Page.parse(layout.INDEX, text, "\n")
+    own = [found for found in moved.pointers_to(path, draft) if found[1].is_link]
+    words = entries.unlink_pointers(moved, own).text.strip()
+    if words in record.body_of(saved.text):
+        return
+    last_heading = saved.text.rpartition("\n#")[2].partition("\n")[0].strip()
+    addition = words if last_heading == _HEADING[1:] else f"\n{_HEADING}\n\n{words}"
+    draft.write(
+        doc.id, path, saved.encode(record.append(saved.text, addition, saved.eol)), touched=doc.touched
+    )
 
 
 def move_blocks(draft: Draft, room: Size) -> list[str]:
@@ -82,7 +101,8 @@ def _text(page: Page, block: Block) -> str:
 
 def _fixed_lines(draft: Draft, page: Page) -> set[int]:
     """The header, the entries, and the link to the overflow pages."""
-    fixed = {number for entry in page.entries(draft) for number in range(entry.line, entry.end_line)}
+    live = (entry for entry in page.entries(draft) if entry.target)
+    fixed = {number for entry in live for number in range(entry.line, entry.end_line)}
     fixed |= {number for number, _ in page.pointers_to(overflow_pages.FIRST, draft)}
     header_lines = page.text[: draft.index().header.end].count("\n")
     return fixed | set(range(header_lines))
@@ -92,7 +112,8 @@ def _blocks(draft: Draft, page: Page) -> Iterator[Block]:
     """Runs of lines between entries and headings. One that is a whole section takes its heading along."""
     fixed = _fixed_lines(draft, page)
     for entry in page.entries(draft):
-        fixed |= set(range(entry.end_line, page.children_end(entry)))
+        if entry.target:
+            fixed |= set(range(entry.end_line, page.children_end(entry)))
     for is_row, rows in itertools.groupby(range(len(page.lines)), lambda number: page.lines[number].is_row):
         if is_row and not fixed.isdisjoint(table := set(rows)):
             fixed |= table

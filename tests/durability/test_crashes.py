@@ -36,7 +36,7 @@ def still_clock(monkeypatch):
 
 @each_swap
 @each_kind
-def test_a_power_cut_at_any_step_loses_nothing(tmp_path, record_property, kind, atomic_swap):
+def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.cut_everywhere()
     record_property("covered", dict(trial.counts))

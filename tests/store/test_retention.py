@@ -41,7 +41,7 @@ def test_pruning_keeps_recent_history_and_each_files_last_twenty(make_rig):
     assert retention.prune(rig.store) == 0
     rig.clock.advance(2 * DAY)
     rig.edit("calm", append="recent")
-    rig.idle()
+    assert retention.prune(rig.store) == 11
     rig.restart()
     assert rig.get("busy", seq=12)["text"].endswith("9\n10\n")
     assert rig.get("calm", seq=31)["text"] == "as adopted"
