@@ -136,7 +136,7 @@ def objects(root: str) -> Iterator[Objects]:
 
 @contextlib.contextmanager
 def log(root: str, pathspec: str) -> Iterator[Iterator[Commit]]:
-    """The first-parent commits that changed such files, newest first. A rename is a removal and an addition."""
+    """The first-parent commits that changed such files, newest first. It detects no renames."""
     walk = ("--first-parent", "-m", "--root", "--format=%H %at %P", "--no-color", "--no-notes")
     changes = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-textconv")
     with _started(top(root) or root, "log", *walk, *changes, "HEAD", "--", pathspec) as process:

@@ -140,8 +140,8 @@ def _budget(budget: results.Budget) -> str:
     parts = [
         charts.meter("Lines", budget["lines"], budget["max_lines"]),
         charts.meter("Characters", budget["chars"], budget["max_chars"]),
-        f'<p class="quiet">The agent loads MEMORY.md up to either limit. Past the mark, at {MARK}%, it starts '
-        "to trim the index itself.</p>",
+        f'<p class="quiet">The agent loads MEMORY.md up to either limit. Past the mark, at {MARK}%, '
+        "it starts to trim the index itself.</p>",
     ]
     if budget["unloaded"]:
         parts.append(f'<p><b class="error">Not loaded:</b> {_ids(budget["unloaded"])}</p>')
