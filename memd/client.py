@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import TypedDict, Unpack
 
     from memd import results
-    from memd.connection import Connection
+    from memd.connection import Connection, OnProgress
 
     When = str | date
     """A date or datetime, its ISO form, or a duration ago such as "2h". Local, unless it names a zone."""
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 
 _STORELESS = frozenset({"hello", "stop", "stores"})
-_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge"})
-_TIMES = ("as_of", "since", "valid_at")
+_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew"})
+_REPAIRS = frozenset({"sweep", "compact", "migrate"})
+_TIMES = ("as_of", "since", "valid_at", "now")
 
 
 class Client:
@@ -41,6 +42,7 @@ class Client:
     `store` is a name or a path. Without one, it is $MEMD_STORE, else the store for the working directory.
     `actor` defaults to the agent session in the environment, else the user; `lease` to $MEMD_LEASE.
     `autostart` defaults to true unless MEMD_AUTOSTART=0. `timeout` is the wait for one answer, in seconds.
+    A method that takes `progress` calls it now and then, and waits for as long as the daemon is at work.
 
     Every failure is a `MemdError`. A write whose reply is lost is sent again under the same key, so it is
     applied once. `OutcomeUnknown` means that this failed too; its `details["key"]` lets you go on trying.
@@ -242,6 +244,46 @@ class Client:
         """Erase a record's past versions. It cannot be undone, so it is refused without `yes`."""
         return cast("results.Purged", self.call("purge", id=id, yes=yes, **write))
 
+    def audit(self, *, now: When | None = None, progress: OnProgress | None = None) -> results.Audit:
+        """Check the store, and change nothing. `now` moves the clock for the check."""
+        return cast("results.Audit", self._long("audit", progress, now=now))
+
+    def dismiss(self, kind: str, path: str, **write: Unpack[Write]) -> results.Dismissed:
+        """Silence a finding until its file changes."""
+        return cast("results.Dismissed", self.call("dismiss", kind=kind, path=path, **write))
+
+    def sweep(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Mend orphans, dead pointers and superseded records. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("sweep", progress, apply=apply, **write))
+
+    def compact(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Shrink the index without losing a word. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("compact", progress, apply=apply, **write))
+
+    def migrate(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Complete each record's header. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("migrate", progress, apply=apply, **write))
+
+    def review(self, *, all: bool = False, now: When | None = None) -> results.Review:
+        return cast("results.Review", self.call("review", all=all, now=now))
+
+    def renew(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
+        """Confirm that a record is still true. It needs a `reason`."""
+        return cast("results.Committed", self.call("renew", id=id, if_rev=if_rev, **write))
+
+    def report(self, *, progress: OnProgress | None = None) -> results.Report:
+        return cast("results.Report", self._long("report", progress))
+
+    def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
+        # Asked for even with no callback, since it is what tells a long run from a stuck daemon.
+        return self._transport.call(method, self._complete(method, {**params, "progress": True}), progress)
+
     def watch(self, after: int | None = None) -> Generator[results.Commit, None, None]:
         """Each commit after the seq `after` (default: from this call on), in order and without gaps.
 
@@ -294,7 +336,7 @@ class Client:
             params["store"] = caller.store_name_or_path(params["store"])
         elif method not in _STORELESS and "cwd" not in params:
             params = ({"store": self._store} if self._store else caller.whereabouts()) | params
-        if method in _WRITES:
+        if method in _WRITES or (method in _REPAIRS and params.get("apply")):
             params = {"key": os.urandom(16).hex(), **self._writer, **params}
         for name in _TIMES:
             if name in params:

@@ -7,13 +7,24 @@ import _socket as socket
 import errno
 import json
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memd import errors, limits, paths
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from memd import results
+
+    OnProgress = Callable[[results.Progress], object]
 
 
 class NoDaemon(errors.Unavailable):
     """Nothing listens on the socket. No other fault may lead to starting a daemon."""
+
+
+class Sandboxed(errors.Unavailable):
+    """This process may not use the socket, whether or not a daemon listens there."""
 
 
 class Lost(Exception):
@@ -55,6 +66,7 @@ class Connection:
     def __init__(self, path: str, deadline: float) -> None:
         self.path = path
         self._buffer = bytearray()
+        self._unanswered = False
         try:
             paths.check_socket_dir(path)
             self._socket = _connect(path, deadline)
@@ -70,13 +82,19 @@ class Connection:
             self._socket.setblocking(False)
             self._socket.recv(1, socket.MSG_PEEK)
         except OSError as error:
-            return isinstance(error, BlockingIOError) and not self._buffer
+            return isinstance(error, BlockingIOError) and not self._buffer and not self._unanswered
         return False
 
-    def request(self, frame: bytes, deadline: float) -> Any:
-        """The result. Raises the daemon's error, or Lost."""
+    def request(self, frame: bytes, deadline: float, progress: OnProgress | None = None) -> Any:
+        """The result. Raises the daemon's error, or Lost. Each word of progress starts the wait afresh."""
+        patience = _left(deadline)
+        self._unanswered = True
         self._send(frame, deadline)
-        reply = self.receive(deadline)
+        while (reply := self.receive(deadline)).get("method") == "progress":
+            if progress:
+                progress(reply["params"])
+            deadline = time.monotonic() + patience
+        self._unanswered = False
         if "result" in reply:
             return reply["result"]
         error = reply.get("error")
@@ -160,7 +178,7 @@ def _explain(path: str, error: OSError) -> errors.MemdError:
     if error.errno in (errno.ENOENT, errno.ECONNREFUSED):
         return NoDaemon(f"memd is not running: nothing listens on {path}", "Start it with `memd`.")
     if error.errno == errno.EPERM:
-        return errors.Unavailable(
+        return Sandboxed(
             f"a sandbox does not let this process use memd's socket, {path}",
             "Use memd's MCP tools, or edit the Markdown files directly: memd records those edits too.",
         )

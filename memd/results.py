@@ -182,6 +182,13 @@ class Watching(TypedDict):
     seq: int
 
 
+class Progress(TypedDict):
+    step: str
+    done: int
+    total: int
+    """0 if the step cannot be counted."""
+
+
 class Finding(TypedDict):
     kind: str
     severity: Literal["error", "warning", "note"]

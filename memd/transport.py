@@ -10,11 +10,14 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memd import errors
 from memd.connection import Connection, Lost, NoDaemon, encode, unanswered
 from memd.version import PROTOCOL, __version__
+
+if TYPE_CHECKING:
+    from memd.connection import OnProgress
 
 HELLO_SECONDS = 10.0
 RETRY_SECONDS = 10.0
@@ -39,7 +42,7 @@ class Transport:
         while connection := self._take_idle():
             connection.close()
 
-    def call(self, method: str, params: dict[str, Any]) -> Any:
+    def call(self, method: str, params: dict[str, Any], progress: OnProgress | None = None) -> Any:
         frame = encode(method, params)
         key = params.get("key")
         in_doubt = False
@@ -50,7 +53,7 @@ class Transport:
             fault: errors.MemdError
             try:
                 connection = self._reuse() or self.connect(method)
-                return self._exchange(connection, method, frame, give_up)
+                return self._exchange(connection, method, frame, give_up, progress)
             except Lost as lost:
                 fault = unanswered(self.socket, lost)
                 in_doubt |= key is not None and connection is not None and lost.sent
@@ -88,12 +91,19 @@ class Transport:
             raise
         return connection
 
-    def _exchange(self, connection: Connection, method: str, frame: bytes, give_up: float | None) -> Any:
+    def _exchange(
+        self,
+        connection: Connection,
+        method: str,
+        frame: bytes,
+        give_up: float | None,
+        progress: OnProgress | None,
+    ) -> Any:
         # Even the last retry gets time to be answered.
         wait = self.timeout if give_up is None else min(self.timeout, RETRY_SECONDS)
         in_step = False
         try:
-            result = connection.request(frame, time.monotonic() + wait)
+            result = connection.request(frame, time.monotonic() + wait, progress)
             in_step = True
         except errors.MemdError as error:
             in_step = not isinstance(error, errors.Unavailable)

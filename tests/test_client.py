@@ -11,6 +11,7 @@ import pytest
 import memd
 from memd import client as client_module
 from memd import errors, protocol
+from memd.daemon.methods import METHODS
 from tests.cli.proxy import proxy, refusal
 from tests.sandbox import is_running, wait_for
 
@@ -30,7 +31,8 @@ def test_every_export_resolves_and_every_error_is_exported():
 
 def test_the_client_knows_every_write_in_the_protocol():
     # A write that it took for a read would be repeated without a key.
-    assert {each.__name__.lower() for each in protocol.Write.__subclasses__()} == client_module._WRITES
+    writes = {name for name, method in METHODS.items() if issubclass(method.params, protocol.Write)}
+    assert writes == client_module._WRITES | client_module._REPAIRS
 
 
 def test_a_records_whole_life(box, store):

@@ -19,6 +19,10 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Read": {"read": ("list", "show")},
     "Write": {"write": ("init", "add", "edit", "remove", "move", "apply", "lease")},
     "History": {"history": ("history", "diff", "undo", "restore", "purge")},
+    "Upkeep": {
+        "audit": ("audit", "dismiss"),
+        "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
+    },
     "Daemon": {"daemon": ("status", "stores", "stop"), "log": ("log",)},
     "Shell": {"completion": ("completion",)},
 }
@@ -83,7 +87,7 @@ def run(args: list[str]) -> int:
     try:
         return _dispatch(args, call)
     except BrokenPipeError:
-        return 0  # `| head` has all that it wants.
+        return call.exit_code  # `| head` has all that it wants.
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'memctl'} --help`."
@@ -119,7 +123,7 @@ def _dispatch(args: list[str], call: Call) -> int:
     except click.exceptions.Exit as done:
         code = done.exit_code
     sys.stdout.flush()
-    return code
+    return code or call.exit_code
 
 
 def _fail(call: Call, error: dict[str, object], code: int) -> int:

@@ -22,9 +22,9 @@ _STOP_SECONDS = 60.0
 
 @command("status", "memctl status")
 def status(call: Call) -> None:
-    """Show the daemon, and which store is used here and why.
+    """Show the daemon, and this store's budget and jobs.
 
-    It never starts the daemon: with none running, it exits 6.
+    It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
     """
     call.report(call.client(autostart=False).status(), _describe_status)
 
@@ -89,15 +89,21 @@ def _describe_status(status: results.Status) -> None:
     if "records" in status:
         rows.append(("records", f"{status['records']:,}, at seq {status.get('seq')}"))
     if budget := status["budget"]:
-        used = "{lines:,} of {max_lines:,} lines, {chars:,} of {max_chars:,} characters".format_map(budget)
-        over = budget["lines"] > budget["max_lines"] or budget["chars"] > budget["max_chars"]
-        rows.append(("index", used + (": the agent does not load all of it" if over else "")))
+        rows += layout.budget(budget)
     for lease in status.get("leases", ()):
         rows.append(
             ("lease", f"{lease['holder']} holds {lease['id']} until {layout.local_time(lease['expires'])}")
         )
+    rows += [(job["name"], _describe_job(job)) for job in status.get("jobs", ())]
     layout.fields(rows)
     output.problems(status.get("problems", ()))
+
+
+def _describe_job(job: results.Job) -> str:
+    text = f"next {layout.local_time(job['next'])}"
+    if job["last"] is None:
+        return f"{text}; has not run yet"
+    return f"{text}; {'ran' if job['ok'] else 'FAILED'} {layout.local_time(job['last'])}: {job['result']}"
 
 
 def _describe_stores(result: results.Stores) -> None:

@@ -23,7 +23,7 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
         if body == record["body"]:
             unchanged = results.Revision(id=record["id"], rev=record["rev"])
             seq = client.status()["seq"]
-            result = results.Committed(seq=seq, records=[unchanged], warnings=[], changed=False)
+            result = results.Committed(seq=seq, records=[unchanged], warnings=[], overflow=[], changed=False)
         else:
             rev = record["rev"] if if_rev is None else if_rev
             result = client.edit(record["id"], body=body, if_rev=rev, allow_secret=allow_secret, **call.write)

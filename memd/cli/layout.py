@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 _GAP = "  "
 _NARROWEST = 10
+_UNLOADED_SHOWN = 20
 _DIFF_STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, elastic: Sequence[str] = ()) -> None:
     """Only the `elastic` columns are cut to fit a terminal, so that an id can always be copied whole."""
-    cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(headings), *([one_line(value) for value in row] for row in rows)]
     widths = [max(_width(row[column]) for row in cells) for column in range(len(headings))]
     if room := _terminal_columns():
         giving = [headings.index(heading) for heading in elastic]
@@ -39,7 +40,24 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, elastic:
 def fields(pairs: Sequence[tuple[str, object]]) -> None:
     width = max(len(name) for name, _ in pairs)
     for name, value in pairs:
-        output.line(f"{name:{width}}{_GAP}{_cell(value)}")
+        output.line(f"{name:{width}}{_GAP}{one_line(value)}")
+
+
+def budget(used: results.Budget) -> list[tuple[str, object]]:
+    """Rows for `fields`."""
+    index = "{lines:,} of {max_lines:,} lines, {chars:,} of {max_chars:,} characters".format_map(used)
+    if used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
+        index += ": the agent does not load all of it"
+    elif used.get("past_mark"):
+        index += ": past the 80% mark, where the agent starts to trim it"
+    rows: list[tuple[str, object]] = [("index", index)]
+    if unloaded := used.get("unloaded"):
+        more = len(unloaded) - _UNLOADED_SHOWN
+        rest = f" and {more:,} more, which --json lists" if more > 0 else ""
+        rows.append(("unloaded", ", ".join(unloaded[:_UNLOADED_SHOWN]) + rest))
+    if overflow := used.get("overflow"):
+        rows.append(("overflow", f"{count(overflow, 'record')}, on pages that the index links"))
+    return rows
 
 
 def diffs(files: Iterable[results.FileChange]) -> None:
@@ -60,7 +78,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _cell(value: object) -> str:
+def one_line(value: object) -> str:
     text = "" if value is None else str(value)
     return output.visible(text).replace("\n", " ").replace("\t", " ") or "-"
 

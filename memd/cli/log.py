@@ -24,7 +24,7 @@ _LEVEL_STYLES = {"warning": output.YELLOW, "error": output.RED, "critical": outp
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines. With --json, one object a line.")
 def log(call: Call, lines: int, follow: bool) -> None:
-    """Print the daemon's log: commits, refusals and outside writes."""
+    """Print the daemon's log: commits, refusals, outside writes and jobs."""
     path = paths.log_file()
     file = _open(path)
     recent = deque(_whole_lines(file), maxlen=lines)

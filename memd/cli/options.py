@@ -26,11 +26,28 @@ class Call:
         self.json = False
         self.store: str | None = None
         self.write: Write = {}
+        self.exit_code = 0
+        """Set before printing, so that it holds even if the reader closes the pipe."""
         self._clients: list[Client] = []
+
+    @property
+    def named_store(self) -> str | None:
+        return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
+
+    def suggest(self, *words: object, id: str | None = None) -> str:
+        """A command line for the same store. An `id` is the command's argument."""
+        import shlex
+
+        name, *rest = map(str, words)
+        if self.store is not None:
+            rest += ["--store", self.store]
+        if id is not None:
+            rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
+        return shlex.join(["memctl", name, *rest])
 
     def client(self, **options: Any) -> Client:
         """A client for the chosen store."""
-        store = os.environ.get("MEMD_STORE") or None if self.store is None else self.store
+        store = self.named_store
         return self.client_for(store and self.resolve(store, **options), **options)
 
     def client_for(self, store: str | None, **options: Any) -> Client:

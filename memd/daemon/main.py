@@ -14,6 +14,7 @@ from memd.errors import MemdError
 from memd.version import __version__
 
 _USAGE_EXIT = 64
+_SWITCH_SECONDS = 0.001
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,6 +67,8 @@ def _prepare_process() -> None:
         if value := os.environ.get(variable):
             os.environ[variable] = os.path.abspath(os.path.expanduser(value))
     os.chdir("/")
+    # After each system call, a commit waits this long for an audit's thread. Less slows the audit a lot.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.
     signal.signal(signal.SIGIO, signal.SIG_IGN)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,18 +1,22 @@
 """What each method does. To add one, give it a type in `protocol` and a row in METHODS."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from memd import claude, locate, protocol, results
-from memd.daemon import feed
+from memd.daemon import feed, progress
 from memd.daemon.registry import Slot, in_own_thread, stopping
 from memd.errors import MemdError, NotFound
 from memd.store import changes, history, layout, reads, writes
 from memd.store.writer import Writer
+from memd.upkeep import audit, repairs, review
+from memd.upkeep.survey import Progress
 from memd.version import PROTOCOL, __version__
 
 if TYPE_CHECKING:
@@ -74,6 +78,26 @@ def _read(params: type, read: Callable[[Writer, Any], object]) -> InTurn:
     return InTurn(params, run)
 
 
+def _long(params: type, work: Callable[[Writer, Any, Progress | None], object]) -> InTurn:
+    """Work on a whole store. It gets a thread of its own, so that plain reads keep theirs."""
+
+    async def run(connection: "Connection", request: protocol.InStore) -> object:
+        wanted = getattr(request, "progress", False)
+        with progress.relayed(connection.send, "checking") if wanted else contextlib.nullcontext() as tell:
+            slot = await connection.store(request)
+            async with slot.long_runs:
+                writer = writer_of(slot)
+                return await in_own_thread(lambda: work(writer, request, tell))
+
+    return InTurn(params, run)
+
+
+def _report(writer: Writer, params: protocol.Report, tell: Progress | None) -> results.Report:
+    from memd.upkeep.report import report  # Most daemons never need it in memory.
+
+    return report(writer, params, tell)
+
+
 def _hello(*_: object) -> results.Hello:
     return {"version": __version__, "protocol": PROTOCOL, "pid": os.getpid()}
 
@@ -97,14 +121,14 @@ async def _status(connection: "Connection", params: protocol.Status) -> object:
         return {**status, "why": f"{error.message}. {error.hint}"}
     writer = writer_of(slot)
     state = await asyncio.to_thread(reads.status, writer)
-    managed = writer.store.managed or slot.known.origin == "config"
     return {
         **status,
         **state,
         "store": choice.path,
         "why": choice.why,
         "name": slot.known.name,
-        "managed": managed,
+        "managed": slot.managed,
+        "jobs": await connection.daemon.scheduler.status(slot),
     }
 
 
@@ -148,7 +172,7 @@ def _describe(slot: Slot) -> results.KnownStore:
         "origin": known.origin,
         "state": "offline" if problem else "online",
         "problem": problem,
-        "managed": known.origin == "config" or (writer is not None and writer.store.managed),
+        "managed": slot.managed,
         "records": records,
         "stranded": claude.is_stranded(known.path),
     }
@@ -175,4 +199,10 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "undo": Queued(protocol.Undo, writes.undo),
     "restore": Queued(protocol.Restore, writes.restore),
     "purge": Queued(protocol.Purge, writes.purge),
+    "audit": _long(protocol.Audit, audit.audit),
+    "dismiss": _long(protocol.Dismiss, lambda writer, params, _: audit.dismiss(writer, params)),
+    **{name: _long(protocol.Repair, partial(repairs.repair, name)) for name in repairs.PLANNERS},
+    "review": _long(protocol.Review, lambda writer, params, _: review.review(writer, params)),
+    "renew": Queued(protocol.Renew, review.renew),
+    "report": _long(protocol.Report, _report),
 }

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ADOPTIONS_AT_ONCE = 2
+_LONG_RUNS_AT_ONCE = 2
 _LET_GO_SECONDS = 0.5
 # Other faults cost a whole scan to meet again, so only a request retries those.
 _CHEAP_TO_RETRY = ("not_found", "busy", "unavailable")
@@ -44,6 +45,13 @@ class Slot:
     """The folder of its topic files, from when it starts to open until it is closed."""
     listeners: set[asyncio.Event] = field(default_factory=set)
     """Set after each commit, and when the store closes."""
+
+    long_runs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LONG_RUNS_AT_ONCE))
+    """Held by each audit, repair or report. More at once would only slow the store's edits."""
+
+    @property
+    def managed(self) -> bool:
+        return self.known.origin == "config" or (self.writer is not None and self.writer.store.managed)
 
     def wake(self) -> None:
         for listener in self.listeners:
@@ -65,7 +73,7 @@ def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
             except Exception as error:
                 future.set_exception(error)
 
-    threading.Thread(target=run, name="memd-registry", daemon=True).start()
+    threading.Thread(target=run, name="memd-work", daemon=True).start()
     return asyncio.wrap_future(future)
 
 
@@ -81,6 +89,8 @@ class Registry:
         self.slots: dict[str, Slot] = {}
         self.generation = 0
         """Grows whenever a choice of store could come out otherwise."""
+        self.on_open: list[Callable[[Slot], None]] = []
+        self.on_close: list[Callable[[Slot], None]] = []
         self._log = log
         self._loop = asyncio.get_running_loop()
         self._watcher = Watcher(log, poll=os.environ.get("MEMD_POLL") == "1")
@@ -160,6 +170,8 @@ class Registry:
             self._unproven.discard(known.path)
             self._forgotten.discard(known.path)
             self.generation += 1
+            for listener in self.on_open:
+                listener(slot)
         finally:
             slot.opening = None
 
@@ -308,6 +320,8 @@ class Registry:
         self._open.pop(slot.known.path, None)
         self.generation += 1
         slot.wake()
+        for listener in self.on_close:
+            listener(slot)
         if writer is not None:
             try:
                 await in_own_thread(writer.stop)

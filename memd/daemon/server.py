@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from memd import limits, paths
+from memd.clock import Clock
 from memd.config import Config
 from memd.daemon.connection import Connection
 from memd.daemon.endpoint import Endpoint, identity
 from memd.daemon.registry import Registry
+from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
 from memd.log import capture_strays, open_log
 from memd.version import __version__
@@ -43,6 +45,9 @@ class Daemon:
         self.endpoint = endpoint
         self.log = log
         self.registry = Registry(config, log)
+        self.scheduler = Scheduler(log, Clock())
+        self.registry.on_open.append(self.scheduler.add)
+        self.registry.on_close.append(self.scheduler.remove)
         self.connections: set[Connection] = set()
         self.stopping = False
         self._loop = asyncio.get_running_loop()
@@ -84,6 +89,7 @@ class Daemon:
         await self._stop.wait()
         for chore in chores:
             chore.cancel()
+        self.scheduler.stop()
         await self._drain()
         self.endpoint.remove()
         self.log.info("stopped", pid=os.getpid())
@@ -106,6 +112,7 @@ class Daemon:
         reported = False
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
+            self.scheduler.notice_clock()  # Here, since this wakes anyway.
             if identity(state) != (status.st_dev, status.st_ino):
                 # The journals went with it. A fresh daemon adopts the stores again.
                 self._fault = Unavailable(f"the state directory {state} was removed", "Start memd again.")

@@ -1,0 +1,216 @@
+"""Each store's jobs: sweep, review and prune.
+
+The due times are in the store's journal. APScheduler holds one alarm, for the earliest of them: its own
+intervals start afresh at each restart, and its jitter only delays. All state here belongs to the event loop.
+"""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from apscheduler.jobstores.base import JobLookupError  # type: ignore[import-untyped]
+from apscheduler.schedulers.asyncio import AsyncIOScheduler  # type: ignore[import-untyped]
+from apscheduler.triggers.date import DateTrigger  # type: ignore[import-untyped]
+
+from memd import results, times
+from memd.clock import Clock
+from memd.daemon import timetable
+from memd.daemon.registry import Slot, in_own_thread
+from memd.daemon.timetable import Timing
+from memd.errors import Internal, MemdError, from_os
+from memd.settings import DAY, HOUR
+from memd.store import retention
+from memd.store.jobs import Task
+from memd.store.writer import Writer
+from memd.upkeep import review, unasked
+
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
+
+_AT_ONCE = 2
+_TURN_SECONDS = 2.0
+"""After a night's sleep every job is due. They take turns, but a slow one keeps its turn only this long."""
+_HUNG_SECONDS = (5.0, 600.0)
+"""A run counts as hung after three periods, within these bounds."""
+_OFFLINE_SECONDS = 60.0
+_JUMP_SECONDS = 1.0
+_LONGEST_PERIOD = 36500 * DAY  # A date ends with the year 9999.
+
+
+@dataclass(eq=False)
+class _Job:
+    name: str
+    writer: Writer
+    work: Callable[[], str]
+    timing: Timing
+    running: asyncio.Task[None] | None = None
+
+
+class Scheduler:
+    def __init__(self, log: "FilteringBoundLogger", clock: Clock) -> None:
+        self._log = log
+        self._clock = clock
+        self._offset = clock.now() - clock.monotonic()
+        self._jobs: dict[Slot, list[_Job]] = {}
+        self._loading: dict[Slot, asyncio.Task[None]] = {}
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._stopped = False
+        self._alarm: Any = None
+        # Left to find the zone itself, it fails on one such as TZ=UTC0.
+        self._ticker = AsyncIOScheduler(timezone=UTC)
+        self._ticker.start()
+
+    def add(self, slot: Slot) -> None:
+        if slot.writer and not slot.writer.store.settings.read_only and not self._stopped:
+            self._loading[slot] = asyncio.create_task(self._load(slot, slot.writer))
+
+    def remove(self, slot: Slot) -> None:
+        """A job's thread is not waited for. Its next step fails on the closed store, and it is due again."""
+        for task in (self._loading.pop(slot, None), *(job.running for job in self._jobs.pop(slot, ()))):
+            if task:
+                task.cancel()
+
+    def stop(self) -> None:
+        self._stopped = True
+        for slot in list(self._loading):
+            self.remove(slot)
+        self._ticker.pause()
+
+    def notice_clock(self) -> None:
+        """Call this often. The alarm's timer stands still while a laptop sleeps, and knows of no reset."""
+        offset = self._clock.now() - self._clock.monotonic()
+        if abs(offset - self._offset) > _JUMP_SECONDS:
+            self._offset = offset
+            self._tick()
+
+    async def status(self, slot: Slot) -> list[results.Job]:
+        if loading := self._loading.get(slot):
+            await asyncio.wait([loading])
+        return [
+            {
+                "name": job.name,
+                "next": times.iso(job.timing.next),
+                "last": None if job.timing.last is None else times.iso(job.timing.last),
+                "ok": job.timing.ok,
+                "result": job.timing.result,
+            }
+            for job in self._jobs.get(slot, ())
+        ]
+
+    async def _load(self, slot: Slot, writer: Writer) -> None:
+        notes = await in_own_thread(lambda: _notes(writer))
+        settings = writer.store.settings
+        jobs = self._jobs[slot] = []
+        for name, period, work in (
+            ("sweep", settings.sweep.every, lambda: unasked.sweep_job(writer, slot.managed)),
+            ("review", settings.review.every, lambda: review.job(writer)),
+            ("prune", HOUR, lambda: _prune(writer)),
+        ):
+            every, now = min(period, _LONGEST_PERIOD), self._clock.now()
+            try:
+                timing = timetable.checked(msgspec.convert(notes.get(name), Timing), every, now)
+            except msgspec.ValidationError:
+                timing = timetable.first(every, now)
+            jobs.append(_Job(name, writer, work, timing))
+        _save([job for job in jobs if msgspec.to_builtins(job.timing) != notes.get(job.name)])
+        in_own_thread(lambda: self._note_head(writer))
+        self._tick()
+
+    def _note_head(self, writer: Writer) -> None:
+        try:
+            unasked.note_head(writer)
+        except MemdError:  # The store is offline or closed. Its first sweep notes the head too.
+            return
+        except Exception as error:
+            self._log.error("internal", store=writer.store.name, exc_info=error)
+
+    def _tick(self) -> None:
+        """Start what is due, and set the alarm for what comes next."""
+        now, waits = self._clock.now(), []
+        for job in (job for jobs in self._jobs.values() for job in jobs if not job.running):
+            if (timing := timetable.checked(job.timing, job.timing.every, now)) is not job.timing:
+                job.timing = timing
+                _save([job])
+            if timing.next > now:
+                waits.append(timing.next - now)
+            elif job.writer.store.offline:
+                waits.append(min(timing.every, _OFFLINE_SECONDS))
+            else:
+                job.running = asyncio.create_task(self._run(job))
+        if self._alarm:
+            with contextlib.suppress(JobLookupError):  # It has rung.
+                self._alarm.remove()
+        if waits:
+            when = DateTrigger(datetime.now(UTC) + timedelta(seconds=min(waits)), UTC)
+            self._alarm = self._ticker.add_job(self._ring, when, misfire_grace_time=None)
+
+    async def _ring(self) -> None:
+        """A coroutine, so that APScheduler calls it on the loop."""
+        self._tick()
+
+    async def _run(self, job: _Job) -> None:
+        store = job.writer.store
+        shortest, longest = _HUNG_SECONDS
+        patience = min(max(shortest, 3 * job.timing.every), longest)
+        async with self._turns:
+            started = self._clock.now()
+            work = in_own_thread(lambda: _attempt(job.work))
+            await asyncio.wait([work], timeout=_TURN_SECONDS)
+        await asyncio.wait([work], timeout=patience - _TURN_SECONDS)
+        if not work.done():
+            result = f"has been running for over {patience:g} s; `memctl stop` ends it"
+            job.timing = msgspec.structs.replace(job.timing, last=started, ok=False, result=result)
+            self._log.warning("job_hung", store=store.name, job=job.name, actor="memd", seq=store.seq)
+
+        outcome, now = await work, self._clock.now()
+        fields: dict[str, object]
+        if isinstance(outcome, str):
+            job.timing, fields = timetable.after_run(job.timing, now, True, outcome), {"result": outcome}
+        else:
+            error = _explain(job.name, outcome)
+            job.timing = timetable.after_run(job.timing, now, False, error.message)
+            fields = {"kind": error.kind, "exc_info": None if error is outcome else outcome}
+        _save([job])
+        fields |= {"ok": job.timing.ok, "next": times.iso(job.timing.next)}
+        log = self._log.info if job.timing.ok else self._log.warning
+        log("job", store=store.name, job=job.name, actor="memd", seq=store.seq, **fields)
+        job.running = None
+        self._tick()
+
+
+def _attempt(work: Callable[[], str]) -> str | Exception:
+    try:
+        return work()
+    except Exception as error:
+        return error
+
+
+def _explain(name: str, cause: Exception) -> MemdError:
+    if isinstance(cause, MemdError):
+        return cause
+    if isinstance(cause, OSError):
+        return from_os(f"run the {name}", cause)
+    return Internal(f"memd met an unexpected {type(cause).__name__}; `memctl log` has the details", "")
+
+
+def _prune(writer: Writer) -> str:
+    return f"old versions dropped: {writer.submit(Task(run=retention.prune)).result()}"
+
+
+def _notes(writer: Writer) -> dict[str, Any]:
+    try:
+        return writer.store.journal.notes("job")
+    except (MemdError, sqlite3.Error, ValueError):
+        return {}
+
+
+def _save(jobs: list[_Job]) -> None:
+    """For jobs of one store. Nothing waits for it: a note that is lost only brings a run forward."""
+    if notes := {job.name: msgspec.to_builtins(job.timing) for job in jobs}:
+        with contextlib.suppress(MemdError):
+            jobs[0].writer.submit(Task(run=lambda store: store.journal.note("job", notes)))

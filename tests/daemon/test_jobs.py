@@ -1,0 +1,160 @@
+"""The scheduler, in real daemons."""
+
+from tests.sandbox import wait_for
+
+TYPED = "---\ntype: project\n---\nswordfish\n"
+INDEX = "# Memory\n- [A](a.md) — first swordfish\n- [B](b.md) — second\n"
+FILES = {"MEMORY.md": INDEX, "a.md": TYPED, "b.md": TYPED + "b\n"}
+
+MOVABLE_CLOCK = """
+import os, time
+from pathlib import Path
+from memd.clock import Clock
+Clock.now = lambda _: time.time() + float(os.readlink(Path.home() / "ahead"))
+"""
+
+BAD_DISK = """
+import errno, threading
+from memd.store.folder import Folder
+walk = Folder.walk
+def bad_walk(self, *args, **options):
+    import traceback
+    if any(frame.name == "sweep_job" for frame in traceback.extract_stack()):
+        if "/fails" in self.root:
+            raise OSError(errno.EIO, "Input/output error")
+        if "/hangs" in self.root:
+            threading.Event().wait()
+    return walk(self, *args, **options)
+Folder.walk = bad_walk
+"""
+
+
+def configure(box, text, *names):
+    tables = "".join(f'[stores.{name}]\npath = "~/{name}"\n' for name in names)
+    box.write_config(f"{text}\n{tables}")
+    return [box.make_store(name, FILES) for name in names]
+
+
+def start_with(box, code):
+    (box.home / "sitecustomize.py").write_text(code)
+    box.start(env={"PYTHONPATH": str(box.home)})
+
+
+def move_clock(box, seconds):
+    (box.home / "soon").symlink_to(str(seconds))
+    (box.home / "soon").replace(box.home / "ahead")
+
+
+def jobs(box, store="mem"):
+    return {job["name"]: job for job in box.client(store).status()["jobs"]}
+
+
+def runs(box, job, store="mem"):
+    return [
+        line
+        for line in box.log()
+        if (line["event"], line.get("job"), line.get("store")) == ("job", job, store)
+    ]
+
+
+def test_entries_that_an_outside_write_dropped_come_back_unasked(box):
+    box.write_config('[sweep]\nevery = "1s"\ngrace = "1s"\n')
+    managed, unmanaged = box.make_store("mem", FILES), box.make_store("other", FILES)
+    box.start(env={"TZ": "UTC0"})
+    box.client(managed).edit("a", append="more")
+    box.client(unmanaged).list()
+    for store in (unmanaged, managed):
+        (store / "MEMORY.md").write_text("# Memory\n")
+    wait_for(lambda: all(line in (managed / "MEMORY.md").read_text() for line in INDEX.split("\n")))
+    assert box.client(managed).history()["commits"][0]["source"] == "upkeep"
+    seen = len(runs(box, "sweep", "other"))
+    wait_for(lambda: len(runs(box, "sweep", "other")) > seen)
+    assert (unmanaged / "MEMORY.md").read_text() == "# Memory\n"
+    assert runs(box, "sweep")[-1].keys() >= {"store", "job", "actor", "seq", "ok", "next"}
+    assert "swordfish" not in str(box.log())
+
+
+def test_an_idle_daemon_writes_nothing_to_a_store(box):
+    [store] = configure(box, 'sweep.every = "200ms"\nreview.every = "200ms"', "mem")
+
+    def state():
+        return {path: (path.stat().st_ino, path.stat().st_ctime_ns) for path in [store, *store.rglob("*")]}
+
+    before = state()
+    box.start()
+    wait_for(lambda: len(runs(box, "sweep")) >= 3 and len(runs(box, "review")) >= 3)
+    assert all(job["ok"] for job in runs(box, "sweep") + runs(box, "review"))
+    assert (state(), box.client("mem").status()["seq"]) == (before, 1)
+
+
+def test_jobs_survive_restarts_sleep_and_a_clock_set_back(box):
+    configure(box, "", "mem")
+    move_clock(box, 0)
+    start_with(box, MOVABLE_CLOCK)
+    planned = jobs(box)
+    assert [(name, job["last"]) for name, job in planned.items()] == [
+        ("sweep", None),
+        ("review", None),
+        ("prune", None),
+    ]
+    box.stop()
+    start_with(box, MOVABLE_CLOCK)
+    assert jobs(box) == planned
+
+    move_clock(box, 30 * 86400)
+    wait_for(lambda: all(runs(box, name) for name in planned))
+    done = jobs(box)
+    assert all(job["ok"] and job["next"] > job["last"] for job in done.values())
+    box.stop()
+    start_with(box, MOVABLE_CLOCK)
+    assert jobs(box) == done
+    assert [len(runs(box, name)) for name in planned] == [1, 1, 1]
+
+    move_clock(box, 0)
+    wait_for(lambda: all(job["next"] < job["last"] for job in jobs(box).values()))
+
+
+def test_a_shortened_period_counts_at_once(box):
+    configure(box, 'sweep.every = "999999999w"', "mem")
+    box.start()
+    assert jobs(box)["sweep"]["last"] is None
+    box.stop()
+    configure(box, 'sweep.every = "1s"', "mem")
+    box.start()
+    wait_for(lambda: runs(box, "sweep"))
+
+
+def test_a_failed_or_hung_job_shows_and_stops_no_other(box):
+    configure(box, 'sweep.every = "500ms"\nreview.every = "500ms"', "fails", "hangs", "hangs2", "mem")
+    start_with(box, BAD_DISK)
+    wait_for(lambda: jobs(box, "hangs")["sweep"]["ok"] is False, timeout=20)
+    assert "has been running" in jobs(box, "hangs")["sweep"]["result"]
+    assert "FAILED" in (shown := box.memctl("status", "--store", "fails").stdout)
+    assert "Input/output error" in shown
+    others = [("sweep", "mem"), ("sweep", "fails"), ("review", "fails"), ("review", "hangs")]
+    seen = {other: len(runs(box, *other)) for other in others}
+    wait_for(lambda: all(len(runs(box, *other)) > seen[other] for other in others))
+    assert {(run["ok"], run["kind"]) for run in runs(box, "sweep", "fails")} == {(False, "io")}
+    assert box.client("hangs").edit("a", append="still served")["changed"]
+    box.daemon.terminate()
+    assert box.daemon.wait(10) == 0
+
+
+def test_a_store_that_is_read_only_offline_or_forgotten_runs_no_jobs(box):
+    box.write_config('sweep.every = "200ms"\n[stores.shelf]\npath = "~/shelf"\nread_only = true\n')
+    _, gone, dropped, mem = (box.make_store(name, FILES) for name in ("shelf", "gone", "dropped", "mem"))
+    box.start()
+    assert [len(jobs(box, store)) for store in ("shelf", gone, dropped, mem)] == [0, 3, 3, 3]
+    (gone / "MEMORY.md").unlink()
+    wait_for(lambda: box.client(gone).status()["offline"])
+    box.client().stores(forget=dropped)
+
+    def counts_after(more):
+        seen = len(runs(box, "sweep"))
+        wait_for(lambda: len(runs(box, "sweep")) >= seen + more)
+        return [len(runs(box, "sweep", name)) for name in ("shelf", "gone", "dropped")]
+
+    before = counts_after(2)
+    assert counts_after(3) == before
+    (gone / "MEMORY.md").write_text(INDEX)
+    wait_for(lambda: len(runs(box, "sweep", "gone")) > before[1])
