@@ -102,8 +102,6 @@ def committed(result: results.Committed) -> None:
         line(f"{head}: {record['id']} is " + (f"at rev {record['rev']}" if record["rev"] else "removed"))
     if not result["records"]:
         line(head)
-    if moved := result.get("overflow"):
-        line(f"in overflow, to keep the index within its budget: {', '.join(moved)}")
     warnings(result["warnings"])
 
 

@@ -134,8 +134,8 @@ def test_status_names_what_the_agent_will_not_load(box):
     box.memctl("compact", "--apply")
     shown = box.memctl("status").stdout
     assert ("unloaded" in shown, "\noverflow  " in shown) == (False, True)
-    added = [box.memctl("add", f"new{n}", "--title", "New", "--hook", f"hook {n}").stdout for n in range(3)]
-    assert "\nin overflow, to keep the index within its budget: n" in added[-1]
+    added = [box.memctl("add", f"new{n}", "--title", "New", "--hook", f"hook {n}").stderr for n in range(3)]
+    assert "went to overflow: n" in added[-1]
 
 
 def test_progress_keeps_a_waiting_client_alive_and_shows_only_on_a_terminal(box, rotten, terminal):
