@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench clean
+.PHONY: run test lint bench e2e clean
 
 run: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,9 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	$(BIN)/python -m bench
+
+e2e: .venv/.installed
+	$(BIN)/pytest -q e2e
 
 clean:
 	rm -rf .venv

@@ -10,6 +10,10 @@ def session() -> str | None:
     return os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID") or None
 
 
+def may_autostart() -> bool:
+    return os.environ.get("MEMD_AUTOSTART", "").lower() not in ("0", "false", "no", "off")
+
+
 def user() -> str:
     if name := os.environ.get("LOGNAME") or os.environ.get("USER"):
         return name

@@ -61,7 +61,7 @@ class Client:
         if store is None:
             store = os.environ.get("MEMD_STORE") or None
         if autostart is None:
-            autostart = os.environ.get("MEMD_AUTOSTART", "").lower() not in ("0", "false", "no", "off")
+            autostart = caller.may_autostart()
         session = caller.session()
         self._store = None if store is None else caller.store_name_or_path(store)
         self._writer = {

@@ -50,7 +50,7 @@ class Choice(Struct, frozen=True):
 
 def store_home(root: str) -> str:
     """A store's own folder in the state directory."""
-    label = re.sub(r"[^A-Za-z0-9]+", "-", _label(root))[-40:].strip("-") or "store"
+    label = re.sub(r"[^A-Za-z0-9]+", "-", label_of(root))[-40:].strip("-") or "store"
     digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     return os.path.join(paths.state_dir(), "stores", f"{label}-{digest}")
 
@@ -64,7 +64,7 @@ def exists(root: str) -> bool:
     return has_index(root) or os.path.isdir(store_home(root))
 
 
-def _label(root: str) -> str:
+def label_of(root: str) -> str:
     parent, name = os.path.split(root)
     return os.path.basename(parent) or name if name == "memory" else name
 
@@ -126,7 +126,7 @@ def choose(where: InStore, config: Config, known: Sequence[Known] | None = None)
 def _named(wanted: str, stores: Sequence[Known]) -> Choice:
     if os.path.isabs(wanted):
         path = os.path.realpath(wanted)
-        store = find(stores, path) or Known(_label(os.path.normpath(wanted)), path, "client")
+        store = find(stores, path) or Known(label_of(os.path.normpath(wanted)), path, "client")
     elif not wanted or "/" in wanted or wanted.startswith((".", "~")):
         raise Invalid(f"store {wanted!r} is neither a name nor an absolute path", "Give the whole path.")
     else:

@@ -4,7 +4,7 @@ Unknown fields are refused, so that a misspelt `if_rev` cannot switch the guard 
 A time (`as_of`, `since`) is an ISO 8601 date or time, or a duration ago such as "2h".
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -199,6 +199,14 @@ class Renew(Write, frozen=True, kw_only=True):
 
     id: str
     if_rev: str | None = None
+
+
+class Hook(InStore, frozen=True, kw_only=True):
+    event: dict[str, Any]
+    """What the agent gave its hook."""
+    client: Literal["claude", "codex"] | None = None
+    patience: Annotated[float, Meta(ge=0, le=6)] = 1.5
+    """How many seconds to wait for a lease."""
 
 
 class Report(InStore, frozen=True, kw_only=True):

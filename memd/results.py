@@ -253,3 +253,8 @@ class Review(TypedDict):
 
 class Report(TypedDict):
     html: str
+
+
+class Hooked(TypedDict):
+    output: dict[str, Any] | None
+    """What the hook prints, if anything."""

@@ -4,6 +4,11 @@ import sys
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
+        from memd.cli import relay
+
+        return relay.run(sys.argv[2:])
+
     import gc
 
     # Importing makes many objects and no garbage. Frozen, they are not searched again, even at exit.

@@ -23,6 +23,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "audit": ("audit", "dismiss"),
         "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
     },
+    "Agents": {"hook": ("hook",)},
     "Daemon": {"daemon": ("status", "stores", "stop"), "log": ("log",)},
     "Shell": {"completion": ("completion",)},
 }

@@ -49,7 +49,7 @@ class Hooks:
                 output = events.context(
                     event, await asyncio.to_thread(start.session_start, writer, self._sights, event)
                 )
-        elif places := await asyncio.to_thread(self._places, params, event, list(self._registry.known())):
+        elif places := await asyncio.to_thread(self._places, params, event, self._registry.known()):
             if event.name == "PreToolUse" and event.action != "read":
                 output = await self._before(event, places, deadline)
             elif event.name in ("PostToolUse", "PostToolUseFailure"):

@@ -178,6 +178,10 @@ def _describe(slot: Slot) -> results.KnownStore:
     }
 
 
+async def _hook(connection: "Connection", params: protocol.Hook) -> results.Hooked:
+    return await connection.daemon.hooks.handle(params)
+
+
 async def _watch(connection: "Connection", params: protocol.Watch) -> results.Watching:
     slot = await connection.store(params)
     return await feed.start(connection, slot, writer_of(slot).store, params.after)
@@ -189,6 +193,7 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "status": InTurn(protocol.Status, _status),
     "stores": InTurn(protocol.Stores, _stores),
     "init": InTurn(protocol.Init, _init),
+    "hook": InTurn(protocol.Hook, _hook),
     "watch": InTurn(protocol.Watch, _watch),
     "get": _read(protocol.Get, reads.get),
     "list": _read(protocol.List, reads.listing),

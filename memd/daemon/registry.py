@@ -109,6 +109,12 @@ class Registry:
         """The open store with exactly this name or path."""
         return self._open.get(store)
 
+    def known(self) -> list[Known]:
+        return [slot.known for slot in self.slots.values()]
+
+    def is_forgotten(self, path: str) -> bool:
+        return path in self._forgotten
+
     async def choose(self, where: InStore) -> Choice:
         try:
             return await self._choose(where)
@@ -117,7 +123,7 @@ class Registry:
         return await self._choose(where)
 
     async def _choose(self, where: InStore) -> Choice:
-        known = [slot.known for slot in self.slots.values()]
+        known = self.known()
         return await in_own_thread(lambda: locate.choose(where, self.config, known))
 
     async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> Slot:
@@ -269,7 +275,7 @@ class Registry:
 
     async def _discover(self) -> None:
         if self.config.discover:
-            known = [slot.known for slot in self.slots.values()]
+            known = self.known()
             for found in await in_own_thread(lambda: self._new_memories(known)):
                 if found.path not in self._forgotten:
                     self._slot(found)

@@ -14,6 +14,7 @@ from memd.clock import Clock
 from memd.config import Config
 from memd.daemon.connection import Connection
 from memd.daemon.endpoint import Endpoint, identity
+from memd.daemon.hooks import Hooks
 from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
@@ -48,6 +49,7 @@ class Daemon:
         self.scheduler = Scheduler(log, Clock())
         self.registry.on_open.append(self.scheduler.add)
         self.registry.on_close.append(self.scheduler.remove)
+        self.hooks = Hooks(self.registry)
         self.connections: set[Connection] = set()
         self.stopping = False
         self._loop = asyncio.get_running_loop()

@@ -100,7 +100,7 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
     versions = draft.versions()
     for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
         if lease := store.leases.against(path, request.claim):
-            raise Wait(lease.refusal(), lambda: store.leases.on(lease.path) is lease)
+            raise Wait(lease.refusal(), lambda: store.leases.against(lease.path, request.claim) is not None)
 
     seq = store.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.subjects]

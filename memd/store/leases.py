@@ -8,7 +8,18 @@ from memd import results, times
 from memd.clock import Clock
 from memd.errors import Busy
 from memd.store import layout
-from memd.store.journal import Journal
+from memd.store.journal import Author, Journal
+
+
+class Turn(Struct, frozen=True):
+    """An agent's own tool is writing the file."""
+
+    writer: str
+    """The session, or one of its sub-agents."""
+    author: Author
+    seq: int
+    hash: str | None
+    """Of the file before the write."""
 
 
 class Lease(Struct, frozen=True):
@@ -18,11 +29,15 @@ class Lease(Struct, frozen=True):
     holder: str
     session: str | None
     expires: float
+    turn: Turn | None = None
+    """For a tool lease. It has no token, and keeps out even its own session's commits."""
 
     def shown(self) -> results.Lease:
         return {"id": self.id, "holder": self.holder, "expires": times.iso(self.expires)}
 
     def refusal(self) -> Busy:
+        if self.turn:
+            return Busy(f"{self.path} is being written by {self.holder}", "Try again.", **self.shown())
         until = times.iso(self.expires)
         return Busy(
             f"{self.id} is leased to {self.holder} until {until}",
@@ -36,18 +51,25 @@ class Claim(Struct, frozen=True):
 
     token: str | None = None
     session: str | None = None
+    writer: str | None = None
+    """Only a hook gives this."""
 
     def holds(self, lease: Lease) -> bool:
+        if lease.turn:
+            return self.writer == lease.turn.writer
         return self.token == lease.token or (self.session is not None and self.session == lease.session)
 
 
 class Leases:
-    """They are kept in the journal, so that a restart does not let others into a tidy-up."""
+    """All but tool leases are kept in the journal, so that a restart does not let others into a tidy-up."""
 
     def __init__(self, journal: Journal, clock: Clock) -> None:
         self._journal = journal
         self._clock = clock
         self._by_path = {path: convert(value, Lease) for path, value in journal.notes("lease").items()}
+        self._turns: dict[str, Lease] = {}
+        self._open_turns: dict[str, Turn] = {}
+        """Those whose tool has not been heard from, even if the lease ran out at a permission prompt."""
 
     def current(self) -> list[Lease]:
         now = self._clock.now()
@@ -61,8 +83,31 @@ class Leases:
         return lease if lease and lease.expires > self._clock.now() else None
 
     def against(self, path: str, claim: Claim) -> Lease | None:
-        lease = self.on(path)
-        return lease if lease and not claim.holds(lease) else None
+        """The lease that keeps this claim from writing the file."""
+        leases = (self.on(path), self._tool_lease(path))
+        return next((lease for lease in leases if lease and not claim.holds(lease)), None)
+
+    def _tool_lease(self, path: str) -> Lease | None:
+        lease = self._turns.get(path)
+        return lease if lease and lease.expires > self._clock.now() else None
+
+    def author_of(self, path: str) -> Author | None:
+        """Whose write a change to this file is, if an agent's tool has the file now."""
+        lease = self._tool_lease(path) if path in self._open_turns else None
+        return lease.turn.author if lease and lease.turn else None
+
+    def give_turn(self, id: str, path: str, turn: Turn, seconds: float) -> None:
+        self._turns = {other: lease for other, lease in self._turns.items() if self._tool_lease(other)}
+        self._turns[path] = Lease(id, path, "", turn.writer, None, self._clock.now() + seconds, turn)
+        self._open_turns[path] = turn
+
+    def open_turn(self, path: str, writer: str) -> Turn | None:
+        turn = self._open_turns.get(path)
+        return turn if turn and turn.writer == writer else None
+
+    def close_turn(self, path: str) -> None:
+        """The write is recorded. The lease runs on, to keep others out."""
+        self._open_turns.pop(path, None)
 
     def grant(self, id: str, path: str, holder: str, claim: Claim, seconds: float) -> Lease:
         """Give or renew a lease on a path that no one else holds."""

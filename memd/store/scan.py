@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from memd import limits
 from memd.errors import TooLarge
 from memd.store import freshness, identity, layout, past
@@ -14,6 +16,7 @@ from memd.store.journal import Author, Commit, Version
 from memd.store.store import Store
 
 OUTSIDE = "outside"
+_NOBODY = Author(OUTSIDE, "outside")
 _NAMED_IN_REASON = 10
 
 
@@ -66,8 +69,9 @@ def _scan(store: Store, marks: dict[str, float], patient: bool) -> set[str]:
     if whole and not _check_index(store, found, gone, patient):
         return found.unsettled
     _place_new_files(store, found, gone)
-    if commit := outside_commit(store, found.changed):
-        store.record([commit])
+    for author, changes in _by_author(store, found.changed).items():
+        if commit := outside_commit(store, changes, author):
+            store.record([commit])
     store.stamps.update(found.stamps)
     return found.unsettled
 
@@ -176,7 +180,17 @@ def _place_new_files(store: Store, found: _Found, gone: set[str]) -> None:
     found.changed.update({doc.id: doc for doc in dated})
 
 
-def outside_commit(store: Store, changes: dict[str, Doc | None]) -> Commit | None:
+def _by_author(store: Store, changes: dict[str, Doc | None]) -> dict[Author, dict[str, Doc | None]]:
+    """A change to a file under a tool lease is that agent's. The others come first, freeing their paths."""
+    groups: dict[Author, dict[str, Doc | None]] = {_NOBODY: {}}
+    for id, new in changes.items():
+        doc = new or store.catalog.doc(id)
+        author = store.leases.author_of(doc.path) if doc and store.seq else None
+        groups.setdefault(author or _NOBODY, {})[id] = new
+    return groups
+
+
+def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author = _NOBODY) -> Commit | None:
     """The next commit, for files that are already so on disk."""
     draft = store.draft()
     draft.assume(changes)
@@ -195,9 +209,8 @@ def outside_commit(store: Store, changes: dict[str, Doc | None]) -> Commit | Non
     dropped = [
         doc.id for doc in kept if not draft.entry(doc) and store.catalog.wording(store.catalog.doc(doc.id))
     ]
-    return Commit(
-        store.seq + 1, store.next_time(), Author(OUTSIDE, "outside", _reason(dropped)), ids, versions
-    )
+    author = structs.replace(author, reason="; ".join(filter(None, (author.reason, _reason(dropped)))))
+    return Commit(store.seq + 1, store.next_time(), author, ids, versions)
 
 
 def _reason(dropped: Collection[str]) -> str:

@@ -18,7 +18,7 @@ from memd.store.disk import Disk
 from memd.store.draft import Draft, Rereads
 from memd.store.folder import Folder, Stamp
 from memd.store.journal import Commit, Journal, Swap
-from memd.store.leases import Leases
+from memd.store.leases import Claim, Leases
 from memd.store.ownership import Ownership
 from memd.store.swap import Swapper
 from memd.store.warmth import Warmth
@@ -104,7 +104,7 @@ class Store:
         now = self.clock.now()
         draft = Draft(catalog, rereads, self.settings, now)
         draft.warmth = lambda doc: self.warmth.of(doc, now)
-        draft.index_is_free = self.leases.on(layout.INDEX) is None
+        draft.index_is_free = self.leases.against(layout.INDEX, Claim()) is None
         return draft
 
     def next_time(self) -> int:
@@ -138,7 +138,7 @@ class Store:
             if author.source in ("client", "agent"):
                 self.warmth.use(filter(None, map(self.catalog.doc, commit.ids)), commit.time / 1e6)
             self.log.info(
-                "outside_write" if author.source == "outside" else "commit",
+                "outside_write" if author.source in ("outside", "agent") else "commit",
                 seq=commit.seq,
                 actor=author.actor,
                 source=author.source,

@@ -80,7 +80,7 @@ def lease(writer: Writer, params: protocol.Lease) -> Future[results.Lease]:
         if not doc or doc.role == "overflow":
             raise lookup.not_found(store.catalog, params.id)
         if other := store.leases.against(doc.path, claim):
-            raise Wait(other.refusal(), lambda: store.leases.on(other.path) is other)
+            raise Wait(other.refusal(), lambda: store.leases.against(other.path, claim) is not None)
         granted = store.leases.grant(doc.id, doc.path, author.actor, claim, seconds)
         store.log.info("lease", id=doc.id, actor=author.actor, seq=store.seq)
         return {**granted.shown(), "token": granted.token}

@@ -156,7 +156,7 @@ def schema(facts: Facts) -> Iterator[Found]:
             unknown = "has a header of unknown shape: " if doc.header.shape == "unknown" else ""
             yield Found("warning", doc.path, unknown + doc.header.problem, by_hand)
         elif lacking := migrate.lacking(doc):
-            message = f"has no {' or '.join(lacking)} in its header"
+            message = f"has a header that lacks {', '.join(lacking)}"
             yield Found("note", doc.path, message, facts.command("migrate", "--apply"))
 
 

@@ -4,12 +4,14 @@ A plan is first made outside the queue, on a snapshot. One that has anything to 
 comes, on the files as they are then, so it neither overwrites an edit nor starves behind a stream of them.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import structs
 
 from memd import protocol, results, secrets
+from memd.errors import MemdError
 from memd.store import history, layout, overflow, writes
 from memd.store.draft import Draft
 from memd.store.jobs import Request, Task
@@ -36,7 +38,8 @@ def repair(
         request.author = structs.replace(request.author, source="upkeep")
     repaired = run(writer, PLANNERS[name], request, params.store, progress)
     if repaired["changed"]:
-        writer.submit(Task(run=Store.mark_managed)).result()
+        with contextlib.suppress(MemdError):  # The commit stands, whatever becomes of this.
+            writer.submit(Task(run=Store.mark_managed)).result()
     return repaired
 
 

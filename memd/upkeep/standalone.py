@@ -75,7 +75,9 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Sur
 
 def _peek(home: str) -> tuple[dict[str, tuple[str, str, float]], dict[str, dict[str, Any]]]:
     """From the journal, if there is one: each path's id, hash and last touch, and the notes by kind."""
-    uri = f"{Path(home, journal.FILE_NAME).absolute().as_uri()}?mode=ro"
+    file = Path(home, journal.FILE_NAME).absolute()
+    # Even a reader makes a write-ahead log, unless it is told that there can be none.
+    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
     notes: dict[str, dict[str, Any]] = {}
     with (
         contextlib.suppress(sqlite3.Error),

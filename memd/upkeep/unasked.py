@@ -1,5 +1,7 @@
 """The scheduled sweep. Unless the config asks for more, it only adds, and only what was lost by accident."""
 
+from typing import Any
+
 from memd import git
 from memd.store import history, layout, past
 from memd.store.doc import Doc
@@ -63,7 +65,7 @@ def _sort_out(writer: Writer, survey: Survey, orphans: list[Doc]) -> tuple[set[s
     store, trail = writer.store, Trail(survey.journal, survey.seq)
     notes = store.journal.notes("sweep")
     heads = git.recent_heads(store.root)
-    kept = {
+    kept: dict[str, Any] = {
         "adopted": notes["adopted"] if "adopted" in notes else _orphans_at_adoption(store, orphans),
         "accepted": {},
         "head": heads[0] if heads else None,

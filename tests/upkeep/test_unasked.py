@@ -103,4 +103,4 @@ def test_it_accepts_a_checkout_waits_for_a_merge_and_sees_through_other_commits(
     assert "merge" in sweep(rig)
     (rig.root / ".git/MERGE_HEAD").unlink()
     sweep(rig)
-    assert "as it was" in rig.text()
+    assert rig.get("a")["hook"] == "as it was"

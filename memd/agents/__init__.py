@@ -1,0 +1,1 @@
+"""What memd does for coding agents: their hooks, their MCP server, and setting both up."""

@@ -1,0 +1,41 @@
+"""Which bytes of a file each session and sub-agent has seen. Where nothing is known, nothing is denied."""
+
+import threading
+from collections import OrderedDict
+
+from msgspec import Struct
+
+_SESSIONS = 500
+STALE = "stale"
+"""In place of a hash: bytes that were already replaced when the agent got them."""
+
+
+class Seen(Struct, frozen=True):
+    hash: str
+    unread: tuple[tuple[int, int], ...] = ()
+    """The ranges of lines that it has not been shown."""
+
+    def after_reading(self, start: int, stop: int) -> "Seen":
+        parts = (
+            part for low, high in self.unread for part in ((low, min(high, start)), (max(low, stop), high))
+        )
+        return Seen(self.hash, tuple((low, high) for low, high in parts if low < high))
+
+
+class Sights:
+    """In memory only: after a restart of the daemon, nothing is known."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_writer: OrderedDict[str, dict[str, Seen]] = OrderedDict()
+
+    def get(self, writer: str, file: str) -> Seen | None:
+        with self._lock:
+            return self._by_writer.get(writer, {}).get(file)
+
+    def put(self, writer: str, file: str, seen: Seen) -> None:
+        with self._lock:
+            self._by_writer.setdefault(writer, {})[file] = seen
+            self._by_writer.move_to_end(writer)
+            if len(self._by_writer) > _SESSIONS:
+                self._by_writer.popitem(last=False)

@@ -1,0 +1,18 @@
+"""`memctl hook` as click knows it. An agent's call goes straight to `relay`, before click is imported."""
+
+import click
+
+from memd.cli import relay
+from memd.cli.options import Call, command
+
+
+@command("hook", "memctl hook < event.json", store=False)
+@click.option(
+    "--client", type=click.Choice(["claude", "codex"]), help="Whose event this is. Default: a guess."
+)
+def hook(call: Call, client: str | None) -> None:
+    """Answer one event of an agent's hooks. `memctl setup` installs it.
+
+    It always exits 0, within two seconds.
+    """
+    relay.run(["--client", client] if client else [])
