@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.groups import audit, clients, command, edit, growth, memory, scale
+from bench.groups import audit, clients, command, edit, growth, hook, memory, scale
 from bench.measure import Measure
 
 
@@ -19,6 +19,7 @@ GROUPS = {
     "edit": Group(edit.run, "one client's edit"),
     "clients": Group(clients.run, "16 clients, on different records and on one"),
     "command": Group(command.run, "`memctl edit`, as a whole process"),
+    "hook": Group(hook.run, "`memctl hook`, as a whole process"),
     "growth": Group(growth.run, "an edit at 10,000 records"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
     "memory": Group(memory.run, "resident memory with one store"),

@@ -36,10 +36,10 @@ def run(disk: Path) -> Iterator[Measure]:
         expect("the number of edits in the files", notes.counted(root), next(edits))
 
 
-def process_ms(box: Sandbox, *command: str | Path) -> float:
+def process_ms(box: Sandbox, *command: str | Path, input: bytes = b"") -> float:
     # No timeout: with one, subprocess polls for the exit, which rounds the time up.
     began = time.perf_counter()
-    done = subprocess.run(command, env=box.env, cwd=box.home, stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(command, env=box.env, cwd=box.home, input=input, capture_output=True)
     taken = time.perf_counter() - began
     if done.returncode:
         raise BenchError(f"{command[0]} exited with {done.returncode}: {done.stderr.decode().strip()}")

@@ -1,0 +1,50 @@
+"""The hooks around an agent's write, beside a Python that only imports what a relay needs."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import machine, notes
+from bench.groups.command import process_ms
+from bench.measure import Measure, compare, expect
+from tests.sandbox import BIN
+
+
+def run(disk: Path) -> Iterator[Measure]:
+    with machine.sandbox(disk) as box:
+        root = notes.write_store(box.home / "served")
+        box.start()
+        client = box.client(root)
+        client.list()
+        writes = itertools.count()
+
+        def hook(name: str, file: Path) -> float:
+            event = {
+                "hook_event_name": name,
+                "session_id": "bench",
+                "cwd": str(box.home),
+                "tool_name": "Edit",
+            }
+            sent = json.dumps({**event, "tool_input": {"file_path": str(file)}})
+            return process_ms(box, BIN / "memctl", "hook", input=sent.encode())
+
+        def around_a_write() -> float:
+            file = root / f"{notes.note_id(next(writes))}.md"
+            before = hook("PreToolUse", file)
+            file.write_bytes(file.read_bytes() + b"more\n")
+            return (before + hook("PostToolUse", file)) / 2
+
+        def bare() -> float:
+            return process_ms(box, sys.executable, "-c", "import json, socket")
+
+        title = "`memctl hook`, over `import json, socket`"
+        yield compare("hook", title, "ms", around_a_write, bare, rounds=31, must=1.3, aim=1.1)
+        expect(
+            "the writes under the session's name", len(client.history(by="bench")["commits"]), next(writes)
+        )
+        title = "The same, for a file outside any store"
+        yield compare(
+            "hook_elsewhere", title, "ms", lambda: hook("PreToolUse", box.home / "x.md"), bare, rounds=15
+        )

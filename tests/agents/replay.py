@@ -1,0 +1,60 @@
+"""Hook events in the shapes that Claude Code sends, and a session that sends them around its own tools."""
+
+import os
+
+
+def event(name, session, cwd, **fields):
+    return {
+        "hook_event_name": name,
+        "session_id": session,
+        "transcript_path": "/t/x.jsonl",
+        "cwd": str(cwd),
+        **fields,
+    }
+
+
+class Session:
+    def __init__(self, box, name, cwd=None, **extra):
+        self.client, self.name, self.cwd, self.extra = box.client(), name, cwd or box.home, extra
+
+    def send(self, name, patience=1.5, **fields):
+        sent = event(name, self.name, self.cwd, **self.extra, **fields)
+        output = self.client.call("hook", event=sent, patience=patience)["output"]
+        return output["hookSpecificOutput"] if output else {}
+
+    def start(self):
+        return self.send("SessionStart", source="startup").get("additionalContext")
+
+    def before(self, path, tool="Write", patience=1.5):
+        """The reason for a denial, or None."""
+        output = self.send("PreToolUse", patience, tool_name=tool, tool_input={"file_path": str(path)})
+        assert output.get("permissionDecision", "deny") == "deny", "memd never grants a permission"
+        return output.get("permissionDecisionReason")
+
+    def after(self, path, tool="Write", name="PostToolUse"):
+        return self.send(name, tool_name=tool, tool_input={"file_path": str(path)}).get("additionalContext")
+
+    def write(self, path, text, tool="Write"):
+        """What it is told afterwards. It must not be denied."""
+        assert self.before(path, tool) is None
+        put(path, text)
+        return self.after(path, tool)
+
+    def read(self, path, offset=1, limit=None, content=None):
+        lines = (path.read_text() if content is None else content).split("\n")
+        shown = lines[offset - 1 :][:limit]
+        file = {
+            "content": "\n".join(shown),
+            "startLine": offset,
+            "numLines": len(shown),
+            "totalLines": len(lines),
+        }
+        self.send(
+            "PostToolUse", tool_name="Read", tool_input={"file_path": str(path)}, tool_response={"file": file}
+        )
+
+
+def put(path, text):
+    temporary = path.with_name(f"{path.name}.tmp.{os.urandom(4).hex()}")
+    temporary.write_text(text)
+    temporary.rename(path)
