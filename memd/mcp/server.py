@@ -1,0 +1,87 @@
+"""The MCP server on standard input and output.
+
+It uses the SDK's low-level server, since the high-level one drops unknown arguments without a word.
+"""
+
+import contextlib
+import logging
+import os
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from memd import caller, errors
+from memd.client import Client
+from memd.mcp import replies, tools
+from memd.version import __version__
+
+# Codex shows only about 250 characters, so the first paragraph has to do alone.
+INSTRUCTIONS = """\
+This project's lasting memory, shared with other sessions. Read it with list and show. Save with add and \
+edit, not with file tools: they update MEMORY.md too, and lose no other session's write. One fact per \
+record; never save secrets.
+
+Save what a later session could not learn from the code: decisions and their reasons, corrections, the \
+user's preferences. Edit a record rather than adding a near copy. When a fact has changed, add the new one \
+with supersedes. Records can be out of date, so check one before you rely on it."""
+
+_NAME_CHARS = 200
+
+
+def serve(store: str | None) -> None:
+    """Answer until standard input closes. Without `store`, it is the project's."""
+    with Client(store) as client:
+        if project := os.environ.get("CLAUDE_PROJECT_DIR"):
+            with contextlib.suppress(OSError):
+                os.chdir(project)
+        anyio.run(_run, client)
+
+
+async def _run(client: Client) -> None:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in tools.described()])
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        session = tools.Session(client, _session_name(context))
+        # Abandoned, so that a hung daemon cannot keep this process alive after its agent has gone.
+        text, failed = await anyio.to_thread.run_sync(
+            _answer, session, params.name, params.arguments or {}, abandon_on_cancel=True
+        )
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+
+    server: Server[Any] = Server(
+        "memd",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+    try:
+        return replies.compact(tools.run(session, name, arguments)), False
+    except errors.MemdError as error:
+        failure = error
+    except Exception as error:
+        logging.getLogger(__name__).exception("the tool %s failed", name)
+        failure = errors.Internal(f"memd met an unexpected {type(error).__name__}")
+    return replies.compact({"error": replies.refusal(failure, tools.TOOLS)}), True
+
+
+def _session_name(context: ServerRequestContext[Any]) -> str:
+    codex = dict(context.meta or {}).get("sessionId")
+    hello = context.session.client_params
+    for name in (codex, caller.session(), hello and hello.client_info.name):
+        if isinstance(name, str) and name.strip():
+            return name[:_NAME_CHARS]
+    return "mcp"
