@@ -39,9 +39,12 @@ _RULES = {
     "a SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
 }
 _PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.items()}
+_LONG_WORD = re.compile(r"\S{20}|PRIVATE KEY")
 
 
 def find(text: str) -> Iterator[Found]:
+    if len(text) < 1000 and not _LONG_WORD.search(text):  # Most edits, and one search instead of many.
+        return
     for name, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
             yield Found(name, *match.span())

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
 from memd.markdown.text import split_lines
 
+_REMEMBERED_CHARS = 2000
 _EOL = r"(?:\r\n?|\n)"
 _BLANKS = r"(?:[ \t\ufeff]*+[\r\n])*+"
 _OPEN = re.compile(rf"{_BLANKS}(#[ \t][^\r\n]*+{_BLANKS})?\ufeff?(---|\+\+\+)[ \t]*+{_EOL}")
@@ -50,8 +52,24 @@ class Layout(Struct, frozen=True):
     stray: bool = False
 
 
+def fenced_top(text: str) -> str | None:
+    """The text up to the end of its second `---`, if that is short. Most edits leave it as it is."""
+    closing = _CLOSE["---"].search(text, 3, _REMEMBERED_CHARS) if text.startswith("---") else None
+    return text[: closing.end()] if closing and closing.end() < _REMEMBERED_CHARS else None
+
+
 def find_layout(text: str) -> Layout | None:
     """The header at the top of `text`, or None where there is none, or only a rule above prose."""
+    layout = _remembered(top) if (top := fenced_top(text)) else None
+    return layout if layout and layout.end else _find_layout(text)
+
+
+@lru_cache(maxsize=256)
+def _remembered(top: str) -> Layout | None:
+    return _find_layout(top)
+
+
+def _find_layout(text: str) -> Layout | None:
     opening = _OPEN.match(text)
     if opening is None:
         return None

@@ -58,6 +58,8 @@ class Page(Struct, frozen=True):
     lines: tuple[Line, ...]
     blocks: tuple[Block, ...]
     _by_stem: dict[str, list[int]]
+    _plain: dict[str, Entry] = {}
+    """The entries found so far that read the same whatever other files there are."""
 
     @classmethod
     def parse(cls, path: str, text: str, eol: str) -> Page:
@@ -95,7 +97,18 @@ class Page(Struct, frozen=True):
 
     def entry(self, path: str, files: Files) -> Entry | None:
         """The first entry for the file."""
-        return next(self.entries_for(path, files), None)
+        if (entry := self._plain.get(path)) and files.has(path):
+            return entry
+        entry = next(self.entries_for(path, files), None)
+        if entry and self._is_plain(entry, path):
+            self._plain[path] = entry
+        return entry
+
+    def _is_plain(self, entry: Entry, path: str) -> bool:
+        pointers = self.lines[entry.line].pointers
+        alone = len(pointers) == 1 and entry.end_line == entry.line + 1
+        first = self._by_stem[stem_of(path)][0] == entry.line
+        return alone and first and "/" not in self.path and pointers[0].spellings == (path,)
 
     def entries(self, files: Files) -> list[Entry]:
         """All entries in order, with those whose link dangles."""

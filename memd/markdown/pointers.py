@@ -10,6 +10,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Literal, Protocol
 from urllib.parse import unquote
 
@@ -56,6 +57,7 @@ _NEEDS_ENCODING = re.compile(r"""[\s%#?()<>\[\]\\`|"'*:&\x00-\x1f\x7f-\x9f\udc80
 _FOLD = str.maketrans("_ ", "--")
 
 
+@lru_cache(maxsize=1024)
 def stem_of(path: str) -> str:
     """The file's name without `.md`, with Unicode form, case, `-`, `_` and space folded."""
     return _fold_case(path.rpartition("/")[2]).removesuffix(".md").translate(_FOLD)
@@ -124,6 +126,9 @@ class Pointer(Struct, frozen=True):
         """The file meant. An exact path wins over one in another letter case or Unicode form."""
         if self.kind == "url":
             return None
+        # The commonest case by far, which the candidates below would also find first.
+        if "/" not in page_path and self.path.endswith(".md") and files.has(self.path):
+            return self.path
         tried = []
         for candidate in self._candidates(posixpath.dirname(page_path)):
             if files.has(candidate):

@@ -4,6 +4,7 @@ import hashlib
 
 from msgspec import Struct, structs
 
+from memd.markdown.fields import fenced_top
 from memd.markdown.header import Header, parse_date, read_header
 from memd.markdown.page import Page, may_be_second_tier
 from memd.markdown.text import decode
@@ -19,6 +20,8 @@ class Doc(Struct, frozen=True):
     touched: float
     """When its body last changed or it was last confirmed."""
     header: Header
+    top: int | None
+    """Tells whether another text starts with the very same header."""
     body_hash: str
     problem: str | None
     page: Page | None
@@ -51,10 +54,12 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def describe(id: str, path: str, data: bytes, touched: float) -> Doc:
+def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
+    """`like` is an earlier state of the file, which may spare reading its header again."""
     decoded = decode(data)
     text = decoded.text
-    header = read_header(text)
+    top = fenced_top(text)
+    header = like.header if like and top and like.top == hash(top) else read_header(text)
     role = layout.role_of(path)
     # Saving with other line ends or another encoding is no change to what the body says.
     body = text[header.end :].replace("\r\n", "\n").strip().encode(errors="surrogatepass")
@@ -66,6 +71,7 @@ def describe(id: str, path: str, data: bytes, touched: float) -> Doc:
         size=len(data),
         touched=touched,
         header=header,
+        top=hash(top) if top and header.end == len(top) else None,
         body_hash=digest(body),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,
@@ -76,7 +82,7 @@ def describe(id: str, path: str, data: bytes, touched: float) -> Doc:
 
 def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:
     """`old` with new bytes. Only a new body or a new confirmation counts as a touch."""
-    new = describe(old.id, path, data, old.touched)
+    new = describe(old.id, path, data, old.touched, old)
     if new.body_hash != old.body_hash:
         return structs.replace(new, touched=now)
     confirmed = new.header.get("confirmed")

@@ -32,6 +32,7 @@ class Rereads:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._readings: dict[str, Reading | None] = {}
+        self._hashes: dict[str, str] = {}
 
     def reading(self, path: str) -> Reading | None:
         if path not in self._readings:
@@ -43,7 +44,9 @@ class Rereads:
 
     def expect(self, doc: Doc) -> bytes:
         reading = self.reading(doc.path)
-        if not reading or reading.being_written or digest(reading.data) != doc.hash:
+        if reading and doc.path not in self._hashes:
+            self._hashes[doc.path] = digest(reading.data)
+        if not reading or reading.being_written or self._hashes[doc.path] != doc.hash:
             raise Stale(doc.path)
         return reading.data
 

@@ -18,6 +18,7 @@ Role = Literal["index", "overflow", "record", "guide"]
 # Written for people or for the agent's own start-up: kept in history, but no records.
 _GUIDES = {"readme.md", "claude.md", "agents.md"}
 _OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
+_RESERVED = re.compile(r"memory(-overflow-[0-9]+)?")
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
 _NAME_BYTES = 255
 
@@ -25,7 +26,7 @@ _NAME_BYTES = 255
 def role_of(path: str) -> Role:
     if path == INDEX:
         return "index"
-    if _OVERFLOW.fullmatch(path):
+    if path.startswith("MEMORY-") and _OVERFLOW.fullmatch(path):
         return "overflow"
     return "guide" if path.rpartition("/")[2].lower() in _GUIDES else "record"
 
@@ -80,7 +81,7 @@ def id_of(path: str) -> str:
 
 
 def is_reserved(id: str) -> bool:
-    return re.fullmatch(r"memory(-overflow-[0-9]+)?", fold(id)) is not None
+    return _RESERVED.fullmatch(fold(id)) is not None
 
 
 def path_for_new(id: str, notebook: bool) -> str:
