@@ -1,16 +1,18 @@
 """Start the daemon when nothing listens: one daemon, however many clients ask at once."""
 
-import fcntl
+import contextlib
 import os
 import subprocess
 import sys
 import threading
 import time
 
-from memd import errors, paths
+from memd import errors, paths, service
 from memd.connection import Connection, NoDaemon
+from memd.service.process import private, start_lock
 
 START_SECONDS = 30.0
+_SERVICE_SECONDS = 5.0
 
 # The daemon outlives the session that happens to start it, so it gets about what a service manager
 # would give it, and none of that session's store, lease, identity, git state or API keys.
@@ -23,17 +25,13 @@ _INHERITED_PREFIXES = ("LC_", "PYTHON")
 def start(socket: str) -> Connection:
     """A connection to the daemon on `socket`, which this call or a concurrent one has started."""
     deadline = time.monotonic() + START_SECONDS
-    state = paths.state_dir()
-    paths.make_private_dir(state)
     try:
-        with open(os.path.join(state, "start.lock"), "ab", opener=_private) as lock:
+        with start_lock() as try_lock:
             while True:
-                # Take the lock before looking: its last holder may have just started the daemon.
-                ours = _try_lock(lock.fileno())
+                if try_lock():
+                    return launch(socket)
                 if connection := _try_connect(socket, deadline):
                     return connection
-                if ours:
-                    return _launch(socket, os.path.join(state, "start.err"), deadline)
                 if time.monotonic() >= deadline:
                     raise _too_slow(socket, "")
                 time.sleep(0.05)
@@ -43,7 +41,32 @@ def start(socket: str) -> Connection:
         ) from None
 
 
-def _launch(socket: str, stderr: str, deadline: float) -> Connection:
+def launch(socket: str) -> Connection:
+    """As `start`, for the holder of the start lock, whose last holder may have just started the daemon."""
+    return (
+        _try_connect(socket, time.monotonic() + START_SECONDS)
+        or _from_service(socket)
+        or _from_child(socket, os.path.join(paths.state_dir(), "start.err"), time.monotonic() + START_SECONDS)
+    )
+
+
+def _from_service(socket: str) -> Connection | None:
+    if (backend := service.serving(socket)) is None:
+        return None
+    with contextlib.suppress(errors.Unavailable):
+        backend.start()
+        # launchd answers before the daemon listens, and does not say if it never will.
+        deadline = time.monotonic() + _SERVICE_SECONDS
+        while time.monotonic() < deadline:
+            if connection := _try_connect(socket, deadline):
+                return connection
+            time.sleep(0.01)
+    with contextlib.suppress(errors.Unavailable):
+        backend.stop()  # Its socket would take connections that nobody answers.
+    return None
+
+
+def _from_child(socket: str, stderr: str, deadline: float) -> Connection:
     pause = 0.1
     while True:
         process = _spawn(socket, stderr)
@@ -66,7 +89,7 @@ def _launch(socket: str, stderr: str, deadline: float) -> Connection:
 
 
 def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
-    with open(stderr, "ab", opener=_private) as sink:
+    with open(stderr, "ab", opener=private) as sink:
         sink.truncate(0)
         process = subprocess.Popen(
             [sys.executable, "-m", "memd"],
@@ -74,7 +97,7 @@ def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
             stdout=subprocess.DEVNULL,
             stderr=sink,
             cwd="/",
-            env=_environment(socket),
+            env=environment(socket),
             start_new_session=True,
         )
     # A client that outlives the daemon must not keep it as a zombie.
@@ -82,7 +105,7 @@ def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
     return process
 
 
-def _environment(socket: str) -> dict[str, str]:
+def environment(socket: str) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -95,18 +118,6 @@ def _environment(socket: str) -> dict[str, str]:
     if os.environ.get("MEMD_SOCKET") or socket != paths.socket_path():
         kept["MEMD_SOCKET"] = socket
     return kept
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _try_connect(socket: str, deadline: float) -> Connection | None:

@@ -2,6 +2,7 @@
 
 1. A new connection begins with `hello`. So no write is ever left in the socket of a hung daemon, to land
    after its caller was told `unavailable`, and none goes to a daemon that speaks another protocol.
+   A daemon that is older is replaced first, if this client may start one.
 2. Once a write may have arrived, only the store's own verdict on its key ends the doubt. Every other
    ending is `outcome_unknown`. A request without a key is taken for a read, and simply asked again.
 """
@@ -84,8 +85,16 @@ class Transport:
             connection = autostart.start(self.socket)
         try:
             hello = connection.request(encode("hello", {}), time.monotonic() + patience)
-            if method not in _ANY_PROTOCOL:
-                _check_protocol(hello)
+            hello = hello if isinstance(hello, dict) else {}
+            release = hello.get("version"), hello.get("protocol")
+            if method not in _ANY_PROTOCOL and release != (__version__, PROTOCOL):
+                from memd.service import upgrade
+
+                if self.autostart and upgrade.is_older(hello):
+                    connection.close()
+                    connection, hello = upgrade.replace(self.socket, patience)
+                if hello.get("protocol") != PROTOCOL:
+                    raise errors.Unavailable(*upgrade.mismatch(hello))
         except BaseException:
             connection.close()
             raise
@@ -131,16 +140,6 @@ class Transport:
             return self._idle.pop()
         except IndexError:
             return None
-
-
-def _check_protocol(hello: Any) -> None:
-    theirs = hello if isinstance(hello, dict) else {}
-    if theirs.get("protocol") != PROTOCOL:
-        raise errors.Unavailable(
-            f"the running daemon is memd {theirs.get('version')} (protocol {theirs.get('protocol')}), "
-            f"and this is memd {__version__} (protocol {PROTOCOL})",
-            "Run `memctl stop`; the next command starts this version.",
-        )
 
 
 def _unknown(fault: errors.MemdError, key: str | None) -> errors.OutcomeUnknown:

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import time
 from typing import TYPE_CHECKING
 
 import click
 
-from memd import errors
+from memd import paths
 from memd.cli import layout, output
 from memd.cli.options import Call, command, completer
-from memd.connection import NoDaemon
 
 if TYPE_CHECKING:
     from memd import results
-
-_STOP_SECONDS = 60.0
 
 
 @command("status", "memctl status")
@@ -42,35 +36,21 @@ def stores(call: Call, forget: str | None) -> None:
 def stop(call: Call) -> None:
     """Stop the daemon, once it has finished its queue.
 
-    It is no error if none is running.
+    It is no error if none is running. A service stays installed, and the next command starts it again.
     """
-    try:
-        pid = call.client_for(None).stop()
-    except NoDaemon:
-        call.report({"pid": None}, lambda _: output.line("memd is not running"))
-        return
-    deadline = time.monotonic() + _STOP_SECONDS
-    while _is_running(pid):
-        if time.monotonic() > deadline:
-            raise errors.Busy(
-                f"memd (pid {pid}) has not ended after {_STOP_SECONDS:g} s",
-                "See `memctl log`. Killing it loses nothing that it acknowledged.",
-                pid=pid,
-            )
-        time.sleep(0.01)
-    call.report({"pid": pid}, lambda _: output.line(f"stopped memd (pid {pid})"))
+    from memd import service
+    from memd.service import process
 
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-        if sys.platform == "linux":
-            # In a container with no init, an ended daemon stays a zombie.
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                return stat.read().rpartition(b")")[2].split()[0] != b"Z"
-    except OSError:
-        return False
-    return True
+    socket = paths.socket_path()
+    backend = service.serving(socket)
+    if backend and backend.starts_on_connect() and not backend.is_active():
+        backend.stop()  # Asking the daemon would start it.
+    pid = process.stop(socket)
+    if backend:
+        backend.stop()
+    call.report(
+        {"pid": pid}, lambda _: output.line(f"stopped memd (pid {pid})" if pid else "memd is not running")
+    )
 
 
 def _describe_status(status: results.Status) -> None:

@@ -16,17 +16,21 @@ _HANDOVER_SECONDS = 15.0
 
 
 class Endpoint:
-    def __init__(self, path: str) -> None:
+    """An `inherited` socket is the service manager's: memd never unlinks it, or binds its path."""
+
+    def __init__(self, path: str, inherited: socket.socket | None = None) -> None:
         self.path = path
+        self.inherited = inherited
         self._lock_path = f"{path}.lock"
         self._lock: int | None = None
-        self._bound: tuple[int, int] | None = None
+        self._bound = identity(path) if inherited else None
 
     def claim(self) -> bool:
         """Take the lock, or return False if another daemon serves the socket."""
         deadline = time.monotonic() + _HANDOVER_SECONDS
         # A holder that does not listen is starting or stopping. In the second case, the turn is ours.
-        while not self.answers():
+        # One whose path the manager has taken sees that within a second, and stops.
+        while self.inherited or not self.answers():
             if self.try_lock():
                 return True
             if time.monotonic() > deadline:
@@ -71,6 +75,8 @@ class Endpoint:
 
     def listen(self) -> socket.socket:
         """Only the holder of the lock may call this: it takes a socket file that is left for a stale one."""
+        if self.inherited:
+            return self.inherited
         try:
             with contextlib.suppress(FileNotFoundError):
                 if not stat.S_ISSOCK(os.lstat(self.path).st_mode):
@@ -95,7 +101,7 @@ class Endpoint:
 
     def remove(self) -> None:
         # Once our socket is closed, a newer one may have its inode.
-        if self.is_ours() and not self.answers():
+        if not self.inherited and self.is_ours() and not self.answers():
             with contextlib.suppress(OSError):
                 os.unlink(self.path)
 

@@ -5,12 +5,14 @@ import contextlib
 import os
 import resource
 import signal
+import socket
 import sys
 from typing import NoReturn
 
 from memd import limits, paths
+from memd.daemon import activation
 from memd.daemon.endpoint import Endpoint
-from memd.errors import MemdError
+from memd.errors import Invalid, MemdError
 from memd.version import __version__
 
 _USAGE_EXIT = 64
@@ -33,19 +35,25 @@ def main() -> NoReturn:
     parser.add_argument("--config", metavar="F", help="read F instead of ~/.config/memd/config.toml")
     parser.add_argument("--version", action="version", version=f"memd {__version__}")
     arguments = parser.parse_args()
+    inherited = None
     try:
-        _run(arguments.config)
+        inherited = activation.listener()
+        _run(arguments.config, inherited)
     except MemdError as error:
         print(f"memd: {error.message}\n{error.hint}".rstrip(), file=sys.stderr)
-        sys.exit(error.exit_code)
+        if inherited:
+            activation.turn_away(inherited, error)
+        # launchd starts a job again after every failure, and a bad config would fail for ever.
+        hopeless = error.exit_code == Invalid.exit_code and os.environ.get("MEMD_SERVICE") == "launchd"
+        sys.exit(0 if hopeless else error.exit_code)
     except KeyboardInterrupt:
         pass
     sys.exit(0)
 
 
-def _run(config_file: str | None) -> None:
+def _run(config_file: str | None, inherited: socket.socket | None) -> None:
     paths.make_private_dir(paths.state_dir())
-    endpoint = Endpoint(paths.socket_path())
+    endpoint = Endpoint(inherited.getsockname() if inherited else paths.socket_path(), inherited)
     if not endpoint.claim():
         print(f"memd: already running on {endpoint.path}", file=sys.stderr)
         return

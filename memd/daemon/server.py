@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from memd import limits, paths
 from memd.clock import Clock
 from memd.config import Config
+from memd.daemon import activation
 from memd.daemon.connection import Connection
 from memd.daemon.endpoint import Endpoint, identity
 from memd.daemon.hooks import Hooks
@@ -87,8 +88,10 @@ class Daemon:
                 self._loop.add_signal_handler(number, self.stop, number.name)
         await self._listen()
         self.log.info("started", pid=os.getpid(), version=__version__, socket=self.endpoint.path)
+        activation.notify("READY=1")
         chores = [asyncio.create_task(self._keep_listening()), asyncio.create_task(self._keep_discovering())]
         await self._stop.wait()
+        activation.notify("STOPPING=1")
         for chore in chores:
             chore.cancel()
         self.scheduler.stop()
@@ -102,7 +105,8 @@ class Daemon:
         listener = self.endpoint.listen()
         if self._server:
             self._server.close()
-        self._server = await self._loop.create_unix_server(
+        # From Python 3.13, `create_unix_server` unlinks the path on closing, even a manager's.
+        self._server = await self._loop.create_server(
             lambda: Connection(self), sock=listener, backlog=limits.CONNECTIONS
         )
 
@@ -121,6 +125,8 @@ class Daemon:
                 return self.stop("state directory removed")
             if self.endpoint.is_ours():
                 continue
+            if self.endpoint.inherited:  # The next client has the manager bind it again.
+                return self.stop("socket removed")
             try:
                 if self.endpoint.answers() or not self.endpoint.try_lock():
                     return self.stop("replaced")

@@ -1,0 +1,136 @@
+"""The text of the systemd units and the launchd plist. No I/O: `generic` gives the checked-in files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from memd import errors
+
+SERVICE = "memd.service"
+SOCKET = "memd.socket"
+LABEL = "local.memd"
+PLIST = f"{LABEL}.plist"
+CARRIED = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
+
+_UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+
+_SERVICE = """\
+[Unit]
+Description=memd, the daemon for agents' Markdown memory
+Requires={socket_unit}
+After={socket_unit}
+
+[Service]
+Type=notify
+ExecStart={command}
+WorkingDirectory=/
+{environment}
+Restart=on-failure
+RestartSec=1
+# A bad config ends memd with this status, and would do so again.
+RestartPreventExitStatus={bad_config}
+NoNewPrivileges=yes
+
+[Install]
+# Started at login, not just on first use, so that edits from outside are recorded.
+WantedBy=default.target
+Also={socket_unit}
+"""
+
+_SOCKET = """\
+[Unit]
+Description=memd's socket
+
+[Socket]
+ListenStream={path}
+SocketMode=0600
+DirectoryMode=0700
+RemoveOnStop=yes
+
+[Install]
+WantedBy=sockets.target
+"""
+
+
+class Target(NamedTuple):
+    """What a service runs, and where it listens."""
+
+    command: tuple[str, ...]
+    socket: str
+    environment: Mapping[str, str]
+
+
+def systemd(target: Target) -> dict[str, bytes]:
+    _check(target)
+    if target.socket.endswith((" ", "\\")):
+        raise _unwritable(target.socket)
+    command = target.command
+    if re.search(r"""["'\\$]""", command[0]):
+        # systemd refuses or misreads these in a program's path, but not in an argument.
+        command = ("/bin/sh", "-c", 'exec "$0" "$@"', *command)
+    words = " ".join(_quoted(word).replace("$", "$$") for word in command)
+    return _units(words, target.socket.replace("%", "%%"), target.environment)
+
+
+def launchd(target: Target) -> dict[str, bytes]:
+    _check(target)
+    return _plist(target.command, target.environment)
+
+
+def generic() -> dict[str, bytes]:
+    """For any user who has the program in ~/.local/bin, where pipx and uv put it."""
+    units = _units('"%h/.local/bin/memd"', "%h/.local/state/memd/memd.sock", {})
+    plist = _plist(("/bin/sh", "-c", 'exec "$HOME/.local/bin/memd"'), {})
+    return {f"systemd/{name}": text for name, text in units.items()} | {f"launchd/{PLIST}": plist[PLIST]}
+
+
+def listens_on(socket_unit: str, home: str) -> str | None:
+    found = re.search(r"^ListenStream=(.*?)\s*$", socket_unit, re.MULTILINE)
+    return re.sub("%[%h]", lambda mark: home if mark[0] == "%h" else "%", found[1]) if found else None
+
+
+def _units(command: str, socket: str, environment: Mapping[str, str]) -> dict[str, bytes]:
+    lines = [f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()]
+    # The manager may have imported one of these, and the daemon must agree with the socket unit.
+    if unset := [name for name in CARRIED if name not in environment]:
+        lines.append(f"UnsetEnvironment={' '.join(unset)}")
+    service = _SERVICE.format(
+        socket_unit=SOCKET, command=command, environment="\n".join(lines), bad_config=errors.Invalid.exit_code
+    )
+    return {SOCKET: _SOCKET.format(path=socket).encode(), SERVICE: service.encode()}
+
+
+def _plist(command: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, bytes]:
+    import plistlib
+
+    job = {
+        "Label": LABEL,
+        "ProgramArguments": list(command),
+        "EnvironmentVariables": {**environment, "MEMD_SERVICE": "launchd"},
+        "WorkingDirectory": "/",
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        # By default launchd throttles a job's disk and processor use, and hooks wait on this one.
+        "ProcessType": "Interactive",
+    }
+    return {PLIST: plistlib.dumps(job)}
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+def _check(target: Target) -> None:
+    for path in (*target.command, target.socket, *target.environment.values()):
+        if _UNWRITABLE.search(path):
+            raise _unwritable(path)
+
+
+def _unwritable(path: str) -> errors.Invalid:
+    return errors.Invalid(
+        f"a service file cannot hold the path {path!a}",
+        "Use a UTF-8 path with no control character and no space or backslash at its end. "
+        "Without the service, memctl starts memd when it is needed.",
+    )
