@@ -23,8 +23,13 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "audit": ("audit", "dismiss"),
         "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
     },
-    "Agents": {"hook": ("hook",)},
-    "Daemon": {"daemon": ("status", "stores", "stop"), "log": ("log",)},
+    "Agents": {"setup": ("setup",), "hook": ("hook",), "mcp": ("mcp",)},
+    "Daemon": {
+        "daemon": ("status", "stores", "stop"),
+        "log": ("log",),
+        "doctor": ("doctor",),
+        "service": ("service",),
+    },
     "Shell": {"completion": ("completion",)},
 }
 ALIASES = {"rm": "remove", "mv": "move"}

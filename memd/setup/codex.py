@@ -1,0 +1,165 @@
+"""Codex: hooks in hooks.json, and the MCP server in config.toml."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import tomlkit
+
+from memd import caller, paths
+from memd.setup import server
+from memd.setup.agent import Agent, Part, Reading
+from memd.setup.hooks import Hooks
+from memd.setup.jsontext import Misfit
+from memd.setup.launch import Launch
+
+# Any change to a hook's definition revokes the user's trust in it, and Codex then skips it in silence.
+_EVENTS = {
+    "SessionStart": (),
+    "UserPromptSubmit": (),
+    "PreToolUse": ("apply_patch",),
+    "PostToolUse": ("apply_patch",),
+}
+_TABLE = "mcp_servers"
+# `codex exec` cancels a call that needs approval, and memd's history can undo any of them.
+_OPTIONS = {"default_tools_approval_mode": "approve"}
+_OUR_HEADER = re.compile(rf"""\s*\[\s*["']?{_TABLE}["']?\s*\.\s*["']?{server.NAME}["']?\s*[].]""")
+
+
+@dataclass(frozen=True)
+class _Server:
+    """The table is added and cut as lines where that works: tomlkit cuts the comments after it too."""
+
+    path: str
+    role: Literal["mcp"] = "mcp"
+    blank: str = ""
+
+    def read(self, text: str) -> Reading:
+        others, entry = _split(text)
+        reading, features = server.read(_TABLE, entry, _OPTIONS), others.get("features")
+        if isinstance(features, dict) and features.get("hooks") is False:
+            return replace(reading, problem="sets `features.hooks = false`, so no hook runs")
+        return reading
+
+    def empties(self, text: str) -> dict[str, str]:
+        return {}
+
+    def install(self, text: str, launch: Launch) -> str:
+        others, old = _split(text)
+        if old is not None and not server.is_ours(old):
+            return text
+        if (new := server.wanted(old, launch, _OPTIONS)) == old:
+            return text
+        if old is None and _means(appended := _append(text, new), others, new):
+            return appended
+        return _rewrite(text, new)
+
+    def remove(self, text: str, kept: Mapping[str, str]) -> str:
+        others, old = _split(text)
+        if not server.is_ours(old):
+            return text
+        return shorter if _means(shorter := _cut(text), others, None) else _rewrite(text, None)
+
+
+def _split(text: str) -> tuple[dict[str, Any], Any]:
+    """Everything else, and the server's entry."""
+    try:
+        data = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"\(at line (\d+)", str(error))
+        raise Misfit(int(at[1]) if at else text.rstrip().count("\n") + 1, "not valid TOML") from None
+    if not isinstance(servers := data.setdefault(_TABLE, {}), dict):
+        raise Misfit(_line(text), f"`{_TABLE}` must be a table")
+    return data, servers.pop(server.NAME, None)
+
+
+def _line(text: str) -> int:
+    found = re.search(rf"""^[ \t\["']*{_TABLE}\b""", text, re.MULTILINE)
+    return text.count("\n", 0, found.start()) + 1 if found else 1
+
+
+def _means(text: str, others: Mapping[str, Any], entry: Mapping[str, Any] | None) -> bool:
+    try:
+        return _split(text) == (others, entry)
+    except Misfit:
+        return False
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return tomlkit.item(value)
+    table = tomlkit.inline_table()
+    table.update({key: _inline(each) for key, each in value.items()})
+    return table
+
+
+def _append(text: str, entry: Mapping[str, Any]) -> str:
+    pairs = (f"{key} = {_inline(value).as_string()}" for key, value in entry.items())
+    table = "\n".join([f"[{_TABLE}.{server.NAME}]", *pairs])
+    if not text:
+        return f"{table}\n"
+    return f"{text}\n{table}\n" if text.endswith("\n") else f"{text}\n\n{table}"
+
+
+def _cut(text: str) -> str:
+    kept: list[str] = []
+    inside = False
+    for line in text.split("\n"):
+        if line.lstrip().startswith("["):
+            inside = bool(_OUR_HEADER.match(line))
+            if inside and kept and not kept[-1].strip():
+                kept.pop()
+        if not inside or not line.strip() or line.lstrip().startswith("#"):
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def _rewrite(text: str, entry: Mapping[str, Any] | None) -> str:
+    others, old = _split(text)
+    document: Any = tomlkit.parse(text)
+    servers = document[_TABLE]
+    if entry is None:
+        del servers[server.NAME]
+    elif old is None:
+        servers[server.NAME] = _inline(entry)
+    else:
+        _update(servers[server.NAME], old, entry)
+    if not _means(text_after := document.as_string(), others, entry):
+        raise Misfit(_line(text), f"`{_TABLE}` is not laid out as one [{_TABLE}.NAME] table per server")
+    return str(text_after)
+
+
+def _update(table: Any, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    for key in old.keys() - new.keys():
+        del table[key]
+    for key, value in new.items():
+        if isinstance(value, dict) and key in old:
+            _update(table[key], old[key], value)
+        elif old.get(key) != value:
+            table[key] = _inline(value)
+
+
+def _folder() -> str:
+    return caller.absolute(os.environ.get("CODEX_HOME") or os.path.join(paths.home(), ".codex"))
+
+
+def _parts() -> list[Part]:
+    return [
+        Hooks(os.path.join(_folder(), "hooks.json"), ("hook", "--client", "codex"), _EVENTS),
+        _Server(os.path.join(_folder(), "config.toml")),
+    ]
+
+
+AGENT = Agent(
+    "codex",
+    "Codex",
+    _folder,
+    _parts,
+    steps=(
+        "Restart any Codex session that is open.",
+        "In Codex, run /hooks and trust memd's hooks. Until then it skips them without a word.",
+    ),
+)

@@ -1,0 +1,87 @@
+"""memd's hooks, in the JSON layout that Claude Code and Codex share."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from memd.setup import jsontext
+from memd.setup.agent import Reading
+from memd.setup.launch import Launch, program_in
+
+_TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Hooks:
+    path: str
+    args: tuple[str, ...]
+    events: Mapping[str, tuple[str, ...]]
+    """Each event, and the tools that it is limited to."""
+    role: Literal["hooks"] = "hooks"
+    blank: str = "{}\n"
+
+    def read(self, text: str) -> Reading:
+        entries, programs, missing = [], [], False
+        for event in self.events:
+            groups = self._groups(text, event)
+            ours = self._ours(groups)
+            missing |= not ours
+            for group, number in ours:
+                handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
+                programs.append(program_in(handler["command"], self.args))
+                where = f"hooks.{event}" + (f" on {matcher}" if matcher else "")
+                entries.append(f"{where}: {json.dumps(handler, ensure_ascii=False)}")
+        off = jsontext.parse(text).get("disableAllHooks") is True
+        problem = "sets `disableAllHooks`, so no hook runs until you take that out" if off else None
+        return Reading(entries, not missing, next(iter(programs), None), problem)
+
+    def empties(self, text: str) -> dict[str, str]:
+        return jsontext.empties(text, [(), ("hooks",), *(("hooks", event) for event in self.events)])
+
+    def install(self, text: str, launch: Launch) -> str:
+        for event, tools in self.events.items():
+            wanted, groups = self._group(launch, tools), self._groups(text, event)
+            ours = self._ours(groups)
+            owners = [group for group, _ in ours]
+            # An old group is replaced where it stands, since Codex files its trust in a hook by position.
+            at = next((each for each in owners if owners.count(each) == len(groups[each]["hooks"])), None)
+            if at is None:
+                text = jsontext.add(text, ("hooks", event, len(groups)), wanted)
+            elif groups[at] != wanted:
+                text = jsontext.replace(text, ("hooks", event, at), wanted)
+            text = self._cut(text, event, [each for each in ours if each[0] != at], {})
+        return text
+
+    def remove(self, text: str, kept: Mapping[str, str]) -> str:
+        for event in self.events:
+            text = self._cut(text, event, self._ours(self._groups(text, event)), kept)
+        return text
+
+    def _group(self, launch: Launch, tools: tuple[str, ...]) -> dict[str, object]:
+        handler = {"type": "command", "command": launch.shell(self.args), "timeout": _TIMEOUT_SECONDS}
+        return {"matcher": "|".join(tools), "hooks": [handler]} if tools else {"hooks": [handler]}
+
+    def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
+        for group, number in reversed(handlers):
+            alone = len(self._groups(text, event)[group]["hooks"]) == 1
+            text = jsontext.cut(text, ("hooks", event, group, *(() if alone else ("hooks", number))), kept)
+        return text
+
+    def _ours(self, groups: list[Any]) -> list[tuple[int, int]]:
+        return [
+            (at, number)
+            for at, group in enumerate(groups)
+            for number, handler in enumerate(group.get("hooks", []))
+            if isinstance(handler, dict) and program_in(handler.get("command"), self.args)
+        ]
+
+    def _groups(self, text: str, event: str) -> list[Any]:
+        hooks = jsontext.parse(text).get("hooks", {})
+        jsontext.expect(text, ("hooks",), hooks, dict)
+        groups: list[Any] = hooks.get(event, [])
+        jsontext.expect(text, ("hooks", event), groups, list)
+        for at, group in enumerate(groups):
+            jsontext.expect(text, ("hooks", event, at), group, dict)
+            jsontext.expect(text, ("hooks", event, at, "hooks"), group.get("hooks", []), list)
+        return groups
