@@ -73,7 +73,7 @@ def _clipped(item: Json) -> Json:
 
 def summary(record: Json) -> Json:
     """Without the fields that say nothing. A rev is for one who has read the record, so `show` gives it."""
-    usual = {"path": f"{record['id']}.md", "type": None, "indexed": True, "warnings": []}
+    usual: Json = {"path": f"{record['id']}.md", "type": None, "indexed": True, "warnings": []}
     return {key: value for key, value in record.items() if key != "rev" and usual.get(key, ...) != value}
 
 

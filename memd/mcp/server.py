@@ -3,13 +3,14 @@
 It uses the SDK's low-level server, since the high-level one drops unknown arguments without a word.
 """
 
+import asyncio
 import contextlib
 import logging
 import os
+import threading
+from concurrent.futures import Future
 from typing import Any
 
-import anyio
-import anyio.to_thread
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -39,7 +40,7 @@ def serve(store: str | None) -> None:
         if project := os.environ.get("CLAUDE_PROJECT_DIR"):
             with contextlib.suppress(OSError):
                 os.chdir(project)
-        anyio.run(_run, client)
+        asyncio.run(_run(client))
 
 
 async def _run(client: Client) -> None:
@@ -50,10 +51,15 @@ async def _run(client: Client) -> None:
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         session = tools.Session(client, _session_name(context))
-        # Abandoned, so that a hung daemon cannot keep this process alive after its agent has gone.
-        text, failed = await anyio.to_thread.run_sync(
-            _answer, session, params.name, params.arguments or {}, abandon_on_cancel=True
-        )
+        answer: Future[tuple[str, bool]] = Future()
+
+        def work() -> None:
+            if answer.set_running_or_notify_cancel():
+                answer.set_result(_answer(session, params.name, params.arguments or {}))
+
+        # A pool's threads are joined at exit, so a hung memd would keep this process alive.
+        threading.Thread(target=work, daemon=True).start()
+        text, failed = await asyncio.wrap_future(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
     server: Server[Any] = Server(
