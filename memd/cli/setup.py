@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import time
 from collections import Counter
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 import click
 
-from memd import errors
+from memd import errors, paths
 from memd.cli import layout, output
 from memd.cli.options import Call, command
-from memd.connection import NoDaemon
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
     from memd import results
     from memd.setup.agent import Agent
     from memd.setup.edits import Edit
-
-_STOP_SECONDS = 60.0
 
 
 class _File(TypedDict):
@@ -36,7 +32,7 @@ class _File(TypedDict):
 class _Service(TypedDict):
     manager: str | None
     change: Literal["install", "remove"] | None
-    files: list[str]
+    plan: list[str]
     done: list[str]
 
 
@@ -72,11 +68,11 @@ def setup(
     It sets up the agents that you name, or else those that it finds. It shows each change and asks first,
     keeps your other settings, and never touches a project's files.
     """
+    from memd.service import process
     from memd.setup import edits, inspect, plan
 
     agents = _chosen(names, remove)
     planned = plan(agents, remove=remove)
-    changes = any(edit.change for edit in planned)
     chosen = [agent.name for agent in agents]
     # The daemon and its service stay for as long as another agent uses them.
     last = remove and not any(each.program for each in inspect() if each.name not in chosen)
@@ -84,7 +80,7 @@ def setup(
         applied=False,
         agents=chosen,
         files=_files(planned),
-        service=_plan_service(no_service or remove != last, remove, changes),
+        service=_plan_service(no_service or remove != last, remove),
         stopped=None,
         stores=[],
         warnings=[edit.problem for edit in planned if edit.problem],
@@ -92,7 +88,8 @@ def setup(
     )
     if not agents:
         result["warnings"].append("Found no agent. To set one up anyway, name it: `memctl setup claude`.")
-    must_ask = bool(changes or result["service"]["change"]) and not (yes or dry_run)
+    changes = any(edit.change for edit in planned) or result["service"]["change"]
+    must_ask = bool(changes) and not (yes or dry_run)
     if not call.json:
         _describe_plan(result, output.line, autostart=not (remove or no_service))
     elif must_ask and _has_terminal():
@@ -106,7 +103,7 @@ def setup(
     try:
         _change_service(result["service"])
         if last:
-            result["stopped"] = _stop(call)
+            result["stopped"] = process.stop(paths.socket_path())
     except errors.MemdError as error:
         call.exit_code = error.exit_code
         result["warnings"].append(f"{error.message}. {error.hint}")
@@ -152,8 +149,8 @@ def _agreed() -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _plan_service(skip: bool, remove: bool, agents_change: bool) -> _Service:
-    planned = _Service(manager=None, change=None, files=[], done=[])
+def _plan_service(skip: bool, remove: bool) -> _Service:
+    planned = _Service(manager=None, change=None, plan=[], done=[])
     if skip:
         return planned
     from memd import service
@@ -161,9 +158,8 @@ def _plan_service(skip: bool, remove: bool, agents_change: bool) -> _Service:
     planned["manager"] = service.manager()
     if remove:
         planned["change"] = "remove" if service.is_installed() else None
-    elif planned["manager"] and (agents_change or not service.is_installed()):
-        # What moved the agents' commands, such as a new install path, moves the service's too.
-        planned["change"], planned["files"] = "install", service.describe_install()
+    elif planned["manager"] and (steps := service.describe_install()):
+        planned["change"], planned["plan"] = "install", steps
     return planned
 
 
@@ -172,21 +168,6 @@ def _change_service(planned: _Service) -> None:
         from memd import service
 
         planned["done"] = service.install() if planned["change"] == "install" else service.remove()
-
-
-def _stop(call: Call) -> int | None:
-    from memd.cli.daemon import _is_running
-
-    try:
-        pid = call.client_for(None).stop()
-    except NoDaemon:
-        return None
-    deadline = time.monotonic() + _STOP_SECONDS
-    while _is_running(pid):
-        if time.monotonic() > deadline:
-            raise errors.Busy(f"memd (pid {pid}) has not ended", "Try `memctl stop`.")
-        time.sleep(0.01)
-    return pid
 
 
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
@@ -204,15 +185,15 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     except errors.MemdError as error:
         warnings.append(f"No store was audited: {error.message}. {error.hint}")
         return []
-    paths = [store.path for store in locate.known_stores(configured, remembered)]
+    roots = [store.path for store in locate.known_stores(configured, remembered)]
     if configured.discover:
         found = claude.discover(claude.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
-        paths += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
+        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
     audit = here
     with contextlib.suppress(errors.MemdError):
-        paths += [store["path"] for store in call.client_for(None).stores()["stores"]]
+        roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
         audit = through_daemon
-    return [_summary(path, audit) for path in dict.fromkeys(paths) if locate.has_index(path)]
+    return [_summary(path, audit) for path in dict.fromkeys(roots) if locate.has_index(path)]
 
 
 def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
@@ -232,8 +213,8 @@ def _describe_plan(result: _Result, say: Callable[[str, str], None], *, autostar
     service = result["service"]
     if service["change"]:
         say(f"{service['change']} the {service['manager'] or 'memd'} service", output.BOLD)
-        for path in service["files"]:
-            say(f"  + {path}", output.GREEN)
+        for step in service["plan"]:
+            say(f"  {step}", "")
     elif autostart and not service["manager"]:
         say("There is no service manager here, so memd will start by itself when it is needed.", "")
 
