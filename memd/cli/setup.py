@@ -201,7 +201,7 @@ def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
         result = audit(path)
     except (errors.MemdError, OSError) as error:
         return _Store(path=path, files=None, findings={}, problem=str(error))
-    counts = Counter(finding["severity"] for finding in result["findings"])
+    counts = Counter[str](finding["severity"] for finding in result["findings"])
     return _Store(path=path, files=result["files"], findings={**counts}, problem=None)
 
 

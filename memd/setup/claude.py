@@ -19,6 +19,9 @@ _EVENTS = {
     "PostToolUse": ("Read", "Write", "Edit"),
     "PostToolUseFailure": ("Write", "Edit"),
 }
+# A store can be anywhere. This matches from the root, in hidden folders and in any letter case, and it spares
+# every other file a process.
+_MARKDOWN = "//**/*.md"
 _TABLE = "mcpServers"
 # The tool list is small, and a hook that names one of its tools needs the model to have that tool at hand.
 _OPTIONS = {"type": "stdio", "alwaysLoad": True}
@@ -61,7 +64,7 @@ def _folder() -> str:
 def _parts() -> list[Part]:
     above = _folder() if os.environ.get("CLAUDE_CONFIG_DIR") else paths.home()
     return [
-        Hooks(os.path.join(_folder(), "settings.json"), ("hook",), _EVENTS),
+        Hooks(os.path.join(_folder(), "settings.json"), ("hook",), _EVENTS, _MARKDOWN),
         _Server(os.path.join(above, ".claude.json")),
     ]
 

@@ -61,7 +61,12 @@ class _Server:
         others, old = _split(text)
         if not server.is_ours(old):
             return text
-        return shorter if _means(shorter := _cut(text), others, None) else _rewrite(text, None)
+        lines = text.split("\n")
+        # What looks like the header may be a line of a long string, so each cut is checked.
+        for start in (number for number, line in enumerate(lines) if _OUR_HEADER.match(line)):
+            if _means(shorter := _cut(lines, start), others, None):
+                return shorter
+        return _rewrite(text, None)
 
 
 def _split(text: str) -> tuple[dict[str, Any], Any]:
@@ -104,10 +109,9 @@ def _append(text: str, entry: Mapping[str, Any]) -> str:
     return f"{text}\n{table}\n" if text.endswith("\n") else f"{text}\n\n{table}"
 
 
-def _cut(text: str) -> str:
-    kept: list[str] = []
-    inside = False
-    for line in text.split("\n"):
+def _cut(lines: list[str], start: int) -> str:
+    kept, inside = lines[:start], False
+    for line in lines[start:]:
         if line.lstrip().startswith("["):
             inside = bool(_OUR_HEADER.match(line))
             if inside and kept and not kept[-1].strip():

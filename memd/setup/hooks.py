@@ -18,6 +18,8 @@ class Hooks:
     args: tuple[str, ...]
     events: Mapping[str, tuple[str, ...]]
     """Each event, and the tools that it is limited to."""
+    only: str | None = None
+    """A pattern for the files that a tool's hook runs on, where the agent has `if` rules."""
     role: Literal["hooks"] = "hooks"
     blank: str = "{}\n"
 
@@ -60,7 +62,11 @@ class Hooks:
 
     def _group(self, launch: Launch, tools: tuple[str, ...]) -> dict[str, object]:
         handler = {"type": "command", "command": launch.shell(self.args), "timeout": _TIMEOUT_SECONDS}
-        return {"matcher": "|".join(tools), "hooks": [handler]} if tools else {"hooks": [handler]}
+        if not tools:
+            return {"hooks": [handler]}
+        # A handler takes one rule, and a rule names one tool.
+        handlers = [{**handler, "if": f"{tool}({self.only})"} for tool in tools] if self.only else [handler]
+        return {"matcher": "|".join(tools), "hooks": handlers}
 
     def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
         for group, number in reversed(handlers):

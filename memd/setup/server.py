@@ -22,7 +22,7 @@ def is_ours(entry: Any) -> bool:
 
 def wanted(old: Mapping[str, Any] | None, launch: Launch, options: Mapping[str, object]) -> dict[str, Any]:
     """What the user has since changed in our entry stays, apart from where it points."""
-    entry = dict(old) if old else {"command": "", "args": _ARGS, **options}
+    entry: dict[str, Any] = dict(old) if old else {"command": "", "args": _ARGS, **options}
     entry["command"] = launch.program
     env = {name: value for name, value in entry.get("env", {}).items() if name not in VARIABLES}
     if env := env | dict(launch.env):
