@@ -1,0 +1,50 @@
+"""`memctl doctor`: look at everything that memd depends on, and change none of it."""
+
+import os
+from collections.abc import Callable
+
+from memd import claude, config, errors, locate, paths
+from memd.doctor import agents, daemon, filesystems, round_trip, service, watch_limits
+from memd.doctor.check import Check
+
+
+def examine() -> list[Check]:
+    settings, checks = _config()
+    checks += _guarded("daemon", daemon.checks)
+    checks += _guarded("service", service.checks)
+    checks += _guarded("agents", agents.checks)
+    checks += _guarded("round_trip", round_trip.checks)
+    checks += _guarded("file_system", lambda: filesystems.checks(_roots(settings)))
+    checks += _guarded("watch_limits", watch_limits.checks)
+    return checks
+
+
+def _config() -> tuple[config.Config, list[Check]]:
+    try:
+        settings = config.load()
+    except errors.MemdError as error:
+        return config.Config(), [Check("config", "error", error.message, error.hint)]
+    file = paths.config_file()
+    message = f"{file} is valid" if os.path.exists(file) else f"there is no {file}, so the defaults apply"
+    return settings, [Check("config", "ok", message)]
+
+
+def _roots(settings: config.Config) -> list[str]:
+    """Read from the files, so that it needs no daemon."""
+    remembered = locate.recall()
+    roots = [store.path for store in locate.known_stores(settings, remembered)]
+    if settings.discover:
+        found = claude.discover(claude.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
+        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
+    return list(dict.fromkeys(roots))
+
+
+def _guarded(name: str, run: Callable[[], list[Check]]) -> list[Check]:
+    """A check that cannot finish must not hide the others."""
+    try:
+        return run()
+    except errors.MemdError as error:
+        return [Check(name, "error", error.message, error.hint or "See `memctl log`.")]
+    except OSError as error:
+        failure = errors.from_os(f"use {error.filename}" if error.filename else "run this check", error)
+        return [Check(name, "error", failure.message, failure.hint)]

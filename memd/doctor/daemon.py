@@ -1,0 +1,118 @@
+"""The socket, the daemon behind it, and the stores that it serves."""
+
+import contextlib
+import os
+import shlex
+import stat
+import time
+from pathlib import Path
+from typing import Any
+
+from memd import caller, errors, paths, service
+from memd.connection import Connection, Lost, NoDaemon, encode
+from memd.doctor.check import Check
+from memd.service import upgrade
+from memd.version import PROTOCOL, __version__
+
+HELLO_SECONDS = 3.0
+_STORES_SECONDS = 15.0
+
+
+def checks() -> list[Check]:
+    socket = paths.socket_path()
+    file = _file(socket)
+    if file.status == "error":
+        return [file]
+    backend = service.serving(socket)
+    if backend and backend.starts_on_connect() and not backend.is_active():
+        # To connect would be to start it.
+        return [file, Check("daemon", "note", f"memd is not running; {backend.NAME} starts it on first use")]
+    deadline = time.monotonic() + HELLO_SECONDS
+    try:
+        connection = Connection(socket, deadline)
+    except NoDaemon:
+        if os.path.lexists(socket):
+            fix = "Run `memctl stores`: the next start replaces it. `memctl log` may say why memd ended."
+            file = Check("socket", "warning", f"{socket} is stale: memd ended without removing it", fix)
+        return [file, _not_running()]
+    except errors.MemdError as error:
+        return [Check("socket", "error", error.message, error.hint)]
+    with contextlib.closing(connection):
+        try:
+            hello = connection.request(encode("hello", {}), deadline)
+        except Lost as lost:
+            return [file, Check("daemon", "error", f"the daemon on {socket} {lost}", _end_it(socket))]
+        except errors.MemdError as error:
+            return [file, Check("daemon", "error", error.message, error.hint)]
+        hello = hello if isinstance(hello, dict) else {}
+        found = [file, _release(hello)]
+        if hello.get("protocol") == PROTOCOL:
+            found += _stores(connection)
+        return found
+
+
+def _file(socket: str) -> Check:
+    elsewhere = "Move it away, or set MEMD_SOCKET to another path."
+    try:
+        status = os.stat(socket)
+    except FileNotFoundError:
+        return Check("socket", "note", f"there is no {socket} while memd is not running")
+    except OSError as error:
+        return Check("socket", "note", f"cannot look at {socket}: {error.strerror}")  # Connecting says more.
+    if not stat.S_ISSOCK(status.st_mode):
+        return Check("socket", "error", f"{socket} is not a socket", elsewhere)
+    if status.st_uid != os.geteuid():
+        return Check("socket", "error", f"{socket} belongs to another user (uid {status.st_uid})", elsewhere)
+    if status.st_mode & 0o077:
+        message = f"{socket} has mode {stat.S_IMODE(status.st_mode):04o}, which lets other users connect"
+        return Check("socket", "warning", message, f"Run `chmod 600 {shlex.quote(socket)}`.")
+    return Check("socket", "ok", f"{socket} is yours alone")
+
+
+def _not_running() -> Check:
+    if caller.may_autostart():
+        return Check("daemon", "note", "memd is not running; the next command or hook starts it")
+    message = "memd is not running, and MEMD_AUTOSTART=0 keeps it from starting"
+    return Check("daemon", "warning", message, "Run `memd`, or unset MEMD_AUTOSTART.")
+
+
+def _end_it(socket: str) -> str:
+    pid = "PID"
+    with contextlib.suppress(OSError, ValueError):
+        pid = str(int(Path(f"{socket}.lock").read_bytes()))
+    return (
+        f"See `memctl log`. If memd is stuck, run `kill -9 {pid}`: that loses nothing that it acknowledged."
+    )
+
+
+def _release(hello: dict[str, Any]) -> Check:
+    if (hello.get("version"), hello.get("protocol")) == (__version__, PROTOCOL):
+        return Check("daemon", "ok", f"memd {__version__} answers (pid {hello.get('pid')})")
+    return Check(
+        "daemon", "warning" if hello.get("protocol") == PROTOCOL else "error", *upgrade.mismatch(hello)
+    )
+
+
+def _stores(connection: Connection) -> list[Check]:
+    try:
+        stores = connection.request(encode("stores", {}), time.monotonic() + _STORES_SECONDS)["stores"]
+    except Lost as lost:
+        fix = "Check that every store's disk or mount answers, and see `memctl log`."
+        return [Check("stores", "error", f"asked for its stores, the daemon {lost}", fix)]
+    except errors.MemdError as error:
+        return [Check("stores", "error", error.message, error.hint)]
+    offline = [
+        Check("stores", "warning", f"{each['name']} is offline: {each['problem']}", _bring_back(each))
+        for each in stores
+        if each["state"] != "online"
+    ]
+    return offline or [Check("stores", "ok", f"{len(stores)} known, none offline")]
+
+
+def _bring_back(store: dict[str, Any]) -> str:
+    name = shlex.quote(store["name"])
+    drop = (
+        "take it out of the config" if store["origin"] == "config" else f"run `memctl stores --forget {name}`"
+    )
+    advice = f"Bring back {store['path']}; `memctl status --store {name}` says more."
+    return advice if store["origin"] == "user" else f"{advice} If it is gone for good, {drop}."

@@ -1,0 +1,33 @@
+"""Whether the service, if there is one, is this install's and runs."""
+
+from memd import service
+from memd.doctor.check import Check
+
+_INSTALL = "Run `memctl service install`."
+
+
+def checks() -> list[Check]:
+    return [_check()]
+
+
+def _check() -> Check:
+    backend = service.installed()
+    if backend is None:
+        if name := service.manager():
+            message = f"not installed; `memctl service install` has {name} start memd at login"
+        else:
+            message = "no user service manager runs here, so autostart is used"
+        return Check("service", "note", message)
+    if not backend.runs():
+        message = f"installed, but {backend.NAME} does not answer here, so autostart is used"
+        fix = "Check again from a login session, outside any sandbox, or run `memctl service remove`."
+        return Check("service", "warning", message, fix)
+    if files := service.outdated(backend):
+        message = f"{next(iter(files))} is not what this install and this environment would write"
+        return Check("service", "warning", message, _INSTALL)
+    if not backend.is_enabled():
+        return Check("service", "warning", f"{backend.NAME} will not start memd at login", _INSTALL)
+    if not backend.is_active():
+        message = f"installed, but {backend.NAME} is not running memd"
+        return Check("service", "warning", message, f"{_INSTALL} If that fails, see `{backend.LOGS}`.")
+    return Check("service", "ok", f"{backend.NAME} runs memd, and starts it at login")
