@@ -122,11 +122,25 @@ def _ttl(key: str, value: object) -> dict[str, float]:
     return {kind: _period(f"{key}.{kind}", ttl) for kind, ttl in value.items()}
 
 
+def _command(key: str, value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(word, str) and "\0" not in word for word in value):
+        raise _bad(key, value, 'a program and its arguments, as in ["llm", "{question}"]')
+    return tuple(value)
+
+
 _TABLES: dict[str, dict[str, Callable[[str, object], object]]] = {
     "index": {"max_lines": _count, "max_chars": _count, "max_line_chars": _count},
     "sweep": {"every": _period, "grace": _wait, "mode": _mode},
     "review": {"every": _period, "per_day": _count, "ttl": _ttl},
     "history": {"keep": _wait, "max_mb": _size},
+    "recall": {
+        "on_prompt": _flag,
+        "brief_chars": _count,
+        "handoff_ttl": _period,
+        "model": lambda key, value: _path(key, value, os.path.dirname(paths.config_file())),
+        "model_idle": _period,
+    },
+    "distill": {"command": _command, "timeout": _period, "max_chars": _count},
 }
 _TOP_KEYS = ("discover", "strict", "follow_symlinks", "stores", *_TABLES)
 _STORE_KEYS = ("path", "projects", "shared_with", "read_only", "strict", "follow_symlinks", *_TABLES)

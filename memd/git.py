@@ -89,13 +89,33 @@ def file_at(root: str, commit: str, path: str) -> bytes | None:
 
 def is_busy(root: str) -> bool:
     """Whether a merge, rebase, cherry-pick, revert or bisect is under way. It starts no process."""
+    private = _private_folder(root)
+    return private is not None and any(os.path.exists(os.path.join(private, name)) for name in _UNDER_WAY)
+
+
+def branch(root: str) -> str | None:
+    """The branch that is checked out, or that is being rebased. None on a detached HEAD."""
+    private = _private_folder(root)
+    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name") if private else ():
+        with contextlib.suppress(OSError), open(f"{private}/{name}", "rb") as file:
+            _, found, named = file.read(8192).decode(errors="replace").strip().partition("refs/heads/")
+            if named == ".invalid":  # The refs are in a reftable.
+                return (_run(root, "branch", "--show-current") or b"").decode(
+                    errors="replace"
+                ).strip() or None
+            if found:
+                return named
+    return None
+
+
+def _private_folder(root: str) -> str | None:
     if not (folder := top(root)):
-        return False
+        return None
     private = os.path.join(folder, ".git")
     if os.path.isfile(private):  # A linked worktree or a submodule.
         with contextlib.suppress(OSError), open(private, "rb") as link:
             private = os.path.join(folder, os.fsdecode(link.read(8192).removeprefix(b"gitdir:").strip()))
-    return any(os.path.exists(os.path.join(private, name)) for name in _UNDER_WAY)
+    return private
 
 
 class Objects:

@@ -75,6 +75,8 @@ class InStore(Strict, frozen=True, kw_only=True):
     """The caller's CLAUDE_CONFIG_DIR."""
     claude_project_dir_name: str | None = None
     """The caller's CLAUDE_CODE_PROJECT_DIR_NAME."""
+    session: Name | None = None
+    """The caller's agent session. It holds the leases that it took, and its reads are in its trace."""
 
 
 class Write(InStore, frozen=True, kw_only=True):
@@ -84,8 +86,6 @@ class Write(InStore, frozen=True, kw_only=True):
     reason: Reason | None = None
     lease: Name | None = None
     """The token of a lease that the caller holds."""
-    session: Name | None = None
-    """The caller's agent session, which holds the leases that it took without showing their tokens."""
 
 
 class Hello(Strict, frozen=True):
@@ -211,3 +211,34 @@ class Hook(InStore, frozen=True, kw_only=True):
 
 class Report(InStore, frozen=True, kw_only=True):
     progress: bool = False
+
+
+class Search(InStore, frozen=True, kw_only=True):
+    query: str
+    """Plain text: no character has a meaning of its own."""
+    limit: Annotated[int, Meta(ge=1, le=2**62)] = 5
+    type: str | None = None
+    valid_at: str | None = None
+
+
+class Context(InStore, frozen=True, kw_only=True):
+    id: str
+    query: str | None = None
+
+
+class Brief(InStore, frozen=True):
+    pass
+
+
+class Handoff(Write, frozen=True, kw_only=True):
+    """For the worktree and branch of `cwd`. With neither `body` nor `done`, it only reads."""
+
+    body: str | None = None
+    done: bool = False
+    if_rev: str | None = None
+    allow_secret: bool = False
+
+
+class Trace(InStore, frozen=True, kw_only=True):
+    of: Name | None = None
+    """The session to show. Left out: a summary of the store."""

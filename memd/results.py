@@ -111,12 +111,30 @@ class Summary(TypedDict):
     warnings: list[str]
 
 
+class Provenance(TypedDict):
+    author: str | None
+    """The header's `author`, else the first writer that history knows."""
+    source: str | None
+    changed_by: str | None
+    confirmed: str
+    """Its last touch."""
+    store: str
+    """Where it applies: the name of its store."""
+    subject: str | None
+    valid_from: str | None
+    valid_until: str | None
+    expires: str | None
+    superseded_by: str | None
+
+
 class Record(Summary):
     body: str
     """What follows the header, with "\\n" line ends; or the section that was asked for."""
     text: str
     """The whole file."""
     header: dict[str, Any]
+    """Its keys, top-level and nested alike. Single values are strings, as they are written."""
+    provenance: Provenance
 
 
 class Listing(TypedDict):
@@ -125,12 +143,19 @@ class Listing(TypedDict):
     """The `.md` files that could not be read."""
 
 
+class Neighbour(TypedDict):
+    id: str
+    title: str
+
+
 class Committed(TypedDict):
     seq: int
     records: list[Revision]
     warnings: list[str]
     overflow: list[str]
     """The ids whose entries went to an overflow page, to make room."""
+    similar: NotRequired[list[Neighbour]]
+    """After an add: the records that say nearly the same."""
     changed: bool
     """False if the files were already so. No commit was made then, and `seq` is the latest one."""
 
@@ -258,3 +283,96 @@ class Report(TypedDict):
 class Hooked(TypedDict):
     output: dict[str, Any] | None
     """What the hook prints, if anything."""
+
+
+class Hit(TypedDict):
+    id: str
+    store: str
+    """The name of its store."""
+    title: str
+    hook: str
+    type: str | None
+    score: float
+    age_days: int
+    why: str
+    seq: NotRequired[int]
+    """For a fact that only history has: the commit at which to read it."""
+
+
+class Found(TypedDict):
+    mode: Literal["hybrid", "keyword"]
+    pending: int
+    """How many records are not embedded yet."""
+    hits: list[Hit]
+    warnings: list[str]
+
+
+class Passage(TypedDict):
+    line: int
+    heading: str | None
+    text: str
+
+
+class Context(TypedDict):
+    id: str
+    title: str
+    hook: str
+    age_days: int
+    passages: list[Passage]
+    links: list[Neighbour]
+    backlinks: list[Neighbour]
+    around: list[Neighbour]
+    """The records written at about the same time."""
+
+
+class Brief(TypedDict):
+    text: str
+    ids: list[str]
+
+
+class HandoffPage(TypedDict):
+    id: str
+    rev: str
+    body: str
+    author: str | None
+    written: str
+    age: str
+    """As in "3 hours"."""
+    expires: str
+
+
+class Handoff(TypedDict):
+    worktree: str
+    branch: str | None
+    handoff: HandoffPage | None
+    changed: bool
+    warnings: list[str]
+
+
+class Step(TypedDict):
+    time: str
+    kind: Literal["loaded", "injected", "searched", "opened", "written"]
+    chars: int
+    ids: list[str]
+    query: str | None
+
+
+class Session(TypedDict):
+    session: str
+    first: str
+    last: str
+    chars: dict[str, int]
+    """By kind of step."""
+
+
+class Trace(TypedDict):
+    """With a session: its `steps`, and the other fields count only it."""
+
+    sessions: list[Session]
+    steps: list[Step]
+    searches: int
+    followed: int
+    """The searches after which the session opened one of the hits."""
+    found_nothing: list[str]
+    never_opened: list[str]
+    never_opened_count: int

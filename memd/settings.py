@@ -33,6 +33,21 @@ class HistorySettings(Struct, frozen=True):
     max_mb: float = 256
 
 
+class RecallSettings(Struct, frozen=True):
+    on_prompt: bool = False
+    brief_chars: int = 4000
+    handoff_ttl: float = 14 * DAY
+    model: str | None = None
+    """A folder with the embedding model. Without one, it is looked for in the Hugging Face cache."""
+    model_idle: float = 300.0
+
+
+class DistillSettings(Struct, frozen=True):
+    command: tuple[str, ...] = ()
+    timeout: float = 120.0
+    max_chars: int = 4000
+
+
 class Settings(Struct, frozen=True):
     """What holds for one store: the top of the config, under that store's own overrides."""
 
@@ -43,3 +58,5 @@ class Settings(Struct, frozen=True):
     sweep: SweepSettings = SweepSettings()
     review: ReviewSettings = field(default_factory=ReviewSettings)
     history: HistorySettings = HistorySettings()
+    recall: RecallSettings = RecallSettings()
+    distill: DistillSettings = DistillSettings()

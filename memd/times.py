@@ -40,3 +40,12 @@ def iso(moment: float, *, precise: bool = False) -> str:
     """A precise time tells two commits apart, so it can be given back as `as_of`."""
     timespec = "microseconds" if precise else "seconds"
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def span(seconds: float) -> str:
+    """A length of time, roughly, as in "3 hours"."""
+    unit, size = next(
+        ((u, s) for u, s in (("day", 86400), ("hour", 3600)) if seconds >= 2 * s), ("minute", 60)
+    )
+    count = max(0, int(seconds // size))
+    return f"{count} {unit}{'' if count == 1 else 's'}"

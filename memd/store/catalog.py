@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from memd.markdown.page import Entry, Page
 from memd.markdown.pointers import stem_of
 from memd.store import layout
 from memd.store.doc import Doc, digest
+
+_ALIKE = 100
 
 
 class Placed(NamedTuple):
@@ -76,6 +78,7 @@ class Catalog(View):
         self._by_path: dict[str, Doc] = {}
         self._pages: dict[str, Doc] = {}
         self._hubs: dict[str, Doc] = {}
+        self._ids_by_label: dict[str, tuple[str, ...]] = {}
         self._ids_by_fold: dict[str, tuple[str, ...]] = {}
         self._paths_by_stem: dict[str, tuple[str, ...]] = {}
         self._pages_by_stem: dict[str, tuple[str, ...]] = {}
@@ -107,6 +110,9 @@ class Catalog(View):
         """The records that may be second-tier indexes."""
         return list(self._hubs.values())
 
+    def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
+        return [self._by_id[id] for id in self._ids_by_label.get(f"{key} {value}", ())]
+
     def ids_like(self, id: str) -> Collection[str]:
         """The ids that differ from this one at most in case or Unicode form."""
         return self._ids_by_fold.get(layout.fold(id), ())
@@ -131,6 +137,13 @@ class Catalog(View):
                     _file(self._ids_by_fold, layout.fold(id), id)
                     _file(self._paths_by_stem, stem_of(new.path), new.path)
                 self._by_id[id] = self._by_path[new.path] = new
+            if not (old and new and old.header is new.header):
+                for label in _labels(old):
+                    _unfile(self._ids_by_label, label, id)
+                for label in _labels(new):
+                    # Filing copies the tuple, and generated notes may all have one description.
+                    if label.startswith("subject") or len(self._ids_by_label.get(label, ())) < _ALIKE:
+                        _file(self._ids_by_label, label, id)
             if new and new.may_index:
                 self._hubs[id] = new
             else:
@@ -151,10 +164,15 @@ class Catalog(View):
             del self._pages[id]
 
 
+def _labels(doc: Doc | None) -> list[str]:
+    labels = (("subject", doc.subject), ("description", doc.header.get("description"))) if doc else ()
+    return [f"{key} {value}" for key, value in labels if value]
+
+
 def _file(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
     table[key] = (*table.get(key, ()), value)
 
 
 def _unfile(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
-    if rest := tuple(other for other in table.pop(key) if other != value):
+    if rest := tuple(other for other in table.pop(key, ()) if other != value):
         table[key] = rest

@@ -6,9 +6,10 @@ from typing import Any
 from memd import limits, times
 from memd.errors import Conflict, Exists, Invalid, MemdError, TooLarge
 from memd.markdown import entries, record
+from memd.markdown.header import parse_date
 from memd.markdown.text import decode, printable
 from memd.protocol import Add, Change, Edit, Move, Remove
-from memd.store import indexing, layout, lookup, overflow, vetting
+from memd.store import facts, indexing, layout, lookup, overflow, validity, vetting
 from memd.store.doc import Doc
 from memd.store.draft import Draft
 
@@ -28,6 +29,7 @@ def check(changes: Sequence[Change]) -> None:
             raise Invalid(f"the text for {change.id} holds a NUL character", "Send text, not binary data.")
         if isinstance(change, Add):
             _check_keys(change.set)
+            facts.check_dates(change.set)
         elif isinstance(change, Edit):
             _check_edit(change)
 
@@ -42,6 +44,7 @@ def _check_keys(keys: Iterable[str]) -> None:
 
 def _check_edit(edit: Edit) -> None:
     _check_keys([*edit.set, *edit.unset])
+    facts.check_dates(edit.set)
     if edit.body is not None and edit.if_rev is None and not edit.force:
         raise Invalid(
             f"a new body for {edit.id} could overwrite someone else's change",
@@ -56,10 +59,11 @@ def _check_edit(edit: Edit) -> None:
 
 def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
     for number, change in enumerate(changes):
+        id = change.id
         try:
             match change:
                 case Add():
-                    _add(draft, change, actor)
+                    id = _add(draft, change, actor)
                 case Edit():
                     _edit(draft, change, actor)
                 case Remove():
@@ -70,7 +74,7 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
         except MemdError as error:
             error.details = {"id": change.id, "change": number} | error.details
             raise
-        draft.subjects[change.id] = None
+        draft.subjects[id] = None
         # Each change parses the index, so a commit of thousands must not let it grow meanwhile.
         if (
             number % _CHANGES_BETWEEN_ROOM == _CHANGES_BETWEEN_ROOM - 1
@@ -119,22 +123,25 @@ def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
     )
 
 
-def _add(draft: Draft, add: Add, actor: str) -> None:
-    old = _guarded(draft, Remove(id=add.supersedes)) if add.supersedes is not None else None
-    extra: dict[str, Any] = dict(add.set)
-    if old:
-        extra = {"valid_from": times.iso(draft.now)} | extra | {"supersedes": old.id}
+def _add(draft: Draft, add: Add, actor: str) -> str:
+    """Gives the id of the record, which is another's if this only repeats that."""
     if not add.title.strip():
         raise Invalid(f"{add.id} needs a title", "Give the few words that its entry will show.")
+    if twin := facts.repeated(draft, add):
+        draft.warnings.append(f"{twin.id} already says exactly this, so nothing was added")
+        return twin.id
+    old = _guarded(draft, Remove(id=add.supersedes)) if add.supersedes is not None else None
+    extra = facts.inherited(draft, old, add.set) if old else dict(add.set)
     vetting.check_secrets(add, "")
     type = add.type or (old.type if old else None)
     doc = create(draft, add.id, add.hook, type, add.body or "", extra, actor)
     if old:
-        _supersede(
-            draft, old, doc, str(extra["valid_from"]), entries.entry_line(doc.path, add.title, add.hook)
-        )
+        entry = entries.entry_line(doc.path, add.title, add.hook)
+        _supersede(draft, old, doc, str(extra["valid_from"]), entry)
+    facts.check_subject(draft, doc, None)
     indexing.set_wording(draft, doc, add.title, add.hook)
     vetting.check_entry(draft, doc, add.title, add.hook, None)
+    return doc.id
 
 
 def create(
@@ -173,7 +180,9 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
         while indexing.fresh_entry(draft, old):
             indexing.put_entry(draft, old, None)
     text = decode(draft.read(old))
-    closed = record.set_keys(text.text, {"superseded_by": new.id, "valid_until": since}, text.eol)
+    ended = validity.moment(old, "valid_until")
+    until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
+    closed = record.set_keys(text.text, {"superseded_by": new.id, **until}, text.eol)
     draft.write(old.id, old.path, text.encode(closed))
     draft.subjects |= {new.id: None, old.id: None}
 
@@ -207,7 +216,8 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
         vetting.check_index_lines(draft, edit, saved.text, text)
     was_pinned = doc.header.flag("pinned")
     if text != saved.text:
-        doc = draft.write(doc.id, doc.path, saved.encode(text))
+        before, doc = doc, draft.write(doc.id, doc.path, saved.encode(text))
+        facts.check_subject(draft, doc, before)
     if rewords:
         indexing.set_wording(draft, doc, edit.title, edit.hook)
         vetting.check_entry(draft, doc, edit.title, edit.hook, entry)

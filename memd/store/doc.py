@@ -36,6 +36,12 @@ class Doc(Struct, frozen=True):
         return self.header.get("type")
 
     @property
+    def subject(self) -> str | None:
+        """What it is the one fact about, in the form in which two are compared."""
+        stated = self.header.get("subject")
+        return " ".join(layout.fold(stated).split()) if stated else None
+
+    @property
     def is_rule(self) -> bool:
         """Its entry is obeyed without the record being opened."""
         return (self.type or "").casefold() in ("feedback", "user")
@@ -54,6 +60,11 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def body_digest(body: str) -> str:
+    """Saving with other line ends or another encoding is no change to what the body says."""
+    return digest(body.replace("\r\n", "\n").strip().encode(errors="surrogatepass"))
+
+
 def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
     """`like` is an earlier state of the file, which may spare reading its header again."""
     decoded = decode(data)
@@ -61,8 +72,6 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
     top = fenced_top(text)
     header = like.header if like and top and like.top == hash(top) else read_header(text)
     role = layout.role_of(path)
-    # Saving with other line ends or another encoding is no change to what the body says.
-    body = text[header.end :].replace("\r\n", "\n").strip().encode(errors="surrogatepass")
     return Doc(
         id=id,
         path=path,
@@ -72,7 +81,7 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         touched=touched,
         header=header,
         top=hash(top) if top and header.end == len(top) else None,
-        body_hash=digest(body),
+        body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,
         may_index=role == "record" and may_be_second_tier(path, text),

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Literal
 
 from msgspec import structs
 
@@ -120,6 +121,9 @@ class Draft(View):
 
     def hubs(self) -> list[Doc]:
         return self._overlay(self.base.hubs(), self._own.hubs())
+
+    def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
+        return self._overlay(self.base.labelled(key, value), self._own.labelled(key, value))
 
     def _overlay(self, below: list[Doc], own: list[Doc]) -> list[Doc]:
         kept = [doc for doc in below if doc.id not in self.changes]

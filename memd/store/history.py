@@ -119,6 +119,13 @@ def history(writer: Writer, params: protocol.History) -> results.History:
     return {"commits": commits}
 
 
+def last_seen(store: Store, id: str) -> int | None:
+    """The last commit that gave the record a version."""
+    last = "SELECT max(seq) FROM versions WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
+    seq: int | None = store.journal.query(last, id, store.seq)[0][0]
+    return seq
+
+
 def files_changed(store: Store, seq: int) -> list[str]:
     return [id for (id,) in store.journal.query("SELECT id FROM versions WHERE seq = ? ORDER BY path", seq)]
 

@@ -47,6 +47,12 @@ def usage(view: View, settings: IndexSettings) -> results.Budget:
     }
 
 
+def cut_line(view: View, settings: IndexSettings) -> int | None:
+    """The first line of the index that the agent does not load."""
+    index = view.at(layout.INDEX)
+    return _cut(page_of(index), settings) if index else None
+
+
 def _cut(index: Page, settings: IndexSettings) -> int | None:
     return first_unloaded_line(index.text, settings.max_lines, settings.max_chars)
 

@@ -5,13 +5,14 @@ import os
 from typing import Any
 
 from memd import protocol, results, times
-from memd.errors import Invalid
+from memd.errors import Invalid, NotFound
 from memd.markdown import record
 from memd.markdown.text import decode, printable
-from memd.store import history, layout, lookup, overflow, past, validity
+from memd.store import history, layout, lookup, overflow, past, retired, validity
 from memd.store.catalog import View
 from memd.store.doc import Doc, digest
 from memd.store.folder import Unreadable
+from memd.store.provenance import provenance
 from memd.store.refresh import catch_up, is_as_recorded, refresh
 from memd.store.store import Store
 from memd.store.writer import Writer
@@ -26,15 +27,22 @@ def get(writer: Writer, params: protocol.Get) -> results.Record:
         doc = view.doc(params.id)
         if not doc or doc.data is None:
             raise lookup.not_found(view, params.id, f"That is at commit {view.seq}; see `memctl history`.")
-        summary, data = summarize(view, doc), doc.data
+        summary, data, seq = summarize(view, doc), doc.data, view.seq
     else:
         doc, summary, data = _current(writer, params.id)
+        seq = store.seq
         store.warmth.use([doc], store.clock.now())
     text = printable(decode(data).text)
     body = record.body_of(text)
     if params.section is not None:
         body = record.section_of(body, params.section)
-    return {**summary, "body": body, "text": text, "header": doc.header.values}
+    return {
+        **summary,
+        "body": body,
+        "text": text,
+        "header": doc.header.values,
+        "provenance": provenance(store, doc, seq),
+    }
 
 
 def _current(writer: Writer, id: str) -> tuple[Doc, results.Summary, bytes]:
@@ -56,6 +64,10 @@ def _current(writer: Writer, id: str) -> tuple[Doc, results.Summary, bytes]:
     if not doc or not summary:
         if problem := store.unreadable.get(f"{id}.md"):
             raise Invalid(problem, "Mend the file; memd reads it as soon as it can.")
+        if last := history.last_seen(store, id):
+            raise NotFound(
+                f"{id} was removed", f"History has it: memctl show {id} --seq {last}", seq=last, nearest=[]
+            )
         raise lookup.not_found(store.snapshot()[0], id)
     if problem := store.unreadable.get(doc.path):
         summary["warnings"].append(f"{problem}; this is the last version that memd could read")
@@ -101,15 +113,21 @@ def listing(writer: Writer, params: protocol.List) -> results.Listing:
     else:
         view, problems = store.snapshot()[0], _unreadable(store)
 
-    docs = sorted(view.records(), key=lambda doc: doc.id)
-    if params.type is not None:
-        docs = [doc for doc in docs if (doc.type or "").casefold() == params.type.casefold()]
+    docs, earlier = view.records(), []
     if params.valid_at is not None:
         when = times.parse_when(params.valid_at, store.clock.now())
         docs = [doc for doc in docs if validity.holds_at(doc, when)]
+        gone = retired.facts(store) if params.as_of is None else []
+        earlier = [fact for fact in gone if validity.holds_at(fact.doc, when)]
     elif not params.all:
         docs = [doc for doc in docs if validity.is_current(doc, now)]
-    return {"records": [summarize(view, doc) for doc in docs], "problems": problems}
+    records = [summarize(view, doc) for doc in docs]
+    for fact in earlier:
+        records.append(summarize(fact.view, fact.doc))
+        records[-1]["warnings"].append(f"only history has it, at commit {fact.view.seq}")
+    if params.type is not None:
+        records = [each for each in records if (each["type"] or "").casefold() == params.type.casefold()]
+    return {"records": sorted(records, key=lambda each: each["id"]), "problems": problems}
 
 
 def _unreadable(store: Store) -> list[results.Problem]:

@@ -95,6 +95,7 @@ def purge(store: Store, id: str) -> results.Purged:
             "DELETE FROM notes WHERE kind = 'clobbered' AND key = ?", {(path,) for _, path in rows}
         )
 
+    store.drop_derived()
     warnings = []
     if not journal.erase_freed_space():
         warnings.append(

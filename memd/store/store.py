@@ -4,9 +4,11 @@ Only its writer thread changes it. Other threads read `catalog` and `seq` under 
 during I/O, and so never wait behind a write.
 """
 
+import os
+import shutil
 import threading
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 from memd.clock import Clock
 from memd.errors import Unavailable
@@ -30,6 +32,13 @@ class Log(Protocol):
     def info(self, event: str, **fields: Any) -> Any: ...
     def warning(self, event: str, **fields: Any) -> Any: ...
     def error(self, event: str, **fields: Any) -> Any: ...
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
 
 
 class Store:
@@ -59,6 +68,9 @@ class Store:
         self.on_commit: list[Callable[[], None]] = []
         self.on_new_root: list[Callable[[], None]] = []
 
+        self._attached: dict[object, Closable] = {}
+        self._attaching = threading.Lock()
+        self._closed = False
         self.warmth = Warmth()
         self.dirty = Dirty(clock)
         self.stamps: dict[str, Stamp | None] = {}
@@ -152,7 +164,33 @@ class Store:
             self.journal.note("store", {"managed": True})
             self.managed = True
 
+    @property
+    def derived(self) -> str:
+        """The folder for what can be made again from the files, such as the search index."""
+        return os.path.join(self.home, "derived")
+
+    def attached(self, make: Callable[["Store"], C]) -> C:
+        """This store's one `make(self)`, made on first use and closed with it. For any thread."""
+        with self._attaching:
+            if self._closed:
+                raise Unavailable(f"the store {self.name} is closed", "Try again in a moment.")
+            if make not in self._attached:
+                self._attached[make] = make(self)
+            return cast(C, self._attached[make])
+
+    def drop_derived(self) -> None:
+        with self._attaching:
+            self._detach()
+            shutil.rmtree(self.derived, ignore_errors=True)
+
+    def _detach(self) -> None:
+        while self._attached:
+            self._attached.popitem()[1].close()
+
     def close(self) -> None:
+        with self._attaching:
+            self._closed = True
+            self._detach()
         self.journal.close()
         self.ownership.release()
 

@@ -1,0 +1,1 @@
+"""Finding the right note on demand, at a fixed cost in context."""
