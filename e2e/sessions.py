@@ -1,0 +1,146 @@
+"""A running agent, seen from the model's side: the test calls a tool, and gets what the model would."""
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+import uuid
+from typing import NamedTuple
+
+from e2e.model import Model, tool
+
+_PATIENCE_SECONDS = 60
+
+
+class Result(NamedTuple):
+    ok: bool | None
+    """None from Codex, which tells the model only the text."""
+    text: str
+    context: str
+    """All that the model is sent after the call, which takes in what hooks added."""
+
+
+def text_of(value):
+    """Every string in a part of a request."""
+    if isinstance(value, dict | list):
+        return "\n".join(map(text_of, value.values() if isinstance(value, dict) else value))
+    return value if isinstance(value, str) else ""
+
+
+def together(*moves):
+    """Release a tool call to each session at the same moment. A move is a session and its call."""
+    barrier = threading.Barrier(len(moves))
+    for session, call in moves:
+        session.model.reply(call, barrier)
+    return [session.result(call) for session, call in moves]
+
+
+class Session:
+    def __init__(self):
+        self.model = Model()
+        self.opening = None
+        """All the text of its first request."""
+        self.request = None
+        self._process = None
+
+    def launch(self, command, env, cwd):
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+    def wait(self):
+        """Until the agent asks the model what to do next. Gives all that it sent."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(queue.Empty):
+                self.request = self.model.requests.get(timeout=0.1)
+                return text_of(self.request)
+        raise AssertionError(f"no request came (exit code {self._process.poll()}):\n{self.output()}")
+
+    def call(self, name, text=None, /, **fields):
+        return together((self, tool(name, text, **fields)))[0]
+
+    def finish(self):
+        """End the turn, and check that the agent ends as it should."""
+        self.model.reply("That is all.")
+        assert self._process.wait(_PATIENCE_SECONDS) == 0, self.output()
+        assert "That is all." in self.output()
+
+    def output(self):
+        return os.pread(self._output.fileno(), 2**20, 0).decode(errors="replace")
+
+    def close(self):
+        if self._process:
+            if self._process.poll() is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._output.close()
+        self.model.close()
+
+
+class Claude(Session):
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
+        env = {
+            **env,
+            "ANTHROPIC_API_KEY": "dummy",
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "DISABLE_TELEMETRY": "1",
+            "DISABLE_ERROR_REPORTING": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd"]
+        self.launch([program, "-p", "Keep notes.", "--session-id", self.id, *allowed], env, cwd)
+
+    def delegate(self):
+        """Start a sub-agent, which makes the calls from here on. Gives its first request."""
+        job = {"description": "Notes", "prompt": "Tidy the notes.", "subagent_type": "general-purpose"}
+        self.model.reply(tool("Agent", **job, run_in_background=False))
+        return self.wait()
+
+    def result(self, call):
+        self.wait()
+        messages = self.request["messages"]
+        for at, message in enumerate(messages):
+            for block in message["content"]:
+                if isinstance(block, dict) and block.get("tool_use_id") == call.id:
+                    return Result(not block.get("is_error"), _plain(block["content"]), text_of(messages[at:]))
+        raise AssertionError(f"Claude Code sent no result for {call.tool}")
+
+
+class Codex(Session):
+    def start(self, program, env, cwd):
+        server = f'model_providers.scripted.base_url="{self.model.url}/v1"'
+        command = [program, "exec", "--json", "--sandbox", "workspace-write", "-c", server, "Keep notes."]
+        self.launch(command, {**env, "SCRIPTED_KEY": "dummy"}, cwd)
+
+    @property
+    def id(self):
+        return next(event["thread_id"] for event in self._events() if event["type"] == "thread.started")
+
+    def result(self, call):
+        self.wait()
+        items = self.request["input"]
+        # What a hook adds comes between the call and its output.
+        called, answered = (at for at, item in enumerate(items) if item.get("call_id") == call.id)
+        return Result(None, _plain(items[answered]["output"]), text_of(items[called + 1 :]))
+
+    def _events(self):
+        return (json.loads(line) for line in self.output().splitlines() if line.startswith("{"))
+
+
+def _plain(content):
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)

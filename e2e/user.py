@@ -1,0 +1,115 @@
+"""A throw-away user: a home, one project, and both agents."""
+
+import json
+import re
+import shutil
+import subprocess
+
+from e2e.sessions import Claude, Codex
+from tests.sandbox import Sandbox
+
+_TOOLS = ("git", "sh", "bash", "cat", "env", "uname")
+# Each session gives its own server's address in place of this one.
+_CODEX_CONFIG = """\
+model = "gpt-5.5"
+model_provider = "scripted"
+check_for_update_on_startup = false
+
+[analytics]
+enabled = false
+
+[feedback]
+enabled = false
+
+[features]
+apps = false
+plugins = false
+daemon_auto_start = false
+daemon_updates = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "http://127.0.0.1:0/v1"
+wire_api = "responses"
+env_key = "SCRIPTED_KEY"
+"""
+
+
+class User(Sandbox):
+    def __init__(self, programs):
+        super().__init__()
+        self.programs = programs
+        self.project = self.home / "project"
+        self.memory = self.home / ".claude/projects" / re.sub(r"\W|_", "-", str(self.project)) / "memory"
+        self.index = self.memory / "MEMORY.md"
+        self._sessions = []
+        # No agent program of the machine's may be found, and memd starts as it does for anyone.
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": str(self.home / "bin"),
+            "LANG": "C.UTF-8",
+            # Codex refuses a home inside the temporary folder.
+            "TMPDIR": str(self.home / "tmp"),
+        }
+        for folder in ("bin", "tmp", ".codex"):
+            (self.home / folder).mkdir()
+        for name in _TOOLS:
+            if found := shutil.which(name):
+                (self.home / "bin" / name).symlink_to(found)
+        (self.home / ".codex/config.toml").write_text(_CODEX_CONFIG)
+        subprocess.run(["git", "init", "--quiet", self.project], env=self.env, check=True)
+
+    def remember(self, files):
+        """Notes from before memd."""
+        return self.make_store(self.memory, files)
+
+    def set_up(self):
+        done = self.memctl("setup", "claude", "codex", "--yes", "--no-service")
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def trust_codex_hooks(self):
+        """The two calls that Codex's `/hooks` screen makes, so Codex itself records the trust."""
+        with subprocess.Popen(
+            [self.programs.codex, "app-server"],
+            env=self.env,
+            cwd=self.project,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as server:
+            _ask(server, "initialize", clientInfo={"name": "memd-e2e", "version": "0"})
+            hooks = _ask(server, "hooks/list", cwds=[str(self.project)])["data"][0]["hooks"]
+            assert hooks, "Codex found no hooks"
+            trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}
+            edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
+            _ask(server, "config/batchWrite", edits=[edit])
+
+    def claude(self):
+        return self._begin(Claude(), self.programs.claude)
+
+    def codex(self):
+        return self._begin(Codex(), self.programs.codex)
+
+    def _begin(self, session, program):
+        self._sessions.append(session)
+        session.start(program, self.env, self.project)
+        session.opening = session.wait()
+        return session
+
+    def history(self, *args):
+        """The commits of the project's store, oldest first."""
+        return self.json("history", *args, "--limit", 1000, cwd=self.project)["commits"][::-1]
+
+    def close(self):
+        for session in self._sessions:
+            session.close()
+        super().close()
+
+
+def _ask(server, method, **params):
+    print(json.dumps({"id": method, "method": method, "params": params}), file=server.stdin, flush=True)
+    for reply in map(json.loads, server.stdout):
+        if reply.get("id") == method:
+            assert "result" in reply, reply
+            return reply["result"]
+    raise AssertionError(f"Codex did not answer {method}")
