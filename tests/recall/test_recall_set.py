@@ -4,7 +4,10 @@ import re
 import sqlite3
 from contextlib import closing
 
-from bench.recall import labelled
+import pytest
+
+from bench.measure import BenchError
+from bench.recall import labelled, trial
 
 FUNCTION_WORDS = {
     "a",
@@ -46,3 +49,27 @@ def test_no_query_has_a_word_of_its_targets_title_or_id_in_any_form():
                 found = db.execute("select id from titles where titles match ?", [f'"{word}"'])
                 shared += [(id, word) for (id,) in found if id in query.ids]
     assert shared == []
+
+
+def test_recall_is_the_share_of_wanted_records_in_the_first_five():
+    assert trial.recall(list("abcdef"), frozenset("aefz")) == 0.5
+
+
+def test_the_leads_error_is_that_of_the_paired_differences():
+    outcome = trial.summarise(9, [1, 0, 0, 1], [1, 1, 0, 1])
+    assert outcome.keyword == pytest.approx((0.5, 0.288675))
+    assert outcome.hybrid == outcome.lead._replace(value=0.75) == (0.75, 0.25)
+    assert outcome.lead.value == 0.25
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_queries_are_read_as_people_save_them(tmp_path, encoding):
+    (tmp_path / "q").write_bytes('\r\n{"query": "café", "ids": ["a"]}\r\n'.encode(encoding))
+    assert labelled.queries(tmp_path / "q") == [("café", {"a"})]
+
+
+@pytest.mark.parametrize("line", ["{", "[]", '{"query": "q", "ids": "a"}', '{"query": "q", "ids": []}'])
+def test_a_bad_query_is_named_by_its_line(tmp_path, line):
+    (tmp_path / "q").write_text(f"\n{line}")
+    with pytest.raises(BenchError, match="line 2"):
+        labelled.queries(tmp_path / "q")
