@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 
 _STORELESS = frozenset({"hello", "stop", "stores"})
-_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew"})
+_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "handoff"})
 _REPAIRS = frozenset({"sweep", "compact", "migrate"})
+_OF_A_WORKTREE = frozenset({"brief", "handoff"})
 _TIMES = ("as_of", "since", "valid_at", "now")
 
 
@@ -62,12 +63,11 @@ class Client:
             store = os.environ.get("MEMD_STORE") or None
         if autostart is None:
             autostart = caller.may_autostart()
-        session = caller.session()
+        self._session = caller.session()
         self._store = None if store is None else caller.store_name_or_path(store)
         self._writer = {
-            "actor": actor or session or caller.user(),
+            "actor": actor or self._session or caller.user(),
             "lease": lease or os.environ.get("MEMD_LEASE") or None,
-            "session": session,
         }
         address = paths.socket_path() if socket is None else paths.checked_socket(caller.absolute(socket))
         self._transport = Transport(address, autostart=autostart, timeout=timeout)
@@ -82,7 +82,7 @@ class Client:
         self._transport.close()
 
     def call(self, method: str, /, **params: Any) -> Any:
-        """Any method of the socket. It fills in the store and a write's key and actor, and drops None."""
+        """Any socket method. It fills in the store, the session, a write's key and actor, and drops None."""
         return self._transport.call(method, self._complete(method, params))
 
     def hello(self) -> results.Hello:
@@ -280,6 +280,39 @@ class Client:
     def report(self, *, progress: OnProgress | None = None) -> results.Report:
         return cast("results.Report", self._long("report", progress))
 
+    def search(
+        self, query: str, *, limit: int | None = None, type: str | None = None, valid_at: When | None = None
+    ) -> results.Found:
+        """The current records that best match plain text; with `valid_at`, those that were true then."""
+        return cast(
+            "results.Found", self.call("search", query=query, limit=limit, type=type, valid_at=valid_at)
+        )
+
+    def context(self, id: str, *, query: str | None = None) -> results.Context:
+        """A record's passages that match `query`, its links both ways, and what was written around it."""
+        return cast("results.Context", self.call("context", id=id, query=query))
+
+    def brief(self) -> results.Brief:
+        """What a session that starts in the working directory is given beyond the index."""
+        return cast("results.Brief", self.call("brief"))
+
+    def handoff(
+        self,
+        body: str | None = None,
+        *,
+        done: bool = False,
+        if_rev: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Handoff:
+        """Read the page of the current worktree and branch. `body` replaces it; `done` ends it."""
+        page = self.call("handoff", body=body, done=done, if_rev=if_rev, allow_secret=allow_secret, **write)
+        return cast("results.Handoff", page)
+
+    def trace(self, session: str | None = None) -> results.Trace:
+        """One session's steps, or a summary of how the store is used."""
+        return cast("results.Trace", self.call("trace", of=session))
+
     def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
         # Asked for even with no callback, since it is what tells a long run from a stuck daemon.
         return self._transport.call(method, self._complete(method, {**params, "progress": True}), progress)
@@ -336,12 +369,22 @@ class Client:
             params["store"] = caller.store_name_or_path(params["store"])
         elif method not in _STORELESS and "cwd" not in params:
             params = ({"store": self._store} if self._store else caller.whereabouts()) | params
-        if method in _WRITES or (method in _REPAIRS and params.get("apply")):
+        if method in _OF_A_WORKTREE and "cwd" not in params:
+            params = caller.whereabouts() | params
+        if method not in _STORELESS:
+            params = {"session": self._session, **params}
+        if _writes(method, params):
             params = {"key": os.urandom(16).hex(), **self._writer, **params}
         for name in _TIMES:
             if name in params:
                 params[name] = _moment(params[name])
         return _given(**params)
+
+
+def _writes(method: str, params: Mapping[str, Any]) -> bool:
+    if method == "handoff":
+        return "body" in params or bool(params.get("done"))
+    return method in _WRITES or (method in _REPAIRS and bool(params.get("apply")))
 
 
 def _given(**fields: Any) -> dict[str, Any]:

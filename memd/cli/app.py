@@ -23,6 +23,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "audit": ("audit", "dismiss"),
         "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
     },
+    "Recall": {"recall": ("search", "context", "brief", "handoff", "trace")},
     "Agents": {"setup": ("setup",), "hook": ("hook",), "mcp": ("mcp",)},
     "Daemon": {
         "daemon": ("status", "stores", "stop"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -83,14 +84,43 @@ class _Command(click.Command):
         return super().parse_args(ctx, args)
 
 
+class _TextCommand(_Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Only `-h` and a single `--word` can be options, so that a misspelt one is still refused."""
+        arity = {
+            flag: 0 if option.is_flag else option.nargs
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option)
+            for flag in option.opts
+        }
+        options, words, rest = list[str](), list[str](), iter(args)
+        for arg in rest:
+            flag = arg.partition("=")[0]
+            if arg == "--":
+                words += rest
+            elif arg in arity or (flag.startswith("--") and len(flag.split()) == 1):
+                values = [*islice(rest, arity.get(arg, 0))]
+                options += [arg, *values]
+                if len(values) < arity.get(arg, 0):
+                    return super().parse_args(ctx, options)
+            else:
+                words.append(arg)
+        return super().parse_args(ctx, args if ctx.resilient_parsing else [*options, "--", *words])
+
+
 def command(
-    name: str, *examples: str, store: bool = True, write: bool = False
+    name: str, *examples: str, store: bool = True, write: bool = False, free_text: bool = False
 ) -> Callable[..., click.Command]:
-    """Make a command of a function whose first argument is the `Call`."""
+    """Make a command of a function whose first argument is the `Call`.
+
+    With `free_text`, its arguments are plain words, which may start with a dash.
+    """
 
     def make(function: Callable[..., None]) -> click.Command:
         epilog = "\b\nExample:\n" + "\n".join(f"  {example}" for example in examples)
-        made = click.command(name, cls=_Command, epilog=epilog)(click.pass_obj(function))
+        made = click.command(name, cls=_TextCommand if free_text else _Command, epilog=epilog)(
+            click.pass_obj(function)
+        )
         for option in [*(_WRITE_OPTIONS if write else ()), *([store_option] if store else ()), json_option]:
             option(made)
         return made
@@ -135,6 +165,24 @@ def when_option(flag: str, help: str) -> Decorator:
     return click.option(flag, metavar="WHEN", help=f"{help} WHEN is like 2026-03-01, 2026-03-01T14:30 or 2h.")
 
 
+def file_option(flag: str, help: str) -> Decorator:
+    return click.option(flag, metavar="FILE", shell_complete=completer("files"), help=help)
+
+
+def text_or_file(flag: str, text: str | None, file: str | None) -> str | None:
+    if file is None:
+        return text
+    if text is not None:
+        raise click.UsageError(f"Give {flag} or {flag}-file, not both.")
+    from memd.cli.inputs import read_text
+
+    return read_text(file)
+
+
+body_file_option = file_option("--body-file", "Read the body from a file; - is standard input.")
+allow_secret_option = click.option(
+    "--allow-secret", is_flag=True, help="Accept text that looks like a credential."
+)
 json_option = click.option(
     "--json", is_flag=True, is_eager=True, expose_value=False, callback=_keep_json, help="Print JSON."
 )

@@ -19,6 +19,7 @@ _CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
 _MARKS = [*range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _VISIBLE = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _MARKS}
 _CONFLICT_LINES = 40
+_RECORDS_SHOWN = 10
 
 
 def prepare() -> None:
@@ -98,11 +99,16 @@ def json(value: object, *, one_line: bool = False) -> None:
 
 def committed(result: results.Committed) -> None:
     head = f"seq {result['seq']}" if result["changed"] else "no change"
-    for record in result["records"]:
+    for record in result["records"][:_RECORDS_SHOWN]:
         line(f"{head}: {record['id']} is " + (f"at rev {record['rev']}" if record["rev"] else "removed"))
     if not result["records"]:
         line(head)
+    elif (total := len(result["records"])) > _RECORDS_SHOWN:
+        line(f"{head}: and {total - _RECORDS_SHOWN:,} more, {total:,} in all; --json lists them")
     warnings(result["warnings"])
+    if similar := result.get("similar"):
+        names = ", ".join(f"{each['id']} ({each['title']})" for each in similar)
+        note(f"This is close to {names}. If it is the same fact, keep one of them.", CYAN, "hint")
 
 
 def _styled(text: str, style: str, stream: TextIO) -> str:

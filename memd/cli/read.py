@@ -32,15 +32,38 @@ def show(call: Call, id: str, section: str | None, seq: int | None, as_of: str |
     """Print a record.
 
     The file's text goes to standard output. Its rev, which `edit --if-rev` takes, follows on standard
-    error. The index is the record MEMORY.
+    error, with who wrote it, from what source, when it was last confirmed, where it applies and when it
+    expires. The index is the record MEMORY.
     """
 
     def describe(record: results.Record) -> None:
         output.verbatim(record["text"] if section is None else record["body"])
         output.note(f"{record['path']} is at rev {record['rev']}", output.DIM)
+        for line in _provenance(record["provenance"]):
+            output.note(layout.one_line(line), output.DIM)
         output.warnings(record["warnings"])
 
     call.report(call.client().get(id, section=section, seq=seq, as_of=as_of), describe)
+
+
+def _provenance(known: results.Provenance) -> list[str]:
+    """The header's dates stay as they are written, since a person may have typed anything there."""
+    who = f"written by {known['author'] or 'an unknown author'}"
+    if known["changed_by"] not in (None, known["author"]):
+        who += f", last changed by {known['changed_by']}"
+    standing = (
+        ("subject:", known["subject"]),
+        ("valid from", known["valid_from"]),
+        ("valid until", known["valid_until"]),
+        ("superseded by", known["superseded_by"]),
+    )
+    lines = [
+        f"{who}; source: {known['source'] or 'not given'}; confirmed {layout.local_time(known['confirmed'])}",
+        f"applies in the store {known['store']}; "
+        + (f"expires {known['expires']}" if known["expires"] else "no expiry"),
+        "; ".join(f"{label} {value}" for label, value in standing if value),
+    ]
+    return [line for line in lines if line]
 
 
 def _describe_listing(listing: results.Listing) -> None:

@@ -9,7 +9,16 @@ import click
 
 from memd import caller
 from memd.cli import output
-from memd.cli.options import Call, Decorator, command, completer, id_argument
+from memd.cli.options import (
+    Call,
+    allow_secret_option,
+    body_file_option,
+    command,
+    completer,
+    file_option,
+    id_argument,
+    text_or_file,
+)
 
 if TYPE_CHECKING:
     from memd import results
@@ -27,16 +36,10 @@ def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     return pairs
 
 
-def _file_option(flag: str, help: str) -> Decorator:
-    return click.option(flag, metavar="FILE", shell_complete=completer("files"), help=help)
-
-
-_body_file = _file_option("--body-file", "Read the body from a file; - is standard input.")
 _set = click.option(
     "--set", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="Set a header key. May be repeated."
 )
 _if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
-_allow_secret = click.option("--allow-secret", is_flag=True, help="Accept text that looks like a credential.")
 
 
 @command("init", "memctl init ~/team-memory", write=True)
@@ -66,15 +69,15 @@ def init(call: Call, dir: str | None) -> None:
 @click.option("--hook", required=True, help="One line that tells an agent when to open it.")
 @click.option("--type", metavar="TYPE", help="Usually project, feedback, reference or user.")
 @click.option("--body", help="The record's text.")
-@_body_file
+@body_file_option
 @_set
 @click.option(
     "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The record that it replaces."
 )
-@_allow_secret
+@allow_secret_option
 def add(call: Call, id: str, body: str | None, body_file: str | None, **change: Any) -> None:
     """Add a record, and its entry in the index."""
-    body = _text("--body", body, body_file)
+    body = text_or_file("--body", body, body_file)
     call.report(call.client().add(id, body=body, **change, **call.write), output.committed)
 
 
@@ -86,10 +89,10 @@ def add(call: Call, id: str, body: str | None, body_file: str | None, **change: 
 )
 @id_argument()
 @click.option("--append", help="Add this text, on a line of its own.")
-@_file_option("--append-file", "Append a file's text; - is standard input.")
+@file_option("--append-file", "Append a file's text; - is standard input.")
 @click.option("--replace", nargs=2, metavar="OLD NEW", help="OLD must occur exactly once.")
 @click.option("--body", help="Replace the whole body. Needs --if-rev or --force.")
-@_body_file
+@body_file_option
 @click.option("--title", help="A new title for its entry.")
 @click.option("--hook", help="A new hook for its entry.")
 @_set
@@ -97,7 +100,7 @@ def add(call: Call, id: str, body: str | None, body_file: str | None, **change: 
 @_if_rev
 @click.option("--force", is_flag=True, help="Replace the body whatever its rev.")
 @click.option("--create", is_flag=True, help="Create the record if there is none.")
-@_allow_secret
+@allow_secret_option
 def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **change: Any) -> None:
     """Change a record or its entry.
 
@@ -106,8 +109,8 @@ def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **
     """
     if append_file == body_file == "-":
         raise click.UsageError("Only one of --append-file and --body-file can read standard input.")
-    change["append"] = _text("--append", change["append"], append_file)
-    change["body"] = _text("--body", change["body"], body_file)
+    change["append"] = text_or_file("--append", change["append"], append_file)
+    change["body"] = text_or_file("--body", change["body"], body_file)
     texts = (change[name] for name in ("append", "replace", "body", "title", "hook"))
     if any(text is not None for text in texts) or change["set"] or change["unset"] or change["create"]:
         result = call.client().edit(id, **change, **call.write)
@@ -189,13 +192,3 @@ def lease(call: Call, id: str, ttl: str | None, release: str | None) -> None:
         output.note(f"{result['holder']} holds {result['id']} until {local_time(result['expires'])}")
 
     call.report(call.client().lease(id, ttl=ttl, release=release, **call.write), describe)
-
-
-def _text(flag: str, text: str | None, file: str | None) -> str | None:
-    if file is None:
-        return text
-    if text is not None:
-        raise click.UsageError(f"Give {flag} or {flag}-file, not both.")
-    from memd.cli.inputs import read_text
-
-    return read_text(file)

@@ -20,7 +20,10 @@ _PARTIAL = "No rev is given for a part, since a body made from it would lose the
 # Where the daemon's own hint would send a model the wrong way.
 _RECOVERY = {
     "conflict": "Read the record again with `show`, then redo your change.",
-    "exists": "Read it with `show` and change it with `edit`, or pick another id.",
+    "exists": (
+        "Read that record with `show`. If its fact has changed, `add` yours under a new id, with supersedes; "
+        "else change it with `edit`. Another fact needs an id and a subject of its own."
+    ),
     "busy": "Nothing was changed. Wait a few seconds, then make the same call again.",
     "outcome_unknown": "Do not repeat the call yet: first see with `history` or `show` whether it landed.",
     "secret": "Save where the secret is kept, not its value. If it is harmless, pass allow_secret: true.",
@@ -33,6 +36,7 @@ _REDO = (
     "`text` is the file now, header included. Redo your change on it, and send it with this rev as if_rev. "
     "Or use append or replace, which need no rev."
 )
+_REDO_HANDOFF = "Call `handoff` alone to read it, then send your change again, with its rev as if_rev."
 _COMMAND = re.compile(r"`memctl (\w+)[^`]*`")
 
 
@@ -71,6 +75,16 @@ def _clipped(item: Json) -> Json:
     }
 
 
+def filled(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, "", [])}
+
+
+def found(result: Json) -> Json:
+    """The order of the hits says what their scores would."""
+    hits = [filled({**hit, "score": None}) for hit in result["hits"]]
+    return {**filled(result), "hits": hits}
+
+
 def summary(record: Json) -> Json:
     """Without the fields that say nothing. A rev is for one who has read the record, so `show` gives it."""
     usual: Json = {"path": f"{record['id']}.md", "type": None, "indexed": True, "warnings": []}
@@ -80,6 +94,7 @@ def summary(record: Json) -> Json:
 def record(shown: Json, offset: int) -> Json:
     body, end = shown["body"], offset + TEXT_CHARS
     reply = {key: value for key, value in shown.items() if key != "text"}
+    reply["provenance"] = filled(shown["provenance"])
     if offset == 0 and len(body) <= end:
         return reply
     del reply["rev"]
@@ -91,15 +106,17 @@ def committed(done: Json) -> Json:
     return {**done, **some("overflow", done["overflow"])}
 
 
-def refusal(error: MemdError, tools: Container[str]) -> Json:
+def refusal(error: MemdError, tools: Container[str], called: str = "") -> Json:
     reply = error.to_json()
     reply.pop("key", None)  # No tool takes one.
-    hint = _COMMAND.sub(lambda found: f"`{found[1]}`" if found[1] in tools else found[0], error.hint)
+    hint = _COMMAND.sub(lambda match: f"`{match[1]}`" if match[1] in tools else match[0], error.hint)
     if error.kind in _RECOVERY:
         theirs = f" For the user: {error.hint}" if error.hint and error.kind in _FOR_THE_USER else ""
         hint = _RECOVERY[error.kind] + theirs
     elif "memctl" in hint or "--store" in hint:
         hint += " Commands and flags are for the user's shell."
+    if error.kind == "conflict" and called == "handoff":
+        return {"kind": error.kind, "message": error.message, "hint": _REDO_HANDOFF}
     if error.kind == "conflict" and (text := reply.get("text")) is not None:
         if len(text) <= TEXT_CHARS:
             hint = _REDO

@@ -23,9 +23,12 @@ from memd.version import __version__
 
 # Codex shows only about 250 characters, so the first paragraph has to do alone.
 INSTRUCTIONS = """\
-This project's lasting memory, shared with other sessions. Read it with list and show. Save with add and \
-edit, not with file tools: they update MEMORY.md too, and lose no other session's write. One fact per \
+This project's lasting memory, shared with other sessions. To recall: search, then context on a hit, then \
+show if you need it all. Save with add and edit, not file tools, so that no write is lost. One fact per \
 record; never save secrets.
+
+MEMORY.md lists only part of the memory, so search before you start a task or ask the user something that \
+they may have said before. Leave unfinished work in handoff: the next session here starts with it.
 
 Save what a later session could not learn from the code: decisions and their reasons, corrections, the \
 user's preferences. Edit a record rather than adding a near copy. When a fact has changed, add the new one \
@@ -81,7 +84,7 @@ def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tup
     except Exception as error:
         logging.getLogger(__name__).exception("the tool %s failed", name)
         failure = errors.Internal(f"memd met an unexpected {type(error).__name__}")
-    return replies.compact({"error": replies.refusal(failure, tools.TOOLS)}), True
+    return replies.compact({"error": replies.refusal(failure, tools.TOOLS, name)}), True
 
 
 def _session_name(context: ServerRequestContext[Any]) -> str:

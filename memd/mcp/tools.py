@@ -4,7 +4,7 @@ The list is in every session's context, so each word of it has a cost. No tool t
 reaches only its own.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -25,9 +25,11 @@ class Session:
     client: Client
     name: str
 
+    def call(self, method: str, /, **params: Any) -> Any:
+        return self.client.call(method, session=self.name, **params)
+
     def write(self, method: str, /, **params: Any) -> Json:
-        done = self.client.call(method, actor=self.name, session=self.name, **params)
-        return replies.committed(done)
+        return replies.committed(self.call(method, actor=self.name, **params))
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,24 @@ class Tool:
     required: tuple[str, ...] = ()
 
 
+def _search(session: Session, **params: Any) -> Json:
+    return replies.found(session.call("search", **params))
+
+
+def _context(session: Session, **params: Any) -> Json:
+    context = session.call("context", **params)
+    return replies.filled({**context, "passages": [*map(replies.filled, context["passages"])]})
+
+
+def _handoff(session: Session, **params: Any) -> Json:
+    reply: Json = session.call("handoff", actor=session.name, **params)
+    if "body" in params and reply["handoff"]:
+        del reply["handoff"]["body"]  # The model has just written it.
+    return reply
+
+
 def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> Json:
-    listing = session.client.call("list", **params)
+    listing = session.call("list", **params)
     words = match.casefold().split()
     records = [
         replies.summary(record)
@@ -54,15 +72,25 @@ def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> 
 
 
 def _show(session: Session, offset: int = 0, **params: Any) -> Json:
-    return replies.record(session.client.call("get", **params), offset)
+    return replies.record(session.call("get", **params), offset)
 
 
 def _change(op: str, session: Session, reason: str | None = None, **fields: Any) -> Json:
     return session.write("commit", changes=[{"op": op, **fields}], reason=reason)
 
 
+def _add(session: Session, keywords: Sequence[str] = (), subject: str = "", **fields: Any) -> Json:
+    keys = replies.filled(
+        {"keywords": [word for word in keywords if word.strip()], "subject": subject.strip()}
+    )
+    given = fields.pop("set", {})
+    if twice := [key for key in given if key.casefold() in keys]:
+        raise Invalid(f"{twice[0]} is given twice, so nothing was done", "Leave it out of set.")
+    return _change("add", session, set=given | keys, **fields)
+
+
 def _history(session: Session, offset: int = 0, **params: Any) -> Json:
-    commits = session.client.call("history", limit=offset + replies.PAGE_ITEMS + 1, **params)["commits"]
+    commits = session.call("history", limit=offset + replies.PAGE_ITEMS + 1, **params)["commits"]
     short = [{**commit, **replies.some("ids", commit["ids"])} for commit in commits]
     return replies.page("commits", short, offset, "id, since or by")
 
@@ -80,7 +108,7 @@ def _audit(session: Session, kind: str | None = None, offset: int = 0) -> Json:
 
 
 def _review(session: Session, offset: int = 0, **params: Any) -> Json:
-    review = session.client.call("review", **params)
+    review = session.call("review", **params)
     return {**review, **replies.page("records", review["records"], offset)}
 
 
@@ -98,9 +126,24 @@ _OVERWRITES = {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": 
 
 _Count = Annotated[int, Meta(ge=0)]
 _When = _about(str, "ISO date, or a time ago such as 2d")
+_ValidAt = _about(str, "Those that were true on this date")
 _Keys = dict[str, Any]
 
 TOOLS: dict[str, Tool] = {
+    "search": Tool(
+        "Find records, also those not in the index. Gives ids and hooks: follow a hit with context or show.",
+        _READS,
+        _search,
+        {"query": _about(str, "Plain words"), "limit": int, "type": str, "valid_at": _ValidAt},
+        ("query",),
+    ),
+    "context": Tool(
+        "A record's passages that match query, its links, and records written around the same time.",
+        _READS,
+        _context,
+        {"id": str, "query": str},
+        ("id",),
+    ),
     "list": Tool(
         "List the current records: id, title and hook.",
         _READS,
@@ -109,12 +152,12 @@ TOOLS: dict[str, Tool] = {
             "match": _about(str, "Words in the id, title or hook"),
             "type": str,
             "all": _about(bool, "Also superseded and expired ones"),
-            "valid_at": _about(str, "Those that were true on this date"),
+            "valid_at": _ValidAt,
             "offset": _Count,
         },
     ),
     "show": Tool(
-        "Read a record, with its rev. The id MEMORY is the index.",
+        "Read a whole record, with its rev and origin. The id MEMORY is the index.",
         _READS,
         _show,
         {
@@ -129,13 +172,15 @@ TOOLS: dict[str, Tool] = {
     "add": Tool(
         "Save a new record, and its line in the index.",
         _ADDS,
-        partial(_change, "add"),
+        _add,
         {
             "id": _about(str, "Letters, digits, - and _"),
             "title": str,
             "hook": _about(str, "The gist in one short line, which every session sees"),
             "type": _about(str, "user, feedback, project or reference"),
             "body": _about(str, "Markdown, with no header"),
+            "keywords": _about(list[str], "Always give: words someone would search for, categories included"),
+            "subject": _about(str, "The one thing that this is the current fact about, such as staging port"),
             "set": _about(_Keys, "Header keys, such as source, pinned, expires"),
             "supersedes": _about(str, "Id of the record that this one makes untrue"),
             "allow_secret": bool,
@@ -170,6 +215,17 @@ TOOLS: dict[str, Tool] = {
         partial(_change, "remove"),
         {"id": str, "if_rev": str, "reason": str},
         ("id",),
+    ),
+    "handoff": Tool(
+        "Read or replace this branch's page of unfinished work, which the next session starts with.",
+        _OVERWRITES,
+        _handoff,
+        {
+            "body": _about(str, "Goal, done, in progress, blocked, decisions, next step"),
+            "done": _about(bool, "The work is finished: end the page"),
+            "if_rev": str,
+            "allow_secret": bool,
+        },
     ),
     "history": Tool(
         "Who changed what and why, newest first. Pass a seq to show for the text of that time.",

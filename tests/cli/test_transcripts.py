@@ -55,7 +55,7 @@ def test_the_first_five_minutes(box):
     )
     shown = box.memctl("show", "deploy")
     assert shown.stdout == (box.home / "notes/ops/deploy.md").read_text()
-    assert shown.stderr == f"ops/deploy.md is at rev {box.json('show', 'deploy')['rev']}\n"
+    assert shown.stderr.startswith(f"ops/deploy.md is at rev {box.json('show', 'deploy')['rev']}\n")
     assert "-- port 8080\n+- port 9090\n" in box.memctl("diff", 3).stdout
 
 
