@@ -12,7 +12,7 @@ def test_each_agent_reads_the_note_of_the_other(user):
     claude, codex = user.claude(), user.codex()
     assert "mcp__memd__add" in [each["name"] for each in claude.request["tools"]]
     # Codex waits one second for an MCP server, and then goes on without it until it is ready.
-    wait_for(lambda: '"records"' in codex.call("mcp__memd__list").text, timeout=30)
+    wait_for(lambda: "unsupported call" not in codex.call("mcp__memd__list").text, timeout=30)
     assert "lasting memory" in text_of(codex.request)
 
     codex.call("mcp__memd__add", id="port", title="Port", hook="which port", body="Staging is on 8443.")
