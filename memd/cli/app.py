@@ -23,13 +23,14 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "audit": ("audit", "dismiss"),
         "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
     },
-    "Recall": {"recall": ("search", "context", "brief", "handoff", "trace")},
+    "Recall": {"recall": ("search", "context", "brief", "handoff", "trace"), "distill": ("distill",)},
     "Agents": {"setup": ("setup",), "hook": ("hook",), "mcp": ("mcp",)},
     "Daemon": {
         "daemon": ("status", "stores", "stop"),
         "log": ("log",),
         "doctor": ("doctor",),
         "service": ("service",),
+        "model": ("model",),
     },
     "Shell": {"completion": ("completion",)},
 }

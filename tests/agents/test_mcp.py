@@ -74,10 +74,10 @@ def agent(home):
 
 def test_the_tool_list_is_small_annotated_and_closed(agent):
     listed = agent.portal.call(agent.client.list_tools)
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 6000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 7400
     reads = {tool.name for tool in listed.tools if tool.annotations.read_only_hint}
-    assert reads == {"list", "show", "history", "audit", "review"}
-    assert {tool.name for tool in listed.tools} - reads == {"add", "edit", "remove", "renew"}
+    assert reads == {"search", "context", "list", "show", "history", "audit", "review"}
+    assert {tool.name for tool in listed.tools} - reads == {"add", "edit", "remove", "renew", "handoff"}
     for tool in listed.tools:
         assert tool.annotations.open_world_hint is False
         assert tool.input_schema["additionalProperties"] is False
@@ -112,6 +112,39 @@ def test_a_record_from_add_to_remove(agent, home):
     assert agent("audit")["store"] == str(home.store)
 
 
+def test_search_then_context_then_show_is_in_the_sessions_trace(agent, home):
+    agent.add(
+        "queue", body="# Broker\nRabbitMQ.\n", keywords=["messaging", "amqp, 0.9"], subject="job broker"
+    )
+    session = {"sessionId": "recaller"}
+    (hit,) = agent("search", query="messaging", meta=session)["hits"]
+    assert (hit["id"], hit["store"], hit["hook"]) == ("queue", "shop", "about queue")
+    assert "RabbitMQ" in agent("context", id="queue", query="rabbitmq", meta=session)["passages"][0]["text"]
+    shown = agent("show", id="queue", meta=session)
+    assert shown["header"]["keywords"] == ["messaging", "amqp, 0.9"]
+    assert shown["provenance"].keys() == {"author", "changed_by", "confirmed", "store", "subject"}
+    trace = home.client(home.store).trace("recaller")
+    assert [step["kind"] for step in trace["steps"]] == ["searched", "opened", "opened"]
+
+    error = agent.refused("add", id="queue-2", title="Kafka", hook="now Kafka", subject="job broker")
+    assert (error["kind"], error["id"]) == ("exists", "queue")
+    assert "supersedes" in error["hint"]
+    agent.add("queue-2", supersedes="queue")
+    assert agent("search", query="messaging")["hits"] == []
+    assert agent("search", query="messaging", valid_at="1h")["hits"][0]["id"] == "queue"
+
+
+def test_a_handoff_is_guarded_and_not_echoed(agent):
+    first = agent("handoff", body="Goal: ship")["handoff"]
+    assert "body" not in first
+    agent("handoff", body="Goal: ship today", if_rev=first["rev"])
+    error = agent.refused("handoff", done=True, if_rev=first["rev"])
+    assert (error["kind"], "`handoff`" in error["hint"]) == ("conflict", True)
+    page = agent("handoff")["handoff"]
+    assert (page["body"].strip(), page["author"]) == ("Goal: ship today", "some-editor")
+    assert agent("handoff", done=True, if_rev=page["rev"])["handoff"] is None
+
+
 def test_a_conflict_carries_what_the_retry_needs(agent):
     stale = agent.add("race", body="one")
     agent("edit", id="race", append="two")
@@ -135,6 +168,14 @@ def test_a_conflict_carries_what_the_retry_needs(agent):
         ("edit", {"id": "frist", "append": "x"}, "not_found", "first"),
         ("edit", {"id": "first", "append": "ghp_" + "aB3dE6gH9jK2" * 3}, "secret", "allow_secret"),
         ("add", {"id": "first", "title": "T", "hook": "other"}, "exists", "`edit`"),
+        (
+            "add",
+            {"id": "new", "title": "T", "hook": "h", "subject": "a", "set": {"Subject": "b"}},
+            "invalid",
+            "twice",
+        ),
+        ("search", {"query": "first", "limit": 0}, "invalid", "limit"),
+        ("context", {"id": "frist"}, "not_found", "first"),
         ("add", {"id": "new"}, "invalid", "title and hook"),
         ("list", {"store": "user"}, "invalid", "'store'"),
         ("list", {"cwd": "/"}, "invalid", "'cwd'"),
