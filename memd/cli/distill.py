@@ -71,7 +71,8 @@ def _remark(found: passages.Excerpt, name: str) -> str:
         return f"Nothing in {name} ({lines}) matches the question. Try words that the text itself would use."
     if not found.text:
         return "No passage fits in so few characters. Raise --max-chars."
-    return f"These are the best of {found.matching_lines:,} matches in {lines}." if found.truncated else ""
+    matched = f"The question matches {found.matching_lines:,} of {lines}; these are the best passages."
+    return matched if found.truncated else ""
 
 
 def _settings(call: Call) -> DistillSettings:
