@@ -18,6 +18,7 @@ from memd.errors import Invalid, NotFound
 from memd.protocol import InStore
 
 Origin = Literal["config", "claude", "client", "user"]
+HANDOFFS = "handoffs"
 _PATH_BYTES = 4096
 
 
@@ -72,7 +73,7 @@ def label_of(root: str) -> str:
 def free_name(label: str, taken: Iterable[str]) -> str:
     """A name that is easy to type, and that no other store has."""
     stem = re.sub(r"[^\w.-]+", "-", label)[-60:].strip(".-") or "store"
-    used, name, number = {USER, *taken}, stem, 1
+    used, name, number = {USER, HANDOFFS, *taken}, stem, 1
     while name in used:
         number += 1
         name = f"{stem}-{number}"
@@ -99,6 +100,8 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
     stores = [Known(name, os.path.realpath(store.path), "config") for name, store in config.stores.items()]
     if USER not in config.stores and not find(stores, personal := os.path.realpath(paths.user_store())):
         stores.append(Known(USER, personal, "user"))
+    if HANDOFFS not in config.stores:
+        stores.append(Known(HANDOFFS, os.path.realpath(os.path.join(paths.data_dir(), HANDOFFS)), "user"))
     folders = {store.path for store in stores}
     for store in (remembered or recall()).stores:
         folder = os.path.realpath(store.path)
@@ -106,6 +109,10 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
             folders.add(folder)
             stores.append(Known(free_name(store.name, (s.name for s in stores)), store.path, store.origin))
     return stores
+
+
+def handoffs(stores: Sequence[Known]) -> Choice:
+    return _named(HANDOFFS, stores)
 
 
 def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:

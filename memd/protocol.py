@@ -242,3 +242,22 @@ class Handoff(Write, frozen=True, kw_only=True):
 class Trace(InStore, frozen=True, kw_only=True):
     of: Name | None = None
     """The session to show. Left out: a summary of the store."""
+
+
+class Sync(Write, frozen=True, kw_only=True):
+    remote: str | None = None
+    """A git URL or an absolute path. It is remembered, as `name` is."""
+    name: str | None = None
+    yes: bool = False
+    """Lets a pull remove most of the store."""
+    off: bool = False
+    """Forgets the remote."""
+    progress: bool = False
+
+
+class Resolve(Write, frozen=True, kw_only=True):
+    id: str
+    keep: str | None = None
+    """A is the record as it stands, and B the copy beside it."""
+    body: str | None = None
+    allow_secret: bool = False

@@ -49,6 +49,14 @@ class Job(TypedDict):
     """What the last run did, or why it failed."""
 
 
+class SyncState(TypedDict):
+    remote: str
+    name: str
+    last: str | None
+    problems: list[str]
+    """Of the last run."""
+
+
 class Status(Hello):
     """The fields after `budget` are there when a store was chosen and is open."""
 
@@ -65,6 +73,7 @@ class Status(Hello):
     records: NotRequired[int]
     leases: NotRequired[list[Lease]]
     jobs: NotRequired[list[Job]]
+    sync: NotRequired[SyncState | None]
     problems: NotRequired[list[Problem]]
     """Files that could not be read, writes that lost a race, and a journal that was set aside."""
 
@@ -102,7 +111,7 @@ class Summary(TypedDict):
     rev: str
     path: str
     title: str
-    """The entry's title. Without an entry: the header's `name`, else the id."""
+    """The entry's title. Without an entry: the header's `title` or `name`, else the id."""
     hook: str
     """The entry's hook. Without an entry: the header's `description`."""
     type: str | None
@@ -376,3 +385,16 @@ class Trace(TypedDict):
     found_nothing: list[str]
     never_opened: list[str]
     never_opened_count: int
+
+
+class Synced(TypedDict):
+    remote: str
+    name: str
+    ok: bool
+    """There is no problem and no conflict."""
+    seq: int
+    pulled: list[str]
+    pushed: list[str]
+    conflicts: list[str]
+    """The ids that wait for `resolve`."""
+    problems: list[str]

@@ -76,6 +76,7 @@ def test_what_the_environment_adds_to_a_request(box, store, monkeypatch):
     assert sent["history"] == {
         "cwd": str(store),
         "claude_config_dir": str(box.home / "claude"),
+        "session": "s1",
         "since": "2026-03-01T10:00:00.000000Z",
     }
 

@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-Action = Literal["read", "write", "edit"]
+Action = Literal["read", "write"]
 
 _ACTIONS: dict[str, Action] = {
     "Read": "read",
     "Write": "write",
-    "Edit": "edit",
-    "MultiEdit": "edit",
-    "apply_patch": "edit",
+    "Edit": "write",
+    "MultiEdit": "write",
+    "apply_patch": "write",
 }
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
+_PATCHED = re.compile(r"^\*\*\* ((?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
 _PATHS = 50
 
 
@@ -42,7 +42,12 @@ class Event(Struct, frozen=True):
     tool: str | None
     action: Action | None
     paths: tuple[str, ...]
+    overwritten: frozenset[str]
+    """The names of the files whose whole text the tool replaces."""
     page: Page | None
+
+    def overwrites(self, path: str) -> bool:
+        return os.path.basename(path) in self.overwritten
 
     @property
     def writer(self) -> str:
@@ -65,10 +70,15 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
     cwd = cwd if cwd and os.path.isabs(cwd) and "\0" not in cwd else None
     tool, given = _text(raw, "tool_name"), raw.get("tool_input")
     action = _ACTIONS.get(tool or "")
-    named = [_text(given, "file_path", 4096)]
+    named = [(tool == "Write", _text(given, "file_path", 4096))]
     if tool == "apply_patch":
-        named = _PATCHED.findall(_text(given, "command", None) or _text(given, "input", None) or "")[:_PATHS]
-    paths = (os.path.join(cwd or "", os.path.expanduser(path)) for path in named if path and "\0" not in path)
+        patch = _text(given, "command", None) or _text(given, "input", None) or ""
+        named = [(verb in ("Add File", "Move to"), path) for verb, path in _PATCHED.findall(patch)[:_PATHS]]
+    paths = {
+        os.path.join(cwd or "", os.path.expanduser(path)): whole
+        for whole, path in named
+        if path and "\0" not in path
+    }
     transcript = os.path.basename(_text(raw, "transcript_path", 4096) or "")
     return Event(
         name=_text(raw, "hook_event_name") or "",
@@ -83,6 +93,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         action=action,
         # In one order, so that two patches of the same files cannot each hold one and wait for the other.
         paths=tuple(sorted({path for path in paths if os.path.isabs(path)})) if action else (),
+        overwritten=frozenset(os.path.basename(path) for path, whole in paths.items() if whole),
         page=_page(given, raw.get("tool_response")) if action == "read" else None,
     )
 

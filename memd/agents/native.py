@@ -12,6 +12,7 @@ from memd.agents.sight import STALE, Seen, Sights
 from memd.errors import Conflict, Denied
 from memd.markdown.budget import first_unloaded_line
 from memd.markdown.text import decode, split_lines
+from memd.recall import trace
 from memd.settings import Settings
 from memd.store import layout, scan
 from memd.store.doc import Doc, digest
@@ -19,6 +20,7 @@ from memd.store.folder import PATIENCE_SECONDS, Unreadable
 from memd.store.jobs import Wait, being_written
 from memd.store.journal import Author
 from memd.store.leases import Claim, Turn
+from memd.store.overflow_pages import page_of
 from memd.store.store import Store
 
 LEASE_SECONDS = 5.0
@@ -52,8 +54,8 @@ def before_write(store: Store, sights: Sights, event: Event, path: str) -> None:
     if path in _catch_up(store, path):
         raise Wait(being_written(path))
     doc = store.catalog.at(path)
-    if doc and event.action == "write" and not store.vanished and path not in store.unreadable:
-        _check_seen(sights.get(event.writer, store.folder.absolute(path)), doc)
+    if doc and event.overwrites(path) and not store.vanished and path not in store.unreadable:
+        _check_seen(sights.get(event.writer, store.folder.absolute(path)), doc, event)
     author = Author(
         event.session or "agent", "agent", f"{event.tool} by {event.agent_type}" if event.agent_type else ""
     )
@@ -61,16 +63,19 @@ def before_write(store: Store, sights: Sights, event: Event, path: str) -> None:
     store.leases.give_turn(doc.id if doc else layout.id_of(path), path, turn, LEASE_SECONDS)
 
 
-def _check_seen(seen: Seen | None, doc: Doc) -> None:
+def _check_seen(seen: Seen | None, doc: Doc, event: Event) -> None:
     if seen and seen.hash != doc.hash:
-        fault = "has changed since you last saw it"
+        fault = "has changes that you have not seen"
     elif seen and seen.unread:
         fault = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
     else:
         return
-    raise Conflict(
-        f"{doc.path} {fault}, and a Write would erase them. Read it again, all of it, or use Edit."
+    advice = (
+        "Patch it with Update File."
+        if event.tool == "apply_patch"
+        else "Read it again, all of it, or use Edit."
     )
+    raise Conflict(f"{doc.path} {fault}, and writing it whole would erase them. {advice}")
 
 
 def after_write(store: Store, sights: Sights, event: Event, path: str) -> str:
@@ -93,7 +98,7 @@ def after_write(store: Store, sights: Sights, event: Event, path: str) -> str:
 
     file = store.folder.absolute(path)
     seen = sights.get(event.writer, file)
-    if event.action == "write" or (seen and seen.hash == turn.hash and not seen.unread):
+    if event.overwrites(path) or (seen and seen.hash == turn.hash and not seen.unread):
         sights.put(event.writer, file, Seen(doc.hash))
     elif seen and seen.hash == turn.hash:  # An Edit shows it nothing new, and moves the lines.
         sights.put(event.writer, file, Seen(doc.hash, ((0, max(1, _line_count(store, path))),)))
@@ -116,12 +121,13 @@ def after_read(store: Store, sights: Sights, event: Event, path: str) -> None:
         return
     if not reading or not event.page:
         return
-    if doc := store.catalog.at(path):
-        store.warmth.use([doc], store.clock.now())
     file, hash = store.folder.absolute(path), digest(reading.data)
     lines = split_lines(decode(reading.data).text)
     start = event.page.first_line
     stop = len(lines) if event.page.lines is None else start + event.page.lines
+    if doc := store.catalog.at(path):
+        store.warmth.use([doc], store.clock.now())
+        trace.note(store, event.session, "opened", sum(map(len, lines[start:stop])), [doc.id])
     # The client may show a file in ways that we do not know, so a difference counts only just after a change.
     if time.time() - reading.stat.st_ctime < PATIENCE_SECONDS and _differs(event.page, lines[start:stop]):
         sights.put(event.writer, file, Seen(STALE))
@@ -135,10 +141,10 @@ def _differs(page: Page, lines: list[str]) -> bool:
     return page.content is not None and page.content.lstrip("\ufeff").split() != "".join(lines).split()
 
 
-def index_loaded(store: Store, sights: Sights, event: Event, index: Doc, cut: int | None = None) -> None:
-    """The session has been given the index, up to line `cut` or else the agent's own."""
-    assert index.page
-    settings = store.settings.index
-    cut = first_unloaded_line(index.page.text, settings.max_lines, settings.max_chars) if cut is None else cut
-    unread = () if cut is None else ((cut, len(index.page.lines)),)
-    sights.put(event.writer, store.folder.absolute(index.path), Seen(index.hash, unread))
+def index_loaded(store: Store, sights: Sights, event: Event, index: Doc, cut: int | None = None) -> int:
+    """The session has been given the index, up to line `cut` or else the agent's own. Gives how much."""
+    page, settings = page_of(index), store.settings.index
+    cut = first_unloaded_line(page.text, settings.max_lines, settings.max_chars) if cut is None else cut
+    unread = () if cut is None else ((cut, len(page.lines)),)
+    sights.load(event.writer, store.folder.absolute(index.path), Seen(index.hash, unread))
+    return sum(len(line.text) for line in page.lines[:cut])

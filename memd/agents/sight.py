@@ -5,7 +5,8 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
-_SESSIONS = 500
+_SESSIONS = 1000
+_LOADED = "at load"
 STALE = "stale"
 """In place of a hash: bytes that were already replaced when the agent got them."""
 
@@ -39,3 +40,15 @@ class Sights:
             self._by_writer.move_to_end(writer)
             if len(self._by_writer) > _SESSIONS:
                 self._by_writer.popitem(last=False)
+
+    def load(self, writer: str, file: str, seen: Seen) -> None:
+        """The file was put into its context, as it will be into those of its sub-agents."""
+        self.put(writer, file, seen)
+        self.put(f"{writer} {_LOADED}", file, seen)
+
+    def inherit(self, writer: str, parent: str) -> None:
+        """A sub-agent gets the index as its parent loaded it, however long ago that was."""
+        with self._lock:
+            loaded = dict(self._by_writer.get(f"{parent} {_LOADED}", {}))
+        for file, seen in loaded.items():
+            self.put(writer, file, seen)

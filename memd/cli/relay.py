@@ -17,8 +17,9 @@ _LIFETIME_SECONDS = 1.75
 _LEASE_WAIT_SECONDS = 1.5
 _INPUT_BYTES = 64 * 2**20
 _CONTENT_CHARS = 2**20
+_PROMPT_CHARS = 4000
 _FILE_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-_SESSION_EVENTS = ("SessionStart",)
+_SESSION_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit")
 _CLIENTS = ("claude", "codex")
 
 
@@ -68,7 +69,7 @@ def _read_event() -> dict[str, object] | None:
     if not isinstance(event, dict) or not isinstance(name := event.get("hook_event_name"), str):
         raise _Fault("the input is not a hook event")
     if name in _SESSION_EVENTS:
-        return event
+        return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
     given, response = event.get("tool_input"), event.pop("tool_response", None)
     if name not in _FILE_EVENTS or not isinstance(given, dict):
         return None

@@ -18,7 +18,7 @@ from memd import limits, protocol
 from memd.daemon import frames
 from memd.daemon.endpoint import peer_uid
 from memd.daemon.frames import BadFrame, Request
-from memd.daemon.methods import METHODS, Instant, InTurn, Queued, makes_store, writer_of
+from memd.daemon.methods import METHODS, Instant, InTurn, Queued, makes_store
 from memd.daemon.registry import Slot, stopping
 from memd.errors import Busy, Denied, Internal, MemdError, NotFound, OutcomeUnknown, from_os
 
@@ -202,7 +202,7 @@ class Connection(asyncio.Protocol):
         self._pump()
 
     def _submit(self, request: Request, method: Queued, params: object, slot: Slot) -> None:
-        outcome = method.submit(writer_of(slot), params)
+        outcome = method.submit(self, slot.open_writer(), params)
         answered: asyncio.Future[None] = self._loop.create_future()
         self._writes.add(answered)
         self._held_bytes += len(request.params)

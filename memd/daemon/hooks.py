@@ -11,9 +11,11 @@ from memd import claude, locate, protocol, results
 from memd.agents import events, native, start
 from memd.agents.events import Event
 from memd.agents.sight import Sights
-from memd.daemon.registry import Registry
+from memd.daemon import recall
+from memd.daemon.registry import Registry, in_own_thread
 from memd.errors import Busy, Conflict, Denied, MemdError
 from memd.locate import Choice, Known
+from memd.recall.engine import Engine
 from memd.store import layout
 from memd.store.jobs import Task
 from memd.store.journal import Author
@@ -34,8 +36,14 @@ class Place(NamedTuple):
 
 
 class Hooks:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, engine: Engine) -> None:
         self._registry = registry
+        self._engine = engine
+        everywhere = (
+            registry.config.settings,
+            *(store.settings for store in registry.config.stores.values()),
+        )
+        self._recalls_on_prompt = any(settings.recall.on_prompt for settings in everywhere)
         self._sights = Sights()
         self._first_writes: dict[Place, tuple[str, float]] = {}
         """Leases in a memory directory that has no index yet, and so no queue: the holder, and until when."""
@@ -44,11 +52,8 @@ class Hooks:
         event = events.parse(params.event, params.client)
         deadline = time.monotonic() + params.patience
         output = None
-        if event.name == "SessionStart":
-            if writer := await self._session_store(params, event):
-                output = events.context(
-                    event, await asyncio.to_thread(start.session_start, writer, self._sights, event)
-                )
+        if event.name in ("SessionStart", "SubagentStart", "UserPromptSubmit"):
+            output = events.context(event, await self._tell(_where(params, event), event))
         elif places := await asyncio.to_thread(self._places, params, event, self._registry.known()):
             if event.name == "PreToolUse" and event.action != "read":
                 output = await self._before(event, places, deadline)
@@ -57,13 +62,23 @@ class Hooks:
                 output = events.context(event, "\n".join(filter(None, told)))
         return {"output": output}
 
-    async def _session_store(self, params: protocol.Hook, event: Event) -> Writer | None:
-        """A session's start makes no store."""
+    async def _tell(self, where: protocol.InStore, event: Event) -> str:
+        registry = self._registry
+        if event.name == "UserPromptSubmit" and not self._recalls_on_prompt:
+            return ""
         try:
-            choice = await self._registry.choose(_where(params, event))
+            scopes = await registry.scopes(where)
         except MemdError:
-            return None
-        return await self._open(choice.store)
+            scopes = []
+        if event.name == "UserPromptSubmit":
+            return await in_own_thread(lambda: start.on_prompt(self._engine, scopes, event))
+        is_sub_agent = event.name == "SubagentStart"
+        home = next(
+            (scope for scope in scopes if scope.kind == ("agent" if is_sub_agent else "project")), None
+        )
+        handoff = None if is_sub_agent else await recall.current_handoff(registry, where.cwd)
+        limit = recall.brief_limit(registry, scopes)
+        return await asyncio.to_thread(start.session_start, scopes, home, handoff, limit, self._sights, event)
 
     async def _open(self, store: Known) -> Writer | None:
         if slot := self._registry.lookup(store.path):

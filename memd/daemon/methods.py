@@ -10,9 +10,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from memd import claude, locate, protocol, results
-from memd.daemon import feed, progress
-from memd.daemon.registry import Slot, in_own_thread, stopping
+from memd.daemon import feed, progress, recall
+from memd.daemon.registry import Slot, in_own_thread
 from memd.errors import MemdError, NotFound
+from memd.recall import trace
 from memd.store import changes, history, layout, reads, writes
 from memd.store.writer import Writer
 from memd.upkeep import audit, repairs, review
@@ -39,7 +40,7 @@ class Queued:
     """Handed to the store's queue. `submit` must not block."""
 
     params: type
-    submit: Callable[[Writer, Any], "Future[Any]"]
+    submit: Callable[["Connection", Writer, Any], "Future[Any]"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,6 @@ class InTurn:
 
     params: type
     run: Callable[["Connection", Any], Awaitable[object]]
-
-
-def writer_of(slot: Slot) -> Writer:
-    if slot.writer is None:
-        raise slot.error or stopping()
-    return slot.writer
 
 
 def makes_store(params: protocol.InStore) -> bool:
@@ -71,9 +66,13 @@ def makes_store(params: protocol.InStore) -> bool:
     return bool(new)
 
 
+def _queued(params: type, submit: Callable[[Writer, Any], "Future[Any]"]) -> Queued:
+    return Queued(params, lambda _, writer, request: submit(writer, request))
+
+
 def _read(params: type, read: Callable[[Writer, Any], object]) -> InTurn:
     async def run(connection: "Connection", request: protocol.InStore) -> object:
-        return await asyncio.to_thread(read, writer_of(await connection.store(request)), request)
+        return await asyncio.to_thread(read, (await connection.store(request)).open_writer(), request)
 
     return InTurn(params, run)
 
@@ -86,7 +85,7 @@ def _long(params: type, work: Callable[[Writer, Any, Progress | None], object]) 
         with progress.relayed(connection.send, "checking") if wanted else contextlib.nullcontext() as tell:
             slot = await connection.store(request)
             async with slot.long_runs:
-                writer = writer_of(slot)
+                writer = slot.open_writer()
                 return await in_own_thread(lambda: work(writer, request, tell))
 
     return InTurn(params, run)
@@ -119,7 +118,7 @@ async def _status(connection: "Connection", params: protocol.Status) -> object:
         if params.store is not None:
             raise
         return {**status, "why": f"{error.message}. {error.hint}"}
-    writer = writer_of(slot)
+    writer = slot.open_writer()
     state = await asyncio.to_thread(reads.status, writer)
     return {
         **status,
@@ -139,7 +138,7 @@ async def _init(connection: "Connection", params: protocol.Init) -> results.Init
     slot = await registry.open(choice, make=True)
     if created:  # One that has only its history left was opened as it is, offline.
         await in_own_thread(lambda: registry.make(slot.known))
-    await asyncio.wrap_future(writes.manage(writer_of(slot), params))
+    await asyncio.wrap_future(writes.manage(slot.open_writer(), params))
     return {"store": choice.path, "name": slot.known.name, "created": created}
 
 
@@ -184,7 +183,7 @@ async def _hook(connection: "Connection", params: protocol.Hook) -> results.Hook
 
 async def _watch(connection: "Connection", params: protocol.Watch) -> results.Watching:
     slot = await connection.store(params)
-    return await feed.start(connection, slot, writer_of(slot).store, params.after)
+    return await feed.start(connection, slot, slot.open_writer().store, params.after)
 
 
 METHODS: dict[str, Instant | Queued | InTurn] = {
@@ -195,19 +194,24 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "init": InTurn(protocol.Init, _init),
     "hook": InTurn(protocol.Hook, _hook),
     "watch": InTurn(protocol.Watch, _watch),
-    "get": _read(protocol.Get, reads.get),
+    "get": InTurn(protocol.Get, recall.get),
     "list": _read(protocol.List, reads.listing),
     "history": _read(protocol.History, history.history),
     "diff": _read(protocol.Diff, history.diff),
-    "commit": Queued(protocol.Commit, writes.commit),
-    "lease": Queued(protocol.Lease, writes.lease),
-    "undo": Queued(protocol.Undo, writes.undo),
-    "restore": Queued(protocol.Restore, writes.restore),
-    "purge": Queued(protocol.Purge, writes.purge),
+    "commit": Queued(protocol.Commit, recall.commit),
+    "lease": _queued(protocol.Lease, writes.lease),
+    "undo": _queued(protocol.Undo, writes.undo),
+    "restore": _queued(protocol.Restore, writes.restore),
+    "purge": _queued(protocol.Purge, writes.purge),
     "audit": _long(protocol.Audit, audit.audit),
     "dismiss": _long(protocol.Dismiss, lambda writer, params, _: audit.dismiss(writer, params)),
     **{name: _long(protocol.Repair, partial(repairs.repair, name)) for name in repairs.PLANNERS},
     "review": _long(protocol.Review, lambda writer, params, _: review.review(writer, params)),
-    "renew": Queued(protocol.Renew, review.renew),
+    "renew": _queued(protocol.Renew, review.renew),
     "report": _long(protocol.Report, _report),
+    "search": InTurn(protocol.Search, recall.search),
+    "context": InTurn(protocol.Context, recall.context),
+    "brief": InTurn(protocol.Brief, recall.brief),
+    "handoff": InTurn(protocol.Handoff, recall.handoff),
+    "trace": _read(protocol.Trace, trace.trace),
 }

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from memd import claude, locate
-from memd.config import Config
+from memd.config import USER, Config
 from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Denied, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
 from memd.locate import Choice, Known
 from memd.protocol import InStore
+from memd.recall.scopes import Scope
 from memd.store.creation import create
 from memd.store.layout import is_notebook
 from memd.store.opening import open_store
@@ -52,6 +53,11 @@ class Slot:
     @property
     def managed(self) -> bool:
         return self.known.origin == "config" or (self.writer is not None and self.writer.store.managed)
+
+    def open_writer(self) -> Writer:
+        if self.writer is None:
+            raise self.error or stopping()
+        return self.writer
 
     def wake(self) -> None:
         for listener in self.listeners:
@@ -121,6 +127,19 @@ class Registry:
         except NotFound:
             await self._discover()  # It may have been written since the last look.
         return await self._choose(where)
+
+    async def scopes(self, where: InStore) -> list[Scope]:
+        """The stores that a session sees. Looking makes none."""
+        slot = self.lookup(where.store) if where.store else None
+        try:
+            if not slot:
+                choice = await self.choose(where)
+                slot = await self.open(Choice(choice.store, choice.why), cwd=where.cwd)
+        except NotFound:
+            if where.store not in (None, USER):
+                raise
+            return []
+        return [Scope("project", slot.open_writer())]
 
     async def _choose(self, where: InStore) -> Choice:
         known = self.known()

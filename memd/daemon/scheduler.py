@@ -23,6 +23,7 @@ from memd.daemon import timetable
 from memd.daemon.registry import Slot, in_own_thread
 from memd.daemon.timetable import Timing
 from memd.errors import Internal, MemdError, from_os
+from memd.recall import trace
 from memd.settings import DAY, HOUR
 from memd.store import retention
 from memd.store.jobs import Task
@@ -199,6 +200,7 @@ def _explain(name: str, cause: Exception) -> MemdError:
 
 
 def _prune(writer: Writer) -> str:
+    trace.prune(writer.store)
     return f"old versions dropped: {writer.submit(Task(run=retention.prune)).result()}"
 
 

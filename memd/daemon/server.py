@@ -20,6 +20,7 @@ from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
 from memd.log import capture_strays, open_log
+from memd.recall.engine import Engine
 from memd.version import __version__
 
 if TYPE_CHECKING:
@@ -50,7 +51,10 @@ class Daemon:
         self.scheduler = Scheduler(log, Clock())
         self.registry.on_open.append(self.scheduler.add)
         self.registry.on_close.append(self.scheduler.remove)
-        self.hooks = Hooks(self.registry)
+        self.engine = Engine(config.settings.recall, log)
+        self.registry.on_open.append(lambda slot: self.engine.watch(slot.open_writer()))
+        self.hooks = Hooks(self.registry, self.engine)
+        self._readers = ThreadPoolExecutor(_READ_THREADS, "memd-read")
         self.connections: set[Connection] = set()
         self.stopping = False
         self._loop = asyncio.get_running_loop()
@@ -73,6 +77,10 @@ class Daemon:
             self._woken = True
             self._loop.call_soon_threadsafe(self._run_posted)
 
+    def in_background(self, work: Callable[[], None]) -> None:
+        """From any thread."""
+        self._readers.submit(work)
+
     def _run_posted(self) -> None:
         self._woken = False
         while self._posted:
@@ -82,7 +90,7 @@ class Daemon:
                 self.log.error("internal", exc_info=error)
 
     async def run(self) -> None:
-        self._loop.set_default_executor(ThreadPoolExecutor(_READ_THREADS, "memd-read"))
+        self._loop.set_default_executor(self._readers)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Honour nohup.
                 self._loop.add_signal_handler(number, self.stop, number.name)
@@ -152,6 +160,7 @@ class Daemon:
         # Reads need their stores open. Writes need no grace: closing a store waits for its queue.
         await _until(lambda: all(connection.idle for connection in self.connections))
         await self.registry.close()
+        await asyncio.to_thread(self.engine.close)
         await asyncio.sleep(0.01)  # Each watch tells its reader.
         for connection in list(self.connections):
             connection.finish()

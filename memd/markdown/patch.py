@@ -14,7 +14,7 @@ _CONTEXT = 3
 _MAX_COMPARED = 1500
 
 
-class _Hunk(NamedTuple):
+class Hunk(NamedTuple):
     """The old lines from `start` to `stop` became the new lines from `new_start` to `new_stop`."""
 
     start: int
@@ -23,7 +23,7 @@ class _Hunk(NamedTuple):
     new_stop: int
 
 
-def _hunks(old: list[str], new: list[str]) -> list[_Hunk]:
+def hunks_of(old: list[str], new: list[str]) -> list[Hunk]:
     shared = min(len(old), len(new))
     head = next((index for index in range(shared) if old[index] != new[index]), shared)
     tail = next((index for index in range(shared - head) if old[~index] != new[~index]), shared - head)
@@ -31,9 +31,9 @@ def _hunks(old: list[str], new: list[str]) -> list[_Hunk]:
     if not left and not right:
         return []
     if max(len(left), len(right)) > _MAX_COMPARED:
-        return [_Hunk(head, head + len(left), head, head + len(right))]
+        return [Hunk(head, head + len(left), head, head + len(right))]
     opcodes = SequenceMatcher(None, left, right).get_opcodes()
-    return [_Hunk(*(head + bound for bound in code[1:])) for code in opcodes if code[0] != "equal"]
+    return [Hunk(*(head + bound for bound in code[1:])) for code in opcodes if code[0] != "equal"]
 
 
 def reapply(before: str, after: str, current: str) -> str | None:
@@ -49,7 +49,7 @@ def reapply(before: str, after: str, current: str) -> str | None:
     arrived = Counter(line for index, line in enumerate(now) if index not in followed)
     removed: set[int] = set()
     added: dict[int, list[str]] = {}
-    for hunk in _hunks(old, new):
+    for hunk in hunks_of(old, new):
         # A blank line has no identity, so that it is gone already is no conflict.
         if any(index not in where and old[index].strip() for index in range(hunk.start, hunk.stop)):
             return None
@@ -87,7 +87,7 @@ def _follow(old: list[str], now: list[str]) -> dict[int, int]:
     left: list[int] = []
     came: list[int] = []
     done = new_done = 0
-    for hunk in [*_hunks(old, now), _Hunk(len(old), len(old), len(now), len(now))]:
+    for hunk in [*hunks_of(old, now), Hunk(len(old), len(old), len(now), len(now))]:
         where.update(zip(range(done, hunk.start), range(new_done, hunk.new_start), strict=True))
         left += range(hunk.start, hunk.stop)
         came += range(hunk.new_start, hunk.new_stop)
@@ -100,7 +100,7 @@ def _follow(old: list[str], now: list[str]) -> dict[int, int]:
     return where
 
 
-def _gap(hunk: _Hunk, length: int, where: dict[int, int], followed: set[int], now: list[str]) -> int:
+def _gap(hunk: Hunk, length: int, where: dict[int, int], followed: set[int], now: list[str]) -> int:
     """Where inserted lines go: beside the nearest old neighbour that is still there."""
     for distance in range(length + 1):
         above, below = hunk.start - 1 - distance, hunk.stop + distance
@@ -122,7 +122,7 @@ def _gap(hunk: _Hunk, length: int, where: dict[int, int], followed: set[int], no
 def unified_diff(old: str, new: str, old_path: str | None, new_path: str | None) -> str:
     """A diff in git's style, or "" if nothing differs. A path of None is a file that does not exist."""
     left, right = _diff_lines(old), _diff_lines(new)
-    hunks = _hunks(left, right)
+    hunks = hunks_of(left, right)
     if not hunks and old_path == new_path:
         return ""
     parts = [f"--- {_label('a', old_path)}\n+++ {_label('b', new_path)}\n"]
@@ -146,7 +146,7 @@ def _diff_lines(text: str) -> list[str]:
     return [line + "\n" for line in whole] + ([last] if last else [])
 
 
-def _groups(hunks: list[_Hunk]) -> Iterator[list[_Hunk]]:
+def _groups(hunks: list[Hunk]) -> Iterator[list[Hunk]]:
     start = 0
     for index in range(1, len(hunks) + 1):
         if index == len(hunks) or hunks[index].start - hunks[index - 1].stop > 2 * _CONTEXT:

@@ -30,8 +30,9 @@ def brief(
     with_notices: bool = True,
 ) -> results.Brief:
     """`loaded` names the stores whose index the session has, each with the line at which that was cut
-    short, if it was by anyone but the agent. By default that is the first scope's."""
-    loaded = {scopes[0].store.name: None} if loaded is None and scopes else loaded or {}
+    short, if it was by anyone but the agent. By default that is the project's."""
+    if loaded is None:
+        loaded = {scope.store.name: None for scope in scopes if scope.kind == "project"}
     online = [scope for scope in scopes if not scope.store.offline]
     catalogs = {scope: _fresh(scope) for scope in online}
     told = [

@@ -49,6 +49,17 @@ class View(ABC):
     def records(self) -> list[Doc]:
         return [doc for doc in self.docs() if doc.role == "record"]
 
+    def conflicts(self) -> dict[str, list[Doc]]:
+        """By id, the other sides of each record that has an unresolved conflict. A stray copy is its own."""
+        found: dict[str, list[Doc]] = {}
+        for copy in sorted((doc for doc in self.docs() if doc.role == "conflict"), key=lambda doc: doc.path):
+            found.setdefault((self.owner_of(copy) or copy).id, []).append(copy)
+        return found
+
+    def owner_of(self, copy: Doc) -> Doc | None:
+        rival = layout.rival_of(copy.path)
+        return self.at(rival) or self.doc(copy.header.get("id") or layout.id_of(rival))
+
     def entry(self, doc: Doc) -> Placed | None:
         if doc.role == "record":
             for holder in self.pages_naming(stem_of(doc.path)):

@@ -90,7 +90,7 @@ def _guarded(draft: Draft, change: Edit | Remove | Move) -> Doc:
     if not doc:
         creating = " To make it, use add, or edit with create." if isinstance(change, Edit) else ""
         raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{creating}")
-    if doc.role != "record" and not (doc.role == "index" and isinstance(change, Edit)):
+    if doc.role not in ("record", {Edit: "index", Remove: "conflict"}.get(type(change))):
         raise Invalid(
             f"{doc.path} is not a record", "Name the record whose file or entry you want to change."
         )
@@ -175,14 +175,19 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
     if successor := old.header.get("superseded_by"):
         raise Invalid(f"{old.id} is already superseded by {successor}", f"Supersede {successor} instead.")
     check_schema(old)
+    said = {}
     if placed := indexing.fresh_entry(draft, old):
+        # The entry's words go into the header, where a search of the past finds them.
+        words = {"title": placed.entry.title, "hook": placed.entry.hook}
+        known = (None, "", old.header.get("name"), old.header.get("description"))
+        said = {key: value for key, value in words.items() if value not in known and not old.header.get(key)}
         draft.write_page(placed.holder, entries.replace_entry(placed.page, placed.entry, entry))
         while indexing.fresh_entry(draft, old):
             indexing.put_entry(draft, old, None)
     text = decode(draft.read(old))
     ended = validity.moment(old, "valid_until")
     until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
-    closed = record.set_keys(text.text, {"superseded_by": new.id, **until}, text.eol)
+    closed = record.set_keys(text.text, {"superseded_by": new.id, **until, **said}, text.eol)
     draft.write(old.id, old.path, text.encode(closed))
     draft.subjects |= {new.id: None, old.id: None}
 

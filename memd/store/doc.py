@@ -36,6 +36,12 @@ class Doc(Struct, frozen=True):
         return self.header.get("type")
 
     @property
+    def own_words(self) -> tuple[str, str]:
+        """What stands for its title and hook while it has no entry."""
+        get = self.header.get
+        return get("title") or get("name") or self.id, get("hook") or get("description") or ""
+
+    @property
     def subject(self) -> str | None:
         """What it is the one fact about, in the form in which two are compared."""
         stated = self.header.get("subject")

@@ -13,11 +13,12 @@ INDEX = "MEMORY.md"
 INDEX_ID = "MEMORY"
 NOTEBOOK_FOLDER = "memory/"
 
-Role = Literal["index", "overflow", "record", "guide"]
+Role = Literal["index", "overflow", "record", "guide", "conflict"]
 
 # Written for people or for the agent's own start-up: kept in history, but no records.
 _GUIDES = {"readme.md", "claude.md", "agents.md"}
 _OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
+_CONFLICT = re.compile(r"\.conflict-[0-9a-f]{8}\.md\Z")
 _RESERVED = re.compile(r"memory(-overflow-[0-9]+)?")
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
 _NAME_BYTES = 255
@@ -28,7 +29,14 @@ def role_of(path: str) -> Role:
         return "index"
     if path.startswith("MEMORY-") and _OVERFLOW.fullmatch(path):
         return "overflow"
+    if ".conflict-" in path and _CONFLICT.search(path):
+        return "conflict"
     return "guide" if path.rpartition("/")[2].lower() in _GUIDES else "record"
+
+
+def rival_of(path: str) -> str:
+    """The path of the file that a conflict's copy is the other side of."""
+    return _CONFLICT.sub(".md", path)
 
 
 def overflow_path(number: int) -> str:
@@ -102,6 +110,13 @@ def path_for_new(id: str, notebook: bool) -> str:
     return f"{NOTEBOOK_FOLDER if notebook else ''}{name}.md"
 
 
+def is_plain_path(path: str) -> bool:
+    """Whether it is short, and names the same file inside the store on every system."""
+    parts = path.split("/")
+    sound = all(part not in ("", ".", "..") and len(part.encode()) <= _NAME_BYTES for part in parts)
+    return sound and len(path.encode()) <= 800 and not re.search(r"[\\\x00-\x1f\x7f]", path)
+
+
 def check_record_path(path: str, notebook: bool) -> str:
     """`path` in its plain form, if a record may be put there."""
     plain = posixpath.normpath(path)
@@ -110,7 +125,7 @@ def check_record_path(path: str, notebook: bool) -> str:
         raise Invalid(f"{shown} leaves the store", "Give a path inside the store, such as archive/note.md.")
     if not path.isprintable() or "\\" in path:
         raise Invalid(f"{shown} has a backslash or a control character", "Separate folders with /.")
-    if len(plain.encode()) > 800 or any(len(part.encode()) > _NAME_BYTES for part in plain.split("/")):
+    if plain != "." and not is_plain_path(plain):
         raise Invalid(f"{shown} is too long", "Pick a shorter path.")
     if not belongs(plain, notebook) or role_of(plain) != "record" or is_reserved(id_of(plain)):
         inside = f" under {NOTEBOOK_FOLDER}" if notebook else ""

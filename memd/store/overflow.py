@@ -57,7 +57,7 @@ def _cut(index: Page, settings: IndexSettings) -> int | None:
     return first_unloaded_line(index.text, settings.max_lines, settings.max_chars)
 
 
-def keep_budget(draft: Draft) -> None:
+def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
     """No commit takes the index past the mark, or grows one that is past it."""
     if not any(layout.is_reserved(id) for id in draft.changes):
         _put_link_back(draft)
@@ -69,7 +69,7 @@ def keep_budget(draft: Draft) -> None:
     after = size(draft)
     if pages.is_linked(page_of(draft.index())) and not _was_linked(draft):
         after = Size(after.lines - 1, after.chars - units(pages.LINK) - 2)
-    if not fits(after, _at_least(share(settings, 100), before)):
+    if refuse and not fits(after, _at_least(share(settings, 100), before)):
         raise OverBudget(
             f"the index would have {after.lines} lines and {after.chars:,} characters, and the agent loads "
             f"only {settings.max_lines} and {settings.max_chars:,}",

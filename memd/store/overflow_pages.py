@@ -37,6 +37,11 @@ def page_of(doc: Doc) -> Page:
     return doc.page
 
 
+def is_link_line(line: str) -> bool:
+    """Whether memd wrote this line, to keep its pages within reach."""
+    return line.strip() == LINK or line.startswith(_LIST)
+
+
 def is_linked(index: Page) -> bool:
     return _FIRST_STEM in index.stems
 

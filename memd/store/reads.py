@@ -85,7 +85,7 @@ def read(store: Store, doc: Doc, seq: int) -> bytes:
 
 def summarize(view: View, doc: Doc) -> results.Summary:
     wording = view.wording(doc)
-    title, hook = wording or (doc.header.get("name") or doc.id, doc.header.get("description") or "")
+    title, hook = wording or doc.own_words
     return {
         "id": doc.id,
         "rev": view.rev(doc),

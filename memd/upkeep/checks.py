@@ -183,13 +183,24 @@ def secret(facts: Facts) -> Iterator[Found]:
 
 
 def sync_conflict(facts: Facts) -> Iterator[Found]:
+    for id, copies in facts.draft.conflicts().items():
+        owner = facts.draft.doc(id) or copies[0]
+        if owner.role == "conflict":
+            message = "is one side of a conflict over a record that has since been removed"
+            yield Found("warning", owner.path, message, facts.command("remove", id))
+        else:
+            sides = ", ".join(
+                f"{letter} is {copy.path}" for letter, copy in zip("BCDEF", copies, strict=False)
+            )
+            message = f"was changed in two ways on two machines: A is this file, {sides}"
+            yield Found("warning", owner.path, message, facts.command("resolve", id, "--keep", "A"))
     for each in facts.contents:
         doc = each.doc
         if each.conflicted:
             yield Found(
                 "warning", doc.path, "has git's conflict markers in it", facts.command("edit", doc.id)
             )
-        elif reach.is_conflict_copy(doc.path):
+        elif doc.role == "record" and reach.is_conflict_copy(doc.path):
             message = "is one side of a conflict between machines; keep what you need of it, then remove it"
             yield Found("warning", doc.path, message, facts.command("remove", doc.id))
 

@@ -17,8 +17,8 @@ from memd.store.doc import Doc
 from memd.store.folder import Folder
 
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
-# Syncthing's and Dropbox's names too.
-_CONFLICT_COPY = re.compile(r"\.(?:sync-)?conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z")
+# As Syncthing and Dropbox name them.
+_CONFLICT_COPY = re.compile(r"\.sync-conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z")
 
 
 @dataclass

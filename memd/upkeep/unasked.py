@@ -106,8 +106,8 @@ def _orphans_at_adoption(store: Store, orphans: list[Doc]) -> list[str]:
 
 
 def _was_asked_for(loss: Loss) -> bool:
-    """An entry that someone took out through memd, as by an undo or a restore, was not lost."""
-    return loss.source == "client"
+    """An entry taken out through memd was not lost. One lost elsewhere is for that machine's sweep."""
+    return loss.source in ("client", "sync")
 
 
 def _came_with_git(store: Store, seq: int, id: str, heads: list[str], last_head: str | None) -> bool:

@@ -114,6 +114,9 @@ def test_an_index_that_was_cut_at_load_must_be_read_to_its_end(box):
     session.read(project.index, offset=221)
     assert "line 201" in session.before(project.index)
     session.read(project.index, offset=150, limit=71)
+    sub_agent = project.session(agent_id="sub")
+    sub_agent.send("SubagentStart")
+    assert "line 201" in sub_agent.before(project.index)
     assert "over its budget" in session.write(project.index, LONG + "more\n")
 
 
