@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# MEMD_TEST_MODEL=1 adds the test that downloads and runs the real embedding model.
+SEMANTIC := .venv/.semantic
 
 .PHONY: run test lint bench e2e clean
 
 run: .venv/.installed
 	$(BIN)/python examples/demo.py
 
-test: .venv/.installed
+test: .venv/.installed $(if $(MEMD_TEST_MODEL),$(SEMANTIC))
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/.installed
@@ -15,7 +17,7 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed
+bench: $(SEMANTIC)
 	$(BIN)/python -m bench
 
 e2e: .venv/.installed
@@ -27,4 +29,8 @@ clean:
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+$(SEMANTIC): .venv/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[semantic]'
 	touch $@

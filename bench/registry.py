@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.groups import audit, clients, command, edit, growth, hook, memory, scale
+from bench.groups import audit, clients, command, edit, growth, hook, memory, scale, search
 from bench.measure import Measure
 
 
@@ -23,5 +23,9 @@ GROUPS = {
     "growth": Group(growth.run, "an edit at 10,000 records"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
     "memory": Group(memory.run, "resident memory with one store"),
+    "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
+    "hybrid": Group(
+        search.run_hybrid, "a hybrid search at 10,000 records; embeds them all", by_default=False
+    ),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
 }

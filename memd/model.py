@@ -69,7 +69,7 @@ def worker_command(model: Model, idle: float) -> list[str]:
 
 
 def fetch(source: str | None = None, *, progress: bool = False) -> Model:
-    """Download the model, or copy it from the folder `source`. It is used only once it has been seen to run."""
+    """Download the model, or copy it from the folder `source`. It is used only once it has run."""
     if not has_extra() or not (source or find_spec("huggingface_hub")):
         raise Invalid("search by meaning needs memd's `semantic` extra", f"Install it: {INSTALL}")
     paths.make_private_dir(paths.state_dir())

@@ -1,4 +1,4 @@
-"""The one thread that keeps the open stores embedded, in small steps, and steps back while they are written."""
+"""The one thread that keeps the open stores embedded. It steps back while they are being written."""
 
 import threading
 import time

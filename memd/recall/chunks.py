@@ -46,7 +46,9 @@ def split(lines: list[str]) -> list[Chunk]:
         for piece, words in _pieces(line):
             # A line goes to the side that leaves the chunk nearer to its size.
             full = count + words / 2 > _WORDS or len(text) + len(piece) > CHARS
-            if text and (full or (number in titles and count >= _WORDS / 2)):
+            # Short sections go together, but the tail of a long one does not lend the next its heading.
+            is_tail = bool(chunks) and start.line - 1 not in titles
+            if text and (full or (number in titles and (is_tail or count >= _WORDS / 2))):
                 chunks.append(start._replace(text=text.rstrip()))
                 text, count = "", 0
             if not text and words:

@@ -13,6 +13,12 @@ FORMAT = 1
 PART_BITS = 20
 """A row of `texts` is numbered `record << PART_BITS | part`. Part 0 is the head, and the chunks follow."""
 
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "temp_store = MEMORY",
+    "journal_size_limit = 8388608",
+)
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE meta (
@@ -103,7 +109,7 @@ class Database:
                 self.path, timeout=1, isolation_level=None, check_same_thread=False
             )
             self._file = self._identity()
-            for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "temp_store = MEMORY"):
+            for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             (found,) = db.execute("PRAGMA user_version").fetchone()
             if found == 0:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import queue
 import subprocess
@@ -130,14 +131,14 @@ class Embedder:
         if time.monotonic() < self._paused_until:
             raise NoModel("the model crashed, and is tried again later (`memctl model fetch` checks it)")
 
-    def ask(self, request: dict[str, Any], deadline: float | None = None) -> Any:
+    def ask(self, request: dict[str, Any], deadline: float = math.inf) -> Any:
         """Raises NoModel. Missing a `deadline` is no fault of the worker's, but hanging without one is."""
         # On a busy machine, background work may rightly get no turn at all.
         hung = time.monotonic() + (HOUR if request.get("background") else _HUNG_SECONDS)
         for last_try in (False, True):
             process = self._running()
             try:
-                reply = process.send(request).result(max(0.0, min(hung, deadline or hung) - time.monotonic()))
+                reply = process.send(request).result(max(0.0, min(hung, deadline) - time.monotonic()))
             except TimeoutError:
                 if time.monotonic() < hung:
                     raise NoModel("the model did not answer in time") from None

@@ -1,6 +1,7 @@
 """What the model is asked about an index. Each function may raise NoModel."""
 
 import base64
+import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ def nearest(
     query: str,
     barred: Sequence[Collection[int]],
     also: Sequence[Collection[int]],
-    deadline: float | None,
+    deadline: float,
 ) -> list[Nearest]:
     asked = [
         {"path": index.db.path, "barred": list(left_out), "also": list(wanted)}
@@ -65,12 +66,12 @@ def nearest(
 
 def in_record(embedder: Embedder, index: Index, n: int, query: str) -> dict[int, float]:
     """The cosine of each chunk of one record."""
-    answer = _ask(embedder, [index], {"op": "parts", "query": query, "path": index.db.path, "n": n}, None)
+    answer = _ask(embedder, [index], {"op": "parts", "query": query, "path": index.db.path, "n": n})
     return {part: cosine for part, cosine in answer if part}
 
 
 def _ask(
-    embedder: Embedder, indexes: Sequence[Index], request: dict[str, Any], deadline: float | None
+    embedder: Embedder, indexes: Sequence[Index], request: dict[str, Any], deadline: float = math.inf
 ) -> Any:
     try:
         return embedder.ask(request, deadline)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memd.recall import words
-from memd.recall.keywords import Term
+from memd.recall.keywords import Term, coverage
 from memd.recall.ranking import Ranked
 
 _TOPIC_WORDS = 3
@@ -21,11 +21,8 @@ def is_on_topic(record: Ranked, terms: Sequence[Term]) -> bool:
     """By keywords: the record has a good share of what is rare in the prompt, and its head has some of it."""
     if record.cosine is not None:
         return record.cosine >= _ON_TOPIC_COSINE
-    in_head = sum(place != "body" for place in record.places.values())
-    if len(record.places) < 2 or not in_head:
-        return False
-    matched = sum(term.rarity for term in terms if term.word in record.places)
-    return matched >= _ON_TOPIC_SHARE * sum(term.rarity for term in terms)
+    in_head = any(place != "body" for place in record.places.values())
+    return len(record.places) >= 2 and in_head and coverage(terms, record.places) >= _ON_TOPIC_SHARE
 
 
 def says_the_same(one: str, other: str, cosine: float | None) -> bool:

@@ -21,6 +21,8 @@ Embed = Callable[[str], Any]
 """A text's vector, of length 1."""
 
 _TOKENS = 256
+_NICENESS = 10
+"""Not the lowest: starved while it holds the interpreter's lock, the thread would hold up the queries."""
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
 
 
@@ -113,8 +115,7 @@ def _lower_priority() -> None:
         if sys.platform == "darwin":
             os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
         else:
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
 
 
 def main() -> NoReturn:
