@@ -140,6 +140,20 @@ def _agent_memories(folder: str, label: str) -> Iterator[Memory]:
             yield Memory(os.path.join(folder, kind, name), f"{label}-{name}")
 
 
+def agent_memories(name: str, project: Project, config: str) -> list[Memory]:
+    """Where a sub-agent of this name may keep its memory, narrowest first."""
+    if "/" in name or "\0" in name or name in (".", ".."):
+        return []
+    roots = dict.fromkeys((project.checkout or project.root, project.root))
+    label = f"{os.path.basename(project.root)}-{name}"
+    own = [
+        Memory(os.path.join(root, ".claude", kind, name), label)
+        for root in roots
+        for kind in reversed(_AGENT_FOLDERS)
+    ]
+    return [*own, Memory(os.path.join(config, "agent-memory", name), f"agent-{name}")]
+
+
 def _names(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))

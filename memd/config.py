@@ -140,6 +140,7 @@ _TABLES: dict[str, dict[str, Callable[[str, object], object]]] = {
         "model": lambda key, value: _path(key, value, os.path.dirname(paths.config_file())),
         "model_idle": _period,
     },
+    "sync": {"every": _period},
     "distill": {"command": _command, "timeout": _period, "max_chars": _count},
 }
 _TOP_KEYS = ("discover", "strict", "follow_symlinks", "stores", *_TABLES)

@@ -181,11 +181,17 @@ def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known
 def _configured(config: Config, cwd: str, project: claude.Project) -> tuple[str, str] | None:
     """The name and the project folder of the store whose `projects` hold `cwd` most closely."""
     folders = {os.path.realpath(path): name for name, s in config.stores.items() for path in s.projects}
+    closest = holding(folders, cwd, project)
+    return (folders[closest], closest) if closest else None
+
+
+def holding(folders: Iterable[str], cwd: str, project: claude.Project) -> str | None:
+    """The closest of these folders around `cwd`, or else around its place in the main checkout."""
+    real = [os.path.realpath(folder) for folder in folders]
     in_main_checkout = project.root + cwd.removeprefix(project.checkout) if project.checkout else cwd
     for place in (cwd, in_main_checkout):
-        if around := [folder for folder in folders if os.path.commonpath([folder, place]) == folder]:
-            closest = max(around, key=len)
-            return folders[closest], closest
+        if around := [folder for folder in real if os.path.commonpath([folder, place]) == folder]:
+            return max(around, key=len)
     return None
 
 

@@ -75,6 +75,10 @@ class InStore(Strict, frozen=True, kw_only=True):
     """The caller's CLAUDE_CONFIG_DIR."""
     claude_project_dir_name: str | None = None
     """The caller's CLAUDE_CODE_PROJECT_DIR_NAME."""
+    scope: str | None = None
+    """Another of the stores that this session sees: "user", "agent", or a team store's name."""
+    agent: Name | None = None
+    """The name of the sub-agent that is calling, whose own store is then among its scopes."""
     session: Name | None = None
     """The caller's agent session. It holds the leases that it took, and its reads are in its trace."""
 

@@ -49,6 +49,12 @@ class Job(TypedDict):
     """What the last run did, or why it failed."""
 
 
+class ScopeOf(TypedDict):
+    scope: str
+    store: str
+    read_only: bool
+
+
 class SyncState(TypedDict):
     remote: str
     name: str
@@ -72,6 +78,7 @@ class Status(Hello):
     seq: NotRequired[int]
     records: NotRequired[int]
     leases: NotRequired[list[Lease]]
+    scopes: NotRequired[list[ScopeOf]]
     jobs: NotRequired[list[Job]]
     sync: NotRequired[SyncState | None]
     problems: NotRequired[list[Problem]]
@@ -298,6 +305,8 @@ class Hit(TypedDict):
     id: str
     store: str
     """The name of its store."""
+    scope: NotRequired[str]
+    """What to give as `scope` to open it."""
     title: str
     hook: str
     type: str | None

@@ -48,6 +48,10 @@ class DistillSettings(Struct, frozen=True):
     max_chars: int = 4000
 
 
+class SyncSettings(Struct, frozen=True):
+    every: float = 900.0
+
+
 class Settings(Struct, frozen=True):
     """What holds for one store: the top of the config, under that store's own overrides."""
 
@@ -60,3 +64,4 @@ class Settings(Struct, frozen=True):
     history: HistorySettings = HistorySettings()
     recall: RecallSettings = RecallSettings()
     distill: DistillSettings = DistillSettings()
+    sync: SyncSettings = SyncSettings()

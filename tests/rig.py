@@ -11,6 +11,7 @@ from memd.settings import Settings
 from memd.store import history, reads, writes
 from memd.store.opening import open_store
 from memd.store.writer import Writer
+from memd.sync.run import sync
 from memd.upkeep import audit, repairs
 
 DAY = 86400
@@ -158,6 +159,9 @@ class Rig:
 
     def findings(self, kind, **params):
         return {each["path"]: each for each in self.audit(**params)["findings"] if each["kind"] == kind}
+
+    def sync(self, **params):
+        return self.call(sync, protocol.Sync, **params)
 
     def repair(self, name, apply=True, **params):
         return repairs.repair(name, self.writer, protocol.Repair(apply=apply, **params))

@@ -163,7 +163,11 @@ class Connection(asyncio.Protocol):
             self._fail(request, params, error)
 
     def _open_store(self, where: protocol.InStore) -> Slot | None:
-        if where.store is not None and (slot := self.daemon.registry.lookup(where.store)):
+        if (
+            where.store is not None
+            and where.scope is None
+            and (slot := self.daemon.registry.lookup(where.store))
+        ):
             return slot
         if self._chosen and self._chosen[0] == self._choice_key(where) and time.monotonic() < self._chosen[1]:
             return self._chosen[2]
@@ -171,7 +175,8 @@ class Connection(asyncio.Protocol):
 
     def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
         generation = self.daemon.registry.generation
-        return generation, where.store, where.cwd, where.claude_config_dir, where.claude_project_dir_name
+        claude = where.claude_config_dir, where.claude_project_dir_name
+        return generation, where.store, where.cwd, where.scope, where.agent, claude
 
     async def store(self, where: protocol.InStore) -> Slot:
         """The store that `where` means, opened if need be."""
@@ -182,7 +187,8 @@ class Connection(asyncio.Protocol):
         try:
             slot = await registry.open(choice, cwd=where.cwd)
         except NotFound:
-            if choice.made_by != "add" or not makes_store(where):
+            read_only = registry.config.settings_for(choice.store.name).read_only
+            if choice.made_by != "add" or read_only or not makes_store(where):
                 raise
             slot = await registry.open(choice, make=True)
         self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot

@@ -190,6 +190,7 @@ def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
     return protocol.InStore(
         store=params.store,
         cwd=event.cwd or params.cwd,
+        agent=event.agent_type if event.agent else None,
         claude_config_dir=params.claude_config_dir,
         claude_project_dir_name=params.claude_project_dir_name,
     )

@@ -16,6 +16,8 @@ from memd.errors import MemdError, NotFound
 from memd.recall import trace
 from memd.store import changes, history, layout, reads, writes
 from memd.store.writer import Writer
+from memd.sync import conflicts
+from memd.sync import run as sync
 from memd.upkeep import audit, repairs, review
 from memd.upkeep.survey import Progress
 from memd.version import PROTOCOL, __version__
@@ -127,6 +129,11 @@ async def _status(connection: "Connection", params: protocol.Status) -> object:
         "why": choice.why,
         "name": slot.known.name,
         "managed": slot.managed,
+        "scopes": [
+            {"scope": each.label, "store": each.store.name, "read_only": each.store.settings.read_only}
+            for each in await registry.scopes(params)
+        ],
+        "sync": await asyncio.to_thread(sync.status, writer.store),
         "jobs": await connection.daemon.scheduler.status(slot),
     }
 
@@ -177,6 +184,17 @@ def _describe(slot: Slot) -> results.KnownStore:
     }
 
 
+async def _sync(connection: "Connection", params: protocol.Sync) -> results.Synced:
+    with progress.relayed(connection.send, "syncing") if params.progress else contextlib.nullcontext():
+        slot = await connection.store(params)
+        writer = slot.open_writer()
+        try:
+            return await in_own_thread(lambda: sync.sync(writer, params))
+        finally:
+            if params.remote or params.off:
+                connection.daemon.scheduler.follow_sync(slot)
+
+
 async def _hook(connection: "Connection", params: protocol.Hook) -> results.Hooked:
     return await connection.daemon.hooks.handle(params)
 
@@ -213,5 +231,7 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "context": InTurn(protocol.Context, recall.context),
     "brief": InTurn(protocol.Brief, recall.brief),
     "handoff": InTurn(protocol.Handoff, recall.handoff),
+    "sync": InTurn(protocol.Sync, _sync),
+    "resolve": _queued(protocol.Resolve, conflicts.resolve),
     "trace": _read(protocol.Trace, trace.trace),
 }

@@ -43,6 +43,9 @@ async def search(connection: "Connection", params: protocol.Search) -> results.F
 
     def run() -> results.Found:
         found = connection.daemon.engine.search(scopes, params)
+        labels = {scope.store.name: scope.label for scope in scopes}
+        for hit in found["hits"]:
+            hit["scope"] = labels[hit["store"]]
         if scopes:
             ids = [hit["id"] for hit in found["hits"]]
             trace.note(scopes[0].store, params.session, "searched", _cost(found), ids, params.query)

@@ -9,10 +9,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
-from memd import claude, locate
-from memd.config import USER, Config
+from memd import claude, locate, scoping
+from memd.config import Config
 from memd.daemon.watcher import Watcher
-from memd.errors import Busy, Denied, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
+from memd.errors import Busy, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
 from memd.locate import Choice, Known
 from memd.protocol import InStore
 from memd.recall.scopes import Scope
@@ -129,21 +129,28 @@ class Registry:
         return await self._choose(where)
 
     async def scopes(self, where: InStore) -> list[Scope]:
-        """The stores that a session sees. Looking makes none."""
-        slot = self.lookup(where.store) if where.store else None
-        try:
-            if not slot:
-                choice = await self.choose(where)
-                slot = await self.open(Choice(choice.store, choice.why), cwd=where.cwd)
-        except NotFound:
-            if where.store not in (None, USER):
-                raise
-            return []
-        return [Scope("project", slot.open_writer())]
+        """The stores that a session sees, or the one that it names. Looking makes none."""
+        if where.scope is None and where.store and (slot := self.lookup(where.store)):
+            return [Scope("project", slot.open_writer())]
+        named = await self.choose(where) if where.store is not None or where.scope is not None else None
+        known, found = self.known(), []
+        for kind, choice in await in_own_thread(lambda: scoping.scopes(where, self.config, known)):
+            if named and choice.path != named.path:
+                continue
+            try:
+                slot = self.lookup(choice.path) or await self.open(
+                    Choice(choice.store, choice.why), cwd=where.cwd
+                )
+                found.append(Scope(kind, slot.open_writer()))
+            except MemdError as error:
+                # One store that is unmade or away must not keep a session from its others.
+                if named and not (isinstance(error, NotFound) and choice.made_by != "init"):
+                    raise
+        return found
 
     async def _choose(self, where: InStore) -> Choice:
         known = self.known()
-        return await in_own_thread(lambda: locate.choose(where, self.config, known))
+        return await in_own_thread(lambda: scoping.choose(where, self.config, known))
 
     async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> Slot:
         """The chosen store, open. `make` makes it if it has neither an index nor a history."""
@@ -264,9 +271,7 @@ class Registry:
         return writer
 
     def make(self, known: Known) -> bool:
-        """Blocks. Returns whether the folder or its index had to be made."""
-        if self.config.settings_for(known.name).read_only:
-            raise Denied(f"the store {known.name} is read-only", "Take `read_only` out of the config.")
+        """Blocks. Returns whether it had to be made. Even a read-only store needs an index to pull into."""
         return create(os.path.realpath(known.path))
 
     def _committed(self, slot: Slot) -> None:

@@ -1,4 +1,4 @@
-"""Each store's jobs: sweep, review and prune.
+"""Each store's jobs: sweep, review, prune and sync.
 
 The due times are in the store's journal. APScheduler holds one alarm, for the earliest of them: its own
 intervals start afresh at each restart, and its jitter only delays. All state here belongs to the event loop.
@@ -28,6 +28,7 @@ from memd.settings import DAY, HOUR
 from memd.store import retention
 from memd.store.jobs import Task
 from memd.store.writer import Writer
+from memd.sync import run as sync
 from memd.upkeep import review, unasked
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Scheduler:
         self._ticker.start()
 
     def add(self, slot: Slot) -> None:
-        if slot.writer and not slot.writer.store.settings.read_only and not self._stopped:
+        if slot.writer and not self._stopped:
             self._loading[slot] = asyncio.create_task(self._load(slot, slot.writer))
 
     def remove(self, slot: Slot) -> None:
@@ -105,21 +106,28 @@ class Scheduler:
 
     async def _load(self, slot: Slot, writer: Writer) -> None:
         notes = await in_own_thread(lambda: _notes(writer))
-        settings = writer.store.settings
-        jobs = self._jobs[slot] = []
-        for name, period, work in (
-            ("sweep", settings.sweep.every, lambda: unasked.sweep_job(writer, slot.managed)),
-            ("review", settings.review.every, lambda: review.job(writer)),
-            ("prune", HOUR, lambda: _prune(writer)),
-        ):
+        self._jobs[slot] = []
+        await self._add_jobs(slot, writer, notes)
+        in_own_thread(lambda: self._note_head(writer))
+
+    def follow_sync(self, slot: Slot) -> None:
+        """The store has been given a remote, or has lost it."""
+        if slot.writer and slot in self._jobs and not self._stopped:
+            self._loading[slot] = asyncio.create_task(self._add_jobs(slot, slot.writer, {}))
+
+    async def _add_jobs(self, slot: Slot, writer: Writer, notes: dict[str, Any]) -> None:
+        wanted = await in_own_thread(lambda: _wanted(slot, writer))
+        jobs = self._jobs[slot]
+        jobs[:] = [job for job in jobs if wanted.pop(job.name, None)]
+        known = len(jobs)
+        for name, (period, work) in wanted.items():
             every, now = min(period, _LONGEST_PERIOD), self._clock.now()
             try:
                 timing = timetable.checked(msgspec.convert(notes.get(name), Timing), every, now)
             except msgspec.ValidationError:
                 timing = timetable.first(every, now)
             jobs.append(_Job(name, writer, work, timing))
-        _save([job for job in jobs if msgspec.to_builtins(job.timing) != notes.get(job.name)])
-        in_own_thread(lambda: self._note_head(writer))
+        _save([job for job in jobs[known:] if msgspec.to_builtins(job.timing) != notes.get(job.name)])
         self._tick()
 
     def _note_head(self, writer: Writer) -> None:
@@ -182,6 +190,21 @@ class Scheduler:
         log("job", store=store.name, job=job.name, actor="memd", seq=store.seq, **fields)
         job.running = None
         self._tick()
+
+
+def _wanted(slot: Slot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
+    """By name, each job's period and work. A read-only store gets no upkeep."""
+    settings = writer.store.settings
+    jobs: dict[str, tuple[float, Callable[[], str]]] = {}
+    if not settings.read_only:
+        jobs["sweep"] = settings.sweep.every, lambda: unasked.sweep_job(writer, slot.managed)
+        jobs["review"] = settings.review.every, lambda: review.job(writer)
+    with contextlib.suppress(MemdError, sqlite3.Error):
+        if sync.is_set_up(writer.store):
+            jobs["sync"] = settings.sync.every, lambda: sync.job(writer)
+    if jobs:
+        jobs["prune"] = HOUR, lambda: _prune(writer)
+    return jobs
 
 
 def _attempt(work: Callable[[], str]) -> str | Exception:

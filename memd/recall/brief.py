@@ -49,7 +49,7 @@ def brief(
     if handoff:
         parts.append(_handoff(handoff, room * 3 // 4 if pinned else room))
         room -= len(parts[0]) + 2
-    listed, ids = _list(pinned, catalogs, room, labelled=len(scopes) > 1)
+    listed, ids = _list(pinned, catalogs, room, labelled=any(scope.kind != "project" for scope in scopes))
     return {
         "text": secrets.redact(printable("\n\n".join(filter(None, (*parts, listed, tail)))))[:limit],
         "ids": ids,
@@ -124,6 +124,8 @@ def _list(
         line = wording.shorten(
             wording.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
         )
+        if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.clock.now()):
+            line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
         if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _SMALLEST_PART // 2:
             body = record.body_of(decode(reads.read(scope.store, doc, scope.store.seq)).text)
             if (start := wording.shorten(wording.plain(body), spare)) and start != summary["hook"]:

@@ -1,20 +1,19 @@
 """The stores that one session sees."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from memd import scoping
 from memd.store import validity
 from memd.store.doc import Doc
 from memd.store.store import Store
 from memd.store.writer import Writer
 
-Kind = Literal["agent", "project", "team", "user"]
-
 
 class Scope(NamedTuple):
     """A session's scopes are listed narrowest first."""
 
-    kind: Kind
+    kind: scoping.Kind
     writer: Writer
 
     @property
@@ -23,8 +22,7 @@ class Scope(NamedTuple):
 
     @property
     def label(self) -> str:
-        """What a request gives as its `scope` to reach this store."""
-        return self.store.name if self.kind == "team" else self.kind
+        return scoping.label(self.kind, self.store.name)
 
 
 def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:

@@ -103,6 +103,8 @@ def purge(store: Store, id: str) -> results.Purged:
         )
     if any(swap.id == id for swap, _ in store.displaced):
         warnings.append("a hidden copy of an earlier version stays in the store until its writer closes it")
+    if journal.notes("sync"):
+        warnings.append("what was pushed stays in the remote's history, and the next sync fetches that again")
     if doc:
         warnings.append(f"{doc.path} is unchanged, and its current text stays in the journal")
     return {"id": id, "versions": erased, "warnings": warnings}

@@ -53,8 +53,6 @@ def commit(writer: Writer, params: protocol.Commit) -> Future[results.Committed]
 
 
 def manage(writer: Writer, params: protocol.Init) -> Future[None]:
-    check_writable(writer.store)
-
     def run(store: Store) -> None:
         scan.scan_all(store, patient=not store.vanished)
         store.mark_managed()

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import json, structs
 
-from memd import config, limits, locate, protocol, results
+from memd import config, limits, locate, protocol, results, scoping
 from memd.errors import Invalid, TooLarge
 from memd.settings import Settings
 from memd.store import freshness, identity, journal, layout
@@ -23,7 +23,7 @@ from memd.upkeep.survey import Progress, Survey
 
 def audit(params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
     configured = config.load(None)
-    choice = locate.choose(params, configured)
+    choice = scoping.choose(params, configured)
     if not locate.has_index(choice.path):
         raise locate.missing(choice, params.cwd)
     named = choice.store.origin == "config"

@@ -62,7 +62,7 @@ def hits(memctl, arguments):
 
 def test_a_superseded_fact_is_found_only_for_its_own_time_also_after_a_sweep(memctl):
     since = "--set subject=db --set valid_from=2025-01-01"
-    memctl(f'add pg --title Database --hook "We use PostgreSQL" --body "It is our only database." {since}')
+    memctl(f'add pg --title Database --hook "We use PostgreSQL" {since}')
     move = 'add crdb --title Database --hook "we moved to CockroachDB"'
     code, _, said = memctl(f"{move} --set subject=db")
     assert (code, "--supersedes pg" in said) == (3, True)

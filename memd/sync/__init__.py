@@ -1,0 +1,1 @@
+"""Sharing a store between machines through a git remote."""

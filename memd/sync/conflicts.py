@@ -1,0 +1,82 @@
+"""A true conflict keeps both texts as files, until `resolve`.
+
+The record has the remote's text, A. The text that lost, B, is beside it in `NAME.conflict-HASH.md`, which
+syncs like any file, so every machine has the same two. No index points at it, and no agent loads it.
+"""
+
+import os
+from concurrent.futures import Future
+
+from memd import protocol, results
+from memd.errors import Invalid, NotFound
+from memd.markdown.text import decode, with_eol
+from memd.store import changes, indexing, layout, lookup, overflow, writes
+from memd.store.doc import Doc, digest
+from memd.store.draft import Draft
+from memd.store.writer import Writer
+from memd.sync import pages
+
+_ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
+_LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+
+def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) -> None:
+    """`entry` is the losing side's entry, if the entries disagree too."""
+    if entry:
+        saved = decode(data)
+        text = saved.text + with_eol(_ENTRY_MARK + entry, saved.eol)
+        try:
+            data = saved.encode(text)
+        except Invalid:
+            data = text.encode(errors="replace")
+    folder, name = os.path.split(layout.id_of(path))
+    copy = os.path.join(
+        folder, f"{name.encode()[:220].decode(errors='ignore')}.conflict-{digest(data)[:8]}.md"
+    )
+    if not draft.has(copy):
+        draft.write(layout.id_of(copy), copy, data)
+
+
+def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committed]:
+    writes.check_writable(writer.store)
+    lookup.check_id(params.id)
+    if (params.keep is None) == (params.body is None):
+        raise Invalid("give either a side to keep, or a body", "`memctl audit` shows the sides.")
+    actor = writes.author_of(params).actor
+
+    def plan(draft: Draft) -> None:
+        doc = lookup.find(draft, params.id)
+        if doc and doc.role == "conflict":
+            doc = draft.owner_of(doc)
+        if not doc:
+            raise lookup.not_found(draft, params.id)
+        copies = draft.conflicts().get(doc.id, [])
+        if not copies:
+            raise NotFound(f"{doc.id} has no conflict", "`memctl audit` lists those that there are.")
+        sides = dict(zip(_LETTERS, copies, strict=False))
+        if params.body is not None:
+            edit = protocol.Edit(id=doc.id, body=params.body, force=True, allow_secret=params.allow_secret)
+            changes.check([edit])
+            changes.apply(draft, [edit], actor)
+        elif (keep := (params.keep or "").upper()) in sides:
+            _take(draft, doc, sides[keep])
+        elif keep != "A":
+            raise Invalid(f"{doc.id} has no side {keep[:10]!r}", f"Its sides are A, {', '.join(sides)}.")
+        for copy in copies:
+            draft.remove(copy)
+        draft.subjects[doc.id] = None
+
+    intent = ["resolve", params.id, params.keep, params.body]
+    return writer.submit(writes.request_for(params, plan, intent, "resolve a conflict"))
+
+
+def _take(draft: Draft, doc: Doc, copy: Doc) -> None:
+    saved = decode(draft.read(copy))
+    if doc.page:
+        pages.take_prose(draft, doc, saved)
+    else:
+        text, marked, entry = saved.text.rpartition(with_eol(_ENTRY_MARK, saved.eol))
+        doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
+        if marked:
+            indexing.put_entry(draft, doc, pages.aimed_at(with_eol(entry, "\n"), doc.path))
+    overflow.keep_budget(draft)

@@ -1,0 +1,220 @@
+"""Planning what arrives from the remote, as one commit on the files as they are."""
+
+from dataclasses import dataclass, field
+
+from memd.errors import Denied, Invalid, MemdError
+from memd.markdown import entries
+from memd.markdown.merge import merge_record
+from memd.markdown.page import Page
+from memd.markdown.pointers import FileSet
+from memd.markdown.text import Text, decode, with_eol
+from memd.store import freshness, identity, layout, overflow, overflow_pages
+from memd.store.doc import describe
+from memd.store.draft import Draft, state_of
+from memd.sync import conflicts, pages
+from memd.sync.pairing import Pair, Sides, is_page, pairs
+from memd.sync.trees import Files
+from memd.upkeep.trail import Trail
+
+_FEW = 2
+
+
+@dataclass
+class _Outcome:
+    pair: Pair
+    data: bytes | None
+    lost: bytes | None = None
+    """Our text, if it lost a true conflict."""
+    lost_entry: str | None = None
+
+
+@dataclass
+class Pull:
+    draft: Draft
+    sides: Sides
+    refused: dict[str, str] = field(default_factory=dict)
+    """By path, why a file of the remote could not be taken."""
+
+    def plan(self, trail: Trail, *, yes: bool) -> None:
+        draft = self.draft
+        found = pairs(draft, self.sides, trail)
+        base, ours, theirs = self._pages(found)
+        files = FileSet({*self.sides.ours, *self.sides.theirs, *self.sides.base} - _left_behind(found))
+        listings = {
+            path: [pages.listed(side, path, files) for side in (base, ours, theirs)]
+            for path in pages.touched_paths(base, (ours, theirs), files)
+        }
+        merged = [self._merge(pair, listings.get(pair.path)) for pair in found]
+        outcomes = {each.pair.path: each for each in merged if each.data is not None}
+        leaving = [each.pair.ours for each in merged if each.data is None and each.pair.ours]
+        wanted = {path: self._entries(path, listing, outcomes) for path, listing in listings.items()}
+        if not yes:
+            _check_removals(draft, sum(doc.role == "record" for doc in leaving))
+
+        for doc in leaving:
+            draft.remove(doc)
+        self._write_records(outcomes)
+        self._write_pages(base, ours, theirs, files)
+        for path, listing in wanted.items():
+            if kept := draft.at(path):
+                pages.set_entries(draft, kept, listing)
+            elif not listing:
+                self._drop_entries(path, files)
+        overflow.keep_budget(draft, refuse=False)
+
+    def _side_pages(self, files: Files) -> dict[str, Page]:
+        found = {}
+        for path in filter(is_page, files):
+            doc = self.draft.at(path)
+            if doc and doc.page and self.sides.ours[path] == files[path]:
+                found[path] = doc.page
+            else:
+                text = decode(self.sides.blob(files[path]))
+                found[path] = Page.parse(path, text.text, text.eol)
+        return found
+
+    def _pages(self, found: list[Pair]) -> list[dict[str, Page]]:
+        """Each side's pages, with their pointers aimed at where the files end up."""
+        sides, aligned = self.sides, []
+        olds = (
+            [p.base for p in found],
+            [p.ours.path if p.ours else None for p in found],
+            [p.theirs for p in found],
+        )
+        for files, paths in zip((sides.base, sides.ours, sides.theirs), olds, strict=True):
+            side = self._side_pages(files)
+            moves = [
+                (old, pair.path) for old, pair in zip(paths, found, strict=True) if old and old != pair.path
+            ]
+            names = FileSet(files) if moves else None
+            for old, new in moves:
+                assert names
+                side = {path: entries.move_pointers(page, old, new, names) for path, page in side.items()}
+            aligned.append(side)
+        return aligned
+
+    def _merge(self, pair: Pair, listing: list[list[pages.Listed]] | None) -> _Outcome:
+        sides = self.sides
+        base = sides.blob(sides.base[pair.base]) if pair.base else None
+        theirs = sides.blob(sides.theirs[pair.theirs]) if pair.theirs else None
+        ours = self.draft.read(pair.ours) if pair.ours else None
+        if ours is None or theirs is None:
+            # An edit beats a delete, and a new path or a new entry is an edit too.
+            kept, side = (theirs, 2) if ours is None else (ours, 1)
+            reworded = (
+                listing is not None
+                and listing[side]
+                and pages.words(listing[side]) != pages.words(listing[0])
+            )
+            return _Outcome(pair, kept if kept != base or reworded or pair.path != pair.base else None)
+        if ours in (base, theirs):
+            return _Outcome(pair, theirs)
+        if theirs == base:
+            return _Outcome(pair, ours)
+        mine, other = decode(ours), decode(theirs)
+        text = (
+            None
+            if mine.binary or other.binary
+            else merge_record(None if base is None else decode(base).text, mine.text, other.text)
+        )
+        try:
+            return _Outcome(pair, theirs, ours) if text is None else _Outcome(pair, other.encode(text))
+        except Invalid:
+            return _Outcome(pair, theirs, ours)
+
+    def _entries(
+        self, path: str, listing: list[list[pages.Listed]], outcomes: dict[str, _Outcome]
+    ) -> list[pages.Listed]:
+        base, ours, theirs = listing
+        outcome = outcomes.get(path)
+        if outcome and outcome.pair.base and not (outcome.pair.ours and outcome.pair.theirs):
+            return ours if outcome.pair.ours else theirs  # The delete took the entry too, and has lost.
+        wanted, lost = pages.merge_entries(path, base, ours, theirs)
+        if lost and (doc := outcome.pair.ours if outcome else self.draft.at(path)):
+            outcome = outcomes.setdefault(path, _Outcome(Pair(path, doc, path), self.draft.read(doc)))
+            outcome.lost, outcome.lost_entry = outcome.lost or outcome.data, lost.text
+        return wanted
+
+    def _write_records(self, outcomes: dict[str, _Outcome]) -> None:
+        draft = self.draft
+        # Those that are here go first, since a new file may be taking the path of one that moves.
+        for path, outcome in sorted(outcomes.items(), key=lambda each: not each[1].pair.ours):
+            trial = draft.child()
+            try:
+                _write_record(trial, path, outcome)
+            except MemdError as refusal:
+                self.refused[path] = refusal.message
+            else:
+                draft.assume(trial.changes)
+
+    def _write_pages(self, base: pages.Side, ours: pages.Side, theirs: pages.Side, files: FileSet) -> None:
+        draft, sides = self.draft, self.sides
+        for path in sorted(ours.keys() | theirs.keys()):
+            old, mine, other = (side[path].text if path in side else None for side in (base, ours, theirs))
+            doc = draft.at(path)
+            style = decode(
+                sides.blob(sides.theirs[path]) if other is not None else draft.read(doc) if doc else b""
+            )
+            rival = None
+            if mine in (old, other) or (not mine and other):
+                text = other
+            elif other == old:
+                text, style = mine, decode(draft.read(doc)) if doc else style
+            else:
+                merged, rival = pages.merge_text(old or "", mine or "", other or "", path, files)
+                text = with_eol(merged, style.eol)
+            if text is None and doc and doc.role == "overflow":
+                draft.remove(doc)
+            elif text is not None:
+                draft.write(layout.id_of(path), path, _saved(style, text))
+            if rival:
+                conflicts.keep_copy(draft, path, _saved(style, with_eol(rival, style.eol)))
+
+    def _drop_entries(self, path: str, files: FileSet) -> None:
+        for holder in self.draft.pages():
+            page = overflow_pages.page_of(holder)
+            if found := list(page.entries_for(path, files)):
+                self.draft.write_page(holder, entries.take_entries(page, found))
+
+
+def _saved(style: Text, text: str) -> bytes:
+    try:
+        return style.encode(text)
+    except Invalid:
+        return text.encode(errors="replace")
+
+
+def _left_behind(found: list[Pair]) -> set[str]:
+    """The paths that files are moving away from."""
+    olds = {
+        old
+        for pair in found
+        for old in (pair.base, pair.ours.path if pair.ours else None, pair.theirs)
+        if old
+    }
+    return olds - {pair.path for pair in found}
+
+
+def _write_record(draft: Draft, path: str, outcome: _Outcome) -> None:
+    assert outcome.data is not None
+    ours, arriving = outcome.pair.ours, describe("", path, outcome.data, draft.now)
+    claim = identity.claimed_id(arriving)
+    if ours and claim not in (None, ours.id) and not draft.doc(claim or ""):
+        draft.remove(ours)  # Another record has taken its place.
+        ours = None
+    if ours:
+        draft.write(ours.id, path, outcome.data)
+    elif state_of(draft.at(path)) != state_of(arriving):  # Two machines can make the same conflict copy.
+        [doc] = identity.assign_ids([arriving], lambda id: draft.doc(id) is not None)
+        draft.put(freshness.dated(doc, draft.now))
+    if outcome.lost is not None:
+        conflicts.keep_copy(draft, path, outcome.lost, outcome.lost_entry)
+
+
+def _check_removals(draft: Draft, removed: int) -> None:
+    records = len(draft.base.records())
+    if removed > _FEW and 2 * removed > records:
+        raise Denied(
+            f"the pull would remove {removed:,} of the store's {records:,} records, so nothing was synced",
+            "If that is meant, run `memctl sync --yes`. History keeps them.",
+        )

@@ -1,0 +1,62 @@
+"""The files of a commit from the remote, which is not trusted, and the store's files as git names them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from memd import limits
+from memd.errors import TooLarge
+from memd.store import layout
+from memd.store.catalog import View
+from memd.store.doc import Doc
+from memd.sync.repository import Repository, blob_id
+
+Files = dict[str, str]
+"""By path, the id of its blob."""
+
+_REGULAR = ("100644", "100755")
+_PULL_BYTES = 2**30
+
+
+class Tree(NamedTuple):
+    files: Files
+    ignored: dict[str, str]
+    """By path, why."""
+
+
+def read_tree(repository: Repository, commit: str, notebook: bool, known: Files) -> Tree:
+    """`known` are files whose sizes have been checked before."""
+    tree = Tree({}, {})
+    for raw, item in repository.tree(commit).items():
+        path = raw.decode(errors="backslashreplace")
+        if item.mode not in _REGULAR:
+            tree.ignored[path] = "is a symlink or a submodule"
+        elif known.get(path) == item.id or (layout.is_plain_path(path) and layout.belongs(path, notebook)):
+            tree.files[path] = item.id
+        else:
+            tree.ignored[path] = "is not a Markdown file inside the store"
+    if len(tree.files) > limits.STORE_FILES * 1.01:
+        raise TooLarge(
+            f"the remote has more than {limits.STORE_FILES:,} files", "Nothing was pulled. Check its name."
+        )
+    new = {path: id for path, id in tree.files.items() if known.get(path) != id}
+    sizes = repository.sizes(set(new.values()))
+    for path in [path for path, id in new.items() if sizes[id] > limits.FILE_BYTES]:
+        del tree.files[path], new[path]
+        tree.ignored[path] = f"is larger than {limits.FILE_BYTES // 2**20} MiB"
+    if sum(sizes[id] for id in new.values()) > _PULL_BYTES:
+        raise TooLarge(
+            "the remote has more than 1 GiB of new text", "Nothing was pulled. Check who pushed it."
+        )
+    return tree
+
+
+class BlobIds:
+    """Remembers the blob id of each version, so that a sync reads only the files that changed."""
+
+    def __init__(self) -> None:
+        self._by_hash: dict[str, str] = {}
+
+    def of(self, view: View, read: Callable[[Doc], bytes]) -> Files:
+        known, docs = self._by_hash, list(view.docs())
+        self._by_hash = ids = {doc.hash: known.get(doc.hash) or blob_id(read(doc)) for doc in docs}
+        return {doc.path: ids[doc.hash] for doc in docs}

@@ -1,0 +1,91 @@
+"""Three replicas, each with its own budget, make random changes and sync in a random order."""
+
+import contextlib
+import itertools
+import os
+import random
+
+import pytest
+
+from memd import errors
+from memd.settings import IndexSettings, Settings, SweepSettings
+from memd.upkeep import unasked
+
+SEEDS = range(int(os.environ.get("MEMD_TEST_SEEDS", "4")))
+
+
+class Team:
+    def __init__(self, rigs, seed):
+        self.rigs, self.chance, self.numbers = rigs, random.Random(seed), itertools.count()
+        self.written = set()
+        """The words that someone wrote, and that no one who had seen them took out."""
+
+    def word(self):
+        self.written.add(word := f"w{next(self.numbers)}x")
+        return word
+
+    def step(self):
+        rig, chance = self.chance.choice(self.rigs), self.chance
+        id = chance.choice(rig.ids() or ["n0"])
+        before, written = self.words_in(rig), set(self.written)
+        deliberate = [
+            lambda: rig.add(f"n{chance.randrange(30)}", "Title", self.word(), body=self.word()),
+            lambda: rig.add(f"n{chance.randrange(30)}", "Title", self.word(), body=self.word()),
+            lambda: rig.edit(id, append=self.word()),
+            lambda: rig.edit(id, body=self.word(), force=True),
+            lambda: rig.edit(id, hook=self.word()),
+            lambda: rig.edit(id, title=self.word()),
+            lambda: rig.edit(id, set={chance.choice("ab"): self.word()}),
+            lambda: rig.edit("MEMORY", append=f"Prose {self.word()}."),
+            lambda: rig.move(id, f"{chance.choice(['', 'sub/'])}p{chance.randrange(4)}.md"),
+            lambda: rig.remove(id),
+            lambda: rig.put("MEMORY.md", "".join(rig.text().splitlines(keepends=True)[:-1])),
+        ]
+        if chance.random() < 0.4:
+            chance.choice(
+                [lambda: self.sync(rig)] * 3
+                + [lambda: rig.repair(chance.choice(["sweep", "compact", "migrate"]))]
+            )()
+            return
+        try:
+            chance.choice(deliberate)()
+        except (errors.Exists, errors.NotFound, errors.OverBudget):
+            self.written = written
+        rig.ids()
+        self.written -= before - self.words_in(rig)
+
+    def sync(self, rig):
+        result = rig.sync(yes=True)
+        assert not result["problems"]
+        return result["pulled"] or result["pushed"]
+
+    def words_in(self, rig):
+        text = b"".join(rig.files().values()).decode()
+        return {word for word in self.written if word in text}
+
+    def tidy_and_sync(self):
+        busy = False
+        for rig in self.chance.sample(self.rigs, 3):
+            seq = rig.store.seq
+            with contextlib.suppress(errors.OverBudget):
+                unasked.sweep_job(rig.writer, True)
+            busy |= bool(self.sync(rig)) or rig.store.seq != seq
+        return busy
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_three_replicas_converge_lose_no_text_and_go_quiet(make_rig, remote, seed):
+    def settings(lines, mode):
+        return Settings(index=IndexSettings(max_lines=lines), sweep=SweepSettings(grace=0, mode=mode))
+
+    rigs = [make_rig(settings=settings(*each)) for each in ((10, "full"), (15, "reindex"), (200, "full"))]
+    for rig in rigs:
+        remote.join(rig)
+    team = Team(rigs, seed)
+    for _ in range(70):
+        team.step()
+    assert not all(team.tidy_and_sync() for _ in range(6)), "they never go quiet"
+    assert rigs[0].files() == rigs[1].files() == rigs[2].files()
+    assert team.words_in(rigs[0]) == team.written
+    assert not rigs[0].findings("orphan") and not rigs[0].findings("dangling")
+    assert b"<<<<<<<" not in b"".join(rigs[0].files().values())
