@@ -9,7 +9,7 @@ from memd.recall.ranking import Ranked
 _TOPIC_WORDS = 3
 _ON_TOPIC_COSINE = 0.30
 _ON_TOPIC_SHARE = 0.4
-_SAME_COSINE = 0.75
+_SAME_COSINE = 0.6
 _SAME_WORDS = 0.5
 
 

@@ -60,6 +60,7 @@ def test_meaning_finds_what_words_do_not_and_follows_commits(rig, find, folder, 
     monkeypatch.setattr(engine, "_POINTER_SECONDS", 30)
     rig.add("physician", hook="physician visit", body="physician clinic")
     assert find.neighbours("physician") == ["clinic"]
+    assert find.search("physician")["pending"] == 0
     assert set(find.pointers("physician opening times")) == {"clinic", "physician"}
     assert find.pointers("banana bread recipe") == []
     rig.purge("garage")
