@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bench.groups import audit, clients, command, edit, growth, hook, memory, scale, search
 from bench.measure import Measure
+from bench.recall import trial
 
 
 class Group(NamedTuple):
@@ -27,5 +28,6 @@ GROUPS = {
     "hybrid": Group(
         search.run_hybrid, "a hybrid search at 10,000 records; embeds them all", by_default=False
     ),
+    "recall": Group(trial.run, "recall at 5, by keywords and hybrid; downloads the model", by_default=False),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
 }

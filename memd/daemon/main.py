@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -66,6 +67,9 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
 
     from memd.daemon.server import serve
 
+    # Modules are no garbage, and a commit makes almost no cycles.
+    gc.freeze()
+    gc.set_threshold(10_000)
     serve(settings, endpoint)
 
 

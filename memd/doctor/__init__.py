@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from memd import claude, config, errors, locate, paths
-from memd.doctor import agents, daemon, filesystems, round_trip, service, watch_limits
+from memd.doctor import agent_setup, daemon, filesystems, round_trip, service, watch_limits
 from memd.doctor.check import Check
 
 
@@ -12,7 +12,7 @@ def examine() -> list[Check]:
     settings, checks = _config()
     checks += _guarded("daemon", daemon.checks)
     checks += _guarded("service", service.checks)
-    checks += _guarded("agents", agents.checks)
+    checks += _guarded("agents", agent_setup.checks)
     checks += _guarded("round_trip", round_trip.checks)
     checks += _guarded("file_system", lambda: filesystems.checks(_roots(settings)))
     checks += _guarded("watch_limits", watch_limits.checks)

@@ -36,7 +36,7 @@ def state_of(doc: Doc, wording: Wording, retired: bool) -> str:
 
 def head_of(doc: Doc, wording: Wording) -> tuple[str, str, str]:
     """Title, hook and keywords. The header's name and description often just repeat the entry's."""
-    title, hook = wording or ("", "")
+    title, hook = wording or (doc.header.get("title") or "", doc.header.get("hook") or "")
     get = doc.header.get
     name = words.short(get("name") or doc.id, _HEAD_CHARS)
     return (

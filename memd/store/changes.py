@@ -214,19 +214,19 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
 
     in_part = edit.body is None and (edit.append or edit.replace or edit.set or edit.unset)
     saved = draft.text(doc) if in_part else decode(draft.read(doc))
-    entry = placed.entry if (placed := draft.entry(doc)) else None
-    vetting.check_secrets(edit, saved.text + (entry.text if entry else ""))
+    entry = placed.entry if rewords and (placed := draft.entry(doc)) else None
+    vetting.check_secrets(edit, saved.text + entry.text if entry else saved.text)
     text = _edited(saved.text, saved.eol, edit)
     if doc.role == "index":
         vetting.check_index_lines(draft, edit, saved.text, text)
-    was_pinned = doc.header.flag("pinned")
+    before = doc
     if text != saved.text:
-        before, doc = doc, draft.write(doc.id, doc.path, saved.encode(text))
+        doc = draft.write(doc.id, doc.path, saved.encode(text))
         facts.check_subject(draft, doc, before)
     if rewords:
         indexing.set_wording(draft, doc, edit.title, edit.hook)
         vetting.check_entry(draft, doc, edit.title, edit.hook, entry)
-    elif doc.header.flag("pinned") and not was_pinned:
+    elif doc.header is not before.header and doc.header.flag("pinned") and not before.header.flag("pinned"):
         indexing.bring_back(draft, doc)
 
 

@@ -111,6 +111,7 @@ def _land(store: Store, batch: Batch) -> None:
             _take_back(store, swaps, done, None)
             raise _Refused(errors.from_os(f"replace {swap.path}", error)) from None
     store.swapper.sync_folders(swaps)
+    store.displaced += [(swap, store.clock.monotonic()) for swap in swaps]
     store.publish(batch.commits)
     if any(commit.author.source == "client" for commit in batch.commits):
         with contextlib.suppress(sqlite3.Error):  # The commit stands, and the next one tries again.
@@ -125,7 +126,7 @@ def _take_back(store: Store, swaps: list[Swap], swapped: int, race: Race | None)
         winner = scan.outside_commit(store, {known.id: raced})
         swaps = [structs.replace(s, old=raced.hash) if s is race.swap else s for s in swaps]
     store.journal.void(store.seq + 1, swaps, winner)
-    store.unsettled = swaps
+    store.taken_back = swaps
     for swap in reversed(swaps[:swapped]):
         store.swapper.swap_back(swap)
     store.swapper.sync_folders(swaps)

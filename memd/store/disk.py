@@ -19,6 +19,7 @@ ASIDE = "~"
 
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _NO_LINKS = _UNSUPPORTED | {errno.EPERM, errno.EMLINK}
+_START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
 _COARSEST_TIME_NS = 2 * 10**9  # FAT
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -63,6 +64,13 @@ class Disk:
             if like:
                 _take_after(descriptor, like)
         finally:
+            os.close(descriptor)
+
+    def hasten(self, path: str) -> None:
+        """Start writing a file out, so that the syncs of a batch do not each wait for the disk in turn."""
+        if sys.platform == "linux":
+            descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
+            _libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
             os.close(descriptor)
 
     def sync(self, path: str) -> None:

@@ -15,16 +15,16 @@ _BLIND_WAIT_SECONDS = 600
 _RESCUED_BYTES = 64 * 2**20
 
 
-def reap(store: Store, *, settled_from: float = -math.inf) -> None:
-    """Delete the settled swaps' temporaries that no one writes to any more."""
+def reap(store: Store, *, since: float = -math.inf) -> None:
+    """Delete the finished swaps' temporaries that no one writes to any more."""
     if not store.ownership.held:
         return  # They come back with the root.
     now = store.clock.monotonic()
     done: set[str] = set()
     try:
-        for swap, since in [item for item in store.displaced if item[1] >= settled_from]:
+        for swap, finished in [item for item in store.displaced if item[1] >= since]:
             writer = store.folder.has_writer(swap.temporary)
-            waiting = writer or (writer is None and now - since < _BLIND_WAIT_SECONDS)
+            waiting = writer or (writer is None and now - finished < _BLIND_WAIT_SECONDS)
             if not waiting and _dispose(store, swap):
                 done.add(swap.temporary)
                 store.journal.forget_swap(swap)

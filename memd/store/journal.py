@@ -225,8 +225,7 @@ class Journal:
         with self.transaction() as db:
             db.executemany("DELETE FROM swaps WHERE temporary = ?", [(name,) for name in self._reaped])
             db.execute("UPDATE swaps SET state = 'settled' WHERE state != 'settled'")
-            for commit in commits:
-                self._insert(commit)
+            self._insert(commits)
             self._put_swaps(swaps, "pending")
         self._reaped.clear()
 
@@ -239,8 +238,7 @@ class Journal:
             db.execute("DELETE FROM commits WHERE seq >= ?", (first_seq,))
             db.execute("DELETE FROM versions WHERE seq >= ?", (first_seq,))
             self._put_swaps(swaps, "void")
-            if winner:
-                self._insert(winner)
+            self._insert([winner] if winner else [])
 
     def disown(self, seqs: Iterable[int]) -> None:
         """A retry of these commits must not hear that they are on disk."""
@@ -283,33 +281,47 @@ class Journal:
         rows = [(swap.temporary, state, to_json(swap)) for swap in swaps]
         self._db.executemany("REPLACE INTO swaps VALUES (?, ?, ?)", rows)
 
-    def _insert(self, commit: Commit) -> None:
-        author = commit.author
-        result = to_json(commit.result) if commit.key else None
-        who = (author.actor, author.reason, author.source)
-        self._db.execute(
-            "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (commit.seq, commit.time, *who, to_json(commit.ids), commit.key, commit.fingerprint, result),
+    def _insert(self, commits: Sequence[Commit]) -> None:
+        self._db.executemany(
+            "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_commit_row, commits)
         )
-        for version in commit.versions:
-            doc = version.new or version.old
-            assert doc
-            state = (doc.path, version.new and doc.hash, doc.touched)
-            self._db.execute(
-                "INSERT INTO versions VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
-                (version.id, commit.seq, *state, *self._encode(version)),
-            )
+        last: dict[str, tuple[str | None, int]] = {}
+        rows = [
+            self._version_row(commit.seq, version, last) for commit in commits for version in commit.versions
+        ]
+        self._db.executemany("INSERT INTO versions VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)", rows)
 
-    def _encode(self, version: Version) -> delta.Delta:
-        if not version.new:
-            return delta.whole(b"")
-        assert version.new.data is not None
-        if version.old and version.base is not None:
-            last = "SELECT hash, depth FROM versions WHERE id = ? ORDER BY seq DESC LIMIT 1"
-            row = self._db.execute(last, (version.id,)).fetchone()
-            if row and row[0] == version.old.hash:
-                return delta.encode(version.new.data, version.base, row[1])
-        return delta.whole(version.new.data)
+    def _version_row(
+        self, seq: int, version: Version, last: dict[str, tuple[str | None, int]]
+    ) -> tuple[object, ...]:
+        """`last` has the hash and depth of each version that this transaction has already stored."""
+        id, old, new, base = version
+        stored = delta.whole(b"" if new is None else new.data or b"")
+        if old and new and base is not None:
+            query = "SELECT hash, depth FROM versions WHERE id = ? ORDER BY seq DESC LIMIT 1"
+            hash, depth = last.get(id) or self._db.execute(query, (id,)).fetchone() or (None, 0)
+            if hash == old.hash:
+                stored = delta.encode(stored.middle, base, depth)
+        doc = new or old
+        assert doc and (new is None or new.data is not None)
+        last[id] = new.hash if new else None, stored.depth
+        return id, seq, doc.path, last[id][0], doc.touched, *stored
+
+
+def _commit_row(commit: Commit) -> tuple[object, ...]:
+    who, result = commit.author, to_json(commit.result) if commit.key else None
+    ids = to_json(commit.ids)
+    return (
+        commit.seq,
+        commit.time,
+        who.actor,
+        who.reason,
+        who.source,
+        ids,
+        commit.key,
+        commit.fingerprint,
+        result,
+    )
 
 
 def to_json(value: object) -> str:

@@ -145,7 +145,7 @@ def _load_journal(store: Store) -> None:
     )
     store.swapper = Swapper(store.folder, store.disk)
     store.managed = notes.get("managed", False)
-    store.stamps, store.displaced, store.unsettled = {}, [], ()
+    store.stamps, store.displaced, store.unsettled, store.taken_back = {}, [], False, ()
     with store.lock:
         store.journal, store.catalog, store.seq, store.last_time = opened, catalog, seq, time
 

@@ -78,10 +78,12 @@ class Store:
         """By path, why each such file or folder cannot be read."""
         self.in_flight: Collection[str] = ()
         """The paths that a commit is swapping now. Until it is published, the journal speaks for them."""
-        self.unsettled: Sequence[Swap] = ()
-        """The last batch's swaps, until the journal knows that they are over."""
+        self.unsettled = False
+        """Whether the journal has yet to hear that the last batch is over."""
+        self.taken_back: Sequence[Swap] = ()
+        """The swaps of a void batch. Recovery needs their temporaries until it is settled."""
         self.displaced: list[tuple[Swap, float]] = []
-        """The settled swaps whose temporaries are still there, and since when."""
+        """The finished swaps whose temporaries are still there, and since when."""
 
         self.vanished: str | None = None
         """What is gone: the root or the index."""
@@ -131,8 +133,8 @@ class Store:
 
     def append(self, commits: Sequence[Commit], swaps: Sequence[Swap]) -> None:
         self.journal.append(commits, swaps)
-        self.displaced += [(swap, self.clock.monotonic()) for swap in self.unsettled]
-        self.unsettled = swaps
+        self.displaced += [(swap, self.clock.monotonic()) for swap in self.taken_back]
+        self.unsettled, self.taken_back = bool(swaps), ()
 
     def publish(self, commits: Sequence[Commit]) -> None:
         if not commits:

@@ -66,6 +66,8 @@ class Swapper:
                     if file.swap.old is None:
                         self.make_folder(os.path.dirname(temporary))
                     self._disk.write(temporary, file.data, file.like, _mtime_for(file))
+                    if len(files) > 1:
+                        self._disk.hasten(temporary)
             # After all the writes, so that the file system can flush them together.
             for file in files:
                 path = file.swap.path

@@ -100,7 +100,7 @@ class Writer:
                 self._answer(job, job.wait)
             else:
                 ready.append(job)
-        unsettled, started = self.store.unsettled, self.store.clock.monotonic()
+        seq, started = self.store.seq, self.store.clock.monotonic()
         for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, Request)):
             if is_request:
                 self._commit([job for job in group if isinstance(job, Request)])
@@ -108,18 +108,25 @@ class Writer:
                 for task in group:
                     assert isinstance(task, Task)
                     self._answer(task, self._run(task))
-        if self.store.unsettled is not unsettled and not self.store.fault:
+        if self.store.seq != seq and not self.store.fault:
             self._settle_at = self.store.clock.monotonic() + _RETRY_SECONDS
-            # Only those just settled: where each waits for minutes, there can be thousands.
-            self._guarded(lambda: displaced.reap(self.store, settled_from=started))
+            # Only those of this turn: where each waits for minutes, there can be thousands.
+            self._guarded(lambda: displaced.reap(self.store, since=started))
         self._guarded(self._chores)
 
     def _commit(self, requests: list[Request]) -> None:
-        sound = not self.store.fault
+        sound, waiting, started = (
+            not self.store.fault,
+            len(self.store.displaced),
+            self.store.clock.monotonic(),
+        )
         try:
             outcomes = commit.run(self.store, requests)
         except Exception as fault:
             outcomes = dict.fromkeys(requests, self._internal(fault))
+        if len(self.store.displaced) - waiting > 2 * len(requests) and not self.store.fault:
+            # So many would take a while to go, and a `git add` that follows the answer would find them.
+            self._guarded(lambda: displaced.reap(self.store, since=started))
         for request in requests:
             self._answer(request, outcomes[request])
         if sound and self.store.fault:

@@ -83,4 +83,4 @@ def test_a_batch_costs_one_sync_of_its_file_one_transaction_and_one_sync_of_the_
     futures = [rig.send({"op": "edit", "id": "a", "append": str(number)}) for number in range(16)]
     rig.writer.step()
     assert [future.result()["seq"] for future in futures] == list(range(3, 19))
-    assert steps == ["create", "write", "sync", "journal", "journaled", "rename", "sync"]
+    assert steps == ["create", "write", "sync", "journal", "journaled", "rename", "sync", "unlink"]
