@@ -3,7 +3,7 @@ BIN := .venv/bin
 # MEMD_TEST_MODEL=1 adds the test that downloads and runs the real embedding model.
 SEMANTIC := .venv/.semantic
 
-.PHONY: run test lint bench e2e clean
+.PHONY: run test lint bench bench-peers e2e soak fuzz clean
 
 run: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -20,8 +20,19 @@ lint: .venv/.installed
 bench: $(SEMANTIC)
 	$(BIN)/python -m bench
 
+bench-peers: .venv/.installed
+	$(BIN)/python -m bench.peers
+
 e2e: .venv/.installed
 	$(BIN)/pytest -q e2e
+
+soak: .venv/.installed
+	$(BIN)/python -m soak
+
+fuzz: .venv/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	$(BIN)/python -m fuzz
+	$(BIN)/python -m fuzz limits
 
 clean:
 	rm -rf .venv

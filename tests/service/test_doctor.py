@@ -10,7 +10,7 @@ import filelock
 import pytest
 
 from memd import doctor, service
-from memd.doctor import agents, daemon, filesystems, probe, round_trip, watch_limits
+from memd.doctor import agent_setup, daemon, filesystems, probe, round_trip, watch_limits
 from memd.doctor import service as service_check
 from memd.store import disk
 from tests.cli.proxy import proxy
@@ -130,7 +130,7 @@ def test_the_faults_of_a_service(managed, monkeypatch):
 
 def test_the_faults_of_an_agent(inside):
     def faults():
-        return {check.name: check for check in agents.checks() if check.is_fault and "claude" in check.name}
+        return {check.name: check for check in agent_setup.checks() if check.is_fault and "claude" in check.name}
 
     settings = inside.home / ".claude/settings.json"
     settings.parent.mkdir()

@@ -1,9 +1,11 @@
+import os
 import shlex
 
 import pytest
 
 from memd import errors, protocol
 from memd.settings import Settings
+from memd.store import folder
 from memd.upkeep import audit, standalone
 from memd.upkeep.checks import CHECKS
 
@@ -14,9 +16,12 @@ secret sync_conflict"""
 
 
 def lose_a_write(rig):
-    rig.edit("a", append="ours")
-    [displaced] = rig.root.glob(".memd-*")
-    displaced.write_text("late")
+    late = os.open(rig.root / "a.md", os.O_WRONLY | os.O_APPEND)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folder, "PATIENCE_SECONDS", 0)  # As if it had been open for a while.
+        rig.edit("a", append="ours")
+    os.write(late, b"late")
+    os.close(late)
     rig.idle()
 
 
