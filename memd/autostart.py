@@ -16,9 +16,17 @@ _SERVICE_SECONDS = 5.0
 
 # The daemon outlives the session that happens to start it, so it gets about what a service manager
 # would give it, and none of that session's store, lease, identity, git state or API keys.
+_BASICS = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "CLAUDE_CONFIG_DIR")
+# The rest is how git reaches a remote as this user. GIT_SSL_NO_VERIFY must not outlast its session.
+_GIT_CONFIG = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_SSH = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT")
+_KEYRINGS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GCM_CREDENTIAL_STORE", "GNUPGHOME", "KRB5CCNAME")
+_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+_CLIENT_CERTIFICATE = ("GIT_SSL_CERT", "GIT_SSL_KEY")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _INHERITED = frozenset(
-    {"HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "SSH_AUTH_SOCK", "CLAUDE_CONFIG_DIR"}
-)
+    (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_AUTHORITIES, *_CLIENT_CERTIFICATE, *_PROXIES)
+).union(map(str.upper, _PROXIES))
 _INHERITED_PREFIXES = ("LC_", "PYTHON")
 
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 _STORELESS = frozenset({"hello", "stop", "stores"})
-_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "handoff"})
+_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "resolve"})
 _REPAIRS = frozenset({"sweep", "compact", "migrate"})
 _OF_A_WORKTREE = frozenset({"brief", "handoff"})
 _TIMES = ("as_of", "since", "valid_at", "now")
@@ -41,6 +41,8 @@ class Client:
     """A handle on one store. Threads may share it. It connects on first use, and again when it must.
 
     `store` is a name or a path. Without one, it is $MEMD_STORE, else the store for the working directory.
+    `scope` picks another of the stores that a session there sees: "user", "agent", or a team store's name.
+    `agent` (default: $MEMD_AGENT) names the sub-agent that is calling, whose own store is then among them.
     `actor` defaults to the agent session in the environment, else the user; `lease` to $MEMD_LEASE.
     `autostart` defaults to true unless MEMD_AUTOSTART=0. `timeout` is the wait for one answer, in seconds.
     A method that takes `progress` calls it now and then, and waits for as long as the daemon is at work.
@@ -53,6 +55,8 @@ class Client:
         self,
         store: str | os.PathLike[str] | None = None,
         *,
+        scope: str | None = None,
+        agent: str | None = None,
         socket: str | os.PathLike[str] | None = None,
         actor: str | None = None,
         lease: str | None = None,
@@ -65,6 +69,7 @@ class Client:
             autostart = caller.may_autostart()
         self._session = caller.session()
         self._store = None if store is None else caller.store_name_or_path(store)
+        self._scope = {"scope": scope, "agent": agent or os.environ.get("MEMD_AGENT") or None}
         self._writer = {
             "actor": actor or self._session or caller.user(),
             "lease": lease or os.environ.get("MEMD_LEASE") or None,
@@ -83,6 +88,8 @@ class Client:
 
     def call(self, method: str, /, **params: Any) -> Any:
         """Any socket method. It fills in the store, the session, a write's key and actor, and drops None."""
+        if method == "sync":
+            return self._sync(params, None)
         return self._transport.call(method, self._complete(method, params))
 
     def hello(self) -> results.Hello:
@@ -313,6 +320,57 @@ class Client:
         """One session's steps, or a summary of how the store is used."""
         return cast("results.Trace", self.call("trace", of=session))
 
+    def sync(
+        self,
+        *,
+        remote: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        yes: bool = False,
+        off: bool = False,
+        progress: OnProgress | None = None,
+        **write: Unpack[Write],
+    ) -> results.Synced:
+        """Pull, merge and push. `remote` and `name` are remembered until `off`.
+
+        A failure of the network is not raised: it is in `problems`, and `ok` is false.
+        """
+        params = {"remote": remote, "name": name, "yes": yes, "off": off, **write}
+        return cast("results.Synced", self._sync(params, progress))
+
+    def resolve(
+        self,
+        id: str,
+        *,
+        keep: str | None = None,
+        body: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        """End a sync conflict: `keep` side "A" (the record) or "B" (the copy beside it), or give a `body`."""
+        done = self.call("resolve", id=id, keep=keep, body=body, allow_secret=allow_secret, **write)
+        return cast("results.Committed", done)
+
+    def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
+        """Sent once. No key covers a sync, and a repeat would carry `yes` over to whatever came since."""
+        params = {**self._writer, **_given(**params), "progress": True}
+        if "remote" in params:
+            params["remote"] = _remote(params["remote"])
+        frame, connection = encode("sync", self._complete("sync", params)), None
+        try:
+            connection = self._transport.connect("sync")
+            return connection.request(frame, time.monotonic() + self._transport.timeout, progress)
+        except Lost as lost:
+            fault = unanswered(self._transport.socket, lost)
+            if connection is None or not lost.sent:
+                raise fault from None
+            raise errors.OutcomeUnknown(
+                f"the sync may not have finished: {fault.message}",
+                "Nothing is lost. Sync again, and it goes on from where it stopped.",
+            ) from None
+        finally:
+            if connection:
+                connection.close()
+
     def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
         # Asked for even with no callback, since it is what tells a long run from a stuck daemon.
         return self._transport.call(method, self._complete(method, {**params, "progress": True}), progress)
@@ -368,7 +426,7 @@ class Client:
         if "store" in params:
             params["store"] = caller.store_name_or_path(params["store"])
         elif method not in _STORELESS and "cwd" not in params:
-            params = ({"store": self._store} if self._store else caller.whereabouts()) | params
+            params = ({"store": self._store} if self._store else caller.whereabouts()) | self._scope | params
         if method in _OF_A_WORKTREE and "cwd" not in params:
             params = caller.whereabouts() | params
         if method not in _STORELESS:
@@ -385,6 +443,15 @@ def _writes(method: str, params: Mapping[str, Any]) -> bool:
     if method == "handoff":
         return "body" in params or bool(params.get("done"))
     return method in _WRITES or (method in _REPAIRS and bool(params.get("apply")))
+
+
+def _remote(remote: str | os.PathLike[str]) -> str:
+    """A local path is made absolute, since the daemon works elsewhere. The rule for a URL is git's."""
+    if remote == "":
+        raise errors.Invalid("the remote is empty", "Give a git URL or a path.")
+    if isinstance(remote, str) and (":" in remote.partition("/")[0] or remote.startswith("-")):
+        return remote
+    return caller.absolute(remote)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import click
 
 from memd import errors
 from memd.cli import output
-from memd.cli.options import Call, json_option, store_option
+from memd.cli.options import Call, agent_option, json_option, scope_option, store_option
 from memd.version import __version__
 
 # Heading in --help -> the module that defines the commands -> their names.
@@ -24,6 +24,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
     },
     "Recall": {"recall": ("search", "context", "brief", "handoff", "trace"), "distill": ("distill",)},
+    "Sharing": {"sharing": ("sync", "resolve")},
     "Agents": {"setup": ("setup",), "hook": ("hook",), "mcp": ("mcp",)},
     "Daemon": {
         "daemon": ("status", "stores", "stop"),
@@ -83,6 +84,8 @@ class _Commands(click.Group):
     epilog="`memctl COMMAND --help` shows a command's options and an example.",
 )
 @store_option
+@scope_option
+@agent_option
 @json_option
 @click.version_option(__version__, message="memctl %(version)s")
 def memctl() -> None:

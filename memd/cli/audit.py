@@ -33,7 +33,7 @@ def audit(call: Call, all: bool, now: str | None) -> None:
         try:
             result = call.client(autostart=False).audit(now=now, progress=draw)
         except (NoDaemon, Sandboxed):
-            result = _audit_here(call.named_store, now, draw)
+            result = _audit_here(call.store_in_scope() or call.named_store, now, draw)
     call.exit_code = int(any(each["severity"] != "note" for each in result["findings"]))
     call.report(result, lambda _: _describe(result, all))
 

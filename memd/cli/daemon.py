@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @command("status", "memctl status")
 def status(call: Call) -> None:
-    """Show the daemon, and this store's budget and jobs.
+    """Show the daemon, and this store's budget, scopes, sync and jobs.
 
     It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
     """
@@ -74,9 +74,21 @@ def _describe_status(status: results.Status) -> None:
         rows.append(
             ("lease", f"{lease['holder']} holds {lease['id']} until {layout.local_time(lease['expires'])}")
         )
+    if scopes := status.get("scopes"):
+        rows.append(("scopes", ", ".join(map(_describe_scope, scopes))))
+    if sync := status.get("sync"):
+        last = f"last tried {layout.local_time(sync['last'])}" if sync["last"] else "not synced yet"
+        problems = f", with {layout.count(len(sync['problems']), 'problem')}" if sync["problems"] else ""
+        rows.append(("remote", f"{sync['remote']}, as {sync['name']}; {last}{problems}"))
     rows += [(job["name"], _describe_job(job)) for job in status.get("jobs", ())]
     layout.fields(rows)
+    output.warnings(f"sync: {problem}" for problem in (sync["problems"] if sync else ()))
     output.problems(status.get("problems", ()))
+
+
+def _describe_scope(scope: results.ScopeOf) -> str:
+    facts = [*[scope["store"]] * (scope["store"] != scope["scope"]), *["read-only"] * scope["read_only"]]
+    return scope["scope"] + (f" ({', '.join(facts)})" if facts else "")
 
 
 def _describe_job(job: results.Job) -> str:

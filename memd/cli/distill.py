@@ -78,7 +78,7 @@ def _remark(found: passages.Excerpt, name: str) -> str:
 def _settings(call: Call) -> DistillSettings:
     configured = config.load()
     usual = configured.settings.distill
-    named = call.named_store
+    named = call.store_in_scope() or call.named_store
     if named is None and all(store.settings.distill == usual for store in configured.stores.values()):
         return usual
 

@@ -5,11 +5,11 @@ from memd.cli.options import Call, command
 
 @command("mcp", "memctl mcp", "memctl mcp --store ~/notes")
 def mcp(call: Call) -> None:
-    """Serve this project's store to an agent, as MCP tools on standard input and output.
+    """Serve this project's memory to an agent, as MCP tools on standard input and output.
 
     The agent starts it. `memctl setup` installs it for Claude Code and Codex.
     """
     from memd.mcp.server import serve
 
     store = call.named_store
-    serve(store and call.resolve(store))
+    serve(store and call.resolve(store), call.scope, call.agent)

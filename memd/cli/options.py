@@ -26,6 +26,8 @@ class Call:
     def __init__(self) -> None:
         self.json = False
         self.store: str | None = None
+        self.scope: str | None = None
+        self.agent: str | None = None
         self.write: Write = {}
         self.exit_code = 0
         """Set before printing, so that it holds even if the reader closes the pipe."""
@@ -35,21 +37,36 @@ class Call:
     def named_store(self) -> str | None:
         return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
 
-    def suggest(self, *words: object, id: str | None = None) -> str:
-        """A command line for the same store. An `id` is the command's argument."""
+    def suggest(self, *words: object, id: str | None = None, scope: str | None = None) -> str:
+        """A command line for the same store, or for another `scope`. An `id` is the command's argument."""
         import shlex
 
         name, *rest = map(str, words)
-        if self.store is not None:
-            rest += ["--store", self.store]
+        for flag, value in ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent):
+            if value is not None:
+                rest += [flag, value]
         if id is not None:
             rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
         return shlex.join(["memctl", name, *rest])
 
     def client(self, **options: Any) -> Client:
         """A client for the chosen store."""
-        store = self.named_store
-        return self.client_for(store and self.resolve(store, **options), **options)
+        store = self.named_store and self.resolve(self.named_store, **options)
+        return self.client_for(store, scope=self.scope, agent=self.agent, **options)
+
+    def store_in_scope(self) -> str | None:
+        """The path of the store that --scope means, found without the daemon."""
+        if self.scope is None:
+            return None
+        from memd import config, protocol, scoping
+
+        where = protocol.InStore(
+            store=self.named_store and caller.store_name_or_path(self.named_store),
+            scope=self.scope,
+            agent=self.agent or os.environ.get("MEMD_AGENT") or None,
+            **caller.whereabouts(),
+        )
+        return scoping.choose(where, config.load()).path
 
     def client_for(self, store: str | None, **options: Any) -> Client:
         self._clients.append(Client(store, **options))
@@ -121,7 +138,7 @@ def command(
         made = click.command(name, cls=_TextCommand if free_text else _Command, epilog=epilog)(
             click.pass_obj(function)
         )
-        for option in [*(_WRITE_OPTIONS if write else ()), *([store_option] if store else ()), json_option]:
+        for option in [*(_WRITE_OPTIONS if write else ()), *(_STORE_OPTIONS if store else ()), json_option]:
             option(made)
         return made
 
@@ -143,9 +160,9 @@ def _keep_json(context: click.Context, _: click.Parameter, value: bool) -> None:
     context.obj.json |= bool(value)
 
 
-def _keep_store(context: click.Context, _: click.Parameter, value: str | None) -> None:
+def _keep(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value is not None:
-        context.obj.store = value
+        setattr(context.obj, str(option.name), value)
 
 
 def _keep_write(context: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -190,10 +207,25 @@ store_option = click.option(
     "--store",
     metavar="NAME|DIR",
     expose_value=False,
-    callback=_keep_store,
+    callback=_keep,
     shell_complete=completer("stores"),
     help="The store. Default: $MEMD_STORE, else this project's.",
 )
+scope_option = click.option(
+    "--scope",
+    metavar="SCOPE",
+    expose_value=False,
+    callback=_keep,
+    help="One of this session's stores: project, user, agent, or a team store's name.",
+)
+agent_option = click.option(
+    "--agent",
+    metavar="NAME",
+    expose_value=False,
+    callback=_keep,
+    help="Also see this sub-agent's own store. Default: $MEMD_AGENT.",
+)
+_STORE_OPTIONS = (store_option, scope_option, agent_option)
 _WRITE_OPTIONS = (
     _write_option("--reason", "TEXT", "Why, for the history."),
     _write_option("--actor", "NAME", "Who. Default: the agent session, else you."),

@@ -40,7 +40,8 @@ _NAMED = 10
 def search(call: Call, words: tuple[str, ...], **filters: Any) -> None:
     """Find records, also those that the index does not list.
 
-    QUERY is plain text, and several words need no quotes. Follow a hit with `context` or `show`.
+    QUERY is plain text, and several words need no quotes. Follow a hit with `context` or `show`. It covers
+    all of this session's scopes, unless --store or --scope names one.
     """
     found = call.client().search(" ".join(words), **filters)
     call.report(found, lambda _: _describe_found(call, found))
@@ -109,9 +110,9 @@ def _age(days: int) -> str:
 
 def _describe_found(call: Call, found: results.Found) -> None:
     hits = found["hits"]
-    labelled = len({hit["store"] for hit in hits}) > 1
     for hit in hits:
-        where = f"in {hit['store']}, " if labelled else ""
+        scope = None if hit.get("scope", "project") == "project" else hit["scope"]
+        where = f"scope {scope}, " if scope else ""
         output.line(
             layout.one_line(f"{hit['id']}: {hit['title']} ({where}{_age(hit['age_days'])})"), output.BOLD
         )
@@ -119,8 +120,11 @@ def _describe_found(call: Call, found: results.Found) -> None:
             output.line(f"  {layout.one_line(hit['hook'])}")
         output.line(f"  why: {layout.one_line(hit['why'])}", output.DIM)
         if "seq" in hit:
-            reading = call.suggest("show", "--seq", hit["seq"], id=hit["id"])
+            reading = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
             output.line(f"  only in history: {layout.one_line(reading)}", output.DIM)
+        elif scope:
+            reading = call.suggest("show", id=hit["id"], scope=scope)
+            output.line(f"  open: {layout.one_line(reading)}", output.DIM)
     waiting = f"; {layout.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
     output.note(f"{layout.count(len(hits), 'hit')} by {found['mode']} search{waiting}", output.DIM)
     output.warnings(found["warnings"])

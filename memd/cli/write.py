@@ -49,8 +49,9 @@ def init(call: Call, dir: str | None) -> None:
 
     Without DIR, this is the store that other commands would use here.
     """
-    if dir is not None and call.store is not None:
-        raise click.UsageError("Give DIR or --store, not both.")
+    for flag, value in ("--store", call.store), ("--scope", call.scope):
+        if dir is not None and value is not None:
+            raise click.UsageError(f"Give DIR or {flag}, not both.")
 
     def describe(result: results.Init) -> None:
         output.line(

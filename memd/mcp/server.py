@@ -32,14 +32,17 @@ they may have said before. Leave unfinished work in handoff: the next session he
 
 Save what a later session could not learn from the code: decisions and their reasons, corrections, the \
 user's preferences. Edit a record rather than adding a near copy. When a fact has changed, add the new one \
-with supersedes. Records can be out of date, so check one before you rely on it."""
+with supersedes. Records can be out of date, so check one before you rely on it.
+
+Search covers the project, the user's own memory and any team's. To open or change a hit, pass its scope. \
+Without a scope, a tool works on the project. Save what holds in every project with scope user."""
 
 _NAME_CHARS = 200
 
 
-def serve(store: str | None) -> None:
+def serve(store: str | None, scope: str | None = None, agent: str | None = None) -> None:
     """Answer until standard input closes. Without `store`, it is the project's."""
-    with Client(store) as client:
+    with Client(store, scope=scope, agent=agent) as client:
         if project := os.environ.get("CLAUDE_PROJECT_DIR"):
             with contextlib.suppress(OSError):
                 os.chdir(project)

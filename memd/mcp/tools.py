@@ -1,7 +1,7 @@
 """The tools. To add one, give it a row in TOOLS: its schema and its checks both come from `fields`.
 
 The list is in every session's context, so each word of it has a cost. No tool takes a store: a session
-reaches only its own.
+reaches only its own scopes, which the daemon works out from where the server runs.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from memd import protocol
 from memd.client import Client
-from memd.errors import Invalid
+from memd.errors import Invalid, NotFound
 from memd.mcp import replies
 from memd.mcp.replies import Json
 
@@ -60,7 +60,13 @@ def _handoff(session: Session, **params: Any) -> Json:
 
 
 def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> Json:
-    listing = session.call("list", **params)
+    try:
+        listing = session.call("list", **params)
+    except NotFound as error:
+        # A store that was named, and is missing, is still a mistake to report.
+        if not error.message.startswith("this project has no store yet"):
+            raise
+        listing = {"records": [], "problems": []}
     words = match.casefold().split()
     records = [
         replies.summary(record)
@@ -75,8 +81,10 @@ def _show(session: Session, offset: int = 0, **params: Any) -> Json:
     return replies.record(session.call("get", **params), offset)
 
 
-def _change(op: str, session: Session, reason: str | None = None, **fields: Any) -> Json:
-    return session.write("commit", changes=[{"op": op, **fields}], reason=reason)
+def _change(
+    op: str, session: Session, reason: str | None = None, scope: str | None = None, **fields: Any
+) -> Json:
+    return session.write("commit", changes=[{"op": op, **fields}], reason=reason, scope=scope)
 
 
 def _add(session: Session, keywords: Sequence[str] = (), subject: str = "", **fields: Any) -> Json:
@@ -95,8 +103,8 @@ def _history(session: Session, offset: int = 0, **params: Any) -> Json:
     return replies.page("commits", short, offset, "id, since or by")
 
 
-def _audit(session: Session, kind: str | None = None, offset: int = 0) -> Json:
-    audit = session.client.audit()
+def _audit(session: Session, kind: str | None = None, offset: int = 0, **params: Any) -> Json:
+    audit = session.call("audit", progress=True, **params)
     kinds = [finding["kind"] for finding in audit["findings"]]
     findings = [finding for finding in audit["findings"] if kind in (None, finding["kind"])]
     return {
@@ -134,14 +142,20 @@ TOOLS: dict[str, Tool] = {
         "Find records, also those not in the index. Gives ids and hooks: follow a hit with context or show.",
         _READS,
         _search,
-        {"query": _about(str, "Plain words"), "limit": int, "type": str, "valid_at": _ValidAt},
+        {
+            "query": _about(str, "Plain words"),
+            "limit": int,
+            "type": str,
+            "valid_at": _ValidAt,
+            "scope": _about(str, "Only this one"),
+        },
         ("query",),
     ),
     "context": Tool(
         "A record's passages that match query, its links, and records written around the same time.",
         _READS,
         _context,
-        {"id": str, "query": str},
+        {"id": str, "query": str, "scope": str},
         ("id",),
     ),
     "list": Tool(
@@ -154,6 +168,7 @@ TOOLS: dict[str, Tool] = {
             "all": _about(bool, "Also superseded and expired ones"),
             "valid_at": _ValidAt,
             "offset": _Count,
+            "scope": str,
         },
     ),
     "show": Tool(
@@ -166,6 +181,7 @@ TOOLS: dict[str, Tool] = {
             "seq": _about(_Count, "As it was after this commit"),
             "as_of": _When,
             "offset": _Count,
+            "scope": _about(str, "The hit's"),
         },
         ("id",),
     ),
@@ -185,6 +201,7 @@ TOOLS: dict[str, Tool] = {
             "supersedes": _about(str, "Id of the record that this one makes untrue"),
             "allow_secret": bool,
             "reason": str,
+            "scope": _about(str, "project (default), user (all projects), agent, or a team's name"),
         },
         ("id", "title", "hook"),
     ),
@@ -206,6 +223,7 @@ TOOLS: dict[str, Tool] = {
             "create": _about(bool, "Make the record if it is missing"),
             "allow_secret": bool,
             "reason": str,
+            "scope": str,
         },
         ("id",),
     ),
@@ -213,7 +231,7 @@ TOOLS: dict[str, Tool] = {
         "Remove a record and its line in the index. It stays in history.",
         _OVERWRITES,
         partial(_change, "remove"),
-        {"id": str, "if_rev": str, "reason": str},
+        {"id": str, "if_rev": str, "reason": str, "scope": str},
         ("id",),
     ),
     "handoff": Tool(
@@ -231,25 +249,25 @@ TOOLS: dict[str, Tool] = {
         "Who changed what and why, newest first. Pass a seq to show for the text of that time.",
         _READS,
         _history,
-        {"id": str, "since": _When, "by": _about(str, "An actor"), "offset": _Count},
+        {"id": str, "since": _When, "by": _about(str, "An actor"), "offset": _Count, "scope": str},
     ),
     "audit": Tool(
         "Check the memory: index size, orphans, dead links, secrets. Each fix is a shell command.",
         _READS,
         _audit,
-        {"kind": _about(str, "Only findings of this kind"), "offset": _Count},
+        {"kind": _about(str, "Only findings of this kind"), "offset": _Count, "scope": str},
     ),
     "review": Tool(
         "List records that are due for a check. Verify each, then renew, edit or remove it.",
         _READS,
         _review,
-        {"all": _about(bool, "Also those not yet due"), "offset": _Count},
+        {"all": _about(bool, "Also those not yet due"), "offset": _Count, "scope": str},
     ),
     "renew": Tool(
         "Confirm that a record is still true.",
         _ADDS,
         _renew,
-        {"id": str, "reason": _about(str, "How you checked"), "if_rev": str},
+        {"id": str, "reason": _about(str, "How you checked"), "if_rev": str, "scope": str},
         ("id", "reason"),
     ),
 }

@@ -66,7 +66,8 @@ def agent(home):
     """Started in a project that has no store yet, with no daemon running."""
     with connect(home, cwd=home.project, env={"MEMD_AUTOSTART": "1"}) as agent:
         assert home.pid() is None
-        assert "`add`" in agent.refused("list")["hint"]
+        assert agent("list") == {"records": [], "total": 0, "problems": []}
+        assert "`add`" in agent.refused("show", id="first")["hint"]
         agent.add("first")
         (home.store,) = home.home.glob(".claude/projects/*-shop/memory")
         yield agent
@@ -74,7 +75,7 @@ def agent(home):
 
 def test_the_tool_list_is_small_annotated_and_closed(agent):
     listed = agent.portal.call(agent.client.list_tools)
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 7400
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 8000
     reads = {tool.name for tool in listed.tools if tool.annotations.read_only_hint}
     assert reads == {"search", "context", "list", "show", "history", "audit", "review"}
     assert {tool.name for tool in listed.tools} - reads == {"add", "edit", "remove", "renew", "handoff"}

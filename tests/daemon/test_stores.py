@@ -183,15 +183,17 @@ def test_one_bad_store_harms_no_other(box, store, connect):
     assert wire.call("list", store="absent")["records"] == []
 
 
-def test_a_read_only_store_is_neither_written_nor_made(box, store, connect):
+def test_a_read_only_store_is_made_only_by_init_and_never_written(box, store, connect):
     box.write_config(
         "".join(f'[stores.{name}]\npath = "~/{name}"\nread_only = true\n' for name in ("mem", "new"))
     )
     box.start()
     wire = connect()
     assert wire.refusal("commit", store=store, changes=append("x"))["kind"] == "denied"
-    assert wire.refusal("init", store="new")["kind"] == "denied"
+    assert wire.refusal("commit", store="new", changes=append("x"))["kind"] == "not_found"
     assert not (box.home / "new").exists()
+    assert wire.call("init", store="new")["created"]
+    assert wire.refusal("commit", store="new", changes=append("x"))["kind"] == "denied"
 
 
 def test_others_are_served_while_a_big_store_is_adopted(box, store, wire, connect):
