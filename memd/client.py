@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 
 _STORELESS = frozenset({"hello", "stop", "stores"})
-_WRITES = frozenset({"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "resolve"})
+_WRITES = frozenset(
+    {"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "handoff", "sync", "resolve"}
+)
 _REPAIRS = frozenset({"sweep", "compact", "migrate"})
 _OF_A_WORKTREE = frozenset({"brief", "handoff"})
 _TIMES = ("as_of", "since", "valid_at", "now")
@@ -352,7 +354,7 @@ class Client:
 
     def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
         """Sent once. No key covers a sync, and a repeat would carry `yes` over to whatever came since."""
-        params = {**self._writer, **_given(**params), "progress": True}
+        params = _given(**params) | {"progress": True}
         if "remote" in params:
             params["remote"] = _remote(params["remote"])
         frame, connection = encode("sync", self._complete("sync", params)), None

@@ -51,6 +51,11 @@ def home():
             with contextlib.chdir(cwd):
                 client = box.client(scope=scope, agent="critic")
                 client.add(id, title=id, hook="how to deploy the walrus", set={"pinned": True})
+        for id, cwd in ("cert-note", box.shop), ("private-4", box.bank):
+            with contextlib.chdir(cwd):
+                box.client().add(
+                    id, title="Pelican certificate", hook="rotate the pelican certificate yearly"
+                )
         box.bank_status = box.client().call("status", cwd=str(box.bank))
         yield box
 
@@ -97,7 +102,7 @@ def test_an_audit_with_no_daemon_keeps_to_the_scope(shop):
     [
         {"hook_event_name": "SessionStart", "source": "startup"},
         {"hook_event_name": "SubagentStart", "agent_id": "a1", "agent_type": "critic"},
-        {"hook_event_name": "UserPromptSubmit", "prompt": "how to deploy the walrus"},
+        {"hook_event_name": "UserPromptSubmit", "prompt": "rotate the pelican certificate"},
     ],
     ids=lambda event: event["hook_event_name"],
 )
