@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.groups import audit, clients, command, edit, growth, hook, memory, scale, search
+from bench.groups import audit, clients, command, edit, growth, hook, memory, scale, search, sync
 from bench.measure import Measure
 from bench.recall import trial
 
@@ -29,5 +29,6 @@ GROUPS = {
         search.run_hybrid, "a hybrid search at 10,000 records; embeds them all", by_default=False
     ),
     "recall": Group(trial.run, "recall at 5, by keywords and hybrid; downloads the model", by_default=False),
+    "sync": Group(sync.run, "a sync of one changed record at 10,000 records"),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
 }

@@ -8,7 +8,7 @@ import msgspec
 from memd import protocol
 from memd.clock import Clock
 from memd.settings import Settings
-from memd.store import history, reads, writes
+from memd.store import history, reads, rewinds, writes
 from memd.store.opening import open_store
 from memd.store.writer import Writer
 from memd.sync.run import sync
@@ -143,16 +143,16 @@ class Rig:
         return self.call(history.diff, protocol.Diff, seq=seq)
 
     def undo(self, seq=None, **params):
-        return self.call(writes.undo, protocol.Undo, seq=seq, **params)
+        return self.call(rewinds.undo, protocol.Undo, seq=seq, **params)
 
     def restore(self, id=None, **params):
-        return self.call(writes.restore, protocol.Restore, id=id, **params)
+        return self.call(rewinds.restore, protocol.Restore, id=id, **params)
 
     def lease(self, id, **params):
         return self.call(writes.lease, protocol.Lease, id=id, **params)
 
     def purge(self, id):
-        return self.call(writes.purge, protocol.Purge, id=id, yes=True)
+        return self.call(rewinds.purge, protocol.Purge, id=id, yes=True)
 
     def audit(self, **params):
         return self.call(audit.audit, protocol.Audit, **params)

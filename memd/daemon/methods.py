@@ -14,7 +14,7 @@ from memd.daemon import feed, progress, recall
 from memd.daemon.registry import Slot, in_own_thread
 from memd.errors import MemdError, NotFound
 from memd.recall import trace
-from memd.store import changes, history, layout, reads, writes
+from memd.store import changes, history, layout, reads, rewinds, writes
 from memd.store.writer import Writer
 from memd.sync import conflicts
 from memd.sync import run as sync
@@ -218,9 +218,9 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "diff": _read(protocol.Diff, history.diff),
     "commit": Queued(protocol.Commit, recall.commit),
     "lease": _queued(protocol.Lease, writes.lease),
-    "undo": _queued(protocol.Undo, writes.undo),
-    "restore": _queued(protocol.Restore, writes.restore),
-    "purge": _queued(protocol.Purge, writes.purge),
+    "undo": _queued(protocol.Undo, rewinds.undo),
+    "restore": _queued(protocol.Restore, rewinds.restore),
+    "purge": _queued(protocol.Purge, rewinds.purge),
     "audit": _long(protocol.Audit, audit.audit),
     "dismiss": _long(protocol.Dismiss, lambda writer, params, _: audit.dismiss(writer, params)),
     **{name: _long(protocol.Repair, partial(repairs.repair, name)) for name in repairs.PLANNERS},

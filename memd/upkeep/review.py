@@ -11,7 +11,7 @@ from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.text import printable
 from memd.settings import DAY, ReviewSettings
-from memd.store import changes, layout, lookup, overflow, reads, validity, writes
+from memd.store import changes, layout, lookup, overflow, provenance, reads, validity, writes
 from memd.store.catalog import View
 from memd.store.doc import Doc
 from memd.store.draft import Draft
@@ -127,22 +127,10 @@ def shown(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.D
         "touched": times.iso(doc.touched),
         "due": times.iso(due.due(doc, store.settings.review)),
         "age_days": max(0, int((now - doc.touched) // DAY)),
-        "author": stated("author") or _last_writer(store, doc, seq),
+        "author": stated("author") or provenance.writer(store, doc, seq),
         "source": stated("source"),
         "risk": stated("risk"),
     }
-
-
-def _last_writer(store: Store, doc: Doc, seq: int) -> str | None:
-    """The first commit is the adoption, which wrote nothing."""
-    rows = store.journal.query(
-        """SELECT actor FROM versions JOIN commits USING (seq)
-           WHERE id = ? AND versions.seq BETWEEN 2 AND ? AND source != 'upkeep'
-           ORDER BY versions.seq DESC LIMIT 1""",
-        doc.id,
-        seq,
-    )
-    return rows[0][0] if rows else None
 
 
 def renew(writer: Writer, params: protocol.Renew) -> Future[results.Committed]:
