@@ -152,9 +152,9 @@ class Journal:
         with contextlib.ExitStack() as opened:
             try:
                 _make_private_file(self.path)
-                self._db = opened.enter_context(contextlib.closing(self._connect()))
+                self._db = self._connect(opened)
                 self._prepare()
-                self._reader = opened.enter_context(contextlib.closing(self._connect()))
+                self._reader = self._connect(opened)
             except (sqlite3.Error, OSError) as error:
                 if is_corruption(error):
                     raise
@@ -170,8 +170,9 @@ class Journal:
                 _from_json(text, Swap)  # Found now, damage sets the journal aside. Later it would not.
             opened.pop_all()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, opened: contextlib.ExitStack) -> sqlite3.Connection:
         db = sqlite3.connect(self.path, timeout=1, isolation_level=None, check_same_thread=False)
+        opened.callback(db.close)  # The first pragma reads the schema, and so may meet the damage.
         db.text_factory = _to_text
         db.execute("PRAGMA cache_size = -1000")
         return db
