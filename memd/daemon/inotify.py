@@ -4,6 +4,7 @@ Each commit fires about ten events, nearly all for its own temporary file. watch
 four threads, which take the interpreter from the writer in mid-commit and make an edit half as slow again.
 """
 
+import logging
 import time
 
 from watchdog.observers.api import BaseObserver
@@ -17,6 +18,14 @@ _BURST_EVENTS = 1000
 
 class _Reader(InotifyFD):
     def run(self) -> None:
+        try:
+            self._sift()
+        except Exception:
+            # watchdog does not promise these internals. Its own loop is slower, but no store goes deaf.
+            logging.getLogger(__name__).exception("the event filter failed, and is now off")
+            super().run()
+
+    def _sift(self) -> None:
         while self.should_keep_running():
             batch = self.read_events(event_buffer_size=_BUFFER_BYTES)
             seen = set()

@@ -5,28 +5,24 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from watchdog import events
+from watchdog import events, observers
 from watchdog.observers.api import BaseObserver, ObservedWatch
-from watchdog.observers.polling import PollingObserver
+from watchdog.observers.polling import PollingObserverVFS
 
 from memd.store.writer import Writer
-
-if sys.platform == "linux":
-    from memd.daemon.inotify import QuietObserver as Observer
-else:
-    from watchdog.observers import Observer
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
 POLL_SECONDS = 1.0
 _NOTES = "memory"
+_Filter = list[type[events.FileSystemEvent]]
 # Opening and reading are left out, or a scan would trigger itself.
-_EVENTS: list[type[events.FileSystemEvent]] = [
+_EVENTS: _Filter = [
     events.FileModifiedEvent,
     events.FileMovedEvent,
     events.FileCreatedEvent,
@@ -63,9 +59,39 @@ def _mounts() -> str:
         return ""
 
 
+def _quiet() -> BaseObserver:
+    """It rests on watchdog's internals, so even its import may fail."""
+    from memd.daemon.inotify import QuietObserver
+
+    return QuietObserver()
+
+
+def _stock() -> BaseObserver:
+    return observers.Observer()
+
+
+def _polling() -> BaseObserver:
+    return PollingObserverVFS(os.stat, _worth_polling, polling_interval=POLL_SECONDS)
+
+
+def _worth_polling(folder: str | None) -> Iterator[os.DirEntry[str]]:
+    """Left to itself, watchdog would go through all of .git each second, and into every linked folder."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            is_note = entry.name[-3:].lower() == ".md" and not (entry.is_symlink() and os.path.isdir(entry))
+            if not entry.name.startswith(".") and (is_note or entry.is_dir(follow_symlinks=False)):
+                yield entry
+
+
+_Kind = Callable[[], BaseObserver]
+_NATIVE: tuple[_Kind, ...] = (_quiet, _stock) if sys.platform == "linux" else (_stock,)
+
+
 class _Hints(events.FileSystemEventHandler):
     def __init__(self, root: str, writer: Writer, rewatch: Callable[[], None], log: "FilteringBoundLogger"):
-        self._prefix = len(root.rstrip("/")) + 1
+        # Not the root's length: macOS may report it in another Unicode form.
+        self._depth = root.rstrip("/").count("/") + 1
+        self._notes = os.path.join(root, _NOTES)
         self._writer = writer
         self._notebook = writer.store.notebook
         self._rewatch = rewatch
@@ -76,24 +102,38 @@ class _Hints(events.FileSystemEventHandler):
             if isinstance(event, events.EventsLostEvent):
                 self._log.warning("events_lost")
                 self._writer.hint(None)
-                return
-            self._changed(str(event.src_path), event.is_directory)
-            if event.dest_path:
-                self._changed(str(event.dest_path), event.is_directory)
+            elif isinstance(event, events.DirModifiedEvent):
+                if os.path.isdir(self._notes):
+                    self._rewatch()
+            else:
+                for path in filter(None, (event.src_path, event.dest_path)):
+                    self._changed("/".join(str(path).split("/")[self._depth :]), event.is_directory)
         except Exception as error:  # It would end the observer, and with it every store's watch.
             self._log.error("internal", exc_info=error)
 
-    def _changed(self, absolute: str, is_folder: bool) -> None:
-        path = absolute[self._prefix :]
+    def _changed(self, path: str, is_folder: bool) -> None:
         if path.startswith(".") or "/." in path:
             return
         if not is_folder:
             if path[-3:].lower() == ".md":
                 self._writer.hint(path)
-        elif self._notebook and path == _NOTES:
-            self._rewatch()
-        elif not self._notebook or not path or path.startswith(f"{_NOTES}/"):
+        elif not path or (self._notebook and path == _NOTES):
+            self._rewatch()  # A watch ends for good once its folder has been missed, however briefly.
+        elif not self._notebook or path.startswith(f"{_NOTES}/"):
             self._writer.hint(None)
+
+
+def _folders(root: str, notebook: bool) -> list[tuple[str, bool, _Filter]]:
+    """What to watch: each folder, whether with all below it, and for which events."""
+    if not os.path.isdir(root):
+        return []
+    if not notebook:
+        return [(root, True, _EVENTS)]
+    # A notebook's root is a whole workspace, of which only one folder holds notes.
+    if os.path.isdir(notes := os.path.join(root, _NOTES)):
+        return [(root, False, _EVENTS), (notes, True, _EVENTS)]
+    # On macOS, a shallow watch tells of a new folder only as a change to its parent.
+    return [(root, False, [*_EVENTS, events.DirModifiedEvent])]
 
 
 class Watcher:
@@ -103,7 +143,7 @@ class Watcher:
         self._log = log
         self._poll = poll
         self._lock = threading.Lock()
-        self._observers: dict[bool, BaseObserver] = {}
+        self._observers: dict[_Kind, BaseObserver] = {}
         self._watches: dict[Writer, list[tuple[BaseObserver, ObservedWatch]]] = {}
         # Walking a tree to watch it must hold up neither a writer nor the events of other stores.
         self._background = ThreadPoolExecutor(1, "memd-rewatch")
@@ -137,37 +177,41 @@ class Watcher:
                 self._unschedule(watches)
                 root = os.path.realpath(writer.store.root)
                 hints = _Hints(root, writer, lambda: self._rewatch_soon(writer), log)
-                # A notebook's root is a whole workspace, of which only one folder holds notes.
-                folders = (
-                    [(root, False), (f"{root}/{_NOTES}", True)] if writer.store.notebook else [(root, True)]
-                )
-                for folder, recursive in folders:
-                    if os.path.isdir(folder):
-                        watches.append(self._schedule(hints, folder, recursive, log))
+                folders = _folders(root, writer.store.notebook)
+                for folder in folders:
+                    watches.append(self._schedule(hints, *folder, log))
+                # The writer calls again only for a root that it has seen go.
+                awaited = not folders and writer.store.ownership.held
+                if awaited or folders != _folders(root, writer.store.notebook):
+                    again = threading.Timer(POLL_SECONDS, self._rewatch_soon, [writer])
+                    again.daemon = True
+                    again.start()
             except Exception as error:  # The writer's slow rescan still finds every change.
                 log.warning("unwatched", exc_info=error)
         writer.hint(None)  # For what happened while nothing watched.
 
     def _schedule(
-        self, hints: _Hints, folder: str, recursive: bool, log: "FilteringBoundLogger"
+        self, hints: _Hints, folder: str, recursive: bool, wanted: _Filter, log: "FilteringBoundLogger"
     ) -> tuple[BaseObserver, ObservedWatch]:
+        def by(kind: _Kind) -> tuple[BaseObserver, ObservedWatch]:
+            if not (observer := self._observers.get(kind)):
+                observer = kind()
+                observer.start()
+                self._observers[kind] = observer
+            return observer, observer.schedule(hints, folder, recursive=recursive, event_filter=wanted)
+
         cause = "MEMD_POLL" if self._poll else "network file system" if is_remote(folder, _mounts()) else None
-        if cause is None:
+        for kind in () if cause else _NATIVE:
             try:
-                observer = self._observer(polling=False)
-                return observer, observer.schedule(hints, folder, recursive=recursive, event_filter=_EVENTS)
+                return by(kind)
             except OSError as error:  # Most often, the user's inotify limit.
                 cause = error.strerror
+                break
+            except Exception as error:
+                cause = type(error).__name__
+                log.warning("observer_failed", cause=cause)
         log.warning("polling", cause=cause)
-        observer = self._observer(polling=True)
-        return observer, observer.schedule(hints, folder, recursive=recursive, event_filter=_EVENTS)
-
-    def _observer(self, *, polling: bool) -> BaseObserver:
-        if polling not in self._observers:
-            observer = PollingObserver(timeout=POLL_SECONDS) if polling else Observer()
-            observer.start()
-            self._observers[polling] = observer
-        return self._observers[polling]
+        return by(_polling)
 
     @staticmethod
     def _unschedule(watches: list[tuple[BaseObserver, ObservedWatch]]) -> None:

@@ -5,7 +5,9 @@ from tests.daemon.wire import Wire
 
 @pytest.fixture
 def store(box):
-    return box.make_store(files={"MEMORY.md": "- [Note](note.md) — a note\n", "note.md": "first\n"})
+    """A module may share one `box` among its tests. Each then gets a new store in it."""
+    name = f"mem{taken}" if (taken := len(list(box.home.glob("mem*")))) else "mem"
+    return box.make_store(name, {"MEMORY.md": "- [Note](note.md) — a note\n", "note.md": "first\n"})
 
 
 @pytest.fixture
@@ -24,6 +26,6 @@ def connect(box):
 
 @pytest.fixture
 def wire(box, connect):
-    """A connection to a daemon that has just been started."""
-    box.start()
+    if not box.daemon:
+        box.start()
     return connect()

@@ -1,5 +1,6 @@
 """The scheduler, in real daemons."""
 
+from tests.daemon.wire import start_with
 from tests.sandbox import wait_for
 
 TYPED = "---\ntype: project\n---\nswordfish\n"
@@ -10,12 +11,24 @@ MOVABLE_CLOCK = """
 import os, time
 from pathlib import Path
 from memd.clock import Clock
+from memd.daemon import server
+server._CHECK_SECONDS = 0.05
 Clock.now = lambda _: time.time() + float(os.readlink(Path.home() / "ahead"))
+"""
+
+CALLS = """
+import os, sys
+def tell(event, args):
+    if event in ("socket.connect", "subprocess.Popen"):
+        print(args[1] if event == "socket.connect" else os.path.basename(args[0]), flush=True)
+sys.addaudithook(tell)
 """
 
 BAD_DISK = """
 import errno, threading
+from memd.daemon import scheduler
 from memd.store.folder import Folder
+scheduler._TURN_SECONDS, scheduler._HUNG_SECONDS = 0.2, (1.0, 1.0)
 walk = Folder.walk
 def bad_walk(self, *args, **options):
     import traceback
@@ -26,6 +39,9 @@ def bad_walk(self, *args, **options):
             threading.Event().wait()
     return walk(self, *args, **options)
 Folder.walk = bad_walk
+from memd.upkeep import review
+job = review.job
+review.job = lambda writer: threading.Event().wait() if "/hangs2" in writer.store.root else job(writer)
 """
 
 
@@ -33,11 +49,6 @@ def configure(box, text, *names):
     tables = "".join(f'[stores.{name}]\npath = "~/{name}"\n' for name in names)
     box.write_config(f"{text}\n{tables}")
     return [box.make_store(name, FILES) for name in names]
-
-
-def start_with(box, code):
-    (box.home / "sitecustomize.py").write_text(code)
-    box.start(env={"PYTHONPATH": str(box.home)})
 
 
 def move_clock(box, seconds):
@@ -58,7 +69,7 @@ def runs(box, job, store="mem"):
 
 
 def test_entries_that_an_outside_write_dropped_come_back_unasked(box):
-    box.write_config('[sweep]\nevery = "1s"\ngrace = "1s"\n')
+    box.write_config('[sweep]\nevery = "200ms"\ngrace = "1s"\n')
     managed, unmanaged = box.make_store("mem", FILES), box.make_store("other", FILES)
     box.start(env={"TZ": "UTC0"})
     box.client(managed).edit("a", append="more")
@@ -74,17 +85,18 @@ def test_entries_that_an_outside_write_dropped_come_back_unasked(box):
     assert "swordfish" not in str(box.log())
 
 
-def test_an_idle_daemon_writes_nothing_to_a_store(box):
+def test_an_idle_daemon_writes_nothing_to_a_store_and_calls_nobody(box):
     [store] = configure(box, 'sweep.every = "200ms"\nreview.every = "200ms"', "mem")
 
     def state():
         return {path: (path.stat().st_ino, path.stat().st_ctime_ns) for path in [store, *store.rglob("*")]}
 
     before = state()
-    box.start()
+    start_with(box, CALLS)
     wait_for(lambda: len(runs(box, "sweep")) >= 3 and len(runs(box, "review")) >= 3)
     assert all(job["ok"] for job in runs(box, "sweep") + runs(box, "review"))
     assert (state(), box.client("mem").status()["seq"]) == (before, 1)
+    assert set(box.output().split()) - {"git"} == {box.socket}  # It looks for a rival at its start.
 
 
 def test_jobs_survive_restarts_sleep_and_a_clock_set_back(box):
@@ -119,16 +131,18 @@ def test_a_shortened_period_counts_at_once(box):
     box.start()
     assert jobs(box)["sweep"]["last"] is None
     box.stop()
-    configure(box, 'sweep.every = "1s"', "mem")
+    configure(box, 'sweep.every = "200ms"', "mem")
     box.start()
     wait_for(lambda: runs(box, "sweep"))
 
 
 def test_a_failed_or_hung_job_shows_and_stops_no_other(box):
-    configure(box, 'sweep.every = "500ms"\nreview.every = "500ms"', "fails", "hangs", "hangs2", "mem")
+    configure(box, 'sweep.every = "200ms"\nreview.every = "200ms"', "fails", "hangs", "hangs2", "mem")
     start_with(box, BAD_DISK)
     wait_for(lambda: jobs(box, "hangs")["sweep"]["ok"] is False, timeout=20)
     assert "has been running" in jobs(box, "hangs")["sweep"]["result"]
+    wait_for(lambda: jobs(box, "hangs2")["review"]["ok"] is False and runs(box, "sweep", "fails"))
+    assert [box.client(name).status()["seq"] for name in ("fails", "hangs", "hangs2")] == [1, 1, 1]
     assert "FAILED" in (shown := box.memctl("status", "--store", "fails").stdout)
     assert "Input/output error" in shown
     others = [("sweep", "mem"), ("sweep", "fails"), ("review", "fails"), ("review", "hangs")]

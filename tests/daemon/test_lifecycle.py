@@ -6,8 +6,14 @@ from pathlib import Path
 import pytest
 
 from memd.version import __version__
-from tests.daemon.wire import append, frame
+from tests.daemon.wire import BRISK, append, frame, start_with
 from tests.sandbox import wait_for
+
+
+@pytest.fixture
+def wire(box, connect):
+    start_with(box, BRISK)
+    return connect()
 
 
 def test_version_and_usage(box):
@@ -74,7 +80,9 @@ def test_without_its_state_directory_it_makes_way_for_a_fresh_daemon(box, store,
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, "stop"])
-def test_stopping_drains_the_queue_and_answers(box, store, wire, how):
+def test_stopping_drains_the_queue_and_answers(box, store, connect, how):
+    box.start()
+    wire = connect()
     wire.call("list", store=store)
     wire.send(b"".join(frame("commit", n, store=store, changes=append(f"{n}")) for n in range(400)))
     # The answer to this shows that all before it are in the queue.

@@ -3,6 +3,11 @@
 import json
 import socket
 
+BRISK = """
+from memd.daemon import server
+server._CHECK_SECONDS, server._GRACE_SECONDS = 0.1, 0.5
+"""
+
 
 def frame(method, id=1, /, **params):
     request = {"jsonrpc": "2.0", "method": method, "params": params}
@@ -49,3 +54,25 @@ class Wire:
     def close(self):
         self.lines.close()
         self.socket.close()
+
+
+def start_with(box, code, **env):
+    """Start a daemon that runs `code` first, which may shorten a wait or break a disk."""
+    (box.home / "patch").mkdir(exist_ok=True)
+    (box.home / "patch/sitecustomize.py").write_text(code)
+    box.start(env={"PYTHONPATH": str(box.home / "patch"), **env})
+
+
+def follow(wire, store):
+    """Returns a function that waits for the next commit. It makes no read, which could find the change."""
+    wire.call("watch", store=store)
+    # Watching starts with a rescan. After two settled writes, only an event can report the third.
+    for text in ("a", "ab"):
+        (store / "MEMORY.md").write_text((store / "MEMORY.md").read_text() + f"{text}\n")
+        assert wire.read()["params"]["ids"] == ["MEMORY"]
+
+    def next_commit():
+        commit = wire.read()["params"]
+        return commit["source"], sorted(commit["ids"])
+
+    return next_commit

@@ -1,0 +1,165 @@
+"""Which of watchdog's observers is used, and what happens when it fails."""
+
+import contextlib
+import errno
+import os
+import signal
+import sys
+import unicodedata
+from pathlib import Path
+
+import pytest
+from watchdog import events
+
+from memd.daemon import watcher
+from memd.daemon.watcher import Watcher, is_remote
+from memd.log import open_log
+from tests.daemon.wire import follow, start_with
+from tests.sandbox import wait_for
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+
+
+@pytest.fixture
+def watch(box, monkeypatch):
+    """Watches a rig, whose writer stands still: nothing but the watcher can find a change."""
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.02)
+    os.makedirs(box.state)
+    with contextlib.ExitStack() as stack:
+
+        def start(rig, **options):
+            started = Watcher(open_log(str(box.state / "memd.log")), **options)
+            stack.callback(started.stop)
+            started.add(rig.writer)
+            marks(rig)
+            return started
+
+        yield start
+
+
+def marks(rig):
+    return rig.store.dirty.take(only_due=False).keys()
+
+
+def assert_heard(rig, path):
+    def write_and_listen():
+        with open(rig.root / path, "a") as note:
+            note.write("more\n")
+        return path in marks(rig)
+
+    wait_for(write_and_listen)
+
+
+def logged(box):
+    return [(line["event"], line.get("cause")) for line in box.log()]
+
+
+@linux
+def test_at_the_inotify_limit_it_polls(box, rig, watch, monkeypatch):
+    def exhausted(*_, **__):
+        raise OSError(errno.ENOSPC, "inotify watch limit reached")
+
+    monkeypatch.setattr("watchdog.observers.inotify_c.InotifyFD.add_callback", exhausted)
+    watch(rig)
+    assert_heard(rig, "note.md")
+    assert logged(box) == [("polling", "inotify watch limit reached")]
+
+
+@linux
+def test_if_a_later_watchdog_drops_a_method_its_own_loop_takes_over(box, rig, watch, monkeypatch, caplog):
+    monkeypatch.delattr("watchdog.observers.inotify_c.InotifyFD.read_events")
+    watch(rig)
+    assert_heard(rig, "note.md")
+    assert ("filter failed" in caplog.text, logged(box)) == (True, [])
+
+
+@linux
+def test_if_the_filter_cannot_be_imported_watchdogs_own_observer_is_used(box, rig, watch, monkeypatch):
+    monkeypatch.setitem(sys.modules, "memd.daemon.inotify", None)
+    watch(rig)
+    assert_heard(rig, "note.md")
+    assert logged(box) == [("observer_failed", "ModuleNotFoundError")]
+
+
+def test_a_daemon_runs_where_the_inotify_modules_cannot_be_imported(box, store, connect):
+    code = """
+import sys
+from watchdog.utils import platform
+platform.is_linux = lambda: False
+sys.modules["watchdog.observers.inotify"] = sys.modules["watchdog.observers.inotify_c"] = None
+import watchdog.observers as observers
+stock = observers.Observer
+observers.Observer = lambda: stock(timeout=0.05)
+"""
+    start_with(box, code)
+    next_commit = follow(connect(), store)
+    (store / "note.md").write_text("seen\n")
+    assert next_commit() == ("outside", ["note"])
+
+
+def test_polling_keeps_out_of_hidden_and_linked_folders(make_rig, watch, tmp_path, monkeypatch):
+    rig = make_rig({".git/x.md": "", "sub/a.md": ""})
+    (tmp_path / "elsewhere").mkdir()
+    for name in ("link", "link.md"):
+        (rig.root / name).symlink_to(tmp_path / "elsewhere")
+    listed, scandir = set(), os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.add(folder) or scandir(folder))
+    watch(rig, poll=True)
+    assert_heard(rig, "sub/a.md")
+    assert {each for each in listed if str(tmp_path) in str(each)} == {str(rig.root), str(rig.root / "sub")}
+
+
+def test_polling_goes_on_after_the_root_was_away_for_a_moment(rig, watch):
+    watch(rig, poll=True)
+    away = rig.root.rename(rig.root.with_name("away"))
+    wait_for(lambda: marks(rig))
+    away.rename(rig.root)
+    assert_heard(rig, "note.md")
+
+
+def test_a_notebooks_new_folder_is_found_by_its_parents_event_alone(make_rig, watch, monkeypatch):
+    """As on macOS, where a shallow watch drops the events of folders."""
+    rig = make_rig({"memory/2026-01-05.md": "a day\n"})
+    monkeypatch.setattr(watcher, "_EVENTS", [events.FileModifiedEvent, events.FileCreatedEvent])
+    (rig.root / "memory").rename(rig.root.with_name("away"))
+    watch(rig)
+    (rig.root / "memory").mkdir()
+    assert_heard(rig, "memory/2026-01-06.md")
+
+
+def test_an_event_may_spell_the_root_in_another_unicode_form(rig):
+    hints = watcher._Hints("/h\u00e9/mem", rig.writer, None, rig.log)
+    hints.dispatch(events.FileModifiedEvent(unicodedata.normalize("NFD", "/h\u00e9/mem/sub/a.md")))
+    assert list(marks(rig)) == ["sub/a.md"]
+
+
+def test_a_write_made_while_memd_was_down_is_recorded_unasked(box, store, wire):
+    wire.call("list", store=store)
+    box.stop()
+    (store / "note.md").write_text("while down\n")
+    box.start()
+    wait_for(lambda: any(line["event"] == "outside_write" and line["ids"] == ["note"] for line in box.log()))
+
+
+@linux
+def test_lost_events_lead_to_a_rescan(box, store, wire):
+    capacity = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if capacity > 200_000:
+        pytest.skip("the kernel's queue is too long to fill quickly")
+    next_commit = follow(wire, store)
+    box.daemon.send_signal(signal.SIGSTOP)
+    os.waitpid(box.daemon.pid, os.WUNTRACED)
+    for n in range(capacity + 1):
+        (store / f"{n % 2}.txt").touch()
+    (store / "note.md").write_text("no event tells of this\n")
+    box.daemon.send_signal(signal.SIGCONT)
+    assert next_commit() == ("outside", ["note"])
+    assert "events_lost" in [line["event"] for line in box.log()]
+    (store / "later.md").write_text("x")
+    assert next_commit() == ("outside", ["later"])
+
+
+def test_network_file_systems_are_told_by_the_closest_mount():
+    mounts = "/dev/a / ext4 rw\nhost:/x /mnt/my\\040share nfs4 rw\ntmpfs /mnt/my\\040share/tmp tmpfs rw\n"
+    roots = ["/home/u", "/mnt/my share", "/mnt/my share/notes", "/mnt/my share2", "/mnt/my share/tmp/x"]
+    assert [is_remote(root, mounts) for root in roots] == [False, True, True, False, False]
