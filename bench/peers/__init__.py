@@ -1,0 +1,1 @@
+"""The same work on memd and on two other memory servers, through MCP."""
