@@ -6,12 +6,12 @@ An `Entry` is good only for the page that it came from: look it up again after e
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
 
 from memd.errors import Invalid
 from memd.markdown.inline import escape, one_line
-from memd.markdown.line import Line, Slot
+from memd.markdown.line import Line, Slot, parse_line
 from memd.markdown.page import Entry, Page
 from memd.markdown.placement import place, settle
 from memd.markdown.pointers import Files, Pointer, encode_target
@@ -124,6 +124,9 @@ def _hook_edit(line: Line, slot: Slot, source: str) -> tuple[int, int, str]:
 
 
 def _move_out(page: Page, entry: Entry, text: str) -> Page:
+    if not line_end(page.text):  # The line above must not lose its own end while it is the last.
+        moved = _move_out(Page.parse(page.path, page.text + page.eol, page.eol), entry, text)
+        return Page.parse(page.path, moved.text.removesuffix(page.eol), page.eol)
     shared = page.lines[entry.line].shared
     rest = drop_entry(page, entry, keep_links=False)
     return insert_entry(rest, text, before_line=entry.line + shared)
@@ -176,11 +179,20 @@ def unlink_pointers(page: Page, pointers: Sequence[tuple[int, Pointer]]) -> Page
     return _respell(page, [(line, each, unlink(page.lines[line].text, each)) for line, each in pointers])
 
 
-def reaim_pointers(
-    page: Page, pointers: Sequence[tuple[int, Pointer]], old: str, new: str, files: Files
-) -> Page:
-    texts = (reaim(page.path, page.lines[line].text, each, old, new, files) for line, each in pointers)
-    return _respell(page, [(line, each, text) for (line, each), text in zip(pointers, texts, strict=True)])
+def mend_links(page: Page, fates: Mapping[str, str | None], files: Files) -> Page:
+    """Aim the links to each missing path at its new one or, where that is None, turn them into words."""
+    changes = []
+    for index, line in enumerate(page.lines):
+        for pointer in line.pointers:
+            if (old := pointer.missing(page.path, files)) and old in fates:
+                new = fates[old]
+                text = (
+                    reaim(page.path, line.text, pointer, old, new, files)
+                    if new
+                    else unlink(line.text, pointer)
+                )
+                changes.append((index, pointer, text))
+    return _respell(page, changes)
 
 
 def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
@@ -197,7 +209,7 @@ def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
         rest = [f"| {each} |" for each in also]
     elif line.shared:
         below = page.lines[index + 1 : stop] if len(line.slots) - 1 in staying else ()
-        rest = [_rejoin(text, line.slots, staying), *(each.text.rstrip("\r\n") for each in below)]
+        rest = [*_remainder(line, staying), *(each.text.rstrip("\r\n") for each in below)]
         rest += [f"- {each}" for each in also]
         if _BULLET.fullmatch(rest[0]):
             del rest[0]
@@ -207,6 +219,29 @@ def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
     if line.open_comment is not None and not line.shared:
         rest.append(text[line.open_comment :])
     return index, stop, rest
+
+
+def _remainder(line: Line, staying: list[int]) -> list[str]:
+    """A shared line with only these slots. Those that would read otherwise there get lines of their own."""
+    text = line.text.rstrip("\r\n")
+    joined = _rejoin(text, line.slots, staying)
+    slots = [line.slots[number] for number in staying]
+    now = [joined[slot.start : slot.end] for slot in parse_line(joined).slots]
+    if not slots or now == [text[slot.start : slot.end] for slot in slots]:
+        return [joined]
+    label = text[: line.slots[0].start].rstrip()
+    labels = [] if _BULLET.fullmatch(label + " ") else [label]
+    indent = text[: len(text) - len(text.lstrip(" \t"))]
+    items = [indent + _as_item(text, slot) for slot in slots]
+    return [*labels, *items[:-1], items[-1] + text[line.slots[-1].end :]]
+
+
+def _as_item(text: str, slot: Slot) -> str:
+    """On its own, a bare name needs a dash before its hook to be an entry."""
+    item = f"- {text[slot.start : slot.end]}"
+    if len(parse_line(item).slots) == 1:
+        return item
+    return f"- {text[slot.start : slot.head_end]}{_DASH}{text[slice(*slot.hook)]}"
 
 
 def _rejoin(text: str, slots: Sequence[Slot], staying: list[int]) -> str:
@@ -231,7 +266,11 @@ def remove_pointers(page: Page, path: str, files: Files) -> Page:
 
 def move_pointers(page: Page, old: str, new: str, files: Files) -> Page:
     """Aim every pointer to `old` at `new`, in its own style. `files` is from before the move."""
-    return reaim_pointers(page, list(page.pointers_to(old, files)), old, new, files)
+    changes = [
+        (line, each, reaim(page.path, page.lines[line].text, each, old, new, files))
+        for line, each in page.pointers_to(old, files)
+    ]
+    return _respell(page, changes)
 
 
 def _respell(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:
@@ -261,6 +300,18 @@ def _apply(text: str, edits: list[tuple[int, int, str]]) -> str:
 
 
 def _splice(page: Page, *edits: _Lines) -> Page:
+    """An indented line that stood alone gets a blank line above it, if it would now carry on another."""
+    edited = _put(page, edits)
+    spaced, shift = [], 0
+    for start, stop, new in edits:
+        at, shift = start + shift, shift + len(new) - (stop - start)
+        above = bool(new) and start < stop and edited.is_wrapped(at) and not page.is_wrapped(start)
+        below = edited.is_wrapped(stop + shift) and not page.is_wrapped(stop)
+        spaced.append((start, stop, [""] * above + new + [""] * below))
+    return edited if spaced == list(edits) else _put(page, spaced)
+
+
+def _put(page: Page, edits: Sequence[_Lines]) -> Page:
     """New lines take the ends of the lines that they replace. A page with no final newline stays so."""
     lines = [line.text for line in page.lines]
     unfinished = bool(lines) and not line_end(lines[-1])
@@ -268,6 +319,8 @@ def _splice(page: Page, *edits: _Lines) -> Page:
         lines[-1] += page.eol
     for start, stop, new in reversed(edits):
         ends = [line_end(line) for line in lines[start:stop]] + [page.eol] * len(new)
+        if start and new and not new[0] and lines[start - 1].endswith("\r"):
+            ends[0] = "\r"  # A "\n" would fuse with the end above, and the blank line would be gone.
         lines[start:stop] = map(str.__add__, new, ends)
     if unfinished and lines and lines[-1].strip("\r\n"):
         lines[-1] = lines[-1].rstrip("\r\n")

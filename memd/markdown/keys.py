@@ -73,6 +73,7 @@ def unset_keys(text: str, keys: Iterable[str]) -> str:
         check_key(key)
     if not keys or _editable_shape(text) == "none":
         return text
+    original = text
     for key in keys:
         layout = _layout(text)
         doomed = _occurrences(text, layout, key)
@@ -84,8 +85,20 @@ def unset_keys(text: str, keys: Iterable[str]) -> str:
             )
         for field in sorted(doomed, key=lambda field: -field.start):
             text = _cut(text, field)
-    _layout(text)
+    _check_others(original, text, keys)
     return text
+
+
+def _check_others(before: str, after: str, keys: Iterable[str]) -> None:
+    """In a header that is not YAML, a stray line may join another key once its own has gone."""
+    _layout(after)
+    old, new = read_header(before).values, read_header(after).values
+    for key in sorted((old.keys() | new.keys()) - {"metadata", *map(str.casefold, keys)}):
+        if old.get(key) != new.get(key):
+            raise Invalid(
+                f"the change would also alter {key[:40]!r}, since the header is not well formed",
+                "Mend the header by hand, then try again.",
+            )
 
 
 def _check_count(count: int) -> None:

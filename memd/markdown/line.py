@@ -18,6 +18,7 @@ from memd.markdown.pointers import Pointer, Scan, scan
 
 _CACHED_LINES = 4096
 _CACHED_LENGTH = 1000
+_CACHED_LONG_LINES = 4
 
 _MARKER = re.compile(r"[ \t>]*+(?P<bullet>(?:[-*+•]|\d{1,9}[.)])[ \t]++(?:\[[ xX]\][ \t]++)?)?")
 # Bold, emoji, stars and arrows: all but words, quotes, brackets and what marks a heading.
@@ -64,7 +65,7 @@ class Line(Struct, frozen=True):
 
 
 def parse_line(text: str) -> Line:
-    return _cached(text) if len(text) <= _CACHED_LENGTH else _parse(text)
+    return _cached(text) if len(text) <= _CACHED_LENGTH else _cached_long(text)
 
 
 def prose_line(text: str, start: int) -> Line:
@@ -110,6 +111,8 @@ def _parse(text: str) -> Line:
 
 
 _cached = lru_cache(maxsize=_CACHED_LINES)(_parse)
+# One commit parses its page many times over, and a huge line would be most of that each time.
+_cached_long = lru_cache(maxsize=_CACHED_LONG_LINES)(_parse)
 
 
 def has_dash(text: str, pointer: Pointer) -> bool:

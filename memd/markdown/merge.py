@@ -33,7 +33,8 @@ class Region(NamedTuple):
             return longer if longer[: len(shorter)] == shorter else self.theirs + self.ours
         for trimmed, other in ((self.ours, self.theirs), (self.theirs, self.ours)):
             if set(trimmed) <= set(self.base):  # An edit beats a delete.
-                return [line for line in other if line in trimmed or line not in self.base]
+                deleted = set(self.base) - set(trimmed)
+                return [line for line in other if line not in deleted]
         return None
 
 

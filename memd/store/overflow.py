@@ -1,5 +1,6 @@
 """Keeping the index within its budget, by moving its coldest entries to the overflow pages."""
 
+import itertools
 from collections.abc import Iterable
 
 from memd import results
@@ -7,6 +8,7 @@ from memd.errors import OverBudget
 from memd.markdown import entries
 from memd.markdown.budget import Size, first_unloaded_line, measure, units
 from memd.markdown.page import Entry, Page
+from memd.markdown.placement import settle
 from memd.settings import IndexSettings
 from memd.store import layout
 from memd.store import overflow_pages as pages
@@ -178,7 +180,9 @@ def _lift_above_cut(draft: Draft) -> None:
     if all(entry.end_line <= cut for entry in lifted):
         return
     rest, text = entries.take_entries(page, lifted), "".join(entry.text for entry in lifted)
-    for line in range(max(0, cut - text.count("\n")), -1, -1):
+    # All the lines of a fence or a comment come to the same place, which is tried once.
+    places = (settle(rest, line, is_row=True) for line in range(max(0, cut - text.count("\n")), -1, -1))
+    for line, _ in itertools.groupby(places):
         page = entries.insert_entry(rest, text, before_line=line)
         cut = _cut(page, settings) or len(page.lines)
         if all((entry := page.entry(path, draft)) is None or entry.end_line <= cut for path in paths):

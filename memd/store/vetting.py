@@ -24,9 +24,13 @@ def supplied(change: Change) -> list[str]:
 
 def check_secrets(change: Add | Edit, already: str) -> None:
     """A credential that is `already` in the record blocks no edit of it."""
+    known: set[str] | None = None
     for text in () if change.allow_secret else supplied(change):
         for found in secrets.find(text):
-            if text[found.start : found.end] not in already:
+            # Searching the record anew for each of many credentials would take quadratic time.
+            if known is None:
+                known = {already[each.start : each.end] for each in secrets.find(already)}
+            if (secret := text[found.start : found.end]) not in known and secret not in already:
                 raise Secret(
                     f"the text for {change.id} holds what looks like {found.name}",
                     "Note where it is kept, not its value. If it is harmless, pass --allow-secret.",
@@ -55,7 +59,7 @@ def check_index_lines(draft: Draft, edit: Edit, before: str, after: str) -> None
     old, new = ([line for line in _lines(text) if units(line) > limit] for text in (before, after))
     fresh = set(new) - set(old)
     written = (line for text in supplied(edit) for line in _lines(text) if units(line) > limit)
-    if fresh and (len(new) > len(old) or any(line not in before for line in written)):
+    if fresh and (len(new) > len(old) or any(line not in before for line in set(written) - set(old))):
         raise _too_long("a line of the index", max(map(units, fresh)), limit)
 
 

@@ -31,7 +31,8 @@ def _sections(page: Page) -> list[tuple[blocks.Heading, int]]:
 def _drop_emptied_headings(draft: Draft, before: Page) -> None:
     """Its words go into the record that stood last under it."""
     page, was = page_of(draft.index()), _sections(before)
-    now, left, emptied = _sections(page), before.entries(draft), []
+    now, emptied = _sections(page), []
+    targets = {entry.line: entry.target for entry in reversed(before.entries(draft)) if entry.target}
     if len(now) != len(was):
         return
     for number, ((heading, end), (old, old_end)) in enumerate(zip(now, was, strict=True)):
@@ -39,7 +40,7 @@ def _drop_emptied_headings(draft: Draft, before: Page) -> None:
         has_parts = number + 1 < len(now) and now[number + 1][0].level > heading.level
         if is_title or has_parts or any(line.text.strip() for line in page.lines[heading.end : end]):
             continue
-        if path := next((e.target for e in left if e.target and old.end <= e.line < old_end), None):
+        if path := next((targets[line] for line in range(old.end, old_end) if line in targets), None):
             with draft.trying(path) as trial:
                 keep_in_record(trial, path, f"Listed under: {heading.title}")
                 emptied.append((heading.line, end, list[str]()))

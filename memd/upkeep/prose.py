@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -71,12 +72,10 @@ def move_rest(draft: Draft, room: Size) -> list[str]:
         return []
     staying = _fixed_lines(draft, page)
     lines, chars = used.lines + 1, used.chars + draft.settings.index.max_line_chars + 1
+    unfinished = {number for block in page.blocks for number in range(block.start, block.stop - 1)}
     taken = []
     for number in reversed(range(len(page.lines))):
-        in_block = any(
-            block.start <= number + 1 < block.stop and block.start <= number for block in page.blocks
-        )
-        if fits(Size(lines, chars), room) and not in_block:
+        if fits(Size(lines, chars), room) and number not in unfinished:
             break
         if number not in staying:
             taken.append(number)
@@ -89,7 +88,7 @@ def move_rest(draft: Draft, room: Size) -> list[str]:
         draft.write_page(draft.index(), rest)
         return ["drop blank lines from the index"]
     with draft.trying(layout.INDEX) as trial:
-        path, line = _new_record(trial, "More from the index", text)
+        path, line = _new_record(trial, "More from the index", text, {})
         trial.write_page(trial.index(), entries.insert_entry(rest, line))
         return [f"move the last {len(taken):,} lines of prose to {path}"]
     return []
@@ -127,8 +126,9 @@ def _blocks(draft: Draft, page: Page) -> Iterator[Block]:
         numbers = list(run)
         written = [number for number in numbers if page.lines[number].text.strip()]
         if is_prose and written:
-            above = next((each for each in reversed(found) if each.end <= numbers[0]), None)
-            below = next((each for each in found if each.line == numbers[-1] + 1), None)
+            passed = bisect_right(found, numbers[0], key=lambda heading: heading.end)
+            above = found[passed - 1] if passed else None
+            below = found[passed] if passed < len(found) and found[passed].line == numbers[-1] + 1 else None
             ends_section = numbers[-1] + 1 == len(page.lines) or (
                 above and below and below.level <= above.level
             )
@@ -146,9 +146,10 @@ def _blocks(draft: Draft, page: Page) -> Iterator[Block]:
 def _move(draft: Draft, chosen: list[Block]) -> list[str]:
     page, steps = page_of(draft.index()), []
     edits: list[tuple[int, int, list[str]]] = []
+    untried: dict[str, Iterator[str]] = {}
     for block in sorted(chosen):
         with draft.trying(layout.INDEX) as trial:
-            path, line = _new_record(trial, block.heading, _text(page, block))
+            path, line = _new_record(trial, block.heading, _text(page, block), untried)
             # Entries that replace neighbouring sections make one list.
             start = (
                 edits[-1][1]
@@ -162,13 +163,13 @@ def _move(draft: Draft, chosen: list[Block]) -> list[str]:
     return steps
 
 
-def _new_record(draft: Draft, heading: str, text: str) -> tuple[str, str]:
-    """Its path, and the line for the index."""
+def _new_record(draft: Draft, heading: str, text: str, untried: dict[str, Iterator[str]]) -> tuple[str, str]:
+    """Its path, and the line for the index. `untried` has, by stem, the names that earlier calls left."""
     body = with_eol(printable(text), "\n").strip("\n")
     title = wording.shorten(wording.plain(re.sub(r"[*`]", "", heading)), 60) or "Notes from the index"
     stem = "-".join(re.findall(r"[^\W_]+", title.casefold()))[:50].strip("-") or "notes"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    id = next(name for name in names if _is_free(draft, name))
+    id = next(name for name in untried.setdefault(stem, names) if _is_free(draft, name))
     path = layout.path_for_new(id, draft.notebook)
     lines = (line.strip(" \t>*+-|") for line in body.split("\n") if not line.startswith(("#", "```", "<!--")))
     opening = wording.plain("; ".join(itertools.islice(filter(None, lines), 8)).replace("**", ""))

@@ -63,20 +63,20 @@ def _is_circular(draft: Draft, doc: Doc) -> bool:
     link: Doc | None = doc
     while link and link.id not in seen:
         seen.add(link.id)
-        link = draft.doc((link.header.get("superseded_by") or "").removesuffix(".md"))
+        name = link.header.get("superseded_by") or ""
+        link = draft.doc(layout.id_of(name) if layout.is_markdown(name) else name)
     return link is not None and link.id == doc.id
 
 
 def _mend_links(survey: Survey, trail: Trail, found: reach.Reach) -> list[str]:
-    draft, steps, pages = survey.draft, [], dict(found.pages)
+    draft, steps, fates = survey.draft, [], dict[str, str | None]()
     aliases = _aliases(found.orphans) if found.dangling else {}
-    for missing, holders in survey.counting("mending links", list(found.dangling.items())):
+    for missing in survey.counting("mending links", list(found.dangling)):
         if survey.is_dismissed("dangling", missing):
             continue
         was = trail.last_at(missing)
         moved = draft.doc(was.id) if was else _namesake(draft, missing, aliases)
-        for path in holders:
-            pages[path] = _mended(draft, pages[path], missing, moved)
+        fates[missing] = moved.path if moved else None
         if moved:
             steps.append(f"aim the link to {missing} at {moved.path}")
         elif was and not layout.is_reserved(was.id):
@@ -85,7 +85,8 @@ def _mend_links(survey: Survey, trail: Trail, found: reach.Reach) -> list[str]:
         else:
             steps.append(f"unlink {missing}, and keep the line's words")
     written = False
-    for path, page in pages.items():
+    for path in dict.fromkeys(path for missing in fates for path in found.dangling[missing]):
+        page = entries.mend_links(found.pages[path], fates, draft)
         if page is not found.pages[path] and (holder := draft.at(path)):
             with draft.trying(path) as trial:
                 trial.write_page(holder, page)
@@ -113,20 +114,6 @@ def _namesake(draft: Draft, missing: str, aliases: dict[str, set[str]]) -> Doc |
     stem = stem_of(missing)
     paths = draft.named(stem) or aliases.get(_untyped(stem), ())
     return draft.at(next(iter(paths))) if len(paths) == 1 else None
-
-
-def _mended(draft: Draft, page: Page, missing: str, moved: Doc | None) -> Page:
-    stem = stem_of(missing)
-    links = [
-        (number, pointer)
-        for number, line in enumerate(page.lines)
-        if stem in line.stems
-        for pointer in line.pointers
-        if pointer.missing(page.path, draft) == missing
-    ]
-    if moved:
-        return entries.reaim_pointers(page, links, missing, moved.path, draft)
-    return entries.unlink_pointers(page, links)
 
 
 def reindex(survey: Survey, trail: Trail, orphans: list[Doc]) -> list[str]:

@@ -1,0 +1,65 @@
+"""Inputs on which `python -m fuzz` once found a fault."""
+
+import pytest
+
+from memd.errors import Invalid
+from memd.markdown.entries import drop_entry, edit_entry, insert_entry
+from memd.markdown.page import Page
+from memd.markdown.pointers import FileSet
+from memd.markdown.record import unset_keys
+from memd.markdown.text import eol_of
+
+FILES = FileSet(["a.md", "b.md", "c.md"])
+
+
+def page_of(text):
+    return Page.parse("MEMORY.md", text, eol_of(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("Work: [A](a.md) · [B](b.md) — two\n", "Work:\n- [B](b.md) — two\n"),
+        ("- **Work:** [B](b.md) · [A](a.md)\n", "- **Work:**\n- [B](b.md)\n"),
+        ("Work: [A](a.md) · [B](b.md) · [C](c.md)\n", "Work: [B](b.md) · [C](c.md)\n"),
+    ],
+)
+def test_the_last_link_of_a_labelled_row_stays_an_entry(text, rest):
+    page = page_of(text)
+    after = drop_entry(page, page.entry("a.md", FILES))
+    assert after.text == rest
+    assert after.entry("b.md", FILES).text == page.entry("b.md", FILES).text
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("- [C](c.md) — x\n- [A](a.md)\n  [B](b.md)\n", "- [C](c.md) — x\n\n  [B](b.md)\n"),
+        ("- [C](c.md) — x\n  [A](a.md) · [B](b.md)\n", "- [C](c.md) — x\n\n  [B](b.md)\n"),
+    ],
+)
+def test_an_indented_entry_does_not_become_part_of_the_hook_above(text, rest):
+    page = page_of(text)
+    after = drop_entry(page, page.entry("a.md", FILES))
+    assert after.text == rest
+    assert [(each.target, each.hook) for each in after.entries(FILES)] == [("c.md", "x"), ("b.md", "")]
+
+
+def test_a_bare_name_stays_an_entry_without_its_neighbour():
+    page = page_of("- b.md the second · [A](a.md)\n")
+    assert drop_entry(page, page.entry("a.md", FILES)).text == "- b.md — the second\n"
+
+
+def test_an_entry_that_leaves_the_last_line_changes_no_line_end_above():
+    page = page_of("\nx\r\n| a.md")
+    assert edit_entry(page, page.entry("a.md", FILES), hook="h").text == "\nx\r\n- [a.md](a.md) — h"
+
+
+def test_a_new_blank_line_does_not_fuse_with_a_carriage_return():
+    page = Page.parse("MEMORY.md", "| x |\r```\n", "\n")
+    assert insert_entry(page, "- [A](a.md)").text == "| x |\r\r- [A](a.md)\n```\n"
+
+
+def test_unset_does_not_hand_a_stray_line_to_another_key():
+    with pytest.raises(Invalid, match="also alter 'name'"):
+        unset_keys("---\nname:\nmetadata:\n  stray\n  type: user\n---\n", ["type"])
