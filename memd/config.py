@@ -111,15 +111,24 @@ def _period(key: str, value: object) -> float:
 
 
 def _mode(key: str, value: object) -> object:
-    if value not in ("report", "reindex", "full"):
+    mode = value.strip().lower() if isinstance(value, str) else None
+    if mode not in ("report", "reindex", "full"):
         raise _bad(key, value, '"report", "reindex" or "full"')
-    return value
+    return mode
 
 
 def _ttl(key: str, value: object) -> dict[str, float]:
     if not isinstance(value, dict):
         raise _bad(key, value, 'a duration for each type, as in { default = "30d" }')
-    return {kind: _period(f"{key}.{kind}", ttl) for kind, ttl in value.items()}
+    ttls: dict[str, float] = {}
+    for kind, ttl in value.items():
+        # A record's type is matched in any letter case.
+        if kind.casefold() in ttls:
+            raise _Fault(
+                f"{key}.{kind}", f"{key} names {kind} twice", "Letter case does not count: keep one."
+            )
+        ttls[kind.casefold()] = _period(f"{key}.{kind}", ttl)
+    return ttls
 
 
 def _command(key: str, value: object) -> tuple[str, ...]:

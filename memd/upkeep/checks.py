@@ -20,6 +20,8 @@ from memd.upkeep.trail import Trail
 Severity = Literal["error", "warning", "note"]
 
 _NAMED = 5
+_DATES = ("expires", "valid_until", "valid_from", "confirmed", "modified")
+_NO_DATE = ("never", "none", "n/a", "true", "false", "yes", "no")
 _CONFLICT_MARKERS = re.compile(r"^<{7} .*\n(?:(?!<{7} ).*\n)*?={7}\r?\n", re.M)
 
 
@@ -155,9 +157,21 @@ def schema(facts: Facts) -> Iterator[Found]:
         elif doc.header.problem:
             unknown = "has a header of unknown shape: " if doc.header.shape == "unknown" else ""
             yield Found("warning", doc.path, unknown + doc.header.problem, by_hand)
+        elif key := _unread_date(doc):
+            value = (doc.header.get(key) or "")[:60]
+            message = f"has `{key}: {value}`, which is ignored: it is no date, or could be more than one"
+            yield Found(
+                "warning", doc.path, message, facts.command("edit", doc.id, "--set", f"{key}=YYYY-MM-DD")
+            )
         elif lacking := migrate.lacking(doc):
             message = f"has a header that lacks {', '.join(lacking)}"
             yield Found("note", doc.path, message, facts.command("migrate", "--apply"))
+
+
+def _unread_date(doc: Doc) -> str | None:
+    """The first key that should hold a date, and holds something else."""
+    stated = (key for key in _DATES if (doc.header.get(key) or "never").casefold() not in _NO_DATE)
+    return next((key for key in stated if validity.moment(doc, key) is None), None)
 
 
 def unreadable(facts: Facts) -> Iterator[Found]:
