@@ -200,6 +200,9 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
     if choice.made_by == "add":
         message = f"this project has no store yet: there is no MEMORY.md in {choice.path}"
         hint = "`memctl add` or `memctl init` makes it."
+    elif choice.made_by == "use":
+        message = f"your personal store has no notes yet: there is no MEMORY.md in {choice.path}"
+        hint = "For a project's memory, run this in its folder, or pass `--store DIR`."
     else:
         message = f"{choice.path} is not a store: it has no MEMORY.md"
         hint = "Check the path, or make the store with `memctl init DIR`."

@@ -35,7 +35,7 @@ def audit(call: Call, all: bool, now: str | None) -> None:
         except (NoDaemon, Sandboxed):
             result = _audit_here(call.store_in_scope() or call.named_store, now, draw)
     call.exit_code = int(any(each["severity"] != "note" for each in result["findings"]))
-    call.report(result, lambda _: _describe(result, all))
+    call.report(result, lambda _: _describe(call, result, all))
 
 
 @command("dismiss", "memctl dismiss orphan drafts/plan.md", write=True)
@@ -74,7 +74,7 @@ def _audit_here(
         return run(store=caller.absolute(store))
 
 
-def _describe(result: results.Audit, every_note: bool) -> None:
+def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
     shapes = "{nested:,} nested, {flat:,} flat, {none:,} none, {unknown:,} unknown".format_map(
         result["shapes"]
     )
@@ -82,7 +82,9 @@ def _describe(result: results.Audit, every_note: bool) -> None:
     layout.fields([("store", result["store"]), *layout.budget(result["budget"]), ("files", files)])
     groups: dict[tuple[str, str], list[results.Finding]] = {}
     for finding in result["findings"]:
-        groups.setdefault((finding["severity"], finding["kind"]), []).append(finding)
+        groups.setdefault((finding["severity"], finding["kind"]), []).append(
+            {**finding, "fix": call.aim(finding["fix"])}
+        )
     for (severity, kind), group in groups.items():
         output.line()
         output.line(f"{kind}: {layout.count(len(group), severity)}", _STYLES.get(severity, ""))

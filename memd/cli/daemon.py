@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import paths
+from memd import caller, paths
 from memd.cli import layout, output
 from memd.cli.options import Call, command, completer
+from memd.connection import NoDaemon
 
 if TYPE_CHECKING:
     from memd import results
@@ -20,7 +21,13 @@ def status(call: Call) -> None:
 
     It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
     """
-    call.report(call.client(autostart=False).status(), _describe_status)
+    try:
+        result = call.client(autostart=False).status()
+    except NoDaemon as error:
+        if caller.may_autostart():
+            error.hint = "It starts when a command needs it, such as `memctl stores`."
+        raise
+    call.report(result, _describe_status)
 
 
 @command("stores", "memctl stores", "memctl stores --forget ~/old-notes", store=False)

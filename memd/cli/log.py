@@ -26,7 +26,8 @@ _LEVEL_STYLES = {"warning": output.YELLOW, "error": output.RED, "critical": outp
 def log(call: Call, lines: int, follow: bool) -> None:
     """Print the daemon's log: commits, refusals, outside writes and jobs."""
     path = paths.log_file()
-    file = _open(path)
+    if file := _open(path):
+        click.get_current_context().call_on_close(file.close)
     recent = deque(_whole_lines(file), maxlen=lines)
     if len(recent) < lines and (rotated := _open(f"{path}.1")):
         with rotated:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_STORE_COMMAND = r"\bmemctl (?=(?:{})\b(?! --help))".format(
+    "list|show|add|edit|remove|history|diff|undo|restore|purge|audit|dismiss|sweep|compact|migrate|review"
+    "|sync|resolve"
+)
 
 
 class Call:
@@ -41,13 +45,24 @@ class Call:
         """A command line for the same store, or for another `scope`. An `id` is the command's argument."""
         import shlex
 
-        name, *rest = map(str, words)
-        for flag, value in ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent):
-            if value is not None:
-                rest += [flag, value]
+        name, *rest = *map(str, words), *self._store_flags(scope)
         if id is not None:
             rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
         return shlex.join(["memctl", name, *rest])
+
+    def aim(self, advice: str) -> str:
+        """The daemon's advice, with this run's store in its commands. Pasted bare, they would use another."""
+        import re
+        import shlex
+
+        flags = self._store_flags()
+        if not flags or "--store" in advice:
+            return advice
+        return re.sub(_STORE_COMMAND, lambda _: f"memctl {shlex.join(flags)} ", advice)
+
+    def _store_flags(self, scope: str | None = None) -> list[str]:
+        given = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)
+        return [word for flag, value in given if value is not None for word in (flag, value)]
 
     def client(self, **options: Any) -> Client:
         """A client for the chosen store."""

@@ -62,7 +62,7 @@ def _describe(call: Call, result: results.Synced) -> None:
     layout.fields(
         [("remote", remote), ("pulled", _some(result["pulled"])), ("pushed", _some(result["pushed"]))]
     )
-    output.warnings(result["problems"])
+    output.warnings(map(call.aim, result["problems"]))
     for id in result["conflicts"]:
         output.note(
             f"{layout.one_line(id)} was changed in two ways. Both texts are kept.", output.YELLOW, "conflict"

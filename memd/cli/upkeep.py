@@ -103,7 +103,7 @@ def _repair(call: Call, name: str, apply: bool) -> None:
 
 def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
     for step in result["steps"]:
-        output.line(f"- {layout.one_line(step)}")
+        output.line(f"- {layout.one_line(call.aim(step))}")
     files = layout.count(len(result["files"]), "file")
     if result["changed"]:
         # The answer to a repeated key has the seq, but no files.

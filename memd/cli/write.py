@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memd import caller
+from memd import caller, errors
 from memd.cli import output
 from memd.cli.options import (
     Call,
@@ -36,6 +36,10 @@ def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     return pairs
 
 
+_GUARD_HINT = (
+    "Add --if-rev REV, with the rev that `memctl show` printed, or --force. "
+    "--append and --replace need neither."
+)
 _set = click.option(
     "--set", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="Set a header key. May be repeated."
 )
@@ -114,7 +118,12 @@ def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **
     change["body"] = text_or_file("--body", change["body"], body_file)
     texts = (change[name] for name in ("append", "replace", "body", "title", "hook"))
     if any(text is not None for text in texts) or change["set"] or change["unset"] or change["create"]:
-        result = call.client().edit(id, **change, **call.write)
+        try:
+            result = call.client().edit(id, **change, **call.write)
+        except errors.Invalid as error:
+            if "if_rev" in error.hint:  # The daemon names the socket's fields.
+                error.hint = _GUARD_HINT
+            raise
     elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
         from memd.cli.editor import edit_body
 

@@ -118,3 +118,21 @@ def test_an_edit_imports_nothing_heavy(box, store):
     assert "memd.client" in loaded
     heavy = {"msgspec", "rich", "yaml", "subprocess", "difflib", "shutil", "hashlib", "memd.results"}
     assert loaded & heavy == set()
+
+
+def test_a_pasted_hint_acts_on_the_store_that_was_named(box, store):
+    other = box.make_store("my notes", {"deploy.md": "one\n"})
+    for word in ("two", "three"):
+        box.memctl("edit", "deploy", "--append", word, "--store", other)
+    refused = box.memctl("undo", 2, "--store", other)
+    assert box.memctl(*shlex.split(refused.stderr.split(": memctl ")[1].split("\n")[0])).returncode == 0
+    assert (other / "deploy.md").read_text() == "one\n"
+
+
+def test_hints_speak_of_flags_and_of_where_the_user_is(box):
+    assert "run this in its folder" in box.memctl("audit").stderr
+    assert "`memctl stores`" in box.memctl("status", env={"MEMD_AUTOSTART": "1"}).stderr
+    box.start()
+    store = box.make_store(files={"a.md": "a\n"})
+    assert "--if-rev REV" in box.memctl("edit", "a", "--body", "b", "--store", store).stderr
+    assert box.memctl("log", env={"PYTHONWARNINGS": "default"}).stderr == ""
