@@ -150,7 +150,7 @@ async def _race(product: Product, clients: list[Client], note: str, appends: int
             try:
                 await _call(client, product.append(note, line))
             except BenchError as refusal:
-                refusals[str(refusal).partition("\n")[0][:200]] += 1
+                refusals[" ".join(str(refusal).split())[:300]] += 1
             else:
                 acknowledged.append(line)
 
