@@ -61,7 +61,7 @@ def _read(file: str) -> dict[str, Any]:
     try:
         with open(file, "rb") as stream:
             data = stream.read()
-        return tomllib.loads(data.decode(json.detect_encoding(data)))
+        return tomllib.loads(re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data))))
     except OSError as error:
         problem, hint = f"cannot be read: {error.strerror}", "Check its path and permissions."
     except UnicodeDecodeError as error:

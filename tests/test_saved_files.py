@@ -53,6 +53,18 @@ def test_a_record_that_supersedes_itself_in_capitals_is_not_retired(make_rig):
     assert "cafe.md" in rig.files()
 
 
+def test_an_index_in_small_letters_is_named_as_such(make_rig):
+    rig = make_rig({"memory.md": INDEX, "cafe.md": NOTE})
+    if len(rig.files()) < 3:
+        pytest.skip("this file system ignores letter case")
+    assert "is not the index" in rig.findings("orphan")["memory.md"]["message"]
+
+
+def test_a_config_with_carriage_returns_alone_is_read(tmp_path):
+    (tmp_path / "config.toml").write_bytes(b"[index]\rmax_lines = 7\r")
+    assert config.load(tmp_path / "config.toml").settings.index.max_lines == 7
+
+
 def test_letter_case_does_not_count_in_a_configs_mode_and_types(tmp_path):
     file = tmp_path / "config.toml"
     file.write_text('[sweep]\nmode = "Full"\n[review]\nttl = { Feedback = "2D", Default = "3d" }\n')

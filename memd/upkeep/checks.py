@@ -98,7 +98,10 @@ def long_line(facts: Facts) -> Iterator[Found]:
 def orphan(facts: Facts) -> Iterator[Found]:
     fix = facts.command("sweep", "--apply")
     for doc in facts.reach.orphans:
-        yield Found("warning", doc.path, "has no pointer from the index, so no agent will find it", fix)
+        message = "has no pointer from the index, so no agent will find it"
+        if doc.path.casefold() == layout.INDEX.casefold():
+            message = f"is not the index, which is {layout.INDEX} in just those capitals, and {message}"
+        yield Found("warning", doc.path, message, fix)
     for doc in facts.draft.pages():
         # The first page lists the others, so it stands for them.
         first_is_lost = overflow_pages.FIRST not in facts.reach.pages and facts.draft.has(

@@ -1,0 +1,154 @@
+"""What must hold for any input. Each target takes bytes, and raises if it finds a fault.
+
+An input is a file, followed by the words for an edit, each after a `\\x1e`.
+"""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Callable
+
+from memd import limits, protocol
+from memd.daemon import frames
+from memd.errors import MemdError
+from memd.markdown import budget, entries, merge, record
+from memd.markdown.dates import parse_date
+from memd.markdown.header import read_header
+from memd.markdown.page import Entry, Page, changed_stems
+from memd.markdown.patch import reapply
+from memd.markdown.pointers import FileSet, stem_of
+from memd.markdown.text import Text, decode, split_lines, with_eol
+
+PATHS = ["a.md", "b.md", "c.md", "sub/d.md", "user_e.md"]
+FILES = FileSet([*PATHS, "new.md"])
+MOVED = FileSet([*PATHS[1:], "sub/moved.md"])
+
+
+def _parts(data: bytes) -> tuple[Text, str, str]:
+    file, first, second, *_ = [*data.split(b"\x1e"), b"", b""]
+    saved = decode(file)
+    assert saved.encode(saved.text) == file, "the bytes do not come back"
+    return saved, first.decode(errors="ignore"), second.decode(errors="ignore")
+
+
+def _keeps(lines: list[str], text: str) -> bool:
+    """Whether all these lines are in the text, in order. The last may have gained or lost its end."""
+    rest = iter(split_lines(text))
+    return all(any(_same(line, other) for other in rest) for line in lines if line.strip("\r\n"))
+
+
+def _same(one: str, other: str) -> bool:
+    return one == other or one.rstrip("\r\n") == other or one == other.rstrip("\r\n")
+
+
+def header(data: bytes) -> None:
+    saved, key, value = _parts(data)
+    text, before = saved.text, read_header(saved.text)
+    json.dumps(before.values, ensure_ascii=False).encode()
+    for name in before.values:
+        parse_date(before.get(name) or "")
+
+    def check(edited: str, expected: str | None) -> None:
+        after, own = read_header(edited), (key.casefold(), "metadata")
+        assert after.values.get(key.casefold()) == expected, "the key does not read as it was set"
+        others = [{k: v for k, v in each.values.items() if k not in own} for each in (before, after)]
+        assert others[0] == others[1], "another key reads differently"
+        assert edited.endswith(text[before.end :]), "the body changed"
+        assert record.body_of(edited) == record.body_of(text), "the body reads differently"
+        if key.casefold() not in text.casefold() and "metadata" not in text.casefold():
+            assert _keeps(split_lines(text), edited), "another line changed"
+
+    with contextlib.suppress(MemdError):
+        check(record.set_keys(text, {key: value}, saved.eol), value)
+    with contextlib.suppress(MemdError):
+        check(record.unset_keys(text, [key]), None)
+    if before.end or before.shape == "none":
+        appended = record.append(text, value, saved.eol)
+        assert text in appended, "an append changed the text"
+        for edited in (appended, record.set_body(text, value, saved.eol)):
+            assert read_header(edited).values == before.values, "a change to the body set a key"
+
+
+def _reading(page: Page, files: FileSet = FILES) -> Counter[tuple[str | None, str, str]]:
+    return Counter((each.target or each.missing, each.title, each.hook) for each in page.entries(files))
+
+
+def _check_edit(page: Page, entry: Entry, edited: Page, words: tuple[str, str] | None) -> None:
+    target = entry.target or entry.missing
+    expected = _reading(page) - Counter([(target, entry.title, entry.hook)])
+    expected.update([(target, *words)] if words else [])
+    assert _reading(edited) == expected, "the entries read differently"
+    lines = split_lines(page.text)
+    stop = page.wrapped_end(entry.line, len(page.lines[entry.line].slots) - 1)
+    assert _keeps(lines[: entry.line] + lines[stop:], edited.text), "another line changed"
+    changed = changed_stems(page, edited)
+    for path in PATHS:
+        texts = [[each.text for each in state.entries_for(path, FILES)] for state in (page, edited)]
+        assert texts[0] == texts[1] or stem_of(path) in changed, "a changed entry went unnoticed"
+
+
+def index(data: bytes) -> None:
+    saved, title, hook = _parts(data)
+    page = Page.parse("MEMORY.md", saved.text, saved.eol)
+    assert "".join(line.text for line in page.lines) == saved.text, "the lines do not add up"
+    budget.first_unloaded_line(saved.text, 3, 60)
+    title, hook = title.strip() or "Title", hook.strip()
+    with contextlib.suppress(MemdError):
+        added = entries.insert_entry(page, entries.entry_line("new.md", title, hook), type="user")
+        assert _reading(added) == _reading(page) + Counter([("new.md", title, hook)]), "an add misreads"
+        assert _keeps(split_lines(page.text), added.text), "an add changed a line"
+    if entry := page.entry("a.md", FILES):
+        with contextlib.suppress(MemdError):
+            _check_edit(page, entry, entries.drop_entry(page, entry), None)
+        with contextlib.suppress(MemdError):
+            _check_edit(page, entry, entries.take_entries(page, [entry]), None)
+        with contextlib.suppress(MemdError):
+            _check_edit(page, entry, entries.edit_entry(page, entry, title=title), (title, entry.hook))
+        if not entry.links:
+            with contextlib.suppress(MemdError):
+                _check_edit(page, entry, entries.edit_entry(page, entry, hook=hook), (entry.title, hook))
+    with contextlib.suppress(MemdError):
+        entries.remove_pointers(page, "a.md", FILES)
+    with contextlib.suppress(MemdError):
+        moved = entries.move_pointers(page, "a.md", "sub/moved.md", FILES)
+        assert len(moved.lines) == len(page.lines), "a move changed the number of lines"
+
+
+def _depth(value: object) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+
+
+def frame(data: bytes) -> None:
+    try:
+        request = frames.parse(data)
+        assert _depth(json.loads(data, parse_int=str)) <= limits.REQUEST_NESTING, "it nests too deep"
+        shapes = {"commit": protocol.Commit, "get": protocol.Get, "search": protocol.Search}
+        if request.method not in shapes:
+            raise frames.unknown_method(request, shapes)
+        frames.params(request, shapes[request.method])
+        answer = frames.result(request.id or frames.NO_ID, {})
+    except frames.BadFrame as bad:
+        answer = frames.failure(bad.id or frames.NO_ID, bad.error, bad.code)
+    assert answer.count(b"\n") == 1, "the answer is not one line"
+    assert "id" in json.loads(answer.decode(), parse_int=str), "the answer has no id"
+
+
+def three_way(data: bytes) -> None:
+    saved, ours, theirs = _parts(data)
+    base = saved.text
+    reapply(base, ours, theirs)
+    merged = merge.merge_record(base, ours, theirs)
+    if merged is not None and all(read_header(text).shape != "unknown" for text in (base, ours, theirs)):
+        old, *sides = (set(merge.lines_of(record.body_of(text))) for text in (base, ours, theirs))
+        new = (sides[0] | sides[1]) - old - {""}
+        assert new <= set(merge.lines_of(with_eol(merged, "\n"))), "a new line was lost"
+
+
+TARGETS: dict[str, Callable[[bytes], None]] = {
+    "header": header,
+    "index": index,
+    "frame": frame,
+    "merge": three_way,
+}
