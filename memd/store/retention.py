@@ -15,19 +15,39 @@ from memd.store.journal import to_json
 from memd.store.store import Store
 
 _STORE_VERSION = "UPDATE versions SET depth = ?, head = ?, tail = ?, middle = ? WHERE id = ? AND seq = ?"
+_SLACK = 1.125
+"""So that a journal at its limit is not pruned after every commit."""
+_RETRY_SECONDS = 30.0
+"""A commit's key goes with it, and a client may still be retrying one that is this young."""
 
 
-def prune(store: Store) -> int:
-    """Drop what is older than the settings keep, then more while the journal is too large."""
+def keep_within_size(store: Store, left: int) -> int:
+    """Prune now if the journal has outgrown its limit, which a busy one does long before the hourly job.
+
+    Gives the size that pruning left, to pass as `left` next time: each file's last versions may not fit.
+    """
+    used = _used_bytes(store)
+    if used <= _SLACK * max(left, store.settings.history.max_mb * 2**20):
+        return min(left, used)
+    prune(store, spare=_last_before(store, _RETRY_SECONDS))
+    return _used_bytes(store)
+
+
+def _last_before(store: Store, seconds: float) -> int:
+    cutoff = int((store.clock.now() - seconds) * 1e6)
+    return int(store.journal.query("SELECT coalesce(max(seq), 0) FROM commits WHERE time < ?", cutoff)[0][0])
+
+
+def prune(store: Store, *, spare: int | None = None) -> int:
+    """Drop what is older than the settings keep, then more while the journal is too large, up to `spare`."""
     journal, settings = store.journal, store.settings.history
-    cutoff = int((store.clock.now() - settings.keep) * 1e6)
-    [(horizon,)] = journal.query("SELECT coalesce(max(seq), 0) FROM commits WHERE time < ?", cutoff)
+    last = store.seq if spare is None else spare
     done = journal.notes("store").get("horizon", 0)
-    horizon = max(horizon, done)
+    horizon = max(_last_before(store, settings.keep), done)
     pruned = _prune_to(store, horizon) if horizon > done else 0
     step = max(1, (store.seq - horizon) // 8)
-    while horizon < store.seq and _used_bytes(store) > settings.max_mb * 2**20:
-        horizon = min(store.seq, horizon + step)
+    while horizon < last and _used_bytes(store) > settings.max_mb * 2**20:
+        horizon = min(last, horizon + step)
         pruned += _prune_to(store, horizon)
     if pruned:
         journal.erase_freed_space()

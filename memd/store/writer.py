@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from memd.errors import Internal, MemdError, Unavailable
-from memd.store import commit, displaced, journal, opening, scan
+from memd.store import commit, displaced, journal, opening, retention, scan
 from memd.store.batch import Outcome
 from memd.store.dirty import EVERYTHING
 from memd.store.jobs import Job, Request, Task, Wait
@@ -36,6 +36,7 @@ class Writer:
         self._settle_at = self._tick_at = now
         self._rescan_at = now + _RESCAN_SECONDS
         self._save_at = now + _SAVE_SECONDS
+        self._sized_seq, self._pruned_bytes = store.seq, 0
 
     def start(self) -> None:
         self._thread.start()
@@ -210,6 +211,10 @@ class Writer:
         if now >= self._save_at:
             self._save_at = now + _SAVE_SECONDS
             self._save_warmth()
+        if store.seq != self._sized_seq and not store.settings.read_only:
+            self._sized_seq = store.seq
+            with contextlib.suppress(sqlite3.OperationalError):  # The hourly job tries too, and reports it.
+                self._pruned_bytes = retention.keep_within_size(store, self._pruned_bytes)
 
     def _save_warmth(self) -> None:
         with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking a store offline for.
