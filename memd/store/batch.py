@@ -54,7 +54,8 @@ def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str])
             if file.path not in unsettled:
                 stale.add(file.path)
         except (MemdError, Wait) as refusal:
-            outcome = refusal
+            # Its traceback leads back to the batch, whose files would stay in memory until a full collection.
+            outcome = refusal.with_traceback(None)
         except (sqlite3.Error, OSError):
             raise
         except Exception as fault:
