@@ -208,9 +208,17 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
         hint = "Check the path, or make the store with `memctl init DIR`."
     if os.path.isfile(choice.path):
         message, hint = f"{choice.path} is a file", "Name the folder that holds MEMORY.md."
+    elif other := _miscased_index(choice.path):
+        hint = f"Agents load only MEMORY.md, in capitals. If {other} is the index, rename it."
     elif cwd and has_index(cwd):
         hint = f"To use the MEMORY.md in this folder, pass `--store .`. Otherwise: {hint}"
     return NotFound(message, hint)
+
+
+def _miscased_index(root: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return next((name for name in os.listdir(root) if name.lower() == claude.INDEX.lower()), None)
+    return None
 
 
 def _list_file() -> str:

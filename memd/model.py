@@ -12,7 +12,7 @@ from memd import errors, paths
 from memd.errors import Invalid, NotFound, Unavailable
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-INSTALL = "pip install 'agent-memd[semantic]'"
+INSTALL = "pipx install --force '.[semantic]'"
 
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -71,7 +71,9 @@ def worker_command(model: Model, idle: float) -> list[str]:
 def fetch(source: str | None = None, *, progress: bool = False) -> Model:
     """Download the model, or copy it from the folder `source`. It is used only once it has run."""
     if not has_extra() or not (source or find_spec("huggingface_hub")):
-        raise Invalid("search by meaning needs memd's `semantic` extra", f"Install it: {INSTALL}")
+        raise Invalid(
+            "search by meaning needs memd's `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
+        )
     paths.make_private_dir(paths.state_dir())
     try:
         model = _copy(os.path.abspath(source)) if source else _checked(_download(progress))

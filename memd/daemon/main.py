@@ -79,6 +79,8 @@ def _prepare_process() -> None:
         if value := os.environ.get(variable):
             os.environ[variable] = os.path.abspath(os.path.expanduser(value))
     os.chdir("/")
+    # asyncio loads TLS if it can, which costs a megabyte in a process that never uses the network.
+    sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
     # After each system call, a commit waits this long for an audit's thread. Less slows the audit a lot.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.

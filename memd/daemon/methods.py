@@ -14,7 +14,7 @@ from memd.daemon import feed, progress, recall
 from memd.daemon.registry import Slot, in_own_thread
 from memd.errors import MemdError, NotFound
 from memd.recall import trace
-from memd.store import changes, history, layout, reads, rewinds, writes
+from memd.store import history, layout, reads, rewinds, validation, writes
 from memd.store.writer import Writer
 from memd.sync import conflicts
 from memd.sync import run as sync
@@ -57,7 +57,7 @@ def makes_store(params: protocol.InStore) -> bool:
     """Whether this is a project's first note. One that is plainly bad raises, and so leaves no store."""
     if not isinstance(params, protocol.Commit):
         return False
-    changes.check(params.changes)
+    validation.check(params.changes)
     new = [
         c
         for c in params.changes

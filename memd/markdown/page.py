@@ -104,6 +104,12 @@ class Page(Struct, frozen=True):
             self._plain[path] = entry
         return entry
 
+    def lone_line(self, stem: str) -> str | None:
+        """The text of the stem's only line, if no other line has a part in how it reads."""
+        found = self._by_stem.get(stem, ())
+        near = self.lines[found[0] : found[0] + 2] if len(found) == 1 else ()
+        return near[0].text if near and not any(line.is_indented_text for line in near) else None
+
     def _is_plain(self, entry: Entry, path: str) -> bool:
         pointers = self.lines[entry.line].pointers
         alone = len(pointers) == 1 and entry.end_line == entry.line + 1
@@ -303,4 +309,6 @@ def changed_stems(before: Page | None, after: Page | None) -> set[str]:
     while head and (before.is_wrapped(head) or after.is_wrapped(head)):
         head -= 1
     middles = (lines[head : len(lines) - tail + 1] for lines in (old, new))
-    return {stem for middle in middles for line in middle for stem in line.stems}
+    stems = {stem for middle in middles for line in middle for stem in line.stems}
+    # Most of those have only shifted, when one entry has left the top and another has come at the end.
+    return {stem for stem in stems if not (line := before.lone_line(stem)) or line != after.lone_line(stem)}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from memd import git, protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
-from memd.store import changes, indexing, layout, lookup, reads, validity, vetting, writes
+from memd.store import guards, indexing, layout, lookup, reads, validity, vetting, writes
 from memd.store.doc import Doc
 from memd.store.draft import Draft
 from memd.store.writer import Writer
@@ -77,13 +77,13 @@ def write(writer: Writer, params: protocol.Handoff, place: Place) -> Future[resu
     def plan(draft: Draft) -> None:
         old = lookup.find(draft, place.id)
         if old and params.if_rev not in (None, draft.rev(old)):
-            raise changes.conflict(draft, old, "another session has written the handoff since")
+            raise guards.conflict(draft, old, "another session has written the handoff since")
         if body is not None:
             vetting.check_secrets(protocol.Edit(id=place.id, body=body, allow_secret=params.allow_secret), "")
             _put(draft, place, old, body, actor)
         elif old:
             indexing.remove_record(draft, old)
-        draft.subjects[place.id] = None
+        draft.concerns[place.id] = None
 
     return writer.submit(writes.request_for(params, plan, ["handoff", place.id, body, params.if_rev]))
 

@@ -104,7 +104,7 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
             raise Wait(lease.refusal(), lambda: store.leases.against(lease.path, request.claim) is not None)
 
     seq = store.seq + len(batch.commits) + bool(versions)
-    records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.subjects]
+    records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.concerns]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
     result["overflow"] = list(draft.overflowed)
     if versions:

@@ -61,7 +61,7 @@ class Draft(View):
         self.settings = settings
         self.now = now
         self.changes: dict[str, Doc | None] = {}
-        self.subjects: dict[str, None] = {}
+        self.concerns: dict[str, None] = {}
         """The ids that the request is about, in order. The reply gives their revs."""
         self.warnings: list[str] = []
         self.unsettled: Collection[str] = ()
@@ -226,7 +226,7 @@ class Draft(View):
         for id, old, new in self.differences():
             before, after = old.page if old else None, new.page if new else None
             stems |= changed_stems(before, after)
-            if id in self.subjects or not (before or after):
+            if id in self.concerns or not (before or after):
                 ids[id] = None
         for stem in sorted(stems):
             for path in sorted(self.named(stem)):

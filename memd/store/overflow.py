@@ -125,7 +125,7 @@ def _movable(draft: Draft, page: Page) -> dict[str, list[Entry]]:
     for entry in page.entries(draft):
         if entry.target:
             groups.setdefault(entry.target, []).append(entry)
-    order = {id: number for number, id in enumerate(draft.subjects, 1)}
+    order = {id: number for number, id in enumerate(draft.concerns, 1)}
 
     def rank(doc: Doc) -> tuple[bool, bool, bool, int, float]:
         pinned = doc.header.flag("pinned")
@@ -144,7 +144,7 @@ def _is_new(draft: Draft, doc: Doc) -> bool:
     """Whether this request has put its entry into the index."""
     old = draft.base.doc(doc.id)
     placed = draft.base.entry(old) if old else None
-    return doc.id in draft.subjects and (not placed or placed.holder.role != "index")
+    return doc.id in draft.concerns and (not placed or placed.holder.role != "index")
 
 
 def _choose(page: Page, movable: dict[str, list[Entry]], excess: Size) -> dict[str, list[Entry]]:
@@ -172,7 +172,7 @@ def _lift_above_cut(draft: Draft) -> None:
     settings = draft.settings.index
     if _cut(page_of(draft.index()), settings) is None:
         return
-    paths = [doc.path for id in draft.subjects if (doc := draft.doc(id)) and _is_new(draft, doc)]
+    paths = [doc.path for id in draft.concerns if (doc := draft.doc(id)) and _is_new(draft, doc)]
     paths += [] if _was_linked(draft) else [pages.FIRST]
     page = page_of(draft.index())
     lifted = [entry for path in paths if (entry := page.entry(path, draft))]

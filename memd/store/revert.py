@@ -4,7 +4,7 @@ from memd.errors import Conflict, Invalid
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
 from memd.results import Commit
-from memd.store import changes, indexing, layout, lookup
+from memd.store import guards, indexing, layout, lookup
 from memd.store.catalog import View
 from memd.store.doc import Doc
 from memd.store.draft import Draft, state_of
@@ -36,7 +36,7 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
         for id in records:
             if (doc := draft.doc(id)) and draft.wording(doc) != before.wording(before.doc(id)):
                 restore_record(draft, before, id)
-    draft.subjects |= dict.fromkeys(commit["ids"])
+    draft.concerns |= dict.fromkeys(commit["ids"])
 
 
 def _check_unchanged(draft: Draft, after: Past, id: str) -> None:
@@ -48,7 +48,7 @@ def _check_unchanged(draft: Draft, after: Past, id: str) -> None:
 def _refusal(draft: Draft, id: str, seq: int) -> Conflict:
     message = f"commit {seq} cannot be undone: {id} has changed since"
     doc = draft.doc(id)
-    refusal = changes.conflict(draft, doc, message) if doc else Conflict(message, id=id, rev=None, text=None)
+    refusal = guards.conflict(draft, doc, message) if doc else Conflict(message, id=id, rev=None, text=None)
     refusal.hint = f"Undo the later commits first, or go back past them: memctl restore {id} --seq {seq - 1}"
     return refusal
 
@@ -113,7 +113,7 @@ def restore(draft: Draft, past: Past, id: str) -> None:
         _put_all(draft, pages | {doc.id: doc for doc in past.pages()})
     else:
         restore_record(draft, past, id)
-    draft.subjects[id] = None
+    draft.concerns[id] = None
 
 
 def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]:
@@ -137,4 +137,4 @@ def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]
 
 def restore_all(draft: Draft, plan: Changes) -> None:
     _put_all(draft, plan)
-    draft.subjects |= dict.fromkeys(id for id in plan if id == layout.INDEX_ID or not layout.is_reserved(id))
+    draft.concerns |= dict.fromkeys(id for id in plan if id == layout.INDEX_ID or not layout.is_reserved(id))

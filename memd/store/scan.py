@@ -194,7 +194,7 @@ def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author 
     """The next commit, for files that are already so on disk."""
     draft = store.draft()
     draft.assume(changes)
-    draft.subjects = dict.fromkeys(changes)
+    draft.concerns = dict.fromkeys(changes)
     versions = [
         Version(id, old, new, past.recorded_bytes(store.journal, id, store.seq) if old and new else None)
         for id, old, new in draft.differences()

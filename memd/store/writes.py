@@ -7,7 +7,7 @@ from msgspec import json
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
-from memd.store import changes, lookup, scan
+from memd.store import changes, lookup, scan, validation
 from memd.store.doc import digest
 from memd.store.draft import Draft
 from memd.store.jobs import Request, Task, Wait
@@ -43,7 +43,7 @@ def check_writable(store: Store) -> None:
 
 def commit(writer: Writer, params: protocol.Commit) -> Future[results.Committed]:
     check_writable(writer.store)
-    changes.check(params.changes)
+    validation.check(params.changes)
     actor = author_of(params).actor
     request = request_for(params, lambda draft: changes.apply(draft, params.changes, actor), params.changes)
     request.ids = [change.id for change in params.changes]

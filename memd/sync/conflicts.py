@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
-from memd.store import changes, indexing, layout, lookup, overflow, writes
+from memd.store import changes, indexing, layout, lookup, overflow, validation, writes
 from memd.store.doc import Doc, digest
 from memd.store.draft import Draft
 from memd.store.writer import Writer
@@ -56,7 +56,7 @@ def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committe
         sides = dict(zip(_LETTERS, copies, strict=False))
         if params.body is not None:
             edit = protocol.Edit(id=doc.id, body=params.body, force=True, allow_secret=params.allow_secret)
-            changes.check([edit])
+            validation.check([edit])
             changes.apply(draft, [edit], actor)
         elif (keep := (params.keep or "").upper()) in sides:
             _take(draft, doc, sides[keep])
@@ -64,7 +64,7 @@ def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committe
             raise Invalid(f"{doc.id} has no side {keep[:10]!r}", f"Its sides are A, {', '.join(sides)}.")
         for copy in copies:
             draft.remove(copy)
-        draft.subjects[doc.id] = None
+        draft.concerns[doc.id] = None
 
     intent = ["resolve", params.id, params.keep, params.body]
     return writer.submit(writes.request_for(params, plan, intent, "resolve a conflict"))

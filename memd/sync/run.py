@@ -219,7 +219,7 @@ class _Sync:
         def plan(draft: Draft) -> None:
             pull = Pull(draft, Sides(base, self.memory.blob_ids.of(draft, draft.read), theirs, moves, blob))
             pull.plan(Trail(store.journal, store.seq), yes=self.params.yes)
-            draft.subjects = dict.fromkeys(
+            draft.concerns = dict.fromkeys(
                 id for id, _, _ in draft.differences() if id == layout.INDEX_ID or not layout.is_reserved(id)
             )
             pulled[:] = draft.changed_ids()

@@ -11,7 +11,7 @@ from memd.markdown.budget import Size, measure, units
 from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import printable, with_eol
-from memd.store import changes, layout, overflow, overflow_pages, wording
+from memd.store import adding, guards, layout, overflow, overflow_pages, wording
 from memd.store.draft import Draft
 from memd.store.overflow_pages import fits, page_of
 
@@ -29,7 +29,7 @@ def keep_in_record(draft: Draft, path: str, text: str) -> None:
     """Add index text to the end of its record. That is housekeeping, and no sign that the record is fresh."""
     doc = draft.at(path)
     assert doc
-    changes.check_schema(doc)
+    guards.check_schema(doc)
     saved = draft.text(doc)
     moved = Page.parse(layout.INDEX, text, "\n")
     own = [found for found in moved.pointers_to(path, draft) if found[1].is_link]
@@ -176,7 +176,7 @@ def _new_record(draft: Draft, heading: str, text: str, untried: dict[str, Iterat
     title, hook = wording.fit(
         path, title, wording.without_links(opening), draft.settings.index.max_line_chars
     )
-    changes.create(draft, id, hook, "project", body, {"source": layout.INDEX}, "memd")
+    adding.create(draft, id, hook, "project", body, {"source": layout.INDEX}, "memd")
     return path, entries.entry_line(path, title, hook)
 
 

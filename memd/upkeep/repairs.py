@@ -88,7 +88,7 @@ def _plan(planner: Planner, survey: Survey) -> list[str]:
     draft.warnings[:] = dict.fromkeys(draft.warnings)
     # With the index named, an undo takes back all of its lines or none.
     changed = (id for id, _, _ in draft.differences() if id == layout.INDEX_ID or not layout.is_reserved(id))
-    draft.subjects = dict.fromkeys(changed)
+    draft.concerns = dict.fromkeys(changed)
     return steps
 
 

@@ -11,7 +11,7 @@ from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.text import printable
 from memd.settings import DAY, ReviewSettings
-from memd.store import changes, layout, lookup, overflow, provenance, reads, validity, writes
+from memd.store import guards, layout, lookup, overflow, provenance, reads, validity, writes
 from memd.store.catalog import View
 from memd.store.doc import Doc
 from memd.store.draft import Draft
@@ -153,8 +153,8 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if doc.role != "record":
         raise Invalid(f"{doc.path} is not a record, so it is never due", "`memctl review` shows what is.")
     if params.if_rev is not None and params.if_rev != draft.rev(doc):
-        raise changes.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
-    changes.check_schema(doc)
+        raise guards.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
+    guards.check_schema(doc)
     if doc.header.shape == "unknown":
         raise Invalid(
             f"{doc.path} has a header of unknown shape: {doc.header.problem}",
@@ -166,5 +166,5 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     renewed = {"confirmed": times.iso(draft.now), "renewals": due.renewals(doc) + 1}
     text = record.set_keys(saved.text, renewed, saved.eol)
     draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
-    draft.subjects[doc.id] = None
+    draft.concerns[doc.id] = None
     overflow.keep_budget(draft)
