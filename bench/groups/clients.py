@@ -30,3 +30,14 @@ def run(disk: Path) -> Iterator[Measure]:
         apart = [[note_id(number) for number in range(client, NOTES, CLIENTS)] for client in range(CLIENTS)]
         yield throughput("clients_apart", "different records", apart, must=1, aim=2)
         yield throughput("clients_together", "one record", [[note_id(0)]] * CLIENTS, must=2.5, aim=5)
+        # What Python's side of the socket costs by itself, which no commit can beat.
+        one = [[note_id(0)]] * CLIENTS
+        yield compare(
+            "clients_ceiling",
+            "The same, with a request that does nothing",
+            "edits/s",
+            lambda: crew.round("nothing", served, one, 0.3).per_second,
+            lambda: crew.round("bare", bare, one, 0.3).per_second,
+            rounds=5,
+            more_is_better=True,
+        )
