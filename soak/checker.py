@@ -76,6 +76,8 @@ class _Evidence:
         """Whether the promise was kept, and how or how not."""
         if strays := set(places) - {path}:
             return False, f"is in {min(strays)}"
+        if self._doubled(act, token, path):
+            return False, "was removed more often than it was written"
         if act.outcome == "refused":
             if not places and token not in self._history:
                 return True, "absent"
@@ -88,6 +90,14 @@ class _Evidence:
         if copies and len(places) <= copies + (act.outcome != "refused" and not self._drops[token]):
             return True, "excused: an unleased write copied it from a commit that was taken back"
         return sound, fate
+
+    def _doubled(self, act: Act, token: str, path: str) -> bool:
+        """Most tokens are gone by the end, and a second copy would have gone with them."""
+        removals = sum(drop.outcome == "acknowledged" for drop in self._drops[token])
+        if removals < 2:
+            return False
+        writes = self._writes[path]
+        return removals > 1 + sum(self._revives(w, token, path) or _glimpsed(w, act, token) for w in writes)
 
     def _present(self, token: str, path: str, times: int) -> tuple[bool, str]:
         drops = [drop for drop in self._drops[token] if drop.outcome == "acknowledged"]
@@ -111,7 +121,7 @@ class _Evidence:
 
     def _absent(self, act: Act, token: str, path: str) -> tuple[bool, str]:
         if act.outcome == "unknown":
-            return True, "absent"
+            return True, "absent, or removed later"
         kept, drops = token in self._history, self._drops[token]
         if kept and drops:
             return True, "removed by a later change, in history"

@@ -67,6 +67,7 @@ FAULTY = [
     ("2 times", case(put("unknown"), files=TWICE)),
     ("2 times", case(put(), write(30, wrote=[T]), files=TWICE)),
     ("2 times", case(put(path="MEMORY.md"), files=ON_TWO_PAGES)),
+    ("more often", case(put(), drop(), drop(at=40))),
     ("still there", case(put(), drop(), files=THERE)),
     ("still there", case(put(), drop(), write(30, wrote=[T]), drop(at=40), files=THERE)),
     ("was refused", case(put("refused"), files=THERE, history=())),
