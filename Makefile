@@ -8,8 +8,9 @@ SEMANTIC := .venv/.semantic
 run: .venv/.installed
 	$(BIN)/python examples/demo.py
 
+# Four workers even on two cores, since many tests wait for a daemon or the disk.
 test: .venv/.installed $(if $(MEMD_TEST_MODEL),$(SEMANTIC))
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n 4
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -213,7 +213,7 @@ class Connection(asyncio.Protocol):
         self._writes.add(answered)
         self._held_bytes += len(request.params)
         outcome.add_done_callback(
-            lambda _: self.daemon.post(lambda: self._written(request, outcome, answered))
+            lambda done: self.daemon.post(lambda: self._written(request, done, answered))
         )
 
     def _written(self, request: Request, outcome: "Future[object]", answered: asyncio.Future[None]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import ctypes
 import gc
 import os
 import resource
@@ -17,6 +18,7 @@ from memd.errors import Invalid, MemdError
 from memd.version import __version__
 
 _USAGE_EXIT = 64
+_M_ARENA_MAX = -8
 _SWITCH_SECONDS = 0.001
 
 
@@ -69,7 +71,7 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
 
     # Modules are no garbage, and a commit makes almost no cycles.
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 1, 1)
     serve(settings, endpoint)
 
 
@@ -81,6 +83,9 @@ def _prepare_process() -> None:
     os.chdir("/")
     # asyncio loads TLS if it can, which costs a megabyte in a process that never uses the network.
     sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
+    # glibc gives each thread a heap of its own, and each keeps what it once needed.
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # After each system call, a commit waits this long for an audit's thread. Less slows the audit a lot.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.

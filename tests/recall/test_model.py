@@ -39,7 +39,7 @@ def test_fetch_copies_a_model_that_runs_and_keeps_it_over_one_that_does_not(tmp_
 def test_fetch_without_the_extra_says_how_to_get_it(monkeypatch, capfd):
     monkeypatch.setattr(model, "has_extra", lambda: False)
     code, result = fetch(capfd)
-    assert code == 5 and "agent-memd[semantic]" in result["error"]["hint"]
+    assert code == 5 and ".[semantic]" in result["error"]["hint"]
 
 
 def test_the_default_cache_is_found_unless_a_folder_is_configured(tmp_path):
