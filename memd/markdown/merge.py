@@ -110,16 +110,18 @@ def _merge_header(base: str, ours: str, theirs: str, eol: str) -> str | None:
         return with_eol(ours, eol)
     was, now, rival = (header.values for header in headers)
     changed = {key: now.get(key) for key in was | now if now.get(key) not in (was.get(key), rival.get(key))}
-    values, gone = {}, []
+    values = {}
     for key, value in changed.items():
         if rival.get(key) in (was.get(key), None):
-            gone.append(key) if value is None else values.update({key: _typed(value)})
+            values[key] = _typed(value)
         elif key in _LATEST_WINS:
             if (parse_date(str(value)) or 0) > (parse_date(str(rival[key])) or 0):
                 values[key] = value
         elif value is not None and key not in _EITHER_WILL_DO:
             return None
-    return record.set_keys(record.unset_keys(theirs, gone), values, eol)
+    gone = [key for key, value in values.items() if value is None]
+    kept = {key: value for key, value in values.items() if value is not None}
+    return record.set_keys(record.unset_keys(theirs, gone), kept, eol)
 
 
 def _typed(value: Any) -> Any:

@@ -16,7 +16,7 @@ from memd.recall.scopes import Scope
 from memd.settings import RecallSettings
 from memd.store import lookup, reads
 from memd.store.doc import Doc
-from memd.store.refresh import catch_up, refresh
+from memd.store.refresh import refresh
 from memd.store.store import Log, Store
 from memd.store.writer import Writer
 
@@ -47,7 +47,7 @@ class Engine:
     def search(self, scopes: Sequence[Scope], params: protocol.Search) -> results.Found:
         """A store that has vanished is left out, with a warning, unless it is the only one."""
         for scope in scopes:
-            _see_outside_writes(scope.writer)
+            refresh(scope.writer, _SMALL_STORE)
         warnings = [words.short(s.store.refusal().message, 300) for s in scopes if s.store.vanished]
         if scopes and len(warnings) == len(scopes):
             raise scopes[0].store.refusal()
@@ -78,7 +78,7 @@ class Engine:
     def context(self, writer: Writer, params: protocol.Context) -> results.Context:
         store = writer.store
         lookup.check_id(params.id)
-        _see_outside_writes(writer)
+        refresh(writer, _SMALL_STORE)
         if not _doc(store, params.id):
             reads.get(writer, protocol.Get(id=params.id))  # Looks on disk, and else says what became of it.
         if store.vanished:
@@ -158,13 +158,6 @@ class Engine:
         except NoModel as no_model:
             return no_model
         return self._embedder
-
-
-def _see_outside_writes(writer: Writer) -> None:
-    if writer.store.catalog.count() <= _SMALL_STORE:
-        refresh(writer)
-    else:
-        catch_up(writer, [])
 
 
 def _doc(store: Store, id: str) -> tuple[Doc, int] | None:

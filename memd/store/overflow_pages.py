@@ -83,8 +83,10 @@ def link(draft: Draft) -> None:
         return
     others = []
     for doc in pages:
-        if doc.path != FIRST:
-            draft.remove(doc) if _is_empty(page_of(doc)) else others.append(doc.path)
+        if doc.path != FIRST and _is_empty(page_of(doc)):
+            draft.remove(doc)
+        elif doc.path != FIRST:
+            others.append(doc.path)
     first = draft.at(FIRST) or (_new_page(draft, 1) if others else None)
     if first and not others and _is_empty(page_of(first)):
         draft.remove(first)

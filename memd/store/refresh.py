@@ -1,6 +1,7 @@
 """Bringing the catalog up to date before a read, since the watcher runs a moment behind the disk."""
 
 import contextlib
+import math
 from collections.abc import Iterable
 
 from memd.errors import MemdError
@@ -27,9 +28,15 @@ def catch_up(writer: Writer, paths: Iterable[str] = (EVERYTHING,)) -> None:
         writer.submit(Task(run=run, patience=3 * QUIET_SECONDS)).result(timeout=10)
 
 
-def refresh(writer: Writer) -> None:
-    """Catch up with the whole store, without troubling the writer unless some file differs."""
+def refresh(writer: Writer, walked: float = math.inf) -> None:
+    """Catch up with the whole store, without troubling the writer unless some file differs.
+
+    In a store of more than `walked` files, only with what the watcher has seen.
+    """
     store = writer.store
+    if store.catalog.count() > walked:
+        catch_up(writer, [])
+        return
     listing = store.folder.walk()
     catalog, _ = store.snapshot()
 

@@ -148,7 +148,10 @@ def _check_index(store: Store, found: _Found, gone: set[str], patient: bool) -> 
         missing = f"{layout.INDEX} is missing" if os.path.isdir(store.root) else "its folder is missing"
         vanished = store.unreadable.get(layout.INDEX, missing)
     if vanished != store.vanished:
-        store.log.warning("offline") if vanished else store.log.info("online")
+        if vanished:
+            store.log.warning("offline")
+        else:
+            store.log.info("online")
         store.vanished = vanished
     # An unplugged drive or a checkout in progress is no deletion, so patience records nothing meanwhile.
     return not (vanished and patient)

@@ -1,6 +1,6 @@
 """Merging the index and its overflow: prose by lines, and entries one by one, on whichever page they are."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from memd.markdown import entries
@@ -90,30 +90,29 @@ def merge_text(base: str, ours: str, theirs: str, page_path: str, files: Files) 
     merged, rival, clashed = list[str](), list[str](), False
     for region in regions(*map(lines_of, (base, ours, theirs))):
         lines = region.settled()
-        if lines is not None:
-            # Both sides may have added the same heading, or made the same page.
-            doubled = (
-                set(region.ours) & set(region.theirs)
-                if lines == region.theirs + region.ours and not region.base
-                else ()
-            )
-            lines = [x for n, x in enumerate(lines) if n < len(region.theirs) or x not in doubled]
-            merged, rival = merged + lines, rival + lines
-            continue
-        prose = Region(*([line for line in side if is_prose(line)] for side in region))
-        added, gone = (
-            [x for x in one if x not in other]
-            for one, other in ((prose.ours, prose.base), (prose.base, prose.ours))
-        )
-        new = [line for line in added if line not in prose.theirs]
-        theirs_new = [line for line in prose.theirs if line not in prose.base + prose.ours]
-        kept = [line for line in region.theirs if line not in gone]
-        if new and theirs_new and any(line not in prose.theirs for line in gone):
-            clashed = True
-            merged, rival = merged + kept, rival + new + [line for line in kept if line not in theirs_new]
+        if lines is None:
+            lines, losing = _settle_prose(region, is_prose)
         else:
-            merged, rival = merged + kept + new, rival + kept + new
+            losing = None
+            if not region.base and lines == region.theirs + region.ours:
+                # Both sides may have added the same heading, or made the same page.
+                lines = region.theirs + [line for line in region.ours if line not in region.theirs]
+        merged += lines
+        rival += lines if losing is None else losing
+        clashed |= losing is not None
     return _joined(merged), _joined(rival) if clashed else None
+
+
+def _settle_prose(region: Region, is_prose: Callable[[str], bool]) -> tuple[list[str], list[str] | None]:
+    """Their lines, with what we did to the prose. In a true conflict: theirs, and ours as the loser."""
+    base, ours, theirs = ([line for line in side if is_prose(line)] for side in region)
+    gone = [line for line in base if line not in ours]
+    our_new = [line for line in ours if line not in base and line not in theirs]
+    their_new = [line for line in theirs if line not in base and line not in ours]
+    kept = [line for line in region.theirs if line not in gone]
+    if our_new and their_new and any(line not in theirs for line in gone):
+        return kept, our_new + [line for line in kept if line not in their_new]
+    return kept + our_new, None
 
 
 def _joined(lines: list[str]) -> str:
@@ -125,34 +124,41 @@ def _joined(lines: list[str]) -> str:
 
 def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
     """Give the record exactly these entries, leaving in place those that it has."""
-    while True:
-        missing, extra = list(wanted), list[tuple[Doc, Entry]]()
-        for holder in draft.pages_naming(stem_of(doc.path)):
-            for entry in page_of(holder).entries_for(doc.path, draft):
-                match = next(
-                    (each for each in missing if each.words == (entry.anchor, entry.title, entry.hook)), None
-                )
-                missing.remove(match) if match else extra.append((holder, entry))
-        if not extra:
-            break
+    missing, extra = _compare(draft, doc, wanted)
+    while extra:
         holder, entry = extra[0]
         page = page_of(holder)
-        changed = entries.replace_entry(page, entry, missing[0].text) if missing else page
-        if (
-            missing
-            and missing[0].words
-            in [
-                (e.anchor, e.title, e.hook)
-                for e in changed.entries_for(doc.path, draft)
-                if e.line == entry.line
-            ]
-            and changed.text != page.text
-        ):
-            draft.write_page(holder, changed)
-        else:
-            draft.write_page(holder, entries.take_entries(page, [entry]))
+        reworded = _reworded(page, entry, missing[0], draft) if missing else None
+        draft.write_page(holder, reworded or entries.take_entries(page, [entry]))
+        missing, extra = _compare(draft, doc, wanted)
     for each in missing:
-        indexing.insert(draft, doc, each.text) if each.in_index else overflow_pages.add(draft, [each.text])
+        if each.in_index:
+            indexing.insert(draft, doc, each.text)
+        else:
+            overflow_pages.add(draft, [each.text])
+
+
+def _compare(draft: Draft, doc: Doc, wanted: list[Listed]) -> tuple[list[Listed], list[tuple[Doc, Entry]]]:
+    """The wanted entries that it lacks, and those that it has beyond them."""
+    missing, extra = list(wanted), []
+    for holder in draft.pages_naming(stem_of(doc.path)):
+        for entry in page_of(holder).entries_for(doc.path, draft):
+            if match := next((each for each in missing if each.words == _words_of(entry)), None):
+                missing.remove(match)
+            else:
+                extra.append((holder, entry))
+    return missing, extra
+
+
+def _reworded(page: Page, entry: Entry, wanted: Listed, files: Files) -> Page | None:
+    """The page with `wanted` in this entry's place, if it reads the same there."""
+    changed = entries.replace_entry(page, entry, wanted.text)
+    there = (each for each in changed.entries_for(entry.target or "", files) if each.line == entry.line)
+    return changed if changed.text != page.text and wanted.words in map(_words_of, there) else None
+
+
+def _words_of(entry: Entry) -> tuple[str, str, str]:
+    return entry.anchor, entry.title, entry.hook
 
 
 def take_prose(draft: Draft, holder: Doc, saved: Text) -> None:

@@ -18,7 +18,7 @@ from memd.store.draft import Draft
 from memd.store.jobs import Request, Task
 from memd.store.journal import Author
 from memd.store.leases import Claim
-from memd.store.refresh import catch_up, refresh
+from memd.store.refresh import refresh
 from memd.store.store import Store
 from memd.store.writer import Writer
 from memd.sync import trees
@@ -150,7 +150,7 @@ class _Sync:
 
     def _round(self) -> None:
         head = self.repository.fetch()
-        refresh(self.writer) if self.store.catalog.count() <= _WALKED_FILES else catch_up(self.writer, [])
+        refresh(self.writer, _WALKED_FILES)
         base = self._base(head)
         theirs = self._tree(head)
         self.result["problems"] += [
