@@ -103,7 +103,7 @@ def test_search_sees_every_commit_and_outside_write(rig, find, monkeypatch, smal
     assert find.ids("walrus") == []
     if not small:
         monkeypatch.setattr(engine, "_SMALL_STORE", 0)
-        monkeypatch.setattr(engine, "refresh", None)
+        monkeypatch.setattr("memd.store.refresh.is_as_recorded", None)
     rig.add("zoo", hook="a walrus")
     assert find.ids("walrus") == ["zoo"]
     put("MEMORY.md", rig.text().replace("a walrus", "a narwhal"))
