@@ -130,7 +130,9 @@ def test_the_faults_of_a_service(managed, monkeypatch):
 
 def test_the_faults_of_an_agent(inside):
     def faults():
-        return {check.name: check for check in agent_setup.checks() if check.is_fault and "claude" in check.name}
+        return {
+            check.name: check for check in agent_setup.checks() if check.is_fault and "claude" in check.name
+        }
 
     settings = inside.home / ".claude/settings.json"
     settings.parent.mkdir()
