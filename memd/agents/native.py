@@ -10,16 +10,16 @@ from memd.agents import feedback
 from memd.agents.events import Event, Page
 from memd.agents.sight import STALE, Seen, Sights
 from memd.errors import Conflict, Denied
-from memd.markdown.budget import first_unloaded_line
 from memd.markdown.text import decode, split_lines
 from memd.recall import trace
 from memd.settings import Settings
 from memd.store import layout, scan
 from memd.store.doc import Doc, digest
 from memd.store.folder import PATIENCE_SECONDS, Unreadable
-from memd.store.jobs import Wait, being_written
+from memd.store.jobs import Wait, being_written, wait_for_lease
 from memd.store.journal import Author
 from memd.store.leases import Claim, Turn
+from memd.store.overflow import page_cut
 from memd.store.overflow_pages import page_of
 from memd.store.store import Store
 
@@ -47,8 +47,7 @@ def before_write(store: Store, sights: Sights, event: Event, path: str) -> None:
     """Take the lease, or raise the reason to deny the tool."""
     check_allowed(store.settings, store.name, path)
     claim = Claim(session=event.session, writer=event.writer)
-    if lease := store.leases.against(path, claim):
-        raise Wait(lease.refusal(), lambda: store.leases.against(path, claim) is not None)
+    wait_for_lease(store, path, claim)
     # What is there already must be in history, and not under this session's name.
     store.leases.close_turn(path)
     if path in _catch_up(store, path):
@@ -144,7 +143,7 @@ def _differs(page: Page, lines: list[str]) -> bool:
 def index_loaded(store: Store, sights: Sights, event: Event, index: Doc, cut: int | None = None) -> int:
     """The session has been given the index, up to line `cut` or else the agent's own. Gives how much."""
     page, settings = page_of(index), store.settings.index
-    cut = first_unloaded_line(page.text, settings.max_lines, settings.max_chars) if cut is None else cut
+    cut = page_cut(page, settings) if cut is None else cut
     unread = () if cut is None else ((cut, len(page.lines)),)
     sights.load(event.writer, store.folder.absolute(index.path), Seen(index.hash, unread))
     return sum(len(line.text) for line in page.lines[:cut])

@@ -6,13 +6,13 @@ from memd import results
 from memd.agents import native
 from memd.agents.events import Event
 from memd.agents.sight import Sights
-from memd.markdown.budget import first_unloaded_line
 from memd.markdown.text import printable, with_eol
 from memd.recall import brief, trace
 from memd.recall.engine import Engine
 from memd.recall.scopes import Scope
 from memd.store import layout
 from memd.store.doc import Doc
+from memd.store.overflow import page_cut
 from memd.store.overflow_pages import page_of
 from memd.store.refresh import catch_up
 
@@ -76,7 +76,7 @@ def _index_for_codex(scope: Scope, index: Doc, room: int) -> tuple[str, int | No
     )
     tail = "\n[The index goes on. The memd tool `search` finds any note.]"
     room -= len(head.encode()) + len(tail) + 2
-    cut = first_unloaded_line(page.text, settings.max_lines, settings.max_chars)
+    cut = page_cut(page, settings)
     lines = []
     for line in page.lines[:cut]:
         text = printable(with_eol(line.text, "\n"))

@@ -26,6 +26,12 @@ def being_written(path: str) -> Busy:
     return Busy(f"{path} is being written from outside", "Try again when that is done.", path=path)
 
 
+def wait_for_lease(store: Store, path: str, claim: Claim) -> None:
+    """Make the job stand aside while another holds the file."""
+    if lease := store.leases.against(path, claim):
+        raise Wait(lease.refusal(), lambda: store.leases.against(path, claim) is not None)
+
+
 @dataclass(kw_only=True, eq=False)
 class Job:
     author: Author | None = None

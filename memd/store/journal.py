@@ -246,6 +246,10 @@ class Journal:
         with self.transaction() as db:
             db.executemany("UPDATE commits SET result = NULL WHERE seq = ?", [(seq,) for seq in seqs])
 
+    def has_key(self, key: str) -> bool:
+        """Unlike `receipt`, this may be asked from any thread."""
+        return bool(self.query("SELECT 1 FROM commits WHERE key = ?", key))
+
     def receipt(self, key: str) -> Receipt | None:
         row = self._db.execute(
             "SELECT seq, fingerprint, result FROM commits WHERE key = ?", (key,)

@@ -92,6 +92,10 @@ def is_reserved(id: str) -> bool:
     return _RESERVED.fullmatch(fold(id)) is not None
 
 
+def is_record_or_index(id: str) -> bool:
+    return id == INDEX_ID or not is_reserved(id)
+
+
 def path_for_new(id: str, notebook: bool) -> str:
     """Where a new record goes. Refuses an id that may not be given to one."""
     # Marks (category M) are the vowels of many scripts.

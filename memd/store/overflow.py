@@ -32,7 +32,7 @@ def size(view: View) -> Size:
 def usage(view: View, settings: IndexSettings) -> results.Budget:
     index, used = view.at(layout.INDEX), size(view)
     unloaded: list[str] = []
-    if index and (cut := _cut(page_of(index), settings)) is not None:
+    if index and (cut := page_cut(page_of(index), settings)) is not None:
         found = page_of(index).entries(view)
         loaded = {entry.target for entry in found if entry.line < cut}
         docs = (view.at(entry.target) for entry in found if entry.target and entry.target not in loaded)
@@ -52,10 +52,11 @@ def usage(view: View, settings: IndexSettings) -> results.Budget:
 def cut_line(view: View, settings: IndexSettings) -> int | None:
     """The first line of the index that the agent does not load."""
     index = view.at(layout.INDEX)
-    return _cut(page_of(index), settings) if index else None
+    return page_cut(page_of(index), settings) if index else None
 
 
-def _cut(index: Page, settings: IndexSettings) -> int | None:
+def page_cut(index: Page, settings: IndexSettings) -> int | None:
+    """The first line that the agent does not load."""
     return first_unloaded_line(index.text, settings.max_lines, settings.max_chars)
 
 
@@ -170,13 +171,13 @@ def _choose(page: Page, movable: dict[str, list[Entry]], excess: Size) -> dict[s
 def _lift_above_cut(draft: Draft) -> None:
     """In an index that is over its limit, what this request added goes where the agent still reads."""
     settings = draft.settings.index
-    if _cut(page_of(draft.index()), settings) is None:
+    if page_cut(page_of(draft.index()), settings) is None:
         return
     paths = [doc.path for id in draft.concerns if (doc := draft.doc(id)) and _is_new(draft, doc)]
     paths += [] if _was_linked(draft) else [pages.FIRST]
     page = page_of(draft.index())
     lifted = [entry for path in paths if (entry := page.entry(path, draft))]
-    cut = _cut(page, settings) or 0
+    cut = page_cut(page, settings) or 0
     if all(entry.end_line <= cut for entry in lifted):
         return
     rest, text = entries.take_entries(page, lifted), "".join(entry.text for entry in lifted)
@@ -184,7 +185,7 @@ def _lift_above_cut(draft: Draft) -> None:
     places = (settle(rest, line, is_row=True) for line in range(max(0, cut - text.count("\n")), -1, -1))
     for line, _ in itertools.groupby(places):
         page = entries.insert_entry(rest, text, before_line=line)
-        cut = _cut(page, settings) or len(page.lines)
+        cut = page_cut(page, settings) or len(page.lines)
         if all((entry := page.entry(path, draft)) is None or entry.end_line <= cut for path in paths):
             break
     draft.write_page(draft.index(), page)

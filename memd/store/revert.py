@@ -137,4 +137,4 @@ def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]
 
 def restore_all(draft: Draft, plan: Changes) -> None:
     _put_all(draft, plan)
-    draft.concerns |= dict.fromkeys(id for id in plan if id == layout.INDEX_ID or not layout.is_reserved(id))
+    draft.concerns |= dict.fromkeys(id for id in plan if layout.is_record_or_index(id))

@@ -10,7 +10,7 @@ from memd.errors import Invalid
 from memd.store import changes, lookup, scan, validation
 from memd.store.doc import digest
 from memd.store.draft import Draft
-from memd.store.jobs import Request, Task, Wait
+from memd.store.jobs import Request, Task, wait_for_lease
 from memd.store.journal import Author
 from memd.store.leases import Claim
 from memd.store.store import Store
@@ -75,8 +75,7 @@ def lease(writer: Writer, params: protocol.Lease) -> Future[results.Lease]:
         doc = store.catalog.doc(params.id)
         if not doc or doc.role == "overflow":
             raise lookup.not_found(store.catalog, params.id)
-        if other := store.leases.against(doc.path, claim):
-            raise Wait(other.refusal(), lambda: store.leases.against(other.path, claim) is not None)
+        wait_for_lease(store, doc.path, claim)
         granted = store.leases.grant(doc.id, doc.path, author.actor, claim, seconds)
         store.log.info("lease", id=doc.id, actor=author.actor, seq=store.seq)
         return {**granted.shown(), "token": granted.token}

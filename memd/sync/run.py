@@ -165,9 +165,7 @@ class _Sync:
     def _base(self, head: str | None) -> str | None:
         """The last commit that both the store and the remote have."""
         notes, base = self.notes, self.notes.get("base")
-        if (merging := notes.get("merging")) and self.store.journal.query(
-            "SELECT 1 FROM commits WHERE key = ?", merging["key"]
-        ):
+        if (merging := notes.get("merging")) and self.store.journal.has_key(merging["key"]):
             base = merging["head"]
         if (
             head
@@ -220,7 +218,7 @@ class _Sync:
             pull = Pull(draft, Sides(base, self.memory.blob_ids.of(draft, draft.read), theirs, moves, blob))
             pull.plan(Trail(store.journal, store.seq), yes=self.params.yes)
             draft.concerns = dict.fromkeys(
-                id for id, _, _ in draft.differences() if id == layout.INDEX_ID or not layout.is_reserved(id)
+                id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
             )
             pulled[:] = draft.changed_ids()
             refused.update(pull.refused)

@@ -77,7 +77,7 @@ def run(
 
 
 def _is_retry(store: Store, request: Request) -> bool:
-    return bool(request.key and store.journal.query("SELECT 1 FROM commits WHERE key = ?", request.key))
+    return bool(request.key and store.journal.has_key(request.key))
 
 
 def _plan(planner: Planner, survey: Survey) -> list[str]:
@@ -87,7 +87,7 @@ def _plan(planner: Planner, survey: Survey) -> list[str]:
         overflow.keep_budget(draft)
     draft.warnings[:] = dict.fromkeys(draft.warnings)
     # With the index named, an undo takes back all of its lines or none.
-    changed = (id for id, _, _ in draft.differences() if id == layout.INDEX_ID or not layout.is_reserved(id))
+    changed = (id for id, _, _ in draft.differences() if layout.is_record_or_index(id))
     draft.concerns = dict.fromkeys(changed)
     return steps
 
