@@ -36,7 +36,7 @@ _WRITES = frozenset(
 )
 _REPAIRS = frozenset({"sweep", "compact", "migrate"})
 _OF_A_WORKTREE = frozenset({"brief", "handoff"})
-_TIMES = ("as_of", "since", "valid_at", "now")
+_TIMES = frozenset({"as_of", "since", "valid_at", "now"})
 
 
 class Client:
@@ -69,13 +69,13 @@ class Client:
             store = os.environ.get("MEMD_STORE") or None
         if autostart is None:
             autostart = caller.may_autostart()
-        self._session = caller.session()
+        session = caller.session()
+        self._session = _given(session=session)
         self._store = None if store is None else caller.store_name_or_path(store)
-        self._scope = {"scope": scope, "agent": agent or os.environ.get("MEMD_AGENT") or None}
-        self._writer = {
-            "actor": actor or self._session or caller.user(),
-            "lease": lease or os.environ.get("MEMD_LEASE") or None,
-        }
+        self._scope = _given(scope=scope, agent=agent or os.environ.get("MEMD_AGENT") or None)
+        self._writer = _given(
+            actor=actor or session or caller.user(), lease=lease or os.environ.get("MEMD_LEASE") or None
+        )
         address = paths.socket_path() if socket is None else paths.checked_socket(caller.absolute(socket))
         self._transport = Transport(address, autostart=autostart, timeout=timeout)
 
@@ -424,27 +424,33 @@ class Client:
             connection.close()
 
     def _complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        params = _given(**params)
+        params = {name: value for name, value in params.items() if value is not None}
+        of_a_store = method not in _STORELESS
+        filled = self._session.copy() if of_a_store else {}
+        if method in _OF_A_WORKTREE and "cwd" not in params:
+            filled |= _given(**caller.whereabouts())
         if "store" in params:
             params["store"] = caller.store_name_or_path(params["store"])
-        elif method not in _STORELESS and "cwd" not in params:
-            params = ({"store": self._store} if self._store else caller.whereabouts()) | self._scope | params
-        if method in _OF_A_WORKTREE and "cwd" not in params:
-            params = caller.whereabouts() | params
-        if method not in _STORELESS:
-            params = {"session": self._session, **params}
+        elif of_a_store and "cwd" not in params:
+            filled |= {"store": self._store} if self._store else _given(**caller.whereabouts())
+            filled |= self._scope
         if _writes(method, params):
-            params = {"key": os.urandom(16).hex(), **self._writer, **params}
-        for name in _TIMES:
-            if name in params:
-                params[name] = _moment(params[name])
-        return _given(**params)
+            filled |= self._writer
+            filled["key"] = _new_key()
+        for name in _TIMES.intersection(params):
+            params[name] = _moment(params[name])
+        return filled | params
 
 
 def _writes(method: str, params: Mapping[str, Any]) -> bool:
     if method == "handoff":
         return "body" in params or bool(params.get("done"))
     return method in _WRITES or (method in _REPAIRS and bool(params.get("apply")))
+
+
+def _new_key() -> str:
+    """The time comes first, so that the keys of a batch go to one page of the journal's index."""
+    return f"{time.time_ns() >> 20:012x}{os.urandom(10).hex()}"
 
 
 def _remote(remote: str | os.PathLike[str]) -> str:

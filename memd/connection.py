@@ -6,6 +6,7 @@ from __future__ import annotations
 import _socket as socket
 import errno
 import json
+import select
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from memd import results
 
     OnProgress = Callable[[results.Progress], object]
+
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class NoDaemon(errors.Unavailable):
@@ -40,7 +44,7 @@ def encode(method: str, params: dict[str, Any]) -> bytes:
     # A connection carries one request at a time and is dropped after any doubt, so one id serves all.
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
     try:
-        frame = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+        frame = _to_json(request).encode()
     except UnicodeEncodeError as error:
         near = error.object[max(0, error.start - 20) : error.end]
         raise errors.Invalid(
@@ -72,18 +76,17 @@ class Connection:
             self._socket = _connect(path, deadline)
         except OSError as error:
             raise _explain(path, error) from None
+        # Not the socket's own timeout, which costs two more system calls for each send and each receive.
+        self._socket.setblocking(False)
+        self._readable = select.poll()
+        self._readable.register(self._socket, select.POLLIN)
 
     def close(self) -> None:
         self._socket.close()
 
     def is_usable(self) -> bool:
         """Whether an idle connection is still open, with nothing waiting to be read."""
-        try:
-            self._socket.setblocking(False)
-            self._socket.recv(1, socket.MSG_PEEK)
-        except OSError as error:
-            return isinstance(error, BlockingIOError) and not self._buffer and not self._unanswered
-        return False
+        return not (self._buffer or self._unanswered or self._readable.poll(0))
 
     def request(self, frame: bytes, deadline: float, progress: OnProgress | None = None) -> Any:
         """The result. Raises the daemon's error, or Lost. Each word of progress starts the wait afresh."""
@@ -109,18 +112,21 @@ class Connection:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
+            if not self._readable.poll(None if deadline is None else _milliseconds(deadline)):
+                raise Lost(silent=True)
             try:
-                self._socket.settimeout(None if deadline is None else _left(deadline))
                 chunk = self._socket.recv(65536)
-            except OSError as error:
-                raise Lost(silent=isinstance(error, TimeoutError)) from None
+            except BlockingIOError:
+                continue
+            except OSError:
+                raise Lost() from None
             if not chunk:
                 raise Lost()
             self._buffer += chunk
         line = self._buffer[:end]
         del self._buffer[: end + 1]
         try:
-            message = json.loads(line)
+            message, _ = _from_json(line.decode())
         except ValueError:
             raise self._stranger() from None
         if not isinstance(message, dict):
@@ -131,16 +137,17 @@ class Connection:
         done = 0
         while done < len(frame):
             try:
-                self._socket.settimeout(_left(deadline))
-                done += self._socket.send(memoryview(frame)[done:])
-            except TimeoutError:
-                raise Lost(sent=done > 0, silent=True) from None
+                done += self._socket.send(memoryview(frame)[done:] if done else frame)
+            except BlockingIOError:
+                writable = select.poll()
+                writable.register(self._socket, select.POLLOUT)
+                if not writable.poll(_milliseconds(deadline)):
+                    raise Lost(sent=done > 0, silent=True) from None
             except OSError as error:
                 if error.errno == errno.EPERM and not done:
                     raise _explain(self.path, error) from None
                 # A daemon that turns a connection away says why before it hangs up.
                 try:
-                    self._socket.setblocking(False)
                     if self._socket.recv(1, socket.MSG_PEEK):
                         return
                 except OSError:
@@ -156,6 +163,11 @@ class Connection:
 
 def _left(deadline: float) -> float:
     return max(deadline - time.monotonic(), 0.001)
+
+
+def _milliseconds(deadline: float) -> float:
+    """For `poll`, which takes no more than 24 days."""
+    return min(1000 * _left(deadline), 2**31 - 1)
 
 
 def _connect(path: str, deadline: float) -> socket.socket:
