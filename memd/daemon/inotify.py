@@ -11,6 +11,10 @@ from watchdog.observers.api import BaseObserver
 from watchdog.observers.inotify import InotifyEmitter
 from watchdog.observers.inotify_c import InotifyConstants, InotifyEvent, InotifyFD
 
+from memd.store.folder import TEMPORARY_PREFIX
+
+_TEMPORARY = TEMPORARY_PREFIX.encode()
+_DOT = ord(".")
 _GATHER_SECONDS = 0.02
 _BUFFER_BYTES = 2**18
 _BURST_EVENTS = 1000
@@ -27,17 +31,21 @@ class _Reader(InotifyFD):
 
     def _sift(self) -> None:
         while self.should_keep_running():
-            batch = self.read_events(event_buffer_size=_BUFFER_BYTES)
+            # Not `read_events`: making an object of each event is most of its cost.
+            events = list(self._parse_event_buffer(self._read_event_buffer(_BUFFER_BYTES)))
+            # The halves of a rename share a cookie. A commit has checked its own swaps itself.
+            swaps = {cookie for _, _, cookie, name in events if cookie and name.startswith(_TEMPORARY)}
             seen = set()
-            for event in batch:
-                name = event.name
-                if event.is_directory or not name:  # watchdog needs these to keep its watches right.
-                    self.handle_event(event)
-                elif name[-3:].lower() == b".md" and name[:1] != b"." and (event.wd, name) not in seen:
-                    seen.add((event.wd, name))
+            for wd, mask, cookie, name in events:
+                if not name or mask & InotifyConstants.IN_ISDIR:  # watchdog keeps its watches right by these.
+                    self.handle_event(InotifyEvent(wd, mask, cookie, name))
+                elif name[0] == _DOT or cookie in swaps or (wd, name) in seen:
+                    continue
+                elif name[-3:].lower() == b".md":
+                    seen.add((wd, name))
                     # Only the name matters, and a move would be held back to wait for its other half.
-                    self.handle_event(InotifyEvent(event.wd, InotifyConstants.IN_MODIFY, 0, name))
-            if len(batch) < _BURST_EVENTS:
+                    self.handle_event(InotifyEvent(wd, InotifyConstants.IN_MODIFY, 0, name))
+            if len(events) < _BURST_EVENTS:
                 time.sleep(_GATHER_SECONDS)
 
 

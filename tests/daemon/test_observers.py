@@ -66,8 +66,21 @@ def test_at_the_inotify_limit_it_polls(box, rig, watch, monkeypatch):
 
 
 @linux
+def test_a_commits_own_swap_is_no_hint_but_any_other_rename_is(make_rig, watch):
+    rig = make_rig({"ours.md": "", "theirs.md": ""})
+    watch(rig)
+    hints = []
+    rig.writer.hint = hints.append
+    rig.edit("ours", append="through memd")
+    rig.put(".theirs.md.tmp", "as an editor saves\n")
+    (rig.root / ".theirs.md.tmp").rename(rig.root / "theirs.md")
+    wait_for(lambda: "theirs.md" in hints)
+    assert "ours.md" not in hints
+
+
+@linux
 def test_if_a_later_watchdog_drops_a_method_its_own_loop_takes_over(box, rig, watch, monkeypatch, caplog):
-    monkeypatch.delattr("watchdog.observers.inotify_c.InotifyFD.read_events")
+    monkeypatch.setattr("memd.daemon.inotify._Reader._parse_event_buffer", None)
     watch(rig)
     assert_heard(rig, "note.md")
     assert ("filter failed" in caplog.text, logged(box)) == (True, [])
