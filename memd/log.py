@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, MutableMapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
@@ -38,15 +39,18 @@ class LogFile:
         self._torn = False
 
     def write(self, line: bytes) -> None:
-        with self._lock, contextlib.suppress(OSError):
-            now = time.monotonic()
-            if self._fd is None or self._size >= self._max_bytes or now - self._checked > 1:
-                self._checked = now
-                self._reopen()
-            assert self._fd is not None
-            if self._torn:
-                line = b"\n" + line
-            written = os.write(self._fd, line)
+        with self._lock:
+            try:
+                now = time.monotonic()
+                if self._fd is None or self._size >= self._max_bytes or now - self._checked > 1:
+                    self._checked = now
+                    self._reopen()
+                assert self._fd is not None
+                if self._torn:
+                    line = b"\n" + line
+                written = os.write(self._fd, line)
+            except OSError:
+                return
             self._size += written
             self._torn = written < len(line)
 
@@ -92,21 +96,35 @@ def _without_rich() -> Iterator[None]:
 
 
 def _render(_: object, level: str, event: MutableMapping[str, Any]) -> bytes:
-    line = {"time": iso(time.time(), precise=True), "level": level, "event": event.pop("event", "")}
-    if cause := event.pop("exc_info", None):
+    line = {"time": _now(), "level": level, "event": "", **event}
+    if cause := line.pop("exc_info", None):
         error = cause if isinstance(cause, BaseException) else sys.exception()
         if error is not None:
-            event["traceback"] = _trace(error)
-    line.update((key, value) for key, value in event.items() if key not in _PRIVATE)
+            line["traceback"] = _trace(error)
+    for key in _PRIVATE.intersection(event):
+        del line[key]
     try:
-        return msgspec.json.encode(line, enc_hook=_type_name) + b"\n"
+        return _encode(line) + b"\n"
     except (ValueError, TypeError):  # A file name that is not UTF-8.
         text = json.dumps(line, ensure_ascii=False, default=_type_name, skipkeys=True)
         return text.encode(errors="replace") + b"\n"
 
 
+def _now() -> str:
+    second, nanoseconds = divmod(time.time_ns(), 10**9)
+    return f"{_to_the_second(second)}.{nanoseconds // 1000:06}Z"
+
+
+@lru_cache(maxsize=1)
+def _to_the_second(second: int) -> str:
+    return iso(second).removesuffix("Z")
+
+
 def _type_name(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, os.PathLike) else type(value).__name__
+
+
+_encode = msgspec.json.Encoder(enc_hook=_type_name).encode
 
 
 def _trace(error: BaseException) -> list[str]:
