@@ -274,7 +274,13 @@ def may_be_second_tier(path: str, text: str) -> bool:
     """A test that errs towards yes, and is far cheaper than parsing every record as a page."""
     if _INDEX_NAME.search(stem_of(path)):
         return True
-    links = max(text.count(".md"), text.count("]("), text.count("[["), len(_LEADING_STEM.findall(text)))
+    # One character is found many times faster than two, so each count is skipped where it must be low.
+    links = max(
+        text.count(".md") if "." in text else 0,
+        text.count("](") if "]" in text else 0,
+        text.count("[[") if "[" in text else 0,
+        len(_LEADING_STEM.findall(text)),
+    )
     # An entry may be wrapped over a few lines, and entries have to take half of them.
     return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
 

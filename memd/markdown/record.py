@@ -114,6 +114,8 @@ def replace(text: str, old: str, new: str, eol: str) -> str:
             "Include more of the text around it, so that it occurs once.",
             count=count,
         )
+    if eol == "\n" and "\r" not in text:
+        return text[:at] + with_eol(new, eol) + text[at + len(needle) :]
     start, stop = _saved_offset(text, at), _saved_offset(text, at + len(needle))
     return text[:start] + _respell(text[start:stop], with_eol(new, "\n"), eol) + text[stop:]
 

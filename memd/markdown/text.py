@@ -56,7 +56,10 @@ class Text(Struct, frozen=True):
 
 def decode(data: bytes) -> Text:
     """Never raises, and `decode(data).encode(decode(data).text) == data` for all bytes."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data:
+    if data.isascii() and 0 not in data:
+        text = data.decode()
+        return Text(text, eol_of(text))
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 0 in data:
         wide = _decode_wide(data)
         if wide is not None:
             return wide

@@ -9,7 +9,7 @@ from memd.errors import Conflict, Internal, Invalid, MemdError, OutcomeUnknown
 from memd.store import scan
 from memd.store.doc import Doc
 from memd.store.draft import Draft, Stale
-from memd.store.jobs import Request, Wait, being_written
+from memd.store.jobs import Request, Wait, being_written, wait_for_lease
 from memd.store.journal import Commit, Receipt, Swap
 from memd.store.store import Store
 from memd.store.swap import Staged, temporary_for
@@ -45,10 +45,11 @@ def plan(store: Store, requests: list[Request]) -> Batch:
 def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str]) -> tuple[Batch, set[str]]:
     batch, stale = Batch(store.draft()), set()
     batch.draft.unsettled = unsettled
+    batch.receipts = store.journal.receipts([request.key for request in requests if request.key])
     for request in requests:
         outcome: Outcome
         try:
-            outcome = _replay(store, batch, request) or _add(store, batch, request)
+            outcome = _replay(batch, request) or _add(store, batch, request)
         except Stale as file:
             outcome = Wait(being_written(file.path))
             if file.path not in unsettled:
@@ -65,10 +66,8 @@ def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str])
     return batch, stale
 
 
-def _replay(store: Store, batch: Batch, request: Request) -> dict[str, Any] | None:
-    if request.key is None:
-        return None
-    receipt = batch.receipts.get(request.key) or store.journal.receipt(request.key)
+def _replay(batch: Batch, request: Request) -> dict[str, Any] | None:
+    receipt = request.key and batch.receipts.get(request.key)
     if not receipt:
         return None
     if receipt.fingerprint != request.fingerprint:
@@ -99,16 +98,16 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
     draft = batch.draft.child()
     request.plan(draft)
     versions = draft.versions()
-    for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
-        if lease := store.leases.against(path, request.claim):
-            raise Wait(lease.refusal(), lambda: store.leases.against(lease.path, request.claim) is not None)
+    if store.leases.exist:
+        for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
+            wait_for_lease(store, path, request.claim)
 
     seq = store.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.concerns]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
     result["overflow"] = list(draft.overflowed)
     if versions:
-        ids, key = draft.changed_ids(), request.key
+        ids, key = draft.changed_ids(versions), request.key
         batch.commits.append(
             Commit(seq, store.next_time(), request.author, ids, versions, key, request.fingerprint, result)
         )

@@ -37,7 +37,8 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
         ):
             overflow.keep_budget(draft)
     overflow.keep_budget(draft)
-    draft.warnings += overflow.notice(draft.overflowed)
+    if draft.overflowed:
+        draft.warnings += overflow.notice(draft.overflowed)
 
 
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:

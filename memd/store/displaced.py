@@ -3,7 +3,8 @@
 import math
 import os
 
-from memd.store import identity, layout, past
+from memd.store import folder, identity, layout, past
+from memd.store.closer import Closer
 from memd.store.doc import describe, digest
 from memd.store.folder import Unreadable
 from memd.store.journal import Author, Commit, Swap, Version
@@ -15,34 +16,49 @@ _BLIND_WAIT_SECONDS = 600
 _RESCUED_BYTES = 64 * 2**20
 
 
+def at_least(store: Store, count: int, *, since: float) -> bool:
+    """Whether so many files were displaced from then on, and are still there."""
+    return len(store.displaced) >= count and store.displaced[-count][1] >= since
+
+
 def reap(store: Store, *, since: float = -math.inf) -> None:
-    """Delete the finished swaps' temporaries that no one writes to any more."""
+    """Delete the finished swaps' temporaries that no one writes to any more.
+
+    `since` leaves the older ones alone: where each waits for minutes, there can be thousands.
+    """
     if not store.ownership.held:
         return  # They come back with the root.
-    now = store.clock.monotonic()
+    now, closer = store.clock.monotonic(), Closer()
     done: set[str] = set()
     try:
         for swap, finished in [item for item in store.displaced if item[1] >= since]:
-            writer = store.folder.has_writer(swap.temporary)
-            waiting = writer or (writer is None and now - finished < _BLIND_WAIT_SECONDS)
-            if not waiting and _dispose(store, swap):
+            if _dispose(store, swap, closer, blindly=now - finished >= _BLIND_WAIT_SECONDS):
                 done.add(swap.temporary)
                 store.journal.forget_swap(swap)
     finally:
         store.displaced = [item for item in store.displaced if item[0].temporary not in done]
+        closer.flush()
 
 
-def _dispose(store: Store, swap: Swap) -> bool:
+def _dispose(store: Store, swap: Swap, closer: Closer, *, blindly: bool) -> bool:
     """Delete its temporary, after saving any bytes that the journal lacks. False if it has to stay."""
-    absolute = store.folder.absolute(swap.temporary)
+    descriptor, deleted = None, False
     try:
-        reading = None if os.path.islink(absolute) else store.folder.read(swap.temporary, _RESCUED_BYTES)
-        if reading and not _is_kept(store, swap, digest(reading.data)):
-            _rescue(store, swap.path, reading.data)
-        store.disk.unlink(absolute)
+        if (descriptor := store.folder.open_temporary(swap.temporary)) is not None:
+            writer = folder.has_writer(descriptor)
+            if writer or (writer is None and not blindly):
+                return False
+            data = folder.bytes_of(descriptor, os.fstat(descriptor), swap.path, _RESCUED_BYTES)
+            if not _is_kept(store, swap, digest(data)):
+                _rescue(store, swap.path, data)
+        store.disk.unlink(store.folder.absolute(swap.temporary))
+        deleted = True
     except (Unreadable, OSError):
-        return False
-    return True
+        pass
+    finally:
+        if descriptor is not None:
+            (closer.add if deleted else os.close)(descriptor)
+    return deleted
 
 
 def _is_kept(store: Store, swap: Swap, hash: str) -> bool:

@@ -1,6 +1,6 @@
 """What memd keeps in memory about one state of one file."""
 
-import hashlib
+from hashlib import sha256
 
 from msgspec import Struct, structs
 
@@ -22,7 +22,7 @@ class Doc(Struct, frozen=True):
     header: Header
     top: int | None
     """Tells whether another text starts with the very same header."""
-    body_hash: str
+    body_hash: int
     problem: str | None
     page: Page | None
     """For the index and the overflow pages."""
@@ -63,21 +63,29 @@ class Doc(Struct, frozen=True):
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return sha256(data).hexdigest()[:32]
 
 
-def body_digest(body: str) -> str:
-    """Saving with other line ends or another encoding is no change to what the body says."""
-    return digest(body.replace("\r\n", "\n").strip().encode(errors="surrogatepass"))
+def body_digest(body: str) -> int:
+    """Saving with other line ends or another encoding is no change to what the body says.
+
+    It is never stored, since it differs from one process to the next.
+    """
+    return hash((body.replace("\r\n", "\n") if "\r" in body else body).strip())
 
 
 def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
     """`like` is an earlier state of the file, which may spare reading its header again."""
     decoded = decode(data)
     text = decoded.text
-    top = fenced_top(text)
-    header = like.header if like and top and like.top == hash(top) else read_header(text)
-    role = layout.role_of(path)
+    top: int | None
+    # The header's text ends in a line end, after which nothing can change how it reads.
+    if like and like.top == hash(text[: like.header.end]):
+        header, top = like.header, like.top
+    else:
+        header, fenced = read_header(text), fenced_top(text)
+        top = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
+    role = like.role if like and like.path == path else layout.role_of(path)
     return Doc(
         id=id,
         path=path,
@@ -86,7 +94,7 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         size=len(data),
         touched=touched,
         header=header,
-        top=hash(top) if top and header.end == len(top) else None,
+        top=top,
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import structs
@@ -13,10 +14,12 @@ from memd.markdown.pointers import stem_of
 from memd.markdown.text import Text, decode
 from memd.settings import Settings
 from memd.store import layout
-from memd.store.catalog import Catalog, View, in_page_order
+from memd.store.catalog import Catalog, Placed, View, in_page_order
 from memd.store.doc import Doc, describe, digest, revise
 from memd.store.folder import Folder, Reading, Unreadable
 from memd.store.journal import Version
+
+_touched = attrgetter("touched")
 
 
 class Stale(Exception):
@@ -33,7 +36,7 @@ class Rereads:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._readings: dict[str, Reading | None] = {}
-        self._hashes: dict[str, str] = {}
+        self._confirmed: dict[tuple[str, str], bytes] = {}
 
     def reading(self, path: str) -> Reading | None:
         if path not in self._readings:
@@ -44,12 +47,12 @@ class Rereads:
         return self._readings[path]
 
     def expect(self, doc: Doc) -> bytes:
-        reading = self.reading(doc.path)
-        if reading and doc.path not in self._hashes:
-            self._hashes[doc.path] = digest(reading.data)
-        if not reading or reading.being_written or self._hashes[doc.path] != doc.hash:
-            raise Stale(doc.path)
-        return reading.data
+        if (data := self._confirmed.get((doc.path, doc.hash))) is None:
+            reading = self.reading(doc.path)
+            if not reading or reading.being_written or digest(reading.data) != doc.hash:
+                raise Stale(doc.path)
+            data = self._confirmed[doc.path, doc.hash] = reading.data
+        return data
 
 
 class Draft(View):
@@ -68,10 +71,14 @@ class Draft(View):
         """The paths that someone is still writing from outside."""
         self.overflowed: dict[str, None] = {}
         """The ids whose entries this request sent to an overflow page."""
-        self.warmth: Callable[[Doc], float] = lambda doc: doc.touched
+        self.warmth: Callable[[Doc], float] = _touched
         self.index_is_free = True
         """No one holds a lease on it."""
-        self._own = Catalog()
+        self._plain: Catalog | None = base._plain if isinstance(base, Draft) else base
+        """The catalog underneath, for as long as the changes only give records new bytes, as most do.
+        Until then it has the same names, pages and entries as this draft, and finds them much faster."""
+        self._filed: Catalog | None = None
+        self._unfiled: dict[str, Doc | None] = {}
 
     def child(self) -> "Draft":
         child = Draft(self, self.rereads, self.settings, self.now)
@@ -96,13 +103,30 @@ class Draft(View):
     def doc(self, id: str) -> Doc | None:
         return self.changes[id] if id in self.changes else self.base.doc(id)
 
+    @property
+    def _own(self) -> Catalog:
+        """The changed docs, filed only once something is looked up among them."""
+        self._filed = self._filed or Catalog()
+        if self._unfiled:
+            self._filed.update(self._unfiled)
+            self._unfiled = {}
+        return self._filed
+
     def at(self, path: str) -> Doc | None:
+        if self._plain:
+            doc = self._plain.at(path)
+            return doc and self.doc(doc.id)
         if doc := self._own.at(path):
             return doc
         doc = self.base.at(path)
         return None if doc and doc.id in self.changes else doc
 
+    def has(self, path: str) -> bool:
+        return (self._plain or self).at(path) is not None
+
     def named(self, stem: str) -> Collection[str]:
+        if self._plain:
+            return self._plain.named(stem)
         paths = self.base.named(stem)
         return {p for p in (*paths, *self._own.named(stem)) if self.has(p)} if self.changes else paths
 
@@ -116,8 +140,13 @@ class Draft(View):
         return self._overlay(self.base.pages(), self._own.pages())
 
     def pages_naming(self, stem: str) -> list[Doc]:
+        if self._plain:
+            return self._plain.pages_naming(stem)
         pages = self.base.pages_naming(stem)
         return self._overlay(pages, self._own.pages_naming(stem)) if self.changes else pages
+
+    def entry(self, doc: Doc) -> Placed | None:
+        return self._plain.entry(doc) if self._plain else super().entry(doc)
 
     def hubs(self) -> list[Doc]:
         return self._overlay(self.base.hubs(), self._own.hubs())
@@ -146,15 +175,15 @@ class Draft(View):
         return text
 
     def index(self) -> Doc:
-        doc = self.doc(layout.INDEX_ID)
+        doc = (self._plain or self).doc(layout.INDEX_ID)
         assert doc, "a store without an index is offline"
         return doc
 
     def check_entry(self, doc: Doc) -> None:
         """Re-read the pages that decide its rev. A change to the record alone need not wait for them."""
         for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
-            if page.path not in self.unsettled:
-                self.read(page)
+            if page.data is None and page.path not in self.unsettled:
+                self.rereads.expect(page)
 
     def check_vacant(self, path: str, id: str) -> None:
         """Refuse `path` for `id` if a file is there, or would be on a file system that ignores case."""
@@ -208,22 +237,31 @@ class Draft(View):
     def assume(self, changes: dict[str, Doc | None]) -> None:
         """Take these as they are, unchecked."""
         self.changes.update(changes)
-        self._own.update(changes)
+        self._unfiled.update(changes)
+        for id, new in changes.items():
+            old = self._plain and self._plain.doc(id)
+            if not (old and new and old.path == new.path and not new.page):
+                self._plain = None
 
     def differences(self) -> list[tuple[str, Doc | None, Doc | None]]:
         """The id, old doc and new doc of each file that really changes."""
-        pairs = ((id, self.base.doc(id), new) for id, new in self.changes.items())
-        return [(id, old, new) for id, old, new in pairs if state_of(old) != state_of(new)]
+        return [
+            (id, old, new)
+            for id, new in self.changes.items()
+            if state_of(old := self.base.doc(id)) != state_of(new)
+        ]
 
     def versions(self) -> list[Version]:
         changed = self.differences()
         return [Version(id, old, new, self.read(old) if old and new else None) for id, old, new in changed]
 
-    def changed_ids(self) -> list[str]:
+    def changed_ids(self, versions: list[Version]) -> list[str]:
         """The records whose bytes, path or entry change, and the index if it was edited as a whole."""
+        if self._plain:
+            return [version.id for version in versions]
         ids: dict[str, None] = {}
         stems: set[str] = set()
-        for id, old, new in self.differences():
+        for id, old, new, _ in versions:
             before, after = old.page if old else None, new.page if new else None
             stems |= changed_stems(before, after)
             if id in self.concerns or not (before or after):

@@ -11,7 +11,8 @@ import stat
 import sys
 import time
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from memd import errors, limits
 from memd.errors import Invalid, MemdError, TooLarge
@@ -25,7 +26,7 @@ Stamp = tuple[int, int, int, int]
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     data: bytes
     stat: os.stat_result
     place: str
@@ -81,8 +82,8 @@ class Folder:
     def absolute(self, place: str) -> str:
         return place if place.startswith("/") else self._prefix + place
 
-    def read(self, path: str, limit: int = limits.FILE_BYTES) -> Reading | None:
-        """None if there is no such file. Raises Unreadable."""
+    def read(self, path: str, limit: int = limits.FILE_BYTES, *, watchful: bool = True) -> Reading | None:
+        """None if there is no such file. Raises Unreadable. Only if `watchful` does it look for a writer."""
         try:
             place = self.place_for(path)
             try:
@@ -96,7 +97,7 @@ class Folder:
                     raise Unreadable(broken) from None
                 descriptor = os.open(self.absolute(place), _READ)
             try:
-                return _read(descriptor, path, place, limit)
+                return _read(descriptor, path, place, limit, watchful)
             finally:
                 os.close(descriptor)
         except (FileNotFoundError, NotADirectoryError):
@@ -115,15 +116,14 @@ class Folder:
     def exists(self, path: str) -> bool:
         return os.path.lexists(self.absolute(path))
 
-    def has_writer(self, place: str) -> bool | None:
+    def open_temporary(self, temporary: str) -> int | None:
+        """A descriptor to read it by. None if it is gone, or is a symlink. Raises OSError."""
         try:
-            descriptor = os.open(self.absolute(place), _READ)
-        except OSError:
-            return False
-        try:
-            return has_writer(descriptor)
-        finally:
-            os.close(descriptor)
+            return os.open(self.absolute(temporary), _READ)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
 
     def walk(self) -> Listing:
         listing = Listing()
@@ -189,17 +189,24 @@ class Folder:
         )
 
 
-def _read(descriptor: int, path: str, place: str, limit: int) -> Reading:
+def _read(descriptor: int, path: str, place: str, limit: int, watchful: bool) -> Reading:
     status = os.fstat(descriptor)
-    if not stat.S_ISREG(status.st_mode):
-        raise Unreadable(Invalid(f"{path} is not a regular file", "Remove it or rename it."))
     age = abs(time.time() - status.st_ctime)
     # Asked before the read: a writer that closes in between has then finished what we see.
-    writer = age < PATIENCE_SECONDS and has_writer(descriptor)
-    data = b""
-    while max(status.st_size, len(data)) <= limit:
-        more = os.read(descriptor, max(status.st_size + 1 - len(data), len(data) - status.st_size, 512))
-        if not more:
-            return Reading(data, status, place, age < QUIET_SECONDS if writer is None else writer)
+    writer = watchful and age < PATIENCE_SECONDS and has_writer(descriptor)
+    data = bytes_of(descriptor, status, path, limit)
+    return Reading(data, status, place, age < QUIET_SECONDS if writer is None else writer)
+
+
+def bytes_of(descriptor: int, status: os.stat_result, path: str, limit: int) -> bytes:
+    """Raises Unreadable, or OSError."""
+    if not stat.S_ISREG(status.st_mode):
+        raise Unreadable(Invalid(f"{path} is not a regular file", "Remove it or rename it."))
+    data, size = b"", status.st_size
+    while size <= limit and len(data) <= limit:
+        # More is asked for than there is, so getting just its size tells that it has not grown.
+        more = os.read(descriptor, max(size + 1 - len(data), len(data) - size, 512))
         data += more
+        if not more or len(data) == size:
+            return data
     raise Unreadable(TooLarge(f"{path} is larger than {limit // 2**20} MiB", "Split it into smaller files."))

@@ -36,7 +36,7 @@ def _from_git(top: str, root: str, objects: git.Objects, docs: list[Doc], now: f
     """Leaves out those of which git knows nothing."""
 
     @cache
-    def body(blob: str) -> str | None:
+    def body(blob: str) -> int | None:
         found = objects.read(blob)
         return describe("", "record.md", found.data, 0).body_hash if found else None
 
@@ -53,7 +53,7 @@ def _from_git(top: str, root: str, objects: git.Objects, docs: list[Doc], now: f
         committed = body(blob) if blob else None
         if committed == doc.body_hash:
             followed.setdefault(_composed(path), []).append(doc)
-        elif committed:
+        elif committed is not None:
             yield dated(doc, now, doc.touched)
     if not followed:
         return
@@ -63,7 +63,7 @@ def _from_git(top: str, root: str, objects: git.Objects, docs: list[Doc], now: f
             hits = [(c, met) for c in commit.changes if (met := followed.pop(_composed(c.path), None))]
             # A file that arrives with the body of one that goes was renamed. git's own test, by likeness,
             # misses a short note whose header changed as well, and takes quadratic time.
-            gone: dict[str | None, str] = {}
+            gone: dict[int | None, str] = {}
             if any(not change.old for change, _ in hits):
                 gone = {body(c.old): c.path for c in commit.changes if c.old and not c.new}
             is_cut = bool(hits) and _ends_shallow_clone(objects, commit)
@@ -72,7 +72,7 @@ def _from_git(top: str, root: str, objects: git.Objects, docs: list[Doc], now: f
                 before = body(change.old) if change.old else None
                 if earlier := (change.path if before == same else None if change.old else gone.get(same)):
                     followed.setdefault(_composed(earlier), []).extend(met)
-                elif is_cut or (change.old and not before):
+                elif is_cut or (change.old and before is None):
                     # The body is at least this old, which is better than an mtime but not than a header.
                     yield from (dated(structs.replace(doc, touched=commit.authored), now) for doc in met)
                 else:

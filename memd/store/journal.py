@@ -91,7 +91,7 @@ class Version(NamedTuple):
     """The bytes of `old`, to store the new ones against."""
 
 
-class Commit(NamedTuple):
+class Commit(Struct, frozen=True):
     seq: int
     time: int
     author: Author
@@ -118,7 +118,7 @@ class Swap(Struct, frozen=True):
     """The commits that changed this file."""
 
 
-class Receipt(NamedTuple):
+class Receipt(Struct, frozen=True):
     seq: int
     fingerprint: str
     result: dict[str, Any] | None
@@ -247,14 +247,17 @@ class Journal:
             db.executemany("UPDATE commits SET result = NULL WHERE seq = ?", [(seq,) for seq in seqs])
 
     def has_key(self, key: str) -> bool:
-        """Unlike `receipt`, this may be asked from any thread."""
+        """Unlike `receipts`, this may be asked from any thread."""
         return bool(self.query("SELECT 1 FROM commits WHERE key = ?", key))
 
-    def receipt(self, key: str) -> Receipt | None:
-        row = self._db.execute(
-            "SELECT seq, fingerprint, result FROM commits WHERE key = ?", (key,)
-        ).fetchone()
-        return Receipt(row[0], row[1], row[2] and json.decode(row[2])) if row else None
+    def receipts(self, keys: Sequence[str]) -> dict[str, Receipt]:
+        """For those of the keys that a commit has used."""
+        marks = "?," * len(keys)
+        query = f"SELECT key, seq, fingerprint, result FROM commits WHERE key IN ({marks[:-1]})"
+        return {
+            key: Receipt(seq, fingerprint, result and json.decode(result))
+            for key, seq, fingerprint, result in self._db.execute(query, keys)
+        }
 
     def swaps(self, state: str) -> list[Swap]:
         rows = self.query("SELECT swap FROM swaps WHERE state = ?", state)

@@ -71,6 +71,11 @@ class Leases:
         self._open_turns: dict[str, Turn] = {}
         """Those whose tool has not been heard from, even if the lease ran out at a permission prompt."""
 
+    @property
+    def exist(self) -> bool:
+        """False tells that there is none. Some may have expired."""
+        return bool(self._by_path or self._turns)
+
     def current(self) -> list[Lease]:
         now = self._clock.now()
         return [lease for lease in list(self._by_path.values()) if lease.expires > now]
@@ -84,8 +89,10 @@ class Leases:
 
     def against(self, path: str, claim: Claim) -> Lease | None:
         """The lease that keeps this claim from writing the file."""
-        leases = (self.on(path), self._tool_lease(path))
-        return next((lease for lease in leases if lease and not claim.holds(lease)), None)
+        for lease in (self.on(path), self._tool_lease(path)):
+            if lease and not claim.holds(lease):
+                return lease
+        return None
 
     def _tool_lease(self, path: str) -> Lease | None:
         lease = self._turns.get(path)

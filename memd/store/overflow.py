@@ -62,7 +62,7 @@ def page_cut(index: Page, settings: IndexSettings) -> int | None:
 
 def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
     """No commit takes the index past the mark, or grows one that is past it."""
-    if not any(layout.is_reserved(id) for id in draft.changes):
+    if not any(map(layout.is_reserved, draft.changes)):
         _put_link_back(draft)
         return
     settings, before = draft.settings.index, size(draft.base)

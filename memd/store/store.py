@@ -139,18 +139,18 @@ class Store:
     def publish(self, commits: Sequence[Commit]) -> None:
         if not commits:
             return
+        versions = [version for commit in commits for version in commit.versions]
+        latest = {version.id: version.new for version in versions}
+        docs = {id: doc and doc.without_data() for id, doc in latest.items()}
         with self.lock:
-            for commit in commits:
-                self.catalog.update({v.id: v.new and v.new.without_data() for v in commit.versions})
+            self.catalog.update(docs)
             self.seq = commits[-1].seq
+        for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
+            self.stamps.pop(path, None)
+        used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
+        self.warmth.use(filter(None, map(self.catalog.doc, used)), commits[-1].time / 1e6)
         for commit in commits:
-            for version in commit.versions:
-                for doc in (version.old, version.new):
-                    if doc:
-                        self.stamps.pop(doc.path, None)
             author = commit.author
-            if author.source in ("client", "agent"):
-                self.warmth.use(filter(None, map(self.catalog.doc, commit.ids)), commit.time / 1e6)
             self.log.info(
                 "outside_write" if author.source in ("outside", "agent") else "commit",
                 seq=commit.seq,

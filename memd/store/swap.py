@@ -103,7 +103,7 @@ class Swapper:
         except (FileExistsError, FileNotFoundError, NotADirectoryError):
             raise Race(swap, swapped=False) from None
         try:
-            displaced = self._folder.read(swap.temporary)
+            displaced = self._folder.read(swap.temporary, watchful=False)
         except Unreadable:
             raise Race(swap, swapped=True) from None
         # If `git clean` has just deleted it, there is nothing to swap back, and a retry would apply twice.

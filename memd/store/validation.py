@@ -17,7 +17,7 @@ def check(changes: Sequence[Change]) -> None:
         raise TooLarge(f"a commit takes at most {limits.REQUEST_CHANGES:,} changes", "Send several commits.")
     for change in changes:
         lookup.check_id(change.id)
-        if any("\0" in text for text in vetting.supplied(change)):
+        if "\0" in "".join(vetting.supplied(change)):
             raise Invalid(f"the text for {change.id} holds a NUL character", "Send text, not binary data.")
         if isinstance(change, Add):
             _check_keys(change.set)
@@ -35,15 +35,16 @@ def _check_keys(keys: Iterable[str]) -> None:
 
 
 def _check_edit(edit: Edit) -> None:
-    _check_keys([*edit.set, *edit.unset])
-    facts.check_dates(edit.set)
+    if edit.set or edit.unset:
+        _check_keys([*edit.set, *edit.unset])
+        facts.check_dates(edit.set)
     if edit.body is not None and edit.if_rev is None and not edit.force:
         raise Invalid(
             f"a new body for {edit.id} could overwrite someone else's change",
             "Pass the rev that you read as if_rev, or force; or use append or replace, which need neither.",
         )
     fields = (edit.append, edit.replace, edit.body, edit.title, edit.hook)
-    if all(field is None for field in fields) and not (edit.set or edit.unset or edit.create):
+    if fields.count(None) == len(fields) and not (edit.set or edit.unset or edit.create):
         raise Invalid(
             f"the edit of {edit.id} changes nothing", "Give append, replace, body, title, hook or set."
         )

@@ -12,14 +12,13 @@ from memd.store.draft import Draft
 
 
 def supplied(change: Change) -> list[str]:
-    if not isinstance(change, Add | Edit):
-        return []
-    texts = [change.title, change.hook, change.body, *map(str, change.set.values())]
     if isinstance(change, Edit):
-        texts += [change.append, change.replace.new if change.replace else None]
+        own = (change.append, change.replace.new if change.replace else None)
+    elif isinstance(change, Add):
+        own = (change.type, None)
     else:
-        texts += [change.type]
-    return [text for text in texts if text]
+        return []
+    return [*filter(None, (change.title, change.hook, change.body, *map(str, change.set.values()), *own))]
 
 
 def check_secrets(change: Add | Edit, already: str) -> None:

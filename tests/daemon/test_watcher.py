@@ -10,8 +10,8 @@ from tests.test_claude import git
 
 EAGER = """
 from memd.daemon import watcher
-from memd.store import writer
-watcher.POLL_SECONDS, writer._TICK_SECONDS = 0.05, 0.3
+from memd.store import chores
+watcher.POLL_SECONDS, chores._TICK_SECONDS = 0.05, 0.3
 """
 
 

@@ -16,12 +16,25 @@ def journal_bytes(rig):
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(st.text("ab", max_size=12).map(str.encode), min_size=1))
-def test_a_chain_of_deltas_gives_each_version_back(versions):
+@given(st.lists(st.tuples(st.integers(0, 600), st.integers(0, 90), st.text("ab"), st.integers(1, 40))))
+def test_a_chain_of_deltas_gives_each_version_back(splices):
+    versions = [b"ab" * 150]
+    for at, cut, text, times in splices:
+        versions.append(versions[-1][:at] + text.encode() * times + versions[-1][at + cut :])
     chain = [delta.whole(versions[0])]
     for base, data in itertools.pairwise(versions):
         chain.append(delta.encode(data, base, chain[-1].depth))
         assert delta.decode(chain[-1 - chain[-1].depth :]) == data == delta.decode(chain)
+
+
+def test_a_small_edit_anywhere_is_stored_at_about_its_own_size():
+    base = random.Random(1).randbytes(3000)
+    for at in range(0, 3000, 7):
+        for new in (b"", b"new words"):
+            data = base[:at] + new + base[at + 5 :]
+            stored = delta.encode(data, base, 0)
+            assert delta.decode([delta.whole(base), stored]) == data
+            assert len(stored.middle) <= len(new) + 48
 
 
 def test_appends_to_a_large_file_do_not_store_it_whole(make_rig):

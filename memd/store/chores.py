@@ -1,0 +1,93 @@
+"""What a store's writer does between jobs, and when each of those things is due."""
+
+import contextlib
+import math
+import sqlite3
+
+from memd.store import displaced, opening, retention, scan
+from memd.store.store import Store
+
+_REAP_SECONDS = 0.001
+"""Displaced files go at the first such pause, before a `git add` that follows the answer can start."""
+_REAP_FILES = 16
+"""Or once there are this many, in a stream of commits that has no pause."""
+_SETTLE_SECONDS = 0.02
+"""How long a batch waits for the next to settle it."""
+_TICK_SECONDS = 2.0
+"""How often the root is checked, recovery is tried again, and displaced files are looked at."""
+_RESCAN_SECONDS = 60.0
+_SAVE_SECONDS = 30.0
+
+
+class Chores:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        now = store.clock.monotonic()
+        self._settle_at = self._tick_at = now
+        self._reap_at = self._unreaped_since = math.inf
+        self._rescan_at = now + _RESCAN_SECONDS
+        self._save_at = now + _SAVE_SECONDS
+        self._sized_seq, self._pruned_bytes = store.seq, 0
+
+    def after_commits(self, started: float) -> None:
+        now = self._store.clock.monotonic()
+        self._reap_at, self._settle_at = now + _REAP_SECONDS, now + _SETTLE_SECONDS
+        self._unreaped_since = min(self._unreaped_since, started)
+
+    def after_fault(self) -> None:
+        self._tick_at = self._store.clock.monotonic()
+
+    def next_due(self) -> float:
+        store = self._store
+        if store.fault:
+            return self._tick_at
+        settle_at = self._settle_at if store.unsettled else math.inf
+        return min(self._tick_at, self._reap_at, settle_at, store.dirty.next_due or math.inf)
+
+    def do_due(self) -> None:
+        store = self._store
+        now = store.clock.monotonic()
+        if now >= self._tick_at:
+            self._tick_at = now + _TICK_SECONDS
+            self._tick(now)
+        if store.fault:
+            return
+        if now >= self._reap_at or displaced.at_least(store, _REAP_FILES, since=self._unreaped_since):
+            since, self._unreaped_since, self._reap_at = self._unreaped_since, math.inf, math.inf
+            displaced.reap(store, since=since)
+        if store.unsettled and now >= self._settle_at:
+            self.settle()
+        if store.dirty.next_due is not None and now >= store.dirty.next_due:
+            opening.follow_root(store)
+            if not store.fault and (marks := store.dirty.take(only_due=True)):
+                scan.scan(store, marks)
+
+    def _tick(self, now: float) -> None:
+        store = self._store
+        if store.fault:
+            opening.reopen(store)
+            return
+        opening.follow_root(store)
+        if store.fault:
+            return
+        displaced.reap(store)
+        if now >= self._rescan_at:
+            scan.scan_all(store)
+            # A large store is scanned less often, so that an idle daemon stays idle.
+            self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (store.clock.monotonic() - now))
+        if now >= self._save_at:
+            self._save_at = now + _SAVE_SECONDS
+            self.save_warmth()
+        if store.seq != self._sized_seq and not store.settings.read_only:
+            self._sized_seq = store.seq
+            with contextlib.suppress(sqlite3.OperationalError):  # The hourly job tries too, and reports it.
+                self._pruned_bytes = retention.keep_within_size(store, self._pruned_bytes)
+
+    def save_warmth(self) -> None:
+        with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking a store offline for.
+            self._store.warmth.save(self._store.journal)
+
+    def settle(self) -> None:
+        if self._store.unsettled:
+            self._store.record()
+        displaced.reap(self._store)

@@ -1,0 +1,63 @@
+"""When displaced files go, and that their descriptors go with them."""
+
+import os
+import sys
+
+import pytest
+
+from memd.store.closer import Closer
+from tests.sandbox import wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere they stay for ten minutes")
+
+
+def temporaries(rig):
+    return list(rig.root.glob(".memd-*"))
+
+
+def open_below(folder):
+    with os.scandir("/proc/self/fd") as entries:
+        return [path for entry in entries if (path := leads_to(entry)).startswith(f"{folder}/")]
+
+
+def leads_to(entry):
+    try:
+        return os.readlink(entry)
+    except FileNotFoundError:
+        return ""
+
+
+def test_a_stream_of_commits_leaves_few_displaced_files_and_a_pause_none(make_rig, monkeypatch):
+    rig = make_rig({"a.md": ""})
+    now = rig.clock.monotonic()
+    monkeypatch.setattr(rig.clock, "monotonic", lambda: now + rig.clock.ahead)
+    left = []
+    for number in range(40):
+        rig.edit("a", append=str(number))
+        rig.clock.advance(0.0001)
+        left.append(len(temporaries(rig)))
+    assert max(left) == 15
+    assert left[-1] > 0
+    rig.clock.advance(0.002)
+    rig.writer.step()
+    assert temporaries(rig) == []
+
+
+def test_a_large_commit_leaves_no_file_behind_and_none_open(make_rig):
+    rig = make_rig({f"n{number}.md": "" for number in range(300)})
+    rig.commit(*({"op": "edit", "id": f"n{number}", "append": "x"} for number in range(300)))
+    assert temporaries(rig) == []
+    wait_for(lambda: not open_below(rig.root))
+
+
+def test_descriptors_between_those_handed_over_stay_open(tmp_path):
+    descriptors = [os.open(tmp_path / str(number), os.O_CREAT) for number in range(200)]
+    kept, closer = descriptors[2::3], Closer()
+    for descriptor in reversed(descriptors):
+        if descriptor not in kept:
+            closer.add(descriptor)
+    closer.flush()
+    wait_for(lambda: len(open_below(tmp_path)) <= len(kept))
+    assert {int(os.path.basename(path)) for path in open_below(tmp_path)} == set(range(2, 200, 3))
+    for descriptor in kept:
+        os.close(descriptor)
