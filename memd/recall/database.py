@@ -109,12 +109,16 @@ class Database:
                 self.path, timeout=1, isolation_level=None, check_same_thread=False
             )
             self._file = self._identity()
-            for pragma in _PRAGMAS:
-                db.execute(f"PRAGMA {pragma}")
-            (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found == 0:
-                db.executescript(_SCHEMA)
-            elif found != FORMAT:
+            try:
+                for pragma in _PRAGMAS:
+                    db.execute(f"PRAGMA {pragma}")
+                (found,) = db.execute("PRAGMA user_version").fetchone()
+                if found == 0:
+                    db.executescript(_SCHEMA)
+            except sqlite3.Error:
+                self._disconnect()  # Or the next call would take it for open, with no tables.
+                raise
+            if found not in (0, FORMAT):
                 raise Damaged(self, f"it has format {found}")
             return True
 
