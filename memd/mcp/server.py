@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import signal
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -42,6 +43,9 @@ _NAME_CHARS = 200
 
 def serve(store: str | None, scope: str | None = None, agent: str | None = None) -> None:
     """Answer until standard input closes. Without `store`, it is the project's."""
+    # The SDK reads in a thread that cannot be cancelled, so a KeyboardInterrupt would wait for the next line.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     with Client(store, scope=scope, agent=agent) as client:
         if project := os.environ.get("CLAUDE_PROJECT_DIR"):
             with contextlib.suppress(OSError):

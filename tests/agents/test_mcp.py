@@ -312,3 +312,18 @@ def test_it_prints_only_protocol_and_exits_with_its_input_even_if_the_daemon_han
         finally:
             os.kill(daemon, signal.SIGCONT)
             server.kill()
+
+
+def test_an_interrupt_ends_the_server_while_its_input_is_open(box):
+    with subprocess.Popen(
+        [BIN / "memctl", "mcp"],
+        env=box.env,
+        cwd=box.home,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    ) as server:
+        os.write(server.stdin.fileno(), b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(10) == -signal.SIGINT
