@@ -15,7 +15,8 @@ _ACTIONS: dict[str, Action] = {
     "MultiEdit": "write",
     "apply_patch": "write",
 }
-_PATCHED = re.compile(r"^\*\*\* ((?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
+# Codex ignores space on either side of a header.
+_PATCHED = re.compile(r"^[^\S\n]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.*\S)", re.M)
 _PATHS = 50
 
 
@@ -36,6 +37,8 @@ class Event(Struct, frozen=True):
     """A sub-agent's id. It has a context of its own, and so sees files on its own."""
     agent_type: str | None
     cwd: str | None
+    project_dir: str | None
+    """Where Claude Code was started, which decides its memory. `cwd` moves with each `cd`."""
     is_codex: bool
     source: str | None
     prompt: str | None
@@ -65,9 +68,13 @@ def _count(fields: Any, key: str) -> int | None:
     return value if isinstance(value, int) and value >= 0 else None
 
 
+def _folder(fields: Any, key: str) -> str | None:
+    path = _text(fields, key, 4096)
+    return path if path and os.path.isabs(path) and "\0" not in path else None
+
+
 def parse(raw: dict[str, Any], client: str | None) -> Event:
-    cwd = _text(raw, "cwd", 4096)
-    cwd = cwd if cwd and os.path.isabs(cwd) and "\0" not in cwd else None
+    cwd = _folder(raw, "cwd")
     tool, given = _text(raw, "tool_name"), raw.get("tool_input")
     action = _ACTIONS.get(tool or "")
     named = [(tool == "Write", _text(given, "file_path", 4096))]
@@ -80,13 +87,15 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         if path and "\0" not in path
     }
     transcript = os.path.basename(_text(raw, "transcript_path", 4096) or "")
+    is_codex = client == "codex" or (client is None and transcript.startswith("rollout-"))
     return Event(
         name=_text(raw, "hook_event_name") or "",
         session=_text(raw, "session_id", 100),
         agent=_text(raw, "agent_id", 90),
         agent_type=_text(raw, "agent_type"),
         cwd=cwd,
-        is_codex=client == "codex" or (client is None and transcript.startswith("rollout-")),
+        project_dir=None if is_codex else _folder(raw, "claude_project_dir"),
+        is_codex=is_codex,
         source=_text(raw, "source"),
         prompt=_text(raw, "prompt", 4000),
         tool=tool,

@@ -75,7 +75,8 @@ def _read_event() -> dict[str, object] | None:
         return None
     if event.get("tool_name") == "apply_patch":
         patch = str(given.get("command") or given.get("input"))
-        named = [line for line in patch.split("\n") if line.startswith("*** ") and ".md" in line.lower()]
+        lines = map(str.strip, patch.split("\n"))
+        named = [line for line in lines if line.startswith("*** ") and ".md" in line.lower()]
         return {**event, "tool_input": {"command": "\n".join(named)}} if named else None
     if not str(given.get("file_path")).lower().endswith(".md"):
         return None
@@ -98,7 +99,7 @@ def _ask(event: dict[str, object], client: str | None, started: float) -> object
         return None
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
     params = {
-        "event": event,
+        "event": {**event, "claude_project_dir": os.environ.get("CLAUDE_PROJECT_DIR")},
         "client": client,
         "patience": max(0.0, _LEASE_WAIT_SECONDS - (time.monotonic() - started)),
         "store": _absolute(store) if store and ("/" in store or store == ".") else store or None,

@@ -53,7 +53,7 @@ class Hooks:
         deadline = time.monotonic() + params.patience
         output = None
         if event.name in ("SessionStart", "SubagentStart", "UserPromptSubmit"):
-            output = events.context(event, await self._tell(_where(params, event), event))
+            output = events.context(event, await self._tell(params, event))
         elif places := await asyncio.to_thread(self._places, params, event, self._registry.known()):
             if event.name == "PreToolUse" and event.action != "read":
                 output = await self._before(event, places, deadline)
@@ -62,10 +62,11 @@ class Hooks:
                 output = events.context(event, "\n".join(filter(None, told)))
         return {"output": output}
 
-    async def _tell(self, where: protocol.InStore, event: Event) -> str:
+    async def _tell(self, params: protocol.Hook, event: Event) -> str:
         registry = self._registry
         if event.name == "UserPromptSubmit" and not self._recalls_on_prompt:
             return ""
+        where = await asyncio.to_thread(_where, params, event)
         try:
             scopes = await registry.scopes(where)
         except MemdError:
@@ -73,10 +74,10 @@ class Hooks:
         if event.name == "UserPromptSubmit":
             return await in_own_thread(lambda: start.on_prompt(self._engine, scopes, event))
         is_sub_agent = event.name == "SubagentStart"
-        home = next(
-            (scope for scope in scopes if scope.kind == ("agent" if is_sub_agent else "project")), None
-        )
-        handoff = None if is_sub_agent else await recall.current_handoff(registry, where.cwd)
+        # A sub-agent of Codex starts without the project's index, and has no store of its own.
+        kind = "agent" if is_sub_agent and not event.is_codex else "project"
+        home = next((scope for scope in scopes if scope.kind == kind), None)
+        handoff = None if is_sub_agent else await recall.current_handoff(registry, event.cwd or params.cwd)
         limit = recall.brief_limit(registry, scopes)
         return await asyncio.to_thread(start.session_start, scopes, home, handoff, limit, self._sights, event)
 
@@ -113,9 +114,9 @@ class Hooks:
         projects = re.escape(os.path.realpath(os.path.join(home, "projects")))
         usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
         memories = [claude.Memory(usual[1], locate.label_of(usual[1]))] if usual else []
-        if event.cwd:
-            project = claude.project_at(event.cwd)
-            memories.insert(0, claude.memory_for(project, event.cwd, home, params.claude_project_dir_name))
+        if folder := _in_project(event):
+            project = claude.project_at(folder)
+            memories.insert(0, claude.memory_for(project, folder, home, params.claude_project_dir_name))
         for memory in memories:
             root = os.path.realpath(memory.path)
             if file.startswith(os.path.join(root, "")) and not self._registry.is_forgotten(root):
@@ -186,10 +187,18 @@ class Hooks:
         return outcome
 
 
+def _in_project(event: Event) -> str | None:
+    """The working directory, since a worktree can have stores of its own, unless it is in another project."""
+    here, started = event.cwd, event.project_dir
+    if here and started and claude.project_at(here).root != claude.project_at(started).root:
+        return started
+    return here or started
+
+
 def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
     return protocol.InStore(
         store=params.store,
-        cwd=event.cwd or params.cwd,
+        cwd=_in_project(event) or params.cwd,
         agent=event.agent_type if event.agent else None,
         claude_config_dir=params.claude_config_dir,
         claude_project_dir_name=params.claude_project_dir_name,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memd import claude
-from tests.agents.replay import Session, put
+from tests.agents.replay import Session, event, put
 from tests.sandbox import Sandbox, wait_for
 
 INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
@@ -176,3 +176,26 @@ def test_a_patch_by_codex_is_recorded_under_its_session(box, project):
         assert box.memctl("hook", input=json.dumps(event)).stdout == ""
         (project.root / "a.md").write_text("patched\n")
     assert wait_for(lambda: project.client.history("a")["commits"])[0]["actor"] == "cx"
+
+
+@pytest.mark.parametrize("line", ["*** Add File: {} \t", "  *** Add File: {}", "*** Delete File: {}\r"])
+def test_space_around_a_patchs_header_does_not_hide_its_file(box, line):
+    patch = f"*** Begin Patch\n{line.format(box.home / 'strict/MEMORY.md')}\n*** End Patch"
+    sent = event("PreToolUse", "cx", box.home, tool_name="apply_patch", tool_input={"command": patch})
+    assert '"deny"' in box.memctl("hook", "--client", "codex", input=json.dumps(sent)).stdout
+
+
+def test_a_sub_agent_of_codex_gets_the_index(box, project):
+    sent = event("SubagentStart", "cx", project.cwd, agent_id="sub", agent_type="default")
+    done = box.memctl("hook", "--client", "codex", input=json.dumps(sent))
+    assert INDEX.strip() in json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
+
+
+def test_a_session_of_claude_code_keeps_its_project_after_a_cd(box):
+    project = Project(box, {"MEMORY.md": LONG} | {f"n{n}.md": "" for n in range(230)})
+    (project.cwd / "lib").mkdir()
+    sent = json.dumps(event("SessionStart", "moved", project.cwd / "lib", source="compact"))
+    env = {"CLAUDE_PROJECT_DIR": str(project.cwd)}
+    assert "did not load" in box.memctl("hook", input=sent, env=env).stdout
+    # A Codex that was started from Claude Code has the variable too.
+    assert box.memctl("hook", "--client", "codex", input=sent, env=env).stdout == ""
