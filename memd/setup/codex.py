@@ -19,6 +19,7 @@ from memd.setup.launch import Launch
 # Any change to a hook's definition revokes the user's trust in it, and Codex then skips it in silence.
 _EVENTS = {
     "SessionStart": (),
+    "SubagentStart": (),
     "UserPromptSubmit": (),
     "PreToolUse": ("apply_patch",),
     "PostToolUse": ("apply_patch",),
@@ -26,6 +27,12 @@ _EVENTS = {
 _TABLE = "mcp_servers"
 # `codex exec` cancels a call that needs approval, and memd's history can undo any of them.
 _OPTIONS = {"default_tools_approval_mode": "approve"}
+# Codex gives all servers one second before its first request, and the SDK can take longer to import. The
+# server's own `required` also waits, but then Codex does not start at all once memctl is broken or gone.
+_WAIT_KEY = "mcp_optional_startup_grace_ms"
+_WAIT = f"{_WAIT_KEY} = 3000"
+_OUR_WAIT = re.compile(rf"^{_WAIT}  # for memd\r?\n", re.MULTILINE)
+_HOOK_SWITCHES = ("hooks", "codex_hooks")
 _OUR_HEADER = re.compile(rf"""\s*\[\s*["']?{_TABLE}["']?\s*\.\s*["']?{server.NAME}["']?\s*[].]""")
 
 
@@ -40,8 +47,11 @@ class _Server:
     def read(self, text: str) -> Reading:
         others, entry = _split(text)
         reading, features = server.read(_TABLE, entry, _OPTIONS), others.get("features")
-        if isinstance(features, dict) and features.get("hooks") is False:
-            return replace(reading, problem="sets `features.hooks = false`, so no hook runs")
+        if _without_wait(text) != text:
+            reading = replace(reading, entries=[*reading.entries, _WAIT])
+        switch = next((key for key in _HOOK_SWITCHES if isinstance(features, dict) and key in features), None)
+        if switch and others["features"][switch] is False:
+            return replace(reading, problem=f"sets `features.{switch} = false`, so no hook runs")
         return reading
 
     def empties(self, text: str) -> dict[str, str]:
@@ -53,11 +63,13 @@ class _Server:
             return text
         if (new := server.wanted(old, launch, _OPTIONS)) == old:
             return text
-        if old is None and _means(appended := _append(text, new), others, new):
-            return appended
-        return _rewrite(text, new)
+        if old is not None:
+            return _rewrite(text, new)
+        added = appended if _means(appended := _append(text, new), others, new) else _rewrite(text, new)
+        return added if _WAIT_KEY in others else _with_wait(added)
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
+        text = _without_wait(text)
         others, old = _split(text)
         if not server.is_ours(old):
             return text
@@ -79,6 +91,19 @@ def _split(text: str) -> tuple[dict[str, Any], Any]:
     if not isinstance(servers := data.setdefault(_TABLE, {}), dict):
         raise Misfit(_line(text), f"`{_TABLE}` must be a table")
     return data, servers.pop(server.NAME, None)
+
+
+def _with_wait(text: str) -> str:
+    """A top-level key must come before every table, and an editor's `#:schema` line before that."""
+    at = text.find("\n") + 1 if text.startswith("#:") else 0
+    return f"{text[:at]}{_WAIT}  # for memd\n{text[at:]}"
+
+
+def _without_wait(text: str) -> str:
+    others, entry = _split(text)
+    others.pop(_WAIT_KEY, None)
+    shorter = _OUR_WAIT.sub("", text, count=1)
+    return shorter if _means(shorter, others, entry) else text
 
 
 def _line(text: str) -> int:

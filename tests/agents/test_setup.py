@@ -18,6 +18,7 @@ from tests.sandbox import BIN, is_running
 
 SETTINGS, CLAUDE = ".claude/settings.json", ".claude.json"
 HOOKS, CONFIG = ".codex/hooks.json", ".codex/config.toml"
+WAIT = "mcp_optional_startup_grace_ms"
 MEMCTL = str(BIN / "memctl")
 OWN_HOOK = {"type": "command", "command": f"{MEMCTL} edit log --create --append done"}
 USERS = {
@@ -86,6 +87,7 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
     # A change here revokes every Codex user's trust.
     assert json.loads(files[HOOKS])["hooks"] == {
         "SessionStart": group(codex),
+        "SubagentStart": group(codex),
         "UserPromptSubmit": group(codex),
         "PreToolUse": group(codex, matcher="apply_patch"),
         "PostToolUse": group(codex, matcher="apply_patch"),
@@ -269,6 +271,31 @@ def test_a_foreign_server_and_disabled_hooks_are_reported_and_left(home, run):
     assert "disableAllHooks" in claude.problem
     run("--remove", "--yes")
     assert tree(home) == before
+
+
+@pytest.mark.parametrize("key", ["hooks", "codex_hooks"])
+def test_codex_with_its_hooks_off_is_reported(home, run, key):
+    put(home, {CONFIG: f"[features]\n{key} = false\n"})
+    [warning] = run("codex", "--yes")["warnings"]
+    assert f"`features.{key} = false`" in warning
+
+
+@pytest.mark.parametrize(
+    ("config", "wait"), [(TOML, 3000), (f"#:schema ./s.json\n{TOML}", 3000), (f"{WAIT} = 0\n", 0)]
+)
+def test_codex_waits_for_the_server_unless_the_user_has_said_how_long(home, run, config, wait):
+    put(home, {CONFIG: config})
+    assert (WAIT in json.dumps(run("codex", "--dry-run"))) == bool(wait)
+    installed = round_trip(home, run)[CONFIG].decode()
+    assert tomllib.loads(installed)[WAIT] == wait
+    assert installed.startswith("#:schema") == config.startswith("#:schema")
+
+
+def test_a_wait_that_the_user_took_out_stays_out(home, run):
+    run("codex", "--yes")
+    put(home, {CONFIG: (home / CONFIG).read_text().partition("\n")[2]})
+    run("codex", "--yes")
+    assert WAIT not in load(home / CONFIG)
 
 
 @pytest.mark.parametrize("rewrites", [1, 99])
