@@ -21,6 +21,13 @@ def status(call: Call) -> None:
 
     It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
     """
+    from memd import service
+
+    if backend := service.waiting(paths.socket_path()):
+        raise NoDaemon(
+            "memd is not running",
+            f"{backend.NAME} starts it when a command needs it, such as `memctl stores`.",
+        )
     try:
         result = call.client(autostart=False).status()
     except NoDaemon as error:

@@ -44,6 +44,11 @@ def serves(socket: str) -> bool:
 
 
 def is_active() -> bool:
+    # Only `list` has a promised format, but it covers just the caller's domain, which may not be the login's.
+    with contextlib.suppress(errors.Unavailable):
+        for row in map(str.split, tool.run("launchctl", "list").split("\n")):
+            if row[2:] == [units.LABEL]:
+                return row[0].isdigit()
     return "state = running" in (_describe(_JOB) or "")
 
 

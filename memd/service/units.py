@@ -112,6 +112,8 @@ def _plist(command: tuple[str, ...], environment: Mapping[str, str]) -> dict[str
         "WorkingDirectory": "/",
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
+        # Time to finish the queue between SIGTERM and SIGKILL. The default is up to the system.
+        "ExitTimeOut": 20,
         # By default launchd throttles a job's disk and processor use, and hooks wait on this one.
         "ProcessType": "Interactive",
     }

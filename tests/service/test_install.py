@@ -41,6 +41,17 @@ def test_install_hands_over_autostart_defers_and_remove_leaves_nothing(managed):
     assert list(folder.iterdir()) == service.remove() == []
 
 
+def test_status_does_not_connect_to_a_socket_that_would_start_the_daemon(managed):
+    service.install()
+    (managed.home / "idle").touch()
+    done = managed.memctl("status")
+    assert done.returncode == 6
+    assert "systemd starts it" in done.stderr
+    assert managed.log() == []
+    (managed.home / "idle").unlink()
+    assert managed.json("status")["pid"] == unit_pid(managed)
+
+
 def test_a_service_that_cannot_start_is_reported_and_autostart_still_works(managed):
     (managed.home / "broken").touch()
     with pytest.raises(memd.Unavailable, match=r"Job for memd\.service failed") as failure:

@@ -91,6 +91,23 @@ def test_the_plist_holds_odd_paths_and_is_for_one_socket(inside, monkeypatch):
     assert launchd.serves(f"{odd}/memd.sock")
 
 
+@pytest.mark.parametrize(
+    ("listed", "printed", "active"),
+    [
+        ("412\t0\tlocal.memd", "some new layout", True),
+        ("-\t0\tlocal.memd", "state = not running", False),
+        ("412\t0\tlocal.memd.other", "", False),
+        ("", "state = running", True),
+    ],
+)
+def test_whether_launchd_runs_it(inside, listed, printed, active):
+    script = inside.home / "bin/launchctl"
+    table = f"PID\tStatus\tLabel\n{listed}"
+    script.write_text(f'#!/bin/sh\nif [ "$1" = list ]; then echo "{table}"; else echo "{printed}"; fi\n')
+    script.chmod(0o755)
+    assert launchd.is_active() == active
+
+
 def test_a_bad_config_does_not_make_launchd_start_it_for_ever(box):
     box.write_config("nonsense = 1\n")
     job = plistlib.loads((ROOT / "launchd" / units.PLIST).read_bytes())
