@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 
 from memd.errors import Invalid
 from memd.markdown.inline import escape, one_line
-from memd.markdown.line import Line, Slot, parse_line
+from memd.markdown.line import Line, Slot
 from memd.markdown.page import Entry, Page
 from memd.markdown.placement import place, settle
 from memd.markdown.pointers import Files, Pointer, encode_target
@@ -210,9 +210,10 @@ def _without(page: Page, entries: list[Entry], keep_links: bool) -> _Lines:
     elif line.shared:
         below = page.lines[index + 1 : stop] if len(line.slots) - 1 in staying else ()
         rest = [*_remainder(line, staying), *(each.text.rstrip("\r\n") for each in below)]
-        rest += [f"- {each}" for each in also]
         if _BULLET.fullmatch(rest[0]):
             del rest[0]
+        at = len(rest) if line.open_comment is None else 0  # Below, they would be in the comment.
+        rest[at:at] = [f"- {each}" for each in also]
     else:
         bullet = _BULLET.match(text)
         rest = [(bullet[0] if bullet else "") + each for each in also]
@@ -226,7 +227,7 @@ def _remainder(line: Line, staying: list[int]) -> list[str]:
     text = line.text.rstrip("\r\n")
     joined = _rejoin(text, line.slots, staying)
     slots = [line.slots[number] for number in staying]
-    now = [joined[slot.start : slot.end] for slot in parse_line(joined).slots]
+    now = [joined[slot.start : slot.end] for slot in _slots_of(joined)]
     if not slots or now == [text[slot.start : slot.end] for slot in slots]:
         return [joined]
     label = text[: line.slots[0].start].rstrip()
@@ -239,9 +240,14 @@ def _remainder(line: Line, staying: list[int]) -> list[str]:
 def _as_item(text: str, slot: Slot) -> str:
     """On its own, a bare name needs a dash before its hook to be an entry."""
     item = f"- {text[slot.start : slot.end]}"
-    if len(parse_line(item).slots) == 1:
+    if len(_slots_of(item)) == 1:
         return item
     return f"- {text[slot.start : slot.head_end]}{_DASH}{text[slice(*slot.hook)]}"
+
+
+def _slots_of(line: str) -> tuple[Slot, ...]:
+    """On a page, where a `<!--` that is never closed is text."""
+    return Page.parse("", line + "\n", "\n").slots(0)
 
 
 def _rejoin(text: str, slots: Sequence[Slot], staying: list[int]) -> str:
@@ -300,15 +306,21 @@ def _apply(text: str, edits: list[tuple[int, int, str]]) -> str:
 
 
 def _splice(page: Page, *edits: _Lines) -> Page:
-    """An indented line that stood alone gets a blank line above it, if it would now carry on another."""
+    """A blank line keeps apart what the edit would join: an indented line and the one above it, or a stray
+    `<!--` and a later `-->`."""
     edited = _put(page, edits)
     spaced, shift = [], 0
     for start, stop, new in edits:
         at, shift = start + shift, shift + len(new) - (stop - start)
         above = bool(new) and start < stop and edited.is_wrapped(at) and not page.is_wrapped(start)
         below = edited.is_wrapped(stop + shift) and not page.is_wrapped(stop)
+        below |= _is_inside_block(edited, stop + shift) and not _is_inside_block(page, stop)
         spaced.append((start, stop, [""] * above + new + [""] * below))
     return edited if spaced == list(edits) else _put(page, spaced)
+
+
+def _is_inside_block(page: Page, index: int) -> bool:
+    return any(block.start < index < block.stop for block in page.blocks)
 
 
 def _put(page: Page, edits: Sequence[_Lines]) -> Page:
@@ -322,6 +334,9 @@ def _put(page: Page, edits: Sequence[_Lines]) -> Page:
         if start and new and not new[0] and lines[start - 1].endswith("\r"):
             ends[0] = "\r"  # A "\n" would fuse with the end above, and the blank line would be gone.
         lines[start:stop] = map(str.__add__, new, ends)
+        after = start + len(new)
+        if after and lines[after : after + 1] == ["\n"] and lines[after - 1].endswith("\r"):
+            lines[after] = "\r\n"  # Likewise for a blank line below.
     if unfinished and lines and lines[-1].strip("\r\n"):
         lines[-1] = lines[-1].rstrip("\r\n")
     return Page.parse(page.path, "".join(lines), page.eol)

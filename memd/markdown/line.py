@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from memd.markdown.blocks import fence_of
 from memd.markdown.pointers import Pointer, Scan, scan
@@ -35,7 +36,7 @@ _NOT_A_HOOK = re.compile(r"[\d\s/.:-]++|user|feedback|project|reference")
 _NEW_BLOCK = re.compile(r"#{1,6}\s|[|>]|<!--|[-*_=]{3,}+\s*+\Z")
 
 
-class Slot(Struct, frozen=True):
+class Slot(Struct, frozen=True, gc=False):
     """The place of one entry in its line, as offsets.
 
     It runs from `start` to `end`, without the bullet or what joins it to a neighbour. `head_end`
@@ -49,7 +50,7 @@ class Slot(Struct, frozen=True):
     end: int
 
 
-class Line(Struct, frozen=True):
+class Line(Struct, frozen=True, gc=False):
     """`text` has its line end. A `shared` line has several slots, or a label that is not theirs."""
 
     text: str
@@ -91,7 +92,8 @@ def _parse(text: str) -> Line:
     slots: list[Slot] = []
     shared = False
     if found.pointers and is_row:
-        slots = _row_slots(content, found)
+        row = content[: found.open_comment].rstrip()
+        slots = _row_slots(row, found if found.open_comment is None else scan(row))
     elif found.pointers and not content.startswith("#", marker.end()):
         slots, shared = _list_slots(content, found, marker.end(), is_item)
     indented = content.startswith((" ", "\t")) and not is_item and not _NEW_BLOCK.match(content.lstrip())
@@ -152,16 +154,20 @@ def _list_slots(text: str, found: Scan, start: int, is_item: bool) -> tuple[list
     leads = _leads(text, pointers, start, stop, is_item)
     if not leads:
         pointers = _labelled_row(text, pointers, is_item)
-        if not pointers:
+        if not pointers or not _is_label(text[: pointers[0].start]):
             return [], False
         start = pointers[0].start
         start -= 2 * (text.endswith("**", 0, start) and text.startswith("**", pointers[0].end))
     slots = []
+    comments = {end: begin for begin, end in found.comments}
     current = pointers[0]
     for previous, pointer in pairwise(pointers):
         joint = _joint(text, previous, pointer, adjacent=previous is current)
         if joint is not None and (pointer.is_link or not pointers[0].is_link):
-            slots.append(_slot(text, current, start, joint[0]))
+            slot = _slot(text, current, start, joint[0])
+            if slot.end in comments:  # As at the line's end, it is no part of the hook. It leaves with it.
+                slot = replace(_slot(text, current, start, comments[slot.end]), end=slot.end)
+            slots.append(slot)
             current, start = pointer, joint[1]
     slots.append(_slot(text, current, start, stop))
     return slots, len(slots) > 1 or not leads
@@ -188,6 +194,12 @@ def _labelled_row(text: str, pointers: list[Pointer], is_item: bool) -> list[Poi
     if _LABEL_END.search(label) and _joint(text, first, second, adjacent=True, strict=not is_item):
         return pointers[index:]
     return []
+
+
+def _is_label(text: str) -> bool:
+    """Whether it is only words when it stands alone, as it will once the row's entries have gone."""
+    alone = _parse(text)
+    return not (alone.slots or alone.opens_fence)
 
 
 def _joint(

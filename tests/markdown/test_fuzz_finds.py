@@ -63,3 +63,36 @@ def test_a_new_blank_line_does_not_fuse_with_a_carriage_return():
 def test_unset_does_not_hand_a_stray_line_to_another_key():
     with pytest.raises(Invalid, match="also alter 'name'"):
         unset_keys("---\nname:\nmetadata:\n  stray\n  type: user\n---\n", ["type"])
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("[B](b.md) — two <!-- why --> · [A](a.md)\n", "- [B](b.md) — two <!-- why -->\n"),
+        ("`b.md`<!-- · [A](a.md)\n", "- `b.md` — <!--\n"),
+        ("[B](b.md) · [A](a.md) c.md <!--\n-->\n", "- See also c.md\n- [B](b.md) <!--\n-->\n"),
+        ("x <!--\n- [A](a.md)\n[B](b.md)\n-->\n", "x <!--\n\n[B](b.md)\n-->\n"),
+    ],
+)
+def test_a_neighbour_by_a_comment_reads_as_before(text, rest):
+    page = page_of(text)
+    after = drop_entry(page, page.entry("a.md", FILES))
+    assert after.text == rest
+    assert after.entry("b.md", FILES).hook == page.entry("b.md", FILES).hook
+
+
+def test_a_new_hook_in_a_table_leaves_a_comment_that_opens_there():
+    page = page_of("| [A](a.md) <!--\n[[c]]\n-->\n")
+    assert edit_entry(page, page.entry("a.md", FILES), hook="h").text == "| [A](a.md) — h <!--\n[[c]]\n-->\n"
+
+
+@pytest.mark.parametrize("text", ["```k: [A](a.md) · [B](b.md)`\n", "c.md**[A](a.md) · [B](b.md)\n"])
+def test_what_would_be_a_fence_or_an_entry_by_itself_is_no_label(text):
+    page = page_of(text)
+    assert page.entries(FILES) == []
+    assert {"a.md", "b.md"} <= page.targets(FILES)
+
+
+def test_a_blank_line_does_not_fuse_with_the_carriage_return_above_a_dropped_entry():
+    page = page_of("x\r- [A](a.md)\n\ny\n")
+    assert drop_entry(page, page.entry("a.md", FILES)).text == "x\r\r\ny\n"
