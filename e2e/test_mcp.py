@@ -11,7 +11,7 @@ def test_each_agent_reads_the_note_of_the_other(user):
     user.trust_codex_hooks()
     claude, codex = user.claude(), user.codex()
     assert "mcp__memd__add" in [each["name"] for each in claude.request["tools"]]
-    # Codex waits one second for an MCP server, and then goes on without it until it is ready.
+    # Codex waits only briefly for an MCP server, and then goes on without it until it is ready.
     wait_for(lambda: "unsupported call" not in codex.call("mcp__memd__list").text, timeout=30)
     assert "lasting memory" in text_of(codex.request)
 

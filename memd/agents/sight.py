@@ -47,8 +47,12 @@ class Sights:
         self.put(f"{writer} {_LOADED}", file, seen)
 
     def inherit(self, writer: str, parent: str) -> None:
-        """A sub-agent gets the index as its parent loaded it, however long ago that was."""
+        """A sub-agent gets the index as its parent loaded it, however long ago that was.
+
+        Its start is announced again each time it is resumed, and what it has seen since then stands.
+        """
         with self._lock:
             loaded = dict(self._by_writer.get(f"{parent} {_LOADED}", {}))
         for file, seen in loaded.items():
-            self.put(writer, file, seen)
+            if self.get(writer, file) is None:
+                self.put(writer, file, seen)

@@ -31,7 +31,7 @@ def audit(call: Call, all: bool, now: str | None) -> None:
     """
     with progress.shown() as draw:
         try:
-            result = call.client(autostart=False).audit(now=now, progress=draw)
+            result = call.client_if_running().audit(now=now, progress=draw)
         except (NoDaemon, Sandboxed):
             result = _audit_here(call.store_in_scope() or call.named_store, now, draw)
     call.exit_code = int(any(each["severity"] != "note" for each in result["findings"]))

@@ -21,15 +21,8 @@ def status(call: Call) -> None:
 
     It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
     """
-    from memd import service
-
-    if backend := service.waiting(paths.socket_path()):
-        raise NoDaemon(
-            "memd is not running",
-            f"{backend.NAME} starts it when a command needs it, such as `memctl stores`.",
-        )
     try:
-        result = call.client(autostart=False).status()
+        result = call.client_if_running().status()
     except NoDaemon as error:
         if caller.may_autostart():
             error.hint = "It starts when a command needs it, such as `memctl stores`."

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from memd import caller
+from memd import caller, paths
 from memd.cli import output
 from memd.client import Client
+from memd.connection import NoDaemon
 
 if TYPE_CHECKING:
     from memd.client import Write
@@ -68,6 +69,15 @@ class Call:
         """A client for the chosen store."""
         store = self.named_store and self.resolve(self.named_store, **options)
         return self.client_for(store, scope=self.scope, agent=self.agent, **options)
+
+    def client_if_running(self) -> Client:
+        """One that starts no daemon, not even by connecting to a socket that a service manager holds."""
+        from memd import service
+
+        if backend := service.waiting(paths.socket_path()):
+            hint = f"{backend.NAME} starts it when a command needs it, such as `memctl stores`."
+            raise NoDaemon("memd is not running", hint)
+        return self.client(autostart=False)
 
     def store_in_scope(self) -> str | None:
         """The path of the store that --scope means, found without the daemon."""

@@ -117,6 +117,9 @@ def test_an_index_that_was_cut_at_load_must_be_read_to_its_end(box):
     sub_agent = project.session(agent_id="sub")
     sub_agent.send("SubagentStart")
     assert "line 201" in sub_agent.before(project.index)
+    sub_agent.read(project.index)
+    sub_agent.send("SubagentStart")  # As when it is resumed.
+    sub_agent.write(project.index, LONG)
     assert "over its budget" in session.write(project.index, LONG + "more\n")
 
 

@@ -41,12 +41,13 @@ def test_install_hands_over_autostart_defers_and_remove_leaves_nothing(managed):
     assert list(folder.iterdir()) == service.remove() == []
 
 
-def test_status_does_not_connect_to_a_socket_that_would_start_the_daemon(managed):
+def test_status_and_audit_do_not_connect_to_a_socket_that_would_start_the_daemon(managed):
     service.install()
     (managed.home / "idle").touch()
     done = managed.memctl("status")
     assert done.returncode == 6
-    assert "systemd starts it" in done.stderr
+    assert "starts when a command needs it" in done.stderr
+    assert managed.json("audit", "--store", managed.make_store())["findings"] == []
     assert managed.log() == []
     (managed.home / "idle").unlink()
     assert managed.json("status")["pid"] == unit_pid(managed)
