@@ -15,8 +15,8 @@ from bench import notes
 from bench.measure import BenchError, expect
 from tests.sandbox import Sandbox
 
-Way = Literal["bare", "body", "hook", "nothing"]
-"""Without memd; through memd, in a note's body or in its entry; or a request that does nothing."""
+Way = Literal["bare", "body", "hook"]
+"""Without memd, or through it: in a note's body or in its entry."""
 
 
 class Round(NamedTuple):
@@ -60,7 +60,7 @@ class Crew:
 
     def round(self, way: Way, root: Path, ids: Sequence[Sequence[str]], seconds: float) -> Round:
         """Each worker goes round its own list of `ids`, and waits for each answer."""
-        if way in ("body", "hook") and root not in self._first_seq:
+        if way != "bare" and root not in self._first_seq:
             self._first_seq[root] = self._seq(root)
         start = time.monotonic() + 0.02
         for worker, own in zip(self._workers, ids, strict=True):
@@ -68,7 +68,7 @@ class Crew:
                 print(json.dumps([way, str(root), own, start, seconds]), file=worker.stdin, flush=True)
         answers = [json.loads(_answer(worker)) for worker in self._workers]
         times = [taken for own, _ in answers for taken in own]
-        self._edits[root] += len(times) * (way != "nothing")
+        self._edits[root] += len(times)
         return Round(1000 * median(times), len(times) / (max(end for _, end in answers) - start))
 
     def _seq(self, root: Path) -> int:

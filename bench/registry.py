@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.groups import audit, clients, command, edit, growth, hook, memory, scale, search, sync
+from bench.groups import audit, clients, command, edit, floor, growth, hook, memory, scale, search, sync
 from bench.measure import Measure
 from bench.recall import trial
 
@@ -19,6 +19,7 @@ class Group(NamedTuple):
 GROUPS = {
     "edit": Group(edit.run, "one client's edit"),
     "clients": Group(clients.run, "16 clients, on different records and on one"),
+    "floor": Group(floor.run, "`edit` and `clients`, on a server that only commits", by_default=False),
     "command": Group(command.run, "`memctl edit`, as a whole process"),
     "hook": Group(hook.run, "`memctl hook`, as a whole process"),
     "growth": Group(growth.run, "an edit at 10,000 records"),

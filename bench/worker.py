@@ -10,17 +10,12 @@ from pathlib import Path
 import memd
 from bench.baseline import BareStore
 from bench.notes import counter
-from memd import paths
-from memd.connection import Connection, encode
 
 
 def _editor(way: str, root: str) -> Callable[[str, str, str], object]:
     if way == "bare":
         return BareStore(Path(root)).replace
     client = memd.Client(root)
-    if way == "nothing":
-        line = Connection(paths.socket_path(), time.monotonic() + 10)
-        return lambda *_: line.request(encode("hello", {}), time.monotonic() + 10)
     if way == "hook":
         return lambda id, _, new: client.edit(id, hook=new)
     return lambda id, old, new: client.edit(id, replace=(old, new))

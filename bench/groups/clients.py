@@ -7,12 +7,18 @@ from bench import machine, notes
 from bench.crew import Crew
 from bench.measure import Measure, compare
 from bench.notes import CLIENTS, NOTES, note_id
+from tests.sandbox import Sandbox
 
 
 def run(disk: Path) -> Iterator[Measure]:
-    with machine.sandbox(disk) as box, Crew(box, CLIENTS) as crew:
-        served, bare = notes.write_store(box.home / "served"), notes.write_store(box.home / "bare")
+    with machine.sandbox(disk) as box:
         box.start()
+        yield from measure(box)
+
+
+def measure(box: Sandbox) -> Iterator[Measure]:
+    with Crew(box, CLIENTS) as crew:
+        served, bare = notes.write_store(box.home / "served"), notes.write_store(box.home / "bare")
 
         def throughput(name: str, title: str, ids: list[list[str]], must: float, aim: float) -> Measure:
             return compare(
@@ -30,14 +36,3 @@ def run(disk: Path) -> Iterator[Measure]:
         apart = [[note_id(number) for number in range(client, NOTES, CLIENTS)] for client in range(CLIENTS)]
         yield throughput("clients_apart", "different records", apart, must=1, aim=2)
         yield throughput("clients_together", "one record", [[note_id(0)]] * CLIENTS, must=2.5, aim=5)
-        # What Python's side of the socket costs by itself, which no commit can beat.
-        one = [[note_id(0)]] * CLIENTS
-        yield compare(
-            "clients_ceiling",
-            "The same, with a request that does nothing",
-            "edits/s",
-            lambda: crew.round("nothing", served, one, 0.3).per_second,
-            lambda: crew.round("bare", bare, one, 0.3).per_second,
-            rounds=5,
-            more_is_better=True,
-        )
