@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     OnProgress = Callable[[results.Progress], object]
 
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-_from_json = json.JSONDecoder().raw_decode
+_from_json = json.JSONDecoder().decode
 
 
 class NoDaemon(errors.Unavailable):
@@ -126,7 +126,7 @@ class Connection:
         line = self._buffer[:end]
         del self._buffer[: end + 1]
         try:
-            message, _ = _from_json(line.decode())
+            message = _from_json(line.decode())
         except ValueError:
             raise self._stranger() from None
         if not isinstance(message, dict):

@@ -11,9 +11,8 @@ from watchdog.observers.api import BaseObserver
 from watchdog.observers.inotify import InotifyEmitter
 from watchdog.observers.inotify_c import InotifyConstants, InotifyEvent, InotifyFD
 
-from memd.store.folder import TEMPORARY_PREFIX
+from memd.store.swap import is_plain_temporary
 
-_TEMPORARY = TEMPORARY_PREFIX.encode()
 _DOT = ord(".")
 _GATHER_SECONDS = 0.02
 _BUFFER_BYTES = 2**18
@@ -34,7 +33,7 @@ class _Reader(InotifyFD):
             # Not `read_events`: making an object of each event is most of its cost.
             events = list(self._parse_event_buffer(self._read_event_buffer(_BUFFER_BYTES)))
             # The halves of a rename share a cookie. A commit has checked its own swaps itself.
-            swaps = {cookie for _, _, cookie, name in events if cookie and name.startswith(_TEMPORARY)}
+            swaps = {cookie for _, _, cookie, name in events if cookie and is_plain_temporary(name)}
             seen = set()
             for wd, mask, cookie, name in events:
                 if not name or mask & InotifyConstants.IN_ISDIR:  # watchdog keeps its watches right by these.

@@ -22,7 +22,7 @@ _BURIED_TYPE = re.compile(r"(?:[\r\n][ \t]++(?:- )?|[{,][ \t]*+)[\"']?type[\"']?
 _TOML_PAIR = re.compile(r"[ \t]*+([\w-]++)[ \t]*+=")
 
 
-class Header(Struct, frozen=True):
+class Header(Struct, frozen=True, gc=False):
     """`values` merges the top level with `metadata`, which wins. The body starts at offset `end`."""
 
     shape: Shape

@@ -21,7 +21,7 @@ _LEADING_STEM = re.compile(r"\n[^\w\n`]{0,12}+(?:`[^\W_]++[_-]|(?:user|feedback|
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     """A pointer that leads its line, or stands in a row of links.
 
     `target` is None for a dangling entry, and `missing` is then the path that it names. It takes

@@ -101,7 +101,7 @@ class FileSet:
         return self._by_stem.get(stem, ())
 
 
-class Pointer(Struct, frozen=True):
+class Pointer(Struct, frozen=True, gc=False):
     """One reference. Spans are offsets in its line: `start` to `end` has brackets or backticks too."""
 
     kind: Kind

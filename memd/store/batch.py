@@ -45,11 +45,11 @@ def plan(store: Store, requests: list[Request]) -> Batch:
 def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str]) -> tuple[Batch, set[str]]:
     batch, stale = Batch(store.draft()), set()
     batch.draft.unsettled = unsettled
-    batch.receipts = store.journal.receipts([request.key for request in requests if request.key])
+    used = store.journal.used_keys([request.key for request in requests if request.key])
     for request in requests:
         outcome: Outcome
         try:
-            outcome = _replay(batch, request) or _add(store, batch, request)
+            outcome = _replay(store, batch, request, used) or _add(store, batch, request)
         except Stale as file:
             outcome = Wait(being_written(file.path))
             if file.path not in unsettled:
@@ -66,8 +66,10 @@ def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str])
     return batch, stale
 
 
-def _replay(batch: Batch, request: Request) -> dict[str, Any] | None:
-    receipt = request.key and batch.receipts.get(request.key)
+def _replay(store: Store, batch: Batch, request: Request, used: set[str]) -> dict[str, Any] | None:
+    if request.key is None:
+        return None
+    receipt = store.journal.receipt(request.key) if request.key in used else batch.receipts.get(request.key)
     if not receipt:
         return None
     if receipt.fingerprint != request.fingerprint:
@@ -146,7 +148,7 @@ def files_of(store: Store, batch: Batch) -> list[Staged]:
             id=doc.id,
             path=path,
             place=place,
-            temporary=temporary_for(place, store.journal.token),
+            temporary=temporary_for(place, store.journal.token, through_link=place != path),
             old=old.hash if old else None,
             new=new.hash if new else None,
             old_mtime_ns=reading.stat.st_mtime_ns if reading else 0,

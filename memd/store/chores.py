@@ -7,10 +7,6 @@ import sqlite3
 from memd.store import displaced, opening, retention, scan
 from memd.store.store import Store
 
-_REAP_SECONDS = 0.001
-"""Displaced files go at the first such pause, before a `git add` that follows the answer can start."""
-_REAP_FILES = 16
-"""Or once there are this many, in a stream of commits that has no pause."""
 _SETTLE_SECONDS = 0.02
 """How long a batch waits for the next to settle it."""
 _TICK_SECONDS = 2.0
@@ -24,15 +20,12 @@ class Chores:
         self._store = store
         now = store.clock.monotonic()
         self._settle_at = self._tick_at = now
-        self._reap_at = self._unreaped_since = math.inf
         self._rescan_at = now + _RESCAN_SECONDS
         self._save_at = now + _SAVE_SECONDS
         self._sized_seq, self._pruned_bytes = store.seq, 0
 
-    def after_commits(self, started: float) -> None:
-        now = self._store.clock.monotonic()
-        self._reap_at, self._settle_at = now + _REAP_SECONDS, now + _SETTLE_SECONDS
-        self._unreaped_since = min(self._unreaped_since, started)
+    def after_commit(self) -> None:
+        self._settle_at = self._store.clock.monotonic() + _SETTLE_SECONDS
 
     def after_fault(self) -> None:
         self._tick_at = self._store.clock.monotonic()
@@ -42,7 +35,7 @@ class Chores:
         if store.fault:
             return self._tick_at
         settle_at = self._settle_at if store.unsettled else math.inf
-        return min(self._tick_at, self._reap_at, settle_at, store.dirty.next_due or math.inf)
+        return min(self._tick_at, settle_at, store.dirty.next_due or math.inf)
 
     def do_due(self) -> None:
         store = self._store
@@ -52,9 +45,6 @@ class Chores:
             self._tick(now)
         if store.fault:
             return
-        if now >= self._reap_at or displaced.at_least(store, _REAP_FILES, since=self._unreaped_since):
-            since, self._unreaped_since, self._reap_at = self._unreaped_since, math.inf, math.inf
-            displaced.reap(store, since=since)
         if store.unsettled and now >= self._settle_at:
             self.settle()
         if store.dirty.next_due is not None and now >= store.dirty.next_due:

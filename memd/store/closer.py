@@ -7,13 +7,13 @@ block, that takes as long as a sync, and no commit has to wait for it.
 import itertools
 import os
 import threading
+from functools import cache
 from queue import SimpleQueue
 
 _GROUP = 16
 _WAITING_GROUPS = 4
 
 _waiting: SimpleQueue[list[int]] = SimpleQueue()
-_started = threading.Lock()
 
 
 class Closer:
@@ -33,8 +33,12 @@ class Closer:
             _close(group)
         elif group:
             _waiting.put(group)
-            if _started.acquire(blocking=False):
-                threading.Thread(target=_work, name="closer", daemon=True).start()
+            _start()
+
+
+@cache
+def _start() -> None:
+    threading.Thread(target=_work, name="closer", daemon=True).start()
 
 
 def _work() -> None:

@@ -73,7 +73,7 @@ def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
 def _may_land(store: Store, key: str | None) -> bool:
     """Whether an earlier attempt under this key, perhaps before a crash, has landed or still could."""
     try:
-        return key is not None and (key in store.doubtful_keys or key in store.journal.receipts([key]))
+        return key is not None and (key in store.doubtful_keys or store.journal.receipt(key) is not None)
     except sqlite3.Error:
         return True
 

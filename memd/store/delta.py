@@ -6,8 +6,7 @@ That makes an append, or one edit anywhere, cost about its own size.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_SLACK = 24
-"""The head and the tail may each fall short by this much, which spares half the search for them."""
+_SMALL_EDIT = 16
 
 
 class Delta(NamedTuple):
@@ -47,23 +46,23 @@ def decode(chain: Iterable[Delta]) -> bytes:
 
 def _shared_head(one: bytes, other: bytes) -> int:
     """By halving, so that the comparing is done in C."""
-    low, high = 0, min(len(one), len(other))
-    while high - low > _SLACK:
-        middle = (low + high) // 2
-        if one.startswith(other[low:middle], low):
-            low = middle
+    shared, too_long = 0, min(len(one), len(other)) + 1
+    while too_long - shared > 1:
+        length = (shared + too_long) // 2
+        if one.startswith(other[shared:length], shared):
+            shared = length
         else:
-            high = middle
-    return low
+            too_long = length
+    return shared
 
 
 def _shared_tail(one: bytes, other: bytes, most: int) -> int:
     """The first tries are near `most`, where a small edit has its answer. Then it halves."""
-    low, high, step = 0, most, _SLACK
-    while high - low > _SLACK:
-        middle = max((low + high) // 2, high - step)
-        if one.endswith(other[-middle : len(other) - low], 0, len(one) - low):
-            low = middle
+    shared, too_long, step = 0, most + 1, _SMALL_EDIT
+    while too_long - shared > 1:
+        length = max((shared + too_long) // 2, too_long - step)
+        if one.endswith(other[-length : len(other) - shared], 0, len(one) - shared):
+            shared = length
         else:
-            high, step = middle, 2 * step
-    return low
+            too_long, step = length, 2 * step
+    return shared

@@ -1,10 +1,11 @@
 """The files that a swap moved aside. A writer that had one open goes on writing into it, however late."""
 
+import contextlib
 import math
 import os
+from collections.abc import Callable
 
 from memd.store import folder, identity, layout, past
-from memd.store.closer import Closer
 from memd.store.doc import describe, digest
 from memd.store.folder import Unreadable
 from memd.store.journal import Author, Commit, Swap, Version
@@ -16,49 +17,50 @@ _BLIND_WAIT_SECONDS = 600
 _RESCUED_BYTES = 64 * 2**20
 
 
-def at_least(store: Store, count: int, *, since: float) -> bool:
-    """Whether so many files were displaced from then on, and are still there."""
-    return len(store.displaced) >= count and store.displaced[-count][1] >= since
+def reap(store: Store) -> None:
+    """Delete the finished swaps' temporaries that no one writes to any more."""
+    reap_since(store, -math.inf)
+    store.closer.flush()
 
 
-def reap(store: Store, *, since: float = -math.inf) -> None:
-    """Delete the finished swaps' temporaries that no one writes to any more.
-
-    `since` leaves the older ones alone: where each waits for minutes, there can be thousands.
-    """
+def reap_since(store: Store, since: float) -> None:
+    """Only the latest: where each waits for minutes, there can be thousands."""
     if not store.ownership.held:
         return  # They come back with the root.
-    now, closer = store.clock.monotonic(), Closer()
+    now = store.clock.monotonic()
     done: set[str] = set()
     try:
         for swap, finished in [item for item in store.displaced if item[1] >= since]:
-            if _dispose(store, swap, closer, blindly=now - finished >= _BLIND_WAIT_SECONDS):
+            if _dispose(store, swap, blindly=now - finished >= _BLIND_WAIT_SECONDS):
                 done.add(swap.temporary)
                 store.journal.forget_swap(swap)
     finally:
         store.displaced = [item for item in store.displaced if item[0].temporary not in done]
-        closer.flush()
 
 
-def _dispose(store: Store, swap: Swap, closer: Closer, *, blindly: bool) -> bool:
+def _dispose(store: Store, swap: Swap, *, blindly: bool) -> bool:
     """Delete its temporary, after saving any bytes that the journal lacks. False if it has to stay."""
-    descriptor, deleted = None, False
+    absolute = store.folder.absolute(swap.temporary)
     try:
         if (descriptor := store.folder.open_temporary(swap.temporary)) is not None:
-            writer = folder.has_writer(descriptor)
-            if writer or (writer is None and not blindly):
-                return False
-            data = folder.bytes_of(descriptor, os.fstat(descriptor), swap.path, _RESCUED_BYTES)
-            if not _is_kept(store, swap, digest(data)):
-                _rescue(store, swap.path, data)
-        store.disk.unlink(store.folder.absolute(swap.temporary))
-        deleted = True
+            close: Callable[[int], None] = os.close
+            try:
+                writer = folder.has_writer(descriptor)
+                if writer or (writer is None and not blindly):
+                    return False
+                data = folder.bytes_of(descriptor, os.fstat(descriptor), swap.path, _RESCUED_BYTES)
+                if not _is_kept(store, swap, digest(data)):
+                    _rescue(store, swap.path, data)
+                with contextlib.suppress(OSError):  # Some shared folders delete no file that is open.
+                    store.disk.unlink(absolute)
+                    close = store.closer.add
+                    return True
+            finally:
+                close(descriptor)
+        store.disk.unlink(absolute)
     except (Unreadable, OSError):
-        pass
-    finally:
-        if descriptor is not None:
-            (closer.add if deleted else os.close)(descriptor)
-    return deleted
+        return False
+    return True
 
 
 def _is_kept(store: Store, swap: Swap, hash: str) -> bool:

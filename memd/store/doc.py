@@ -11,7 +11,9 @@ from memd.markdown.text import decode
 from memd.store import layout
 
 
-class Doc(Struct, frozen=True):
+class Doc(Struct, frozen=True, gc=False):
+    """Neither it nor its parts can be in a cycle, so the collector is spared a large store's millions."""
+
     id: str
     path: str
     role: layout.Role
@@ -71,7 +73,9 @@ def body_digest(body: str) -> int:
 
     It is never stored, since it differs from one process to the next.
     """
-    return hash((body.replace("\r\n", "\n") if "\r" in body else body).strip())
+    plain = body.replace("\r\n", "\n") if "\r" in body else body
+    # Of its bytes: a string is hashed as it lies in memory, where "OK" and U+4B4F are the same.
+    return hash(plain.strip().encode(errors="surrogatepass"))
 
 
 def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
@@ -79,11 +83,11 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
     decoded = decode(data)
     text = decoded.text
     top: int | None
-    # The header's text ends in a line end, after which nothing can change how it reads.
-    if like and like.top == hash(text[: like.header.end]):
+    if like and like.top is not None and like.top == hash(text[: like.header.end]):
         header, top = like.header, like.top
     else:
         header, fenced = read_header(text), fenced_top(text)
+        # Once its last line has ended, nothing that follows can change how a header reads.
         top = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
     role = like.role if like and like.path == path else layout.role_of(path)
     return Doc(

@@ -81,6 +81,7 @@ class Draft(View):
         self._unfiled: dict[str, Doc | None] = {}
 
     def child(self) -> "Draft":
+        """A draft on top of this one, which must not change for as long as the child is in use."""
         child = Draft(self, self.rereads, self.settings, self.now)
         child.unsettled, child.warmth, child.index_is_free = self.unsettled, self.warmth, self.index_is_free
         return child
@@ -256,7 +257,10 @@ class Draft(View):
         return [Version(id, old, new, self.read(old) if old and new else None) for id, old, new in changed]
 
     def changed_ids(self, versions: list[Version]) -> list[str]:
-        """The records whose bytes, path or entry change, and the index if it was edited as a whole."""
+        """The records whose bytes, path or entry change, and the index if it was edited as a whole.
+
+        `versions` are this draft's own, which the caller has at hand.
+        """
         if self._plain:
             return [version.id for version in versions]
         ids: dict[str, None] = {}

@@ -23,6 +23,7 @@ from memd.store.doc import Doc
 
 FORMAT = 1
 FILE_NAME = "journal.db"
+_VALUES_PER_QUERY = 64
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -247,17 +248,23 @@ class Journal:
             db.executemany("UPDATE commits SET result = NULL WHERE seq = ?", [(seq,) for seq in seqs])
 
     def has_key(self, key: str) -> bool:
-        """Unlike `receipts`, this may be asked from any thread."""
+        """Unlike `receipt`, this may be asked from any thread."""
         return bool(self.query("SELECT 1 FROM commits WHERE key = ?", key))
 
-    def receipts(self, keys: Sequence[str]) -> dict[str, Receipt]:
-        """For those of the keys that a commit has used."""
-        marks = "?," * len(keys)
-        query = f"SELECT key, seq, fingerprint, result FROM commits WHERE key IN ({marks[:-1]})"
-        return {
-            key: Receipt(seq, fingerprint, result and json.decode(result))
-            for key, seq, fingerprint, result in self._db.execute(query, keys)
-        }
+    def used_keys(self, keys: Sequence[str]) -> set[str]:
+        """Those that have a receipt, in one query for a whole batch."""
+        used: set[str] = set()
+        for start in range(0, len(keys), _VALUES_PER_QUERY):
+            some = keys[start : start + _VALUES_PER_QUERY]
+            query = f"SELECT key FROM commits WHERE key IN ({','.join('?' * len(some))})"
+            used.update(key for (key,) in self._db.execute(query, some))
+        return used
+
+    def receipt(self, key: str) -> Receipt | None:
+        row = self._db.execute(
+            "SELECT seq, fingerprint, result FROM commits WHERE key = ?", (key,)
+        ).fetchone()
+        return Receipt(row[0], row[1], row[2] and json.decode(row[2])) if row else None
 
     def swaps(self, state: str) -> list[Swap]:
         rows = self.query("SELECT swap FROM swaps WHERE state = ?", state)

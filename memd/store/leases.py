@@ -73,7 +73,7 @@ class Leases:
 
     @property
     def exist(self) -> bool:
-        """False tells that there is none. Some may have expired."""
+        """A quick test, which is also true for leases that have expired."""
         return bool(self._by_path or self._turns)
 
     def current(self) -> list[Lease]:

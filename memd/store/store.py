@@ -15,6 +15,7 @@ from memd.errors import Unavailable
 from memd.settings import Settings
 from memd.store import layout
 from memd.store.catalog import Catalog
+from memd.store.closer import Closer
 from memd.store.dirty import Dirty
 from memd.store.disk import Disk
 from memd.store.draft import Draft, Rereads
@@ -84,6 +85,7 @@ class Store:
         """The swaps of a void batch. Recovery needs their temporaries until it is settled."""
         self.displaced: list[tuple[Swap, float]] = []
         """The finished swaps whose temporaries are still there, and since when."""
+        self.closer = Closer()
 
         self.vanished: str | None = None
         """What is gone: the root or the index."""
@@ -193,6 +195,7 @@ class Store:
         with self._attaching:
             self._closed = True
             self._detach()
+        self.closer.flush()
         self.journal.close()
         self.ownership.release()
 

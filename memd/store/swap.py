@@ -12,8 +12,9 @@ from memd.store.doc import digest
 from memd.store.folder import TEMPORARY_PREFIX, Folder, Unreadable
 from memd.store.journal import Swap
 
+_PREFIX_BYTES = TEMPORARY_PREFIX.encode()
 _TEMPORARY = re.compile(
-    rf"{re.escape(TEMPORARY_PREFIX)}([0-9a-f]{{8}})-[0-9a-f]{{12}}-(.*)\.tmp{ASIDE}?", re.S
+    rf"{re.escape(TEMPORARY_PREFIX)}([0-9a-f]{{8}})-[0-9a-f]{{12}}-(.*?)(?:\.link)?\.tmp{ASIDE}?", re.S
 )
 
 
@@ -35,11 +36,20 @@ class Race(Exception):
         self.data = data
 
 
-def temporary_for(place: str, token: str) -> str:
-    """A hidden name beside `place`. It tells which journal knows of it, and which file it stands in for."""
+def temporary_for(place: str, token: str, *, through_link: bool = False) -> str:
+    """A hidden name beside `place`. It tells which journal knows of it, and which file it stands in for.
+
+    A file that is written through a symlink is also another record, or another store's. The name tells
+    that too, so that its watcher does not take the swap for one that it knows of.
+    """
     parent, name = os.path.split(place)
-    short = os.fsencode(name)[:200].decode(errors="ignore")
+    short = os.fsencode(name)[:200].decode(errors="ignore") + (".link" if through_link else "")
     return os.path.join(parent, f"{TEMPORARY_PREFIX}{token}-{os.urandom(6).hex()}-{short}.tmp")
+
+
+def is_plain_temporary(name: bytes) -> bool:
+    """Whether its swap changes only the record that the commit is about."""
+    return name.startswith(_PREFIX_BYTES) and name.endswith(b".md.tmp")
 
 
 def parse_temporary(temporary: str) -> tuple[str, str] | None:

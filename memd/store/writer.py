@@ -72,16 +72,18 @@ class Writer:
                 self._answer(job, job.wait)
             else:
                 ready.append(job)
-        seq, started = store.seq, store.clock.monotonic()
+        seq = store.seq
         for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, Request)):
             if is_request:
                 self._commit([job for job in group if isinstance(job, Request)])
             else:
                 for task in group:
                     assert isinstance(task, Task)
-                    self._answer(task, self._run(task))
+                    started, outcome = store.clock.monotonic(), self._run(task)
+                    self._reap(started)
+                    self._answer(task, outcome)
         if store.seq != seq:
-            self._chores.after_commits(started)
+            self._chores.after_commit()
         self._guarded(self._chores.do_due)
 
     def _commit(self, requests: list[Request]) -> None:
@@ -91,14 +93,18 @@ class Writer:
             outcomes = commit.run(store, requests)
         except Exception as fault:
             outcomes = dict.fromkeys(requests, self._internal(fault))
-        if displaced.at_least(store, 2 * len(requests) + 1, since=started) and not store.fault:
-            # So many would take a while to go, and a `git add` that follows the answer would find them.
-            self._guarded(lambda: displaced.reap(store, since=started))
-        self._inbox.expect_again(min(len(requests), store.seq - seq), store.clock.monotonic() - started)
+        committed = min(len(requests), store.seq - seq)  # Planning may have recorded outside writes too.
+        self._reap(started)
+        self._inbox.expect_again(committed, store.clock.monotonic() - started)
         for request in requests:
             self._answer(request, outcomes[request])
         if sound and store.fault:
             self._chores.after_fault()
+
+    def _reap(self, started: float) -> None:
+        """Before the answer, or a `git add` that follows it would stage the displaced files."""
+        if self.store.displaced and not self.store.fault:
+            self._guarded(lambda: displaced.reap_since(self.store, started))
 
     def _run(self, task: Task) -> Any:
         if self.store.fault:

@@ -78,6 +78,17 @@ def test_a_commits_own_swap_is_no_hint_but_any_other_rename_is(make_rig, watch):
     assert "ours.md" not in hints
 
 
+def test_a_commit_through_a_symlink_is_a_hint_for_the_file_behind_it(make_rig, watch):
+    rig = make_rig({"real.md": ""})
+    (rig.root / "alias.md").symlink_to("real.md")
+    watch(rig)
+    rig.list()
+    hints = []
+    rig.writer.hint = hints.append
+    rig.edit("alias", append="through the link")
+    wait_for(lambda: "real.md" in hints)
+
+
 @linux
 def test_if_a_later_watchdog_drops_a_method_its_own_loop_takes_over(box, rig, watch, monkeypatch, caplog):
     monkeypatch.setattr("memd.daemon.inotify._Reader._parse_event_buffer", None)

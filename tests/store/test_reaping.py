@@ -1,11 +1,13 @@
 """When displaced files go, and that their descriptors go with them."""
 
+import errno
 import os
 import sys
 
 import pytest
 
 from memd.store.closer import Closer
+from memd.store.disk import Disk
 from tests.sandbox import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere they stay for ten minutes")
@@ -27,19 +29,25 @@ def leads_to(entry):
         return ""
 
 
-def test_a_stream_of_commits_leaves_few_displaced_files_and_a_pause_none(make_rig, monkeypatch):
-    rig = make_rig({"a.md": ""})
-    now = rig.clock.monotonic()
-    monkeypatch.setattr(rig.clock, "monotonic", lambda: now + rig.clock.ahead)
-    left = []
-    for number in range(40):
-        rig.edit("a", append=str(number))
-        rig.clock.advance(0.0001)
-        left.append(len(temporaries(rig)))
-    assert max(left) == 15
-    assert left[-1] > 0
-    rig.clock.advance(0.002)
-    rig.writer.step()
+def test_a_displaced_file_is_gone_before_the_answer(make_rig):
+    rig, seen = make_rig({"a.md": ""}), []
+    answer = rig.send({"op": "edit", "id": "a", "append": "x"})
+    answer.add_done_callback(lambda _: seen.append((rig.text("a.md"), temporaries(rig))))
+    answer.result()
+    assert seen == [("x\n", [])]
+    rig.idle()
+    wait_for(lambda: not open_below(rig.root))
+
+
+def test_it_is_deleted_where_an_open_file_cannot_be(make_rig):
+    class SharedFolder(Disk):
+        def unlink(self, path):
+            if path in open_below(os.path.dirname(path)):
+                raise OSError(errno.ETXTBSY, os.strerror(errno.ETXTBSY))
+            super().unlink(path)
+
+    rig = make_rig({"a.md": ""}, disk=SharedFolder())
+    rig.edit("a", append="x")
     assert temporaries(rig) == []
 
 
@@ -47,6 +55,7 @@ def test_a_large_commit_leaves_no_file_behind_and_none_open(make_rig):
     rig = make_rig({f"n{number}.md": "" for number in range(300)})
     rig.commit(*({"op": "edit", "id": f"n{number}", "append": "x"} for number in range(300)))
     assert temporaries(rig) == []
+    rig.idle()
     wait_for(lambda: not open_below(rig.root))
 
 

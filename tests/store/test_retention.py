@@ -27,14 +27,14 @@ def test_a_chain_of_deltas_gives_each_version_back(splices):
         assert delta.decode(chain[-1 - chain[-1].depth :]) == data == delta.decode(chain)
 
 
-def test_a_small_edit_anywhere_is_stored_at_about_its_own_size():
+def test_a_small_edit_anywhere_is_stored_at_its_own_size():
     base = random.Random(1).randbytes(3000)
     for at in range(0, 3000, 7):
         for new in (b"", b"new words"):
             data = base[:at] + new + base[at + 5 :]
             stored = delta.encode(data, base, 0)
             assert delta.decode([delta.whole(base), stored]) == data
-            assert len(stored.middle) <= len(new) + 48
+            assert len(stored.middle) <= len(new)
 
 
 def test_appends_to_a_large_file_do_not_store_it_whole(make_rig):

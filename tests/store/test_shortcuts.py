@@ -44,3 +44,15 @@ def test_a_draft_finds_after_each_kind_of_change_what_the_catalog_then_finds(mak
                 step(draft := draft.child())
                 catalog.update(draft.changes)
                 assert found(draft) == found(catalog)
+
+
+def test_bodies_that_lie_alike_in_memory_are_told_apart(rig):
+    rig.add("a", "Same", body="OK")
+    assert rig.add("b", "Same", body="\u4b4f")["changed"]
+
+
+def test_every_key_of_a_large_batch_is_looked_up(make_rig):
+    rig = make_rig({"a.md": ""})
+    for _ in range(2):
+        answers = [rig.send({"op": "edit", "id": "a", "append": "x"}, key=f"k{n}") for n in range(200)]
+        assert [answer.result()["seq"] for answer in answers] == list(range(2, 202))
