@@ -15,7 +15,7 @@ from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line, ste
 from memd.markdown.pointers import Files, Pointer, stem_of
 from memd.markdown.text import split_lines
 
-_OVERFLOW = re.compile(r"MEMORY-overflow-[1-9]\d*\.md")
+OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
 _INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
 _LEADING_STEM = re.compile(r"\n[^\w\n`]{0,12}+(?:`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-])")
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
@@ -267,7 +267,7 @@ def _with_literal_opener(line: Line) -> Line:
 
 
 def is_overflow(path: str) -> bool:
-    return _OVERFLOW.fullmatch(path) is not None
+    return OVERFLOW.fullmatch(path) is not None
 
 
 def may_be_second_tier(path: str, text: str) -> bool:

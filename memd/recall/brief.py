@@ -65,7 +65,7 @@ def _fresh(scope: Scope) -> Catalog:
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
     told = []
     used = overflow.usage(catalog, scope.store.settings.index)
-    if used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
+    if overflow.is_over(used):
         lost = used["unloaded"]
         what = f"{len(lost)} of its entries did not load ({_some(lost)})" if lost else "its end did not load"
         told.append(f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room.")

@@ -8,6 +8,7 @@ from typing import Literal
 
 from memd import limits
 from memd.errors import Invalid
+from memd.markdown.page import OVERFLOW
 
 INDEX = "MEMORY.md"
 INDEX_ID = "MEMORY"
@@ -17,7 +18,6 @@ Role = Literal["index", "overflow", "record", "guide", "conflict"]
 
 # Written for people or for the agent's own start-up: kept in history, but no records.
 _GUIDES = {"readme.md", "claude.md", "agents.md"}
-_OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
 _CONFLICT = re.compile(r"\.conflict-[0-9a-f]{8}\.md\Z")
 _RESERVED = re.compile(r"memory(-overflow-[0-9]+)?")
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
@@ -27,7 +27,7 @@ _NAME_BYTES = 255
 def role_of(path: str) -> Role:
     if path == INDEX:
         return "index"
-    if path.startswith("MEMORY-") and _OVERFLOW.fullmatch(path):
+    if path.startswith("MEMORY-") and OVERFLOW.fullmatch(path):
         return "overflow"
     if ".conflict-" in path and _CONFLICT.search(path):
         return "conflict"
@@ -45,7 +45,7 @@ def overflow_path(number: int) -> str:
 
 def page_number(path: str) -> int:
     """0 for the index, N for the Nth overflow page."""
-    match = _OVERFLOW.fullmatch(path)
+    match = OVERFLOW.fullmatch(path)
     return int(match[1]) if match else 0
 
 

@@ -49,6 +49,10 @@ def usage(view: View, settings: IndexSettings) -> results.Budget:
     }
 
 
+def is_over(used: results.Budget) -> bool:
+    return used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]
+
+
 def cut_line(view: View, settings: IndexSettings) -> int | None:
     """The first line of the index that the agent does not load."""
     index = view.at(layout.INDEX)

@@ -77,7 +77,7 @@ def _some(names: list[str]) -> str:
 
 def over_budget(facts: Facts) -> Iterator[Found]:
     used = overflow.usage(facts.draft, facts.draft.settings.index)
-    if used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
+    if overflow.is_over(used):
         lost = f", so it does not see {_some(used['unloaded'])}" if used["unloaded"] else ""
         message = (
             f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
