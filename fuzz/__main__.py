@@ -47,7 +47,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m fuzz")
     parser.add_argument("target", nargs="?", choices=[*SEEDS, "limits"], help="default: every fuzzer")
     parser.add_argument("--seconds", type=int, default=60, help="for each fuzzer")
-    parser.add_argument("--kilobytes", type=int, default=64, help="limits: the size of a pathological file")
+    parser.add_argument("--kilobytes", type=int, default=128, help="limits: the size of a pathological file")
     parser.add_argument("--shape", action="append", choices=growth.SHAPES, help="limits: only such files")
     args = parser.parse_args()
     if args.target == "limits":

@@ -83,8 +83,7 @@ def _costs(box: Sandbox, name: str, files: dict[str, str]) -> dict[str, float]:
 def faults(size: int, shapes: list[str]) -> Iterator[str]:
     """Compares files of `size` bytes with ones a quarter as long.
 
-    A page of more lines than `memd.markdown.line` caches costs more for each line, so two sizes on either
-    side of that step look like a fault. Compare sizes of up to 64 KB, or from 1,600 KB.
+    Both should be over the index's budget, since an edit of such an index has more to do.
     """
     for shape in shapes or SHAPES:
         with Sandbox() as box:

@@ -125,8 +125,8 @@ def _hook_edit(line: Line, slot: Slot, source: str) -> tuple[int, int, str]:
 
 def _move_out(page: Page, entry: Entry, text: str) -> Page:
     if not line_end(page.text):  # The line above must not lose its own end while it is the last.
-        moved = _move_out(Page.parse(page.path, page.text + page.eol, page.eol), entry, text)
-        return Page.parse(page.path, moved.text.removesuffix(page.eol), page.eol)
+        moved = _move_out(page.with_text(page.text + page.eol), entry, text)
+        return moved.with_text(moved.text.removesuffix(page.eol))
     shared = page.lines[entry.line].shared
     rest = drop_entry(page, entry, keep_links=False)
     return insert_entry(rest, text, before_line=entry.line + shared)
@@ -287,7 +287,7 @@ def _respell(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:
         lines[index] = _apply(
             lines[index], [(pointer.start, pointer.end, text) for _, pointer, text in group]
         )
-    return Page.parse(page.path, "".join(lines), page.eol)
+    return page.with_text("".join(lines))
 
 
 def _slot(page: Page, entry: Entry) -> tuple[Line, Slot]:
@@ -339,4 +339,4 @@ def _put(page: Page, edits: Sequence[_Lines]) -> Page:
             lines[after] = "\r\n"  # Likewise for a blank line below.
     if unfinished and lines and lines[-1].strip("\r\n"):
         lines[-1] = lines[-1].rstrip("\r\n")
-    return Page.parse(page.path, "".join(lines), page.eol)
+    return page.with_text("".join(lines))

@@ -1,7 +1,7 @@
 """One line of an index: its pointers, and which of them stand as entries.
 
-This is decided by the line's text alone, so that it can be cached. Whether a slot holds an entry
-also depends on the lines around it and on the files, which is page.py's part.
+This is decided by the line's text alone, so an edited page keeps its other lines. Whether a slot holds an
+entry also depends on the lines around it and on the files, which is page.py's part.
 """
 
 from __future__ import annotations
@@ -17,9 +17,7 @@ from msgspec.structs import replace
 from memd.markdown.blocks import fence_of
 from memd.markdown.pointers import Pointer, Scan, scan
 
-_CACHED_LINES = 4096
-_CACHED_LENGTH = 1000
-_CACHED_LONG_LINES = 4
+_LONG_LINE = 1000
 
 _MARKER = re.compile(r"[ \t>]*+(?P<bullet>(?:[-*+•]|\d{1,9}[.)])[ \t]++(?:\[[ xX]\][ \t]++)?)?")
 # Bold, emoji, stars and arrows: all but words, quotes, brackets and what marks a heading.
@@ -66,7 +64,7 @@ class Line(Struct, frozen=True, gc=False):
 
 
 def parse_line(text: str) -> Line:
-    return _cached(text) if len(text) <= _CACHED_LENGTH else _cached_long(text)
+    return _parse(text) if len(text) <= _LONG_LINE else _remembered(text)
 
 
 def prose_line(text: str, start: int) -> Line:
@@ -112,9 +110,8 @@ def _parse(text: str) -> Line:
     )
 
 
-_cached = lru_cache(maxsize=_CACHED_LINES)(_parse)
-# One commit parses its page many times over, and a huge line would be most of that each time.
-_cached_long = lru_cache(maxsize=_CACHED_LONG_LINES)(_parse)
+# An edit reads an entry's line alone many times over, and a huge line would be most of its cost.
+_remembered = lru_cache(maxsize=4)(_parse)
 
 
 def has_dash(text: str, pointer: Pointer) -> bool:

@@ -57,14 +57,20 @@ class Page(Struct, frozen=True):
     eol: str
     lines: tuple[Line, ...]
     blocks: tuple[Block, ...]
+    _unmasked: tuple[Line, ...]
+    """Each line as it reads alone, outside any block."""
     _by_stem: dict[str, list[int]]
     _plain: dict[str, Entry] = {}
     """The entries found so far that read the same whatever other files there are."""
 
     @classmethod
-    def parse(cls, path: str, text: str, eol: str) -> Page:
+    def parse(cls, path: str, text: str, eol: str, like: Page | None = None) -> Page:
+        """`like` is another state of the page, whose lines need not be parsed again."""
         raw = split_lines(text)
-        lines = list(map(parse_line, raw))
+        known = {line.text: line for line in like._unmasked} if like else {}
+        known |= {each: parse_line(each) for each in set(raw).difference(known)}
+        unmasked = tuple(map(known.__getitem__, raw))
+        lines = list(unmasked)
         blocks = _mask_blocks(text, raw, lines)
         by_stem: dict[str, list[int]] = {}
         for index, line in enumerate(lines):
@@ -73,7 +79,11 @@ class Page(Struct, frozen=True):
                     by_stem[stem].append(index)
                 else:
                     by_stem[stem] = [index]
-        return cls(path, text, eol, tuple(lines), blocks, by_stem)
+        masked = tuple(lines)
+        return cls(path, text, eol, masked, blocks, masked if masked == unmasked else unmasked, by_stem)
+
+    def with_text(self, text: str) -> Page:
+        return Page.parse(self.path, text, self.eol, self)
 
     @property
     def stems(self) -> Collection[str]:

@@ -79,7 +79,7 @@ def body_digest(body: str) -> int:
 
 
 def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
-    """`like` is an earlier state of the file, which may spare reading its header again."""
+    """`like` is an earlier state of the file, which may spare reading its header or its lines again."""
     decoded = decode(data)
     text = decoded.text
     top: int | None
@@ -90,6 +90,7 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         # Once its last line has ended, nothing that follows can change how a header reads.
         top = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
     role = like.role if like and like.path == path else layout.role_of(path)
+    earlier = like.page if like else None
     return Doc(
         id=id,
         path=path,
@@ -101,7 +102,7 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         top=top,
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
-        page=Page.parse(path, text, decoded.eol) if role in ("index", "overflow") else None,
+        page=Page.parse(path, text, decoded.eol, earlier) if role in ("index", "overflow") else None,
         may_index=role == "record" and may_be_second_tier(path, text),
         data=data,
     )

@@ -142,3 +142,15 @@ def test_second_tier():
     assert not is_second_tier(page("".join(listed[:2]), "old_index.md"), files)
     assert not is_second_tier(page("".join(listed[:4]), "topics.md"), files)
     assert not is_second_tier(page("".join(listed) + "prose\n" * 6, "topics.md"), files)
+
+
+@pytest.mark.parametrize("opener, closer", [("```\n", "```\n"), ("<!--\n", "-->\n"), ("---\n", "---\n")])
+def test_an_edited_page_keeps_its_lines_and_reads_like_a_new_one(opener, closer):
+    entries = "name: x\n- [A](a.md) — one\n- [B](b.md) — two\n"
+    plain = Page.parse("MEMORY.md", entries, "\n")
+    hidden = plain.with_text(opener + entries + closer)
+    shown = hidden.with_text(entries)
+    assert hidden == Page.parse("MEMORY.md", hidden.text, "\n")
+    assert not hidden.stems
+    assert shown == plain
+    assert all(line is earlier for line, earlier in zip(shown.lines, plain.lines, strict=True))
