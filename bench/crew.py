@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Literal, NamedTuple, Self
 
-from bench import notes
+from bench import machine, notes
 from bench.measure import BenchError, expect
 from tests.sandbox import Sandbox
 
@@ -35,7 +35,7 @@ class Crew:
             subprocess.Popen(
                 [sys.executable, "-m", "bench.worker", str(number)],
                 env=box.env,
-                cwd=Path(__file__).resolve().parents[1],
+                cwd=machine.CHECKOUT,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -16,6 +16,7 @@ from memd.version import __version__
 from tests.sandbox import Sandbox
 
 LINUX = sys.platform == "linux"
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 def real_disk(wanted: Path | None) -> Path:

@@ -424,7 +424,7 @@ class Client:
             connection.close()
 
     def _complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        params = {name: value for name, value in params.items() if value is not None}
+        params = _given(**params)
         of_a_store = method not in _STORELESS
         filled = self._session.copy() if of_a_store else {}
         if method in _OF_A_WORKTREE and "cwd" not in params:

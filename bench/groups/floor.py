@@ -13,8 +13,8 @@ from tests.sandbox import wait_for
 
 
 def run(disk: Path) -> Iterator[Measure]:
-    command, project = [sys.executable, "-m", "bench.least"], Path(__file__).resolve().parents[2]
-    with machine.sandbox(disk) as box, subprocess.Popen(command, env=box.env, cwd=project) as server:
+    command = [sys.executable, "-m", "bench.least"]
+    with machine.sandbox(disk) as box, subprocess.Popen(command, env=box.env, cwd=machine.CHECKOUT) as server:
         try:
             wait_for(lambda: box.pid() == server.pid)
             measures = [edit.measure(box), *clients.measure(box)]

@@ -7,13 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench.machine import CHECKOUT
 from bench.measure import BenchError
 
 # Pinned, because the switches in products.py that keep them off the network were read in these versions.
 BASIC_MEMORY_VERSION = "0.24.1"
 REFERENCE_VERSION = "2026.8.31"
 REFERENCE_PACKAGE = "@modelcontextprotocol/server-memory"
-_CHECKOUT = Path(__file__).resolve().parents[2]
 _NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _PIP = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CERT", "PIP_PROXY", "PIP_DEFAULT_TIMEOUT")
 _NPM = ("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE", "NODE_EXTRA_CA_CERTS")
@@ -21,7 +21,7 @@ _NPM = ("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE", "NODE_EXTRA_CA_CERTS")
 
 def install(folder: Path, python: str | None) -> None:
     """A peer that is already there, in the pinned version, is left as it is."""
-    if folder.is_relative_to(_CHECKOUT):
+    if folder.is_relative_to(CHECKOUT):
         raise BenchError(f"{folder} is inside the checkout; give --installed a folder outside it")
     folder.mkdir(parents=True, exist_ok=True)
     node = program("node")

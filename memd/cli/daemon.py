@@ -50,7 +50,7 @@ def stop(call: Call) -> None:
 
     socket = paths.socket_path()
     backend = service.serving(socket)
-    if backend and backend.starts_on_connect() and not backend.is_active():
+    if backend and service.is_waiting(backend):
         backend.stop()  # Asking the daemon would start it.
     pid = process.stop(socket)
     if backend:

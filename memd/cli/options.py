@@ -74,7 +74,8 @@ class Call:
         """One that starts no daemon, not even by connecting to a socket that a service manager holds."""
         from memd import service
 
-        if backend := service.waiting(paths.socket_path()):
+        backend = service.serving(paths.socket_path())
+        if backend and service.is_waiting(backend):
             hint = f"{backend.NAME} starts it when a command needs it, such as `memctl stores`."
             raise NoDaemon("memd is not running", hint)
         return self.client(autostart=False)

@@ -190,9 +190,9 @@ class Hooks:
 def _in_project(event: Event) -> str | None:
     """The working directory, since a worktree can have stores of its own, unless it is in another project."""
     here, started = event.cwd, event.project_dir
-    if here and started and claude.project_at(here).root != claude.project_at(started).root:
-        return started
-    return here or started
+    if not here or not started or here == started:
+        return here or started
+    return here if claude.project_at(here).root == claude.project_at(started).root else started
 
 
 def _where(params: protocol.Hook, event: Event) -> protocol.InStore:

@@ -24,8 +24,7 @@ def checks() -> list[Check]:
     if file.status == "error":
         return [file]
     backend = service.serving(socket)
-    if backend and backend.starts_on_connect() and not backend.is_active():
-        # To connect would be to start it.
+    if backend and service.is_waiting(backend):
         return [file, Check("daemon", "note", f"memd is not running; {backend.NAME} starts it on first use")]
     deadline = time.monotonic() + HELLO_SECONDS
     try:

@@ -79,8 +79,7 @@ class Page(Struct, frozen=True):
                     by_stem[stem].append(index)
                 else:
                     by_stem[stem] = [index]
-        masked = tuple(lines)
-        return cls(path, text, eol, masked, blocks, masked if masked == unmasked else unmasked, by_stem)
+        return cls(path, text, eol, tuple(lines), blocks, unmasked, by_stem)
 
     def with_text(self, text: str) -> Page:
         return Page.parse(self.path, text, self.eol, self)

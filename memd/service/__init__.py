@@ -63,10 +63,9 @@ def serving(socket: str) -> Backend | None:
     return next((each for each in _BACKENDS if each.serves(socket) and each.runs()), None)
 
 
-def waiting(socket: str) -> Backend | None:
-    """The manager that holds this socket with no daemon behind it: to connect would be to start one."""
-    backend = serving(socket)
-    return backend if backend and backend.starts_on_connect() and not backend.is_active() else None
+def is_waiting(backend: Backend) -> bool:
+    """Whether it holds the socket with no daemon behind it: to connect would be to start one."""
+    return backend.starts_on_connect() and not backend.is_active()
 
 
 def outdated(backend: Backend) -> dict[Path, bytes]:

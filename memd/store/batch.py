@@ -10,7 +10,7 @@ from memd.store import scan
 from memd.store.doc import Doc
 from memd.store.draft import Draft, Stale
 from memd.store.jobs import Request, Wait, being_written, wait_for_lease
-from memd.store.journal import Commit, Receipt, Swap
+from memd.store.journal import Commit, Receipt, Swap, paths_of
 from memd.store.store import Store
 from memd.store.swap import Staged, temporary_for
 
@@ -100,16 +100,15 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
     draft = batch.draft.child()
     request.plan(draft)
     versions = draft.versions()
-    if store.leases.exist:
-        for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
-            wait_for_lease(store, path, request.claim)
+    for path in paths_of(versions):
+        wait_for_lease(store, path, request.claim)
 
     seq = store.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.concerns]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
     result["overflow"] = list(draft.overflowed)
     if versions:
-        ids, key = draft.changed_ids(versions), request.key
+        ids, key = draft.changed_ids(), request.key
         batch.commits.append(
             Commit(seq, store.next_time(), request.author, ids, versions, key, request.fingerprint, result)
         )

@@ -37,8 +37,7 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
         ):
             overflow.keep_budget(draft)
     overflow.keep_budget(draft)
-    if draft.overflowed:
-        draft.warnings += overflow.notice(draft.overflowed)
+    draft.warnings += overflow.notice(draft.overflowed)
 
 
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:

@@ -113,7 +113,7 @@ def _land(store: Store, batch: Batch) -> None:
     store.swapper.sync_folders(swaps)
     store.displaced += [(swap, store.clock.monotonic()) for swap in swaps]
     store.publish(batch.commits)
-    if not store.managed and any(commit.author.source == "client" for commit in batch.commits):
+    if any(commit.author.source == "client" for commit in batch.commits):
         with contextlib.suppress(sqlite3.Error):  # The commit stands, and the next one tries again.
             store.mark_managed()
 

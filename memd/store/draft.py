@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from operator import attrgetter
 from typing import Literal
 
 from msgspec import structs
@@ -18,8 +17,6 @@ from memd.store.catalog import Catalog, Placed, View, in_page_order
 from memd.store.doc import Doc, describe, digest, revise
 from memd.store.folder import Folder, Reading, Unreadable
 from memd.store.journal import Version
-
-_touched = attrgetter("touched")
 
 
 class Stale(Exception):
@@ -71,7 +68,7 @@ class Draft(View):
         """The paths that someone is still writing from outside."""
         self.overflowed: dict[str, None] = {}
         """The ids whose entries this request sent to an overflow page."""
-        self.warmth: Callable[[Doc], float] = _touched
+        self.warmth: Callable[[Doc], float] = lambda doc: doc.touched
         self.index_is_free = True
         """No one holds a lease on it."""
         self._plain: Catalog | None = base._plain if isinstance(base, Draft) else base
@@ -121,9 +118,6 @@ class Draft(View):
             return doc
         doc = self.base.at(path)
         return None if doc and doc.id in self.changes else doc
-
-    def has(self, path: str) -> bool:
-        return (self._plain or self).at(path) is not None
 
     def named(self, stem: str) -> Collection[str]:
         if self._plain:
@@ -176,15 +170,15 @@ class Draft(View):
         return text
 
     def index(self) -> Doc:
-        doc = (self._plain or self).doc(layout.INDEX_ID)
+        doc = self.doc(layout.INDEX_ID)
         assert doc, "a store without an index is offline"
         return doc
 
     def check_entry(self, doc: Doc) -> None:
         """Re-read the pages that decide its rev. A change to the record alone need not wait for them."""
         for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
-            if page.data is None and page.path not in self.unsettled:
-                self.rereads.expect(page)
+            if page.path not in self.unsettled:
+                self.read(page)
 
     def check_vacant(self, path: str, id: str) -> None:
         """Refuse `path` for `id` if a file is there, or would be on a file system that ignores case."""
@@ -256,16 +250,13 @@ class Draft(View):
         changed = self.differences()
         return [Version(id, old, new, self.read(old) if old and new else None) for id, old, new in changed]
 
-    def changed_ids(self, versions: list[Version]) -> list[str]:
-        """The records whose bytes, path or entry change, and the index if it was edited as a whole.
-
-        `versions` are this draft's own, which the caller has at hand.
-        """
+    def changed_ids(self) -> list[str]:
+        """The records whose bytes, path or entry change, and the index if it was edited as a whole."""
         if self._plain:
-            return [version.id for version in versions]
+            return [id for id, _, _ in self.differences()]
         ids: dict[str, None] = {}
         stems: set[str] = set()
-        for id, old, new, _ in versions:
+        for id, old, new in self.differences():
             before, after = old.page if old else None, new.page if new else None
             stems |= changed_stems(before, after)
             if id in self.concerns or not (before or after):

@@ -92,6 +92,10 @@ class Version(NamedTuple):
     """The bytes of `old`, to store the new ones against."""
 
 
+def paths_of(versions: Iterable[Version]) -> set[str]:
+    return {doc.path for version in versions for doc in (version.old, version.new) if doc}
+
+
 class Commit(Struct, frozen=True):
     seq: int
     time: int

@@ -71,11 +71,6 @@ class Leases:
         self._open_turns: dict[str, Turn] = {}
         """Those whose tool has not been heard from, even if the lease ran out at a permission prompt."""
 
-    @property
-    def exist(self) -> bool:
-        """A quick test, which is also true for leases that have expired."""
-        return bool(self._by_path or self._turns)
-
     def current(self) -> list[Lease]:
         now = self._clock.now()
         return [lease for lease in list(self._by_path.values()) if lease.expires > now]

@@ -207,7 +207,7 @@ def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author 
     if store.seq == 0:
         author = Author("memd", "outside", "adopted")
         return Commit(1, store.next_time(), author, sorted(changes), versions)
-    ids = draft.changed_ids(versions)
+    ids = draft.changed_ids()
     kept = (doc for id in ids if (doc := draft.doc(id)))
     dropped = [
         doc.id for doc in kept if not draft.entry(doc) and store.catalog.wording(store.catalog.doc(doc.id))

@@ -20,7 +20,7 @@ from memd.store.dirty import Dirty
 from memd.store.disk import Disk
 from memd.store.draft import Draft, Rereads
 from memd.store.folder import Folder, Stamp
-from memd.store.journal import Commit, Journal, Swap
+from memd.store.journal import Commit, Journal, Swap, paths_of
 from memd.store.leases import Claim, Leases
 from memd.store.ownership import Ownership
 from memd.store.swap import Swapper
@@ -147,7 +147,7 @@ class Store:
         with self.lock:
             self.catalog.update(docs)
             self.seq = commits[-1].seq
-        for path in {doc.path for version in versions for doc in (version.old, version.new) if doc}:
+        for path in paths_of(versions):
             self.stamps.pop(path, None)
         used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
         self.warmth.use(filter(None, map(self.catalog.doc, used)), commits[-1].time / 1e6)

@@ -33,7 +33,7 @@ class Warmth:
         with self._lock:
             for doc in docs:
                 score, used = self._uses.get(doc.id, (0.0, now))
-                self._uses[doc.id] = (1 + (score * _left(doc, used, now) if used < now else score), now)
+                self._uses[doc.id] = (1 + score * _left(doc, used, now), now)
                 self._unsaved.add(doc.id)
 
     def load(self, journal: Journal) -> None:

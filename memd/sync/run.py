@@ -220,7 +220,7 @@ class _Sync:
             draft.concerns = dict.fromkeys(
                 id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
             )
-            pulled[:] = draft.changed_ids(draft.versions())
+            pulled[:] = draft.changed_ids()
             refused.update(pull.refused)
 
         key = f"sync-{os.urandom(12).hex()}"
