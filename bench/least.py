@@ -16,9 +16,9 @@ from typing import Any
 from msgspec import json
 
 from memd import paths
-from memd.store.closer import Closer
-from memd.store.disk import Disk
-from memd.store.doc import digest
+from memd.store.files.closer import Closer
+from memd.store.files.disk import Disk
+from memd.store.model.document import digest
 from memd.version import PROTOCOL, __version__
 
 _GATHER_SECONDS = 0.001

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from memd import limits, protocol
-from memd.daemon import frames
+from memd.daemon import jsonrpc
 from memd.errors import MemdError
 from memd.markdown import budget, entries, merge, record
 from memd.markdown.dates import parse_date
@@ -122,15 +122,15 @@ def _depth(value: object) -> int:
 
 def frame(data: bytes) -> None:
     try:
-        request = frames.parse(data)
+        request = jsonrpc.parse(data)
         assert _depth(json.loads(data, parse_int=str)) <= limits.REQUEST_NESTING, "it nests too deep"
         shapes = {"commit": protocol.Commit, "get": protocol.Get, "search": protocol.Search}
         if request.method not in shapes:
-            raise frames.unknown_method(request, shapes)
-        frames.params(request, shapes[request.method])
-        answer = frames.result(request.id or frames.NO_ID, {})
-    except frames.BadFrame as bad:
-        answer = frames.failure(bad.id or frames.NO_ID, bad.error, bad.code)
+            raise jsonrpc.unknown_method(request, shapes)
+        jsonrpc.params(request, shapes[request.method])
+        answer = jsonrpc.result(request.id or jsonrpc.NO_ID, {})
+    except jsonrpc.BadFrame as bad:
+        answer = jsonrpc.failure(bad.id or jsonrpc.NO_ID, bad.error, bad.code)
     assert answer.count(b"\n") == 1, "the answer is not one line"
     assert "id" in json.loads(answer.decode(), parse_int=str), "the answer has no id"
 

@@ -4,7 +4,7 @@
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from memd.client import Client
+    from memd.client.api import Client
     from memd.errors import (
         Busy,
         Conflict,
@@ -67,7 +67,7 @@ else:
         if name in __all__:
             from importlib import import_module
 
-            for module in ("version", "errors", "results", "client"):
+            for module in ("version", "errors", "results", "client.api"):
                 names = vars(import_module(f"memd.{module}"))
                 if name in names:
                     return globals().setdefault(name, names[name])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from soak.layout import HOT, LASTING, PASSING
 from soak.ledger import INDEX, Act, Ledger, Outcome, held_by, new_tokens, tokens_in
-from tests.agents.replay import event, put
+from tests.hooks.replay import event, put
 from tests.sandbox import Sandbox
 
 _HOOK_SECONDS = 1.75

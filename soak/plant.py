@@ -1,7 +1,7 @@
 """Bugs to put into the daemon as it starts, to show that the soak can fail."""
 
 BUGS = {
-    "guard": ("memd.store.catalog.View.rev", "r0"),
+    "guard": ("memd.store.model.catalog.View.rev", "r0"),
     "leases": ("memd.store.leases.Leases.against", None),
 }
 """A function, and what it always returns instead."""

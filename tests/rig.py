@@ -7,12 +7,14 @@ import msgspec
 
 from memd import protocol
 from memd.clock import Clock
-from memd.settings import Settings
-from memd.store import history, reads, rewinds, writes
-from memd.store.opening import open_store
-from memd.store.writer import Writer
+from memd.config.settings import Settings
+from memd.store import reads, rewinds, writes
+from memd.store.journal import commits
+from memd.store.writer.lifecycle import open_store
+from memd.store.writer.loop import Writer
 from memd.sync.run import sync
-from memd.upkeep import audit, repairs
+from memd.upkeep.audit import run as audit
+from memd.upkeep.repair import run as repairs
 
 DAY = 86400
 
@@ -137,10 +139,10 @@ class Rig:
         return reads.status(self.writer)
 
     def history(self, id=None, **params):
-        return self.call(history.history, protocol.History, id=id, **params)["commits"]
+        return self.call(commits.history, protocol.History, id=id, **params)["commits"]
 
     def diff(self, seq):
-        return self.call(history.diff, protocol.Diff, seq=seq)
+        return self.call(commits.diff, protocol.Diff, seq=seq)
 
     def undo(self, seq=None, **params):
         return self.call(rewinds.undo, protocol.Undo, seq=seq, **params)

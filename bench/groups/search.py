@@ -14,7 +14,7 @@ import memd
 from bench import machine, notes
 from bench.crew import Crew
 from bench.measure import BenchError, Measure, compare, expect
-from memd import model
+from memd.embedding import model
 from tests.sandbox import Sandbox
 
 _LARGE, _SMALL = 10_000, 1_000

@@ -50,7 +50,7 @@ class _Commands(click.Group):
         name = ALIASES.get(cmd_name, cmd_name)
         if name not in _MODULES:
             return None
-        found = vars(import_module(f"memd.cli.{_MODULES[name]}")).values()
+        found = vars(import_module(f"memd.cli.commands.{_MODULES[name]}")).values()
         return next(each for each in found if isinstance(each, click.Command) and each.name == name)
 
     def resolve_command(
@@ -123,7 +123,7 @@ def run(args: list[str]) -> int:
 
 def _dispatch(args: list[str], call: Call) -> int:
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        from memd.cli.completion import answer
+        from memd.cli.commands.completion import answer
 
         answer(memctl, instruction, call)
         return 0

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from memd import caller, paths
+from memd import paths
 from memd.cli import output
-from memd.client import Client
-from memd.connection import NoDaemon
+from memd.client import environment
+from memd.client.api import Client
+from memd.client.connection import NoDaemon
 
 if TYPE_CHECKING:
-    from memd.client import Write
+    from memd.client.api import Write
 
 _Result = TypeVar("_Result")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -84,15 +85,16 @@ class Call:
         """The path of the store that --scope means, found without the daemon."""
         if self.scope is None:
             return None
-        from memd import config, protocol, scoping
+        from memd import protocol
+        from memd.config import loader, scopes
 
         where = protocol.InStore(
-            store=self.named_store and caller.store_name_or_path(self.named_store),
+            store=self.named_store and environment.store_name_or_path(self.named_store),
             scope=self.scope,
             agent=self.agent or os.environ.get("MEMD_AGENT") or None,
-            **caller.whereabouts(),
+            **environment.whereabouts(),
         )
-        return scoping.choose(where, config.load()).path
+        return scopes.choose(where, loader.load()).path
 
     def client_for(self, store: str | None, **options: Any) -> Client:
         self._clients.append(Client(store, **options))
@@ -100,10 +102,10 @@ class Call:
 
     def resolve(self, store: str, **options: Any) -> str:
         """A bare word is a store's name, unless memd knows no such name and there is such a directory."""
-        if caller.looks_like_path(store) or store == "user" or not os.path.isdir(store):
+        if environment.looks_like_path(store) or store == "user" or not os.path.isdir(store):
             return store
         known = self.client_for(None, **options).stores()["stores"]
-        return store if any(each["name"] == store for each in known) else caller.absolute(store)
+        return store if any(each["name"] == store for each in known) else environment.absolute(store)
 
     def report(self, result: _Result, describe: Callable[[_Result], None]) -> None:
         if self.json:
@@ -175,7 +177,7 @@ def completer(name: str) -> Callable[[click.Context, click.Parameter, str], Any]
     """The function `name` of the completion module, which is loaded only when the shell asks."""
 
     def complete(context: click.Context, _: click.Parameter, prefix: str) -> Any:
-        from memd.cli import completion
+        from memd.cli.commands import completion
 
         return getattr(completion, name)(context.obj, prefix)
 

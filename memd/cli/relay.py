@@ -127,11 +127,11 @@ def _connect(address: str, *, may_start: bool = True) -> _socket.socket | None:
         paths.check_socket_dir(address)
         line.connect(address)
     except (FileNotFoundError, ConnectionRefusedError):
-        from memd import caller
+        from memd.client import environment
 
-        if not (may_start and caller.may_autostart()):
+        if not (may_start and environment.may_autostart()):
             return None
-        from memd import autostart
+        from memd.client import autostart
 
         autostart.start(address).close()
         return _connect(address, may_start=False)

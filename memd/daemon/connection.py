@@ -15,10 +15,10 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, cast
 
 from memd import limits, protocol
-from memd.daemon import frames
+from memd.daemon import jsonrpc
 from memd.daemon.endpoint import peer_uid
-from memd.daemon.frames import BadFrame, Request
-from memd.daemon.methods import METHODS, Instant, InTurn, Queued, makes_store
+from memd.daemon.jsonrpc import BadFrame, Request
+from memd.daemon.methods.table import METHODS, Instant, InTurn, Queued, makes_store
 from memd.daemon.registry import Slot, stopping
 from memd.errors import Busy, Denied, Internal, MemdError, NotFound, OutcomeUnknown, from_os
 
@@ -67,7 +67,7 @@ class Connection(asyncio.Protocol):
             self.daemon.connections.add(self)
 
     def _turn_away(self, error: MemdError) -> None:
-        self._refuse(frames.NO_ID, error)
+        self._refuse(jsonrpc.NO_ID, error)
         # Closing at once would fail the client's first send, and it would never read why.
         with contextlib.suppress(OSError):
             self._transport.write_eof()
@@ -119,7 +119,7 @@ class Connection(asyncio.Protocol):
                 break
             end = self._buffer.find(b"\n", self._searched)
             if (len(self._buffer) if end < 0 else end) > limits.REQUEST_BYTES:
-                self._reject(frames.too_large(bytes(self._buffer[:256])))
+                self._reject(jsonrpc.too_large(bytes(self._buffer[:256])))
                 self._discarding = end < 0
                 self._buffer, self._searched = bytearray() if end < 0 else self._buffer[end + 1 :], 0
             elif end < 0:
@@ -143,10 +143,10 @@ class Connection(asyncio.Protocol):
         request: Request | None = None
         params: Any = None
         try:
-            request = frames.parse(frame)
+            request = jsonrpc.parse(frame)
             if (method := METHODS.get(request.method)) is None:
-                raise frames.unknown_method(request, METHODS)
-            params = frames.params(request, method.params)
+                raise jsonrpc.unknown_method(request, METHODS)
+            params = jsonrpc.params(request, method.params)
             if isinstance(method, Instant):
                 self._answer(request, method.run(self, params))
             elif self.daemon.stopping:
@@ -221,7 +221,7 @@ class Connection(asyncio.Protocol):
             self._answer(request, outcome.result())
         except MemdError as error:  # The store has logged it.
             if request.id is not None:
-                self.send(frames.failure(request.id, error))
+                self.send(jsonrpc.failure(request.id, error))
         except Exception as error:
             self.daemon.log.error("internal", method=request.method, exc_info=error)
             hint = "Retry with the same key. `memctl log` has the details."
@@ -261,7 +261,7 @@ class Connection(asyncio.Protocol):
 
     def _answer(self, request: Request, value: object) -> None:
         if request.id is not None:
-            self.send(frames.result(request.id, value))
+            self.send(jsonrpc.result(request.id, value))
 
     def _reject(self, bad: BadFrame, request: Request | None = None) -> None:
         method = request.method if request and request.method in METHODS else None
@@ -271,7 +271,7 @@ class Connection(asyncio.Protocol):
         error = cause if isinstance(cause, MemdError) else self.explain(cause)
         slot = self._open_store(params) if isinstance(params, protocol.InStore) else None
         self._refuse(
-            request.id if request else frames.NO_ID,
+            request.id if request else jsonrpc.NO_ID,
             error,
             method=request.method if request else None,
             store=slot.known.name if slot else None,
@@ -292,7 +292,7 @@ class Connection(asyncio.Protocol):
             "refusal", kind=error.kind, **{key: value for key, value in fields.items() if value}
         )
         if id is not None:
-            self.send(frames.failure(id, error, code))
+            self.send(jsonrpc.failure(id, error, code))
 
     def follow(self, slot: Slot, feed: Coroutine[object, None, None]) -> None:
         """Run `feed` for as long as the client is there, in place of an earlier one of that store."""

@@ -11,7 +11,7 @@ from watchdog.observers.api import BaseObserver
 from watchdog.observers.inotify import InotifyEmitter
 from watchdog.observers.inotify_c import InotifyConstants, InotifyEvent, InotifyFD
 
-from memd.store.swap import is_plain_temporary
+from memd.store.files.swap import is_plain_temporary
 
 _DOT = ord(".")
 _GATHER_SECONDS = 0.02

@@ -62,9 +62,9 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
         return
 
     # Twenty clients may each have started a daemon. Only the one that won pays for the imports.
-    from memd import config
+    from memd.config import loader
 
-    settings = config.load(config_file)
+    settings = loader.load(config_file)
     _prepare_process()
 
     from memd.daemon.server import serve

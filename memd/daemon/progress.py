@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from memd import results
-from memd.daemon import frames
-from memd.upkeep.survey import Progress
+from memd.daemon import jsonrpc
+from memd.upkeep.snapshot import Progress
 
 _LOOK_SECONDS = 0.1
 _REPEAT_SECONDS = 1.0
@@ -29,7 +29,7 @@ def relayed(send: Callable[[bytes], None], step: str) -> Iterator[Progress]:
             await asyncio.sleep(_LOOK_SECONDS)
             if latest != sent or time.monotonic() >= repeat_at:
                 sent, repeat_at = latest, time.monotonic() + _REPEAT_SECONDS
-                send(frames.notification("progress", sent))
+                send(jsonrpc.notification("progress", sent))
 
     task = asyncio.create_task(relay())
     try:

@@ -9,17 +9,17 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
-from memd import claude, locate, scoping
-from memd.config import Config
+from memd.config import claude_code, resolve, scopes
+from memd.config.loader import Config
+from memd.config.resolve import Choice, Known
 from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
-from memd.locate import Choice, Known
 from memd.protocol import InStore
-from memd.recall.scopes import Scope
+from memd.session.scopes import Scope
 from memd.store.creation import create
-from memd.store.layout import is_notebook
-from memd.store.opening import open_store
-from memd.store.writer import Writer
+from memd.store.model.layout import is_notebook
+from memd.store.writer.lifecycle import open_store
+from memd.store.writer.loop import Writer
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
@@ -106,9 +106,9 @@ class Registry:
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
         self._waiting: dict[Slot, asyncio.Task[None]] = {}
         self._closed = False
-        remembered = locate.recall(lambda aside: log.warning("store_list_damaged", set_aside=aside))
+        remembered = resolve.recall(lambda aside: log.warning("store_list_damaged", set_aside=aside))
         self._forgotten = set(remembered.forgotten)
-        for known in locate.known_stores(config, remembered):
+        for known in resolve.known_stores(config, remembered):
             self.slots[known.path] = Slot(known)
 
     def lookup(self, store: str) -> Slot | None:
@@ -134,7 +134,7 @@ class Registry:
             return [Scope("project", slot.open_writer())]
         named = await self.choose(where) if where.store is not None or where.scope is not None else None
         known, found = self.known(), []
-        for kind, choice in await in_own_thread(lambda: scoping.scopes(where, self.config, known)):
+        for kind, choice in await in_own_thread(lambda: scopes.scopes(where, self.config, known)):
             if named and choice.path != named.path:
                 continue
             try:
@@ -150,15 +150,15 @@ class Registry:
 
     async def _choose(self, where: InStore) -> Choice:
         known = self.known()
-        return await in_own_thread(lambda: scoping.choose(where, self.config, known))
+        return await in_own_thread(lambda: scopes.choose(where, self.config, known))
 
     async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> Slot:
         """The chosen store, open. `make` makes it if it has neither an index nor a history."""
         make = make or choice.made_by == "use"
         slot = self.slots.get(choice.path)
         if slot is None or slot.writer is None:
-            if not make and not await in_own_thread(lambda: locate.exists(choice.path)):
-                raise await in_own_thread(lambda: locate.missing(choice, cwd))
+            if not make and not await in_own_thread(lambda: resolve.exists(choice.path)):
+                raise await in_own_thread(lambda: resolve.missing(choice, cwd))
             if make and slot and slot.opening:  # That attempt may not be allowed to make it.
                 await asyncio.wait([slot.opening])
             if choice.path not in self.slots:
@@ -172,7 +172,7 @@ class Registry:
 
     def _slot(self, known: Known) -> Slot:
         if known.path not in self.slots:
-            name = locate.free_name(known.name, (slot.known.name for slot in self.slots.values()))
+            name = resolve.free_name(known.name, (slot.known.name for slot in self.slots.values()))
             self.slots[known.path] = Slot(Known(name, known.path, known.origin))
         return self.slots[known.path]
 
@@ -246,12 +246,12 @@ class Registry:
 
     def _open_store(self, slot: Slot, make: bool) -> Writer:
         known = slot.known
-        root, home = os.path.realpath(known.path), locate.store_home(known.path)
+        root, home = os.path.realpath(known.path), resolve.store_home(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
         try:
-            if not locate.exists(known.path):
-                raise locate.missing(Choice(known, ""))
+            if not resolve.exists(known.path):
+                raise resolve.missing(Choice(known, ""))
             store = open_store(root, home, name=known.name, settings=settings, log=log)
         except NotFound:
             if not make:
@@ -264,7 +264,7 @@ class Registry:
         self._watcher.add(writer)
         if known.origin in ("client", "claude"):
             try:
-                locate.remember(known)
+                resolve.remember(known)
             except (OSError, ValueError) as error:  # It is served all the same, until the next restart.
                 log.warning("store_not_remembered", error=type(error).__name__)
         log.info("store_opened", path=known.path, origin=known.origin, seq=store.seq)
@@ -305,10 +305,12 @@ class Registry:
                     self._slot(found)
 
     def _new_memories(self, known: list[Known]) -> list[Known]:
-        homes = dict.fromkeys([claude.config_dir(), claude.config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))])
-        memories = [memory for home in homes for memory in claude.discover(home, self._projects)]
+        homes = dict.fromkeys(
+            [claude_code.config_dir(), claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))]
+        )
+        memories = [memory for home in homes for memory in claude_code.discover(home, self._projects)]
         found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
-        return [store for store in found if not locate.find(known, store.path)]
+        return [store for store in found if not resolve.find(known, store.path)]
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""
@@ -333,7 +335,7 @@ class Registry:
         path = slot.known.path
         try:
             try:
-                await in_own_thread(lambda: locate.forget(path))
+                await in_own_thread(lambda: resolve.forget(path))
             except OSError as error:
                 raise from_os("save the list of stores", error) from None
             self._forgotten.add(path)
@@ -371,8 +373,8 @@ class Registry:
 
 
 def _territory(known: Known, make: bool) -> str:
-    if not make and not locate.exists(known.path):
-        raise locate.missing(Choice(known, ""))
+    if not make and not resolve.exists(known.path):
+        raise resolve.missing(Choice(known, ""))
     try:
         known.path.encode()
     except UnicodeEncodeError:

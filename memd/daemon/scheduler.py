@@ -19,17 +19,18 @@ from apscheduler.triggers.date import DateTrigger  # type: ignore[import-untyped
 
 from memd import results, times
 from memd.clock import Clock
+from memd.config.settings import DAY, HOUR
 from memd.daemon import timetable
 from memd.daemon.registry import Slot, in_own_thread
 from memd.daemon.timetable import Timing
 from memd.errors import Internal, MemdError, from_os
-from memd.recall import trace
-from memd.settings import DAY, HOUR
-from memd.store import retention
-from memd.store.jobs import Task
-from memd.store.writer import Writer
+from memd.session import trace
+from memd.store.journal import retention
+from memd.store.writer.jobs import Task
+from memd.store.writer.loop import Writer
 from memd.sync import run as sync
-from memd.upkeep import review, unasked
+from memd.upkeep import review
+from memd.upkeep.repair import scheduled_sweep
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
@@ -132,7 +133,7 @@ class Scheduler:
 
     def _note_head(self, writer: Writer) -> None:
         try:
-            unasked.note_head(writer)
+            scheduled_sweep.note_head(writer)
         except MemdError:  # The store is offline or closed. Its first sweep notes the head too.
             return
         except Exception as error:
@@ -197,7 +198,7 @@ def _wanted(slot: Slot, writer: Writer) -> dict[str, tuple[float, Callable[[], s
     settings = writer.store.settings
     jobs: dict[str, tuple[float, Callable[[], str]]] = {}
     if not settings.read_only:
-        jobs["sweep"] = settings.sweep.every, lambda: unasked.sweep_job(writer, slot.managed)
+        jobs["sweep"] = settings.sweep.every, lambda: scheduled_sweep.sweep_job(writer, slot.managed)
         jobs["review"] = settings.review.every, lambda: review.job(writer)
     with contextlib.suppress(MemdError, sqlite3.Error):
         if sync.is_set_up(writer.store):

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 from memd import limits, paths
 from memd.clock import Clock
-from memd.config import Config
+from memd.config.loader import Config
 from memd.daemon import activation
 from memd.daemon.connection import Connection
 from memd.daemon.endpoint import Endpoint, identity
-from memd.daemon.hooks import Hooks
+from memd.daemon.log import capture_strays, open_log
+from memd.daemon.methods.hook import Hooks
 from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
-from memd.log import capture_strays, open_log
-from memd.recall.engine import Engine
+from memd.search.engine import Engine
 from memd.version import __version__
 
 if TYPE_CHECKING:

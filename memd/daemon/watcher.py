@@ -13,7 +13,7 @@ from watchdog import events, observers
 from watchdog.observers.api import BaseObserver, ObservedWatch
 from watchdog.observers.polling import PollingObserverVFS
 
-from memd.store.writer import Writer
+from memd.store.writer.loop import Writer
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import IO
 
 from memd import errors
-from memd.settings import DistillSettings
+from memd.config.settings import DistillSettings
 
 _PLACEHOLDER = "{question}"
 _STDERR_BYTES = 1000

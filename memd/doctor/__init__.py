@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable
 
-from memd import claude, config, errors, locate, paths
+from memd import errors, paths
+from memd.config import claude_code, loader, resolve
 from memd.doctor import agent_setup, daemon, filesystems, round_trip, service, watch_limits
 from memd.doctor.check import Check
 
@@ -19,22 +20,22 @@ def examine() -> list[Check]:
     return checks
 
 
-def _config() -> tuple[config.Config, list[Check]]:
+def _config() -> tuple[loader.Config, list[Check]]:
     try:
-        settings = config.load()
+        settings = loader.load()
     except errors.MemdError as error:
-        return config.Config(), [Check("config", "error", error.message, error.hint)]
+        return loader.Config(), [Check("config", "error", error.message, error.hint)]
     file = paths.config_file()
     message = f"{file} is valid" if os.path.exists(file) else f"there is no {file}, so the defaults apply"
     return settings, [Check("config", "ok", message)]
 
 
-def _roots(settings: config.Config) -> list[str]:
+def _roots(settings: loader.Config) -> list[str]:
     """Read from the files, so that it needs no daemon."""
-    remembered = locate.recall()
-    roots = [store.path for store in locate.known_stores(settings, remembered)]
+    remembered = resolve.recall()
+    roots = [store.path for store in resolve.known_stores(settings, remembered)]
     if settings.discover:
-        found = claude.discover(claude.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
+        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
     return list(dict.fromkeys(roots))
 

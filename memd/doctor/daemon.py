@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from memd import caller, errors, paths, service
-from memd.connection import Connection, Lost, NoDaemon, encode
+from memd import errors, paths, service
+from memd.client import environment, upgrade
+from memd.client.connection import Connection, Lost, NoDaemon, encode
 from memd.doctor.check import Check
-from memd.service import upgrade
 from memd.version import PROTOCOL, __version__
 
 HELLO_SECONDS = 3.0
@@ -69,7 +69,7 @@ def _file(socket: str) -> Check:
 
 
 def _not_running() -> Check:
-    if caller.may_autostart():
+    if environment.may_autostart():
         return Check("daemon", "note", "memd is not running; the next command or hook starts it")
     message = "memd is not running, and MEMD_AUTOSTART=0 keeps it from starting"
     return Check("daemon", "warning", message, "Run `memd`, or unset MEMD_AUTOSTART.")

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from memd import errors
 from memd.daemon.watcher import is_remote
-from memd.store.disk import Disk
-from memd.store.ownership import Ownership
+from memd.store.files.disk import Disk
+from memd.store.files.lock import Ownership
 
 
 class _Witness(Disk):

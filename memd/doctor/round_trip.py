@@ -10,9 +10,10 @@ import threading
 import time
 from pathlib import Path
 
-from memd import autostart, errors
-from memd.client import Client
-from memd.connection import NoDaemon
+from memd import errors
+from memd.client import autostart
+from memd.client.api import Client
+from memd.client.connection import NoDaemon
 from memd.doctor.check import Check
 
 SECONDS = 20.0

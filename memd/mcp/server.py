@@ -17,8 +17,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from memd import caller, errors
-from memd.client import Client
+from memd import errors
+from memd.client import environment
+from memd.client.api import Client
 from memd.mcp import replies, tools
 from memd.version import __version__
 
@@ -97,7 +98,7 @@ def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tup
 def _session_name(context: ServerRequestContext[Any]) -> str:
     codex = dict(context.meta or {}).get("sessionId")
     hello = context.session.client_params
-    for name in (codex, caller.session(), hello and hello.client_info.name):
+    for name in (codex, environment.session(), hello and hello.client_info.name):
         if isinstance(name, str) and name.strip():
             return name[:_NAME_CHARS]
     return "mcp"

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta
 
 from memd import protocol
-from memd.client import Client
+from memd.client.api import Client
 from memd.errors import Invalid, NotFound
 from memd.mcp import replies
 from memd.mcp.replies import Json

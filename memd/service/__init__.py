@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from memd import errors, paths
-from memd.service import launchd, process, systemd, units
+from memd.client import process
+from memd.service import launchd, systemd, units
 
 __all__ = ["describe_install", "install", "is_installed", "manager", "remove"]
 
@@ -92,9 +93,9 @@ def install() -> list[str]:
         changes = outdated(backend)
         if not changes and backend.is_active() and backend.is_enabled():
             return []
-        from memd import config
+        from memd.config import loader
 
-        config.load()  # A daemon that works must not be stopped for one that cannot start.
+        loader.load()  # A daemon that works must not be stopped for one that cannot start.
         done = []
         with process.turn():
             backend.stop()
@@ -170,7 +171,7 @@ def _write(file: Path, text: bytes) -> None:
 
 
 def _forget_failed_upgrades() -> None:
-    from memd.service import upgrade
+    from memd.client import upgrade
 
     upgrade.forget()
 

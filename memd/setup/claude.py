@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from memd import claude, paths
+from memd import paths
+from memd.config import claude_code
 from memd.setup import jsontext, server
 from memd.setup.agent import Agent, Part, Reading
 from memd.setup.hooks import Hooks
@@ -58,7 +59,7 @@ def _entry(text: str) -> Any:
 
 
 def _folder() -> str:
-    return claude.config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))
+    return claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))
 
 
 def _parts() -> list[Part]:

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import tomlkit
 
-from memd import caller, paths
+from memd import paths
+from memd.client import environment
 from memd.setup import server
 from memd.setup.agent import Agent, Part, Reading
 from memd.setup.hooks import Hooks
@@ -172,7 +173,7 @@ def _update(table: Any, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
 
 
 def _folder() -> str:
-    return caller.absolute(os.environ.get("CODEX_HOME") or os.path.join(paths.home(), ".codex"))
+    return environment.absolute(os.environ.get("CODEX_HOME") or os.path.join(paths.home(), ".codex"))
 
 
 def _parts() -> list[Part]:

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memd import caller, errors
+from memd import errors
+from memd.client import environment
 
 VARIABLES = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
 """They choose the daemon and the store, and agents filter their children's environment."""
@@ -31,7 +32,7 @@ class Launch:
 
 
 def current() -> Launch:
-    env = {name: caller.absolute(os.environ[name]) for name in VARIABLES if os.environ.get(name)}
+    env = {name: environment.absolute(os.environ[name]) for name in VARIABLES if os.environ.get(name)}
     launch = Launch(_program(), env)
     for path in (launch.program, *env.values()):
         if re.search("[\ud800-\udfff]", path):
@@ -44,7 +45,7 @@ def _program() -> str:
     for path in (sys.argv[0], beside_python, shutil.which("memctl") or ""):
         if os.path.basename(path) == "memctl" and os.path.isfile(path) and os.access(path, os.X_OK):
             # Links stay unresolved: the one in ~/.local/bin outlives an upgrade, and its target may not.
-            return caller.absolute(path)
+            return environment.absolute(path)
     raise errors.NotFound("cannot find the memctl program", "Put it on your PATH, then try again.")
 
 

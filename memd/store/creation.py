@@ -4,10 +4,10 @@ import os
 import time
 
 from memd import errors
-from memd.store import layout
-from memd.store.disk import Disk
-from memd.store.folder import Folder
-from memd.store.swap import Swapper
+from memd.store.files.disk import Disk
+from memd.store.files.folder import Folder
+from memd.store.files.swap import Swapper
+from memd.store.model import layout
 
 
 def create(root: str) -> bool:

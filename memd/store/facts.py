@@ -9,9 +9,10 @@ from memd.markdown.header import parse_date
 from memd.markdown.scalars import NULLS
 from memd.markdown.text import with_eol
 from memd.protocol import Add
-from memd.store import lookup, validity
-from memd.store.doc import Doc, body_digest
-from memd.store.draft import Draft
+from memd.store.model import validity
+from memd.store.model.document import Doc, body_digest
+from memd.store.plan import lookup
+from memd.store.plan.draft import Draft
 
 _DATES = ("valid_from", "valid_until", "expires")
 

@@ -7,8 +7,8 @@ from msgspec import Struct, convert
 from memd import results, times
 from memd.clock import Clock
 from memd.errors import Busy
-from memd.store import layout
-from memd.store.journal import Author, Journal
+from memd.store.journal.database import Author, Journal
+from memd.store.model import layout
 
 
 class Turn(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Who wrote a record, from what, and for how long it holds."""
 
 from memd import results, times
-from memd.store.doc import Doc
+from memd.store.model.document import Doc
 from memd.store.store import Store
 
 # Adoption wrote nothing, and upkeep only tidies.

@@ -8,14 +8,17 @@ from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
 from memd.markdown import record
 from memd.markdown.text import decode, printable
-from memd.store import history, layout, lookup, overflow, past, retired, validity
-from memd.store.catalog import View
-from memd.store.doc import Doc, digest
-from memd.store.folder import Unreadable
+from memd.store import retired
+from memd.store.files.folder import Unreadable
+from memd.store.journal import commits, versions
+from memd.store.model import layout, validity
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc, digest
+from memd.store.plan import budget, lookup
 from memd.store.provenance import provenance
 from memd.store.refresh import catch_up, is_as_recorded, refresh
 from memd.store.store import Store
-from memd.store.writer import Writer
+from memd.store.writer.loop import Writer
 
 
 def get(writer: Writer, params: protocol.Get) -> results.Record:
@@ -23,7 +26,7 @@ def get(writer: Writer, params: protocol.Get) -> results.Record:
     lookup.check_id(params.id)
     if params.seq is not None or params.as_of is not None:
         refresh(writer)
-        view = past.Archive(store.journal).at(history.resolve_seq(store, params.seq, params.as_of))
+        view = versions.Archive(store.journal).at(commits.resolve_seq(store, params.seq, params.as_of))
         doc = view.doc(params.id)
         if not doc or doc.data is None:
             raise lookup.not_found(view, params.id, f"That is at commit {view.seq}; see `memctl history`.")
@@ -64,7 +67,7 @@ def _current(writer: Writer, id: str) -> tuple[Doc, results.Summary, bytes]:
     if not doc or not summary:
         if problem := store.unreadable.get(f"{id}.md"):
             raise Invalid(problem, "Mend the file; memd reads it as soon as it can.")
-        if last := history.last_seen(store, id):
+        if last := commits.last_seen(store, id):
             raise NotFound(
                 f"{id} was removed", f"History has it: memctl show {id} --seq {last}", seq=last, nearest=[]
             )
@@ -80,7 +83,7 @@ def read(store: Store, doc: Doc, seq: int) -> bytes:
         reading = store.folder.read(doc.path)
         if reading and digest(reading.data) == doc.hash:
             return reading.data
-    return past.recorded_bytes(store.journal, doc.id, seq) or b""
+    return versions.recorded_bytes(store.journal, doc.id, seq) or b""
 
 
 def summarize(view: View, doc: Doc) -> results.Summary:
@@ -104,9 +107,9 @@ def listing(writer: Writer, params: protocol.List) -> results.Listing:
     now = store.clock.now()
     view: View
     if params.as_of is not None:
-        seq = history.resolve_seq(store, None, params.as_of)
-        history.check_whole(store, seq)
-        view, now = past.Archive(store.journal).at(seq), times.parse_when(params.as_of, now)
+        seq = commits.resolve_seq(store, None, params.as_of)
+        commits.check_whole(store, seq)
+        view, now = versions.Archive(store.journal).at(seq), times.parse_when(params.as_of, now)
         problems = []
     elif store.vanished:
         raise store.refusal()
@@ -139,7 +142,7 @@ def status(writer: Writer) -> dict[str, Any]:
     refresh(writer)
     catalog, seq = store.snapshot()
     return {
-        "budget": None if store.vanished else overflow.usage(catalog, store.settings.index),
+        "budget": None if store.vanished else budget.usage(catalog, store.settings.index),
         "managed": store.managed,
         "offline": store.offline,
         "seq": seq,

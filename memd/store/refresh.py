@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterable
 
 from memd.errors import MemdError
-from memd.store import scan
-from memd.store.dirty import EVERYTHING
-from memd.store.doc import Doc, digest
-from memd.store.folder import QUIET_SECONDS, Unreadable
-from memd.store.jobs import Task, Wait, being_written
+from memd.store.files.folder import QUIET_SECONDS, Unreadable
+from memd.store.model.document import Doc, digest
 from memd.store.store import Store
-from memd.store.writer import Writer
+from memd.store.writer import scanner
+from memd.store.writer.changed_paths import EVERYTHING
+from memd.store.writer.jobs import Task, Wait, being_written
+from memd.store.writer.loop import Writer
 
 
 def catch_up(writer: Writer, paths: Iterable[str] = (EVERYTHING,)) -> None:
@@ -20,7 +20,7 @@ def catch_up(writer: Writer, paths: Iterable[str] = (EVERYTHING,)) -> None:
 
     def run(store: Store) -> None:
         marks = dict.fromkeys(paths, store.clock.monotonic()) | store.dirty.take(only_due=False)
-        if unsettled := scan.scan(store, marks):
+        if unsettled := scanner.scan(store, marks):
             raise Wait(being_written(min(unsettled)))
 
     # A reader is better served by the last recorded state than by an error or a long wait.

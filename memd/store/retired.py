@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from memd.store import validity
-from memd.store.doc import Doc
-from memd.store.past import Archive, Erased, Past
+from memd.store.journal.versions import Archive, Erased, Past
+from memd.store.model import validity
+from memd.store.model.document import Doc
 from memd.store.store import Store
 
 

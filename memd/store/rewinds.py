@@ -7,13 +7,17 @@ from msgspec import structs
 
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
-from memd.store import history, layout, lookup, opening, past, retention, revert, scan
-from memd.store.commit import run as run_commit
-from memd.store.doc import Doc
-from memd.store.draft import Draft
-from memd.store.jobs import Task
+from memd.store.journal import commits as history
+from memd.store.journal import retention, versions
+from memd.store.model import layout
+from memd.store.model.document import Doc
+from memd.store.plan import lookup, revert
+from memd.store.plan.draft import Draft
 from memd.store.store import Store
-from memd.store.writer import Writer
+from memd.store.writer import lifecycle, scanner
+from memd.store.writer.commit import run as run_commit
+from memd.store.writer.jobs import Task
+from memd.store.writer.loop import Writer
 from memd.store.writes import author_of, check_writable, request_for
 
 
@@ -31,7 +35,7 @@ def undo(writer: Writer, params: protocol.Undo) -> Future[results.Committed]:
             commits = [history.commit_at(store, params.seq)]
         elif not (commits := history.select(store, by=params.by, since=params.since)):
             raise NotFound(f"there is no commit by {params.by} to undo", "`memctl history` shows the actors.")
-        archive = past.Archive(store.journal)
+        archive = versions.Archive(store.journal)
         for commit in commits:
             history.check_whole(store, commit["seq"] - 1)
             revert.undo(draft, archive, commit, history.files_changed(store, commit["seq"]))
@@ -53,15 +57,15 @@ def restore(writer: Writer, params: protocol.Restore) -> Future[results.Restored
 
 
 def _restore(store: Store, params: protocol.Restore) -> Any:
-    scan.scan_all(store)
+    scanner.scan_all(store)
     seq = history.resolve_seq(store, params.seq, params.as_of)
-    target = past.Archive(store.journal).at(seq)
+    target = versions.Archive(store.journal).at(seq)
     if params.all:
         history.check_whole(store, seq)
     shown: dict[str, Any] = {"applied": params.apply or not params.all, "files": [], "kept": []}
 
     def with_bytes(doc: Doc | None) -> Doc | None:
-        return doc and structs.replace(doc, data=past.recorded_bytes(store.journal, doc.id, store.seq))
+        return doc and structs.replace(doc, data=versions.recorded_bytes(store.journal, doc.id, store.seq))
 
     if not shown["applied"]:
         now = store.draft()
@@ -82,13 +86,13 @@ def _restore(store: Store, params: protocol.Restore) -> Any:
 
     reviving = not store.folder.exists(layout.INDEX)
     if reviving:
-        opening.revive(store)
+        lifecycle.revive(store)
     intent = ["restore", params.id, params.prune, params.seq, params.as_of]
     request = request_for(params, plan_restore, intent, f"restore {params.id or 'the store'} to commit {seq}")
     request.revives = True
     outcome = run_commit(store, [request])[request]
     if reviving and not store.fault:
-        scan.scan_all(store)
+        scanner.scan_all(store)
     return outcome | shown if isinstance(outcome, dict) else outcome
 
 
@@ -100,7 +104,7 @@ def purge(writer: Writer, params: protocol.Purge) -> Future[results.Purged]:
     author = author_of(params)
 
     def run(store: Store) -> results.Purged:
-        scan.scan_all(store)
+        scanner.scan_all(store)
         purged = retention.purge(store, params.id)
         store.log.info("purge", id=params.id, actor=author.actor, seq=store.seq)
         return purged

@@ -11,20 +11,20 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
 from memd.clock import Clock
+from memd.config.settings import Settings
 from memd.errors import Unavailable
-from memd.settings import Settings
-from memd.store import layout
-from memd.store.catalog import Catalog
-from memd.store.closer import Closer
-from memd.store.dirty import Dirty
-from memd.store.disk import Disk
-from memd.store.draft import Draft, Rereads
-from memd.store.folder import Folder, Stamp
-from memd.store.journal import Commit, Journal, Swap, paths_of
+from memd.store.files.closer import Closer
+from memd.store.files.disk import Disk
+from memd.store.files.folder import Folder, Stamp
+from memd.store.files.lock import Ownership
+from memd.store.files.swap import Swapper
+from memd.store.journal.database import Commit, Journal, Swap, paths_of
 from memd.store.leases import Claim, Leases
-from memd.store.ownership import Ownership
-from memd.store.swap import Swapper
-from memd.store.warmth import Warmth
+from memd.store.model import layout
+from memd.store.model.catalog import Catalog
+from memd.store.plan.draft import Draft, Rereads
+from memd.store.usage import Warmth
+from memd.store.writer.changed_paths import Dirty
 
 _IDS_IN_LOG = 20
 

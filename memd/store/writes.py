@@ -7,14 +7,15 @@ from msgspec import json
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
-from memd.store import changes, lookup, scan, validation
-from memd.store.doc import digest
-from memd.store.draft import Draft
-from memd.store.jobs import Request, Task, wait_for_lease
-from memd.store.journal import Author
+from memd.store.journal.database import Author
 from memd.store.leases import Claim
+from memd.store.model.document import digest
+from memd.store.plan import changes, lookup, request_checks
+from memd.store.plan.draft import Draft
 from memd.store.store import Store
-from memd.store.writer import Writer
+from memd.store.writer import scanner
+from memd.store.writer.jobs import Request, Task, wait_for_lease
+from memd.store.writer.loop import Writer
 
 _LEASE_SECONDS = 300.0
 
@@ -43,7 +44,7 @@ def check_writable(store: Store) -> None:
 
 def commit(writer: Writer, params: protocol.Commit) -> Future[results.Committed]:
     check_writable(writer.store)
-    validation.check(params.changes)
+    request_checks.check(params.changes)
     actor = author_of(params).actor
     request = request_for(params, lambda draft: changes.apply(draft, params.changes, actor), params.changes)
     request.ids = [change.id for change in params.changes]
@@ -52,7 +53,7 @@ def commit(writer: Writer, params: protocol.Commit) -> Future[results.Committed]
 
 def manage(writer: Writer, params: protocol.Init) -> Future[None]:
     def run(store: Store) -> None:
-        scan.scan_all(store, patient=not store.vanished)
+        scanner.scan_all(store, patient=not store.vanished)
         store.mark_managed()
 
     return writer.submit(Task(run=run, author=author_of(params)))
@@ -69,7 +70,7 @@ def lease(writer: Writer, params: protocol.Lease) -> Future[results.Lease]:
 
     def take(store: Store) -> results.Lease:
         if not store.catalog.doc(params.id):
-            scan.scan_all(store)
+            scanner.scan_all(store)
         if store.vanished:
             raise store.refusal()
         doc = store.catalog.doc(params.id)

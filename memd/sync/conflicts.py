@@ -10,10 +10,12 @@ from concurrent.futures import Future
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
-from memd.store import changes, indexing, layout, lookup, overflow, validation, writes
-from memd.store.doc import Doc, digest
-from memd.store.draft import Draft
-from memd.store.writer import Writer
+from memd.store import writes
+from memd.store.model import layout
+from memd.store.model.document import Doc, digest
+from memd.store.plan import budget, changes, indexing, lookup, request_checks
+from memd.store.plan.draft import Draft
+from memd.store.writer.loop import Writer
 from memd.sync import pages
 
 _ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
@@ -56,7 +58,7 @@ def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committe
         sides = dict(zip(_LETTERS, copies, strict=False))
         if params.body is not None:
             edit = protocol.Edit(id=doc.id, body=params.body, force=True, allow_secret=params.allow_secret)
-            validation.check([edit])
+            request_checks.check([edit])
             changes.apply(draft, [edit], actor)
         elif (keep := (params.keep or "").upper()) in sides:
             _take(draft, doc, sides[keep])
@@ -79,4 +81,4 @@ def _take(draft: Draft, doc: Doc, copy: Doc) -> None:
         doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
         if marked:
             indexing.put_entry(draft, doc, pages.aimed_at(with_eol(entry, "\n"), doc.path))
-    overflow.keep_budget(draft)
+    budget.keep_budget(draft)

@@ -9,10 +9,11 @@ from memd.markdown.merge import Region, lines_of, regions
 from memd.markdown.page import Entry, Page, changed_stems
 from memd.markdown.pointers import Files, FileSet, stem_of
 from memd.markdown.text import Text, with_eol
-from memd.store import indexing, layout, overflow_pages
-from memd.store.doc import Doc
-from memd.store.draft import Draft
-from memd.store.overflow_pages import page_of
+from memd.store.model import layout
+from memd.store.model.document import Doc
+from memd.store.plan import indexing, overflow
+from memd.store.plan.draft import Draft
+from memd.store.plan.overflow import page_of
 
 Side = Mapping[str, Page]
 """By path, the index and the overflow pages that one side has."""
@@ -83,7 +84,7 @@ def merge_text(base: str, ours: str, theirs: str, page_path: str, files: Files) 
         slots = parse_line(line).slots
         return (
             bool(line.strip())
-            and not overflow_pages.is_link_line(line)
+            and not overflow.is_link_line(line)
             and not any(slot.pointer.resolve(page_path, files) for slot in slots)
         )
 
@@ -116,10 +117,8 @@ def _settle_prose(region: Region, is_prose: Callable[[str], bool]) -> tuple[list
 
 
 def _joined(lines: list[str]) -> str:
-    first_link = next((n for n, line in enumerate(lines) if line == overflow_pages.LINK), None)
-    return "".join(
-        f"{line}\n" for n, line in enumerate(lines) if line != overflow_pages.LINK or n == first_link
-    )
+    first_link = next((n for n, line in enumerate(lines) if line == overflow.LINK), None)
+    return "".join(f"{line}\n" for n, line in enumerate(lines) if line != overflow.LINK or n == first_link)
 
 
 def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
@@ -135,7 +134,7 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
         if each.in_index:
             indexing.insert(draft, doc, each.text)
         else:
-            overflow_pages.add(draft, [each.text])
+            overflow.add(draft, [each.text])
 
 
 def _compare(draft: Draft, doc: Doc, wanted: list[Listed]) -> tuple[list[Listed], list[tuple[Doc, Entry]]]:

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from memd.store import identity, layout
-from memd.store.doc import Doc, describe
-from memd.store.draft import Draft
+from memd.store.journal.trail import Trail
+from memd.store.model import identity, layout
+from memd.store.model.document import Doc, describe
+from memd.store.plan.draft import Draft
 from memd.sync.trees import Files
-from memd.upkeep.trail import Trail
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from memd.markdown.merge import merge_record
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
 from memd.markdown.text import Text, decode, with_eol
-from memd.store import freshness, identity, layout, overflow, overflow_pages
-from memd.store.doc import describe
-from memd.store.draft import Draft, state_of
+from memd.store.files import ages
+from memd.store.journal.trail import Trail
+from memd.store.model import identity, layout
+from memd.store.model.document import describe
+from memd.store.plan import budget, overflow
+from memd.store.plan.draft import Draft, state_of
 from memd.sync import conflicts, pages
 from memd.sync.pairing import Pair, Sides, is_page, pairs
 from memd.sync.trees import Files
-from memd.upkeep.trail import Trail
 
 _FEW = 2
 
@@ -60,7 +62,7 @@ class Pull:
                 pages.set_entries(draft, kept, listing)
             elif not listing:
                 self._drop_entries(path, files)
-        overflow.keep_budget(draft, refuse=False)
+        budget.keep_budget(draft, refuse=False)
 
     def _side_pages(self, files: Files) -> dict[str, Page]:
         found = {}
@@ -172,7 +174,7 @@ class Pull:
 
     def _drop_entries(self, path: str, files: FileSet) -> None:
         for holder in self.draft.pages():
-            page = overflow_pages.page_of(holder)
+            page = overflow.page_of(holder)
             if found := list(page.entries_for(path, files)):
                 self.draft.write_page(holder, entries.take_entries(page, found))
 
@@ -206,7 +208,7 @@ def _write_record(draft: Draft, path: str, outcome: _Outcome) -> None:
         draft.write(ours.id, path, outcome.data)
     elif state_of(draft.at(path)) != state_of(arriving):  # Two machines can make the same conflict copy.
         [doc] = identity.assign_ids([arriving], lambda id: draft.doc(id) is not None)
-        draft.put(freshness.dated(doc, draft.now))
+        draft.put(ages.dated(doc, draft.now))
     if outcome.lost is not None:
         conflicts.keep_copy(draft, path, outcome.lost, outcome.lost_entry)
 

@@ -9,24 +9,26 @@ import re
 import threading
 from typing import Any
 
-from memd import protocol, results, secrets, times
+from memd import protocol, results, times
 from memd.errors import Invalid, MemdError, Unavailable, from_os
+from memd.markdown import credentials
 from memd.markdown.text import decode
-from memd.store import layout, reads
-from memd.store.catalog import Catalog
-from memd.store.draft import Draft
-from memd.store.jobs import Request, Task
-from memd.store.journal import Author
+from memd.store import reads
+from memd.store.journal.database import Author
+from memd.store.journal.trail import Trail
 from memd.store.leases import Claim
+from memd.store.model import layout
+from memd.store.model.catalog import Catalog
+from memd.store.plan.draft import Draft
 from memd.store.refresh import refresh
 from memd.store.store import Store
-from memd.store.writer import Writer
+from memd.store.writer.jobs import Request, Task
+from memd.store.writer.loop import Writer
 from memd.sync import trees
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull
 from memd.sync.repository import Outrun, Repository, blob_id, shown
 from memd.sync.trees import Files, Tree
-from memd.upkeep.trail import Trail
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _ROUNDS = 5
@@ -142,7 +144,7 @@ class _Sync:
             problems.append(f"{error.message.rstrip('.')}. {error.hint}")
         with self.store.lock:
             self.result["conflicts"] = sorted(self.store.catalog.conflicts())
-        problems[:] = [secrets.redact(each) for each in dict.fromkeys(problems)][:_SHOWN]
+        problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_SHOWN]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
         self._note(last={"time": times.iso(self.store.clock.now()), "problems": problems})
         counts = {key: len(self.result[key]) for key in ("pulled", "pushed", "conflicts", "problems")}
@@ -252,7 +254,7 @@ class _Sync:
                 self.result["problems"].append(
                     f"{doc.path!r} was not pushed: other machines would refuse its name"
                 )
-            elif any(secrets.find(decode(data).text)) and dismissed.get(f"secret {doc.path}") != doc.hash:
+            elif any(credentials.find(decode(data).text)) and dismissed.get(f"secret {doc.path}") != doc.hash:
                 self.result["problems"].append(
                     f"{doc.path} was not pushed: it holds a secret. See `memctl audit`."
                 )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from memd import limits
 from memd.errors import TooLarge
-from memd.store import layout
-from memd.store.catalog import View
-from memd.store.doc import Doc
+from memd.store.model import layout
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc
 from memd.sync.repository import Repository, blob_id
 
 Files = dict[str, str]

@@ -7,18 +7,20 @@ from concurrent.futures import Future
 from datetime import date
 
 from memd import protocol, results, times
+from memd.config.settings import DAY, ReviewSettings
 from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.text import printable
-from memd.settings import DAY, ReviewSettings
-from memd.store import guards, layout, lookup, overflow, provenance, reads, validity, writes
-from memd.store.catalog import View
-from memd.store.doc import Doc
-from memd.store.draft import Draft
-from memd.store.jobs import Task
+from memd.store import provenance, reads, writes
+from memd.store.model import layout, validity
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc
+from memd.store.plan import budget, lookup, record_checks
+from memd.store.plan.draft import Draft
 from memd.store.store import Store
-from memd.store.writer import Writer
-from memd.upkeep import due, survey
+from memd.store.writer.jobs import Task
+from memd.store.writer.loop import Writer
+from memd.upkeep import review_dates, snapshot
 
 # A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
 _RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
@@ -26,12 +28,12 @@ _HOOK_PATIENCE_SECONDS = 0.25
 
 
 def review(writer: Writer, params: protocol.Review) -> results.Review:
-    store, taken = writer.store, survey.take(writer)
+    store, taken = writer.store, snapshot.take(writer)
     view, settings = taken.draft, store.settings.review
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
     waiting = queue(view, settings, now)
     if params.all:
-        docs = sorted(view.records(), key=lambda doc: (due.due(doc, settings), doc.id))
+        docs = sorted(view.records(), key=lambda doc: (review_dates.due(doc, settings), doc.id))
     elif params.now is None:
         docs = _among(waiting, _offer_today(writer, waiting, now))
     else:
@@ -61,7 +63,7 @@ def queue(view: View, settings: ReviewSettings, now: float) -> list[Doc]:
     """Every record that is due, riskiest first."""
     index = view.at(layout.INDEX)
     loaded = {entry.target for entry in index.page.entries(view)} if index and index.page else set()
-    dates = {doc.id: due.due(doc, settings) for doc in view.records()}
+    dates = {doc.id: review_dates.due(doc, settings) for doc in view.records()}
 
     def urgency(doc: Doc) -> tuple[float, bool, bool, bool, float, str]:
         pinned = doc.header.flag("pinned")
@@ -125,7 +127,7 @@ def shown(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.D
         "hook": summary["hook"],
         "type": stated("type"),
         "touched": times.iso(doc.touched),
-        "due": times.iso(due.due(doc, store.settings.review)),
+        "due": times.iso(review_dates.due(doc, store.settings.review)),
         "age_days": max(0, int((now - doc.touched) // DAY)),
         "author": stated("author") or provenance.writer(store, doc, seq),
         "source": stated("source"),
@@ -153,8 +155,8 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if doc.role != "record":
         raise Invalid(f"{doc.path} is not a record, so it is never due", "`memctl review` shows what is.")
     if params.if_rev is not None and params.if_rev != draft.rev(doc):
-        raise guards.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
-    guards.check_schema(doc)
+        raise record_checks.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
+    record_checks.check_schema(doc)
     if doc.header.shape == "unknown":
         raise Invalid(
             f"{doc.path} has a header of unknown shape: {doc.header.problem}",
@@ -163,8 +165,8 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if not validity.is_current(doc, draft.now):
         draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")
     saved = draft.text(doc)
-    renewed = {"confirmed": times.iso(draft.now), "renewals": due.renewals(doc) + 1}
+    renewed = {"confirmed": times.iso(draft.now), "renewals": review_dates.renewals(doc) + 1}
     text = record.set_keys(saved.text, renewed, saved.eol)
     draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
     draft.concerns[doc.id] = None
-    overflow.keep_budget(draft)
+    budget.keep_budget(draft)

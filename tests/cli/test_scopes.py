@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import memd
-from tests.agents.test_mcp import connect
+from tests.mcp.test_mcp import connect
 from tests.sandbox import Sandbox
 
 CONFIG = """\

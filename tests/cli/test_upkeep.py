@@ -41,7 +41,7 @@ def test_audit_with_no_daemon_touches_nothing_and_agrees_with_one(box, rotten):
 
 def test_audit_runs_in_a_sandbox_that_denies_the_socket(box, rotten):
     (box.home / "sitecustomize.py").write_text(
-        "from memd import connection\n"
+        "from memd.client import connection\n"
         "def denied(*_): raise PermissionError(1, 'Operation not permitted')\n"
         "connection._connect = denied\n"
     )

@@ -27,7 +27,7 @@ sys.addaudithook(tell)
 BAD_DISK = """
 import errno, threading
 from memd.daemon import scheduler
-from memd.store.folder import Folder
+from memd.store.files.folder import Folder
 scheduler._TURN_SECONDS, scheduler._HUNG_SECONDS = 0.2, (1.0, 1.0)
 walk = Folder.walk
 def bad_walk(self, *args, **options):

@@ -4,7 +4,7 @@ import resource
 import subprocess
 import sys
 
-from memd.log import OLD_FILES, open_log
+from memd.daemon.log import OLD_FILES, open_log
 from tests.daemon.wire import append
 from tests.sandbox import wait_for
 

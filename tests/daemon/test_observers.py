@@ -12,8 +12,8 @@ import pytest
 from watchdog import events
 
 from memd.daemon import watcher
+from memd.daemon.log import open_log
 from memd.daemon.watcher import Watcher, is_remote
-from memd.log import open_log
 from tests.daemon.wire import follow, start_with
 from tests.sandbox import wait_for
 

@@ -13,8 +13,9 @@ from tests.sandbox import Sandbox, wait_for
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 IMPATIENT = """
-from memd.daemon import connection, feed
-connection._PROBE_SECONDS, feed.STALL_SECONDS = 0.1, 1.0
+from memd.daemon import connection
+from memd.daemon.methods import watch
+connection._PROBE_SECONDS, watch.STALL_SECONDS = 0.1, 1.0
 """
 
 

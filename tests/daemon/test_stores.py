@@ -1,15 +1,15 @@
 import shutil
 
-from memd import claude
+from memd.config import claude_code
+from tests.config.test_claude_code import git, repository
 from tests.daemon.wire import Wire, append, files, frame
 from tests.sandbox import Sandbox, wait_for
-from tests.test_claude import git, repository
 
 ADD = [{"op": "add", "id": "first", "title": "First", "hook": "the first note"}]
 
 
 def claude_store(box, project):
-    return box.home / ".claude/projects" / claude.slug(str(project)) / "memory"
+    return box.home / ".claude/projects" / claude_code.slug(str(project)) / "memory"
 
 
 def listed(wire, **params):

@@ -4,14 +4,14 @@ import shutil
 
 import pytest
 
+from tests.config.test_claude_code import git
 from tests.daemon.wire import append, files, follow, start_with
 from tests.sandbox import Sandbox
-from tests.test_claude import git
 
 EAGER = """
 from memd.daemon import watcher
-from memd.store import chores
-watcher.POLL_SECONDS, chores._TICK_SECONDS = 0.05, 0.3
+from memd.store.writer import timers
+watcher.POLL_SECONDS, timers._TICK_SECONDS = 0.05, 0.3
 """
 
 

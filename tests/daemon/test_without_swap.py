@@ -4,7 +4,7 @@ from tests.durability import test_kill
 
 NO_SWAP = """
 import ctypes, errno, os
-from memd.store import disk
+from memd.store.files import disk
 def refuse(*_):
     open(os.path.expanduser("~/refused"), "w").close()
     ctypes.set_errno(errno.EINVAL)

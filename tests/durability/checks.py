@@ -4,7 +4,7 @@ import os
 import re
 
 from memd.errors import MemdError
-from memd.store import past
+from memd.store.journal import versions
 
 FILES = {
     "MEMORY.md": "# Memory\n- [A](a.md) — about a\n- [B](b.md) — about b\n- [C](c.md) — about c\n",
@@ -33,7 +33,7 @@ def dead_pointers(root):
 
 def journal_files(rig):
     """The store as the journal has it."""
-    return {doc.path: doc.data for doc in past.Archive(rig.store.journal).at(rig.store.seq).docs()}
+    return {doc.path: doc.data for doc in versions.Archive(rig.store.journal).at(rig.store.seq).docs()}
 
 
 def clobbered(rig):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memd.store.journal import Journal
+from memd.store.journal.database import Journal
 from tests.durability.disks import SteppedDisk
 
 

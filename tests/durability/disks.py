@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from memd.store.disk import Disk
+from memd.store.files.disk import Disk
 
 
 def fail(kind, path, code):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from memd.store import folder
+from memd.store.files import folder
 from tests.durability.checks import FILES, answer, assert_at_rest, clobbered, temporaries
 from tests.durability.disks import SteppedDisk, fail
 from tests.rig import Rig

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from memd import errors, protocol
-from memd.settings import IndexSettings, Settings
-from memd.store.journal import FILE_NAME, FORMAT
-from memd.upkeep import audit
+from memd.config.settings import IndexSettings, Settings
+from memd.store.journal.database import FILE_NAME, FORMAT
+from memd.upkeep.audit import run as audit
 from tests.rig import Rig
 
 FOLDER = Path(__file__).with_name("formats")

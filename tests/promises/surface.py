@@ -8,11 +8,12 @@ import click
 import msgspec
 
 import memd
-from memd import config, errors, protocol, results
+from memd import errors, protocol, results
 from memd.cli import app
-from memd.daemon.methods import METHODS
+from memd.config import loader
+from memd.daemon.methods.table import METHODS
 from memd.mcp import tools
-from memd.upkeep.checks import CHECKS
+from memd.upkeep.audit.checks import CHECKS
 
 PIN = Path(__file__).with_name("surface.txt")
 
@@ -56,9 +57,9 @@ def _wire():
 
 
 def _config():
-    yield from (f"config {key}" for key in config._TOP_KEYS)
-    yield from (f"config stores.NAME.{key}" for key in config._STORE_KEYS)
-    yield from (f"config {table}.{key}" for table, keys in config._TABLES.items() for key in keys)
+    yield from (f"config {key}" for key in loader._TOP_KEYS)
+    yield from (f"config stores.NAME.{key}" for key in loader._STORE_KEYS)
+    yield from (f"config {table}.{key}" for table, keys in loader._TABLES.items() for key in keys)
 
 
 def _exports():

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from memd.store.journal import FORMAT
+from memd.store.journal.database import FORMAT
 from tests.promises import fixture
 from tests.rig import Rig
 

@@ -8,8 +8,8 @@ import random
 import pytest
 
 from memd import errors
-from memd.settings import IndexSettings, Settings, SweepSettings
-from memd.upkeep import unasked
+from memd.config.settings import IndexSettings, Settings, SweepSettings
+from memd.upkeep.repair import scheduled_sweep
 
 SEEDS = range(int(os.environ.get("MEMD_TEST_SEEDS", "4")))
 
@@ -68,7 +68,7 @@ class Team:
         for rig in self.chance.sample(self.rigs, 3):
             seq = rig.store.seq
             with contextlib.suppress(errors.OverBudget):
-                unasked.sweep_job(rig.writer, True)
+                scheduled_sweep.sweep_job(rig.writer, True)
             busy |= bool(self.sync(rig)) or rig.store.seq != seq
         return busy
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memd
-from memd import autostart
+from memd.client import autostart
 from tests.sandbox import Sandbox, copy_store, shared_stores, wait_for
 
 

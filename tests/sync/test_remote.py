@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from memd import errors, limits
-from memd.settings import IndexSettings, Settings
+from memd.config.settings import IndexSettings, Settings
 from memd.sync import repository, run
 
 TOKEN = "ghp_" + "aB3x" * 9

@@ -3,9 +3,10 @@ import re
 
 import pytest
 
+from memd.config.settings import Settings
 from memd.markdown.text import decode
-from memd.settings import Settings
-from memd.upkeep import audit, standalone
+from memd.upkeep.audit import offline
+from memd.upkeep.audit import run as audit
 from tests.rig import Rig
 from tests.sandbox import SHARED_STORES, copy_store, shared_stores
 
@@ -19,7 +20,7 @@ def words(data):
 
 def test_the_audit_agrees_with_the_labels():
     expected = json.loads((SHARED_STORES / "expected.json").read_text())
-    audits = {store.name: audit.examine(standalone.read(str(store), Settings())) for store in shared_stores()}
+    audits = {store.name: audit.examine(offline.read(str(store), Settings())) for store in shared_stores()}
     for name, result in audits.items():
         assert result["files"] == sum(result["shapes"].values()) == expected[name]["files"], name
     for kind in ("orphan", "dangling", "duplicate"):

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from memd import errors, protocol, times
-from memd.settings import ReviewSettings, Settings
+from memd.config.settings import ReviewSettings, Settings
 from memd.upkeep import review as reviews
 from tests.rig import DAY
 

@@ -1,1 +1,0 @@
-"""What memd does for coding agents: their hooks, their MCP server, and setting both up."""

@@ -1,0 +1,112 @@
+"""`memctl audit`, which also works with no daemon, and `dismiss`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from memd import errors
+from memd.cli import output, progress, tables
+from memd.cli.options import Call, command, when_option
+from memd.client import environment
+from memd.client.connection import NoDaemon, Sandboxed
+
+if TYPE_CHECKING:
+    from memd import results
+
+_NOTES_SHOWN = 3
+_STYLES = {"error": output.RED, "warning": output.YELLOW, "note": output.CYAN}
+
+
+@command("audit", "memctl audit", "memctl audit --store . --json    # in CI")
+@click.option("--all", is_flag=True, help="List every note. Errors and warnings always are.")
+@when_option("--now", "Check as if it were this time.")
+def audit(call: Call, all: bool, now: str | None) -> None:
+    """Check a store, and say how to fix what is wrong.
+
+    It changes nothing, needs no daemon and starts none. It exits 1 if it finds an error or a warning.
+    """
+    with progress.shown() as draw:
+        try:
+            result = call.client_if_running().audit(now=now, progress=draw)
+        except (NoDaemon, Sandboxed):
+            result = _audit_here(call.store_in_scope() or call.named_store, now, draw)
+    call.exit_code = int(any(each["severity"] != "note" for each in result["findings"]))
+    call.report(result, lambda _: _describe(call, result, all))
+
+
+@command("dismiss", "memctl dismiss orphan drafts/plan.md", write=True)
+@click.argument("kind")
+@click.argument("path")
+def dismiss(call: Call, kind: str, path: str) -> None:
+    """Silence one finding until its file changes.
+
+    Give KIND and PATH as `memctl audit` shows them.
+    """
+    call.report(
+        call.client().dismiss(kind, path, **call.write),
+        lambda result: output.line(f"dismissed {result['kind']} for {result['path']}"),
+    )
+
+
+def _audit_here(
+    store: str | None, now: str | None, draw: Callable[[results.Progress], None]
+) -> results.Audit:
+    from memd.protocol import Audit
+    from memd.upkeep.audit import offline
+
+    def run(**where: str | None) -> results.Audit:
+        return offline.audit(
+            Audit(now=now, progress=False, **where),
+            lambda step, done, total: draw({"step": step, "done": done, "total": total}),
+        )
+
+    if store is None:
+        return run(**environment.whereabouts())
+    try:
+        return run(store=environment.store_name_or_path(store))
+    except errors.NotFound:
+        if environment.looks_like_path(store) or store == "user" or not os.path.isdir(store):
+            raise
+        return run(store=environment.absolute(store))
+
+
+def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
+    shapes = "{nested:,} nested, {flat:,} flat, {none:,} none, {unknown:,} unknown".format_map(
+        result["shapes"]
+    )
+    files = f"{result['files']:,}; headers: {shapes}"
+    tables.fields([("store", result["store"]), *tables.budget(result["budget"]), ("files", files)])
+    groups: dict[tuple[str, str], list[results.Finding]] = {}
+    for finding in result["findings"]:
+        groups.setdefault((finding["severity"], finding["kind"]), []).append(
+            {**finding, "fix": call.aim(finding["fix"])}
+        )
+    for (severity, kind), group in groups.items():
+        output.line()
+        output.line(f"{kind}: {tables.count(len(group), severity)}", _STYLES.get(severity, ""))
+        _describe_group(group, whole=every_note or severity != "note" or len(group) <= _NOTES_SHOWN + 1)
+
+    counts = Counter(finding["severity"] for finding in result["findings"])
+    totals = ", ".join(tables.count(number, severity) for severity, number in counts.items())
+    dismissed = f"; {result['dismissed']:,} dismissed" if result["dismissed"] else ""
+    output.line()
+    output.line((totals or "no findings") + dismissed, output.BOLD)
+
+
+def _describe_group(group: list[results.Finding], *, whole: bool) -> None:
+    shared = len({finding["fix"] for finding in group}) == 1
+    for finding in group if whole else group[:_NOTES_SHOWN]:
+        path, message = finding["path"], finding["message"]
+        text = message if message.startswith(f"{path} ") else f"{path}: {message}"
+        output.line(f"  {tables.one_line(text)}")
+        if not shared:
+            output.line(f"    fix: {finding['fix']}", output.BOLD)
+    if not whole:
+        output.line(f"  and {len(group) - _NOTES_SHOWN:,} more, which --all lists", output.DIM)
+    if shared:
+        output.line(f"  fix: {group[0]['fix']}", output.BOLD)

@@ -1,0 +1,120 @@
+"""The commands about the daemon itself."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from memd import paths
+from memd.cli import output, tables
+from memd.cli.options import Call, command, completer
+from memd.client import environment
+from memd.client.connection import NoDaemon
+
+if TYPE_CHECKING:
+    from memd import results
+
+
+@command("status", "memctl status")
+def status(call: Call) -> None:
+    """Show the daemon, and this store's budget, scopes, sync and jobs.
+
+    It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
+    """
+    try:
+        result = call.client_if_running().status()
+    except NoDaemon as error:
+        if environment.may_autostart():
+            error.hint = "It starts when a command needs it, such as `memctl stores`."
+        raise
+    call.report(result, _describe_status)
+
+
+@command("stores", "memctl stores", "memctl stores --forget ~/old-notes", store=False)
+@click.option(
+    "--forget", metavar="STORE", shell_complete=completer("stores"), help="Stop serving it. Its files stay."
+)
+def stores(call: Call, forget: str | None) -> None:
+    """List the stores that memd knows."""
+    call.report(call.client_for(None).stores(forget=forget and call.resolve(forget)), _describe_stores)
+
+
+@command("stop", "memctl stop", store=False)
+def stop(call: Call) -> None:
+    """Stop the daemon, once it has finished its queue.
+
+    It is no error if none is running. A service stays installed, and the next command starts it again.
+    """
+    from memd import service
+    from memd.client import process
+
+    socket = paths.socket_path()
+    backend = service.serving(socket)
+    if backend and service.is_waiting(backend):
+        backend.stop()  # Asking the daemon would start it.
+    pid = process.stop(socket)
+    if backend:
+        backend.stop()
+    call.report(
+        {"pid": pid}, lambda _: output.line(f"stopped memd (pid {pid})" if pid else "memd is not running")
+    )
+
+
+def _describe_status(status: results.Status) -> None:
+    rows: list[tuple[str, object]] = [
+        ("daemon", f"memd {status['version']}, pid {status['pid']}"),
+        ("socket", status["socket"]),
+        ("store", status["store"] or "none"),
+    ]
+    if "name" in status:
+        rows.append(("name", status["name"]))
+    rows.append(("why", status["why"]))
+    if "managed" in status:
+        rows.append(("managed", "yes" if status["managed"] else "no, until its first write through memd"))
+    if offline := status.get("offline"):
+        rows.append(("offline", offline))
+    if "records" in status:
+        rows.append(("records", f"{status['records']:,}, at seq {status.get('seq')}"))
+    if budget := status["budget"]:
+        rows += tables.budget(budget)
+    for lease in status.get("leases", ()):
+        rows.append(
+            ("lease", f"{lease['holder']} holds {lease['id']} until {tables.local_time(lease['expires'])}")
+        )
+    if scopes := status.get("scopes"):
+        rows.append(("scopes", ", ".join(map(_describe_scope, scopes))))
+    if sync := status.get("sync"):
+        last = f"last tried {tables.local_time(sync['last'])}" if sync["last"] else "not synced yet"
+        problems = f", with {tables.count(len(sync['problems']), 'problem')}" if sync["problems"] else ""
+        rows.append(("remote", f"{sync['remote']}, as {sync['name']}; {last}{problems}"))
+    rows += [(job["name"], _describe_job(job)) for job in status.get("jobs", ())]
+    tables.fields(rows)
+    output.warnings(f"sync: {problem}" for problem in (sync["problems"] if sync else ()))
+    output.problems(status.get("problems", ()))
+
+
+def _describe_scope(scope: results.ScopeOf) -> str:
+    facts = [*[scope["store"]] * (scope["store"] != scope["scope"]), *["read-only"] * scope["read_only"]]
+    return scope["scope"] + (f" ({', '.join(facts)})" if facts else "")
+
+
+def _describe_job(job: results.Job) -> str:
+    text = f"next {tables.local_time(job['next'])}"
+    if job["last"] is None:
+        return f"{text}; has not run yet"
+    return f"{text}; {'ran' if job['ok'] else 'FAILED'} {tables.local_time(job['last'])}: {job['result']}"
+
+
+def _describe_stores(result: results.Stores) -> None:
+    known = result["stores"]
+    if not known:
+        output.note("No stores yet. `memctl init DIR` makes one.")
+        return
+    rows = [(each["name"], _state(each), each["records"], each["origin"], each["path"]) for each in known]
+    tables.table(("NAME", "STATE", "RECORDS", "ORIGIN", "PATH"), rows)
+    output.warnings(f"{each['name']}: {each['problem']}" for each in known if each["problem"])
+
+
+def _state(store: results.KnownStore) -> str:
+    return ", ".join([store["state"], *["managed"] * store["managed"], *["stranded"] * store["stranded"]])

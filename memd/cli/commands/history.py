@@ -1,0 +1,131 @@
+"""The commands that read a store's past, and bring it back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memd.cli import output, tables
+from memd.cli.options import SEQ, Call, command, id_argument, when_option
+
+if TYPE_CHECKING:
+    from memd import results
+
+_IDS_SHOWN = 3
+
+
+@command("history", "memctl history deploy --since 7d")
+@id_argument(required=False)
+@when_option("--since", "Only commits from then on.")
+@click.option("--by", metavar="ACTOR", help="Only this actor's commits.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
+def history(call: Call, id: str | None, **filters: Any) -> None:
+    """List commits, newest first: who changed what, and why."""
+    call.report(call.client().history(id, **filters), _describe_history)
+
+
+@command("diff", "memctl diff 42")
+@click.argument("seq", type=SEQ)
+def diff(call: Call, seq: int) -> None:
+    """Show what one commit changed."""
+
+    def describe(commit: results.Diff) -> None:
+        when = tables.local_time(commit["time"])
+        output.line(f"seq {commit['seq']}, {when}, by {commit['actor']} ({commit['source']})", output.YELLOW)
+        if commit["reason"]:
+            output.line(commit["reason"])
+        output.line()
+        tables.diffs(commit["files"])
+
+    call.report(call.client().diff(seq), describe)
+
+
+@command("undo", "memctl undo 42", "memctl undo --by tidy-up --since 1h", write=True)
+@click.argument("seq", type=SEQ, required=False)
+@click.option("--by", metavar="ACTOR", help="Undo this actor's commits.")
+@when_option("--since", "With --by: only those from then on.")
+def undo(call: Call, seq: int | None, by: str | None, since: str | None) -> None:
+    """Reverse a commit, or all of one actor's.
+
+    The undo is a new commit. It is refused if a later one changed the same record.
+    """
+    if (seq is None) == (by is None):
+        raise click.UsageError("Give either SEQ or --by ACTOR.")
+    if since is not None and by is None:
+        raise click.UsageError("--since goes with --by.")
+    call.report(call.client().undo(seq, by=by, since=since, **call.write), output.committed)
+
+
+@command("restore", "memctl restore deploy --seq 41", "memctl restore --all --as-of 2h --apply", write=True)
+@id_argument(required=False)
+@click.option("--seq", type=SEQ, metavar="N", help="As it was after this commit.")
+@when_option("--as-of", "As it was recorded then.")
+@click.option("--all", is_flag=True, help="The whole store. Prints the plan, unless --apply is given.")
+@click.option("--apply", is_flag=True, help="With --all: carry the plan out.")
+@click.option("--prune", is_flag=True, help="With --all: also remove the files that are newer.")
+def restore(call: Call, id: str | None, **choice: Any) -> None:
+    """Put a record, or the whole store, back as it was."""
+    if (id is not None) == choice["all"]:
+        raise click.UsageError("Give either ID or --all.")
+    if (choice["seq"] is None) == (choice["as_of"] is None):
+        raise click.UsageError("Give either --seq N or --as-of WHEN.")
+    if choice["prune"] and not choice["all"]:
+        raise click.UsageError("--prune goes with --all.")
+    call.report(call.client().restore(id, **choice, **call.write), _describe_restored)
+
+
+@command("purge", "memctl purge deploy --yes", write=True)
+@id_argument()
+@click.option("--yes", is_flag=True, help="Confirm. Required, since this cannot be undone.")
+def purge(call: Call, id: str, yes: bool) -> None:
+    """Erase a record's past versions for good.
+
+    No live file changes: to be rid of a secret, edit it out first.
+    """
+    if not yes:
+        raise click.UsageError(f"This erases every past version of {id} and cannot be undone. Add --yes.")
+
+    def describe(result: results.Purged) -> None:
+        output.line(f"erased {tables.count(result['versions'], 'past version')} of {result['id']}")
+        output.warnings(result["warnings"])
+
+    call.report(call.client().purge(id, yes=True, **call.write), describe)
+
+
+def _describe_history(result: results.History) -> None:
+    rows = [
+        (
+            each["seq"],
+            tables.local_time(each["time"]),
+            each["source"],
+            each["actor"],
+            _ids(each),
+            each["reason"],
+        )
+        for each in result["commits"]
+    ]
+    if rows:
+        tables.table(
+            ("SEQ", "TIME", "SOURCE", "ACTOR", "RECORDS", "REASON"), rows, elastic=("RECORDS", "REASON")
+        )
+    else:
+        output.note("No commits match.")
+
+
+def _ids(commit: results.Commit) -> str:
+    more = len(commit["ids"]) - _IDS_SHOWN
+    return ", ".join(commit["ids"][:_IDS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _describe_restored(result: results.Restored) -> None:
+    if result["applied"]:
+        output.committed(result)
+    else:
+        tables.diffs(result["files"])
+        output.warnings(result["warnings"])
+    for path in result["kept"]:
+        output.note(f"{path} is newer and stays; --prune removes it.")
+    if not result["applied"]:
+        planned = f"This is a plan: --apply changes {tables.count(len(result['files']), 'file')}."
+        output.note(planned if result["files"] else "There is nothing to restore.")

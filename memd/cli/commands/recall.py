@@ -1,0 +1,217 @@
+"""The commands that find a record, carry work over to the next session, and show what that cost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memd.cli import output, tables
+from memd.cli.options import (
+    Call,
+    allow_secret_option,
+    body_file_option,
+    command,
+    id_argument,
+    text_or_file,
+    when_option,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from memd import results
+
+_KINDS = ("loaded", "injected", "searched", "opened", "written")
+_NAMED = 10
+
+
+@command(
+    "search",
+    "memctl search which database do we use",
+    "memctl search database --valid-at 2026-01-15",
+    "memctl search -- --no-verify",
+    free_text=True,
+)
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most N hits (5).")
+@click.option("--type", metavar="TYPE", help="Only records of this type.")
+@when_option("--valid-at", "The facts that were true then.")
+def search(call: Call, words: tuple[str, ...], **filters: Any) -> None:
+    """Find records, also those that the index does not list.
+
+    QUERY is plain text, and several words need no quotes. Follow a hit with `context` or `show`. It covers
+    all of this session's scopes, unless --store or --scope names one.
+    """
+    found = call.client().search(" ".join(words), **filters)
+    call.report(found, lambda _: _describe_found(call, found))
+
+
+@command("context", 'memctl context deploy --query "roll back"')
+@id_argument()
+@click.option("--query", metavar="TEXT", help="Choose the passages that match this.")
+def context(call: Call, id: str, query: str | None) -> None:
+    """Show a record's best passages, its links and its neighbours in time."""
+    call.report(call.client().context(id, query=query), _describe_context)
+
+
+@command("brief", "memctl brief")
+def brief(call: Call) -> None:
+    """Print what a session here is given beyond the index.
+
+    That is the handoff, the pinned records that the index does not load, and notices. With none of these, it
+    prints nothing.
+    """
+
+    def describe(result: results.Brief) -> None:
+        if result["text"]:
+            output.line(result["text"])
+
+    call.report(call.client().brief(), describe)
+
+
+@command("handoff", "memctl handoff --body-file status.md", "memctl handoff --done", write=True)
+@click.option("--body", help="Replace the page with this text.")
+@body_file_option
+@click.option("--done", is_flag=True, help="The work is finished: end the page.")
+@click.option("--if-rev", metavar="REV", help="Refuse unless the page is still at this rev.")
+@allow_secret_option
+def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **guards: Any) -> None:
+    """Read or write this worktree and branch's page of unfinished work.
+
+    Keep it short, with these parts: goal, done, in progress, blocked, decisions, next step. Each session here
+    starts with it, until --done or its expiry. With no option, it prints the page, and its age on standard
+    error.
+    """
+    replaces = body is not None or body_file is not None
+    if replaces and done:
+        raise click.UsageError("Give a body or --done, not both.")
+    if not (replaces or done) and (guards["if_rev"] is not None or guards["allow_secret"]):
+        raise click.UsageError("Say what to change, with --body, --body-file or --done.")
+    body = text_or_file("--body", body, body_file)
+    result = call.client().handoff(body, done=done, **guards, **call.write)
+    call.report(result, _describe_handed_over if replaces or done else _describe_handoff)
+
+
+@command("trace", "memctl trace", 'memctl trace --session "$CLAUDE_CODE_SESSION_ID"')
+@click.option("--session", metavar="SESSION", help="Show this session's steps.")
+def trace(call: Call, session: str | None) -> None:
+    """Show what sessions loaded, searched, opened and wrote, and its cost.
+
+    Costs are in characters. Without --session, it also shows how often a search led to a record, the
+    searches that found nothing, and the records that no one has opened.
+    """
+    call.report(call.client().trace(session), _describe_use if session is None else _describe_session)
+
+
+def _age(days: int) -> str:
+    return f"{tables.count(days, 'day')} old" if days else "under a day old"
+
+
+def _describe_found(call: Call, found: results.Found) -> None:
+    hits = found["hits"]
+    for hit in hits:
+        scope = None if hit.get("scope", "project") == "project" else hit["scope"]
+        where = f"scope {scope}, " if scope else ""
+        output.line(
+            tables.one_line(f"{hit['id']}: {hit['title']} ({where}{_age(hit['age_days'])})"), output.BOLD
+        )
+        if hit["hook"]:
+            output.line(f"  {tables.one_line(hit['hook'])}")
+        output.line(f"  why: {tables.one_line(hit['why'])}", output.DIM)
+        if "seq" in hit:
+            reading = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
+            output.line(f"  only in history: {tables.one_line(reading)}", output.DIM)
+        elif scope:
+            reading = call.suggest("show", id=hit["id"], scope=scope)
+            output.line(f"  open: {tables.one_line(reading)}", output.DIM)
+    waiting = f"; {tables.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
+    output.note(f"{tables.count(len(hits), 'hit')} by {found['mode']} search{waiting}", output.DIM)
+    output.warnings(found["warnings"])
+
+
+def _describe_context(result: results.Context) -> None:
+    output.line(
+        tables.one_line(f"{result['id']}: {result['title']} ({_age(result['age_days'])})"), output.BOLD
+    )
+    if result["hook"]:
+        output.line(f"  {tables.one_line(result['hook'])}")
+    for passage in result["passages"]:
+        under = f", under {tables.one_line(passage['heading'])}" if passage["heading"] else ""
+        output.line()
+        output.line(f"line {passage['line']}{under}:", output.CYAN)
+        for text in passage["text"].rstrip().split("\n"):
+            output.line(f"  {text}".rstrip())
+    for heading, records in (
+        ("links to", result["links"]),
+        ("linked from", result["backlinks"]),
+        ("written around the same time", result["around"]),
+    ):
+        if records:
+            output.line()
+            output.line(f"{heading}:", output.CYAN)
+        for each in records:
+            output.line("  " + tables.one_line(f"{each['id']}: {each['title']}"))
+
+
+def _place(result: results.Handoff) -> str:
+    return result["worktree"] + (f" on {result['branch']}" if result["branch"] else "")
+
+
+def _describe_handoff(result: results.Handoff) -> None:
+    if page := result["handoff"]:
+        output.verbatim(page["body"])
+        by = f" by {page['author']}" if page["author"] else ""
+        output.note(f"the handoff for {_place(result)} is at rev {page['rev']}", output.DIM)
+        output.note(f"written {page['age']} ago{by}; expires {page['expires'] or 'never'}", output.DIM)
+    else:
+        output.note(f"There is no handoff for {_place(result)}. `memctl handoff --body TEXT` writes one.")
+    output.warnings(result["warnings"])
+
+
+def _describe_handed_over(result: results.Handoff) -> None:
+    if page := result["handoff"]:
+        output.line(f"the handoff for {_place(result)} is at rev {page['rev']}")
+    elif result["changed"]:
+        output.line(f"the handoff for {_place(result)} is done")
+    else:
+        output.line(f"no change: there is no handoff for {_place(result)}")
+    output.warnings(result["warnings"])
+
+
+def _some(names: Sequence[str], total: int) -> str:
+    more = total - min(len(names), _NAMED)
+    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more else "")
+
+
+def _describe_session(result: results.Trace) -> None:
+    rows = []
+    for step in result["steps"]:
+        what = _some(step["ids"], len(step["ids"]))
+        if step["query"] is not None:
+            what = f'"{step["query"]}": {what or "no hits"}'
+        rows.append((tables.local_time(step["time"]), step["kind"], f"{step['chars']:,}", what))
+    tables.table(("TIME", "STEP", "CHARS", "RECORDS"), rows, elastic=("RECORDS",))
+    for session in result["sessions"]:
+        output.line()
+        output.line("characters: " + ", ".join(f"{n:,} {kind}" for kind, n in session["chars"].items()))
+
+
+def _describe_use(result: results.Trace) -> None:
+    rows = [
+        (each["session"], tables.local_time(each["last"]), *(f"{each['chars'][kind]:,}" for kind in _KINDS))
+        for each in result["sessions"]
+    ]
+    if rows:
+        tables.table(("SESSION", "LAST", *map(str.upper, _KINDS)), rows)
+        output.line()
+    missed = [f'"{query}"' for query in result["found_nothing"]]
+    tables.fields(
+        [
+            ("searches", f"{result['searches']:,}, of which {result['followed']:,} led to opening a hit"),
+            ("found nothing", _some(missed, len(missed))),
+            ("never opened", _some(result["never_opened"], result["never_opened_count"])),
+        ]
+    )
+    if rows:
+        output.note("Costs are in characters. --session SESSION shows the steps of one.", output.DIM)

@@ -1,0 +1,247 @@
+"""`memctl setup`: show the plan, ask, carry it out, and say how the stores are."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+import click
+
+from memd import errors, paths
+from memd.cli import output, tables
+from memd.cli.options import Call, command
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from memd import results
+    from memd.setup.agent import Agent
+    from memd.setup.edits import Edit
+
+
+class _File(TypedDict):
+    agent: str
+    path: str
+    change: str | None
+    diff: list[str]
+
+
+class _Service(TypedDict):
+    manager: str | None
+    change: Literal["install", "remove"] | None
+    plan: list[str]
+    done: list[str]
+
+
+class _Store(TypedDict):
+    path: str
+    files: int | None
+    findings: dict[str, int]
+    problem: str | None
+
+
+class _Result(TypedDict):
+    applied: bool
+    agents: list[str]
+    files: list[_File]
+    service: _Service
+    stopped: int | None
+    stores: list[_Store]
+    warnings: list[str]
+    steps: list[str]
+
+
+@command("setup", "memctl setup", "memctl setup codex --yes", "memctl setup --remove", store=False)
+@click.argument("names", nargs=-1, metavar="[claude] [codex]")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
+@click.option("--no-service", is_flag=True, help="Leave systemd and launchd alone.")
+@click.option("--remove", is_flag=True, help="Take out what setup added. Stores and history stay.")
+def setup(
+    call: Call, names: tuple[str, ...], yes: bool, dry_run: bool, no_service: bool, remove: bool
+) -> None:
+    """Install the hooks, the MCP server and the service.
+
+    It sets up the agents that you name, or else those that it finds. It shows each change and asks first,
+    keeps your other settings, and never touches a project's files.
+    """
+    from memd.client import process
+    from memd.setup import edits, inspect, plan
+
+    agents = _chosen(names, remove)
+    planned = plan(agents, remove=remove)
+    chosen = [agent.name for agent in agents]
+    # The daemon and its service stay for as long as another agent uses them.
+    last = remove and not any(each.program for each in inspect() if each.name not in chosen)
+    result = _Result(
+        applied=False,
+        agents=chosen,
+        files=_files(planned),
+        service=_plan_service(no_service or remove != last, remove),
+        stopped=None,
+        stores=[],
+        warnings=[edit.problem for edit in planned if edit.problem],
+        steps=[],
+    )
+    if not agents:
+        result["warnings"].append("Found no agent. To set one up anyway, name it: `memctl setup claude`.")
+    changes = any(edit.change for edit in planned) or result["service"]["change"]
+    must_ask = bool(changes) and not (yes or dry_run)
+    if not call.json:
+        _describe_plan(result, output.line, autostart=not (remove or no_service))
+    elif must_ask and _has_terminal():
+        _describe_plan(result, output.note, autostart=False)
+    if dry_run or (must_ask and not _agreed()):
+        call.report(result, lambda _: _describe_end(result, "Nothing was changed."))
+        return
+
+    done = edits.apply(planned)
+    result["applied"], result["files"] = True, _files(done)
+    try:
+        _change_service(result["service"])
+        if last:
+            result["stopped"] = process.stop(paths.socket_path())
+    except errors.MemdError as error:
+        call.exit_code = error.exit_code
+        result["warnings"].append(f"{error.message}. {error.hint}")
+    changed = [agent for agent in agents if any(edit.change and edit.agent is agent for edit in done)]
+    if remove:
+        result["steps"] = [f"Restart any {agent.title} session that is open." for agent in changed]
+        ending = "Removed. Your stores and their history stay." if changed else "No agent was set up."
+    else:
+        result["steps"] = [step for agent in changed for step in agent.steps]
+        result["stores"] = _audit_stores(call, result["warnings"])
+        ending = f"Set up {' and '.join(each.title for each in changed)}." if changed else "No file changed."
+    call.report(result, lambda _: _describe_end(result, ending))
+
+
+def _chosen(names: tuple[str, ...], remove: bool) -> list[Agent]:
+    from memd.setup import AGENTS, is_found
+
+    for name in names:
+        if name.lower() not in AGENTS:
+            known = " and ".join(f"`{each}`" for each in AGENTS)
+            raise click.UsageError(f"There is no agent {name!r}: setup knows {known}.")
+    if names:
+        return [AGENTS[name] for name in dict.fromkeys(map(str.lower, names))]
+    return [agent for agent in AGENTS.values() if remove or is_found(agent)]
+
+
+def _files(edits: list[Edit]) -> list[_File]:
+    return [
+        _File(agent=each.agent.name, path=each.part.path, change=each.change, diff=each.diff)
+        for each in edits
+    ]
+
+
+def _has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _agreed() -> bool:
+    if not _has_terminal():
+        raise click.UsageError("Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.")
+    sys.stdout.flush()
+    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _plan_service(skip: bool, remove: bool) -> _Service:
+    planned = _Service(manager=None, change=None, plan=[], done=[])
+    if skip:
+        return planned
+    from memd import service
+
+    planned["manager"] = service.manager()
+    if remove:
+        planned["change"] = "remove" if service.is_installed() else None
+    elif planned["manager"] and (steps := service.describe_install()):
+        planned["change"], planned["plan"] = "install", steps
+    return planned
+
+
+def _change_service(planned: _Service) -> None:
+    if planned["change"]:
+        from memd import service
+
+        planned["done"] = service.install() if planned["change"] == "install" else service.remove()
+
+
+def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
+    from memd import protocol
+    from memd.config import claude_code, loader, resolve
+    from memd.upkeep.audit import offline
+
+    def here(path: str) -> results.Audit:
+        return offline.audit(protocol.Audit(store=path))
+
+    def through_daemon(path: str) -> results.Audit:
+        return call.client_for(path).audit()
+
+    try:
+        configured, remembered = loader.load(None), resolve.recall()
+    except errors.MemdError as error:
+        warnings.append(f"No store was audited: {error.message}. {error.hint}")
+        return []
+    roots = [store.path for store in resolve.known_stores(configured, remembered)]
+    if configured.discover:
+        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
+        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
+    audit = here
+    with contextlib.suppress(errors.MemdError):
+        roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
+        audit = through_daemon
+    return [_summary(path, audit) for path in dict.fromkeys(roots) if resolve.has_index(path)]
+
+
+def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
+    try:
+        result = audit(path)
+    except (errors.MemdError, OSError) as error:
+        return _Store(path=path, files=None, findings={}, problem=str(error))
+    counts = Counter[str](finding["severity"] for finding in result["findings"])
+    return _Store(path=path, files=result["files"], findings={**counts}, problem=None)
+
+
+def _describe_plan(result: _Result, say: Callable[[str, str], None], *, autostart: bool) -> None:
+    for file in result["files"]:
+        say(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
+        for text in file["diff"]:
+            say(f"  {text}", output.GREEN if text.startswith("+") else output.RED)
+    service = result["service"]
+    if service["change"]:
+        say(f"{service['change']} the {service['manager'] or 'memd'} service", output.BOLD)
+        for step in service["plan"]:
+            say(f"  {step}", "")
+    elif autostart and not service["manager"]:
+        say("There is no service manager here, so memd will start by itself when it is needed.", "")
+
+
+def _describe_end(result: _Result, ending: str) -> None:
+    output.line()
+    for text in result["service"]["done"]:
+        output.line(text)
+    if result["stopped"]:
+        output.line(f"stopped memd (pid {result['stopped']})")
+    output.line(ending, output.BOLD)
+    if stores := result["stores"]:
+        output.line()
+        tables.table(
+            ("STORE", "FILES", "AUDIT"), [(each["path"], each["files"], _verdict(each)) for each in stores]
+        )
+        if any(each["findings"] for each in stores):
+            output.line("`memctl audit --store STORE` lists the findings, each with its fix.")
+    output.warnings(result["warnings"])
+    if result["steps"]:
+        output.line()
+        output.line("Left for you to do:", output.BOLD)
+        for step in result["steps"]:
+            output.line(f"  - {step}")
+
+
+def _verdict(store: _Store) -> str:
+    counts = ", ".join(tables.count(number, severity) for severity, number in store["findings"].items())
+    return f"not audited: {store['problem']}" if store["problem"] else counts or "no findings"

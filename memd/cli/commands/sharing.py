@@ -1,0 +1,73 @@
+"""The commands that share a store between machines."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from memd.cli import output, progress, tables
+from memd.cli.options import Call, allow_secret_option, body_file_option, command, id_argument, text_or_file
+
+if TYPE_CHECKING:
+    from memd import results
+
+_NAMED = 10
+
+
+@command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
+@click.option("--remote", metavar="URL", help="A git URL or a path. It is remembered.")
+@click.option("--name", metavar="NAME", help="The store's name in the remote. It is remembered.")
+@click.option("--yes", is_flag=True, help="Let this pull remove most of the store.")
+@click.option("--off", is_flag=True, help="Forget the remote. No file changes, here or there.")
+def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
+    """Merge this store with its git remote, both ways.
+
+    After the first time, memd also syncs it on a schedule. It exits 1 on a problem or a conflict.
+    """
+    if off and (remote is not None or name is not None or yes):
+        raise click.UsageError("Give --off alone.")
+    if name == "":
+        raise click.UsageError("The name is empty.")
+    with progress.shown() as draw:
+        result = call.client().sync(remote=remote, name=name, yes=yes, off=off, progress=draw, **call.write)
+    call.exit_code = int(not result["ok"])
+    call.report(result, lambda _: output.line("sync is off") if off else _describe(call, result))
+
+
+@command("resolve", "memctl resolve deploy --keep B", "memctl resolve deploy --body-file both.md", write=True)
+@id_argument()
+@click.option("--keep", metavar="A|B", help="A is the record, and B the .conflict- copy beside it.")
+@body_file_option
+@allow_secret_option
+def resolve(call: Call, id: str, keep: str | None, body_file: str | None, allow_secret: bool) -> None:
+    """End a sync conflict, with one side or with a new body.
+
+    History keeps both texts. The next sync ends the conflict on the other machines too.
+    """
+    if (keep is None) == (body_file is None):
+        raise click.UsageError("Give either --keep or --body-file.")
+    body = text_or_file("--body", None, body_file)
+    result = call.client().resolve(id, keep=keep, body=body, allow_secret=allow_secret, **call.write)
+    call.report(result, output.committed)
+
+
+def _some(ids: list[str]) -> str:
+    more = f" and {len(ids) - _NAMED:,} more, which --json lists" if len(ids) > _NAMED else ""
+    return ", ".join(ids[:_NAMED]) + more or "nothing"
+
+
+def _describe(call: Call, result: results.Synced) -> None:
+    remote = f"{result['remote']}, as {result['name']}"
+    tables.fields(
+        [("remote", remote), ("pulled", _some(result["pulled"])), ("pushed", _some(result["pushed"]))]
+    )
+    output.warnings(map(call.aim, result["problems"]))
+    for id in result["conflicts"]:
+        output.note(
+            f"{tables.one_line(id)} was changed in two ways. Both texts are kept.", output.YELLOW, "conflict"
+        )
+        output.note(f"  {tables.one_line(call.suggest('resolve', '--keep', 'A', id=id))}")
+    if result["conflicts"]:
+        sides = "A is the record, and B the .conflict- copy beside it; --body-file gives a text of your own."
+        output.note(f"{sides} `{call.suggest('audit')}` names the files.", output.CYAN, "hint")

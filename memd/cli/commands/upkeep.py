@@ -1,0 +1,169 @@
+"""The commands that repair a store, review its records and report on it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+from memd import errors
+from memd.cli import output, progress, tables
+from memd.cli.options import Call, command, completer, id_argument, when_option
+
+if TYPE_CHECKING:
+    from memd import results
+
+_apply = click.option("--apply", is_flag=True, help="Carry the plan out, as one commit that `undo` reverses.")
+
+
+@command("sweep", "memctl sweep", "memctl sweep --apply", write=True)
+@_apply
+def sweep(call: Call, apply: bool) -> None:
+    """Re-index orphans, mend dead pointers, retire superseded records.
+
+    It prints the plan and its diff, unless --apply is given.
+    """
+    _repair(call, "sweep", apply)
+
+
+@command("compact", "memctl compact", "memctl compact --apply", write=True)
+@_apply
+def compact(call: Call, apply: bool) -> None:
+    """Shrink the index without losing a word.
+
+    Long entries and prose move into topic files, duplicates merge, and cold entries move to overflow pages.
+    It prints the plan and its diff, unless --apply is given.
+    """
+    _repair(call, "compact", apply)
+
+
+@command("migrate", "memctl migrate", "memctl migrate --apply", write=True)
+@_apply
+def migrate(call: Call, apply: bool) -> None:
+    """Add the id, schema and last-touch date to each header.
+
+    It prints the plan and its diff, unless --apply is given.
+    """
+    _repair(call, "migrate", apply)
+
+
+@command("review", "memctl review", "memctl review --all")
+@click.option("--all", is_flag=True, help="Every record and its due date, soonest first.")
+@when_option("--now", "As if it were this time.")
+def review(call: Call, all: bool, now: str | None) -> None:
+    """Show today's records to check, riskiest first."""
+    result = call.client().review(all=all, now=now)
+    call.report(result, _describe_calendar if all else lambda _: _describe_review(call, result))
+
+
+@command("renew", 'memctl renew deploy --reason "checked against staging"', write=True)
+@id_argument()
+@click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
+def renew(call: Call, id: str, if_rev: str | None) -> None:
+    """Confirm that one record is still true.
+
+    It needs --reason: say how you know. The next review then comes after twice as long.
+    """
+    if not (call.write.get("reason") or "").strip():
+        raise click.UsageError("Say how you know that it is still true, with --reason TEXT.")
+    call.report(call.client().renew(id, if_rev=if_rev, **call.write), output.committed)
+
+
+@command("report", "memctl report memory.html")
+@click.argument("file", metavar="FILE.html", shell_complete=completer("files"))
+def report(call: Call, file: str) -> None:
+    """Write one HTML page on the store's health.
+
+    It has the budget, the findings, the reviews that fall due, the index's size over time and who wrote what.
+    """
+    path = os.path.realpath(file)
+    hint = "Name an HTML file, such as memory.html."
+    if os.path.isdir(path) or file.endswith("/"):
+        raise errors.Invalid(f"{file or '.'} is a directory", hint)
+    if any(name.lower().endswith(".md") for name in (file, path)):
+        raise errors.Invalid(f"{file} is a Markdown file, and the report could replace a note", hint)
+    if not os.path.isdir(os.path.dirname(path)):
+        raise errors.NotFound(f"there is no folder {os.path.dirname(path)}", "Make it, or name another.")
+    with progress.shown() as draw:
+        page = call.client().report(progress=draw)["html"].encode(errors="replace")
+    try:
+        with open(file, "wb") as target:
+            target.write(page)
+    except OSError as error:
+        raise errors.from_os(f"write {file}", error) from None
+    call.report({"path": path}, lambda _: output.line(f"wrote {path}"))
+
+
+def _repair(call: Call, name: str, apply: bool) -> None:
+    with progress.shown() as draw:
+        result: results.Repaired = getattr(call.client(), name)(apply=apply, progress=draw, **call.write)
+    call.report(result, lambda _: _describe_repair(call, name, result))
+
+
+def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
+    for step in result["steps"]:
+        output.line(f"- {tables.one_line(call.aim(step))}")
+    files = tables.count(len(result["files"]), "file")
+    if result["changed"]:
+        # The answer to a repeated key has the seq, but no files.
+        output.line(f"seq {result['seq']}" + (f": changed {files}" if result["files"] else ""))
+        last = f"To take it back: {call.suggest('undo', result['seq'])}"
+    elif result["files"] and not result["applied"]:
+        output.line()
+        tables.diffs(result["files"])
+        last = f"This is a plan: --apply changes {files}."
+    else:
+        last = f"There is nothing to {name}."
+    output.warnings(result["warnings"])
+    output.note(last)
+
+
+def _describe_review(call: Call, result: results.Review) -> None:
+    for record in result["records"]:
+        id = record["id"]
+        output.line(tables.one_line(f"{id}: {record['title']}"), output.BOLD)
+        if record["hook"]:
+            output.line(f"  {tables.one_line(record['hook'])}")
+        facts = [
+            f"{tables.count(record['age_days'], 'day')} old",
+            f"author: {record['author'] or 'unknown'}",
+            f"source: {record['source'] or 'unknown'}",
+            *([f"risk: {record['risk']}"] if record["risk"] else []),
+        ]
+        output.line(f"  {tables.one_line('; '.join(facts))}", output.DIM)
+        successor = ("NEW-ID", "--supersedes", id, "--title", "TITLE", "--hook", "HOOK", "--body", "TEXT")
+        for choice, line in (
+            ("renew", call.suggest("renew", "--reason", "WHY", id=id)),
+            ("edit", call.suggest("edit", id=id)),
+            ("supersede", call.suggest("add", *successor)),
+            ("remove", call.suggest("remove", id=id)),
+        ):
+            output.line(f"  {choice:9}  {line}")
+        output.line()
+    shown, due = len(result["records"]), result["due"]
+    if not due:
+        output.note("Nothing is due for review.")
+    elif due > shown:
+        output.note(
+            f"{due - shown:,} more of {due:,} due can wait for another day. --all lists every record."
+        )
+
+
+def _describe_calendar(result: results.Review) -> None:
+    rows = [
+        (
+            each["id"],
+            tables.local_time(each["due"])[:10],
+            each["age_days"],
+            each["type"],
+            each["author"],
+            each["source"],
+        )
+        for each in result["records"]
+    ]
+    if rows:
+        tables.table(
+            ("ID", "DUE", "DAYS OLD", "TYPE", "AUTHOR", "SOURCE"), rows, elastic=("AUTHOR", "SOURCE")
+        )
+    output.note(f"{result['due']:,} of {tables.count(len(rows), 'record')} due.")

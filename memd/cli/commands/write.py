@@ -1,0 +1,205 @@
+"""The commands that change records."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memd import errors
+from memd.cli import output
+from memd.cli.options import (
+    Call,
+    allow_secret_option,
+    body_file_option,
+    command,
+    completer,
+    file_option,
+    id_argument,
+    text_or_file,
+)
+from memd.client import environment
+
+if TYPE_CHECKING:
+    from memd import results
+
+_BOOLEANS = {"true": True, "false": False}
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    pairs = {}
+    for pair in given:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
+        pairs[key] = _BOOLEANS.get(value, value)
+    return pairs
+
+
+_GUARD_HINT = (
+    "Add --if-rev REV, with the rev that `memctl show` printed, or --force. "
+    "--append and --replace need neither."
+)
+_set = click.option(
+    "--set", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="Set a header key. May be repeated."
+)
+_if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
+
+
+@command("init", "memctl init ~/team-memory", write=True)
+@click.argument("dir", required=False, shell_complete=completer("folders"))
+def init(call: Call, dir: str | None) -> None:
+    """Make a store, or adopt the one that is there.
+
+    Without DIR, this is the store that other commands would use here.
+    """
+    for flag, value in ("--store", call.store), ("--scope", call.scope):
+        if dir is not None and value is not None:
+            raise click.UsageError(f"Give DIR or {flag}, not both.")
+
+    def describe(result: results.Init) -> None:
+        output.line(
+            f"{'created' if result['created'] else 'found'} the store {result['name']} in {result['store']}"
+        )
+
+    client = call.client() if dir is None else call.client_for(dir and environment.absolute(dir))
+    call.report(client.init(**call.write), describe)
+
+
+@command(
+    "add", 'memctl add deploy --title Deploys --hook "staging is on 9090" --body-file notes.md', write=True
+)
+@click.argument("id")
+@click.option("--title", required=True, help="The link text of its entry in the index.")
+@click.option("--hook", required=True, help="One line that tells an agent when to open it.")
+@click.option("--type", metavar="TYPE", help="Usually project, feedback, reference or user.")
+@click.option("--body", help="The record's text.")
+@body_file_option
+@_set
+@click.option(
+    "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The record that it replaces."
+)
+@allow_secret_option
+def add(call: Call, id: str, body: str | None, body_file: str | None, **change: Any) -> None:
+    """Add a record, and its entry in the index."""
+    body = text_or_file("--body", body, body_file)
+    call.report(call.client().add(id, body=body, **change, **call.write), output.committed)
+
+
+@command(
+    "edit",
+    'memctl edit deploy --replace 8080 9090 --hook "staging is on 9090"',
+    'memctl edit lessons --create --append "- run the linter first"',
+    write=True,
+)
+@id_argument()
+@click.option("--append", help="Add this text, on a line of its own.")
+@file_option("--append-file", "Append a file's text; - is standard input.")
+@click.option("--replace", nargs=2, metavar="OLD NEW", help="OLD must occur exactly once.")
+@click.option("--body", help="Replace the whole body. Needs --if-rev or --force.")
+@body_file_option
+@click.option("--title", help="A new title for its entry.")
+@click.option("--hook", help="A new hook for its entry.")
+@_set
+@click.option("--unset", metavar="KEY", multiple=True, help="Remove a header key. May be repeated.")
+@_if_rev
+@click.option("--force", is_flag=True, help="Replace the body whatever its rev.")
+@click.option("--create", is_flag=True, help="Create the record if there is none.")
+@allow_secret_option
+def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **change: Any) -> None:
+    """Change a record or its entry.
+
+    --append and --replace apply to the record as it is at that moment, so they need no rev. With no change
+    given, on a terminal, the body opens in $VISUAL or $EDITOR.
+    """
+    if append_file == body_file == "-":
+        raise click.UsageError("Only one of --append-file and --body-file can read standard input.")
+    change["append"] = text_or_file("--append", change["append"], append_file)
+    change["body"] = text_or_file("--body", change["body"], body_file)
+    texts = (change[name] for name in ("append", "replace", "body", "title", "hook"))
+    if any(text is not None for text in texts) or change["set"] or change["unset"] or change["create"]:
+        try:
+            result = call.client().edit(id, **change, **call.write)
+        except errors.Invalid as error:
+            if "if_rev" in error.hint:  # The daemon names the socket's fields.
+                error.hint = _GUARD_HINT
+            raise
+    elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        from memd.cli.editor import edit_body
+
+        result = edit_body(call, id, if_rev=change["if_rev"], allow_secret=change["allow_secret"])
+    else:
+        raise click.UsageError(
+            "Say what to change, such as --append TEXT. An editor opens only on a terminal."
+        )
+    call.report(result, output.committed)
+
+
+@command("remove", 'memctl rm old-ci --reason "the runner is gone"', write=True)
+@id_argument()
+@_if_rev
+def remove(call: Call, id: str, if_rev: str | None) -> None:
+    """Remove a record and its entry (also: rm).
+
+    It stays in the history, so `memctl undo` brings it back.
+    """
+    call.report(call.client().remove(id, if_rev=if_rev, **call.write), output.committed)
+
+
+@command("move", "memctl mv deploy ops/deploy.md", write=True)
+@id_argument()
+@click.argument("path")
+@_if_rev
+def move(call: Call, id: str, path: str, if_rev: str | None) -> None:
+    """Move a record's file within its store (also: mv).
+
+    PATH is relative to the store. The record keeps its id, and the index follows it.
+    """
+    call.report(call.client().move(id, path, if_rev=if_rev, **call.write), output.committed)
+
+
+@command(
+    "apply",
+    """echo '[{"op": "edit", "id": "deploy", "append": "Ask first."}]' | memctl apply -""",
+    write=True,
+)
+@click.argument("file", shell_complete=completer("files"))
+def apply(call: Call, file: str) -> None:
+    """Commit a JSON list of changes, all or nothing.
+
+    Each change has an "op" (add, edit, remove or move), an "id", and that command's options as fields.
+    FILE may be - for standard input.
+    """
+    from memd.cli.inputs import read_changes
+
+    changes = read_changes(file)
+    call.report(call.client().commit(changes, **call.write), output.committed)
+
+
+@command(
+    "lease",
+    "export MEMD_LEASE=$(memctl lease MEMORY --ttl 10m)",
+    'memctl lease MEMORY --release "$MEMD_LEASE"',
+    write=True,
+)
+@id_argument()
+@click.option("--ttl", metavar="DURATION", help="How long to hold it, such as 30s or 10m.")
+@click.option("--release", metavar="TOKEN", help="Give the lease back.")
+def lease(call: Call, id: str, ttl: str | None, release: str | None) -> None:
+    """Keep other writers off a record for a while.
+
+    Prints the lease's token. Writes that carry it go through; others wait, and are then refused as busy.
+    Ask again with the token to renew it.
+    """
+
+    def describe(result: results.Lease) -> None:
+        from memd.cli.tables import local_time
+
+        if release is not None:
+            output.line(f"{result['id']} is free")
+            return
+        output.line(result["token"])
+        output.note(f"{result['holder']} holds {result['id']} until {local_time(result['expires'])}")
+
+    call.report(call.client().lease(id, ttl=ttl, release=release, **call.write), describe)

@@ -1,0 +1,476 @@
+"""The socket's methods, typed. Standard library only, so that a script or a hook starts fast."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from memd import errors, paths
+from memd.client import environment
+from memd.client.connection import Lost, encode, unanswered
+from memd.client.transport import Transport
+
+if TYPE_CHECKING:
+    from collections.abc import Generator, Iterable, Mapping
+    from datetime import date
+    from typing import TypedDict, Unpack
+
+    from memd import results
+    from memd.client.connection import Connection, OnProgress
+
+    When = str | date
+    """A date or datetime, its ISO form, or a duration ago such as "2h". Local, unless it names a zone."""
+
+    class Write(TypedDict, total=False):
+        """What every write also takes."""
+
+        reason: str | None
+        key: str | None
+        actor: str | None
+        lease: str | None
+
+
+_STORELESS = frozenset({"hello", "stop", "stores"})
+_WRITES = frozenset(
+    {"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "handoff", "sync", "resolve"}
+)
+_REPAIRS = frozenset({"sweep", "compact", "migrate"})
+_OF_A_WORKTREE = frozenset({"brief", "handoff"})
+_TIMES = frozenset({"as_of", "since", "valid_at", "now"})
+
+
+class Client:
+    """A handle on one store. Threads may share it. It connects on first use, and again when it must.
+
+    `store` is a name or a path. Without one, it is $MEMD_STORE, else the store for the working directory.
+    `scope` picks another of the stores that a session there sees: "user", "agent", or a team store's name.
+    `agent` (default: $MEMD_AGENT) names the sub-agent that is calling, whose own store is then among them.
+    `actor` defaults to the agent session in the environment, else the user; `lease` to $MEMD_LEASE.
+    `autostart` defaults to true unless MEMD_AUTOSTART=0. `timeout` is the wait for one answer, in seconds.
+    A method that takes `progress` calls it now and then, and waits for as long as the daemon is at work.
+
+    Every failure is a `MemdError`. A write whose reply is lost is sent again under the same key, so it is
+    applied once. `OutcomeUnknown` means that this failed too; its `details["key"]` lets you go on trying.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        scope: str | None = None,
+        agent: str | None = None,
+        socket: str | os.PathLike[str] | None = None,
+        actor: str | None = None,
+        lease: str | None = None,
+        autostart: bool | None = None,
+        timeout: float = 60.0,
+    ) -> None:
+        if store is None:
+            store = os.environ.get("MEMD_STORE") or None
+        if autostart is None:
+            autostart = environment.may_autostart()
+        session = environment.session()
+        self._session = _given(session=session)
+        self._store = None if store is None else environment.store_name_or_path(store)
+        self._scope = _given(scope=scope, agent=agent or os.environ.get("MEMD_AGENT") or None)
+        self._writer = _given(
+            actor=actor or session or environment.user(), lease=lease or os.environ.get("MEMD_LEASE") or None
+        )
+        address = (
+            paths.socket_path() if socket is None else paths.checked_socket(environment.absolute(socket))
+        )
+        self._transport = Transport(address, autostart=autostart, timeout=timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def call(self, method: str, /, **params: Any) -> Any:
+        """Any socket method. It fills in the store, the session, a write's key and actor, and drops None."""
+        if method == "sync":
+            return self._sync(params, None)
+        return self._transport.call(method, self._complete(method, params))
+
+    def hello(self) -> results.Hello:
+        return cast("results.Hello", self.call("hello"))
+
+    def status(self) -> results.Status:
+        return cast("results.Status", self.call("status"))
+
+    def stores(self, *, forget: str | os.PathLike[str] | None = None) -> results.Stores:
+        name = None if forget is None else environment.store_name_or_path(forget)
+        return cast("results.Stores", self.call("stores", forget=name))
+
+    def stop(self) -> int:
+        """Ask the daemon to finish its queue and exit. Returns its pid. Never starts one."""
+        return int(self.call("stop")["pid"])
+
+    def init(self, **write: Unpack[Write]) -> results.Init:
+        return cast("results.Init", self.call("init", **write))
+
+    def get(
+        self, id: str, *, section: str | None = None, seq: int | None = None, as_of: When | None = None
+    ) -> results.Record:
+        return cast("results.Record", self.call("get", id=id, section=section, seq=seq, as_of=as_of))
+
+    def list(
+        self,
+        *,
+        type: str | None = None,
+        all: bool = False,
+        as_of: When | None = None,
+        valid_at: When | None = None,
+    ) -> results.Listing:
+        return cast("results.Listing", self.call("list", type=type, all=all, as_of=as_of, valid_at=valid_at))
+
+    def commit(self, changes: Iterable[Mapping[str, Any]], **write: Unpack[Write]) -> results.Committed:
+        """Apply `changes`, each as on the socket, all or nothing."""
+        return cast("results.Committed", self.call("commit", changes=[*map(dict, changes)], **write))
+
+    def add(
+        self,
+        id: str,
+        *,
+        title: str,
+        hook: str,
+        type: str | None = None,
+        body: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        supersedes: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        change = _given(
+            op="add",
+            id=id,
+            title=title,
+            hook=hook,
+            type=type,
+            body=body,
+            set=dict(set) if set else None,
+            supersedes=supersedes,
+            allow_secret=allow_secret or None,
+        )
+        return self.commit([change], **write)
+
+    def edit(
+        self,
+        id: str,
+        *,
+        append: str | None = None,
+        replace: tuple[str, str] | Mapping[str, str] | None = None,
+        body: str | None = None,
+        title: str | None = None,
+        hook: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        unset: Iterable[str] = (),
+        if_rev: str | None = None,
+        force: bool = False,
+        create: bool = False,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        """`replace` is (old, new). `body` needs `if_rev` or `force`; `append` and `replace` need neither."""
+        if isinstance(replace, tuple):
+            old, new = replace
+            replace = {"old": old, "new": new}
+        change = _given(
+            op="edit",
+            id=id,
+            append=append,
+            replace=replace,
+            body=body,
+            title=title,
+            hook=hook,
+            set=dict(set) if set else None,
+            unset=[unset] if isinstance(unset, str) else [*unset] or None,
+            if_rev=if_rev,
+            force=force or None,
+            create=create or None,
+            allow_secret=allow_secret or None,
+        )
+        return self.commit([change], **write)
+
+    def remove(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
+        return self.commit([_given(op="remove", id=id, if_rev=if_rev)], **write)
+
+    def move(
+        self, id: str, path: str, *, if_rev: str | None = None, **write: Unpack[Write]
+    ) -> results.Committed:
+        """`path` is relative to the store."""
+        return self.commit([_given(op="move", id=id, path=path, if_rev=if_rev)], **write)
+
+    def lease(
+        self, id: str, *, ttl: float | str | None = None, release: str | None = None, **write: Unpack[Write]
+    ) -> results.Lease:
+        """Take or renew the lease on a record. With `release`, its token, give it back."""
+        return cast("results.Lease", self.call("lease", id=id, ttl=ttl, release=release, **write))
+
+    def history(
+        self,
+        id: str | None = None,
+        *,
+        since: When | None = None,
+        by: str | None = None,
+        limit: int | None = None,
+    ) -> results.History:
+        return cast("results.History", self.call("history", id=id, since=since, by=by, limit=limit))
+
+    def diff(self, seq: int) -> results.Diff:
+        return cast("results.Diff", self.call("diff", seq=seq))
+
+    def undo(
+        self,
+        seq: int | None = None,
+        *,
+        by: str | None = None,
+        since: When | None = None,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        return cast("results.Committed", self.call("undo", seq=seq, by=by, since=since, **write))
+
+    def restore(
+        self,
+        id: str | None = None,
+        *,
+        seq: int | None = None,
+        as_of: When | None = None,
+        all: bool = False,
+        apply: bool = False,
+        prune: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Restored:
+        """One record is restored at once. With `all`, the answer is only a plan unless `apply` is set."""
+        restored = self.call(
+            "restore", id=id, seq=seq, as_of=as_of, all=all, apply=apply, prune=prune, **write
+        )
+        return cast("results.Restored", restored)
+
+    def purge(self, id: str, *, yes: bool = False, **write: Unpack[Write]) -> results.Purged:
+        """Erase a record's past versions. It cannot be undone, so it is refused without `yes`."""
+        return cast("results.Purged", self.call("purge", id=id, yes=yes, **write))
+
+    def audit(self, *, now: When | None = None, progress: OnProgress | None = None) -> results.Audit:
+        """Check the store, and change nothing. `now` moves the clock for the check."""
+        return cast("results.Audit", self._long("audit", progress, now=now))
+
+    def dismiss(self, kind: str, path: str, **write: Unpack[Write]) -> results.Dismissed:
+        """Silence a finding until its file changes."""
+        return cast("results.Dismissed", self.call("dismiss", kind=kind, path=path, **write))
+
+    def sweep(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Mend orphans, dead pointers and superseded records. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("sweep", progress, apply=apply, **write))
+
+    def compact(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Shrink the index without losing a word. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("compact", progress, apply=apply, **write))
+
+    def migrate(
+        self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
+    ) -> results.Repaired:
+        """Complete each record's header. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._long("migrate", progress, apply=apply, **write))
+
+    def review(self, *, all: bool = False, now: When | None = None) -> results.Review:
+        return cast("results.Review", self.call("review", all=all, now=now))
+
+    def renew(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
+        """Confirm that a record is still true. It needs a `reason`."""
+        return cast("results.Committed", self.call("renew", id=id, if_rev=if_rev, **write))
+
+    def report(self, *, progress: OnProgress | None = None) -> results.Report:
+        return cast("results.Report", self._long("report", progress))
+
+    def search(
+        self, query: str, *, limit: int | None = None, type: str | None = None, valid_at: When | None = None
+    ) -> results.Found:
+        """The current records that best match plain text; with `valid_at`, those that were true then."""
+        return cast(
+            "results.Found", self.call("search", query=query, limit=limit, type=type, valid_at=valid_at)
+        )
+
+    def context(self, id: str, *, query: str | None = None) -> results.Context:
+        """A record's passages that match `query`, its links both ways, and what was written around it."""
+        return cast("results.Context", self.call("context", id=id, query=query))
+
+    def brief(self) -> results.Brief:
+        """What a session that starts in the working directory is given beyond the index."""
+        return cast("results.Brief", self.call("brief"))
+
+    def handoff(
+        self,
+        body: str | None = None,
+        *,
+        done: bool = False,
+        if_rev: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Handoff:
+        """Read the page of the current worktree and branch. `body` replaces it; `done` ends it."""
+        page = self.call("handoff", body=body, done=done, if_rev=if_rev, allow_secret=allow_secret, **write)
+        return cast("results.Handoff", page)
+
+    def trace(self, session: str | None = None) -> results.Trace:
+        """One session's steps, or a summary of how the store is used."""
+        return cast("results.Trace", self.call("trace", of=session))
+
+    def sync(
+        self,
+        *,
+        remote: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        yes: bool = False,
+        off: bool = False,
+        progress: OnProgress | None = None,
+        **write: Unpack[Write],
+    ) -> results.Synced:
+        """Pull, merge and push. `remote` and `name` are remembered until `off`.
+
+        A failure of the network is not raised: it is in `problems`, and `ok` is false.
+        """
+        params = {"remote": remote, "name": name, "yes": yes, "off": off, **write}
+        return cast("results.Synced", self._sync(params, progress))
+
+    def resolve(
+        self,
+        id: str,
+        *,
+        keep: str | None = None,
+        body: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        """End a sync conflict: `keep` side "A" (the record) or "B" (the copy beside it), or give a `body`."""
+        done = self.call("resolve", id=id, keep=keep, body=body, allow_secret=allow_secret, **write)
+        return cast("results.Committed", done)
+
+    def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
+        """Sent once. No key covers a sync, and a repeat would carry `yes` over to whatever came since."""
+        params = _given(**params) | {"progress": True}
+        if "remote" in params:
+            params["remote"] = _remote(params["remote"])
+        frame, connection = encode("sync", self._complete("sync", params)), None
+        try:
+            connection = self._transport.connect("sync")
+            return connection.request(frame, time.monotonic() + self._transport.timeout, progress)
+        except Lost as lost:
+            fault = unanswered(self._transport.socket, lost)
+            if connection is None or not lost.sent:
+                raise fault from None
+            raise errors.OutcomeUnknown(
+                f"the sync may not have finished: {fault.message}",
+                "Nothing is lost. Sync again, and it goes on from where it stopped.",
+            ) from None
+        finally:
+            if connection:
+                connection.close()
+
+    def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
+        # Asked for even with no callback, since it is what tells a long run from a stuck daemon.
+        return self._transport.call(method, self._complete(method, {**params, "progress": True}), progress)
+
+    def watch(self, after: int | None = None) -> Generator[results.Commit, None, None]:
+        """Each commit after the seq `after` (default: from this call on), in order and without gaps.
+
+        It has its own connection, and waits for as long as it takes. When the daemon stops, it raises
+        Unavailable. Any error that ends it has `details["after"]`, which is where to resume.
+        """
+        connection, watching = self._subscribe(self._complete("watch", {"after": after}))
+        return self._follow(connection, watching["store"], watching["after"])
+
+    def _subscribe(self, params: dict[str, Any]) -> tuple[Connection, results.Watching]:
+        frame = encode("watch", params)
+        try:
+            connection = self._transport.connect("watch")
+            try:
+                return connection, connection.request(frame, time.monotonic() + self._transport.timeout)
+            except BaseException:
+                connection.close()
+                raise
+        except Lost as lost:
+            raise unanswered(self._transport.socket, lost) from None
+
+    def _follow(
+        self, connection: Connection, store: str, after: int
+    ) -> Generator[results.Commit, None, None]:
+        try:
+            while True:
+                message = connection.receive(None)
+                if message.get("method") == "commit":
+                    after = message["params"]["seq"]
+                    yield message["params"]
+                elif message.get("method") == "dropped":
+                    if not isinstance(why := errors.from_json(message["params"]), errors.Busy):
+                        raise why
+                    # This reader fell behind, and the journal has what it missed.
+                    connection.close()
+                    connection, _ = self._subscribe({"store": store, "after": after})
+        except Lost:
+            raise errors.Unavailable(
+                "the daemon ended the watch", f"Watch again with after={after}.", after=after
+            ) from None
+        except errors.MemdError as error:
+            error.details["after"] = after
+            raise
+        finally:
+            connection.close()
+
+    def _complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        params = _given(**params)
+        of_a_store = method not in _STORELESS
+        filled = self._session.copy() if of_a_store else {}
+        if method in _OF_A_WORKTREE and "cwd" not in params:
+            filled |= _given(**environment.whereabouts())
+        if "store" in params:
+            params["store"] = environment.store_name_or_path(params["store"])
+        elif of_a_store and "cwd" not in params:
+            filled |= {"store": self._store} if self._store else _given(**environment.whereabouts())
+            filled |= self._scope
+        if _writes(method, params):
+            filled |= self._writer
+            filled["key"] = _new_key()
+        for name in _TIMES.intersection(params):
+            params[name] = _moment(params[name])
+        return filled | params
+
+
+def _writes(method: str, params: Mapping[str, Any]) -> bool:
+    if method == "handoff":
+        return "body" in params or bool(params.get("done"))
+    return method in _WRITES or (method in _REPAIRS and bool(params.get("apply")))
+
+
+def _new_key() -> str:
+    """The time comes first, so that the keys of a batch go to one page of the journal's index."""
+    return f"{time.time_ns() >> 20:012x}{os.urandom(10).hex()}"
+
+
+def _remote(remote: str | os.PathLike[str]) -> str:
+    """A local path is made absolute, since the daemon works elsewhere. The rule for a URL is git's."""
+    if remote == "":
+        raise errors.Invalid("the remote is empty", "Give a git URL or a path.")
+    if isinstance(remote, str) and (":" in remote.partition("/")[0] or remote.startswith("-")):
+        return remote
+    return environment.absolute(remote)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _moment(when: When) -> str:
+    """Fixed here, because the daemon's zone may differ, and a retry must mean the same moment."""
+    from memd import times
+
+    return times.iso(times.parse_when(str(when), time.time()), precise=True)

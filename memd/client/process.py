@@ -1,0 +1,88 @@
+"""The daemon as a process: whose turn it is to start one, and ending one."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from memd import errors, paths
+from memd.client.connection import Connection, Lost, NoDaemon, encode, unanswered
+
+STOP_SECONDS = 60.0
+_ANSWER_SECONDS = 10.0
+
+
+def private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextlib.contextmanager
+def start_lock() -> Iterator[Callable[[], bool]]:
+    """Yields a function that tries for the lock. Only its holder starts or replaces a daemon."""
+    paths.make_private_dir(paths.state_dir())
+    with open(os.path.join(paths.state_dir(), "start.lock"), "ab", opener=private) as lock:
+
+        def attempt() -> bool:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            return True
+
+        yield attempt
+
+
+@contextlib.contextmanager
+def turn() -> Iterator[None]:
+    """Wait for the start lock, and hold it."""
+    deadline = time.monotonic() + STOP_SECONDS
+    with start_lock() as attempt:
+        while not attempt():
+            if time.monotonic() > deadline:
+                raise errors.Busy(
+                    f"another process has been starting memd for {STOP_SECONDS:g} s", "Run `memctl doctor`."
+                )
+            time.sleep(0.02)
+        yield
+
+
+def stop(socket: str) -> int | None:
+    """End the daemon on `socket`, and return its pid. None if nothing listens there."""
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    try:
+        with contextlib.closing(Connection(socket, deadline)) as connection:
+            pid = int(connection.request(encode("stop", {}), deadline)["pid"])
+    except NoDaemon:
+        return None
+    except Lost as lost:
+        raise unanswered(socket, lost) from None
+    wait_until_ended(pid)
+    return pid
+
+
+def wait_until_ended(pid: int) -> None:
+    deadline = time.monotonic() + STOP_SECONDS
+    while is_running(pid):
+        if time.monotonic() > deadline:
+            raise errors.Busy(
+                f"memd (pid {pid}) has not ended after {STOP_SECONDS:g} s",
+                "See `memctl log`. Killing it loses nothing that it acknowledged.",
+                pid=pid,
+            )
+        time.sleep(0.01)
+
+
+def is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+        if sys.platform == "linux":
+            # In a container with no init, an ended daemon stays a zombie.
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                return stat.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Which store a request means, and with which settings."""

@@ -1,0 +1,296 @@
+"""Which stores there are, and which one a request means. Nothing here needs a daemon."""
+
+import contextlib
+import difflib
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+import msgspec
+from filelock import lock_descriptor
+from msgspec import Struct
+
+from memd import paths
+from memd.config import claude_code
+from memd.config.loader import USER, Config
+from memd.errors import Invalid, NotFound
+from memd.protocol import InStore
+
+Origin = Literal["config", "claude", "client", "user"]
+HANDOFFS = "handoffs"
+_PATH_BYTES = 4096
+
+
+class Known(Struct, frozen=True):
+    name: str
+    path: str
+    """Its real path when memd first met it, which is what its history is filed under."""
+    origin: Origin
+
+
+class Remembered(Struct):
+    """The content of stores.json."""
+
+    stores: list[Known] = []
+    forgotten: list[str] = []
+    """Paths that discovery leaves alone until a client names them again."""
+
+
+class Choice(Struct, frozen=True):
+    store: Known
+    """Perhaps neither made nor known yet. Then its name is a proposal."""
+    why: str
+    made_by: Literal["init", "add", "use"] = "init"
+    """The least that makes this store, if it does not exist."""
+
+    @property
+    def path(self) -> str:
+        return self.store.path
+
+
+def store_home(root: str) -> str:
+    """A store's own folder in the state directory."""
+    label = re.sub(r"[^A-Za-z0-9]+", "-", label_of(root))[-40:].strip("-") or "store"
+    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return os.path.join(paths.state_dir(), "stores", f"{label}-{digest}")
+
+
+def has_index(root: str) -> bool:
+    return os.path.lexists(os.path.join(root, claude_code.INDEX))
+
+
+def exists(root: str) -> bool:
+    """Whether `root` is a store, or was one whose history may bring it back."""
+    return has_index(root) or os.path.isdir(store_home(root))
+
+
+def label_of(root: str) -> str:
+    parent, name = os.path.split(root)
+    return os.path.basename(parent) or name if name == "memory" else name
+
+
+def free_name(label: str, taken: Iterable[str]) -> str:
+    """A name that is easy to type, and that no other store has."""
+    stem = re.sub(r"[^\w.-]+", "-", label)[-60:].strip(".-") or "store"
+    used, name, number = {USER, HANDOFFS, *taken}, stem, 1
+    while name in used:
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def find(known: Iterable[Known], path: str) -> Known | None:
+    """The known store in the folder `path`, also if it was moved there and left a link behind."""
+    stores = list(known)
+    for store in stores:
+        if store.path == path:
+            return store
+    if not has_index(path):  # The usual case must not touch every store: one may be on a dead mount.
+        return None
+    for store in stores:
+        with contextlib.suppress(OSError):
+            if os.path.samefile(store.path, path):
+                return store
+    return None
+
+
+def known_stores(config: Config, remembered: Remembered | None = None) -> list[Known]:
+    """The stores of the config, the personal store, and those that memd has met before."""
+    stores = [Known(name, os.path.realpath(store.path), "config") for name, store in config.stores.items()]
+    if USER not in config.stores and not find(stores, personal := os.path.realpath(paths.user_store())):
+        stores.append(Known(USER, personal, "user"))
+    if HANDOFFS not in config.stores:
+        stores.append(Known(HANDOFFS, os.path.realpath(os.path.join(paths.data_dir(), HANDOFFS)), "user"))
+    folders = {store.path for store in stores}
+    for store in (remembered or recall()).stores:
+        folder = os.path.realpath(store.path)
+        if folder not in folders and (config.discover or store.origin != "claude"):
+            folders.add(folder)
+            stores.append(Known(free_name(store.name, (s.name for s in stores)), store.path, store.origin))
+    return stores
+
+
+def handoffs(stores: Sequence[Known]) -> Choice:
+    return _named(HANDOFFS, stores)
+
+
+def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
+    """The store that `where` means. Raises NotFound if it means none, Invalid if it cannot mean any."""
+    stores = known_stores(config) if known is None else known
+    for field in ("store", "cwd", "claude_config_dir", "claude_project_dir_name"):
+        if (value := getattr(where, field)) and ("\0" in value or len(os.fsencode(value)) > _PATH_BYTES):
+            raise Invalid(f"{field} has a NUL character, or is too long for a path", "Check its value.")
+    if where.store is not None:
+        return _named(where.store, stores)
+    if where.cwd is None:
+        raise Invalid("the request names no store", "Give `store` (a name or an absolute path), or `cwd`.")
+    if not os.path.isabs(where.cwd):
+        raise Invalid(f"cwd {where.cwd!r} is not an absolute path", "Give the whole path.")
+    return _for_folder(os.path.realpath(where.cwd), where, config, stores)
+
+
+def _named(wanted: str, stores: Sequence[Known]) -> Choice:
+    if os.path.isabs(wanted):
+        path = os.path.realpath(wanted)
+        store = find(stores, path) or Known(label_of(os.path.normpath(wanted)), path, "client")
+    elif not wanted or "/" in wanted or wanted.startswith((".", "~")):
+        raise Invalid(f"store {wanted!r} is neither a name nor an absolute path", "Give the whole path.")
+    else:
+        by_name = {store.name: store for store in stores}
+        if wanted == USER and USER not in by_name:  # The config has the personal store under another name.
+            return _named(paths.user_store(), stores)
+        if wanted not in by_name:
+            near = difflib.get_close_matches(wanted, by_name, n=1)
+            hint = "`memctl stores` lists the names. For a folder, give its path."
+            raise NotFound(
+                f"no store is named {wanted!r}", f"Did you mean {near[0]}? {hint}" if near else hint
+            )
+        store = by_name[wanted]
+    personal = store.name == USER and store in stores
+    return Choice(store, "it was named", "use" if personal else "init")
+
+
+def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known]) -> Choice:
+    here = find(stores, cwd)
+    if here and exists(here.path):
+        return Choice(here, "the working directory is this store")
+    project = claude_code.project_at(cwd)
+    if configured := _configured(config, cwd, project):
+        name, folder = configured
+        return Choice(_named(name, stores).store, f"the config gives it to the project {folder}", "add")
+    home = claude_code.config_dir(where.claude_config_dir)
+    memory = claude_code.memory_for(project, cwd, home, where.claude_project_dir_name)
+    path = os.path.realpath(memory.path)
+    if project.checkout or where.claude_project_dir_name or os.path.isdir(path) or exists(path):
+        why = f"it is Claude Code's memory directory for the project {project.root}"
+        if project.checkout not in (None, project.root):
+            why += f", which the worktree {project.checkout} shares"
+        store = find(stores, path) or Known(memory.label, path, "claude" if config.discover else "client")
+        return Choice(store, why, "add")
+    if has_index(cwd):
+        # Falling back to the personal store would put notes where this user does not expect them.
+        raise NotFound(
+            f"{cwd} has a MEMORY.md, but is not a store that memd knows",
+            "To use it, pass `--store .` once. For your personal store, pass `--store user`.",
+        )
+    why = "the working directory is in no project, so the personal store is used"
+    return Choice(_named(USER, stores).store, why, "use")
+
+
+def _configured(config: Config, cwd: str, project: claude_code.Project) -> tuple[str, str] | None:
+    """The name and the project folder of the store whose `projects` hold `cwd` most closely."""
+    folders = {os.path.realpath(path): name for name, s in config.stores.items() for path in s.projects}
+    closest = holding(folders, cwd, project)
+    return (folders[closest], closest) if closest else None
+
+
+def holding(folders: Iterable[str], cwd: str, project: claude_code.Project) -> str | None:
+    """The closest of these folders around `cwd`, or else around its place in the main checkout."""
+    real = [os.path.realpath(folder) for folder in folders]
+    in_main_checkout = project.root + cwd.removeprefix(project.checkout) if project.checkout else cwd
+    for place in (cwd, in_main_checkout):
+        if around := [folder for folder in real if os.path.commonpath([folder, place]) == folder]:
+            return max(around, key=len)
+    return None
+
+
+def missing(choice: Choice, cwd: str | None = None) -> NotFound:
+    """The error for a chosen store that does not exist."""
+    if choice.made_by == "add":
+        message = f"this project has no store yet: there is no MEMORY.md in {choice.path}"
+        hint = "`memctl add` or `memctl init` makes it."
+    elif choice.made_by == "use":
+        message = f"your personal store has no notes yet: there is no MEMORY.md in {choice.path}"
+        hint = "For a project's memory, run this in its folder, or pass `--store DIR`."
+    else:
+        message = f"{choice.path} is not a store: it has no MEMORY.md"
+        hint = "Check the path, or make the store with `memctl init DIR`."
+    if os.path.isfile(choice.path):
+        message, hint = f"{choice.path} is a file", "Name the folder that holds MEMORY.md."
+    elif other := _miscased_index(choice.path):
+        hint = f"Agents load only MEMORY.md, in capitals. If {other} is the index, rename it."
+    elif cwd and has_index(cwd):
+        hint = f"To use the MEMORY.md in this folder, pass `--store .`. Otherwise: {hint}"
+    return NotFound(message, hint)
+
+
+def _miscased_index(root: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return next((name for name in os.listdir(root) if name.lower() == claude_code.INDEX.lower()), None)
+    return None
+
+
+def _list_file() -> str:
+    return os.path.join(paths.state_dir(), "stores.json")
+
+
+def _parse() -> Remembered:
+    try:
+        with open(_list_file(), "rb") as stream:
+            remembered = msgspec.json.decode(stream.read(), type=Remembered)
+    except FileNotFoundError:
+        return Remembered()
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError from error
+    if any(not os.path.isabs(store.path) or "\0" in store.path for store in remembered.stores):
+        raise ValueError
+    return remembered
+
+
+def recall(on_damage: Callable[[str], object] | None = None) -> Remembered:
+    """What stores.json holds. With `on_damage`, a damaged one is set aside, and its new path passed on."""
+    try:
+        return _parse()
+    except OSError:
+        return Remembered()
+    except ValueError:
+        if on_damage:
+            with contextlib.suppress(OSError):
+                on_damage(_set_aside())
+        return Remembered()
+
+
+def _set_aside() -> str:
+    aside, number = f"{_list_file()}.damaged", 1
+    while os.path.lexists(aside):
+        number += 1
+        aside = f"{_list_file()}.damaged-{number}"
+    os.rename(_list_file(), aside)
+    return aside
+
+
+def remember(store: Known) -> None:
+    _update(store.path, store)
+
+
+def forget(path: str) -> None:
+    _update(path, None)
+
+
+def _update(path: str, store: Known | None) -> None:
+    # Daemons on different sockets may share the state directory, so merge under a lock.
+    folder = os.open(paths.state_dir(), os.O_RDONLY)
+    try:
+        lock_descriptor(folder)
+        try:
+            before = _parse()
+        except ValueError:
+            _set_aside()
+            before = Remembered()
+        if store in before.stores:
+            return
+        after = Remembered(
+            [other for other in before.stores if other.path != path] + ([store] if store else []),
+            [other for other in before.forgotten if other != path] + ([] if store else [path]),
+        )
+        staged = f"{_list_file()}.new"
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+            stream.write(msgspec.json.format(msgspec.json.encode(after)) + b"\n")
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(staged, _list_file())
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,81 @@
+"""The stores that one session sees, narrowest first. No other is within its reach."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import structs
+
+from memd.config import claude_code, resolve
+from memd.config.loader import EVERY_PROJECT, USER, Config
+from memd.config.resolve import Choice, Known
+from memd.errors import Denied, Invalid, NotFound
+from memd.protocol import InStore
+
+Kind = Literal["agent", "project", "team", "user"]
+
+
+def label(kind: Kind, name: str) -> str:
+    """What a request gives as its `scope` to reach this store."""
+    return name if kind == "team" else kind
+
+
+def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tuple[Kind, Choice]]:
+    """Some may not have been made yet. A store that is named stands alone."""
+    if where.store is not None:
+        return [("project", resolve.choose(where, config, stores))]
+    personal = resolve.choose(InStore(store=USER), config, stores)
+    try:
+        own: list[tuple[Kind, Choice]] = [("project", resolve.choose(where, config, stores))]
+    except NotFound:
+        own = []
+    assert where.cwd is not None, "choose refuses a request with neither"
+    cwd = os.path.realpath(where.cwd)
+    project = claude_code.project_at(cwd)
+    found = [*_agent(where, project, stores), *(each for each in own if each[1].path != personal.path)]
+    for name, store in config.stores.items():
+        if name != USER and (
+            EVERY_PROJECT in store.shared_with or resolve.holding(store.shared_with, cwd, project)
+        ):
+            shared = resolve.choose(InStore(store=name), config, stores)
+            found.append(("team", Choice(shared.store, "the config shares it with this project")))
+    by_path: dict[str, tuple[Kind, Choice]] = {}
+    for kind, choice in (*found, ("user", personal)):
+        by_path.setdefault(choice.path, (kind, choice))
+    return list(by_path.values())
+
+
+def _agent(
+    where: InStore, project: claude_code.Project, stores: Sequence[Known]
+) -> list[tuple[Kind, Choice]]:
+    if where.agent is None:
+        return []
+    for memory in claude_code.agent_memories(
+        where.agent, project, claude_code.config_dir(where.claude_config_dir)
+    ):
+        if os.path.isdir(path := os.path.realpath(memory.path)):
+            store = resolve.find(stores, path) or Known(memory.label, path, "claude")
+            return [("agent", Choice(store, f"it is the memory of the sub-agent {where.agent}", "add"))]
+    return []
+
+
+def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
+    """The store that a request means: the project's, unless it names one, or another of its scopes."""
+    stores = resolve.known_stores(config) if known is None else known
+    if where.scope is None:
+        return resolve.choose(where, config, stores)
+    if not where.scope:
+        raise Invalid("the scope is empty", "Leave it out to mean the project.")
+    seen = scopes(where, config, stores)
+    # A label goes first, since a project may well be called "agent".
+    for kind, choice in seen:
+        if label(kind, choice.store.name) == where.scope:
+            return choice
+    teams = [choice for kind, choice in seen if kind == "team"]
+    for choice in (choice for _, choice in seen):
+        if choice.store.name == where.scope or (where.scope == "team" and teams == [choice]):
+            return choice
+    if where.scope == "project":
+        return resolve.choose(structs.replace(where, scope=None), config, stores)
+    labels = ", ".join(label(kind, choice.store.name) for kind, choice in seen)
+    raise Denied(f"this session has no scope {where.scope[:100]!r}", f"Its scopes are: {labels}.")

@@ -1,0 +1,1 @@
+"""The socket's methods. `table` maps each name to its handler."""

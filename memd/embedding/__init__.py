@@ -1,0 +1,1 @@
+"""The embedding model: fetching it, and running it in a process of its own."""

@@ -1,0 +1,127 @@
+"""Where the embedding model is, and fetching it. Only `fetch` uses the network."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from memd import errors, paths
+from memd.errors import Invalid, NotFound, Unavailable
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+INSTALL = "pipx install --force '.[semantic]'"
+
+_TOKENIZER = "tokenizer.json"
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_CHECK_SECONDS = 120
+
+
+class Model(NamedTuple):
+    folder: str
+    weights: str
+    tokenizer: str
+
+
+def has_extra() -> bool:
+    return all(find_spec(name) for name in ("numpy", "onnxruntime", "tokenizers"))
+
+
+def in_folder(folder: str) -> Model | None:
+    tokenizer = os.path.join(folder, _TOKENIZER)
+    for name in _WEIGHTS if os.path.isfile(tokenizer) else ():
+        if os.path.isfile(weights := os.path.join(folder, name)):
+            return Model(folder, weights, tokenizer)
+    return None
+
+
+def find(configured: str | None = None) -> Model | None:
+    """A configured folder is the only one looked in, so that a mistake in it shows."""
+    return next(filter(None, map(in_folder, [configured] if configured else _usual_folders())), None)
+
+
+def _note_file() -> str:
+    """Names the fetched model's folder, since the daemon's environment has no HF_HOME."""
+    return os.path.join(paths.state_dir(), "model-path")
+
+
+def _usual_folders() -> Iterator[str]:
+    if noted := _read(_note_file()):
+        yield noted
+    cached = os.path.join(paths.home(), ".cache/huggingface/hub", f"models--{REPOSITORY.replace('/', '--')}")
+    if revision := _read(os.path.join(cached, "refs", "main")):
+        yield os.path.join(cached, "snapshots", revision)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read(8192)).removesuffix("\n").replace("\0", "")
+    except OSError:
+        return ""
+
+
+def worker_command(model: Model, idle: float) -> list[str]:
+    # -P: a `numpy.py` in the working directory is not ours to run.
+    return [sys.executable, "-P", "-m", "memd.embedding.worker", model.weights, model.tokenizer, str(idle)]
+
+
+def fetch(source: str | None = None, *, progress: bool = False) -> Model:
+    """Download the model, or copy it from the folder `source`. It is used only once it has run."""
+    if not has_extra() or not (source or find_spec("huggingface_hub")):
+        raise Invalid(
+            "search by meaning needs memd's `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
+        )
+    paths.make_private_dir(paths.state_dir())
+    try:
+        model = _copy(os.path.abspath(source)) if source else _checked(_download(progress))
+        with tempfile.NamedTemporaryFile(dir=paths.state_dir(), delete=False) as note:
+            note.write(os.fsencode(model.folder) + b"\n")
+        os.replace(note.name, _note_file())
+    except OSError as error:
+        raise errors.from_os("save the model", error) from None
+    return model
+
+
+def _download(progress: bool) -> Model:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if progress else "1")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        tokenizer, weights = (str(hf_hub_download(REPOSITORY, name)) for name in (_TOKENIZER, _WEIGHTS[0]))
+    except Exception as error:  # Its errors differ by version, and by the HTTP library under it.
+        cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        raise Unavailable(
+            f"cannot download {REPOSITORY}: {cause}",
+            "Check the network and the disk, or copy the model from a folder: memctl model fetch --from DIR",
+        ) from None
+    return Model(os.path.dirname(os.path.abspath(tokenizer)), weights, tokenizer)
+
+
+def _copy(source: str) -> Model:
+    model = in_folder(source)
+    if not model:
+        hint = f"The folder needs {_TOKENIZER} and {_WEIGHTS[0]}, from {REPOSITORY}."
+        raise NotFound(f"there is no model in {source}", hint)
+    _checked(model)
+    folder = os.path.join(paths.data_dir(), "model")
+    copy = Model(folder, os.path.join(folder, "model.onnx"), os.path.join(folder, _TOKENIZER))
+    os.makedirs(folder, exist_ok=True)
+    for old, new in ((model.tokenizer, copy.tokenizer), (model.weights, copy.weights)):
+        os.replace(shutil.copyfile(old, f"{new}.part"), new)
+    return copy
+
+
+def _checked(model: Model) -> Model:
+    """With no requests to read, the worker loads the model, tries it and exits."""
+    import subprocess
+
+    command = worker_command(model, _CHECK_SECONDS)
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2][:300] or f"exit code {done.returncode}"
+        raise Invalid(f"the model in {model.folder} does not run: {cause}", "Delete it, and fetch it again.")
+    return model

@@ -1,0 +1,130 @@
+"""The embedding process: the only one that holds numpy, the model and the vectors.
+
+Requests and answers are lines of JSON on its standard input and output. It exits with 0 when its input ends,
+which is also how it learns that the daemon has died, and when it has been idle for long enough.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+Request = dict[str, Any]
+Embed = Callable[[str], Any]
+"""A text's vector, of length 1."""
+
+_TOKENS = 256
+_NICENESS = 10
+"""Not the lowest: starved while it holds the interpreter's lock, the thread would hold up the queries."""
+_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
+
+
+def load(weights: str, tokenizer_file: str) -> Embed:
+    import numpy as np
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(tokenizer_file)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_TOKENS)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    wanted = [each.name for each in session.get_inputs()]
+
+    # One text at a time: an int8 model scales by the whole batch, so a vector would depend on its company.
+    def embed(text: str) -> Any:
+        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        mean = session.run(None, {name: inputs[name] for name in wanted})[0][0].mean(axis=0)
+        return mean / max(float(np.linalg.norm(mean)), 1e-9)
+
+    embed("Does it run?")
+    return embed
+
+
+def serve(embed: Embed, idle: float) -> NoReturn:
+    """Queries and background work have a thread each, so that the second can wait for a free core."""
+    from memd.embedding.vectors import Shelf, Unreadable
+
+    shelf = Shelf()
+    lanes: list[queue.SimpleQueue[Request]] = [queue.SimpleQueue(), queue.SimpleQueue()]
+    lock = threading.Lock()
+    open_requests, last_answer = 0, time.monotonic()
+
+    def answer(request: Request) -> Any:
+        if request["op"] == "embed":
+            vectors = (embed(text).astype("<f2").tobytes() for text in request["texts"])
+            return [base64.b64encode(vector).decode() for vector in vectors]
+        query = embed(request["query"])
+        if request["op"] == "parts":
+            return shelf.parts(request["path"], request["n"], query)
+        return [shelf.nearest(query, **index) for index in request["indexes"]]
+
+    def work(background: bool) -> None:
+        nonlocal open_requests, last_answer
+        if background:
+            _lower_priority()
+        while True:
+            request = lanes[background].get()
+            try:
+                reply = {"result": answer(request)}
+            except Unreadable as error:
+                reply = {"unreadable": error.path}
+            with lock:
+                print(json.dumps({"id": request["id"], **reply}), flush=True)
+                open_requests, last_answer = open_requests - 1, time.monotonic()
+
+    def read() -> None:
+        nonlocal open_requests
+        for line in sys.stdin.buffer:
+            request = json.loads(line)
+            with lock:
+                open_requests += 1
+            lanes[bool(request.get("background"))].put(request)
+
+    for job in (read, lambda: work(False), lambda: work(True)):
+        threading.Thread(target=_then_exit, args=(job,), daemon=True).start()
+    while True:
+        with lock:
+            left = idle if open_requests else last_answer + idle - time.monotonic()
+            if left <= 0:
+                os._exit(0)
+        time.sleep(min(left, 3600))
+
+
+def _then_exit(job: Callable[[], None]) -> NoReturn:
+    try:
+        job()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _lower_priority() -> None:
+    """Of this thread alone."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "darwin":
+            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+        else:
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
+
+
+def main() -> NoReturn:
+    # The libraries read these as they are imported.
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1", TOKENIZERS_PARALLELISM="false")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
+    weights, tokenizer, idle = sys.argv[1:]
+    serve(load(weights, tokenizer), float(idle))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""What a session is told unasked: at its start, and, if the user wants that, with each prompt."""
+
+from collections.abc import Sequence
+
+from memd import results
+from memd.hooks import file_tools
+from memd.hooks.events import Event
+from memd.hooks.seen_files import Sights
+from memd.markdown.text import printable, with_eol
+from memd.search.engine import Engine
+from memd.session import brief, trace
+from memd.session.scopes import Scope
+from memd.store.model import layout
+from memd.store.model.document import Doc
+from memd.store.plan.budget import page_cut
+from memd.store.plan.overflow import page_of
+from memd.store.refresh import catch_up
+
+_CODEX_BYTES = 9500
+"""Codex cuts the middle out of context past about 10,000 bytes."""
+_CLAUDE_CHARS = 10_000
+
+
+def session_start(
+    scopes: Sequence[Scope],
+    home: Scope | None,
+    handoff: results.HandoffPage | None,
+    limit: int,
+    sights: Sights,
+    event: Event,
+) -> str:
+    """`home` is the scope whose index the agent loads, or is given."""
+    is_sub_agent = event.name == "SubagentStart"
+    limit = min(limit, _CLAUDE_CHARS)
+    index = _index_of(home) if home else None
+    loaded: dict[str, int | None] = {home.store.name: None} if home and index else {}
+    if is_sub_agent and event.session:
+        sights.inherit(event.writer, event.session)
+        loaded |= {scope.store.name: None for scope in scopes if scope.kind == "project"}
+
+    def briefing() -> results.Brief:
+        return brief.brief(scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent)
+
+    given, told, cut = "", briefing(), None
+    if home and index and event.is_codex:
+        given, cut = _index_for_codex(home, index, _CODEX_BYTES - len(told["text"].encode()))
+        if cut is not None:  # Pinned entries may be past it, so the brief may need all of its room.
+            given, cut = _index_for_codex(home, index, _CODEX_BYTES - max(limit, len(told["text"].encode())))
+            loaded[home.store.name] = cut
+            told = briefing()
+    if home and index:
+        chars = file_tools.index_loaded(home.store, sights, event, index, cut)
+        trace.note(
+            home.store, event.session, "injected" if given else "loaded", len(given) or chars, [index.id]
+        )
+    if told["text"] and scopes:
+        trace.note((home or scopes[0]).store, event.session, "injected", len(told["text"]), told["ids"])
+    text = "\n\n".join(filter(None, (given, told["text"])))
+    return text.encode()[:_CODEX_BYTES].decode(errors="ignore") if event.is_codex else text
+
+
+def _index_of(scope: Scope) -> Doc | None:
+    catch_up(scope.writer, [layout.INDEX])
+    return None if scope.store.offline else scope.store.catalog.at(layout.INDEX)
+
+
+def _index_for_codex(scope: Scope, index: Doc, room: int) -> tuple[str, int | None]:
+    """Codex does not load the index by itself. Gives the text, and the line at which it was cut."""
+    page, settings = page_of(index), scope.store.settings.index
+    if not page.text.strip():
+        return "", None
+    head = (
+        f"This is the index of your memory for this project, {scope.store.folder.absolute(index.path)}. "
+        "Open a note with the memd tool `show` (its id is the file's name without .md), and save one "
+        "with `add` or `edit`.\n\n"
+    )
+    tail = "\n[The index goes on. The memd tool `search` finds any note.]"
+    room -= len(head.encode()) + len(tail) + 2
+    cut = page_cut(page, settings)
+    lines = []
+    for line in page.lines[:cut]:
+        text = printable(with_eol(line.text, "\n"))
+        if (room := room - len(text.encode())) < 0:
+            break
+        lines.append(text)
+    whole = len(lines) == len(page.lines)
+    return head + "".join(lines).strip() + ("" if whole else tail), None if whole else len(lines)
+
+
+def on_prompt(engine: Engine, scopes: Sequence[Scope], event: Event) -> str:
+    """At most three pointers, none twice in a session. The prompt is neither stored nor logged."""
+    if not (scopes and event.prompt and event.session and scopes[0].store.settings.recall.on_prompt):
+        return ""
+    home = scopes[0].store
+    given = trace.injected(home, event.session)
+    hits = engine.pointers(scopes, event.prompt, lambda _, id: id in given)
+    if not hits:
+        return ""
+    labels = {scope.store.name: f" (scope {scope.label})" for scope in scopes if scope.store is not home}
+    lines = [f"- {hit['id']}{labels.get(hit['store'], '')}: {hit['title']} — {hit['hook']}" for hit in hits]
+    text = "\n".join(["memd: these memories may bear on this. The memd tool `show` opens one.", *lines])
+    trace.note(home, event.session, "injected", len(text), [hit["id"] for hit in hits])
+    return text

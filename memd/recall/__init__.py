@@ -1,1 +1,0 @@
-"""Finding the right note on demand, at a fixed cost in context."""

@@ -1,0 +1,73 @@
+"""A record's body in pieces of about 120 words. A whole note is too much for one score or one vector."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memd.markdown import credentials
+from memd.markdown.blocks import headings, literal_lines
+from memd.markdown.text import decode, printable, split_lines, with_eol
+from memd.search.words import CJK
+
+CHARS = 1000
+_WORDS = 120
+_WORD = re.compile(rf"[{CJK}]|[^\s{CJK}]{{1,100}}")
+
+
+class Chunk(NamedTuple):
+    line: int
+    """In the file, from 1."""
+    heading: str | None
+    text: str
+
+
+def body_lines(data: bytes, header_end: int) -> list[str]:
+    """The file's lines, with the header blank and the secrets redacted, so that each keeps its number."""
+    decoded = decode(data)
+    if decoded.binary:
+        return []
+    body = printable(with_eol(decoded.text[header_end:], "\n"))
+    parts, done = ["\n" * len(split_lines(decoded.text[:header_end]))], 0
+    for found in sorted(credentials.find(body), key=lambda found: found.start):
+        if found.start >= done:
+            parts += [body[done : found.start], f"[{found.name}]"]
+        parts.append("\n" * body.count("\n", max(done, found.start), found.end))
+        done = max(done, found.end)
+    return split_lines("".join([*parts, body[done:]]))
+
+
+def split(lines: list[str]) -> list[Chunk]:
+    """Cuts fall between lines where they can, so that an append leaves the earlier chunks as they were."""
+    titles = {each.line: each.title for each in headings(lines, literal_lines(lines))}
+    chunks: list[Chunk] = []
+    heading, start, text, count = None, Chunk(0, None, ""), "", 0
+    for number, line in enumerate(lines):
+        heading = titles.get(number, heading)
+        for piece, words in _pieces(line):
+            # A line goes to the side that leaves the chunk nearer to its size.
+            full = count + words / 2 > _WORDS or len(text) + len(piece) > CHARS
+            # Short sections go together, but the tail of a long one does not lend the next its heading.
+            is_tail = bool(chunks) and start.line - 1 not in titles
+            if text and (full or (number in titles and (is_tail or count >= _WORDS / 2))):
+                chunks.append(start._replace(text=text.rstrip()))
+                text, count = "", 0
+            if not text and words:
+                start = Chunk(number + 1, heading, "")
+            if text or words:
+                text, count = text + piece, count + words
+    return [*chunks, start._replace(text=text.rstrip())] if text else chunks
+
+
+def _pieces(line: str) -> Iterator[tuple[str, int]]:
+    """A long line in parts, each with its number of words."""
+    if len(line) <= CHARS // 2:
+        yield line, len(line.split() if line.isascii() else _WORD.findall(line))
+        return
+    start = end = count = 0
+    for word in _WORD.finditer(line):
+        ends_sentence = count >= _WORDS // 6 and line[end - 1] in ".!?。"
+        if count >= _WORDS // 3 or ends_sentence or word.end() - start > CHARS // 2:
+            yield line[start:end] + " " * (word.start() > end), count
+            start, count = word.start(), 0
+        end, count = word.end(), count + 1
+    yield line[start:end] + "\n", count

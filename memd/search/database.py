@@ -1,0 +1,170 @@
+"""The file that holds a store's search index. All of it can be made again, so damage is never mended."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from memd.store.journal.database import is_refusal
+
+FORMAT = 1
+PART_BITS = 20
+"""A row of `texts` is numbered `record << PART_BITS | part`. Part 0 is the head, and the chunks follow."""
+
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "temp_store = MEMORY",
+    "journal_size_limit = 8388608",
+)
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE meta (
+    build TEXT NOT NULL,        -- tells the worker that its copy of the vectors is from another file
+    mark TEXT NOT NULL,         -- names the last commit that was followed
+    seq INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    texts INTEGER NOT NULL
+);
+INSERT INTO meta VALUES (lower(hex(randomblob(8))), '', 0, '', 0);
+CREATE TABLE records (
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    state TEXT NOT NULL,
+    name TEXT NOT NULL,
+    type TEXT NOT NULL,
+    touched REAL NOT NULL,
+    starts REAL,
+    ends REAL,
+    current_until REAL,
+    retired INTEGER NOT NULL    -- only history has it
+);
+CREATE INDEX records_by_name ON records (name);
+CREATE INDEX records_by_touch ON records (touched);
+CREATE INDEX records_by_end ON records (current_until) WHERE current_until IS NOT NULL;
+CREATE VIRTUAL TABLE texts USING fts5 (
+    title, hook, keywords, body, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+CREATE TABLE links (n INTEGER NOT NULL, stem TEXT NOT NULL, link BLOB NOT NULL);
+CREATE INDEX links_by_source ON links (n);
+CREATE INDEX links_by_stem ON links (stem);
+CREATE TABLE pending (n INTEGER NOT NULL, part INTEGER NOT NULL, digest TEXT NOT NULL, text TEXT NOT NULL);
+CREATE UNIQUE INDEX pending_by_record ON pending (n, part);
+CREATE INDEX pending_in_turn ON pending (part > 1, n, part);
+CREATE TABLE waiting (n INTEGER PRIMARY KEY);  -- the records in `pending`, which are quicker to count
+CREATE TABLE vectors (n INTEGER NOT NULL, part INTEGER NOT NULL, digest TEXT NOT NULL, data BLOB NOT NULL);
+CREATE UNIQUE INDEX vectors_by_record ON vectors (n, part);
+-- The records whose vectors changed, for the worker to follow.
+CREATE TABLE moved (at INTEGER PRIMARY KEY AUTOINCREMENT, n INTEGER NOT NULL UNIQUE);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Gone(Exception):
+    """The index was closed or replaced under its user, who can start again."""
+
+
+class Damaged(Exception):
+    def __init__(self, db: "Database", cause: object) -> None:
+        super().__init__(f"{db.path}: {cause}")
+        self.db = db
+
+
+class Database:
+    """For any thread. It is held for one short statement or transaction at a time."""
+
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, "search.db")
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._file: tuple[int, int] | None = None
+        self._closed = False
+
+    @contextlib.contextmanager
+    def _held(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (sqlite3.Error, UnicodeDecodeError) as error:
+                if is_refusal(error):
+                    raise
+                raise Damaged(self, error) from None
+
+    def open(self) -> bool:
+        """True if it had to be opened, so that nothing which was known of it still holds."""
+        with self._held():
+            if self._closed:
+                raise Gone
+            if self._db and self._file == self._identity():
+                return False
+            if self._db or not os.path.exists(self.path):
+                self.discard()
+            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+            if not os.path.exists(self.path):
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self._db = db = sqlite3.connect(
+                self.path, timeout=1, isolation_level=None, check_same_thread=False
+            )
+            self._file = self._identity()
+            try:
+                for pragma in _PRAGMAS:
+                    db.execute(f"PRAGMA {pragma}")
+                (found,) = db.execute("PRAGMA user_version").fetchone()
+                if found == 0:
+                    db.executescript(_SCHEMA)
+            except sqlite3.Error:
+                self._disconnect()  # Or the next call would take it for open, with no tables.
+                raise
+            if found not in (0, FORMAT):
+                raise Damaged(self, f"it has format {found}")
+            return True
+
+    def _identity(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.path)
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with self._held():
+            if not self._db:
+                raise Gone
+            return self._db.execute(sql, values).fetchall()
+
+    def meta(self, columns: str) -> Any:
+        rows = self.query(f"SELECT {columns} FROM meta")
+        if len(rows) != 1:
+            raise Damaged(self, "it has lost its own description")
+        return rows[0]
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._held():
+            if not self._db:
+                raise Gone
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
+
+    def discard(self) -> None:
+        with self._lock:
+            if self._closed:
+                return  # The path may be its successor's by now.
+            self._disconnect()
+            for suffix in ("-wal", "-shm", ""):
+                with contextlib.suppress(OSError):
+                    os.unlink(self.path + suffix)
+
+    def close(self) -> None:
+        self._closed = True
+        with self._lock:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None

@@ -1,0 +1,134 @@
+"""One record as rows of the search index."""
+
+import math
+import re
+import sqlite3
+from typing import NamedTuple
+
+from msgspec import json
+
+from memd.markdown.pointers import Pointer
+from memd.markdown.text import printable
+from memd.search import chunks, links, words
+from memd.search.database import PART_BITS
+from memd.store.model import validity
+from memd.store.model.document import Doc, digest
+
+_HEAD_CHARS = 1000
+_JOINER = re.compile(r"(?<=[^\W_])[_-](?=[^\W_])")
+
+Wording = tuple[str, str] | None
+
+
+class Rows(NamedTuple):
+    doc: Doc
+    state: str
+    retired: bool
+    texts: list[tuple[str, str, str, str]]
+    """Title, hook, keywords and body of each part."""
+    to_embed: list[str]
+    links: list[Pointer]
+
+
+def state_of(doc: Doc, wording: Wording, retired: bool) -> str:
+    return digest(ascii((doc.hash, doc.path, doc.touched, wording, retired)).encode())
+
+
+def head_of(doc: Doc, wording: Wording) -> tuple[str, str, str]:
+    """Title, hook and keywords. The header's name and description often just repeat the entry's."""
+    title, hook = wording or (doc.header.get("title") or "", doc.header.get("hook") or "")
+    get = doc.header.get
+    name = words.short(get("name") or doc.id, _HEAD_CHARS)
+    return (
+        _joined(title, name if " " in name else _JOINER.sub(" ", name)),
+        _joined(get("description"), hook),
+        _joined(get("keywords"), get("subject")),
+    )
+
+
+def _joined(*texts: str | None) -> str:
+    kept: list[str] = []
+    seen: set[str] = set()
+    for text in (words.short(text, _HEAD_CHARS) for text in texts if text):
+        own = set(words.terms(text))
+        if 3 * len(own - seen) > len(own):
+            kept.append(text)
+        seen |= own
+    return ". ".join(kept)
+
+
+def describe(doc: Doc, wording: Wording, data: bytes, *, retired: bool = False) -> Rows:
+    lines = chunks.body_lines(data, doc.header.end)
+    body = [chunk.text for chunk in chunks.split(lines)]
+    head = head_of(doc, wording)
+    # Words that the head leaves out as near repeats must still be found.
+    get = doc.header.get
+    known = set(words.terms(" ".join(head)))
+    stated = (*(wording or ()), printable(doc.id), get("name"), get("subject"))
+    rest = words.content_words(" ".join(words.short(text, _HEAD_CHARS) for text in stated if text))
+    title, hook, keywords = map(words.searchable, head)
+    hook = " ".join([hook, *(word for word in rest if word not in known)])
+    return Rows(
+        doc,
+        state_of(doc, wording, retired),
+        retired,
+        [(title, hook, keywords, ""), *(("", "", "", words.searchable(text)) for text in body)],
+        [". ".join(filter(None, head)), *body],
+        [] if retired else links.written_in(doc, lines),
+    )
+
+
+def put(db: sqlite3.Connection, rows: Rows) -> None:
+    """A part whose text is as it was keeps its vector."""
+    doc = rows.doc
+    ends = validity.ends(doc)
+    superseded = bool(doc.header.get("superseded_by"))
+    facts = (
+        *(rows.state, links.name_of(doc), (doc.type or "").casefold(), doc.touched),
+        validity.moment(doc, "valid_from"),
+        doc.touched if superseded and ends is None else ends,
+        -math.inf if superseded or rows.retired else ends,
+        rows.retired,
+    )
+    vectors: dict[str, bytes] = {}
+    if n := _number(db, doc.id):
+        vectors = dict(db.execute("SELECT digest, data FROM vectors WHERE n = ?", (n,)))
+        _delete(db, n)
+    n = db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, doc.id, *facts)).lastrowid
+    assert n
+    db.executemany(
+        "INSERT INTO texts (rowid, title, hook, keywords, body) VALUES (?, ?, ?, ?, ?)",
+        [(n << PART_BITS | part, *columns) for part, columns in enumerate(rows.texts)],
+    )
+    db.execute("UPDATE meta SET texts = texts + ?", (len(rows.texts),))
+    db.executemany(
+        "INSERT INTO links VALUES (?, ?, ?)",
+        [(n, stem, json.encode(link)) for link in rows.links for stem in link.stems],
+    )
+    for part, text in enumerate(rows.to_embed):
+        key = digest(text.encode())
+        if key in vectors:
+            db.execute("INSERT INTO vectors VALUES (?, ?, ?, ?)", (n, part, key, vectors[key]))
+        else:
+            db.execute("INSERT INTO pending VALUES (?, ?, ?, ?)", (n, part, key, text))
+            db.execute("REPLACE INTO waiting VALUES (?)", (n,))
+
+
+def remove(db: sqlite3.Connection, id: str) -> None:
+    if n := _number(db, id):
+        _delete(db, n)
+
+
+def _number(db: sqlite3.Connection, id: str) -> int | None:
+    row = db.execute("SELECT n FROM records WHERE id = ?", (id,)).fetchone()
+    return int(row[0]) if row else None
+
+
+def _delete(db: sqlite3.Connection, n: int) -> None:
+    span = (n << PART_BITS, (n + 1) << PART_BITS)
+    count = db.execute("DELETE FROM texts WHERE rowid >= ? AND rowid < ?", span).rowcount
+    db.execute("UPDATE meta SET texts = texts - ?", (count,))
+    for table in ("records", "links", "pending", "waiting"):
+        db.execute(f"DELETE FROM {table} WHERE n = ?", (n,))
+    if db.execute("DELETE FROM vectors WHERE n = ?", (n,)).rowcount:
+        db.execute("REPLACE INTO moved (n) VALUES (?)", (n,))

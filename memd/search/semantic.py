@@ -1,0 +1,80 @@
+"""What the model is asked about an index. Each function may raise NoModel."""
+
+import base64
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from memd.embedding.embedder import Embedder, Unreadable
+from memd.search.database import Damaged
+from memd.search.index import Index
+
+
+class Nearest(NamedTuple):
+    lowest: float | None
+    cosines: dict[int, float]
+    """By record number."""
+
+
+def pending(index: Index) -> int:
+    return int(index.db.query("SELECT count(*) FROM waiting")[0][0])
+
+
+def embed_some(embedder: Embedder, index: Index, count: int, *, background: bool) -> bool:
+    """Every record's head and opening go before the rest of any. False if there was nothing to do."""
+    work = index.db.query(
+        "SELECT n, part, digest, text FROM pending ORDER BY part > 1, n, part LIMIT ?", count
+    )
+    if not work:
+        return False
+    vectors = embedder.ask({"op": "embed", "texts": [row[3] for row in work], "background": background})
+    with index.db.transaction() as db:
+        for (n, part, key, _), vector in zip(work, vectors, strict=True):
+            # The record may have changed meanwhile.
+            if db.execute("DELETE FROM pending WHERE (n, part, digest) = (?, ?, ?)", (n, part, key)).rowcount:
+                db.execute(
+                    "REPLACE INTO vectors VALUES (?, ?, ?, ?)", (n, part, key, base64.b64decode(vector))
+                )
+                db.execute("REPLACE INTO moved (n) VALUES (?)", (n,))
+                db.execute(
+                    "DELETE FROM waiting WHERE n = ?1 AND n NOT IN (SELECT n FROM pending WHERE n = ?1)", (n,)
+                )
+    return True
+
+
+def embed_if_little(embedder: Embedder, index: Index, most: int) -> None:
+    """So that what was just written is found by its meaning at once."""
+    if not index.db.query("SELECT 1 FROM pending LIMIT 1 OFFSET ?", most):
+        embed_some(embedder, index, most, background=False)
+
+
+def nearest(
+    embedder: Embedder,
+    indexes: Sequence[Index],
+    query: str,
+    barred: Sequence[Collection[int]],
+    also: Sequence[Collection[int]],
+    deadline: float,
+) -> list[Nearest]:
+    asked = [
+        {"path": index.db.path, "barred": list(left_out), "also": list(wanted)}
+        for index, left_out, wanted in zip(indexes, barred, also, strict=True)
+    ]
+    answers = _ask(embedder, indexes, {"op": "nearest", "query": query, "indexes": asked}, deadline)
+    return [Nearest(answer["lowest"], dict(answer["cosines"])) for answer in answers]
+
+
+def in_record(embedder: Embedder, index: Index, n: int, query: str) -> dict[int, float]:
+    """The cosine of each chunk of one record."""
+    answer = _ask(embedder, [index], {"op": "parts", "query": query, "path": index.db.path, "n": n})
+    return {part: cosine for part, cosine in answer if part}
+
+
+def _ask(
+    embedder: Embedder, indexes: Sequence[Index], request: dict[str, Any], deadline: float = math.inf
+) -> Any:
+    try:
+        return embedder.ask(request, deadline)
+    except Unreadable as error:
+        db = next(index.db for index in indexes if index.db.path == error.args[0])
+        raise Damaged(db, "its vectors cannot be read") from None

@@ -1,0 +1,140 @@
+"""What a session is given beyond the index: its handoff, pinned records that are not loaded, and notices.
+
+It is computed each time, has a fixed limit, and is empty when there is nothing to say.
+"""
+
+from collections.abc import Sequence
+
+from memd import results
+from memd.markdown import credentials, record
+from memd.markdown.text import decode, printable
+from memd.session import scopes as scoping
+from memd.session.scopes import Scope
+from memd.store import reads
+from memd.store.model import layout, validity
+from memd.store.model.catalog import Catalog
+from memd.store.model.document import Doc
+from memd.store.plan import budget, titles
+from memd.store.refresh import catch_up
+from memd.upkeep import review
+
+_NAMED = 5
+_PINNED_BODY_CHARS = 400
+_SMALLEST_PART = 80
+
+
+def brief(
+    scopes: Sequence[Scope],
+    handoff: results.HandoffPage | None,
+    limit: int,
+    *,
+    loaded: dict[str, int | None] | None = None,
+    with_notices: bool = True,
+) -> results.Brief:
+    """`loaded` names the stores whose index the session has, each with the line at which that was cut
+    short, if it was by anyone but the agent. By default that is the project's."""
+    if loaded is None:
+        loaded = {scope.store.name: None for scope in scopes if scope.kind == "project"}
+    online = [scope for scope in scopes if not scope.store.offline]
+    catalogs = {scope: _fresh(scope) for scope in online}
+    told = [
+        line
+        for scope in online
+        if with_notices and scope.store.name in loaded
+        for line in notices(scope, catalogs[scope])
+    ]
+    tail = "\n".join(f"memd: {line}" for line in told)
+    tail = tail if len(tail) <= limit // 2 else titles.shorten(tail, limit // 2)
+    pinned = [(scope, doc) for scope in online for doc in _pinned(online, scope, catalogs[scope], loaded)]
+
+    room, parts = limit - len(tail) - 2, []
+    if handoff:
+        parts.append(_handoff(handoff, room * 3 // 4 if pinned else room))
+        room -= len(parts[0]) + 2
+    listed, ids = _list(pinned, catalogs, room, labelled=any(scope.kind != "project" for scope in scopes))
+    return {
+        "text": credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, tail)))))[:limit],
+        "ids": ids,
+    }
+
+
+def _fresh(scope: Scope) -> Catalog:
+    """Without a walk of the store, which a session's start cannot wait for."""
+    catch_up(scope.writer, [layout.INDEX])
+    return scope.store.snapshot()[0]
+
+
+def notices(scope: Scope, catalog: Catalog) -> list[str]:
+    told = []
+    used = budget.usage(catalog, scope.store.settings.index)
+    if budget.is_over(used):
+        lost = used["unloaded"]
+        what = f"{len(lost)} of its entries did not load ({_some(lost)})" if lost else "its end did not load"
+        told.append(f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room.")
+    if not scope.store.settings.read_only and (due := [each["id"] for each in review.offer(scope.writer)]):
+        told.append(f"due for review, when there is a moment: {_some(due)}. See `memctl review`.")
+    return told
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(id[:100] for id in ids[:_NAMED]) + (", ..." if len(ids) > _NAMED else "")
+
+
+def _handoff(page: results.HandoffPage, room: int) -> str:
+    head = f"Handoff for this worktree and branch, written {page['age']} ago:\n"
+    end = "\n[It goes on: `memctl handoff`, or the memd tool `handoff`, has all of it.]"
+    body = page["body"].strip()
+    if len(head) + len(body) <= room:
+        return head + body
+    return head + body[: room - len(head) - len(end)] + end if room > len(head) + len(end) else ""
+
+
+def _pinned(
+    scopes: Sequence[Scope], scope: Scope, catalog: Catalog, loaded: dict[str, int | None]
+) -> list[Doc]:
+    store, now = scope.store, scope.store.clock.now()
+    cut = loaded.get(store.name, 0)
+    cut = budget.cut_line(catalog, store.settings.index) if cut is None else cut
+
+    def is_loaded(doc: Doc) -> bool:
+        placed = catalog.entry(doc)
+        return (
+            placed is not None and placed.holder.role == "index" and (cut is None or placed.entry.line < cut)
+        )
+
+    docs = (doc for doc in catalog.records() if "pinned" in doc.header.values and doc.header.flag("pinned"))
+    wanted = (
+        d
+        for d in docs
+        if validity.is_current(d, now) and not is_loaded(d) and not scoping.is_hidden(scopes, scope, d, now)
+    )
+    return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.warmth.of(doc, now), doc.id))
+
+
+def _list(
+    pinned: list[tuple[Scope, Doc]], catalogs: dict[Scope, Catalog], room: int, *, labelled: bool
+) -> tuple[str, list[str]]:
+    """As many as fit. Each gets its share of the room for the start of its body."""
+    if not pinned or room < _SMALLEST_PART:
+        return "", []
+    lines, ids = ["Pinned memories:"], list[str]()
+    room -= len(lines[0]) + len(f"\n... and {len(pinned):,} more.")
+    share = room // len(pinned)
+    for scope, doc in pinned:
+        summary = reads.summarize(catalogs[scope], doc)
+        where = f" (scope {scope.label})" if labelled else ""
+        line = titles.shorten(
+            titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
+        )
+        if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.clock.now()):
+            line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
+        if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _SMALLEST_PART // 2:
+            body = record.body_of(decode(reads.read(scope.store, doc, scope.store.seq)).text)
+            if (start := titles.shorten(titles.plain(body), spare)) and start != summary["hook"]:
+                line += f"\n  {start}"
+        if (room := room - len(line) - 1) < 0:
+            lines.append(f"... and {len(pinned) - len(ids):,} more.")
+            break
+        lines.append(line)
+        ids.append(doc.id)
+    return "\n".join(lines), ids

@@ -1,0 +1,46 @@
+"""The stores that one session sees."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from memd.config import scopes as scoping
+from memd.store.model import validity
+from memd.store.model.document import Doc
+from memd.store.store import Store
+from memd.store.writer.loop import Writer
+
+
+class Scope(NamedTuple):
+    """A session's scopes are listed narrowest first."""
+
+    kind: scoping.Kind
+    writer: Writer
+
+    @property
+    def store(self) -> Store:
+        return self.writer.store
+
+    @property
+    def label(self) -> str:
+        return scoping.label(self.kind, self.store.name)
+
+
+def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+    """The current records of these scopes that have the same subject as `doc`."""
+    found = []
+    for scope in scopes if doc.subject else ():
+        with scope.store.lock:
+            others = scope.store.catalog.labelled("subject", doc.subject or "")
+        found += [
+            (scope, other) for other in others if other.role == "record" and validity.is_current(other, now)
+        ]
+    return found
+
+
+def is_hidden(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> bool:
+    """On the same subject, the narrower scope wins."""
+    return bool(on_subject(scopes[: scopes.index(scope)], doc, now))
+
+
+def hidden_by(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+    return on_subject(scopes[scopes.index(scope) + 1 :], doc, now)

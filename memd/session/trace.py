@@ -1,0 +1,191 @@
+"""What each session was given or asked for, and how many characters it cost. No prompt is ever stored.
+
+It is a record of use and not of memory, so it is written without syncs, and a fault in it fails nothing.
+"""
+
+import contextlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import json
+
+from memd import protocol, results, times
+from memd.config.settings import DAY
+from memd.errors import MemdError, NotFound
+from memd.markdown import credentials
+from memd.store.journal.database import is_corruption, to_json
+from memd.store.store import Store
+from memd.store.writer.loop import Writer
+
+Kind = Literal["loaded", "injected", "searched", "opened"]
+
+NO_SESSION = "-"
+_KEEP_SECONDS = 90 * DAY
+_KEEP_STEPS = 50_000
+_SHOWN = 200
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = OFF;
+PRAGMA cache_size = -200;
+CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTEGER, ids TEXT, query TEXT);
+"""
+
+
+class _Steps:
+    def __init__(self, store: Store) -> None:
+        self._lock = threading.Lock()
+        self._path = os.path.join(store.home, "trace.db")
+        self._db: sqlite3.Connection | None = None
+        self._closed = False
+
+    def run(self, sql: str, *values: object) -> list[Any]:
+        with self._lock:
+            if self._closed:
+                return []
+            try:
+                self._db = self._db or self._open()
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                if is_corruption(error):
+                    self._start_afresh()
+                return []
+
+    def _open(self) -> sqlite3.Connection:
+        with contextlib.suppress(OSError):
+            os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY | os.O_EXCL, 0o600))
+        db = sqlite3.connect(self._path, timeout=0.1, isolation_level=None, check_same_thread=False)
+        try:
+            db.executescript(_SCHEMA)
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+
+    def _start_afresh(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+        for suffix in ("", "-wal", "-shm"):
+            with contextlib.suppress(OSError):
+                os.unlink(self._path + suffix)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._db:
+                self._db.close()
+
+
+def note(
+    store: Store,
+    session: str | None,
+    kind: Kind,
+    chars: int,
+    ids: Iterable[str] = (),
+    query: str | None = None,
+) -> None:
+    """A search's `ids` are its hits."""
+    row = (
+        store.clock.now(),
+        session or NO_SESSION,
+        kind,
+        chars,
+        to_json(list(ids)),
+        query and credentials.redact(query[:2000])[:200],
+    )
+    with contextlib.suppress(MemdError):
+        store.attached(_Steps).run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", *row)
+    if kind == "injected":
+        store.log.info("injected", actor=session, ids=json.decode(row[4]), chars=chars, seq=store.seq)
+
+
+def injected(store: Store, session: str) -> set[str]:
+    """The ids that this session has been given already."""
+    rows = store.attached(_Steps).run(
+        "SELECT ids FROM steps WHERE session = ? AND kind = 'injected'", session
+    )
+    return {id for (ids,) in rows for id in json.decode(ids)}
+
+
+def prune(store: Store) -> None:
+    old = "DELETE FROM steps WHERE time < ? OR rowid <= (SELECT max(rowid) FROM steps) - ?"
+    store.attached(_Steps).run(old, store.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
+
+
+def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
+    """Oldest first. Writes come from the journal, so that tracing costs a commit nothing."""
+    rows = store.attached(_Steps).run("SELECT time, session, kind, chars, ids, query FROM steps")
+    rows += store.journal.query(
+        """SELECT time / 1e6, actor, 'written', (SELECT sum(length(CAST(middle AS TEXT))) FROM versions
+                                                 WHERE versions.seq = commits.seq), ids, NULL
+           FROM commits WHERE source IN ('client', 'agent') AND seq <= ? AND time > ?
+           ORDER BY seq DESC LIMIT ?""",
+        *(store.seq, int((store.clock.now() - _KEEP_SECONDS) * 1e6), _KEEP_STEPS),
+    )
+    return [
+        (
+            time,
+            who,
+            {
+                "time": times.iso(time),
+                "kind": kind,
+                "chars": chars or 0,
+                "ids": json.decode(ids),
+                "query": query,
+            },
+        )
+        for time, who, kind, chars, ids, query in sorted(rows, key=lambda row: row[0])
+    ]
+
+
+def trace(writer: Writer, params: protocol.Trace) -> results.Trace:
+    store = writer.store
+    by_session: dict[str, list[results.Step]] = {}
+    for _, session, step in _steps(store):
+        if params.of in (None, session):
+            by_session.setdefault(session, []).append(step)
+    if params.of is not None and not by_session:
+        raise NotFound(f"there is no trace of the session {params.of}", "`memctl trace` lists the sessions.")
+
+    steps = [step for each in by_session.values() for step in each]
+    opened = {id for step in steps if step["kind"] == "opened" for id in step["ids"]}
+    searches = sorted((step for step in steps if step["kind"] == "searched"), key=lambda step: step["time"])
+    never = sorted(doc.id for doc in store.snapshot()[0].records() if doc.id not in opened)
+    sessions = sorted(
+        map(_summary, by_session, by_session.values()), key=lambda each: each["last"], reverse=True
+    )
+    shown = steps[-_SHOWN:] if params.of else []
+    for step in shown:
+        step["ids"] = step["ids"][:_SHOWN]
+    return {
+        "sessions": sessions[:_SHOWN],
+        "steps": shown,
+        "searches": len(searches),
+        "followed": sum(map(_followed, by_session.values())),
+        "found_nothing": list(dict.fromkeys(s["query"] or "" for s in reversed(searches) if not s["ids"]))[
+            :_SHOWN
+        ],
+        "never_opened": never[:_SHOWN],
+        "never_opened_count": len(never),
+    }
+
+
+def _summary(session: str, steps: list[results.Step]) -> results.Session:
+    chars = dict.fromkeys(("loaded", "injected", "searched", "opened", "written"), 0)
+    for step in steps:
+        chars[step["kind"]] += step["chars"]
+    return {"session": session, "first": steps[0]["time"], "last": steps[-1]["time"], "chars": chars}
+
+
+def _followed(steps: list[results.Step]) -> int:
+    """How many searches had one of their hits opened before the next search."""
+    count, hits = 0, set[str]()
+    for step in steps:
+        if step["kind"] == "searched":
+            hits = set(step["ids"])
+        elif step["kind"] == "opened" and hits.intersection(step["ids"]):
+            count, hits = count + 1, set()
+    return count

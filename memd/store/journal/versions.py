@@ -1,0 +1,145 @@
+"""The store as the journal recorded it at an earlier commit."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from memd.errors import NotFound
+from memd.markdown.pointers import stem_of
+from memd.store.journal import delta
+from memd.store.journal.database import Corrupt, Journal
+from memd.store.model import layout
+from memd.store.model.catalog import View, in_page_order
+from memd.store.model.document import Doc, describe, digest
+
+
+class Row(NamedTuple):
+    id: str
+    seq: int
+    path: str
+    hash: str | None
+    touched: float
+
+
+class Erased(NotFound):
+    """What was asked for was pruned or purged."""
+
+
+def row_at(journal: Journal, id: str, seq: int) -> Row | None:
+    """The version that was current at `seq`; None before the first. Raises Erased."""
+    last = "FROM versions WHERE id = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
+    rows = journal.query(f"SELECT id, seq, path, hash, touched {last}", id, seq)
+    if rows:
+        return Row(*rows[0])
+    for first, cut in journal.query("SELECT seq, cut FROM versions WHERE id = ? ORDER BY seq LIMIT 1", id):
+        if cut:
+            raise Erased(
+                f"the versions of {id} before commit {first} were pruned or purged",
+                f"`memctl history {id}` shows what is left.",
+            )
+    return None
+
+
+def bytes_of(journal: Journal, row: Row) -> bytes:
+    chain = journal.query(
+        """SELECT depth, head, tail, middle FROM versions WHERE id = ?1 AND seq <= ?2 AND seq >=
+           (SELECT seq FROM versions WHERE id = ?1 AND seq <= ?2 AND depth = 0 ORDER BY seq DESC LIMIT 1)
+           ORDER BY seq""",
+        row.id,
+        row.seq,
+    )
+    data = delta.decode(map(delta.Delta._make, chain))
+    if digest(data) != row.hash:
+        raise Corrupt(f"version {row.seq} of {row.id} does not match its hash")
+    return data
+
+
+def recorded_bytes(journal: Journal, id: str, seq: int) -> bytes | None:
+    row = row_at(journal, id, seq)
+    return bytes_of(journal, row) if row and row.hash else None
+
+
+def latest_docs(journal: Journal) -> list[Doc]:
+    rows = map(Row._make, journal.query("SELECT id, max(seq), path, hash, touched FROM versions GROUP BY id"))
+    return [describe(r.id, r.path, bytes_of(journal, r), r.touched).without_data() for r in rows if r.hash]
+
+
+class Archive:
+    """What several views of the past share, so that each is cheap. It lasts for one request."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+
+    def at(self, seq: int) -> "Past":
+        return Past(self, seq)
+
+    @cached_property
+    def ids_by_path(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path, id in self.journal.query("SELECT DISTINCT path, id FROM versions"):
+            found[path].append(id)
+        return dict(found)
+
+    @cached_property
+    def paths_by_stem(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.ids_by_path:
+            found[stem_of(path)].append(path)
+        return dict(found)
+
+    @cached_property
+    def page_ids(self) -> list[str]:
+        return [layout.id_of(p) for p in self.ids_by_path if layout.role_of(p) in ("index", "overflow")]
+
+
+class Past(View):
+    """Its docs carry their bytes. Only `doc` raises Erased; the other ways leave such a file out."""
+
+    def __init__(self, archive: Archive, seq: int) -> None:
+        self.seq = seq
+        self.erased: set[str] = set()
+        """The ids that were left out so far."""
+        self._archive = archive
+        self._docs: dict[str, Doc | None] = {}
+
+    def doc(self, id: str) -> Doc | None:
+        if id not in self._docs:
+            journal = self._archive.journal
+            row = row_at(journal, id, self.seq)
+            live = row is not None and row.hash is not None
+            self._docs[id] = (
+                describe(id, row.path, bytes_of(journal, row), row.touched) if row and live else None
+            )
+        return self._docs[id]
+
+    def at(self, path: str) -> Doc | None:
+        docs = self._kept(self._archive.ids_by_path.get(path, ()))
+        return next((doc for doc in docs if doc.path == path), None)
+
+    def named(self, stem: str) -> Collection[str]:
+        return [path for path in self._archive.paths_by_stem.get(stem, ()) if self.has(path)]
+
+    def docs(self) -> Iterable[Doc]:
+        return self._kept({id for ids in self._archive.ids_by_path.values() for id in ids})
+
+    def pages(self) -> list[Doc]:
+        return self._pages
+
+    def knows_entries(self) -> bool:
+        """A record's last versions can outlast the index of their day."""
+        return bool(self.pages()) and self.erased.isdisjoint(self._archive.page_ids)
+
+    @cached_property
+    def _pages(self) -> list[Doc]:
+        return in_page_order(self._kept(self._archive.page_ids))
+
+    def _kept(self, ids: Iterable[str]) -> list[Doc]:
+        docs = []
+        for id in ids:
+            try:
+                if doc := self.doc(id):
+                    docs.append(doc)
+            except Erased:
+                self.erased.add(id)
+        return docs

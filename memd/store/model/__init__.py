@@ -1,0 +1,1 @@
+"""What memd keeps in memory about a store's files, and what their names mean."""

@@ -1,0 +1,1 @@
+"""Turning a request into changes to a draft. This package reads files, and writes nothing."""

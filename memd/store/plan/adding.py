@@ -1,0 +1,86 @@
+"""Making a record, and closing the one that it supersedes."""
+
+from typing import Any
+
+from memd import limits, times
+from memd.errors import Exists, Invalid, TooLarge
+from memd.markdown import entries, record
+from memd.markdown.header import parse_date
+from memd.markdown.text import decode
+from memd.protocol import Add, Remove
+from memd.store import facts
+from memd.store.model import layout, validity
+from memd.store.model.document import Doc
+from memd.store.plan import indexing, lookup, record_checks, text_checks
+from memd.store.plan.draft import Draft
+
+
+def add(draft: Draft, change: Add, actor: str) -> str:
+    """Gives the id of the record, which is another's if this only repeats that."""
+    if not change.title.strip():
+        raise Invalid(f"{change.id} needs a title", "Give the few words that its entry will show.")
+    if twin := facts.repeated(draft, change):
+        draft.warnings.append(f"{twin.id} already says exactly this, so nothing was added")
+        return twin.id
+    old = (
+        record_checks.guarded(draft, Remove(id=change.supersedes)) if change.supersedes is not None else None
+    )
+    extra = facts.inherited(draft, old, change.set) if old else dict(change.set)
+    text_checks.check_secrets(change, "")
+    type = change.type or (old.type if old else None)
+    doc = create(draft, change.id, change.hook, type, change.body or "", extra, actor)
+    if old:
+        entry = entries.entry_line(doc.path, change.title, change.hook)
+        _supersede(draft, old, doc, str(extra["valid_from"]), entry)
+    facts.check_subject(draft, doc, None)
+    indexing.set_wording(draft, doc, change.title, change.hook)
+    text_checks.check_entry(draft, doc, change.title, change.hook, None)
+    return doc.id
+
+
+def create(
+    draft: Draft, id: str, hook: str, type: str | None, body: str, extra: dict[str, Any], actor: str
+) -> Doc:
+    for taken in (id, *draft.ids_like(id)):
+        if (other := lookup.find(draft, taken)) and other.role == "record":
+            alike = "" if taken == id else f", which differs from {id} only in case or Unicode form"
+            raise Exists(
+                f"there is already a record {taken}{alike}",
+                f"Edit it (`memctl edit {taken}`), or pick another id.",
+                id=taken,
+                rev=draft.rev(other),
+            )
+    path = layout.path_for_new(id, draft.notebook)
+    if draft.count() >= limits.STORE_FILES + len(draft.pages()):
+        raise TooLarge(f"the store has {limits.STORE_FILES:,} files", "Remove some, or start another store.")
+    text = record.new_record(
+        id=id,
+        description=hook,
+        type=type or "project",
+        author=actor,
+        confirmed=times.iso(draft.now),
+        body=body,
+        extra={},
+    )
+    return draft.write(id, path, (record.set_keys(text, extra, "\n") if extra else text).encode())
+
+
+def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None:
+    if successor := old.header.get("superseded_by"):
+        raise Invalid(f"{old.id} is already superseded by {successor}", f"Supersede {successor} instead.")
+    record_checks.check_schema(old)
+    said = {}
+    if placed := indexing.fresh_entry(draft, old):
+        # The entry's words go into the header, where a search of the past finds them.
+        words = {"title": placed.entry.title, "hook": placed.entry.hook}
+        known = (None, "", old.header.get("name"), old.header.get("description"))
+        said = {key: value for key, value in words.items() if value not in known and not old.header.get(key)}
+        draft.write_page(placed.holder, entries.replace_entry(placed.page, placed.entry, entry))
+        while indexing.fresh_entry(draft, old):
+            indexing.put_entry(draft, old, None)
+    text = decode(draft.read(old))
+    ended = validity.moment(old, "valid_until")
+    until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
+    closed = record.set_keys(text.text, {"superseded_by": new.id, **until, **said}, text.eol)
+    draft.write(old.id, old.path, text.encode(closed))
+    draft.concerns |= {new.id: None, old.id: None}

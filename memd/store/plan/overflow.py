@@ -1,0 +1,132 @@
+"""`MEMORY-overflow-N.md`: where entries go, and the links that keep those pages within reach.
+
+One line of the index links the first page, which lists the others.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+from memd.config.settings import IndexSettings
+from memd.markdown import budget, entries
+from memd.markdown.page import Entry, Page
+from memd.markdown.pointers import stem_of
+from memd.markdown.text import decode, with_eol
+from memd.store.model import layout
+from memd.store.model.document import Doc
+from memd.store.plan.draft import Draft
+
+FIRST = layout.overflow_path(1)
+LINK = f"- [More memories]({FIRST}) — entries that did not fit here; look there too"
+
+_TITLE = "# More memories"
+_LIST = "More pages: "
+_LINKS_PER_LINE = 5
+_FIRST_STEM = stem_of(FIRST)
+
+
+def share(settings: IndexSettings, percent: int) -> budget.Size:
+    return budget.Size(settings.max_lines * percent // 100, settings.max_chars * percent // 100)
+
+
+def fits(size: budget.Size, room: budget.Size) -> bool:
+    return size.lines <= room.lines and size.chars <= room.chars
+
+
+def page_of(doc: Doc) -> Page:
+    assert doc.page
+    return doc.page
+
+
+def is_link_line(line: str) -> bool:
+    """Whether memd wrote this line, to keep its pages within reach."""
+    return line.strip() == LINK or line.startswith(_LIST)
+
+
+def is_linked(index: Page) -> bool:
+    return _FIRST_STEM in index.stems
+
+
+def add(draft: Draft, texts: Sequence[str], *, after: int = 0) -> None:
+    """Put entries on the first pages past number `after` that have room."""
+    # Filled only so far, the first page has room left for its list.
+    room = share(draft.settings.index, 80)
+    waiting = [text.strip() + "\n" for text in reversed(texts)]
+    for number in itertools.count(after + 1):
+        if not waiting:
+            return
+        doc = draft.at(layout.overflow_path(number))
+        text = page_of(doc).text if doc else f"{_TITLE}\n\n"
+        lines, chars = text.count("\n"), budget.units(text)
+        taken: list[str] = []
+        while waiting:
+            lines, chars = lines + waiting[-1].count("\n"), chars + budget.units(waiting[-1]) + 1
+            if not fits(budget.Size(lines, chars), room) and (doc or taken):
+                break
+            taken.append(waiting.pop())
+        # Rows go in apart from list items, which gives each table its blank lines.
+        for _, group in itertools.groupby(taken, lambda text: text.startswith("|")):
+            doc = draft.at(layout.overflow_path(number)) or _new_page(draft, number)
+            page = page_of(doc)
+            draft.write_page(doc, entries.insert_entry(page, "".join(group), before_line=len(page.lines)))
+
+
+def _new_page(draft: Draft, number: int) -> Doc:
+    """Saved as the index is, so that any entry can move there."""
+    style, path = decode(draft.read(draft.index())), layout.overflow_path(number)
+    return draft.write(layout.id_of(path), path, style.encode(with_eol(f"{_TITLE}\n\n", style.eol)))
+
+
+def link(draft: Draft) -> None:
+    """Remove the pages that have emptied, and mend the links to the others."""
+    pages = [doc for doc in draft.pages() if doc.role == "overflow"]
+    if not pages:
+        return
+    others = []
+    for doc in pages:
+        if doc.path != FIRST and _is_empty(page_of(doc)):
+            draft.remove(doc)
+        elif doc.path != FIRST:
+            others.append(doc.path)
+    first = draft.at(FIRST) or (_new_page(draft, 1) if others else None)
+    if first and not others and _is_empty(page_of(first)):
+        draft.remove(first)
+        first = None
+    if first:
+        _list_others(draft, first, others)
+
+    index = page_of(draft.index())
+    if first and not is_linked(index):
+        draft.write_page(draft.index(), entries.insert_entry(index, LINK))
+    elif not first and is_linked(index):
+        ours = ((n, n + 1, list[str]()) for n, line in enumerate(index.lines) if line.text.strip() == LINK)
+        draft.write_page(draft.index(), entries.replace_lines(index, *ours))
+
+
+def _is_empty(page: Page) -> bool:
+    """Whatever someone else wrote there keeps the page."""
+    return all(line.text.strip() in ("", _TITLE) or line.text.startswith(_LIST) for line in page.lines)
+
+
+def _list_others(draft: Draft, first: Doc, others: list[str]) -> None:
+    page = page_of(first)
+    links = [f"[{layout.page_number(path)}]({path})" for path in others]
+    wanted = [
+        _LIST + ", ".join(links[n : n + _LINKS_PER_LINE]) for n in range(0, len(links), _LINKS_PER_LINE)
+    ]
+    listed = [n for n, line in enumerate(page.lines) if line.text.startswith(_LIST)]
+    if wanted == [page.lines[n].text.rstrip("\r\n") for n in listed]:
+        return
+    page = entries.replace_lines(page, *((n, n + 1, []) for n in listed))
+    page = entries.replace_lines(page, (min(1, len(page.lines)), min(1, len(page.lines)), wanted))
+    spilled: list[Entry] = []
+    while not fits(budget.measure(page.text), share(draft.settings.index, 100)):
+        last = [entry for entry in page.entries(draft) if layout.role_of(entry.target or "") == "record"][
+            -20:
+        ]
+        if not last:
+            break
+        page, spilled = entries.take_entries(page, last), [*last, *spilled]
+    draft.write_page(first, page)
+    if spilled:
+        add(draft, [entry.text for entry in spilled], after=1)
+        link(draft)

@@ -1,0 +1,1 @@
+"""The code that changes a store. It runs only on that store's writer thread."""

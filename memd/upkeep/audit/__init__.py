@@ -1,0 +1,1 @@
+"""The checks that find what is wrong with a store. They change nothing."""

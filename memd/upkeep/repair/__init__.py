@@ -1,0 +1,1 @@
+"""The repairs: `sweep`, `compact` and `migrate`."""

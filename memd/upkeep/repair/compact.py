@@ -1,0 +1,218 @@
+"""`compact`: make the index short, by moving words to where they are opened on demand. None is dropped."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+
+from msgspec import structs
+
+from memd.markdown import entries
+from memd.markdown.budget import units
+from memd.markdown.page import Entry, Page
+from memd.store.journal.trail import Trail
+from memd.store.model import layout
+from memd.store.model.document import Doc
+from memd.store.plan import budget, overflow, titles
+from memd.store.plan.draft import Draft
+from memd.store.plan.overflow import page_of
+from memd.upkeep import reachability
+from memd.upkeep.repair import compact_overflow, compact_prose, sweep
+from memd.upkeep.repair.compact_prose import keep_in_record
+from memd.upkeep.snapshot import Survey
+
+# Each merge into a hook parses the page anew. Past this many, the words go straight into the records.
+_MERGED_SINGLY = 50
+
+
+def plan(survey: Survey) -> list[str]:
+    draft = survey.draft
+    room = overflow.share(draft.settings.index, budget.TIDY)
+    folder = draft.rereads.folder
+    orphans = {doc.id for doc in reachability.trace(draft, draft.read, folder).orphans}
+
+    steps = _merge_duplicates(draft) + _shorten_entries(survey) + compact_prose.move_blocks(draft, room)
+    if not overflow.fits(budget.size(draft), room):
+        steps += _move_details(draft)
+    compact_overflow.move_entries(draft, room)
+    steps += compact_prose.move_rest(draft, room)
+    # Moved text may have held the only pointer to a record.
+    lost = [doc for doc in reachability.trace(draft, draft.read, folder).orphans if doc.id not in orphans]
+    steps += sweep.reindex(survey, Trail(None, 0), lost)
+    compact_overflow.move_entries(draft, room)
+
+    if count := len(draft.overflowed):
+        steps.append(f"move the {count:,} coldest {'entry' if count == 1 else 'entries'} to overflow")
+    if not overflow.fits(budget.size(draft), room):
+        draft.warnings.append(f"the index stays above {budget.TIDY}% of its budget: nothing else can move")
+    return steps
+
+
+def duplicates(draft: Draft) -> dict[tuple[str, str], list[tuple[Doc, Entry]]]:
+    """By file and anchor, the entries that say the same thing twice, with their pages."""
+    found: dict[tuple[str, str], list[tuple[Doc, Entry]]] = {}
+    for holder in draft.pages():
+        for entry in page_of(holder).entries(draft):
+            if entry.target:
+                found.setdefault((entry.target, entry.anchor), []).append((holder, entry))
+    return {key: group for key, group in found.items() if len(group) > 1}
+
+
+def _entries_of(draft: Draft, path: str, anchor: str) -> list[tuple[Doc, Entry]]:
+    pairs = (
+        (holder, entry) for holder in draft.pages() for entry in page_of(holder).entries_for(path, draft)
+    )
+    return [(holder, entry) for holder, entry in pairs if entry.anchor == anchor]
+
+
+def _merge_duplicates(draft: Draft) -> list[str]:
+    steps = []
+    if sum(len(group) - 1 for group in duplicates(draft).values()) > _MERGED_SINGLY:
+        steps = _move_details(draft) + _merge_at_once(draft)
+    for path, anchor in duplicates(draft):
+        with draft.trying(path) as trial:
+            while len(group := _entries_of(trial, path, anchor)) > 1:
+                _merge(trial, group[0], group[1])
+            steps.append(f"merge the entries of {path}")
+    return steps
+
+
+@contextmanager
+def _trying_page(draft: Draft, path: str) -> Iterator[Draft]:
+    """A step that is made of smaller ones, whose warnings are kept."""
+    with draft.trying(path) as trial:
+        trial.warnings = draft.warnings
+        yield trial
+
+
+def _details(page: Page, entry: Entry) -> str:
+    """What is indented under an entry, unless there are entries among it."""
+    below = page.lines[entry.end_line : page.children_end(entry)]
+    return "" if any(line.slots for line in below) else "".join(line.text for line in below)
+
+
+def _merge_at_once(draft: Draft) -> list[str]:
+    extras: dict[str, dict[str, list[Entry]]] = {}
+    for (path, _), group in duplicates(draft).items():
+        for holder, entry in group[1:]:
+            if not _details(page_of(holder), entry):
+                extras.setdefault(holder.path, {}).setdefault(path, []).append(entry)
+    merged: list[str] = []
+    for holder in [holder for holder in draft.pages() if holder.path in extras]:
+        with _trying_page(draft, holder.path) as trial:
+            texts = {path: [entry.text for entry in group] for path, group in extras[holder.path].items()}
+            kept = _keep_all(trial, texts)
+            taken = [entry for path in kept for entry in extras[holder.path][path]]
+            trial.write_page(holder, entries.take_entries(page_of(holder), taken))
+            merged += kept
+    return [f"merge the entries of {path}" for path in dict.fromkeys(merged)]
+
+
+def _keep_all(draft: Draft, texts: dict[str, list[str]]) -> list[str]:
+    """Add to each record its texts, in one write. Gives the paths of those that took them."""
+    kept = []
+    for path, parts in texts.items():
+        with draft.trying(path) as trial:
+            keep_in_record(trial, path, "".join(dict.fromkeys(parts)))
+            kept.append(path)
+    return kept
+
+
+def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> None:
+    """The extra entry's words go into the first one's hook if they fit there, and else into the record."""
+    (holder, first), (other, second) = kept, extra
+    assert first.target
+    page = page_of(other)
+    said = f"{first.title} {first.hook}".casefold()
+    new = ": ".join(words for words in (second.title, second.hook) if words.casefold() not in said)
+    hook = "; ".join(filter(None, (first.hook, new)))
+    line = entries.entry_line(first.target, titles.plain(first.title), titles.plain(hook))
+    simple = not (second.links or page.lines[second.line].is_row) and titles.plain(hook) == hook
+    in_hook = simple and units(line) <= draft.settings.index.max_line_chars
+    details = _details(page, second)
+    if details or not in_hook:
+        keep_in_record(draft, first.target, second.text + details)
+    if details:
+        page = entries.replace_lines(page, (second.end_line, page.children_end(second), []))
+    draft.write_page(other, entries.take_entries(page, [second]))
+    if in_hook and new:
+        holder, first = _entries_of(draft, first.target, first.anchor)[0]
+        draft.write_page(holder, entries.edit_entry(page_of(holder), first, hook=hook))
+
+
+def _shorten_entries(survey: Survey) -> list[str]:
+    draft, limit = survey.draft, survey.draft.settings.index.max_line_chars
+    page, room = page_of(draft.index()), overflow.share(draft.settings.index, budget.TIDY)
+    crowded = not overflow.fits(budget.size(draft), room)
+
+    def is_long(entry: Entry) -> bool:
+        wrapped_well = all(units(line) <= limit for line in entry.text.split("\n"))
+        return units(entry.text) > limit + 1 and (crowded or not wrapped_well) and _is_record(draft, entry)
+
+    long = [entry for entry in page.entries(draft) if is_long(entry)]
+    edits, count = [], 0
+    with _trying_page(draft, layout.INDEX) as trial:
+        for start, same in groupby(survey.counting("shortening", long), key=lambda entry: entry.line):
+            # Each line is edited as a page of its own, so that the index is parsed once, not once an entry.
+            stop = page.wrapped_end(start, len(page.lines[start].slots) - 1)
+            whole = part = Page.parse(page.path, "".join(x.text for x in page.lines[start:stop]), page.eol)
+            for entry in same:
+                if entry.target and (shorter := _shortened(trial, part, entry, limit)):
+                    with trial.trying(entry.target) as attempt:
+                        keep_in_record(attempt, entry.target, entry.text)
+                        part, count = shorter, count + 1
+            if part is not whole:
+                edits.append((start, stop, [line.text.rstrip("\r\n") for line in part.lines]))
+        if edits:
+            trial.write_page(trial.index(), entries.replace_lines(page, *edits))
+            noun = "entry" if count == 1 else "entries"
+            return [f"shorten {count:,} long {noun}, keeping the full text in the record"]
+    return []
+
+
+def _shortened(draft: Draft, part: Page, old: Entry, limit: int) -> Page | None:
+    """None if the entry gets no shorter, or reads otherwise without the lines around it."""
+    assert old.target
+    path, room = old.target, limit
+
+    def find(page: Page) -> Entry | None:
+        return next((each for each in page.entries_for(path, draft) if each.anchor == old.anchor), None)
+
+    entry = find(part)
+    if not entry or (entry.title, entry.hook) != (old.title, old.hook):
+        return None
+    # The links of a hook take more room than its words; `plan` keeps their records in reach.
+    bare, shorter, length = structs.replace(entry, links=()), part, units(entry.text)
+    while room > 20:
+        title, hook = titles.fit(path, titles.plain(entry.title), titles.without_links(entry.hook), room)
+        shorter = entries.edit_entry(part, bare, title=title, hook=hook)
+        length = units((find(shorter) or entry).text)
+        if (over := length - 1 - limit) <= 0:
+            break
+        room -= over
+    return shorter if length < units(entry.text) else None
+
+
+def _move_details(draft: Draft) -> list[str]:
+    """The items indented under an entry are about its record, and keep the entry from moving."""
+    page = page_of(draft.index())
+    texts: dict[str, list[str]] = {}
+    spans: dict[str, list[tuple[int, int, list[str]]]] = {}
+    # On a shared line they are the last entry's.
+    for entry in {entry.line: entry for entry in page.entries(draft) if _is_record(draft, entry)}.values():
+        if entry.target and (details := _details(page, entry)):
+            texts.setdefault(entry.target, []).append(entry.text + details)
+            spans.setdefault(entry.target, []).append((entry.end_line, page.children_end(entry), []))
+    with _trying_page(draft, layout.INDEX) as trial:
+        if edits := [span for path in _keep_all(trial, texts) for span in spans[path]]:
+            trial.write_page(trial.index(), entries.replace_lines(page, *edits))
+            return [f"move the items under {_entries(len(edits))} into the record"]
+    return []
+
+
+def _is_record(draft: Draft, entry: Entry) -> bool:
+    doc = draft.at(entry.target) if entry.target else None
+    return doc is not None and doc.role == "record"
+
+
+def _entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"

@@ -1,0 +1,100 @@
+"""Showing and applying the plans of `sweep`, `compact` and `migrate`.
+
+A plan is first made outside the queue, on a snapshot. One that has anything to do is made again when its turn
+comes, on the files as they are then, so it neither overwrites an edit nor starves behind a stream of them.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from memd import protocol, results
+from memd.errors import MemdError
+from memd.markdown import credentials
+from memd.store import writes
+from memd.store.journal import commits
+from memd.store.journal.database import Version
+from memd.store.model import layout
+from memd.store.plan import budget
+from memd.store.plan.draft import Draft
+from memd.store.store import Store
+from memd.store.writer.jobs import Request, Task
+from memd.store.writer.loop import Writer
+from memd.upkeep import snapshot as surveys
+from memd.upkeep.repair import compact, migrate, sweep
+from memd.upkeep.snapshot import Progress, Survey
+
+Planner = Callable[[Survey], list[str]]
+"""Makes its changes on the survey's draft, and tells them in words."""
+
+PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "migrate": migrate.plan}
+
+
+def repair(
+    name: str, writer: Writer, params: protocol.Repair, progress: Progress | None = None
+) -> results.Repaired:
+    request = None
+    if params.apply:
+        writes.check_writable(writer.store)
+        request = writes.request_for(params, lambda _: None, name, name)
+        request.author = structs.replace(request.author, source="upkeep")
+    repaired = run(writer, PLANNERS[name], request, params.store, progress)
+    if repaired["changed"]:
+        with contextlib.suppress(MemdError):  # The commit stands, whatever becomes of this.
+            writer.submit(Task(run=Store.mark_managed)).result()
+    return repaired
+
+
+def run(
+    writer: Writer,
+    planner: Planner,
+    request: Request | None,
+    named: str | None = None,
+    progress: Progress | None = None,
+) -> results.Repaired:
+    """`request` says who applies the plan; without one, it is only shown."""
+    store = writer.store
+    preview = surveys.take(writer, named, progress)
+    draft, steps = preview.draft, _plan(planner, preview)
+    result: Any = {"seq": preview.seq, "records": [], "changed": False}
+    result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
+    changed = _with_old_bytes(draft)
+
+    if request and (changed or _is_retry(store, request)):
+        changed, steps = [], []
+
+        def plan_in_turn(live: Draft) -> None:
+            nonlocal changed, steps
+            steps = _plan(planner, surveys.on(store, live, store.seq, named, progress))
+            changed = _with_old_bytes(live)
+            if progress:
+                progress("writing", 0, len(changed))
+
+        request.plan = plan_in_turn
+        result = writer.submit(request).result()
+    files = [commits.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
+    for file in files:
+        file["diff"] = credentials.redact(file["diff"])
+    return {**result, "applied": request is not None, "steps": steps if files else [], "files": files}  # type: ignore[typeddict-item]
+
+
+def _is_retry(store: Store, request: Request) -> bool:
+    return bool(request.key and store.journal.has_key(request.key))
+
+
+def _plan(planner: Planner, survey: Survey) -> list[str]:
+    draft = survey.draft
+    steps = planner(survey)
+    if draft.differences():
+        budget.keep_budget(draft)
+    draft.warnings[:] = dict.fromkeys(draft.warnings)
+    # With the index named, an undo takes back all of its lines or none.
+    changed = (id for id, _, _ in draft.differences() if layout.is_record_or_index(id))
+    draft.concerns = dict.fromkeys(changed)
+    return steps
+
+
+def _with_old_bytes(draft: Draft) -> list[Version]:
+    return [Version(id, old, new, draft.read(old) if old else None) for id, old, new in draft.differences()]

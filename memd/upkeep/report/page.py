@@ -1,0 +1,230 @@
+"""The report as one page, with no script and no request. Every list is cut short, and says so.
+
+All that a user or an agent wrote goes through `_text`.
+"""
+
+import html
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from importlib import resources
+
+from memd import results
+from memd.markdown import credentials
+from memd.markdown.text import printable
+from memd.store.plan.budget import MARK
+from memd.upkeep.report import charts
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_FINDINGS_PER_KIND = 25
+_WRITERS = 12
+_COMMITS = 10
+_IDS = 4
+# Control characters, and those that reorder the text around them.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+@dataclass
+class Work:
+    """What one writer did."""
+
+    actor: str
+    source: str
+    last: str
+    commits: int = 0
+    ids: dict[str, None] = field(default_factory=dict)
+    """Latest first."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    name: str
+    now: float
+    seq: int
+    audit: results.Audit
+    overdue: int
+    per_day: int
+    coming: Mapping[date, int]
+    """How many more fall due on each local day."""
+    next_reviews: list[results.Due]
+    sizes: list[charts.Sample]
+    commits: list[results.Commit]
+    """The latest ones, newest first."""
+    work: list[Work]
+
+
+def render(facts: Facts) -> str:
+    made = datetime.fromtimestamp(facts.now).astimezone()
+    sections = {
+        "budget": ("Budget", _budget(facts.audit["budget"])),
+        "findings": ("Findings", _findings(facts.audit)),
+        "reviews": ("Reviews", _reviews(facts)),
+        "size": ("The index over time", _size(facts)),
+        "writers": ("Who wrote what", _writers(facts)),
+    }
+    main = "\n".join(
+        f'<section id="{id}"><h2>{title}</h2>\n{body}</section>' for id, (title, body) in sections.items()
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{_text(facts.name)}: memory report</title>
+<style>
+{resources.files("memd.upkeep.report").joinpath("report.css").read_text(encoding="utf-8")}</style>
+</head>
+<body>
+<header><p class="quiet">Memory report</p><h1>{_text(facts.name)}</h1>
+<p class="quiet">{_text(facts.audit["store"], 400)}<br>
+{charts.day(made)}, {made:%H:%M} {_text(made.tzname() or "")}, at commit {facts.seq:,}</p></header>
+<main>
+{_summary(facts)}
+{main}
+</main>
+</body>
+</html>
+"""
+
+
+def _text(text: str, limit: int = 200) -> str:
+    """Redacted before it is cut, since half a credential would no longer be recognised."""
+    shown = _UNSEEN.sub("\ufffd", credentials.redact(printable(text)))
+    return html.escape(shown if len(shown) <= limit else shown[: limit - 1] + "…")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _day(iso: str) -> str:
+    return charts.day(datetime.fromisoformat(iso).astimezone())
+
+
+def _ids(ids: Sequence[str]) -> str:
+    more = f' <span class="quiet">and {len(ids) - _IDS:,} more</span>' if len(ids) > _IDS else ""
+    return ", ".join(_text(id, 80) for id in ids[:_IDS]) + more
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Each cell names its column, because on a phone the rows stack."""
+    head = "".join(f"<th>{name}</th>" for name in columns)
+    body = "".join(
+        "<tr>"
+        + "".join(f'<td data-column="{name}">{cell}</td>' for name, cell in zip(columns, row, strict=True))
+        + "</tr>\n"
+        for row in rows
+    )
+    return f'<table class="list"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
+
+
+def _summary(facts: Facts) -> str:
+    budget = facts.audit["budget"]
+    share = 100 * max(budget["lines"] / budget["max_lines"], budget["chars"] / budget["max_chars"])
+    grave = [each["severity"] for each in facts.audit["findings"] if each["severity"] != "note"]
+    fullness = "error" if share > 100 else "warning" if budget["past_mark"] else ""
+    tiles = [
+        ("writers", "", f"{facts.audit['files']:,}", "record" if facts.audit["files"] == 1 else "records"),
+        ("budget", fullness, f"{share:.0f}%", "of the budget"),
+        ("findings", grave[0] if grave else "", f"{len(grave):,}", "to fix"),
+        ("reviews", "", f"{facts.overdue:,}", "due for review"),
+    ]
+    links = (
+        f'<a href="#{id}" class="{state}"><b>{figure}</b>{words}</a>' for id, state, figure, words in tiles
+    )
+    return f"<nav>{''.join(links)}</nav>"
+
+
+def _budget(budget: results.Budget) -> str:
+    parts = [
+        charts.meter("Lines", budget["lines"], budget["max_lines"]),
+        charts.meter("Characters", budget["chars"], budget["max_chars"]),
+        f'<p class="quiet">The agent loads MEMORY.md up to either limit. Past the mark, at {MARK}%, '
+        "it starts to trim the index itself.</p>",
+    ]
+    if budget["unloaded"]:
+        parts.append(f'<p><b class="error">Not loaded:</b> {_ids(budget["unloaded"])}</p>')
+    if budget["overflow"]:
+        parts.append(f"<p>Overflow pages hold the entries of {_count(budget['overflow'], 'record')}.</p>")
+    return "\n".join(parts)
+
+
+def _findings(audit: results.Audit) -> str:
+    groups: dict[tuple[str, str], list[results.Finding]] = {}
+    for finding in audit["findings"]:
+        groups.setdefault((finding["severity"], finding["kind"]), []).append(finding)
+    parts = [_group(*key, group) for key, group in groups.items()] or ["<p>The audit found nothing.</p>"]
+    shapes = ", ".join(f"{count:,} {shape}" for shape, count in audit["shapes"].items() if count)
+    checked = f"Checked {_count(audit['files'], 'record')}." + (f" Headers: {shapes}." if shapes else "")
+    dismissed = f" Dismissed: {_count(audit['dismissed'], 'finding')}." if audit["dismissed"] else ""
+    return "\n".join([*parts, f'<p class="quiet">{checked}{dismissed}</p>'])
+
+
+def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
+    def fix(finding: results.Finding) -> str:
+        return f"<code>{_text(finding['fix'], 2000)}</code>"
+
+    one_fix = len({finding["fix"] for finding in group}) == 1
+    items = "".join(
+        f"<li><b>{_text(each['path'])}</b> {_text(each['message'], 500)}{'' if one_fix else fix(each)}</li>\n"
+        for each in group[:_FINDINGS_PER_KIND]
+    )
+    if (more := len(group) - _FINDINGS_PER_KIND) > 0:
+        items += f'<li class="quiet">And {more:,} more. <kbd>memctl audit</kbd> lists them.</li>'
+    return (
+        f"<details{'' if severity == 'note' else ' open'}><summary>"
+        f'<span class="badge {severity}">{severity}</span> <b>{kind}</b> '
+        f'<span class="quiet">{_count(len(group), "file")}</span></summary>'
+        f"<ul>\n{items}</ul>{fix(group[0]) if one_fix else ''}</details>"
+    )
+
+
+def _reviews(facts: Facts) -> str:
+    grid, later = charts.months(facts.coming, date.fromtimestamp(facts.now), facts.per_day)
+    intro = (
+        f"<p><b>{facts.overdue:,} due now</b>, {sum(facts.coming.values()) - later:,} on the days below, and "
+        f"{later:,} later. <kbd>memctl review</kbd> offers up to {facts.per_day:,} a day; "
+        "a day in solid blue has more than that.</p>"
+    )
+    rows = [
+        (
+            f"<b>{_text(each['title'], 100)}</b><small>{_text(each['id'], 100)}</small>",
+            _text(each["author"] or "unknown", 60),
+            _count(each["age_days"], "day"),
+            _day(each["due"]),
+        )
+        for each in facts.next_reviews
+    ]
+    return (
+        intro + grid + (f"<h3>Next up</h3>{_table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
+    )
+
+
+def _size(facts: Facts) -> str:
+    note = '<p class="quiet">As a share of each limit, for as long as memd has history.</p>'
+    return note + charts.sizes(facts.sizes, facts.audit["budget"])
+
+
+def _writers(facts: Facts) -> str:
+    def who(actor: str, source: str) -> str:
+        return f"<b>{_text(actor, 60)}</b>" + ("" if actor == source else f"<small>{_text(source)}</small>")
+
+    if not facts.work:
+        return "<p>History holds no change yet.</p>"
+    writers = [
+        (who(done.actor, done.source), _ids(list(done.ids)), f"{done.commits:,}", _day(done.last))
+        for done in facts.work[:_WRITERS]
+    ]
+    commits = [
+        (who(each["actor"], each["source"]), _ids(each["ids"]), _text(each["reason"]), str(each["seq"]))
+        for each in facts.commits[:_COMMITS]
+    ]
+    scope = f"From the last {_count(len(facts.commits), 'commit')}."
+    if len(facts.work) > _WRITERS:
+        scope += f" These are the busiest {_WRITERS} of {len(facts.work):,} writers."
+    return (
+        f'<p class="quiet">{scope}</p>{_table(("Writer", "Records", "Commits", "Last"), writers)}'
+        f"<h3>Latest commits</h3>{_table(('Writer', 'Records', 'Reason', 'Commit'), commits)}"
+    )

@@ -1,0 +1,1 @@
+from tests.service.fixtures import inside, managed  # noqa: F401

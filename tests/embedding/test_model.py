@@ -1,0 +1,90 @@
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from memd.cli.app import run
+from memd.embedding import model
+from tests.embedding import tiny_model
+from tests.sandbox import is_running, wait_for
+from tests.search.searcher import note
+
+REAL = bool(os.environ.get("MEMD_TEST_MODEL"))
+FOR_DOWNLOADS = ("HF_ENDPOINT", "HF_HUB_D", "HF_HUB_ETAG", "SSL_CERT_", "REQUESTS_CA_", "CURL_CA_")
+
+
+def fetch(capfd, *args):
+    code = run(["model", "fetch", *map(str, args), "--json"])
+    return code, json.loads(capfd.readouterr().out)
+
+
+def test_fetch_copies_a_model_that_runs_and_keeps_it_over_one_that_does_not(tmp_path, monkeypatch, capfd):
+    tiny_model.install(monkeypatch, tmp_path / "good")
+    tiny_model.install(monkeypatch, tmp_path / "bad", "broken")
+    assert model.find() is None
+    code, result = fetch(capfd, "--from", tmp_path / "good")
+    assert (code, result["path"]) == (0, model.find().folder)
+    assert result["path"].startswith(os.environ["HOME"])
+
+    code, result = fetch(capfd, "--from", tmp_path / "bad")
+    assert code == 5 and "these are no weights" in result["error"]["message"]
+    code, result = fetch(capfd, "--from", tmp_path)
+    assert code == 4 and "tokenizer.json" in result["error"]["hint"]
+    assert Path(model.find().weights).read_text() == "sound"
+
+
+def test_fetch_without_the_extra_says_how_to_get_it(monkeypatch, capfd):
+    monkeypatch.setattr(model, "has_extra", lambda: False)
+    code, result = fetch(capfd)
+    assert code == 5 and ".[semantic]" in result["error"]["hint"]
+
+
+def test_the_default_cache_is_found_unless_a_folder_is_configured(tmp_path):
+    cached = Path.home() / ".cache/huggingface/hub/models--Xenova--all-MiniLM-L6-v2"
+    for name in ("refs/main", "snapshots/abc/tokenizer.json", "snapshots/abc/onnx/model_quantized.onnx"):
+        (cached / name).parent.mkdir(parents=True, exist_ok=True)
+        (cached / name).write_text("abc")
+    assert model.find().folder == str(cached / "snapshots/abc")
+    assert model.find(str(tmp_path)) is None
+
+
+@pytest.mark.skipif(not REAL, reason="downloads the real model; set MEMD_TEST_MODEL=1")
+@pytest.mark.timeout(600)
+def test_the_real_model(box):
+    files = {
+        "garage.md": note("The car is serviced every March", "Ask for new brake pads."),
+        "db.md": note("We keep orders in PostgreSQL", "Backups run nightly."),
+        "lunch.md": note("Soup on Fridays", "The canteen closes at two."),
+    }
+    root = box.make_store(files=files)
+    daemon = box.start()
+    client = box.client(root)
+    before = client.search("automobile maintenance")
+    assert (before["mode"], before["hits"]) == ("keyword", [])
+
+    passed = {name: value for name, value in os.environ.items() if name.startswith(FOR_DOWNLOADS)}
+    done = box.memctl("model", "fetch", env={**passed, "HF_HOME": str(box.home / "elsewhere")})
+    assert done.returncode == 0, done.stderr
+    for query, id in {"automobile maintenance": "garage", "which database?": "db", "meal": "lunch"}.items():
+        found = client.search(query)
+        assert (found["mode"], found["hits"][0]["id"], found["hits"][0]["why"]) == (
+            "hybrid",
+            id,
+            "by meaning",
+        )
+
+    if sys.platform == "linux":
+        assert "numpy" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+        [worker] = children(daemon.pid)
+        box.kill()
+        wait_for(lambda: not is_running(worker))
+
+
+def children(pid):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
+                yield int(path.parent.name)

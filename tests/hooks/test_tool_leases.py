@@ -1,0 +1,39 @@
+import pytest
+
+from memd.hooks import events, file_tools
+from memd.hooks.seen_files import Sights
+from memd.store.writer.jobs import Wait
+from tests.hooks.replay import event
+
+
+def step(rig, function, name, session):
+    sent = events.parse(event(name, session, "/", tool_name="Write"), None)
+    return function(rig.store, Sights(), sent, "MEMORY.md")
+
+
+def is_open(rig):
+    reply = rig.send({"op": "edit", "id": "MEMORY", "append": "x"})
+    rig.writer.step()
+    return reply.done()
+
+
+def test_a_lease_runs_out_after_a_refused_permission(rig):
+    step(rig, file_tools.before_write, "PreToolUse", "s1")
+    rig.clock.advance(4)
+    with pytest.raises(Wait):
+        step(rig, file_tools.before_write, "PreToolUse", "s2")
+    rig.clock.advance(1)
+    rig.put("MEMORY.md", "an editor\n")
+    assert is_open(rig)
+    assert rig.history()[1]["actor"] == "outside"
+
+
+def test_the_file_stays_closed_for_a_moment_after_the_write(rig, monkeypatch):
+    monkeypatch.setattr(rig.clock, "now", lambda: 2e9 + rig.clock.ahead)
+    step(rig, file_tools.before_write, "PreToolUse", "s1")
+    rig.put("MEMORY.md", "the agent\n")
+    step(rig, file_tools.after_write, "PostToolUse", "s1")
+    rig.clock.advance(0.24)
+    assert not is_open(rig)
+    rig.clock.advance(0.02)
+    assert is_open(rig)

@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from memd import errors
+from memd.markdown import credentials
+
+# Put together here, so that no scanner takes this file for a leak.
+FAKES = [
+    "-----BEGIN OPENSSH PRIVATE" + " KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA\nQyNTUxOQAAACD\n",
+    "AKIA" + "Q7W3E5R6T2Y4U7I3",
+    "aws_secret_access_key = " + "aB3/" * 10,
+    "AIza" + "aB3-x" * 7,
+    "GOCSPX-" + "aB3x" * 7,
+    "AccountKey=" + "aB" * 43 + "==",
+    "dop_v1_" + "0f" * 32,
+    "ghp_" + "aB3x" * 9,
+    "glpat-" + "aB3x" * 5,
+    "xoxb-" + "1234567890-1234567890-aB3xaB3x",
+    "https://hooks.slack.com/services/" + "T0123456/B0123456/" + "aB3x" * 6,
+    "sk_live_" + "aB3x" * 6,
+    "sk-ant-" + "api03-" + "aB3x" * 20,
+    "sk-proj-" + "aB3x" * 20,
+    "hf_" + "aB" * 17,
+    "npm_" + "aB3x" * 9,
+    "pypi-AgE" + "aB3x" * 20,
+    "SG." + "aB" * 11 + "." + "a" * 43,
+]
+TOKEN = FAKES[7]
+
+
+def test_each_rule_finds_its_form_and_redacts_it():
+    assert [found.name for fake in FAKES for found in credentials.find(f"is `{fake}`.")] == list(
+        credentials._RULES
+    )
+    for fake in FAKES:
+        assert fake.strip()[-8:] not in credentials.redact(f"is `{fake}`.")
+
+
+def test_what_notes_are_full_of_is_no_secret():
+    assert not list(
+        credentials.find(f"commit {'0f' * 20}, ghp_…, sk-learn, task-{'a' * 60}, BEGIN PUBLIC KEY, ASIA")
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"append": TOKEN},
+        {"hook": TOKEN},
+        {"title": TOKEN},
+        {"set": {"k": [TOKEN]}},
+        {"replace": {"old": "old", "new": TOKEN}},
+    ],
+)
+def test_a_commit_that_adds_one_is_refused_without_printing_it(rig, change):
+    rig.add("a", body="old")
+    with pytest.raises(errors.Secret) as refusal:
+        rig.edit("a", **change)
+    assert TOKEN not in json.dumps([refusal.value.to_json(), rig.log])
+    assert rig.edit("a", **change, allow_secret=True)["changed"]
+
+
+def test_one_from_outside_is_a_finding_that_blocks_no_edit_and_spreads_nowhere(rig):
+    rig.put("a.md", f"---\ndescription: use {TOKEN}\n---\n\nuse {TOKEN}\n")
+    assert "GitHub token on line 2" in rig.findings("secret")["a.md"]["message"]
+    rig.edit("a", body=f"still {TOKEN}", force=True)
+    assert TOKEN not in json.dumps([rig.audit(), rig.repair("sweep"), rig.repair("migrate"), rig.text()])

@@ -1,0 +1,107 @@
+import os
+import shlex
+
+import pytest
+
+from memd import errors, protocol
+from memd.config.settings import Settings
+from memd.store.files import folder
+from memd.upkeep.audit import offline
+from memd.upkeep.audit import run as audit
+from memd.upkeep.audit.checks import CHECKS
+
+OLD = "confirmed: 2020-01-01\n"
+LINK = "- [A](a.md) — hook\n"
+KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
+secret sync_conflict"""
+
+
+def lose_a_write(rig):
+    late = os.open(rig.root / "a.md", os.O_WRONLY | os.O_APPEND)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folder, "PATIENCE_SECONDS", 0)  # As if it had been open for a while.
+        rig.edit("a", append="ours")
+    os.write(late, b"late")
+    os.close(late)
+    rig.idle()
+
+
+def appending(path, text):
+    return lambda rig: rig.put(path, rig.text(path) + text)
+
+
+def in_header(text):
+    return lambda rig: rig.put("a.md", rig.text("a.md").replace("metadata:", f"{text}metadata:"))
+
+
+# By kind: what rots a sound store, and the path and severity of the one finding that it must give.
+KNOWN_BAD = {
+    "over_budget": (appending("MEMORY.md", "line\n" * 199), "MEMORY.md", "error"),
+    "long_line": (appending("MEMORY.md", "x" * 201), "MEMORY.md", "note"),
+    "orphan": (lambda rig: rig.put("MEMORY.md", "<!-- [A](a.md) -->\n"), "a.md", "warning"),
+    "dangling": (appending("MEMORY.md", "- [B](b.md)\n"), "b.md", "warning"),
+    "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),
+    "stale": (lambda rig: rig.clock.advance(41 * 86400), "a.md", "note"),
+    "superseded": (in_header("superseded_by: b\n"), "a.md", "note"),
+    "schema": (lambda rig: rig.put("a.md", "+++\ntype = 'x'\n+++\n"), "a.md", "warning"),
+    "unreadable": (lambda rig: (rig.root / "b.md").symlink_to("/"), "b.md/", "error"),
+    "clobbered": (lose_a_write, "a.md", "warning"),
+    "secret": (appending("a.md", "ghp_" + "aB3x" * 9), "a.md", "error"),
+    "sync_conflict": (appending("a.md", "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"), "a.md", "warning"),
+}
+
+
+def test_every_kind_has_a_check_and_a_known_bad_store():
+    assert set(KINDS.split()) == CHECKS.keys() == KNOWN_BAD.keys()
+
+
+@pytest.mark.parametrize("kind", KNOWN_BAD)
+def test_a_known_bad_store_gives_its_finding_until_it_is_dismissed(rig, kind):
+    rig.add("a")
+    rig.idle()
+    assert rig.audit()["findings"] == []
+    rot, path, severity = KNOWN_BAD[kind]
+    rot(rig)
+    before = rig.files()
+    [finding] = rig.audit(store="my store")["findings"]
+    assert (finding["kind"], finding["path"], finding["severity"]) == (kind, path, severity)
+    assert shlex.split(finding["fix"])[0] == "memctl" and finding["fix"].endswith("--store 'my store'")
+    rig.call(audit.dismiss, protocol.Dismiss, kind=kind, path=path)
+    assert rig.audit()["findings"] == [] and rig.files() == before
+
+
+def test_a_dismissal_ends_when_the_file_changes(make_rig):
+    rig = make_rig({"a.md": "x"})
+    for kind, path, error in (("orphan", "b.md", errors.NotFound), ("orphans", "a.md", errors.Invalid)):
+        with pytest.raises(error):
+            rig.call(audit.dismiss, protocol.Dismiss, kind=kind, path=path)
+    rig.call(audit.dismiss, protocol.Dismiss, kind="orphan", path="a.md")
+    assert rig.repair("sweep")["steps"] == []
+    rig.put("a.md", "y")
+    assert rig.findings("orphan")
+
+
+def test_schema_drift_an_old_record_of_each_shape_is_stale(make_rig):
+    rig = make_rig(
+        {
+            "none.md": "text\n",
+            "flat.md": f"---\ntype: project\ndescription: a: b\n{OLD}---\n",
+            "nested.md": f"---\nmetadata: \n  type: project\n  {OLD}---\n",
+            "unknown.md": f"---\nmeta:\n  type: project\n{OLD}---\n",
+            "huge.md": "x" * (4 * 2**20 + 1),
+        }
+    )
+    result = rig.audit()
+    assert (result["files"], result["shapes"]) == (5, {"none": 1, "flat": 1, "nested": 1, "unknown": 2})
+    assert rig.findings("stale").keys() == {"flat.md", "nested.md", "unknown.md"}
+    assert "none.md" in rig.findings("stale", now="2099-01-01")
+    unknown = rig.findings("schema")["unknown.md"]
+    assert unknown["severity"] == "warning" and "unknown shape" in unknown["message"]
+    alone = audit.examine(offline.read(str(rig.root), Settings()))
+    assert alone == result
+
+
+def test_examples_and_project_paths_are_no_dead_links(make_rig):
+    index = "`[x](x.md)`\n```\n- [y](y.md)\n```\n"
+    index += "- [s](src/s.md), [w](https://example.com/w.md), [u](../u.md), see z.md\n"
+    assert make_rig({"MEMORY.md": index}).audit()["findings"] == []

@@ -1,0 +1,106 @@
+import os
+import subprocess
+
+import pytest
+
+from memd.config.settings import Settings, SweepSettings
+from memd.upkeep.repair import scheduled_sweep
+
+INDEX = "# Memory\n* **[A](a.md)**: as it was\n- [Gone](gone.md)\n"
+TYPED = "---\ntype: project\n---\n"
+STORE = {"MEMORY.md": INDEX, "a.md": "a", "adopted.md": TYPED}
+
+
+def sweep(rig, managed=True, wait=601):
+    rig.idle(1)
+    rig.ids()
+    rig.clock.advance(wait)
+    return scheduled_sweep.sweep_job(rig.writer, managed)
+
+
+def orphans(rig):
+    return set(rig.findings("orphan"))
+
+
+def git(rig, *args):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    env = {"HOME": os.environ["HOME"], "PATH": os.environ["PATH"]}
+    subprocess.run(["git", *identity, *args], cwd=rig.root, env=env, check=True, capture_output=True)
+
+
+def test_orphans_that_an_outside_write_made_come_back_after_the_grace(make_rig):
+    rig = make_rig(STORE)
+    rig.put("MEMORY.md", "- [Gone](gone.md)\n")
+    rig.put("typed.md", TYPED)
+    rig.put("scratch.md", "no type, and never an entry")
+    sweep(rig, wait=500)
+    assert len(orphans(rig)) == 4
+    sweep(rig, wait=101)
+    assert orphans(rig) == {"adopted.md", "scratch.md"}
+    assert "* **[A](a.md)**: as it was\n" in rig.text() and "(gone.md)" in rig.text()
+    assert rig.history()[0]["source"] == "upkeep"
+
+
+def test_an_entry_that_is_dropped_again_goes_to_overflow(make_rig):
+    rig = make_rig(STORE)
+    for _ in range(2):
+        rig.put("MEMORY.md", "# Memory\n")
+        sweep(rig)
+    assert "a.md" not in rig.text() and "as it was" in rig.text("MEMORY-overflow-1.md")
+
+
+def test_a_pointer_lost_from_prose_counts_too(make_rig):
+    rig = make_rig({"MEMORY.md": "Read the notes in [t](t.md) first.\n", "t.md": TYPED})
+    rig.put("MEMORY.md", "")
+    sweep(rig)
+    assert not orphans(rig)
+
+
+@pytest.mark.parametrize(("managed", "mode"), [(False, "full"), (True, "report")])
+def test_it_only_reports(make_rig, managed, mode):
+    rig = make_rig(STORE, settings=Settings(sweep=SweepSettings(mode=mode)))
+    rig.put("MEMORY.md", "")
+    assert "orphans: 2; changed nothing" in sweep(rig, managed)
+    assert rig.text() == ""
+
+
+def test_full_mode_does_all_that_apply_does(make_rig):
+    rig = make_rig(STORE, settings=Settings(sweep=SweepSettings(mode="full")))
+    sweep(rig)
+    assert not orphans(rig) and not rig.findings("dangling")
+
+
+def test_an_undone_sweep_is_not_done_again(make_rig):
+    rig = make_rig(STORE)
+    rig.put("MEMORY.md", "")
+    sweep(rig)
+    rig.undo(rig.store.seq)
+    sweep(rig)
+    assert rig.text() == ""
+
+
+def test_it_accepts_a_checkout_waits_for_a_merge_and_sees_through_other_commits(make_rig):
+    rig = make_rig(STORE)
+    git(rig, "init", "-b", "trimmed")
+    rig.put("MEMORY.md", "# Trimmed\n")
+    git(rig, "add", ".")
+    git(rig, "commit", "-m", "trimmed")
+    rig.put("MEMORY.md", INDEX)
+    git(rig, "checkout", "-b", "main")
+    git(rig, "commit", "-am", "whole")
+    scheduled_sweep.note_head(rig.writer)
+
+    git(rig, "checkout", "trimmed")
+    sweep(rig)
+    sweep(rig)
+    assert rig.text() == "# Trimmed\n"
+
+    git(rig, "checkout", "main")
+    sweep(rig)
+    rig.put("MEMORY.md", "# By accident\n")
+    git(rig, "commit", "--allow-empty", "-m", "unrelated")
+    rig.put(".git/MERGE_HEAD", "0" * 40)
+    assert "merge" in sweep(rig)
+    (rig.root / ".git/MERGE_HEAD").unlink()
+    sweep(rig)
+    assert rig.get("a")["hook"] == "as it was"
