@@ -1,6 +1,7 @@
 """Times and durations, as people type them and as memd writes them."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 from memd.errors import Invalid
@@ -49,3 +50,13 @@ def span(seconds: float) -> str:
     )
     count = max(0, int(seconds // size))
     return f"{count} {unit}{'' if count == 1 else 's'}"
+
+
+class Clock:
+    def now(self) -> float:
+        """Seconds since the epoch: for what is stored, or compared with a file's times."""
+        return time.time()
+
+    def monotonic(self) -> float:
+        """Seconds that never run backwards: for waits."""
+        return time.monotonic()

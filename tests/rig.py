@@ -6,13 +6,13 @@ from concurrent.futures import Future
 import msgspec
 
 from memd import protocol
-from memd.clock import Clock
 from memd.config.settings import Settings
 from memd.store import reads, rewinds, writes
 from memd.store.journal import commits
 from memd.store.writer.lifecycle import open_store
 from memd.store.writer.loop import Writer
 from memd.sync.run import sync
+from memd.times import Clock
 from memd.upkeep.audit import run as audit
 from memd.upkeep.repair import run as repairs
 

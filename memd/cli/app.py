@@ -11,7 +11,8 @@ import click
 
 from memd import errors
 from memd.cli import output
-from memd.cli.options import Call, agent_option, json_option, scope_option, store_option
+from memd.cli.call import COMPLETE_VARIABLE, Call
+from memd.cli.options import agent_option, json_option, scope_option, store_option
 from memd.version import __version__
 
 # Heading in --help -> the module that defines the commands -> their names.
@@ -36,7 +37,6 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Shell": {"completion": ("completion",)},
 }
 ALIASES = {"rm": "remove", "mv": "move"}
-COMPLETE_VARIABLE = "_MEMCTL_COMPLETE"
 USAGE_EXIT = 64
 
 _MODULES = {name: module for group in COMMANDS.values() for module, names in group.items() for name in names}
@@ -123,7 +123,7 @@ def run(args: list[str]) -> int:
 
 def _dispatch(args: list[str], call: Call) -> int:
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        from memd.cli.commands.completion import answer
+        from memd.cli.completers import answer
 
         answer(memctl, instruction, call)
         return 0

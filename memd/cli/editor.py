@@ -9,8 +9,8 @@ import tempfile
 
 from memd import errors, paths, results
 from memd.cli import output
+from memd.cli.call import Call
 from memd.cli.inputs import read_text
-from memd.cli.options import Call
 
 
 def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) -> results.Committed:

@@ -7,9 +7,10 @@ import sys
 import threading
 import time
 
-from memd import errors, paths, service
+from memd import errors, paths
 from memd.client.connection import Connection, NoDaemon
 from memd.client.process import private, start_lock
+from memd.service import managers
 
 START_SECONDS = 30.0
 _SERVICE_SECONDS = 5.0
@@ -59,7 +60,7 @@ def launch(socket: str) -> Connection:
 
 
 def _from_service(socket: str) -> Connection | None:
-    if (backend := service.serving(socket)) is None:
+    if (backend := managers.serving(socket)) is None:
         return None
     with contextlib.suppress(errors.Unavailable):
         backend.start()

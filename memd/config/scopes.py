@@ -6,9 +6,10 @@ from typing import Literal
 
 from msgspec import structs
 
-from memd.config import claude_code, resolve
+from memd.config import claude_code, known_stores, resolve
+from memd.config.known_stores import Known
 from memd.config.loader import EVERY_PROJECT, USER, Config
-from memd.config.resolve import Choice, Known
+from memd.config.resolve import Choice
 from memd.errors import Denied, Invalid, NotFound
 from memd.protocol import InStore
 
@@ -54,14 +55,14 @@ def _agent(
         where.agent, project, claude_code.config_dir(where.claude_config_dir)
     ):
         if os.path.isdir(path := os.path.realpath(memory.path)):
-            store = resolve.find(stores, path) or Known(memory.label, path, "claude")
+            store = known_stores.find(stores, path) or Known(memory.label, path, "claude")
             return [("agent", Choice(store, f"it is the memory of the sub-agent {where.agent}", "add"))]
     return []
 
 
 def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
     """The store that a request means: the project's, unless it names one, or another of its scopes."""
-    stores = resolve.known_stores(config) if known is None else known
+    stores = known_stores.known_stores(config) if known is None else known
     if where.scope is None:
         return resolve.choose(where, config, stores)
     if not where.scope:

@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from memd.config import claude_code, resolve, scopes
+from memd.config import claude_code, known_stores, resolve, scopes
+from memd.config.known_stores import Known
 from memd.config.loader import Config
-from memd.config.resolve import Choice, Known
+from memd.config.resolve import Choice
+from memd.daemon.threads import in_own_thread
 from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
 from memd.protocol import InStore
 from memd.session.scopes import Scope
-from memd.store.creation import create
+from memd.store.files.swap import create_store
 from memd.store.model.layout import is_notebook
 from memd.store.writer.lifecycle import open_store
 from memd.store.writer.loop import Writer
@@ -24,7 +24,6 @@ from memd.store.writer.loop import Writer
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
-T = TypeVar("T")
 
 _ADOPTIONS_AT_ONCE = 2
 _LONG_RUNS_AT_ONCE = 2
@@ -68,21 +67,6 @@ def stopping() -> Unavailable:
     return Unavailable("memd is stopping", "Try again in a moment.")
 
 
-def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """For work that a huge store or a dead mount can hold up: it must fill no pool, and delay no exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, name="memd-work", daemon=True).start()
-    return asyncio.wrap_future(future)
-
-
 def _holds(territory: str, path: str) -> bool:
     """A store skips hidden folders, so another store may live in one."""
     prefix = f"{territory.rstrip('/')}/"
@@ -106,9 +90,9 @@ class Registry:
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
         self._waiting: dict[Slot, asyncio.Task[None]] = {}
         self._closed = False
-        remembered = resolve.recall(lambda aside: log.warning("store_list_damaged", set_aside=aside))
+        remembered = known_stores.recall(lambda aside: log.warning("store_list_damaged", set_aside=aside))
         self._forgotten = set(remembered.forgotten)
-        for known in resolve.known_stores(config, remembered):
+        for known in known_stores.known_stores(config, remembered):
             self.slots[known.path] = Slot(known)
 
     def lookup(self, store: str) -> Slot | None:
@@ -157,7 +141,7 @@ class Registry:
         make = make or choice.made_by == "use"
         slot = self.slots.get(choice.path)
         if slot is None or slot.writer is None:
-            if not make and not await in_own_thread(lambda: resolve.exists(choice.path)):
+            if not make and not await in_own_thread(lambda: known_stores.exists(choice.path)):
                 raise await in_own_thread(lambda: resolve.missing(choice, cwd))
             if make and slot and slot.opening:  # That attempt may not be allowed to make it.
                 await asyncio.wait([slot.opening])
@@ -172,7 +156,7 @@ class Registry:
 
     def _slot(self, known: Known) -> Slot:
         if known.path not in self.slots:
-            name = resolve.free_name(known.name, (slot.known.name for slot in self.slots.values()))
+            name = known_stores.free_name(known.name, (slot.known.name for slot in self.slots.values()))
             self.slots[known.path] = Slot(Known(name, known.path, known.origin))
         return self.slots[known.path]
 
@@ -246,11 +230,11 @@ class Registry:
 
     def _open_store(self, slot: Slot, make: bool) -> Writer:
         known = slot.known
-        root, home = os.path.realpath(known.path), resolve.store_home(known.path)
+        root, home = os.path.realpath(known.path), known_stores.store_home(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
         try:
-            if not resolve.exists(known.path):
+            if not known_stores.exists(known.path):
                 raise resolve.missing(Choice(known, ""))
             store = open_store(root, home, name=known.name, settings=settings, log=log)
         except NotFound:
@@ -264,7 +248,7 @@ class Registry:
         self._watcher.add(writer)
         if known.origin in ("client", "claude"):
             try:
-                resolve.remember(known)
+                known_stores.remember(known)
             except (OSError, ValueError) as error:  # It is served all the same, until the next restart.
                 log.warning("store_not_remembered", error=type(error).__name__)
         log.info("store_opened", path=known.path, origin=known.origin, seq=store.seq)
@@ -272,7 +256,7 @@ class Registry:
 
     def make(self, known: Known) -> bool:
         """Blocks. Returns whether it had to be made. Even a read-only store needs an index to pull into."""
-        return create(os.path.realpath(known.path))
+        return create_store(os.path.realpath(known.path))
 
     def _committed(self, slot: Slot) -> None:
         if slot.listeners:
@@ -310,7 +294,7 @@ class Registry:
         )
         memories = [memory for home in homes for memory in claude_code.discover(home, self._projects)]
         found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
-        return [store for store in found if not resolve.find(known, store.path)]
+        return [store for store in found if not known_stores.find(known, store.path)]
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""
@@ -335,7 +319,7 @@ class Registry:
         path = slot.known.path
         try:
             try:
-                await in_own_thread(lambda: resolve.forget(path))
+                await in_own_thread(lambda: known_stores.forget(path))
             except OSError as error:
                 raise from_os("save the list of stores", error) from None
             self._forgotten.add(path)
@@ -373,7 +357,7 @@ class Registry:
 
 
 def _territory(known: Known, make: bool) -> str:
-    if not make and not resolve.exists(known.path):
+    if not make and not known_stores.exists(known.path):
         raise resolve.missing(Choice(known, ""))
     try:
         known.path.encode()

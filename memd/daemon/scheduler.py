@@ -18,10 +18,10 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler  # type: ignore[impo
 from apscheduler.triggers.date import DateTrigger  # type: ignore[import-untyped]
 
 from memd import results, times
-from memd.clock import Clock
 from memd.config.settings import DAY, HOUR
 from memd.daemon import timetable
-from memd.daemon.registry import Slot, in_own_thread
+from memd.daemon.registry import Slot
+from memd.daemon.threads import in_own_thread
 from memd.daemon.timetable import Timing
 from memd.errors import Internal, MemdError, from_os
 from memd.session import trace
@@ -29,6 +29,7 @@ from memd.store.journal import retention
 from memd.store.writer.jobs import Task
 from memd.store.writer.loop import Writer
 from memd.sync import run as sync
+from memd.times import Clock
 from memd.upkeep import review
 from memd.upkeep.repair import scheduled_sweep
 

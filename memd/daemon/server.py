@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from memd import limits, paths
-from memd.clock import Clock
 from memd.config.loader import Config
 from memd.daemon import activation
 from memd.daemon.connection import Connection
@@ -21,6 +20,7 @@ from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
 from memd.search.engine import Engine
+from memd.times import Clock
 from memd.version import __version__
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from memd import errors, paths
-from memd.config import claude_code, loader, resolve
+from memd.config import claude_code, known_stores, loader
 from memd.doctor import agent_setup, daemon, filesystems, round_trip, service, watch_limits
 from memd.doctor.check import Check
 
@@ -32,8 +32,8 @@ def _config() -> tuple[loader.Config, list[Check]]:
 
 def _roots(settings: loader.Config) -> list[str]:
     """Read from the files, so that it needs no daemon."""
-    remembered = resolve.recall()
-    roots = [store.path for store in resolve.known_stores(settings, remembered)]
+    remembered = known_stores.recall()
+    roots = [store.path for store in known_stores.known_stores(settings, remembered)]
     if settings.discover:
         found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]

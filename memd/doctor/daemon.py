@@ -8,10 +8,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from memd import errors, paths, service
+from memd import errors, paths
 from memd.client import environment, upgrade
 from memd.client.connection import Connection, Lost, NoDaemon, encode
 from memd.doctor.check import Check
+from memd.service import managers
 from memd.version import PROTOCOL, __version__
 
 HELLO_SECONDS = 3.0
@@ -23,8 +24,8 @@ def checks() -> list[Check]:
     file = _file(socket)
     if file.status == "error":
         return [file]
-    backend = service.serving(socket)
-    if backend and service.is_waiting(backend):
+    backend = managers.serving(socket)
+    if backend and managers.is_waiting(backend):
         return [file, Check("daemon", "note", f"memd is not running; {backend.NAME} starts it on first use")]
     deadline = time.monotonic() + HELLO_SECONDS
     try:

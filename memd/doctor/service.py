@@ -1,7 +1,8 @@
 """Whether the service, if there is one, is this install's and runs."""
 
-from memd import service
 from memd.doctor.check import Check
+from memd.service import managers
+from memd.setup import service
 
 _INSTALL = "Run `memctl service install`."
 
@@ -11,9 +12,9 @@ def checks() -> list[Check]:
 
 
 def _check() -> Check:
-    backend = service.installed()
+    backend = managers.installed()
     if backend is None:
-        if name := service.manager():
+        if name := managers.manager():
             message = f"not installed; `memctl service install` has {name} start memd at login"
         else:
             message = "no user service manager runs here, so autostart is used"

@@ -14,8 +14,8 @@ from typing import Any
 
 from memd.config.settings import HOUR, RecallSettings
 from memd.embedding import model
+from memd.logger import Log
 from memd.store.model.document import digest
-from memd.store.store import Log
 
 _FIRST_PAUSE_SECONDS = 30.0
 _HUNG_SECONDS = 20.0

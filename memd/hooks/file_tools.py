@@ -14,9 +14,9 @@ from memd.hooks.seen_files import STALE, Seen, Sights
 from memd.markdown.text import decode, split_lines
 from memd.session import trace
 from memd.store.files.folder import PATIENCE_SECONDS, Unreadable
-from memd.store.journal.database import Author
 from memd.store.leases import Claim, Turn
 from memd.store.model import layout
+from memd.store.model.commit import Author
 from memd.store.model.document import Doc, digest
 from memd.store.plan.budget import page_cut
 from memd.store.plan.overflow import page_of

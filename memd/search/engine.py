@@ -9,6 +9,7 @@ from memd import protocol, results, times
 from memd.config.settings import RecallSettings
 from memd.embedding.embedder import Embedder, NoModel
 from memd.errors import MemdError
+from memd.logger import Log
 from memd.search import chunks, context, hits, relevance, rows, semantic, words
 from memd.search.index import Index, using
 from memd.search.indexer import Background
@@ -18,7 +19,7 @@ from memd.store import reads
 from memd.store.model.document import Doc
 from memd.store.plan import lookup
 from memd.store.refresh import refresh
-from memd.store.store import Log, Store
+from memd.store.store import Store
 from memd.store.writer.loop import Writer
 
 MOST_HITS = 50

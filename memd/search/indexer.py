@@ -5,9 +5,10 @@ import time
 
 from memd.embedding.embedder import Embedder, NoModel
 from memd.errors import MemdError
+from memd.logger import Log
 from memd.search import semantic
 from memd.search.index import Index, using
-from memd.store.store import Log, Store
+from memd.store.store import Store
 
 _SETTLE_SECONDS = 0.5
 """A burst of commits is taken as one."""

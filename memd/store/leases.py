@@ -5,10 +5,11 @@ import os
 from msgspec import Struct, convert
 
 from memd import results, times
-from memd.clock import Clock
 from memd.errors import Busy
-from memd.store.journal.database import Author, Journal
+from memd.store.journal.database import Journal
 from memd.store.model import layout
+from memd.store.model.commit import Author
+from memd.times import Clock
 
 
 class Turn(Struct, frozen=True):

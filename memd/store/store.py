@@ -10,29 +10,25 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
-from memd.clock import Clock
 from memd.config.settings import Settings
 from memd.errors import Unavailable
+from memd.logger import Log
 from memd.store.files.closer import Closer
 from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder, Stamp
 from memd.store.files.lock import Ownership
-from memd.store.files.swap import Swapper
-from memd.store.journal.database import Commit, Journal, Swap, paths_of
+from memd.store.files.swap import Swap, Swapper
+from memd.store.journal.database import Journal
 from memd.store.leases import Claim, Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
+from memd.store.model.commit import Commit, paths_of
 from memd.store.plan.draft import Draft, Rereads
 from memd.store.usage import Warmth
 from memd.store.writer.changed_paths import Dirty
+from memd.times import Clock
 
 _IDS_IN_LOG = 20
-
-
-class Log(Protocol):
-    def info(self, event: str, **fields: Any) -> Any: ...
-    def warning(self, event: str, **fields: Any) -> Any: ...
-    def error(self, event: str, **fields: Any) -> Any: ...
 
 
 class Closable(Protocol):

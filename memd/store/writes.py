@@ -7,8 +7,8 @@ from msgspec import json
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
-from memd.store.journal.database import Author
 from memd.store.leases import Claim
+from memd.store.model.commit import Author
 from memd.store.model.document import digest
 from memd.store.plan import changes, lookup, request_checks
 from memd.store.plan.draft import Draft

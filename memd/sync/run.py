@@ -14,11 +14,11 @@ from memd.errors import Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import decode
 from memd.store import reads
-from memd.store.journal.database import Author
 from memd.store.journal.trail import Trail
 from memd.store.leases import Claim
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
+from memd.store.model.commit import Author
 from memd.store.plan.draft import Draft
 from memd.store.refresh import refresh
 from memd.store.store import Store

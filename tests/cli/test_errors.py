@@ -115,7 +115,7 @@ def test_an_edit_imports_nothing_heavy(box, store):
     done = box.memctl("edit", "deploy", "--append", "x", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.split("|")[-1].strip() for line in done.stderr.split("\n")}
     assert done.returncode == 0
-    assert "memd.client" in loaded
+    assert "memd.client.api" in loaded
     heavy = {"msgspec", "rich", "yaml", "subprocess", "difflib", "shutil", "hashlib", "memd.results"}
     assert loaded & heavy == set()
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from memd import paths
-from memd.config import loader, resolve
-from memd.config.resolve import Known
+from memd.config import known_stores, loader, resolve
+from memd.config.known_stores import Known
 from memd.errors import Invalid, NotFound
 from memd.protocol import InStore
 from tests.config.test_claude_code import git, repository, usual, write
@@ -30,7 +30,7 @@ def test_each_rule_gives_way_to_the_one_before(tmp_path):
     write(paths.config_file(), f'[stores.team]\npath = "{tmp_path}/team"\nprojects = ["{app}"]')
     write(app / "MEMORY.md")
     assert choose(cwd=app).store.name == "team"
-    resolve.remember(Known("here", str(app), "client"))
+    known_stores.remember(Known("here", str(app), "client"))
     assert choose(cwd=app).store.name == "here"
     assert choose(cwd=app, store="team").path == f"{tmp_path}/team"
 
@@ -69,19 +69,19 @@ def test_what_cannot_mean_a_store(where):
 def test_a_store_that_moved_behind_a_link_is_the_same_store(tmp_path):
     write(tmp_path / "moved/MEMORY.md")
     (tmp_path / "first").symlink_to(tmp_path / "moved")
-    resolve.remember(Known("notes", f"{tmp_path}/first", "client"))
+    known_stores.remember(Known("notes", f"{tmp_path}/first", "client"))
     assert choose(store=tmp_path / "moved").path == f"{tmp_path}/first"
 
 
 def test_names_and_homes_do_not_clash():
-    assert resolve.free_name("my notes", ["my-notes"]) == "my-notes-2"
-    assert [resolve.free_name(label, []) for label in ("user", ".hidden", "")] == [
+    assert known_stores.free_name("my notes", ["my-notes"]) == "my-notes-2"
+    assert [known_stores.free_name(label, []) for label in ("user", ".hidden", "")] == [
         "user-2",
         "hidden",
         "store",
     ]
-    assert resolve.store_home("/a/app/memory") != resolve.store_home("/b/app/memory")
-    resolve.remember(Known("team", "/mine", "client"))
+    assert known_stores.store_home("/a/app/memory") != known_stores.store_home("/b/app/memory")
+    known_stores.remember(Known("team", "/mine", "client"))
     write(paths.config_file(), '[stores.team]\npath = "/team"')
     assert (choose(store="team").path, choose(store="team-2").path) == ("/team", "/mine")
 
@@ -91,7 +91,7 @@ def test_names_and_homes_do_not_clash():
 )
 def test_a_damaged_list_is_set_aside(state, damage):
     write(state / "stores.json", damage)
-    assert resolve.recall().stores == []
-    resolve.remember(Known("a", "/a", "client"))
+    assert known_stores.recall().stores == []
+    known_stores.remember(Known("a", "/a", "client"))
     assert (state / "stores.json.damaged").read_text() == damage
-    assert resolve.recall().stores == [Known("a", "/a", "client")]
+    assert known_stores.recall().stores == [Known("a", "/a", "client")]

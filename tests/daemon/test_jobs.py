@@ -10,7 +10,7 @@ FILES = {"MEMORY.md": INDEX, "a.md": TYPED, "b.md": TYPED + "b\n"}
 MOVABLE_CLOCK = """
 import os, time
 from pathlib import Path
-from memd.clock import Clock
+from memd.times import Clock
 from memd.daemon import server
 server._CHECK_SECONDS = 0.05
 Clock.now = lambda _: time.time() + float(os.readlink(Path.home() / "ahead"))

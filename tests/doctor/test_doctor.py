@@ -9,9 +9,10 @@ import sys
 import filelock
 import pytest
 
-from memd import doctor, service
+from memd import doctor
 from memd.doctor import agent_setup, daemon, filesystems, probe, round_trip, watch_limits
 from memd.doctor import service as service_check
+from memd.setup import service
 from memd.store.files import disk
 from tests.cli.proxy import proxy
 

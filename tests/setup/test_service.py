@@ -1,7 +1,8 @@
 import pytest
 
 import memd
-from memd import service
+from memd.service import managers
+from memd.setup import service
 from tests.sandbox import is_running
 
 
@@ -68,7 +69,7 @@ def test_a_service_that_cannot_start_is_reported_and_autostart_still_works(manag
     (wants / "memd.service").symlink_to("../memd.service")
     service.remove()
     assert not is_running(pid)
-    assert not service.is_installed()
+    assert not managers.is_installed()
     assert list(wants.iterdir()) == []
 
 
@@ -81,22 +82,22 @@ def test_the_environment_is_carried_and_other_sockets_do_not_defer(managed, monk
     text = (managed.home / ".config/systemd/user/memd.service").read_text()
     for name in ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR"):
         assert f'Environment="{name}={managed.home}/{name} 1%%"\n' in text
-    assert service.serving(f"{managed.home}/MEMD_SOCKET 1%")
-    assert not service.serving(managed.socket)
+    assert managers.serving(f"{managed.home}/MEMD_SOCKET 1%")
+    assert not managers.serving(managed.socket)
 
 
 def test_a_bad_config_stops_the_install_before_anything_changes(managed):
     managed.write_config("nonsense = 1\n")
     with pytest.raises(memd.Invalid, match="nonsense"):
         service.install()
-    assert not service.is_installed()
+    assert not managers.is_installed()
     assert calls(managed) == []
 
 
 def test_the_manager_of_another_home_does_not_count(managed, monkeypatch):
-    assert service.manager() == "systemd"
+    assert managers.manager() == "systemd"
     monkeypatch.setenv("MANAGER_HOME", "/home/other")
-    assert service.manager() is None
+    assert managers.manager() is None
 
 
 def test_with_no_manager_install_says_so_and_writes_nothing(inside):

@@ -11,7 +11,8 @@ import click
 
 from memd import errors
 from memd.cli import output, progress, tables
-from memd.cli.options import Call, command, when_option
+from memd.cli.call import Call
+from memd.cli.options import command, when_option
 from memd.client import environment
 from memd.client.connection import NoDaemon, Sandboxed
 

@@ -1,20 +1,11 @@
-"""Shell completion. A press of Tab never starts the daemon, never waits long, and never prints an error."""
-
-import contextlib
-import re
+"""`memctl completion`."""
 
 import click
-from click.shell_completion import CompletionItem, get_completion_class, shell_complete
+from click.shell_completion import get_completion_class
 
 from memd.cli import output
-from memd.cli.app import COMPLETE_VARIABLE
-from memd.cli.options import Call, command
-from memd.client import environment
-from memd.errors import MemdError
-
-_QUICK = {"autostart": False, "timeout": 1.0}
-# bash inserts a completion unquoted, and a file's name can be anything, such as `$(reboot).md`.
-_PLAIN_WORD = re.compile(r"[\w./@%+=-]+")
+from memd.cli.call import COMPLETE_VARIABLE, Call
+from memd.cli.options import command
 
 
 @command(
@@ -33,41 +24,3 @@ def completion(call: Call, shell: str) -> None:
         click.get_current_context().find_root().command, {}, "memctl", COMPLETE_VARIABLE
     ).source()
     call.report({"script": script}, lambda _: output.verbatim(script))
-
-
-def answer(root: click.Command, instruction: str, call: Call) -> None:
-    with contextlib.suppress(Exception):
-        shell_complete(root, {"obj": call}, "memctl", COMPLETE_VARIABLE, instruction)
-
-
-def ids(call: Call, prefix: str) -> list[CompletionItem]:
-    try:
-        records = call.client(**_QUICK).list(all=True)["records"]
-    except MemdError:
-        return []
-    return _matching({"MEMORY": "the index"} | {each["id"]: each["title"] for each in records}, prefix)
-
-
-def stores(call: Call, prefix: str) -> list[CompletionItem]:
-    names = []
-    if not environment.looks_like_path(prefix):
-        with contextlib.suppress(MemdError):
-            known = call.client_for(None, **_QUICK).stores()["stores"]
-            names = _matching({each["name"]: each["path"] for each in known}, prefix)
-    return names or folders(call, prefix)
-
-
-def files(call: Call, prefix: str) -> list[CompletionItem]:
-    return [CompletionItem(prefix, type="file")]
-
-
-def folders(call: Call, prefix: str) -> list[CompletionItem]:
-    return [CompletionItem(prefix, type="dir")]
-
-
-def _matching(words: dict[str, str], prefix: str) -> list[CompletionItem]:
-    return [
-        CompletionItem(word, help=" ".join(output.visible(about).split()))
-        for word, about in words.items()
-        if word.startswith(prefix) and _PLAIN_WORD.fullmatch(word)
-    ]

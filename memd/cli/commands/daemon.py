@@ -8,7 +8,8 @@ import click
 
 from memd import paths
 from memd.cli import output, tables
-from memd.cli.options import Call, command, completer
+from memd.cli.call import Call
+from memd.cli.options import command, completer
 from memd.client import environment
 from memd.client.connection import NoDaemon
 
@@ -46,12 +47,12 @@ def stop(call: Call) -> None:
 
     It is no error if none is running. A service stays installed, and the next command starts it again.
     """
-    from memd import service
     from memd.client import process
+    from memd.service import managers
 
     socket = paths.socket_path()
-    backend = service.serving(socket)
-    if backend and service.is_waiting(backend):
+    backend = managers.serving(socket)
+    if backend and managers.is_waiting(backend):
         backend.stop()  # Asking the daemon would start it.
     pid = process.stop(socket)
     if backend:

@@ -7,7 +7,8 @@ import click
 from msgspec.structs import replace
 
 from memd.cli import output, tables
-from memd.cli.options import Call, command, completer
+from memd.cli.call import Call
+from memd.cli.options import command, completer
 from memd.client import environment
 from memd.config import loader
 from memd.config.settings import DistillSettings

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from memd.cli import output
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 if TYPE_CHECKING:
     from memd.doctor.check import Check

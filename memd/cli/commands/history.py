@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memd.cli import output, tables
-from memd.cli.options import SEQ, Call, command, id_argument, when_option
+from memd.cli.call import Call
+from memd.cli.options import SEQ, command, id_argument, when_option
 
 if TYPE_CHECKING:
     from memd import results

@@ -3,7 +3,8 @@
 import click
 
 from memd.cli import relay
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 
 @command("hook", "memctl hook < event.json", store=False)

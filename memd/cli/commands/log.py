@@ -12,7 +12,8 @@ import click
 
 from memd import paths
 from memd.cli import output, tables
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 _POLL_SECONDS = 0.1
 _LEVEL_STYLES = {"warning": output.YELLOW, "error": output.RED, "critical": output.RED}

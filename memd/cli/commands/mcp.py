@@ -1,6 +1,7 @@
 """`memctl mcp`. The SDK is slow to import, so it is loaded only when the server runs."""
 
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 
 @command("mcp", "memctl mcp", "memctl mcp --store ~/notes")

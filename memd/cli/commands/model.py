@@ -7,7 +7,8 @@ import sys
 import click
 
 from memd.cli import output
-from memd.cli.options import Call, command, json_option
+from memd.cli.call import Call
+from memd.cli.options import command, json_option
 
 
 @click.group("model", no_args_is_help=False, epilog="\b\nExample:\n  memctl model fetch")

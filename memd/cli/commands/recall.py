@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memd.cli import output, tables
+from memd.cli.call import Call
 from memd.cli.options import (
-    Call,
     allow_secret_option,
     body_file_option,
     command,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from memd.cli import output
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 
 @command("service", "memctl service install", "memctl service remove", store=False)
@@ -16,11 +17,12 @@ def service_command(call: Call, action: str) -> None:
     The service starts memd at login, so that edits are recorded before any agent runs. Where there is no
     service manager, `install` says so and changes nothing. `remove` also stops memd.
     """
-    from memd import service
+    from memd.service import managers
+    from memd.setup import service
 
     if action == "install":
         done, unchanged = service.install(), "the service is installed and running"
     else:
         done, unchanged = service.remove(), "no service is installed"
-    result = {"manager": service.manager(), "installed": service.is_installed(), "done": done}
+    result = {"manager": managers.manager(), "installed": managers.is_installed(), "done": done}
     call.report(result, lambda _: output.line("\n".join(done) or unchanged))

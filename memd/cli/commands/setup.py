@@ -12,7 +12,8 @@ import click
 
 from memd import errors, paths
 from memd.cli import output, tables
-from memd.cli.options import Call, command
+from memd.cli.call import Call
+from memd.cli.options import command
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -153,11 +154,12 @@ def _plan_service(skip: bool, remove: bool) -> _Service:
     planned = _Service(manager=None, change=None, plan=[], done=[])
     if skip:
         return planned
-    from memd import service
+    from memd.service import managers
+    from memd.setup import service
 
-    planned["manager"] = service.manager()
+    planned["manager"] = managers.manager()
     if remove:
-        planned["change"] = "remove" if service.is_installed() else None
+        planned["change"] = "remove" if managers.is_installed() else None
     elif planned["manager"] and (steps := service.describe_install()):
         planned["change"], planned["plan"] = "install", steps
     return planned
@@ -165,14 +167,14 @@ def _plan_service(skip: bool, remove: bool) -> _Service:
 
 def _change_service(planned: _Service) -> None:
     if planned["change"]:
-        from memd import service
+        from memd.setup import service
 
         planned["done"] = service.install() if planned["change"] == "install" else service.remove()
 
 
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     from memd import protocol
-    from memd.config import claude_code, loader, resolve
+    from memd.config import claude_code, known_stores, loader
     from memd.upkeep.audit import offline
 
     def here(path: str) -> results.Audit:
@@ -182,11 +184,11 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
         return call.client_for(path).audit()
 
     try:
-        configured, remembered = loader.load(None), resolve.recall()
+        configured, remembered = loader.load(None), known_stores.recall()
     except errors.MemdError as error:
         warnings.append(f"No store was audited: {error.message}. {error.hint}")
         return []
-    roots = [store.path for store in resolve.known_stores(configured, remembered)]
+    roots = [store.path for store in known_stores.known_stores(configured, remembered)]
     if configured.discover:
         found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
@@ -194,7 +196,7 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     with contextlib.suppress(errors.MemdError):
         roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
         audit = through_daemon
-    return [_summary(path, audit) for path in dict.fromkeys(roots) if resolve.has_index(path)]
+    return [_summary(path, audit) for path in dict.fromkeys(roots) if known_stores.has_index(path)]
 
 
 def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from memd.cli import output, progress, tables
-from memd.cli.options import Call, allow_secret_option, body_file_option, command, id_argument, text_or_file
+from memd.cli.call import Call
+from memd.cli.options import allow_secret_option, body_file_option, command, id_argument, text_or_file
 
 if TYPE_CHECKING:
     from memd import results

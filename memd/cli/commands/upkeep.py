@@ -9,7 +9,8 @@ import click
 
 from memd import errors
 from memd.cli import output, progress, tables
-from memd.cli.options import Call, command, completer, id_argument, when_option
+from memd.cli.call import Call
+from memd.cli.options import command, completer, id_argument, when_option
 
 if TYPE_CHECKING:
     from memd import results

@@ -9,8 +9,8 @@ import click
 
 from memd import errors
 from memd.cli import output
+from memd.cli.call import Call
 from memd.cli.options import (
-    Call,
     allow_secret_option,
     body_file_option,
     command,

@@ -8,17 +8,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from memd import protocol, results
-from memd.config import claude_code, resolve
-from memd.config.resolve import Choice, Known
+from memd.config import claude_code, known_stores
+from memd.config.known_stores import Known
+from memd.config.resolve import Choice
 from memd.daemon.methods import recall
-from memd.daemon.registry import Registry, in_own_thread
+from memd.daemon.registry import Registry
+from memd.daemon.threads import in_own_thread
 from memd.errors import Busy, Conflict, Denied, MemdError
 from memd.hooks import events, file_tools, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import Sights
 from memd.search.engine import Engine
-from memd.store.journal.database import Author
 from memd.store.model import layout
+from memd.store.model.commit import Author
 from memd.store.store import Store
 from memd.store.writer.jobs import Task
 from memd.store.writer.loop import Writer
@@ -116,14 +118,14 @@ class Hooks:
         home = claude_code.config_dir(params.claude_config_dir)
         projects = re.escape(os.path.realpath(os.path.join(home, "projects")))
         usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
-        memories = [claude_code.Memory(usual[1], resolve.label_of(usual[1]))] if usual else []
+        memories = [claude_code.Memory(usual[1], known_stores.label_of(usual[1]))] if usual else []
         if folder := _in_project(event):
             project = claude_code.project_at(folder)
             memories.insert(0, claude_code.memory_for(project, folder, home, params.claude_project_dir_name))
         for memory in memories:
             root = os.path.realpath(memory.path)
             if file.startswith(os.path.join(root, "")) and not self._registry.is_forgotten(root):
-                return resolve.find(known, root) or Known(memory.label, root, "claude")
+                return known_stores.find(known, root) or Known(memory.label, root, "claude")
         return None
 
     async def _before(self, event: Event, places: list[Place], deadline: float) -> dict[str, Any] | None:

@@ -8,7 +8,8 @@ from msgspec import json
 
 from memd import protocol, results
 from memd.config import resolve
-from memd.daemon.registry import Registry, in_own_thread
+from memd.daemon.registry import Registry
+from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
 from memd.session import brief as briefs
 from memd.session import handoff as handoffs

@@ -10,10 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from memd import protocol, results
-from memd.config import claude_code, resolve
+from memd.config import claude_code, known_stores
 from memd.daemon import progress
 from memd.daemon.methods import recall, watch
-from memd.daemon.registry import Slot, in_own_thread
+from memd.daemon.registry import Slot
+from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
 from memd.session import trace
 from memd.store import reads, rewinds, writes
@@ -148,7 +149,7 @@ async def _status(connection: "Connection", params: protocol.Status) -> object:
 async def _init(connection: "Connection", params: protocol.Init) -> results.Init:
     registry = connection.daemon.registry
     choice = await registry.choose(params)
-    created = not await in_own_thread(lambda: resolve.has_index(choice.path))
+    created = not await in_own_thread(lambda: known_stores.has_index(choice.path))
     slot = await registry.open(choice, make=True)
     if created:  # One that has only its history left was opened as it is, offline.
         await in_own_thread(lambda: registry.make(slot.known))

@@ -7,15 +7,34 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from memd import errors
 from memd.store.files.disk import ASIDE, Disk
 from memd.store.files.folder import TEMPORARY_PREFIX, Folder, Unreadable
-from memd.store.journal.database import Swap
+from memd.store.model import layout
 from memd.store.model.document import digest
 
 _PREFIX_BYTES = TEMPORARY_PREFIX.encode()
 _TEMPORARY = re.compile(
     rf"{re.escape(TEMPORARY_PREFIX)}([0-9a-f]{{8}})-[0-9a-f]{{12}}-(.*?)(?:\.link)?\.tmp{ASIDE}?", re.S
 )
+
+
+class Swap(Struct, frozen=True):
+    """One file's part in a batch. A hash of None means no file."""
+
+    order: int
+    id: str
+    path: str
+    place: str
+    temporary: str
+    """Holds the new bytes before the swap, and the displaced ones after it."""
+    old: str | None
+    new: str | None
+    old_mtime_ns: int
+    seqs: tuple[int, ...]
+    """The commits that changed this file."""
 
 
 class Staged(NamedTuple):
@@ -153,3 +172,20 @@ def _mtime_for(file: Staged) -> int:
     if file.housekeeping:
         return file.like.st_mtime_ns + 10**9
     return max(time.time_ns(), file.like.st_mtime_ns + 10**6)
+
+
+def create_store(root: str) -> bool:
+    """Give it an empty index. False if it has one."""
+    disk, index = Disk(), os.path.join(root, layout.INDEX)
+    try:
+        Swapper(Folder(root, notebook=False, follow_symlinks=False), disk).make_folder(root)
+        if os.path.lexists(index):
+            return False
+        disk.write(index, b"", None, time.time_ns())
+        disk.sync(index)
+        disk.sync(root)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise errors.from_os(f"make a store in {root}", error) from None
+    return True

@@ -10,16 +10,16 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import DecodeError, Struct, json
 
 from memd import errors
 from memd.errors import Unavailable
-from memd.results import Source
 from memd.store.files.disk import Disk
+from memd.store.files.swap import Swap
 from memd.store.journal import delta
-from memd.store.model.document import Doc
+from memd.store.model.commit import Commit, Version
 
 FORMAT = 1
 FILE_NAME = "journal.db"
@@ -76,51 +76,6 @@ _REFUSALS = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_BUSY", "SQLITE_READONL
 
 class Corrupt(sqlite3.DatabaseError):
     """The journal's pages are sound, but what they hold is not."""
-
-
-class Author(Struct, frozen=True):
-    actor: str
-    source: Source
-    reason: str = ""
-
-
-class Version(NamedTuple):
-    id: str
-    old: Doc | None
-    new: Doc | None
-    base: bytes | None = None
-    """The bytes of `old`, to store the new ones against."""
-
-
-def paths_of(versions: Iterable[Version]) -> set[str]:
-    return {doc.path for version in versions for doc in (version.old, version.new) if doc}
-
-
-class Commit(Struct, frozen=True):
-    seq: int
-    time: int
-    author: Author
-    ids: list[str]
-    versions: list[Version]
-    key: str | None = None
-    fingerprint: str | None = None
-    result: dict[str, Any] | None = None
-
-
-class Swap(Struct, frozen=True):
-    """One file's part in a batch. A hash of None means no file."""
-
-    order: int
-    id: str
-    path: str
-    place: str
-    temporary: str
-    """Holds the new bytes before the swap, and the displaced ones after it."""
-    old: str | None
-    new: str | None
-    old_mtime_ns: int
-    seqs: tuple[int, ...]
-    """The commits that changed this file."""
 
 
 class Receipt(Struct, frozen=True):

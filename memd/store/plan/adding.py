@@ -8,7 +8,6 @@ from memd.markdown import entries, record
 from memd.markdown.header import parse_date
 from memd.markdown.text import decode
 from memd.protocol import Add, Remove
-from memd.store import facts
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import indexing, lookup, record_checks, text_checks
@@ -19,20 +18,20 @@ def add(draft: Draft, change: Add, actor: str) -> str:
     """Gives the id of the record, which is another's if this only repeats that."""
     if not change.title.strip():
         raise Invalid(f"{change.id} needs a title", "Give the few words that its entry will show.")
-    if twin := facts.repeated(draft, change):
+    if twin := record_checks.repeated(draft, change):
         draft.warnings.append(f"{twin.id} already says exactly this, so nothing was added")
         return twin.id
     old = (
         record_checks.guarded(draft, Remove(id=change.supersedes)) if change.supersedes is not None else None
     )
-    extra = facts.inherited(draft, old, change.set) if old else dict(change.set)
+    extra = record_checks.inherited(draft, old, change.set) if old else dict(change.set)
     text_checks.check_secrets(change, "")
     type = change.type or (old.type if old else None)
     doc = create(draft, change.id, change.hook, type, change.body or "", extra, actor)
     if old:
         entry = entries.entry_line(doc.path, change.title, change.hook)
         _supersede(draft, old, doc, str(extra["valid_from"]), entry)
-    facts.check_subject(draft, doc, None)
+    record_checks.check_subject(draft, doc, None)
     indexing.set_wording(draft, doc, change.title, change.hook)
     text_checks.check_entry(draft, doc, change.title, change.hook, None)
     return doc.id

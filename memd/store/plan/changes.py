@@ -6,7 +6,6 @@ from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.text import decode
 from memd.protocol import Add, Change, Edit, Move, Remove
-from memd.store import facts
 from memd.store.model import layout
 from memd.store.plan import adding, budget, indexing, lookup, record_checks, text_checks
 from memd.store.plan.draft import Draft
@@ -64,7 +63,7 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     before = doc
     if text != saved.text:
         doc = draft.write(doc.id, doc.path, saved.encode(text))
-        facts.check_subject(draft, doc, before)
+        record_checks.check_subject(draft, doc, before)
     if rewords:
         indexing.set_wording(draft, doc, edit.title, edit.hook)
         text_checks.check_entry(draft, doc, edit.title, edit.hook, entry)

@@ -13,9 +13,9 @@ from memd.markdown.page import Page, changed_stems
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import Text, decode
 from memd.store.files.folder import Folder, Reading, Unreadable
-from memd.store.journal.database import Version
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog, Placed, View, in_page_order
+from memd.store.model.commit import Version
 from memd.store.model.document import Doc, describe, digest, revise
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from memd.store.files import folder
 from memd.store.files.folder import Unreadable
+from memd.store.files.swap import Swap
 from memd.store.journal import versions
-from memd.store.journal.database import Author, Commit, Swap, Version
 from memd.store.model import identity, layout
+from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import describe, digest
 from memd.store.store import Store
 from memd.store.writer.scanner import OUTSIDE

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memd.errors import Conflict, Internal, Invalid, MemdError, OutcomeUnknown
-from memd.store.files.swap import Staged, temporary_for
-from memd.store.journal.database import Commit, Receipt, Swap, paths_of
+from memd.store.files.swap import Staged, Swap, temporary_for
+from memd.store.journal.database import Receipt
+from memd.store.model.commit import Commit, paths_of
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft, Stale
 from memd.store.store import Store

@@ -2,8 +2,8 @@
 
 import threading
 
-from memd.clock import Clock
 from memd.store.files.folder import PATIENCE_SECONDS, QUIET_SECONDS
+from memd.times import Clock
 
 EVERYTHING = ""
 

@@ -13,9 +13,8 @@ from msgspec import structs
 
 from memd import errors
 from memd.errors import Busy, MemdError
-from memd.store.files.swap import Race
+from memd.store.files.swap import Race, Swap
 from memd.store.journal import database
-from memd.store.journal.database import Swap
 from memd.store.model.document import revise
 from memd.store.store import Store
 from memd.store.writer import lifecycle, scanner

@@ -7,8 +7,8 @@ from typing import Any
 
 from memd import limits
 from memd.errors import Busy, MemdError
-from memd.store.journal.database import Author
 from memd.store.leases import Claim
+from memd.store.model.commit import Author
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
 

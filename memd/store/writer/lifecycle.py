@@ -4,9 +4,9 @@ import os
 import sqlite3
 
 from memd import errors
-from memd.clock import Clock
 from memd.config.settings import Settings
 from memd.errors import NotFound
+from memd.logger import Log
 from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder
 from memd.store.files.swap import Swapper
@@ -15,8 +15,9 @@ from memd.store.journal.database import Journal
 from memd.store.leases import Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
-from memd.store.store import Log, Store
+from memd.store.store import Store
 from memd.store.writer import recovery, scanner
+from memd.times import Clock
 
 
 def open_store(

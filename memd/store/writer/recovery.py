@@ -12,9 +12,8 @@ from typing import Literal
 
 from memd.store.files.disk import ASIDE
 from memd.store.files.folder import Reading, Unreadable
-from memd.store.files.swap import Race, Staged, parse_temporary
+from memd.store.files.swap import Race, Staged, Swap, parse_temporary
 from memd.store.journal import versions
-from memd.store.journal.database import Swap
 from memd.store.model import layout
 from memd.store.model.document import digest
 from memd.store.store import Store

@@ -11,8 +11,8 @@ from memd.errors import TooLarge
 from memd.store.files import ages
 from memd.store.files.folder import PATIENCE_SECONDS, Stamp, Unreadable, stamp_of
 from memd.store.journal import versions as past
-from memd.store.journal.database import Author, Commit, Version
 from memd.store.model import identity, layout
+from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import Doc, describe, digest, revise
 from memd.store.store import Store
 from memd.store.writer.changed_paths import EVERYTHING

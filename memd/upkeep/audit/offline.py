@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import json, structs
 
 from memd import limits, protocol, results
-from memd.config import loader, resolve, scopes
+from memd.config import known_stores, loader, resolve, scopes
 from memd.config.settings import Settings
 from memd.errors import Invalid, TooLarge
 from memd.store.files import ages
@@ -27,7 +27,7 @@ from memd.upkeep.snapshot import Progress, Survey
 def audit(params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
     configured = loader.load(None)
     choice = scopes.choose(params, configured)
-    if not resolve.has_index(choice.path):
+    if not known_stores.has_index(choice.path):
         raise resolve.missing(choice, params.cwd)
     named = choice.store.origin == "config"
     survey = read(
@@ -38,7 +38,7 @@ def audit(params: protocol.Audit, progress: Progress | None = None) -> results.A
 
 
 def read(root: str, settings: Settings, progress: Progress | None = None) -> Survey:
-    known, notes = _peek(resolve.store_home(root))
+    known, notes = _peek(known_stores.store_home(root))
     notebook = notes.get("store", {}).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
     listing, catalog, now = folder.walk(), Catalog(), time.time()

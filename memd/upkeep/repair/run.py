@@ -15,8 +15,8 @@ from memd.errors import MemdError
 from memd.markdown import credentials
 from memd.store import writes
 from memd.store.journal import commits
-from memd.store.journal.database import Version
 from memd.store.model import layout
+from memd.store.model.commit import Version
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
 from memd.store.store import Store

@@ -4,9 +4,9 @@ from typing import Any
 
 from memd import git
 from memd.store.journal import commits, versions
-from memd.store.journal.database import Author
 from memd.store.journal.trail import Loss, Trail
 from memd.store.model import layout
+from memd.store.model.commit import Author
 from memd.store.model.document import Doc
 from memd.store.store import Store
 from memd.store.writer.jobs import Request, Task

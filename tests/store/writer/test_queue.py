@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memd.store.journal.database import Author
+from memd.store.model.commit import Author
 from memd.store.writer import queue as module
 from memd.store.writer.jobs import Request, Task
 from memd.store.writer.queue import Inbox

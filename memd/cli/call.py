@@ -1,0 +1,117 @@
+"""One run of memctl: its shared options, and the clients that they describe."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from memd import paths
+from memd.cli import output
+from memd.client import environment
+from memd.client.api import Client
+from memd.client.connection import NoDaemon
+
+if TYPE_CHECKING:
+    from memd.client.api import Write
+
+COMPLETE_VARIABLE = "_MEMCTL_COMPLETE"
+"""Set by the shell when it runs memctl to ask for completions."""
+
+_Result = TypeVar("_Result")
+_STORE_COMMAND = r"\bmemctl (?=(?:{})\b(?! --help))".format(
+    "list|show|add|edit|remove|history|diff|undo|restore|purge|audit|dismiss|sweep|compact|migrate|review"
+    "|sync|resolve"
+)
+
+
+class Call:
+    """One run of memctl. The shared options land here, whether they come before the command or after it."""
+
+    def __init__(self) -> None:
+        self.json = False
+        self.store: str | None = None
+        self.scope: str | None = None
+        self.agent: str | None = None
+        self.write: Write = {}
+        self.exit_code = 0
+        """Set before printing, so that it holds even if the reader closes the pipe."""
+        self._clients: list[Client] = []
+
+    @property
+    def named_store(self) -> str | None:
+        return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
+
+    def suggest(self, *words: object, id: str | None = None, scope: str | None = None) -> str:
+        """A command line for the same store, or for another `scope`. An `id` is the command's argument."""
+        import shlex
+
+        name, *rest = *map(str, words), *self._store_flags(scope)
+        if id is not None:
+            rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
+        return shlex.join(["memctl", name, *rest])
+
+    def aim(self, advice: str) -> str:
+        """The daemon's advice, with this run's store in its commands. Pasted bare, they would use another."""
+        import re
+        import shlex
+
+        flags = self._store_flags()
+        if not flags or "--store" in advice:
+            return advice
+        return re.sub(_STORE_COMMAND, lambda _: f"memctl {shlex.join(flags)} ", advice)
+
+    def _store_flags(self, scope: str | None = None) -> list[str]:
+        given = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)
+        return [word for flag, value in given if value is not None for word in (flag, value)]
+
+    def client(self, **options: Any) -> Client:
+        """A client for the chosen store."""
+        store = self.named_store and self.resolve(self.named_store, **options)
+        return self.client_for(store, scope=self.scope, agent=self.agent, **options)
+
+    def client_if_running(self) -> Client:
+        """One that starts no daemon, not even by connecting to a socket that a service manager holds."""
+        from memd.service import managers
+
+        backend = managers.serving(paths.socket_path())
+        if backend and managers.is_waiting(backend):
+            hint = f"{backend.NAME} starts it when a command needs it, such as `memctl stores`."
+            raise NoDaemon("memd is not running", hint)
+        return self.client(autostart=False)
+
+    def store_in_scope(self) -> str | None:
+        """The path of the store that --scope means, found without the daemon."""
+        if self.scope is None:
+            return None
+        from memd import protocol
+        from memd.config import loader, scopes
+
+        where = protocol.InStore(
+            store=self.named_store and environment.store_name_or_path(self.named_store),
+            scope=self.scope,
+            agent=self.agent or os.environ.get("MEMD_AGENT") or None,
+            **environment.whereabouts(),
+        )
+        return scopes.choose(where, loader.load()).path
+
+    def client_for(self, store: str | None, **options: Any) -> Client:
+        self._clients.append(Client(store, **options))
+        return self._clients[-1]
+
+    def resolve(self, store: str, **options: Any) -> str:
+        """A bare word is a store's name, unless memd knows no such name and there is such a directory."""
+        if environment.looks_like_path(store) or store == "user" or not os.path.isdir(store):
+            return store
+        known = self.client_for(None, **options).stores()["stores"]
+        return store if any(each["name"] == store for each in known) else environment.absolute(store)
+
+    def report(self, result: _Result, describe: Callable[[_Result], None]) -> None:
+        if self.json:
+            output.json(result)
+        else:
+            describe(result)
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
