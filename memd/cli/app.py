@@ -142,5 +142,5 @@ def _fail(call: Call, error: dict[str, object], code: int) -> int:
         if call.json:
             output.json({"error": error})
         else:
-            output.error({**error, "hint": call.aim(str(error.get("hint") or ""))})
+            output.error({**error, "hint": call.add_store_flags(str(error.get("hint") or ""))})
     return code

@@ -51,7 +51,7 @@ class Call:
             rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
         return shlex.join(["memctl", name, *rest])
 
-    def aim(self, advice: str) -> str:
+    def add_store_flags(self, advice: str) -> str:
         """The daemon's advice, with this run's store in its commands. Pasted bare, they would use another."""
         import re
         import shlex

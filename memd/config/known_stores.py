@@ -34,7 +34,7 @@ class Remembered(Struct):
     """Paths that discovery leaves alone until a client names them again."""
 
 
-def store_home(root: str) -> str:
+def state_dir_of(root: str) -> str:
     """A store's own folder in the state directory."""
     label = re.sub(r"[^A-Za-z0-9]+", "-", label_of(root))[-40:].strip("-") or "store"
     digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
@@ -47,7 +47,7 @@ def has_index(root: str) -> bool:
 
 def exists(root: str) -> bool:
     """Whether `root` is a store, or was one whose history may bring it back."""
-    return has_index(root) or os.path.isdir(store_home(root))
+    return has_index(root) or os.path.isdir(state_dir_of(root))
 
 
 def label_of(root: str) -> str:
@@ -88,7 +88,7 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
     if HANDOFFS not in config.stores:
         stores.append(Known(HANDOFFS, os.path.realpath(os.path.join(paths.data_dir(), HANDOFFS)), "user"))
     folders = {store.path for store in stores}
-    for store in (remembered or recall()).stores:
+    for store in (remembered or load_known_stores()).stores:
         folder = os.path.realpath(store.path)
         if folder not in folders and (config.discover or store.origin != "claude"):
             folders.add(folder)
@@ -113,7 +113,7 @@ def _parse() -> Remembered:
     return remembered
 
 
-def recall(on_damage: Callable[[str], object] | None = None) -> Remembered:
+def load_known_stores(on_damage: Callable[[str], object] | None = None) -> Remembered:
     """What stores.json holds. With `on_damage`, a damaged one is set aside, and its new path passed on."""
     try:
         return _parse()

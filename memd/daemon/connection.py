@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, cast
 from memd import limits, protocol
 from memd.daemon import jsonrpc
 from memd.daemon.endpoint import peer_uid
-from memd.daemon.jsonrpc import BadFrame, Request
-from memd.daemon.methods.table import METHODS, Instant, InTurn, Queued, makes_store
-from memd.daemon.registry import Slot, stopping
+from memd.daemon.jsonrpc import BadFrame, RpcRequest
+from memd.daemon.methods.table import METHODS, Instant, Ordered, Queued, makes_store
+from memd.daemon.registry import StoreSlot, stopping
 from memd.errors import Busy, Denied, Internal, MemdError, NotFound, OutcomeUnknown, from_os
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Connection(asyncio.Protocol):
         self._reads: set[asyncio.Task[None]] = set()
         self._last_read: asyncio.Task[None] | None = None
         self._held_bytes = 0
-        self._feeds: dict[Slot, asyncio.Task[None]] = {}
-        self._chosen: tuple[tuple[object, ...], float, Slot] | None = None
+        self._feeds: dict[StoreSlot, asyncio.Task[None]] = {}
+        self._chosen: tuple[tuple[object, ...], float, StoreSlot] | None = None
         self._timer: asyncio.Handle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -140,7 +140,7 @@ class Connection(asyncio.Protocol):
             self._transport.pause_reading()
 
     def _take(self, frame: bytes) -> None:
-        request: Request | None = None
+        request: RpcRequest | None = None
         params: Any = None
         try:
             request = jsonrpc.parse(frame)
@@ -151,7 +151,7 @@ class Connection(asyncio.Protocol):
                 self._answer(request, method.run(self, params))
             elif self.daemon.stopping:
                 raise stopping()
-            elif isinstance(method, InTurn):
+            elif isinstance(method, Ordered):
                 self._start_read(request, method, params)
             elif not self._last_read and (slot := self._open_store(params)):
                 self._submit(request, method, params, slot)
@@ -162,7 +162,7 @@ class Connection(asyncio.Protocol):
         except Exception as error:
             self._fail(request, params, error)
 
-    def _open_store(self, where: protocol.InStore) -> Slot | None:
+    def _open_store(self, where: protocol.InStore) -> StoreSlot | None:
         if (
             where.store is not None
             and where.scope is None
@@ -178,7 +178,7 @@ class Connection(asyncio.Protocol):
         claude = where.claude_config_dir, where.claude_project_dir_name
         return generation, where.store, where.cwd, where.scope, where.agent, claude
 
-    async def store(self, where: protocol.InStore) -> Slot:
+    async def store(self, where: protocol.InStore) -> StoreSlot:
         """The store that `where` means, opened if need be."""
         if slot := self._open_store(where):
             return slot
@@ -194,7 +194,7 @@ class Connection(asyncio.Protocol):
         self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
         return slot
 
-    async def _submit_later(self, request: Request, method: Queued, params: protocol.InStore) -> None:
+    async def _submit_later(self, request: RpcRequest, method: Queued, params: protocol.InStore) -> None:
         try:
             if read := self._last_read:
                 await asyncio.wait([read], timeout=_PARKED_SECONDS)
@@ -207,7 +207,7 @@ class Connection(asyncio.Protocol):
         self._gate = None
         self._pump()
 
-    def _submit(self, request: Request, method: Queued, params: object, slot: Slot) -> None:
+    def _submit(self, request: RpcRequest, method: Queued, params: object, slot: StoreSlot) -> None:
         outcome = method.submit(self, slot.open_writer(), params)
         answered: asyncio.Future[None] = self._loop.create_future()
         self._writes.add(answered)
@@ -216,7 +216,9 @@ class Connection(asyncio.Protocol):
             lambda done: self.daemon.post(lambda: self._written(request, done, answered))
         )
 
-    def _written(self, request: Request, outcome: "Future[object]", answered: asyncio.Future[None]) -> None:
+    def _written(
+        self, request: RpcRequest, outcome: "Future[object]", answered: asyncio.Future[None]
+    ) -> None:
         try:
             self._answer(request, outcome.result())
         except MemdError as error:  # The store has logged it.
@@ -231,14 +233,14 @@ class Connection(asyncio.Protocol):
         self._held_bytes -= len(request.params)
         self._pump()
 
-    def _start_read(self, request: Request, method: InTurn, params: object) -> None:
+    def _start_read(self, request: RpcRequest, method: Ordered, params: object) -> None:
         # The last read waited for all before it, unless a write has since given up on it.
         earlier = [*self._writes, *([self._last_read] if self._last_read else self._reads)]
         self._last_read = self._loop.create_task(self._read(request, method, params, earlier))
         self._reads.add(self._last_read)
         self._held_bytes += len(request.params)
 
-    async def _read(self, request: Request, method: InTurn, params: object, earlier: list[Any]) -> None:
+    async def _read(self, request: RpcRequest, method: Ordered, params: object, earlier: list[Any]) -> None:
         try:
             if earlier:
                 await asyncio.wait(earlier)
@@ -259,15 +261,15 @@ class Connection(asyncio.Protocol):
         if not self._transport.is_closing():
             self._transport.write(line)
 
-    def _answer(self, request: Request, value: object) -> None:
+    def _answer(self, request: RpcRequest, value: object) -> None:
         if request.id is not None:
             self.send(jsonrpc.result(request.id, value))
 
-    def _reject(self, bad: BadFrame, request: Request | None = None) -> None:
+    def _reject(self, bad: BadFrame, request: RpcRequest | None = None) -> None:
         method = request.method if request and request.method in METHODS else None
         self._refuse(bad.id, bad.error, bad.code, method=method)
 
-    def _fail(self, request: Request | None, params: object, cause: Exception) -> None:
+    def _fail(self, request: RpcRequest | None, params: object, cause: Exception) -> None:
         error = cause if isinstance(cause, MemdError) else self.explain(cause)
         slot = self._open_store(params) if isinstance(params, protocol.InStore) else None
         self._refuse(
@@ -294,7 +296,7 @@ class Connection(asyncio.Protocol):
         if id is not None:
             self.send(jsonrpc.failure(id, error, code))
 
-    def follow(self, slot: Slot, feed: Coroutine[object, None, None]) -> None:
+    def follow(self, slot: StoreSlot, feed: Coroutine[object, None, None]) -> None:
         """Run `feed` for as long as the client is there, in place of an earlier one of that store."""
         if earlier := self._feeds.get(slot):
             earlier.cancel()

@@ -37,7 +37,7 @@ _CHANGES: dict[str, type[Struct]] = {
 }
 
 
-class Request(Struct, frozen=True):
+class RpcRequest(Struct, frozen=True):
     id: bytes | None
     """As JSON, to be sent back as it came. A notification has none, and gets no answer."""
     method: str
@@ -64,7 +64,7 @@ _decode_envelope = msgspec.json.Decoder(_StrictEnvelope).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def parse(frame: bytes) -> Request:
+def parse(frame: bytes) -> RpcRequest:
     frame = frame.removeprefix(b"\xef\xbb\xbf")
     stray = None
     try:
@@ -94,7 +94,7 @@ def parse(frame: bytes) -> Request:
     if _nests_too_deep(frame):
         raise _too_deep(id)
     absent = len(envelope.params) <= 4 and bytes(envelope.params) in (b"", b"null")
-    return Request(id, envelope.method, b"{}" if absent else envelope.params)
+    return RpcRequest(id, envelope.method, b"{}" if absent else envelope.params)
 
 
 def _unparsed(frame: bytes, error: msgspec.DecodeError) -> BadFrame:
@@ -136,12 +136,12 @@ def leading_id(frame: bytes) -> bytes:
     return match[1] if match else NO_ID
 
 
-def unknown_method(request: Request, valid: Iterable[str]) -> BadFrame:
+def unknown_method(request: RpcRequest, valid: Iterable[str]) -> BadFrame:
     name = request.method[:100]
     return BadFrame(METHOD_NOT_FOUND, Invalid(f"unknown method {name!r}", _nearest(name, valid)), request.id)
 
 
-def params(request: Request, shape: type[P]) -> P:
+def params(request: RpcRequest, shape: type[P]) -> P:
     try:
         decoded = msgspec.json.decode(request.params, type=shape)
     except msgspec.DecodeError as error:

@@ -33,7 +33,7 @@ _CHEAP_TO_RETRY = ("not_found", "busy", "unavailable")
 
 
 @dataclass(eq=False)
-class Slot:
+class StoreSlot:
     """A store that memd knows of, open or not."""
 
     known: Known
@@ -41,7 +41,7 @@ class Slot:
     error: MemdError | None = None
     """Why the last attempt to open it failed."""
     opening: asyncio.Task[None] | None = None
-    territory: str | None = None
+    records_dir: str | None = None
     """The folder of its topic files, from when it starts to open until it is closed."""
     listeners: set[asyncio.Event] = field(default_factory=set)
     """Set after each commit, and when the store closes."""
@@ -67,35 +67,37 @@ def stopping() -> Unavailable:
     return Unavailable("memd is stopping", "Try again in a moment.")
 
 
-def _holds(territory: str, path: str) -> bool:
+def _holds(records_dir: str, path: str) -> bool:
     """A store skips hidden folders, so another store may live in one."""
-    prefix = f"{territory.rstrip('/')}/"
+    prefix = f"{records_dir.rstrip('/')}/"
     return f"{path}/".startswith(prefix) and "/." not in path[len(prefix) - 1 :]
 
 
 class Registry:
     def __init__(self, config: Config, log: "FilteringBoundLogger") -> None:
         self.config = config
-        self.slots: dict[str, Slot] = {}
+        self.slots: dict[str, StoreSlot] = {}
         self.generation = 0
         """Grows whenever a choice of store could come out otherwise."""
-        self.on_open: list[Callable[[Slot], None]] = []
-        self.on_close: list[Callable[[Slot], None]] = []
+        self.on_open: list[Callable[[StoreSlot], None]] = []
+        self.on_close: list[Callable[[StoreSlot], None]] = []
         self._log = log
         self._loop = asyncio.get_running_loop()
         self._watcher = Watcher(log, poll=os.environ.get("MEMD_POLL") == "1")
-        self._open: dict[str, Slot] = {}
+        self._open: dict[str, StoreSlot] = {}
         self._unproven: set[str] = set()
         self._projects: dict[str, str | None] = {}
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
-        self._waiting: dict[Slot, asyncio.Task[None]] = {}
+        self._waiting: dict[StoreSlot, asyncio.Task[None]] = {}
         self._closed = False
-        remembered = known_stores.recall(lambda aside: log.warning("store_list_damaged", set_aside=aside))
+        remembered = known_stores.load_known_stores(
+            lambda aside: log.warning("store_list_damaged", set_aside=aside)
+        )
         self._forgotten = set(remembered.forgotten)
         for known in known_stores.known_stores(config, remembered):
-            self.slots[known.path] = Slot(known)
+            self.slots[known.path] = StoreSlot(known)
 
-    def lookup(self, store: str) -> Slot | None:
+    def lookup(self, store: str) -> StoreSlot | None:
         """The open store with exactly this name or path."""
         return self._open.get(store)
 
@@ -136,7 +138,7 @@ class Registry:
         known = self.known()
         return await in_own_thread(lambda: scopes.choose(where, self.config, known))
 
-    async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> Slot:
+    async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> StoreSlot:
         """The chosen store, open. `make` makes it if it has neither an index nor a history."""
         make = make or choice.made_by == "use"
         slot = self.slots.get(choice.path)
@@ -154,23 +156,23 @@ class Registry:
             raise (slot.error or stopping()).with_traceback(None)
         return slot
 
-    def _slot(self, known: Known) -> Slot:
+    def _slot(self, known: Known) -> StoreSlot:
         if known.path not in self.slots:
             name = known_stores.free_name(known.name, (slot.known.name for slot in self.slots.values()))
-            self.slots[known.path] = Slot(Known(name, known.path, known.origin))
+            self.slots[known.path] = StoreSlot(Known(name, known.path, known.origin))
         return self.slots[known.path]
 
-    def _start_opening(self, slot: Slot, make: bool) -> asyncio.Task[None]:
+    def _start_opening(self, slot: StoreSlot, make: bool) -> asyncio.Task[None]:
         if slot.opening is None:
             slot.opening = asyncio.create_task(self._try_to_open(slot, make))
         return slot.opening
 
-    async def _try_to_open(self, slot: Slot, make: bool) -> None:
+    async def _try_to_open(self, slot: StoreSlot, make: bool) -> None:
         known = slot.known
         try:
             if self._closed:
                 raise stopping()
-            slot.territory = self._unshared(slot, await in_own_thread(lambda: _territory(known, make)))
+            slot.records_dir = self._unshared(slot, await in_own_thread(lambda: _records_dir(known, make)))
             try:
                 slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
             except Busy:
@@ -181,7 +183,7 @@ class Registry:
             self._failed(slot, error)
         else:
             slot.error = None
-            slot.territory = _topics(known, slot.writer.store.notebook)  # Its history has the last word.
+            slot.records_dir = _topics(known, slot.writer.store.notebook)  # Its history has the last word.
             self._open[known.name] = self._open[known.path] = slot
             self._unproven.discard(known.path)
             self._forgotten.discard(known.path)
@@ -200,8 +202,8 @@ class Registry:
         await asyncio.sleep(_LET_GO_SECONDS if moved else 0)
         return bool(moved)
 
-    def _failed(self, slot: Slot, cause: Exception) -> None:
-        known, slot.territory = slot.known, None
+    def _failed(self, slot: StoreSlot, cause: Exception) -> None:
+        known, slot.records_dir = slot.known, None
         if isinstance(cause, MemdError):
             error = cause
         elif isinstance(cause, OSError):
@@ -217,20 +219,20 @@ class Registry:
             self._unproven.remove(known.path)
             del self.slots[known.path]
 
-    def _unshared(self, slot: Slot, territory: str) -> str:
+    def _unshared(self, slot: StoreSlot, records_dir: str) -> str:
         for other in self.slots.values():
-            if other.territory and (
-                _holds(other.territory, slot.known.path) or _holds(territory, other.known.path)
+            if other.records_dir and (
+                _holds(other.records_dir, slot.known.path) or _holds(records_dir, other.known.path)
             ):
                 raise Invalid(
                     f"{slot.known.path} overlaps the store {other.known.name} ({other.known.path})",
                     f"Stores do not nest. Use that one, or run `memctl stores --forget {other.known.name}`.",
                 )
-        return territory
+        return records_dir
 
-    def _open_store(self, slot: Slot, make: bool) -> Writer:
+    def _open_store(self, slot: StoreSlot, make: bool) -> Writer:
         known = slot.known
-        root, home = os.path.realpath(known.path), known_stores.store_home(known.path)
+        root, home = os.path.realpath(known.path), known_stores.state_dir_of(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
         try:
@@ -258,7 +260,7 @@ class Registry:
         """Blocks. Returns whether it had to be made. Even a read-only store needs an index to pull into."""
         return create_store(os.path.realpath(known.path))
 
-    def _committed(self, slot: Slot) -> None:
+    def _committed(self, slot: StoreSlot) -> None:
         if slot.listeners:
             with contextlib.suppress(RuntimeError):  # The loop has ended.
                 self._loop.call_soon_threadsafe(slot.wake)
@@ -272,7 +274,7 @@ class Registry:
                 self._waiting[slot] = asyncio.create_task(self._open_unasked(slot))
         return list(self._waiting.values())
 
-    async def _open_unasked(self, slot: Slot) -> None:
+    async def _open_unasked(self, slot: StoreSlot) -> None:
         """In turn, so that a store that a client is waiting for has the processor."""
         try:
             async with self._adoptions:
@@ -315,7 +317,7 @@ class Registry:
         slot.opening = closing = asyncio.create_task(self._drop(slot))
         await asyncio.shield(closing)
 
-    async def _drop(self, slot: Slot) -> None:
+    async def _drop(self, slot: StoreSlot) -> None:
         path = slot.known.path
         try:
             try:
@@ -330,7 +332,7 @@ class Registry:
         finally:
             slot.opening = None
 
-    async def _close(self, slot: Slot) -> None:
+    async def _close(self, slot: StoreSlot) -> None:
         writer, slot.writer = slot.writer, None
         self._open.pop(slot.known.name, None)
         self._open.pop(slot.known.path, None)
@@ -344,7 +346,7 @@ class Registry:
                 await in_own_thread(lambda: self._watcher.remove(writer))
             except Exception as error:
                 self._log.error("internal", store=slot.known.name, exc_info=error)
-        slot.territory = None
+        slot.records_dir = None
 
     async def close(self) -> None:
         """Drain every queue. An adoption that is under way is left, and starts again next time."""
@@ -356,7 +358,7 @@ class Registry:
         await in_own_thread(self._watcher.stop)
 
 
-def _territory(known: Known, make: bool) -> str:
+def _records_dir(known: Known, make: bool) -> str:
     if not make and not known_stores.exists(known.path):
         raise resolve.missing(Choice(known, ""))
     try:

@@ -20,7 +20,7 @@ from apscheduler.triggers.date import DateTrigger  # type: ignore[import-untyped
 from memd import results, times
 from memd.config.settings import DAY, HOUR
 from memd.daemon import timetable
-from memd.daemon.registry import Slot
+from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
 from memd.daemon.timetable import Timing
 from memd.errors import Internal, MemdError, from_os
@@ -60,8 +60,8 @@ class Scheduler:
         self._log = log
         self._clock = clock
         self._offset = clock.now() - clock.monotonic()
-        self._jobs: dict[Slot, list[_Job]] = {}
-        self._loading: dict[Slot, asyncio.Task[None]] = {}
+        self._jobs: dict[StoreSlot, list[_Job]] = {}
+        self._loading: dict[StoreSlot, asyncio.Task[None]] = {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._stopped = False
         self._alarm: Any = None
@@ -69,11 +69,11 @@ class Scheduler:
         self._ticker = AsyncIOScheduler(timezone=UTC)
         self._ticker.start()
 
-    def add(self, slot: Slot) -> None:
+    def add(self, slot: StoreSlot) -> None:
         if slot.writer and not self._stopped:
             self._loading[slot] = asyncio.create_task(self._load(slot, slot.writer))
 
-    def remove(self, slot: Slot) -> None:
+    def remove(self, slot: StoreSlot) -> None:
         """A job's thread is not waited for. Its next step fails on the closed store, and it is due again."""
         for task in (self._loading.pop(slot, None), *(job.running for job in self._jobs.pop(slot, ()))):
             if task:
@@ -92,7 +92,7 @@ class Scheduler:
             self._offset = offset
             self._tick()
 
-    async def status(self, slot: Slot) -> list[results.Job]:
+    async def status(self, slot: StoreSlot) -> list[results.Job]:
         if loading := self._loading.get(slot):
             await asyncio.wait([loading])
         return [
@@ -106,18 +106,18 @@ class Scheduler:
             for job in self._jobs.get(slot, ())
         ]
 
-    async def _load(self, slot: Slot, writer: Writer) -> None:
+    async def _load(self, slot: StoreSlot, writer: Writer) -> None:
         notes = await in_own_thread(lambda: _notes(writer))
         self._jobs[slot] = []
         await self._add_jobs(slot, writer, notes)
         in_own_thread(lambda: self._note_head(writer))
 
-    def follow_sync(self, slot: Slot) -> None:
+    def follow_sync(self, slot: StoreSlot) -> None:
         """The store has been given a remote, or has lost it."""
         if slot.writer and slot in self._jobs and not self._stopped:
             self._loading[slot] = asyncio.create_task(self._add_jobs(slot, slot.writer, {}))
 
-    async def _add_jobs(self, slot: Slot, writer: Writer, notes: dict[str, Any]) -> None:
+    async def _add_jobs(self, slot: StoreSlot, writer: Writer, notes: dict[str, Any]) -> None:
         wanted = await in_own_thread(lambda: _wanted(slot, writer))
         jobs = self._jobs[slot]
         jobs[:] = [job for job in jobs if wanted.pop(job.name, None)]
@@ -194,7 +194,7 @@ class Scheduler:
         self._tick()
 
 
-def _wanted(slot: Slot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
+def _wanted(slot: StoreSlot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
     """By name, each job's period and work. A read-only store gets no upkeep."""
     settings = writer.store.settings
     jobs: dict[str, tuple[float, Callable[[], str]]] = {}

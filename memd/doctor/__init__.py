@@ -32,7 +32,7 @@ def _config() -> tuple[loader.Config, list[Check]]:
 
 def _roots(settings: loader.Config) -> list[str]:
     """Read from the files, so that it needs no daemon."""
-    remembered = known_stores.recall()
+    remembered = known_stores.load_known_stores()
     roots = [store.path for store in known_stores.known_stores(settings, remembered)]
     if settings.discover:
         found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})

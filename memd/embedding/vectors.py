@@ -84,11 +84,11 @@ def _reading(path: str) -> Iterator[sqlite3.Connection]:
         raise Unreadable(path) from None
 
 
-class Shelf:
+class VectorCache:
     def __init__(self) -> None:
         self._matrices: dict[str, _Matrix] = {}
 
-    def nearest(self, query: Any, path: str, barred: list[int], also: list[int]) -> dict[str, Any]:
+    def nearest(self, query: Any, path: str, excluded: list[int], also: list[int]) -> dict[str, Any]:
         """The cosines of the nearest records and of those in `also`, and the lowest of all."""
         matrix = self._matrices.pop(path, None)
         with _reading(path) as db:
@@ -97,7 +97,7 @@ class Shelf:
                 matrix = _Matrix(build, len(query))
             matrix.follow(db)
         self._matrices[path] = matrix
-        allowed = np.flatnonzero((matrix.numbers > 0) & ~np.isin(matrix.numbers, barred))
+        allowed = np.flatnonzero((matrix.numbers > 0) & ~np.isin(matrix.numbers, excluded))
         if not len(allowed):
             return {"lowest": None, "cosines": []}
         cosines = matrix.cosines(query)

@@ -52,9 +52,9 @@ def load(weights: str, tokenizer_file: str) -> Embed:
 
 def serve(embed: Embed, idle: float) -> NoReturn:
     """Queries and background work have a thread each, so that the second can wait for a free core."""
-    from memd.embedding.vectors import Shelf, Unreadable
+    from memd.embedding.vectors import Unreadable, VectorCache
 
-    shelf = Shelf()
+    shelf = VectorCache()
     lanes: list[queue.SimpleQueue[Request]] = [queue.SimpleQueue(), queue.SimpleQueue()]
     lock = threading.Lock()
     open_requests, last_answer = 0, time.monotonic()

@@ -53,7 +53,7 @@ class Event(Struct, frozen=True):
         return os.path.basename(path) in self.overwritten
 
     @property
-    def writer(self) -> str:
+    def caller_id(self) -> str:
         """Who holds a lease, or has seen a file."""
         return f"{self.session}/{self.agent}" if self.agent else self.session or "agent"
 

@@ -23,7 +23,7 @@ class Seen(Struct, frozen=True):
         return Seen(self.hash, tuple((low, high) for low, high in parts if low < high))
 
 
-class Sights:
+class SeenFiles:
     """In memory only: after a restart of the daemon, nothing is known."""
 
     def __init__(self) -> None:

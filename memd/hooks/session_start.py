@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memd import results
 from memd.hooks import file_tools
 from memd.hooks.events import Event
-from memd.hooks.seen_files import Sights
+from memd.hooks.seen_files import SeenFiles
 from memd.markdown.text import printable, with_eol
 from memd.search.engine import Engine
 from memd.session import brief, trace
@@ -26,7 +26,7 @@ def session_start(
     home: Scope | None,
     handoff: results.HandoffPage | None,
     limit: int,
-    sights: Sights,
+    seen_files: SeenFiles,
     event: Event,
 ) -> str:
     """`home` is the scope whose index the agent loads, or is given."""
@@ -35,7 +35,7 @@ def session_start(
     index = _index_of(home) if home else None
     loaded: dict[str, int | None] = {home.store.name: None} if home and index else {}
     if is_sub_agent and event.session:
-        sights.inherit(event.writer, event.session)
+        seen_files.inherit(event.caller_id, event.session)
         loaded |= {scope.store.name: None for scope in scopes if scope.kind == "project"}
 
     def briefing() -> results.Brief:
@@ -49,7 +49,7 @@ def session_start(
             loaded[home.store.name] = cut
             told = briefing()
     if home and index:
-        chars = file_tools.index_loaded(home.store, sights, event, index, cut)
+        chars = file_tools.index_loaded(home.store, seen_files, event, index, cut)
         trace.note(
             home.store, event.session, "injected" if given else "loaded", len(given) or chars, [index.id]
         )

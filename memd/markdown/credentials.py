@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 
-class Found(NamedTuple):
+class Credential(NamedTuple):
     name: str
     start: int
     end: int
@@ -42,12 +42,12 @@ _PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.ite
 _LONG_WORD = re.compile(r"\S{20}|PRIVATE KEY")
 
 
-def find(text: str) -> Iterator[Found]:
+def find(text: str) -> Iterator[Credential]:
     if len(text) < 1000 and not _LONG_WORD.search(text):  # Most edits, and one search instead of many.
         return
     for name, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
-            yield Found(name, *match.span())
+            yield Credential(name, *match.span())
 
 
 def redact(text: str) -> str:

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 
 from memd.errors import Invalid
 from memd.markdown.inline import escape, one_line
-from memd.markdown.line import Line, Slot
+from memd.markdown.line import Line, StoreSlot
 from memd.markdown.page import Entry, Page
 from memd.markdown.placement import place, settle
 from memd.markdown.pointers import Files, Pointer, encode_target
@@ -108,7 +108,7 @@ def _hook_source(hook: str, links: Sequence[str], cell: str) -> tuple[str, str]:
     return hook, "".join(part if index % 2 else escape(part, also=cell) for index, part in enumerate(parts))
 
 
-def _hook_edit(line: Line, slot: Slot, source: str) -> tuple[int, int, str]:
+def _hook_edit(line: Line, slot: StoreSlot, source: str) -> tuple[int, int, str]:
     start, stop = slot.hook
     if line.is_row and not slot.head_end <= start <= slot.end:
         return start, stop, f" {source}" if start == stop and source else source
@@ -237,7 +237,7 @@ def _remainder(line: Line, staying: list[int]) -> list[str]:
     return [*labels, *items[:-1], items[-1] + text[line.slots[-1].end :]]
 
 
-def _as_item(text: str, slot: Slot) -> str:
+def _as_item(text: str, slot: StoreSlot) -> str:
     """On its own, a bare name needs a dash before its hook to be an entry."""
     item = f"- {text[slot.start : slot.end]}"
     if len(_slots_of(item)) == 1:
@@ -245,12 +245,12 @@ def _as_item(text: str, slot: Slot) -> str:
     return f"- {text[slot.start : slot.head_end]}{_DASH}{text[slice(*slot.hook)]}"
 
 
-def _slots_of(line: str) -> tuple[Slot, ...]:
+def _slots_of(line: str) -> tuple[StoreSlot, ...]:
     """On a page, where a `<!--` that is never closed is text."""
     return Page.parse("", line + "\n", "\n").slots(0)
 
 
-def _rejoin(text: str, slots: Sequence[Slot], staying: list[int]) -> str:
+def _rejoin(text: str, slots: Sequence[StoreSlot], staying: list[int]) -> str:
     parts = [text[: slots[0].start]]
     for previous, number in pairwise([-1, *staying]):
         if previous >= 0:
@@ -290,7 +290,7 @@ def _respell(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:
     return page.with_text("".join(lines))
 
 
-def _slot(page: Page, entry: Entry) -> tuple[Line, Slot]:
+def _slot(page: Page, entry: Entry) -> tuple[Line, StoreSlot]:
     slots = page.slots(entry.line) if entry.line < len(page.lines) else ()
     if entry.slot >= len(slots) or page.words(entry.line, entry.slot) != (entry.title, entry.hook):
         raise ValueError("the entry is from another version of the page")

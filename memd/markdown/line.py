@@ -34,7 +34,7 @@ _NOT_A_HOOK = re.compile(r"[\d\s/.:-]++|user|feedback|project|reference")
 _NEW_BLOCK = re.compile(r"#{1,6}\s|[|>]|<!--|[-*_=]{3,}+\s*+\Z")
 
 
-class Slot(Struct, frozen=True, gc=False):
+class StoreSlot(Struct, frozen=True, gc=False):
     """The place of one entry in its line, as offsets.
 
     It runs from `start` to `end`, without the bullet or what joins it to a neighbour. `head_end`
@@ -54,7 +54,7 @@ class Line(Struct, frozen=True, gc=False):
     text: str
     pointers: tuple[Pointer, ...] = ()
     stems: tuple[str, ...] = ()
-    slots: tuple[Slot, ...] = ()
+    slots: tuple[StoreSlot, ...] = ()
     shared: bool = False
     is_item: bool = False
     is_row: bool = False
@@ -87,7 +87,7 @@ def _parse(text: str) -> Line:
     assert marker is not None
     is_item = marker["bullet"] is not None or content.strip() in ("-", "*", "+")
     is_row = not is_item and bool(found.pipes) and found.pipes[0] == marker.end()
-    slots: list[Slot] = []
+    slots: list[StoreSlot] = []
     shared = False
     if found.pointers and is_row:
         row = content[: found.open_comment].rstrip()
@@ -125,7 +125,7 @@ def _trim(text: str, start: int, stop: int) -> tuple[int, int]:
     return min(stop, start + len(part) - len(part.lstrip())), stop
 
 
-def _slot(text: str, pointer: Pointer, start: int, stop: int) -> Slot:
+def _slot(text: str, pointer: Pointer, start: int, stop: int) -> StoreSlot:
     head_end = pointer.end
     opener = text[start : pointer.start]
     if closers := _CLOSERS.match(text, head_end, stop):
@@ -138,10 +138,10 @@ def _slot(text: str, pointer: Pointer, start: int, stop: int) -> Slot:
         spans_hook = head_end == pointer.end and opener.count(mark) == 1
         if spans_hook and text.count(mark, hook_start, hook_end) == 1 and text.endswith(mark, 0, hook_end):
             hook_start, hook_end = _trim(text, hook_start, hook_end - 2)
-    return Slot(pointer, start, head_end, (hook_start, hook_end), stop)
+    return StoreSlot(pointer, start, head_end, (hook_start, hook_end), stop)
 
 
-def _list_slots(text: str, found: Scan, start: int, is_item: bool) -> tuple[list[Slot], bool]:
+def _list_slots(text: str, found: Scan, start: int, is_item: bool) -> tuple[list[StoreSlot], bool]:
     stop = len(text) if found.open_comment is None else found.open_comment
     if found.comments and found.comments[-1][1] == len(text):
         stop = found.comments[-1][0]
@@ -216,7 +216,7 @@ def _joint(
     return None
 
 
-def _row_slots(text: str, found: Scan) -> list[Slot]:
+def _row_slots(text: str, found: Scan) -> list[StoreSlot]:
     """A table row is one entry: the pointer that leads its first cell, or else best fills a cell."""
     bounds = found.pipes if found.pipes[-1] == len(text) - 1 else [*found.pipes, len(text)]
     cells = [(left + 1, right) for left, right in pairwise(bounds)]
@@ -240,4 +240,4 @@ def _row_slots(text: str, found: Scan) -> list[Slot]:
         return [slot]
     spans = [_trim(text, *cell) for cell in others]
     hook = next((span for span in spans if not _NOT_A_HOOK.fullmatch(text, *span)), spans[0])
-    return [Slot(slot.pointer, slot.start, slot.head_end, hook, slot.end)]
+    return [StoreSlot(slot.pointer, slot.start, slot.head_end, hook, slot.end)]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from memd.markdown.blocks import comment_end, fence_end
 from memd.markdown.fields import find_layout
 from memd.markdown.inline import unescape
-from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line, stems_of
+from memd.markdown.line import Line, StoreSlot, has_dash, parse_line, prose_line, stems_of
 from memd.markdown.pointers import Files, Pointer, stem_of
 from memd.markdown.text import split_lines
 
@@ -146,7 +146,7 @@ class Page(Struct, frozen=True):
         named = (pointer.missing(self.path, files) for line in self.lines for pointer in line.pointers)
         return {path for path in named if path is not None}
 
-    def slots(self, index: int) -> tuple[Slot, ...]:
+    def slots(self, index: int) -> tuple[StoreSlot, ...]:
         """The line's slots, unless it is only the rest of the sentence above."""
         slots = self.lines[index].slots
         return () if slots and self.is_wrapped(index) else slots
@@ -279,7 +279,7 @@ def is_overflow(path: str) -> bool:
     return OVERFLOW.fullmatch(path) is not None
 
 
-def may_be_second_tier(path: str, text: str) -> bool:
+def may_be_subindex(path: str, text: str) -> bool:
     """A test that errs towards yes, and is far cheaper than parsing every record as a page."""
     if _INDEX_NAME.search(stem_of(path)):
         return True
@@ -294,7 +294,7 @@ def may_be_second_tier(path: str, text: str) -> bool:
     return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
 
 
-def is_second_tier(page: Page, files: Files) -> bool:
+def is_subindex(page: Page, files: Files) -> bool:
     """Whether the pointers on this page keep their files from being orphans."""
     if is_overflow(page.path):
         return True

@@ -63,7 +63,7 @@ COMMIT;
 """
 
 
-class Gone(Exception):
+class IndexReplaced(Exception):
     """The index was closed or replaced under its user, who can start again."""
 
 
@@ -97,7 +97,7 @@ class Database:
         """True if it had to be opened, so that nothing which was known of it still holds."""
         with self._held():
             if self._closed:
-                raise Gone
+                raise IndexReplaced
             if self._db and self._file == self._identity():
                 return False
             if self._db or not os.path.exists(self.path):
@@ -132,7 +132,7 @@ class Database:
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._held():
             if not self._db:
-                raise Gone
+                raise IndexReplaced
             return self._db.execute(sql, values).fetchall()
 
     def meta(self, columns: str) -> Any:
@@ -145,7 +145,7 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._held():
             if not self._db:
-                raise Gone
+                raise IndexReplaced
             self._db.execute("BEGIN IMMEDIATE")
             with self._db:
                 yield self._db

@@ -63,7 +63,7 @@ class Engine:
                 index.follow()
             facts = [index.take_in_retired() for index in indexes if valid_at is not None]
             embedder = self._model_for(indexes, _EMBEDDED_AT_ONCE)
-            ranking = rank(indexes, query, [index.barred(*wanted) for index in indexes], embedder)
+            ranking = rank(indexes, query, [index.excluded(*wanted) for index in indexes], embedder)
             found = hits.candidates(scopes, indexes, ranking.records, wanted, facts)
             no_model = ranking.no_model
             return {
@@ -107,8 +107,8 @@ class Engine:
                 return []
             gist = _gist(store, *found)
             embedder = self._model_for(indexes) if self._embedder.is_warm else NoModel()
-            barred = index.barred(*wanted) | {index.number_of(id)}
-            ranking = rank(indexes, gist, [barred], embedder, deadline)
+            excluded = index.excluded(*wanted) | {index.number_of(id)}
+            ranking = rank(indexes, gist, [excluded], embedder, deadline)
             close = [
                 hits.neighbour(store, doc)
                 for ranked, _, doc, *_ in islice(hits.candidates(scopes, indexes, ranking.records, wanted), 5)
@@ -137,8 +137,8 @@ class Engine:
                 self._background.index_soon(index.store)
             if behind:
                 return []
-            barred = [index.barred(*wanted) for index in indexes]
-            ranking = rank(indexes, query, barred, self._model_for(indexes), deadline)
+            excluded = [index.excluded(*wanted) for index in indexes]
+            ranking = rank(indexes, query, excluded, self._model_for(indexes), deadline)
             relevant = [each for each in ranking.records if relevance.is_on_topic(each, ranking.terms)]
             # Those left out are not made up for: asking again must not dredge up ever worse matches.
             best = islice(hits.candidates(scopes, indexes, relevant, wanted), _FEW)
@@ -171,6 +171,6 @@ def _doc(store: Store, id: str) -> tuple[Doc, int] | None:
 def _gist(store: Store, doc: Doc, seq: int) -> str:
     """Its head and its opening."""
     with store.lock:
-        wording = store.catalog.wording(doc)
+        wording = store.catalog.title_and_hook(doc)
     opening = "".join(chunks.body_lines(reads.read(store, doc, seq), doc.header.end)).strip()
     return ". ".join(filter(None, (*rows.head_of(doc, wording), opening[: chunks.CHARS // 2])))

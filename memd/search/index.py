@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from memd.errors import IoFailure, Unavailable
 from memd.search import rows
-from memd.search.database import Damaged, Database, Gone
+from memd.search.database import Damaged, Database, IndexReplaced
 from memd.store import reads, retired
 from memd.store.journal import commits as history
 from memd.store.journal.versions import Erased
@@ -96,7 +96,7 @@ class Index:
         for id in reversed(self._todo):
             with store.lock:
                 doc, seq = store.catalog.doc(id), store.seq
-                wording = store.catalog.wording(doc)
+                wording = store.catalog.title_and_hook(doc)
             known = self.db.query("SELECT state FROM records WHERE id = ?", id)
             if not doc or doc.role != "record":
                 changes[id] = None
@@ -104,7 +104,7 @@ class Index:
                 try:
                     changes[id] = rows.describe(doc, wording, reads.read(store, doc, seq))
                 except Erased:
-                    raise Gone from None  # A purge has overtaken this step.
+                    raise IndexReplaced from None  # A purge has overtaken this step.
             seen.append(id)
             if time.monotonic() >= until:
                 break
@@ -127,12 +127,12 @@ class Index:
             known = dict(self.db.query("SELECT id, state FROM records WHERE retired"))
             self._write(dict.fromkeys(known.keys() - facts.keys()))
             for id, (doc, view) in facts.items():
-                wording = view.wording(doc)
+                wording = view.title_and_hook(doc)
                 if known.get(id) != rows.state_of(doc, wording, True):
                     self._write({id: rows.describe(doc, wording, doc.data or b"", retired=True)})
             return facts
 
-    def barred(self, now: float, valid_at: float | None = None, type: str | None = None) -> set[int]:
+    def excluded(self, now: float, valid_at: float | None = None, type: str | None = None) -> set[int]:
         """The records that a search with these filters must not give."""
         tests: dict[str, object] = {"current_until <= ?1": now}
         if valid_at is not None:
@@ -157,7 +157,7 @@ class Index:
             self.db.query("UPDATE meta SET model = ?", name)
         elif before != name:
             self.db.discard()
-            raise Gone
+            raise IndexReplaced
 
 
 def using(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T:
@@ -167,7 +167,7 @@ def using(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T:
         indexes = [store.attached(Index) for store in stores]
         try:
             return work(indexes)
-        except Gone:
+        except IndexReplaced:
             continue
         except Damaged as damage:
             fault = damage

@@ -80,26 +80,26 @@ def coverage(terms: Sequence[Term], matched: Collection[str]) -> float:
 
 
 def match(
-    index: Index, place: int, terms: Sequence[Term], barred: Collection[int], deadline: float
+    index: Index, place: int, terms: Sequence[Term], excluded: Collection[int], deadline: float
 ) -> dict[int, Match]:
     """By record number. `place` is this index's among those that the terms were weighed on."""
     present = [term for term in [term for term in terms if any(term.rows)][:_TERMS] if term.rows[place]]
     found: dict[int, Match] = defaultdict(Match)
     for term in _until(deadline, present):
         if term.rows[place] <= _COMMON:
-            _add(found, term, index.db.query(_OCCURRENCES, words.phrase(term.word)), barred)
+            _add(found, term, index.db.query(_OCCURRENCES, words.phrase(term.word)), excluded)
     common = [term for term in present if term.rows[place] > _COMMON][:_COMMON_TERMS]
     if common and time.monotonic() < deadline:
         candidates = set(nlargest(_CANDIDATES, found, key=lambda n: found[n].score))
-        among = to_json(list(_fill(index, candidates, common, barred, deadline)))
+        among = to_json(list(_fill(index, candidates, common, excluded, deadline)))
         for term in _until(deadline, common):
             rows = index.db.query(f"{_OCCURRENCES} AND {_AMONG}", words.phrase(term.word), among)
-            _add(found, term, rows, barred)
+            _add(found, term, rows, excluded)
     return dict(found)
 
 
 def _fill(
-    index: Index, candidates: set[int], common: list[Term], barred: Collection[int], deadline: float
+    index: Index, candidates: set[int], common: list[Term], excluded: Collection[int], deadline: float
 ) -> set[int]:
     """Where rare words give too few candidates: the records that are likeliest to score on common ones."""
     phrases = [words.phrase(term.word) for term in common]
@@ -109,18 +109,18 @@ def _fill(
     queries = (f"- body : ({every})", every, f"- body : ({some})", phrases[0], some)
     for query in _until(deadline, dict.fromkeys(queries)):
         if (room := _CANDIDATES - len(candidates)) > 0:
-            candidates |= {n for (n,) in index.db.query(sql, query, to_json([*barred, *candidates]), room)}
+            candidates |= {n for (n,) in index.db.query(sql, query, to_json([*excluded, *candidates]), room)}
     return candidates
 
 
 def _add(
-    found: dict[int, Match], term: Term, rows: list[tuple[int, float, str]], barred: Collection[int]
+    found: dict[int, Match], term: Term, rows: list[tuple[int, float, str]], excluded: Collection[int]
 ) -> None:
     """Rows come in order, so a record's head comes before its chunks."""
     last, in_head = 0, 0.0
     for row, share, place in rows:
         n, part = row >> PART_BITS, row & _PART
-        if n in barred:
+        if n in excluded:
             continue
         record = found[n]
         if n != last:

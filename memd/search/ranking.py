@@ -44,19 +44,19 @@ class Ranking(NamedTuple):
 def rank(
     indexes: Sequence[Index],
     query: str,
-    barred: Sequence[Collection[int]],
+    excluded: Sequence[Collection[int]],
     embedder: Embedder | NoModel,
     deadline: float = math.inf,
 ) -> Ranking:
     """Past the `deadline`, it makes do with what it has."""
     terms = keywords.weigh(indexes, words.terms(query), deadline)
-    matches = [keywords.match(index, at, terms, barred[at], deadline) for at, index in enumerate(indexes)]
+    matches = [keywords.match(index, at, terms, excluded[at], deadline) for at, index in enumerate(indexes)]
     leaders = [nlargest(_KEPT, found, key=lambda n: found[n].score) for found in matches]
     near = [semantic.Nearest(None, {})] * len(indexes)
     no_model = embedder if isinstance(embedder, NoModel) else None
     if terms and isinstance(embedder, Embedder):
         try:
-            near = semantic.nearest(embedder, indexes, query, barred, leaders, deadline)
+            near = semantic.nearest(embedder, indexes, query, excluded, leaders, deadline)
         except NoModel as error:
             no_model = error
 

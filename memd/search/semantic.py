@@ -52,13 +52,13 @@ def nearest(
     embedder: Embedder,
     indexes: Sequence[Index],
     query: str,
-    barred: Sequence[Collection[int]],
+    excluded: Sequence[Collection[int]],
     also: Sequence[Collection[int]],
     deadline: float,
 ) -> list[Nearest]:
     asked = [
-        {"path": index.db.path, "barred": list(left_out), "also": list(wanted)}
-        for index, left_out, wanted in zip(indexes, barred, also, strict=True)
+        {"path": index.db.path, "excluded": list(left_out), "also": list(wanted)}
+        for index, left_out, wanted in zip(indexes, excluded, also, strict=True)
     ]
     answers = _ask(embedder, indexes, {"op": "nearest", "query": query, "indexes": asked}, deadline)
     return [Nearest(answer["lowest"], dict(answer["cosines"])) for answer in answers]

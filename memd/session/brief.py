@@ -99,7 +99,9 @@ def _pinned(
     def is_loaded(doc: Doc) -> bool:
         placed = catalog.entry(doc)
         return (
-            placed is not None and placed.holder.role == "index" and (cut is None or placed.entry.line < cut)
+            placed is not None
+            and placed.page_doc.role == "index"
+            and (cut is None or placed.entry.line < cut)
         )
 
     docs = (doc for doc in catalog.records() if "pinned" in doc.header.values and doc.header.flag("pinned"))

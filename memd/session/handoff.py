@@ -87,7 +87,7 @@ def write(writer: Writer, params: protocol.Handoff, place: Place) -> Future[resu
             _put(draft, place, old, body, actor)
         elif old:
             indexing.remove_record(draft, old)
-        draft.concerns[place.id] = None
+        draft.affected_ids[place.id] = None
 
     return writer.submit(writes.request_for(params, plan, ["handoff", place.id, body, params.if_rev]))
 

@@ -20,7 +20,7 @@ class Reading:
 
 
 class Part(Protocol):
-    """Pure functions of a file's text. Each may raise Misfit."""
+    """Pure functions of a file's text. Each may raise BadSettingsFile."""
 
     @property
     def path(self) -> str: ...

@@ -14,7 +14,7 @@ from memd.client import environment
 from memd.setup import server
 from memd.setup.agent import Agent, Part, Reading
 from memd.setup.hooks import Hooks
-from memd.setup.jsontext import Misfit
+from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
 
 # Any change to a hook's definition revokes the user's trust in it, and Codex then skips it in silence.
@@ -88,9 +88,9 @@ def _split(text: str) -> tuple[dict[str, Any], Any]:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         at = re.search(r"\(at line (\d+)", str(error))
-        raise Misfit(int(at[1]) if at else text.rstrip().count("\n") + 1, "not valid TOML") from None
+        raise BadSettingsFile(int(at[1]) if at else text.rstrip().count("\n") + 1, "not valid TOML") from None
     if not isinstance(servers := data.setdefault(_TABLE, {}), dict):
-        raise Misfit(_line(text), f"`{_TABLE}` must be a table")
+        raise BadSettingsFile(_line(text), f"`{_TABLE}` must be a table")
     return data, servers.pop(server.NAME, None)
 
 
@@ -115,7 +115,7 @@ def _line(text: str) -> int:
 def _means(text: str, others: Mapping[str, Any], entry: Mapping[str, Any] | None) -> bool:
     try:
         return _split(text) == (others, entry)
-    except Misfit:
+    except BadSettingsFile:
         return False
 
 
@@ -158,7 +158,9 @@ def _rewrite(text: str, entry: Mapping[str, Any] | None) -> str:
     else:
         _update(servers[server.NAME], old, entry)
     if not _means(text_after := document.as_string(), others, entry):
-        raise Misfit(_line(text), f"`{_TABLE}` is not laid out as one [{_TABLE}.NAME] table per server")
+        raise BadSettingsFile(
+            _line(text), f"`{_TABLE}` is not laid out as one [{_TABLE}.NAME] table per server"
+        )
     return str(text_after)
 
 

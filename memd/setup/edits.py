@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from memd import errors
 from memd.setup import receipts, textfile
 from memd.setup.agent import Agent, Part
-from memd.setup.jsontext import Misfit
+from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
 from memd.setup.receipts import Receipt
 from memd.setup.textfile import TextFile
@@ -37,11 +37,11 @@ class Edit:
 
 @contextlib.contextmanager
 def opened(part: Part) -> Iterator[tuple[TextFile, str]]:
-    """The file and its settings. A Misfit in the block becomes an error that names the file."""
+    """The file and its settings. A BadSettingsFile in the block becomes an error that names the file."""
     try:
         file = textfile.load(part.path)
         yield file, file.text if file.text.strip() else part.blank
-    except Misfit as misfit:
+    except BadSettingsFile as misfit:
         raise errors.Invalid(f"{part.path}, {misfit}", "Mend the file, then try again.") from None
 
 

@@ -11,7 +11,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
-class Misfit(Exception):
+class BadSettingsFile(Exception):
     """A settings file cannot be used. The reason never quotes it, since it may hold secrets."""
 
     def __init__(self, line: int, reason: str) -> None:
@@ -30,9 +30,9 @@ def parse(text: str) -> dict[str, Any]:
     try:
         data: dict[str, Any] = json.loads(text)
     except json.JSONDecodeError as error:
-        raise Misfit(error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')})") from None
+        raise BadSettingsFile(error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')})") from None
     except (ValueError, RecursionError):
-        raise Misfit(1, "a value is too long or too deeply nested") from None
+        raise BadSettingsFile(1, "a value is too long or too deeply nested") from None
     expect(text, (), data, dict)
     return data
 
@@ -41,7 +41,7 @@ def expect(text: str, keys: Keys, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         name = f"`{'.'.join(map(str, keys))}`" if keys else "the file"
         line = text.count("\n", 0, _find(text, keys).value) + 1
-        raise Misfit(line, f"{name} must be {'a list' if kind is list else 'an object'}")
+        raise BadSettingsFile(line, f"{name} must be {'a list' if kind is list else 'an object'}")
 
 
 def add(text: str, keys: Keys, value: object) -> str:

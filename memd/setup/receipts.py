@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from memd import paths
 from memd.setup import textfile
-from memd.setup.jsontext import Misfit
+from memd.setup.jsontext import BadSettingsFile
 
 
 class Receipt(Struct, frozen=True, omit_defaults=True):
@@ -29,7 +29,7 @@ def _path() -> str:
 def load() -> dict[str, Receipt]:
     try:
         return msgspec.json.decode(textfile.load(_path()).text, type=dict[str, Receipt])
-    except (Misfit, msgspec.DecodeError):
+    except (BadSettingsFile, msgspec.DecodeError):
         return {}
 
 

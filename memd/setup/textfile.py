@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 
 from memd import errors
-from memd.setup.jsontext import Misfit
+from memd.setup.jsontext import BadSettingsFile
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -52,7 +52,9 @@ def load(path: str) -> TextFile:
     try:
         text = body.decode(_MARKS[mark])
     except UnicodeDecodeError as error:
-        raise Misfit(body.count(b"\n", 0, error.start) + 1, f"not {_MARKS[mark].upper()} text") from None
+        raise BadSettingsFile(
+            body.count(b"\n", 0, error.start) + 1, f"not {_MARKS[mark].upper()} text"
+        ) from None
     newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
     return TextFile(real, data, text.replace(newline, "\n"), mark, newline)
 

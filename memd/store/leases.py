@@ -12,7 +12,7 @@ from memd.store.model.commit import Author
 from memd.times import Clock
 
 
-class Turn(Struct, frozen=True):
+class ToolLease(Struct, frozen=True):
     """An agent's own tool is writing the file."""
 
     writer: str
@@ -30,7 +30,7 @@ class Lease(Struct, frozen=True):
     holder: str
     session: str | None
     expires: float
-    turn: Turn | None = None
+    turn: ToolLease | None = None
     """For a tool lease. It has no token, and keeps out even its own session's commits."""
 
     def shown(self) -> results.Lease:
@@ -47,7 +47,7 @@ class Lease(Struct, frozen=True):
         )
 
 
-class Claim(Struct, frozen=True):
+class LeaseCredentials(Struct, frozen=True):
     """What a request shows to prove that a lease is its own."""
 
     token: str | None = None
@@ -69,7 +69,7 @@ class Leases:
         self._clock = clock
         self._by_path = {path: convert(value, Lease) for path, value in journal.notes("lease").items()}
         self._turns: dict[str, Lease] = {}
-        self._open_turns: dict[str, Turn] = {}
+        self._open_turns: dict[str, ToolLease] = {}
         """Those whose tool has not been heard from, even if the lease ran out at a permission prompt."""
 
     def current(self) -> list[Lease]:
@@ -83,7 +83,7 @@ class Leases:
         lease = self._by_path.get(layout.INDEX if layout.role_of(path) == "overflow" else path)
         return lease if lease and lease.expires > self._clock.now() else None
 
-    def against(self, path: str, claim: Claim) -> Lease | None:
+    def against(self, path: str, claim: LeaseCredentials) -> Lease | None:
         """The lease that keeps this claim from writing the file."""
         for lease in (self.on(path), self._tool_lease(path)):
             if lease and not claim.holds(lease):
@@ -99,12 +99,12 @@ class Leases:
         lease = self._tool_lease(path) if path in self._open_turns else None
         return lease.turn.author if lease and lease.turn else None
 
-    def give_turn(self, id: str, path: str, turn: Turn, seconds: float) -> None:
+    def grant_tool_lease(self, id: str, path: str, turn: ToolLease, seconds: float) -> None:
         self._turns = {other: lease for other, lease in self._turns.items() if self._tool_lease(other)}
         self._turns[path] = Lease(id, path, "", turn.writer, None, self._clock.now() + seconds, turn)
         self._open_turns[path] = turn
 
-    def open_turn(self, path: str, writer: str) -> Turn | None:
+    def open_turn(self, path: str, writer: str) -> ToolLease | None:
         turn = self._open_turns.get(path)
         return turn if turn and turn.writer == writer else None
 
@@ -112,7 +112,7 @@ class Leases:
         """The write is recorded. The lease runs on, to keep others out."""
         self._open_turns.pop(path, None)
 
-    def grant(self, id: str, path: str, holder: str, claim: Claim, seconds: float) -> Lease:
+    def grant(self, id: str, path: str, holder: str, claim: LeaseCredentials, seconds: float) -> Lease:
         """Give or renew a lease on a path that no one else holds."""
         held = self.on(path)
         token = held.token if held else "l" + os.urandom(8).hex()

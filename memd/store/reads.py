@@ -53,7 +53,7 @@ def _current(writer: Writer, id: str) -> tuple[Doc, results.Summary, bytes]:
     with store.lock:
         doc = store.catalog.doc(id)
         placed = doc and store.catalog.entry(doc)
-        sources = [doc, store.catalog.at(layout.INDEX), placed and placed.holder]
+        sources = [doc, store.catalog.at(layout.INDEX), placed and placed.page_doc]
     if not doc or store.vanished:
         refresh(writer)
     elif stale := {d.path for d in sources if d and not is_as_recorded(store, d.path, d)}:
@@ -87,8 +87,8 @@ def read(store: Store, doc: Doc, seq: int) -> bytes:
 
 
 def summarize(view: View, doc: Doc) -> results.Summary:
-    wording = view.wording(doc)
-    title, hook = wording or doc.own_words
+    wording = view.title_and_hook(doc)
+    title, hook = wording or doc.default_title_and_hook
     return {
         "id": doc.id,
         "rev": view.rev(doc),

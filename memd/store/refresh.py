@@ -10,7 +10,7 @@ from memd.store.model.document import Doc, digest
 from memd.store.store import Store
 from memd.store.writer import scanner
 from memd.store.writer.changed_paths import EVERYTHING
-from memd.store.writer.jobs import Task, Wait, being_written
+from memd.store.writer.jobs import Deferred, Task, being_written
 from memd.store.writer.loop import Writer
 
 
@@ -21,7 +21,7 @@ def catch_up(writer: Writer, paths: Iterable[str] = (EVERYTHING,)) -> None:
     def run(store: Store) -> None:
         marks = dict.fromkeys(paths, store.clock.monotonic()) | store.dirty.take(only_due=False)
         if unsettled := scanner.scan(store, marks):
-            raise Wait(being_written(min(unsettled)))
+            raise Deferred(being_written(min(unsettled)))
 
     # A reader is better served by the last recorded state than by an error or a long wait.
     with contextlib.suppress(MemdError, TimeoutError):

@@ -69,7 +69,9 @@ def _restore(store: Store, params: protocol.Restore) -> Any:
 
     if not shown["applied"]:
         now = store.draft()
-        now.assume({doc.id: None for doc in store.catalog.docs() if not store.folder.exists(doc.path)})
+        now.apply_unchecked(
+            {doc.id: None for doc in store.catalog.docs() if not store.folder.exists(doc.path)}
+        )
         plan, shown["kept"] = revert.differences(now, target, params.prune)
         shown["files"] = [
             history.file_change(with_bytes(now.doc(id)), doc) for id, doc in sorted(plan.items())

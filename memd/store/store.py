@@ -15,15 +15,15 @@ from memd.errors import Unavailable
 from memd.logger import Log
 from memd.store.files.closer import Closer
 from memd.store.files.disk import Disk
-from memd.store.files.folder import Folder, Stamp
+from memd.store.files.folder import Folder, StatSignature
 from memd.store.files.lock import Ownership
 from memd.store.files.swap import Swap, Swapper
 from memd.store.journal.database import Journal
-from memd.store.leases import Claim, Leases
+from memd.store.leases import LeaseCredentials, Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Commit, paths_of
-from memd.store.plan.draft import Draft, Rereads
+from memd.store.plan.draft import Draft, ReadCache
 from memd.store.usage import Warmth
 from memd.store.writer.changed_paths import Dirty
 from memd.times import Clock
@@ -70,14 +70,14 @@ class Store:
         self._closed = False
         self.warmth = Warmth()
         self.dirty = Dirty(clock)
-        self.stamps: dict[str, Stamp | None] = {}
+        self.stamps: dict[str, StatSignature | None] = {}
         self.unreadable: dict[str, str] = {}
         """By path, why each such file or folder cannot be read."""
         self.in_flight: Collection[str] = ()
         """The paths that a commit is swapping now. Until it is published, the journal speaks for them."""
         self.unsettled = False
         """Whether the journal has yet to hear that the last batch is over."""
-        self.taken_back: Sequence[Swap] = ()
+        self.rolled_back: Sequence[Swap] = ()
         """The swaps of a void batch. Recovery needs their temporaries until it is settled."""
         self.displaced: list[tuple[Swap, float]] = []
         """The finished swaps whose temporaries are still there, and since when."""
@@ -87,7 +87,7 @@ class Store:
         """What is gone: the root or the index."""
         self.fault: str | None = None
         """Why the store has to recover before it takes another write."""
-        self.doubtful_keys: set[str] = set()
+        self.unknown_outcome_keys: set[str] = set()
 
     @property
     def notebook(self) -> bool:
@@ -110,13 +110,13 @@ class Store:
             return self.catalog.copy(), self.seq
 
     def draft(self) -> Draft:
-        return self.draft_on(self.catalog, Rereads(self.folder))
+        return self.draft_on(self.catalog, ReadCache(self.folder))
 
-    def draft_on(self, catalog: Catalog, rereads: Rereads) -> Draft:
+    def draft_on(self, catalog: Catalog, read_cache: ReadCache) -> Draft:
         now = self.clock.now()
-        draft = Draft(catalog, rereads, self.settings, now)
-        draft.warmth = lambda doc: self.warmth.of(doc, now)
-        draft.index_is_free = self.leases.against(layout.INDEX, Claim()) is None
+        draft = Draft(catalog, read_cache, self.settings, now)
+        draft.usage_score = lambda doc: self.warmth.of(doc, now)
+        draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
         return draft
 
     def next_time(self) -> int:
@@ -131,8 +131,8 @@ class Store:
 
     def append(self, commits: Sequence[Commit], swaps: Sequence[Swap]) -> None:
         self.journal.append(commits, swaps)
-        self.displaced += [(swap, self.clock.monotonic()) for swap in self.taken_back]
-        self.unsettled, self.taken_back = bool(swaps), ()
+        self.displaced += [(swap, self.clock.monotonic()) for swap in self.rolled_back]
+        self.unsettled, self.rolled_back = bool(swaps), ()
 
     def publish(self, commits: Sequence[Commit]) -> None:
         if not commits:

@@ -7,14 +7,14 @@ from msgspec import json
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
-from memd.store.leases import Claim
+from memd.store.leases import LeaseCredentials
 from memd.store.model.commit import Author
 from memd.store.model.document import digest
 from memd.store.plan import changes, lookup, request_checks
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
 from memd.store.writer import scanner
-from memd.store.writer.jobs import Request, Task, wait_for_lease
+from memd.store.writer.jobs import CommitJob, Task, wait_for_lease
 from memd.store.writer.loop import Writer
 
 _LEASE_SECONDS = 300.0
@@ -26,12 +26,12 @@ def author_of(params: protocol.Write, reason: str = "") -> Author:
 
 def request_for(
     params: protocol.Write, plan: Callable[[Draft], None], intent: object, reason: str = ""
-) -> Request:
+) -> CommitJob:
     """`intent` is what a retry under the same key has to repeat."""
-    return Request(
+    return CommitJob(
         plan=plan,
         author=author_of(params, reason),
-        claim=Claim(params.lease, params.session),
+        claim=LeaseCredentials(params.lease, params.session),
         key=params.key,
         fingerprint=params.key and digest(json.encode(intent, order="sorted")),
     )
@@ -66,7 +66,7 @@ def lease(writer: Writer, params: protocol.Lease) -> Future[results.Lease]:
     seconds = _LEASE_SECONDS if ttl is None else ttl
     if not 0 < seconds <= limits.LEASE_SECONDS:
         raise Invalid("a lease lasts more than 0 s and at most a day", "Take a shorter one, and renew it.")
-    author, claim = author_of(params), Claim(params.lease, params.session)
+    author, claim = author_of(params), LeaseCredentials(params.lease, params.session)
 
     def take(store: Store) -> results.Lease:
         if not store.catalog.doc(params.id):

@@ -66,7 +66,7 @@ def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committe
             raise Invalid(f"{doc.id} has no side {keep[:10]!r}", f"Its sides are A, {', '.join(sides)}.")
         for copy in copies:
             draft.remove(copy)
-        draft.concerns[doc.id] = None
+        draft.affected_ids[doc.id] = None
 
     intent = ["resolve", params.id, params.keep, params.body]
     return writer.submit(writes.request_for(params, plan, intent, "resolve a conflict"))

@@ -125,10 +125,10 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
     """Give the record exactly these entries, leaving in place those that it has."""
     missing, extra = _compare(draft, doc, wanted)
     while extra:
-        holder, entry = extra[0]
-        page = page_of(holder)
+        page_doc, entry = extra[0]
+        page = page_of(page_doc)
         reworded = _reworded(page, entry, missing[0], draft) if missing else None
-        draft.write_page(holder, reworded or entries.take_entries(page, [entry]))
+        draft.write_page(page_doc, reworded or entries.take_entries(page, [entry]))
         missing, extra = _compare(draft, doc, wanted)
     for each in missing:
         if each.in_index:
@@ -140,12 +140,12 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
 def _compare(draft: Draft, doc: Doc, wanted: list[Listed]) -> tuple[list[Listed], list[tuple[Doc, Entry]]]:
     """The wanted entries that it lacks, and those that it has beyond them."""
     missing, extra = list(wanted), []
-    for holder in draft.pages_naming(stem_of(doc.path)):
-        for entry in page_of(holder).entries_for(doc.path, draft):
+    for page_doc in draft.pages_naming(stem_of(doc.path)):
+        for entry in page_of(page_doc).entries_for(doc.path, draft):
             if match := next((each for each in missing if each.words == _words_of(entry)), None):
                 missing.remove(match)
             else:
-                extra.append((holder, entry))
+                extra.append((page_doc, entry))
     return missing, extra
 
 
@@ -160,10 +160,10 @@ def _words_of(entry: Entry) -> tuple[str, str, str]:
     return entry.anchor, entry.title, entry.hook
 
 
-def take_prose(draft: Draft, holder: Doc, saved: Text) -> None:
+def take_prose(draft: Draft, page_doc: Doc, saved: Text) -> None:
     """Give a page this text, but keep every record's entries as they are now."""
     before = {doc.path: page_of(doc) for doc in draft.pages()}
-    draft.write(holder.id, holder.path, saved.encode(with_eol(saved.text, saved.eol)))
+    draft.write(page_doc.id, page_doc.path, saved.encode(with_eol(saved.text, saved.eol)))
     after = {doc.path: page_of(doc) for doc in draft.pages()}
     for path in touched_paths(before, [after], draft):
         if doc := draft.at(path):

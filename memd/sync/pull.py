@@ -147,7 +147,7 @@ class Pull:
             except MemdError as refusal:
                 self.refused[path] = refusal.message
             else:
-                draft.assume(trial.changes)
+                draft.apply_unchecked(trial.changes)
 
     def _write_pages(self, base: pages.Side, ours: pages.Side, theirs: pages.Side, files: FileSet) -> None:
         draft, sides = self.draft, self.sides
@@ -173,10 +173,10 @@ class Pull:
                 conflicts.keep_copy(draft, path, _saved(style, with_eol(rival, style.eol)))
 
     def _drop_entries(self, path: str, files: FileSet) -> None:
-        for holder in self.draft.pages():
-            page = overflow.page_of(holder)
+        for page_doc in self.draft.pages():
+            page = overflow.page_of(page_doc)
             if found := list(page.entries_for(path, files)):
-                self.draft.write_page(holder, entries.take_entries(page, found))
+                self.draft.write_page(page_doc, entries.take_entries(page, found))
 
 
 def _saved(style: Text, text: str) -> bytes:

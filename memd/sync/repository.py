@@ -59,7 +59,7 @@ class Item(NamedTuple):
     id: str
 
 
-class Outrun(Unavailable):
+class PushRejected(Unavailable):
     """Another machine pushed first."""
 
 
@@ -114,7 +114,7 @@ class Repository:
         if done.returncode:
             said = done.stderr.decode(errors="replace")
             if any(sign in said for sign in _OUTRUN):
-                raise Outrun("other machines keep pushing first", "Sync again.")
+                raise PushRejected("other machines keep pushing first", "Sync again.")
             raise self._failure("push to", done.stderr)
 
     def common_ancestor(self, one: str, other: str) -> str | None:

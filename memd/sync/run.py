@@ -15,19 +15,19 @@ from memd.markdown import credentials
 from memd.markdown.text import decode
 from memd.store import reads
 from memd.store.journal.trail import Trail
-from memd.store.leases import Claim
+from memd.store.leases import LeaseCredentials
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
 from memd.store.plan.draft import Draft
 from memd.store.refresh import refresh
 from memd.store.store import Store
-from memd.store.writer.jobs import Request, Task
+from memd.store.writer.jobs import CommitJob, Task
 from memd.store.writer.loop import Writer
 from memd.sync import trees
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull
-from memd.sync.repository import Outrun, Repository, blob_id, shown
+from memd.sync.repository import PushRejected, Repository, blob_id, shown
 from memd.sync.trees import Files, Tree
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -135,7 +135,7 @@ class _Sync:
                 try:
                     self._round()
                     break
-                except Outrun:
+                except PushRejected:
                     if not remaining:
                         raise
         except OSError as error:
@@ -219,7 +219,7 @@ class _Sync:
         def plan(draft: Draft) -> None:
             pull = Pull(draft, Sides(base, self.memory.blob_ids.of(draft, draft.read), theirs, moves, blob))
             pull.plan(Trail(store.journal, store.seq), yes=self.params.yes)
-            draft.concerns = dict.fromkeys(
+            draft.affected_ids = dict.fromkeys(
                 id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
             )
             pulled[:] = draft.changed_ids()
@@ -231,8 +231,10 @@ class _Sync:
             refused=sorted({*self.notes.get("refused", ()), *refused}) or None,
         )
         author = Author("sync", "sync", self.params.reason or f"pull {head[:12]}")
-        claim = Claim(self.params.lease, self.params.session)
-        self.writer.submit(Request(plan=plan, author=author, claim=claim, key=key, fingerprint=head)).result()
+        claim = LeaseCredentials(self.params.lease, self.params.session)
+        self.writer.submit(
+            CommitJob(plan=plan, author=author, claim=claim, key=key, fingerprint=head)
+        ).result()
         self._note(base=head, merging=None, refused=sorted(refused) or None)
         self.result["pulled"] += pulled
         self.result["problems"] += [f"{path} was not pulled: {why}" for path, why in refused.items()]

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from memd.markdown.page import Page, is_second_tier
+from memd.markdown.page import Page, is_subindex
 from memd.markdown.text import decode
 from memd.store.files.folder import Folder
 from memd.store.model import layout
@@ -72,10 +72,10 @@ def _second_tiers(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[st
     for doc in view.docs():
         if doc.page:
             yield doc.path, doc.page
-        elif doc.may_index:
+        elif doc.may_be_subindex:
             text = decode(read(doc))
             page = Page.parse(doc.path, text.text, text.eol)
-            if is_second_tier(page, view):
+            if is_subindex(page, view):
                 yield doc.path, page
 
 

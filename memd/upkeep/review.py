@@ -168,5 +168,5 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     renewed = {"confirmed": times.iso(draft.now), "renewals": review_dates.renewals(doc) + 1}
     text = record.set_keys(saved.text, renewed, saved.eol)
     draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
-    draft.concerns[doc.id] = None
+    draft.affected_ids[doc.id] = None
     budget.keep_budget(draft)

@@ -9,7 +9,7 @@ from memd.markdown.text import Text, decode
 from memd.store import reads
 from memd.store.journal.database import Journal
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft, Rereads
+from memd.store.plan.draft import Draft, ReadCache
 from memd.store.refresh import refresh
 from memd.store.store import Store
 from memd.store.writer.loop import Writer
@@ -22,7 +22,7 @@ _PROGRESS_EVERY = 200
 
 
 @dataclass
-class Survey:
+class UpkeepSnapshot:
     draft: Draft
     """The files. A planner makes its changes here."""
     journal: Journal | None = None
@@ -56,7 +56,7 @@ class Survey:
         return self.dismissed.get(f"{kind} {path}") == self.state_of(path)
 
 
-class _Recorded(Rereads):
+class _Recorded(ReadCache):
     """Gives each file as it was at one commit, so that work outside the queue never has to start again."""
 
     def __init__(self, store: Store, seq: int) -> None:
@@ -71,7 +71,7 @@ class _Recorded(Rereads):
         return reads.read(self._store, doc, self._seq)
 
 
-def take(writer: Writer, named: str | None = None, progress: Progress | None = None) -> Survey:
+def take(writer: Writer, named: str | None = None, progress: Progress | None = None) -> UpkeepSnapshot:
     """From any thread but the writer's. Edits go on while it is used."""
     store = writer.store
     refresh(writer)
@@ -81,8 +81,8 @@ def take(writer: Writer, named: str | None = None, progress: Progress | None = N
     return on(store, store.draft_on(catalog, _Recorded(store, seq)), seq, named, progress)
 
 
-def on(store: Store, draft: Draft, seq: int, named: str | None, progress: Progress | None) -> Survey:
+def on(store: Store, draft: Draft, seq: int, named: str | None, progress: Progress | None) -> UpkeepSnapshot:
     notes = store.journal.notes
-    return Survey(
+    return UpkeepSnapshot(
         draft, store.journal, seq, store.unreadable, notes("clobbered"), notes("dismissed"), named, progress
     )

@@ -244,7 +244,7 @@ def test_a_broken_header_never_gets_a_second(make_rig, line):
 
 
 def test_an_idle_hour_opens_no_file(make_rig, monkeypatch):
-    monkeypatch.setattr(folder, "PATIENCE_SECONDS", 0)  # As if the files were not brand new.
+    monkeypatch.setattr(folder, "MAX_DEBOUNCE_SECONDS", 0)  # As if the files were not brand new.
     rig = make_rig(store_of(20))
     rig.idle(200)
     opened, read = [], folder.Folder.read

@@ -80,7 +80,7 @@ def test_names_and_homes_do_not_clash():
         "hidden",
         "store",
     ]
-    assert known_stores.store_home("/a/app/memory") != known_stores.store_home("/b/app/memory")
+    assert known_stores.state_dir_of("/a/app/memory") != known_stores.state_dir_of("/b/app/memory")
     known_stores.remember(Known("team", "/mine", "client"))
     write(paths.config_file(), '[stores.team]\npath = "/team"')
     assert (choose(store="team").path, choose(store="team-2").path) == ("/team", "/mine")
@@ -91,7 +91,7 @@ def test_names_and_homes_do_not_clash():
 )
 def test_a_damaged_list_is_set_aside(state, damage):
     write(state / "stores.json", damage)
-    assert known_stores.recall().stores == []
+    assert known_stores.load_known_stores().stores == []
     known_stores.remember(Known("a", "/a", "client"))
     assert (state / "stores.json.damaged").read_text() == damage
-    assert known_stores.recall().stores == [Known("a", "/a", "client")]
+    assert known_stores.load_known_stores().stores == [Known("a", "/a", "client")]

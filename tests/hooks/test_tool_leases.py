@@ -1,14 +1,14 @@
 import pytest
 
 from memd.hooks import events, file_tools
-from memd.hooks.seen_files import Sights
-from memd.store.writer.jobs import Wait
+from memd.hooks.seen_files import SeenFiles
+from memd.store.writer.jobs import Deferred
 from tests.hooks.replay import event
 
 
 def step(rig, function, name, session):
     sent = events.parse(event(name, session, "/", tool_name="Write"), None)
-    return function(rig.store, Sights(), sent, "MEMORY.md")
+    return function(rig.store, SeenFiles(), sent, "MEMORY.md")
 
 
 def is_open(rig):
@@ -20,7 +20,7 @@ def is_open(rig):
 def test_a_lease_runs_out_after_a_refused_permission(rig):
     step(rig, file_tools.before_write, "PreToolUse", "s1")
     rig.clock.advance(4)
-    with pytest.raises(Wait):
+    with pytest.raises(Deferred):
         step(rig, file_tools.before_write, "PreToolUse", "s2")
     rig.clock.advance(1)
     rig.put("MEMORY.md", "an editor\n")

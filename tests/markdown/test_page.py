@@ -1,6 +1,6 @@
 import pytest
 
-from memd.markdown.page import Page, is_second_tier
+from memd.markdown.page import Page, is_subindex
 from memd.markdown.pointers import FileSet, stem_of
 
 FILES = FileSet(
@@ -136,12 +136,12 @@ def test_only_links_to_local_notes_dangle():
 def test_second_tier():
     files = FileSet(f"n{number}.md" for number in range(5))
     listed = [f"- [N](n{number}.md)\n" for number in range(5)]
-    assert is_second_tier(page("", "MEMORY-overflow-2.md"), files)
-    assert is_second_tier(page("".join(listed[:3]), "old_index.md"), files)
-    assert is_second_tier(page("".join(listed) + "prose\n" * 5, "topics.md"), files)
-    assert not is_second_tier(page("".join(listed[:2]), "old_index.md"), files)
-    assert not is_second_tier(page("".join(listed[:4]), "topics.md"), files)
-    assert not is_second_tier(page("".join(listed) + "prose\n" * 6, "topics.md"), files)
+    assert is_subindex(page("", "MEMORY-overflow-2.md"), files)
+    assert is_subindex(page("".join(listed[:3]), "old_index.md"), files)
+    assert is_subindex(page("".join(listed) + "prose\n" * 5, "topics.md"), files)
+    assert not is_subindex(page("".join(listed[:2]), "old_index.md"), files)
+    assert not is_subindex(page("".join(listed[:4]), "topics.md"), files)
+    assert not is_subindex(page("".join(listed) + "prose\n" * 6, "topics.md"), files)
 
 
 @pytest.mark.parametrize("opener, closer", [("```\n", "```\n"), ("<!--\n", "-->\n"), ("---\n", "---\n")])

@@ -85,7 +85,7 @@ def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
     groups: dict[tuple[str, str], list[results.Finding]] = {}
     for finding in result["findings"]:
         groups.setdefault((finding["severity"], finding["kind"]), []).append(
-            {**finding, "fix": call.aim(finding["fix"])}
+            {**finding, "fix": call.add_store_flags(finding["fix"])}
         )
     for (severity, kind), group in groups.items():
         output.line()

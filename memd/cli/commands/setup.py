@@ -184,7 +184,7 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
         return call.client_for(path).audit()
 
     try:
-        configured, remembered = loader.load(None), known_stores.recall()
+        configured, remembered = loader.load(None), known_stores.load_known_stores()
     except errors.MemdError as error:
         warnings.append(f"No store was audited: {error.message}. {error.hint}")
         return []

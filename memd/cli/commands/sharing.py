@@ -63,7 +63,7 @@ def _describe(call: Call, result: results.Synced) -> None:
     tables.fields(
         [("remote", remote), ("pulled", _some(result["pulled"])), ("pushed", _some(result["pushed"]))]
     )
-    output.warnings(map(call.aim, result["problems"]))
+    output.warnings(map(call.add_store_flags, result["problems"]))
     for id in result["conflicts"]:
         output.note(
             f"{tables.one_line(id)} was changed in two ways. Both texts are kept.", output.YELLOW, "conflict"

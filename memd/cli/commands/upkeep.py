@@ -104,7 +104,7 @@ def _repair(call: Call, name: str, apply: bool) -> None:
 
 def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
     for step in result["steps"]:
-        output.line(f"- {tables.one_line(call.aim(step))}")
+        output.line(f"- {tables.one_line(call.add_store_flags(step))}")
     files = tables.count(len(result["files"]), "file")
     if result["changed"]:
         # The answer to a repeated key has the seq, but no files.

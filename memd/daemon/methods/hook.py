@@ -17,7 +17,7 @@ from memd.daemon.threads import in_own_thread
 from memd.errors import Busy, Conflict, Denied, MemdError
 from memd.hooks import events, file_tools, session_start
 from memd.hooks.events import Event
-from memd.hooks.seen_files import Sights
+from memd.hooks.seen_files import SeenFiles
 from memd.search.engine import Engine
 from memd.store.model import layout
 from memd.store.model.commit import Author
@@ -47,7 +47,7 @@ class Hooks:
             *(store.settings for store in registry.config.stores.values()),
         )
         self._recalls_on_prompt = any(settings.recall.on_prompt for settings in everywhere)
-        self._sights = Sights()
+        self._seen_files = SeenFiles()
         self._first_writes: dict[Place, tuple[str, float]] = {}
         """Leases in a memory directory that has no index yet, and so no queue: the holder, and until when."""
 
@@ -83,7 +83,7 @@ class Hooks:
         handoff = None if is_sub_agent else await recall.current_handoff(registry, event.cwd or params.cwd)
         limit = recall.brief_limit(registry, scopes)
         return await asyncio.to_thread(
-            session_start.session_start, scopes, home, handoff, limit, self._sights, event
+            session_start.session_start, scopes, home, handoff, limit, self._seen_files, event
         )
 
     async def _open(self, store: Known) -> Writer | None:
@@ -140,7 +140,7 @@ class Hooks:
                     settings = self._registry.config.settings_for(place.store.name)
                     file_tools.check_allowed(settings, place.store.name, place.path)
                     await self._await_first_write(event, place, deadline)
-                    self._first_writes[place] = event.writer, time.monotonic() + file_tools.LEASE_SECONDS
+                    self._first_writes[place] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
             except Busy as busy:
                 return events.denial(f"{busy.message}. Wait a moment, read the file again, and try again.")
             except (Conflict, Denied) as refusal:
@@ -153,8 +153,8 @@ class Hooks:
         while True:
             now = time.monotonic()
             self._first_writes = {key: held for key, held in self._first_writes.items() if held[1] > now}
-            holder, _ = self._first_writes.get(place, (event.writer, now))
-            if holder == event.writer:
+            holder, _ = self._first_writes.get(place, (event.caller_id, now))
+            if holder == event.caller_id:
                 return
             if now >= deadline:
                 raise Busy(f"{place.path} is being written by {holder}")
@@ -165,10 +165,12 @@ class Hooks:
         writer = await self._open(place.store)
         if event.action == "read":
             if writer and succeeded:
-                await asyncio.to_thread(file_tools.after_read, writer.store, self._sights, event, place.path)
+                await asyncio.to_thread(
+                    file_tools.after_read, writer.store, self._seen_files, event, place.path
+                )
             return ""
-        if self._first_writes.get(place, ("", 0))[0] == event.writer:
-            self._first_writes[place] = event.writer, time.monotonic() + file_tools.AFTERMATH_SECONDS
+        if self._first_writes.get(place, ("", 0))[0] == event.caller_id:
+            self._first_writes[place] = event.caller_id, time.monotonic() + file_tools.AFTERMATH_SECONDS
         try:
             return await self._in_turn(writer, event, place, file_tools.after_write, 0.5) if writer else ""
         except MemdError:
@@ -179,11 +181,11 @@ class Hooks:
         writer: Writer,
         event: Event,
         place: Place,
-        step: Callable[[Store, Sights, Event, str], T],
+        step: Callable[[Store, SeenFiles, Event, str], T],
         patience: float,
     ) -> T:
         task = Task(
-            run=lambda store: step(store, self._sights, event, place.path),
+            run=lambda store: step(store, self._seen_files, event, place.path),
             author=Author(event.session or "agent", "agent"),
             ids=[layout.id_of(place.path)],
             patience=patience,

@@ -13,7 +13,7 @@ from memd import protocol, results
 from memd.config import claude_code, known_stores
 from memd.daemon import progress
 from memd.daemon.methods import recall, watch
-from memd.daemon.registry import Slot
+from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
 from memd.session import trace
@@ -54,7 +54,7 @@ class Queued:
 
 
 @dataclass(frozen=True)
-class InTurn:
+class Ordered:
     """Runs once the connection's earlier requests are answered."""
 
     params: type
@@ -80,14 +80,14 @@ def _queued(params: type, submit: Callable[[Writer, Any], "Future[Any]"]) -> Que
     return Queued(params, lambda _, writer, request: submit(writer, request))
 
 
-def _read(params: type, read: Callable[[Writer, Any], object]) -> InTurn:
+def _read(params: type, read: Callable[[Writer, Any], object]) -> Ordered:
     async def run(connection: "Connection", request: protocol.InStore) -> object:
         return await asyncio.to_thread(read, (await connection.store(request)).open_writer(), request)
 
-    return InTurn(params, run)
+    return Ordered(params, run)
 
 
-def _long(params: type, work: Callable[[Writer, Any, Progress | None], object]) -> InTurn:
+def _long(params: type, work: Callable[[Writer, Any, Progress | None], object]) -> Ordered:
     """Work on a whole store. It gets a thread of its own, so that plain reads keep theirs."""
 
     async def run(connection: "Connection", request: protocol.InStore) -> object:
@@ -98,7 +98,7 @@ def _long(params: type, work: Callable[[Writer, Any, Progress | None], object]) 
                 writer = slot.open_writer()
                 return await in_own_thread(lambda: work(writer, request, tell))
 
-    return InTurn(params, run)
+    return Ordered(params, run)
 
 
 def _report(writer: Writer, params: protocol.Report, tell: Progress | None) -> results.Report:
@@ -167,11 +167,11 @@ async def _stores(connection: "Connection", params: protocol.Stores) -> results.
     return {"stores": await in_own_thread(lambda: [_describe(slot) for slot in slots])}
 
 
-def _unmade(slot: Slot) -> bool:
+def _unmade(slot: StoreSlot) -> bool:
     return slot.writer is None and (slot.error is None or isinstance(slot.error, NotFound))
 
 
-def _describe(slot: Slot) -> results.KnownStore:
+def _describe(slot: StoreSlot) -> results.KnownStore:
     known, writer, error = slot.known, slot.writer, slot.error
     records, problem = None, error.message if error else "it is still being read"
     if writer is not None:
@@ -212,15 +212,15 @@ async def _watch(connection: "Connection", params: protocol.Watch) -> results.Wa
     return await watch.start(connection, slot, slot.open_writer().store, params.after)
 
 
-METHODS: dict[str, Instant | Queued | InTurn] = {
+METHODS: dict[str, Instant | Queued | Ordered] = {
     "hello": Instant(protocol.Hello, _hello),
     "stop": Instant(protocol.Stop, _stop),
-    "status": InTurn(protocol.Status, _status),
-    "stores": InTurn(protocol.Stores, _stores),
-    "init": InTurn(protocol.Init, _init),
-    "hook": InTurn(protocol.Hook, _hook),
-    "watch": InTurn(protocol.Watch, _watch),
-    "get": InTurn(protocol.Get, recall.get),
+    "status": Ordered(protocol.Status, _status),
+    "stores": Ordered(protocol.Stores, _stores),
+    "init": Ordered(protocol.Init, _init),
+    "hook": Ordered(protocol.Hook, _hook),
+    "watch": Ordered(protocol.Watch, _watch),
+    "get": Ordered(protocol.Get, recall.get),
     "list": _read(protocol.List, reads.listing),
     "history": _read(protocol.History, commits.history),
     "diff": _read(protocol.Diff, commits.diff),
@@ -235,11 +235,11 @@ METHODS: dict[str, Instant | Queued | InTurn] = {
     "review": _long(protocol.Review, lambda writer, params, _: review.review(writer, params)),
     "renew": _queued(protocol.Renew, review.renew),
     "report": _long(protocol.Report, _report),
-    "search": InTurn(protocol.Search, recall.search),
-    "context": InTurn(protocol.Context, recall.context),
-    "brief": InTurn(protocol.Brief, recall.brief),
-    "handoff": InTurn(protocol.Handoff, recall.handoff),
-    "sync": InTurn(protocol.Sync, _sync),
+    "search": Ordered(protocol.Search, recall.search),
+    "context": Ordered(protocol.Context, recall.context),
+    "brief": Ordered(protocol.Brief, recall.brief),
+    "handoff": Ordered(protocol.Handoff, recall.handoff),
+    "sync": Ordered(protocol.Sync, _sync),
     "resolve": _queued(protocol.Resolve, conflicts.resolve),
     "trace": _read(protocol.Trace, trace.trace),
 }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from memd import results
 from memd.daemon import jsonrpc
-from memd.daemon.registry import Slot, stopping
+from memd.daemon.registry import StoreSlot, stopping
 from memd.errors import Busy, MemdError, NotFound
 from memd.store.journal.commits import commits_after
 from memd.store.store import Store
@@ -17,7 +17,9 @@ STALL_SECONDS = 5.0
 _PAGE = 200
 
 
-async def start(connection: "Connection", slot: Slot, store: Store, after: int | None) -> results.Watching:
+async def start(
+    connection: "Connection", slot: StoreSlot, store: Store, after: int | None
+) -> results.Watching:
     seq = store.seq
     if after is None:
         after = seq
@@ -32,7 +34,7 @@ async def start(connection: "Connection", slot: Slot, store: Store, after: int |
     return {"store": slot.known.path, "after": after, "seq": seq}
 
 
-async def _follow(connection: "Connection", slot: Slot, store: Store, after: int) -> None:
+async def _follow(connection: "Connection", slot: StoreSlot, store: Store, after: int) -> None:
     changed = asyncio.Event()
     slot.listeners.add(changed)
     try:

@@ -20,13 +20,13 @@ from memd.store.model import layout
 
 TEMPORARY_PREFIX = ".memd-"
 QUIET_SECONDS = 0.1
-PATIENCE_SECONDS = 2.0
+MAX_DEBOUNCE_SECONDS = 2.0
 
-Stamp = tuple[int, int, int, int]
+StatSignature = tuple[int, int, int, int]
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
-class Reading(Struct, frozen=True):
+class FileRead(Struct, frozen=True):
     data: bytes
     stat: os.stat_result
     place: str
@@ -45,15 +45,15 @@ class Unreadable(Exception):
 
 @dataclass
 class Listing:
-    files: dict[str, Stamp | None] = field(default_factory=dict)
+    files: dict[str, StatSignature | None] = field(default_factory=dict)
     temporaries: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
     """Names that cannot be used, and folders (ending in `/`) that cannot be entered."""
 
 
-def stamp_of(status: os.stat_result) -> Stamp | None:
+def signature_of(status: os.stat_result) -> StatSignature | None:
     """What stays the same while the bytes do. None if a rewrite could still get the same coarse times."""
-    if time.time() - status.st_ctime < PATIENCE_SECONDS:
+    if time.time() - status.st_ctime < MAX_DEBOUNCE_SECONDS:
         return None
     return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
@@ -82,7 +82,7 @@ class Folder:
     def absolute(self, place: str) -> str:
         return place if place.startswith("/") else self._prefix + place
 
-    def read(self, path: str, limit: int = limits.FILE_BYTES, *, watchful: bool = True) -> Reading | None:
+    def read(self, path: str, limit: int = limits.FILE_BYTES, *, watchful: bool = True) -> FileRead | None:
         """None if there is no such file. Raises Unreadable. Only if `watchful` does it look for a writer."""
         try:
             place = self.place_for(path)
@@ -158,7 +158,7 @@ class Folder:
             listing.problems[shown] = f"the name {shown} is not UTF-8"
         elif not is_folder:
             try:
-                listing.files[path] = stamp_of(entry.stat())
+                listing.files[path] = signature_of(entry.stat())
             except OSError:
                 listing.files[path] = None
         elif not entry.is_symlink():
@@ -189,13 +189,13 @@ class Folder:
         )
 
 
-def _read(descriptor: int, path: str, place: str, limit: int, watchful: bool) -> Reading:
+def _read(descriptor: int, path: str, place: str, limit: int, watchful: bool) -> FileRead:
     status = os.fstat(descriptor)
     age = abs(time.time() - status.st_ctime)
     # Asked before the read: a writer that closes in between has then finished what we see.
-    writer = watchful and age < PATIENCE_SECONDS and has_writer(descriptor)
+    writer = watchful and age < MAX_DEBOUNCE_SECONDS and has_writer(descriptor)
     data = bytes_of(descriptor, status, path, limit)
-    return Reading(data, status, place, age < QUIET_SECONDS if writer is None else writer)
+    return FileRead(data, status, place, age < QUIET_SECONDS if writer is None else writer)
 
 
 def bytes_of(descriptor: int, status: os.stat_result, path: str, limit: int) -> bytes:

@@ -108,7 +108,7 @@ def purge(store: Store, id: str) -> results.Purged:
         erased = _drop_before(store, db, id, rows[-1][0])
         if not (doc and doc.page):
             for page_id in versions.Archive(journal).page_ids:
-                _scrub_page(db, page_id, {path for _, path in rows}, store.catalog.wording(doc))
+                _scrub_page(db, page_id, {path for _, path in rows}, store.catalog.title_and_hook(doc))
         # A reason may quote the text, and a fingerprint lets a guess at it be checked.
         forget = "UPDATE commits SET reason = '', key = NULL, fingerprint = NULL, result = NULL"
         db.execute(f"{forget} WHERE seq > 1 AND instr(ids, ?)", (to_json(id),))

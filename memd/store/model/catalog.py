@@ -12,10 +12,10 @@ from memd.store.model.document import Doc, digest
 _ALIKE = 100
 
 
-class Placed(NamedTuple):
+class LocatedEntry(NamedTuple):
     """An entry, and the index or overflow page that it is on."""
 
-    holder: Doc
+    page_doc: Doc
     page: Page
     entry: Entry
 
@@ -60,20 +60,20 @@ class View(ABC):
         rival = layout.rival_of(copy.path)
         return self.at(rival) or self.doc(copy.header.get("id") or layout.id_of(rival))
 
-    def entry(self, doc: Doc) -> Placed | None:
+    def entry(self, doc: Doc) -> LocatedEntry | None:
         if doc.role == "record":
-            for holder in self.pages_naming(stem_of(doc.path)):
-                if holder.page and (entry := holder.page.entry(doc.path, self)):
-                    return Placed(holder, holder.page, entry)
+            for page_doc in self.pages_naming(stem_of(doc.path)):
+                if page_doc.page and (entry := page_doc.page.entry(doc.path, self)):
+                    return LocatedEntry(page_doc, page_doc.page, entry)
         return None
 
-    def wording(self, doc: Doc | None) -> tuple[str, str] | None:
+    def title_and_hook(self, doc: Doc | None) -> tuple[str, str] | None:
         """The title and hook of its entry."""
         placed = self.entry(doc) if doc else None
         return (placed.entry.title, placed.entry.hook) if placed else None
 
     def rev(self, doc: Doc) -> str:
-        state = "\n".join((doc.hash, *(self.wording(doc) or ())))
+        state = "\n".join((doc.hash, *(self.title_and_hook(doc) or ())))
         return "r" + digest(state.encode(errors="surrogatepass"))[:12]
 
 
@@ -88,7 +88,7 @@ class Catalog(View):
         self._by_id: dict[str, Doc] = {}
         self._by_path: dict[str, Doc] = {}
         self._pages: dict[str, Doc] = {}
-        self._hubs: dict[str, Doc] = {}
+        self._subindexes: dict[str, Doc] = {}
         self._ids_by_label: dict[str, tuple[str, ...]] = {}
         self._ids_by_fold: dict[str, tuple[str, ...]] = {}
         self._paths_by_stem: dict[str, tuple[str, ...]] = {}
@@ -117,9 +117,9 @@ class Catalog(View):
         ids = self._pages_by_stem.get(stem, ())
         return [self._pages[ids[0]]] if len(ids) == 1 else in_page_order(self._pages[id] for id in ids)
 
-    def hubs(self) -> list[Doc]:
+    def subindexes(self) -> list[Doc]:
         """The records that may be second-tier indexes."""
-        return list(self._hubs.values())
+        return list(self._subindexes.values())
 
     def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
         return [self._by_id[id] for id in self._ids_by_label.get(f"{key} {value}", ())]
@@ -155,10 +155,10 @@ class Catalog(View):
                     # Filing copies the tuple, and generated notes may all have one description.
                     if label.startswith("subject") or len(self._ids_by_label.get(label, ())) < _ALIKE:
                         _file(self._ids_by_label, label, id)
-            if new and new.may_index:
-                self._hubs[id] = new
+            if new and new.may_be_subindex:
+                self._subindexes[id] = new
             else:
-                self._hubs.pop(id, None)
+                self._subindexes.pop(id, None)
             if (old and old.page) or (new and new.page):
                 self._update_page(id, old, new)
 

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from memd.markdown.fields import fenced_top
 from memd.markdown.header import Header, parse_date, read_header
-from memd.markdown.page import Page, may_be_second_tier
+from memd.markdown.page import Page, may_be_subindex
 from memd.markdown.text import decode
 from memd.store.model import layout
 
@@ -22,13 +22,13 @@ class Doc(Struct, frozen=True, gc=False):
     touched: float
     """When its body last changed or it was last confirmed."""
     header: Header
-    top: int | None
+    header_hash: int | None
     """Tells whether another text starts with the very same header."""
     body_hash: int
     problem: str | None
     page: Page | None
     """For the index and the overflow pages."""
-    may_index: bool
+    may_be_subindex: bool
     """A record that is worth parsing to see if it is a second-tier index."""
     data: bytes | None
     """Only until it is committed. From then on the file is the truth."""
@@ -38,7 +38,7 @@ class Doc(Struct, frozen=True, gc=False):
         return self.header.get("type")
 
     @property
-    def own_words(self) -> tuple[str, str]:
+    def default_title_and_hook(self) -> tuple[str, str]:
         """What stands for its title and hook while it has no entry."""
         get = self.header.get
         return get("title") or get("name") or self.id, get("hook") or get("description") or ""
@@ -82,13 +82,13 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
     """`like` is an earlier state of the file, which may spare reading its header or its lines again."""
     decoded = decode(data)
     text = decoded.text
-    top: int | None
-    if like and like.top is not None and like.top == hash(text[: like.header.end]):
-        header, top = like.header, like.top
+    header_hash: int | None
+    if like and like.header_hash is not None and like.header_hash == hash(text[: like.header.end]):
+        header, header_hash = like.header, like.header_hash
     else:
         header, fenced = read_header(text), fenced_top(text)
         # Once its last line has ended, nothing that follows can change how a header reads.
-        top = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
+        header_hash = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
     role = like.role if like and like.path == path else layout.role_of(path)
     earlier = like.page if like else None
     return Doc(
@@ -99,11 +99,11 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         size=len(data),
         touched=touched,
         header=header,
-        top=top,
+        header_hash=header_hash,
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol, earlier) if role in ("index", "overflow") else None,
-        may_index=role == "record" and may_be_second_tier(path, text),
+        may_be_subindex=role == "record" and may_be_subindex(path, text),
         data=data,
     )
 

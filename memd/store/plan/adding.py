@@ -74,7 +74,7 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
         words = {"title": placed.entry.title, "hook": placed.entry.hook}
         known = (None, "", old.header.get("name"), old.header.get("description"))
         said = {key: value for key, value in words.items() if value not in known and not old.header.get(key)}
-        draft.write_page(placed.holder, entries.replace_entry(placed.page, placed.entry, entry))
+        draft.write_page(placed.page_doc, entries.replace_entry(placed.page, placed.entry, entry))
         while indexing.fresh_entry(draft, old):
             indexing.put_entry(draft, old, None)
     text = decode(draft.read(old))
@@ -82,4 +82,4 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
     until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
     closed = record.set_keys(text.text, {"superseded_by": new.id, **until, **said}, text.eol)
     draft.write(old.id, old.path, text.encode(closed))
-    draft.concerns |= {new.id: None, old.id: None}
+    draft.affected_ids |= {new.id: None, old.id: None}

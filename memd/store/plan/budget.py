@@ -99,7 +99,7 @@ def _at_least(room: Size, used: Size) -> Size:
 def _put_link_back(draft: Draft) -> None:
     """After a trim has dropped it. A commit to a record alone does not wait for that."""
     lost = draft.has(pages.FIRST) and not pages.is_linked(page_of(draft.index()))
-    if lost and draft.changes and draft.index_is_free and layout.INDEX not in draft.unsettled:
+    if lost and draft.changes and draft.index_is_free and layout.INDEX not in draft.being_written:
         pages.link(draft)
         _lift_above_cut(draft)
 
@@ -130,11 +130,17 @@ def _movable(draft: Draft, page: Page) -> dict[str, list[Entry]]:
     for entry in page.entries(draft):
         if entry.target:
             groups.setdefault(entry.target, []).append(entry)
-    order = {id: number for number, id in enumerate(draft.concerns, 1)}
+    order = {id: number for number, id in enumerate(draft.affected_ids, 1)}
 
     def rank(doc: Doc) -> tuple[bool, bool, bool, int, float]:
         pinned = doc.header.flag("pinned")
-        return pinned, doc.id in order, doc.is_rule or doc.may_index, order.get(doc.id, 0), draft.warmth(doc)
+        return (
+            pinned,
+            doc.id in order,
+            doc.is_rule or doc.may_be_subindex,
+            order.get(doc.id, 0),
+            draft.usage_score(doc),
+        )
 
     def may_go(doc: Doc) -> bool:
         # Items indented under an entry would be left to describe the one above it.
@@ -149,7 +155,7 @@ def _is_new(draft: Draft, doc: Doc) -> bool:
     """Whether this request has put its entry into the index."""
     old = draft.base.doc(doc.id)
     placed = draft.base.entry(old) if old else None
-    return doc.id in draft.concerns and (not placed or placed.holder.role != "index")
+    return doc.id in draft.affected_ids and (not placed or placed.page_doc.role != "index")
 
 
 def _choose(page: Page, movable: dict[str, list[Entry]], excess: Size) -> dict[str, list[Entry]]:
@@ -177,7 +183,7 @@ def _lift_above_cut(draft: Draft) -> None:
     settings = draft.settings.index
     if page_cut(page_of(draft.index()), settings) is None:
         return
-    paths = [doc.path for id in draft.concerns if (doc := draft.doc(id)) and _is_new(draft, doc)]
+    paths = [doc.path for id in draft.affected_ids if (doc := draft.doc(id)) and _is_new(draft, doc)]
     paths += [] if _was_linked(draft) else [pages.FIRST]
     page = page_of(draft.index())
     lifted = [entry for path in paths if (entry := page.entry(path, draft))]

@@ -30,11 +30,11 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
         except MemdError as error:
             error.details = {"id": change.id, "change": number} | error.details
             raise
-        draft.concerns[id] = None
+        draft.affected_ids[id] = None
         # Each change parses the index, so a commit of thousands must not let it grow meanwhile.
         if (
             number % _CHANGES_BETWEEN_ROOM == _CHANGES_BETWEEN_ROOM - 1
-            and layout.INDEX_ID not in draft.concerns
+            and layout.INDEX_ID not in draft.affected_ids
         ):
             budget.keep_budget(draft)
     budget.keep_budget(draft)

@@ -12,9 +12,9 @@ from memd.errors import Exists, Invalid, MemdError, TooLarge
 from memd.markdown.page import Page, changed_stems
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import Text, decode
-from memd.store.files.folder import Folder, Reading, Unreadable
+from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.model import layout
-from memd.store.model.catalog import Catalog, Placed, View, in_page_order
+from memd.store.model.catalog import Catalog, LocatedEntry, View, in_page_order
 from memd.store.model.commit import Version
 from memd.store.model.document import Doc, describe, digest, revise
 
@@ -27,15 +27,15 @@ class Stale(Exception):
         self.path = path
 
 
-class Rereads:
+class ReadCache:
     """The files that one batch has read from disk, each of them once."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._readings: dict[str, Reading | None] = {}
+        self._readings: dict[str, FileRead | None] = {}
         self._confirmed: dict[tuple[str, str], bytes] = {}
 
-    def reading(self, path: str) -> Reading | None:
+    def reading(self, path: str) -> FileRead | None:
         if path not in self._readings:
             try:
                 self._readings[path] = self.folder.read(path)
@@ -55,20 +55,22 @@ class Rereads:
 class Draft(View):
     """A request plans on a draft of its own, so that a refusal leaves no trace on the rest of its batch."""
 
-    def __init__(self, base: "Catalog | Draft", rereads: Rereads, settings: Settings, now: float) -> None:
+    def __init__(
+        self, base: "Catalog | Draft", read_cache: ReadCache, settings: Settings, now: float
+    ) -> None:
         self.base = base
-        self.rereads = rereads
+        self.read_cache = read_cache
         self.settings = settings
         self.now = now
         self.changes: dict[str, Doc | None] = {}
-        self.concerns: dict[str, None] = {}
+        self.affected_ids: dict[str, None] = {}
         """The ids that the request is about, in order. The reply gives their revs."""
         self.warnings: list[str] = []
-        self.unsettled: Collection[str] = ()
+        self.being_written: Collection[str] = ()
         """The paths that someone is still writing from outside."""
         self.overflowed: dict[str, None] = {}
         """The ids whose entries this request sent to an overflow page."""
-        self.warmth: Callable[[Doc], float] = lambda doc: doc.touched
+        self.usage_score: Callable[[Doc], float] = lambda doc: doc.touched
         self.index_is_free = True
         """No one holds a lease on it."""
         self._plain: Catalog | None = base._plain if isinstance(base, Draft) else base
@@ -79,8 +81,12 @@ class Draft(View):
 
     def child(self) -> "Draft":
         """A draft on top of this one, which must not change for as long as the child is in use."""
-        child = Draft(self, self.rereads, self.settings, self.now)
-        child.unsettled, child.warmth, child.index_is_free = self.unsettled, self.warmth, self.index_is_free
+        child = Draft(self, self.read_cache, self.settings, self.now)
+        child.being_written, child.usage_score, child.index_is_free = (
+            self.being_written,
+            self.usage_score,
+            self.index_is_free,
+        )
         return child
 
     @contextlib.contextmanager
@@ -92,11 +98,11 @@ class Draft(View):
         except MemdError as refusal:
             self.warnings.append(f"{path} is left alone: {refusal.message}")
         else:
-            self.assume(trial.changes)
+            self.apply_unchecked(trial.changes)
 
     @property
     def notebook(self) -> bool:
-        return self.rereads.folder.notebook
+        return self.read_cache.folder.notebook
 
     def doc(self, id: str) -> Doc | None:
         return self.changes[id] if id in self.changes else self.base.doc(id)
@@ -140,11 +146,11 @@ class Draft(View):
         pages = self.base.pages_naming(stem)
         return self._overlay(pages, self._own.pages_naming(stem)) if self.changes else pages
 
-    def entry(self, doc: Doc) -> Placed | None:
+    def entry(self, doc: Doc) -> LocatedEntry | None:
         return self._plain.entry(doc) if self._plain else super().entry(doc)
 
-    def hubs(self) -> list[Doc]:
-        return self._overlay(self.base.hubs(), self._own.hubs())
+    def subindexes(self) -> list[Doc]:
+        return self._overlay(self.base.subindexes(), self._own.subindexes())
 
     def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
         return self._overlay(self.base.labelled(key, value), self._own.labelled(key, value))
@@ -160,7 +166,7 @@ class Draft(View):
 
     def read(self, doc: Doc) -> bytes:
         """Its bytes as drafted, else fresh from the disk. Raises Stale."""
-        return self.rereads.expect(doc) if doc.data is None else doc.data
+        return self.read_cache.expect(doc) if doc.data is None else doc.data
 
     def text(self, doc: Doc) -> Text:
         """Its text, for a change to part of it."""
@@ -177,7 +183,7 @@ class Draft(View):
     def check_entry(self, doc: Doc) -> None:
         """Re-read the pages that decide its rev. A change to the record alone need not wait for them."""
         for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
-            if page.path not in self.unsettled:
+            if page.path not in self.being_written:
                 self.read(page)
 
     def check_vacant(self, path: str, id: str) -> None:
@@ -192,7 +198,7 @@ class Draft(View):
                     id=other.id,
                     rev=self.rev(other),
                 )
-        if not self._knows(path) and self.rereads.reading(path):
+        if not self._knows(path) and self.read_cache.reading(path):
             raise Stale(path)
 
     def _knows(self, path: str) -> bool:
@@ -212,10 +218,10 @@ class Draft(View):
         self.put(new)
         return new
 
-    def write_page(self, holder: Doc, page: Page) -> None:
+    def write_page(self, page_doc: Doc, page: Page) -> None:
         """Mending its pointers is no sign that a second-tier index is up to date, so it is not touched."""
-        data = decode(self.read(holder)).encode(page.text)
-        self.write(holder.id, holder.path, data, touched=None if holder.page else holder.touched)
+        data = decode(self.read(page_doc)).encode(page.text)
+        self.write(page_doc.id, page_doc.path, data, touched=None if page_doc.page else page_doc.touched)
 
     def put(self, new: Doc) -> None:
         old = self.doc(new.id)
@@ -223,13 +229,13 @@ class Draft(View):
             self.read(old)
         if not old or old.path != new.path:
             self.check_vacant(new.path, new.id)
-        self.assume({new.id: new})
+        self.apply_unchecked({new.id: new})
 
     def remove(self, doc: Doc) -> None:
         self.read(doc)
-        self.assume({doc.id: None})
+        self.apply_unchecked({doc.id: None})
 
-    def assume(self, changes: dict[str, Doc | None]) -> None:
+    def apply_unchecked(self, changes: dict[str, Doc | None]) -> None:
         """Take these as they are, unchecked."""
         self.changes.update(changes)
         self._unfiled.update(changes)
@@ -259,12 +265,12 @@ class Draft(View):
         for id, old, new in self.differences():
             before, after = old.page if old else None, new.page if new else None
             stems |= changed_stems(before, after)
-            if id in self.concerns or not (before or after):
+            if id in self.affected_ids or not (before or after):
                 ids[id] = None
         for stem in sorted(stems):
             for path in sorted(self.named(stem)):
                 doc = self.at(path)
-                if doc and doc.id not in ids and self.wording(doc) != self.base.wording(doc):
+                if doc and doc.id not in ids and self.title_and_hook(doc) != self.base.title_and_hook(doc):
                     ids[doc.id] = None
         return list(ids)
 

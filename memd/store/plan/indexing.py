@@ -5,26 +5,28 @@ from collections.abc import Callable, Iterator
 
 from memd.errors import MemdError
 from memd.markdown import entries
-from memd.markdown.page import Page, is_second_tier
+from memd.markdown.page import Page, is_subindex
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import decode
-from memd.store.model.catalog import Placed
+from memd.store.model.catalog import LocatedEntry
 from memd.store.model.document import Doc
 from memd.store.plan import titles
 from memd.store.plan.draft import Draft
 
 
-def fresh_entry(draft: Draft, doc: Doc) -> Placed | None:
+def fresh_entry(draft: Draft, doc: Doc) -> LocatedEntry | None:
     """Its entry, on a page that has been re-read, and so may be changed."""
-    for holder in (draft.index(), *draft.pages_naming(stem_of(doc.path))):
-        draft.read(holder)
+    for page_doc in (draft.index(), *draft.pages_naming(stem_of(doc.path))):
+        draft.read(page_doc)
     return draft.entry(doc)
 
 
 def set_wording(draft: Draft, doc: Doc, title: str | None, hook: str | None) -> None:
     """Change the entry's title or hook, and have it in the index. A record without an entry gets one."""
     if placed := fresh_entry(draft, doc):
-        draft.write_page(placed.holder, entries.edit_entry(placed.page, placed.entry, title=title, hook=hook))
+        draft.write_page(
+            placed.page_doc, entries.edit_entry(placed.page, placed.entry, title=title, hook=hook)
+        )
         bring_back(draft, doc)
     else:
         insert(draft, doc, titles.entry_for(draft, doc, title, hook))
@@ -33,8 +35,8 @@ def set_wording(draft: Draft, doc: Doc, title: str | None, hook: str | None) -> 
 def bring_back(draft: Draft, doc: Doc) -> None:
     """Move its entry from an overflow page to the index."""
     placed = fresh_entry(draft, doc)
-    if placed and placed.holder.role == "overflow":
-        draft.write_page(placed.holder, entries.take_entries(placed.page, [placed.entry]))
+    if placed and placed.page_doc.role == "overflow":
+        draft.write_page(placed.page_doc, entries.take_entries(placed.page, [placed.entry]))
         insert(draft, doc, placed.entry.text)
 
 
@@ -51,9 +53,9 @@ def put_entry(draft: Draft, doc: Doc, text: str | None) -> None:
         if text:
             insert(draft, doc, text)
     elif text is None:
-        draft.write_page(placed.holder, entries.drop_entry(placed.page, placed.entry))
+        draft.write_page(placed.page_doc, entries.drop_entry(placed.page, placed.entry))
     elif text != placed.entry.text:
-        draft.write_page(placed.holder, entries.replace_entry(placed.page, placed.entry, text))
+        draft.write_page(placed.page_doc, entries.replace_entry(placed.page, placed.entry, text))
 
 
 def remove_record(draft: Draft, doc: Doc) -> None:
@@ -68,26 +70,26 @@ def move_record(draft: Draft, doc: Doc, path: str) -> None:
 
 
 def _rewrite_pointers(draft: Draft, doc: Doc, rewrite: Callable[[Page], Page]) -> None:
-    for holder, page in list(_pages_pointing_at(draft, doc)):
+    for page_doc, page in list(_pages_pointing_at(draft, doc)):
         if (new := rewrite(page)).text != page.text:
-            draft.write_page(holder, new)
+            draft.write_page(page_doc, new)
 
 
 def _pages_pointing_at(draft: Draft, doc: Doc) -> Iterator[tuple[Doc, Page]]:
     """The index, its overflow, and any second-tier index."""
     stem = stem_of(doc.path)
     draft.read(draft.index())
-    yield from ((holder, holder.page) for holder in draft.pages_naming(stem) if holder.page)
+    yield from ((page_doc, page_doc.page) for page_doc in draft.pages_naming(stem) if page_doc.page)
     # However a pointer spells the name, it has this word.
     word = max(re.findall("[a-z0-9]*", stem), key=len)
-    for holder in draft.hubs():
-        if holder.id == doc.id:
+    for page_doc in draft.subindexes():
+        if page_doc.id == doc.id:
             continue
         try:
-            text = decode(draft.read(holder))
+            text = decode(draft.read(page_doc))
         except MemdError:  # One bad file must not stop the removal of another.
             continue
         if word in text.text.lower():
-            page = Page.parse(holder.path, text.text, text.eol)
-            if stem in page.stems and is_second_tier(page, draft):
-                yield holder, page
+            page = Page.parse(page_doc.path, text.text, text.eol)
+            if stem in page.stems and is_subindex(page, draft):
+                yield page_doc, page

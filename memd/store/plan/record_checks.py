@@ -39,7 +39,7 @@ def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
     view = draft.base if draft.base.doc(doc.id) else draft
     doc = view.doc(doc.id) or doc
     text = printable(decode(draft.read(doc)).text)
-    title, hook = view.wording(doc) or ("", "")
+    title, hook = view.title_and_hook(doc) or ("", "")
     return Conflict(
         message,
         "Redo your change on the current text, and send it with the current rev.",
@@ -67,7 +67,7 @@ def repeated(draft: Draft, add: Add) -> Doc | None:
     others = draft.labelled("description", add.hook) if body.strip() else []
     stated = {**add.set, "type": add.type, "supersedes": add.supersedes}
     for doc in filter(None, (lookup.find(draft, add.id), *others)):
-        same = doc.body_hash == wanted and draft.wording(doc) == (add.title.strip(), add.hook.strip())
+        same = doc.body_hash == wanted and draft.title_and_hook(doc) == (add.title.strip(), add.hook.strip())
         if same and validity.is_current(doc, draft.now) and _has(doc, stated):
             draft.read(doc)
             return doc

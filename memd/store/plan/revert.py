@@ -35,14 +35,14 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
         _put_all(draft, {id: before.doc(id) for id in records if id in files} | reverted)
         # Lines are matched by their text, which can miss an entry that has since moved to another page.
         for id in records:
-            if (doc := draft.doc(id)) and draft.wording(doc) != before.wording(before.doc(id)):
+            if (doc := draft.doc(id)) and draft.title_and_hook(doc) != before.title_and_hook(before.doc(id)):
                 restore_record(draft, before, id)
-    draft.concerns |= dict.fromkeys(commit["ids"])
+    draft.affected_ids |= dict.fromkeys(commit["ids"])
 
 
 def _check_unchanged(draft: Draft, after: Past, id: str) -> None:
     now, then = lookup.find(draft, id), after.doc(id)
-    if state_of(now) != state_of(then) or draft.wording(now) != after.wording(then):
+    if state_of(now) != state_of(then) or draft.title_and_hook(now) != after.title_and_hook(then):
         raise _refusal(draft, id, after.seq)
 
 
@@ -68,7 +68,7 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
                 raise Invalid(
                     "undoing that would leave the store without its index", "Undo single commits after it."
                 )
-            trial.assume({id: old})
+            trial.apply_unchecked({id: old})
         elif old and old.page and new and new.page and now and now.page:
             text = reapply(new.page.text, old.page.text, now.page.text)
             if text is None:
@@ -102,7 +102,7 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
             indexing.move_record(draft, now, then.path)
         draft.put(then)
         placed = past.entry(then)
-        if past.knows_entries() and draft.wording(then) != past.wording(then):
+        if past.knows_entries() and draft.title_and_hook(then) != past.title_and_hook(then):
             indexing.put_entry(draft, then, placed.entry.text if placed else None)
 
 
@@ -116,7 +116,7 @@ def restore(draft: Draft, past: Past, id: str) -> None:
         _put_all(draft, pages | {doc.id: doc for doc in past.pages()})
     else:
         restore_record(draft, past, id)
-    draft.concerns[id] = None
+    draft.affected_ids[id] = None
 
 
 def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]:
@@ -140,4 +140,4 @@ def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]
 
 def restore_all(draft: Draft, plan: Changes) -> None:
     _put_all(draft, plan)
-    draft.concerns |= dict.fromkeys(id for id in plan if layout.is_record_or_index(id))
+    draft.affected_ids |= dict.fromkeys(id for id in plan if layout.is_record_or_index(id))

@@ -13,23 +13,23 @@ from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft, Stale
 from memd.store.store import Store
 from memd.store.writer import scanner
-from memd.store.writer.jobs import Request, Wait, being_written, wait_for_lease
+from memd.store.writer.jobs import CommitJob, Deferred, being_written, wait_for_lease
 
-Outcome = dict[str, Any] | MemdError | Wait
+Outcome = dict[str, Any] | MemdError | Deferred
 
 
 @dataclass
 class Batch:
     draft: Draft
     commits: list[Commit] = field(default_factory=list)
-    outcomes: dict[Request, Outcome] = field(default_factory=dict)
+    outcomes: dict[CommitJob, Outcome] = field(default_factory=dict)
     """None of them is true until the batch has landed, since each may rest on those before it."""
-    owners: dict[int, Request] = field(default_factory=dict)
+    owners: dict[int, CommitJob] = field(default_factory=dict)
     """By seq."""
     receipts: dict[str, Receipt] = field(default_factory=dict)
 
 
-def plan(store: Store, requests: list[Request]) -> Batch:
+def plan(store: Store, requests: list[CommitJob]) -> Batch:
     """Outside writes that get in the way are recorded first, which is the only thing that this writes."""
     unsettled: set[str] = set()
     for attempt in range(3):
@@ -39,23 +39,25 @@ def plan(store: Store, requests: list[Request]) -> Batch:
         # A request stops at its first stale file. If there was a second, there may be thousands.
         marks = dict.fromkeys(stale, store.clock.monotonic()) | store.dirty.take(only_due=False)
         unsettled = scanner.scan_all(store) if attempt else scanner.scan(store, marks)
-        unsettled |= {path for path in stale if (r := batch.draft.rereads.reading(path)) and r.being_written}
+        unsettled |= {
+            path for path in stale if (r := batch.draft.read_cache.reading(path)) and r.being_written
+        }
     return batch
 
 
-def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str]) -> tuple[Batch, set[str]]:
+def _try_plan(store: Store, requests: list[CommitJob], unsettled: Collection[str]) -> tuple[Batch, set[str]]:
     batch, stale = Batch(store.draft()), set()
-    batch.draft.unsettled = unsettled
+    batch.draft.being_written = unsettled
     used = store.journal.used_keys([request.key for request in requests if request.key])
     for request in requests:
         outcome: Outcome
         try:
             outcome = _replay(store, batch, request, used) or _add(store, batch, request)
         except Stale as file:
-            outcome = Wait(being_written(file.path))
+            outcome = Deferred(being_written(file.path))
             if file.path not in unsettled:
                 stale.add(file.path)
-        except (MemdError, Wait) as refusal:
+        except (MemdError, Deferred) as refusal:
             # Its traceback leads back to the batch, whose files would stay in memory until a full collection.
             outcome = refusal.with_traceback(None)
         except (sqlite3.Error, OSError):
@@ -67,7 +69,7 @@ def _try_plan(store: Store, requests: list[Request], unsettled: Collection[str])
     return batch, stale
 
 
-def _replay(store: Store, batch: Batch, request: Request, used: set[str]) -> dict[str, Any] | None:
+def _replay(store: Store, batch: Batch, request: CommitJob, used: set[str]) -> dict[str, Any] | None:
     if request.key is None:
         return None
     receipt = store.journal.receipt(request.key) if request.key in used else batch.receipts.get(request.key)
@@ -95,7 +97,7 @@ def outcome_unknown(key: str | None) -> OutcomeUnknown:
     )
 
 
-def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
+def _add(store: Store, batch: Batch, request: CommitJob) -> dict[str, Any]:
     if store.vanished and not request.revives:
         raise store.refusal()
     draft = batch.draft.child()
@@ -105,7 +107,7 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
         wait_for_lease(store, path, request.claim)
 
     seq = store.seq + len(batch.commits) + bool(versions)
-    records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.concerns]
+    records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.affected_ids]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
     result["overflow"] = list(draft.overflowed)
     if versions:
@@ -116,7 +118,7 @@ def _add(store: Store, batch: Batch, request: Request) -> dict[str, Any]:
         batch.owners[seq] = request
         if key and request.fingerprint:
             batch.receipts[key] = Receipt(seq, request.fingerprint, result)
-        batch.draft.assume({version.id: version.new for version in versions})
+        batch.draft.apply_unchecked({version.id: version.new for version in versions})
     return result
 
 
@@ -139,8 +141,8 @@ def files_of(store: Store, batch: Batch) -> list[Staged]:
         doc = new or old
         if not doc or (old and new and old.hash == new.hash):
             continue
-        rereads, earlier = batch.draft.rereads, store.catalog.doc(doc.id)
-        reading = rereads.reading(path) if old else None
+        read_cache, earlier = batch.draft.read_cache, store.catalog.doc(doc.id)
+        reading = read_cache.reading(path) if old else None
         # A symlink is written through, but it is the link that is removed.
         place = reading.place if reading and new else store.folder.place_for(path)
         swap = Swap(
@@ -154,7 +156,7 @@ def files_of(store: Store, batch: Batch) -> list[Staged]:
             old_mtime_ns=reading.stat.st_mtime_ns if reading else 0,
             seqs=tuple(seqs[doc.id]),
         )
-        like = reading or (earlier and rereads.reading(earlier.path))
+        like = reading or (earlier and read_cache.reading(earlier.path))
         untouched = earlier is not None and not doc.page and earlier.touched == doc.touched
         housekeeping = untouched and (
             doc.id not in by_hand or (earlier is not None and earlier.hash == doc.hash)

@@ -2,7 +2,7 @@
 
 import threading
 
-from memd.store.files.folder import PATIENCE_SECONDS, QUIET_SECONDS
+from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, QUIET_SECONDS
 from memd.times import Clock
 
 EVERYTHING = ""
@@ -35,7 +35,7 @@ class Dirty:
         now = self._clock.monotonic()
         with self._lock:
             due = {
-                p: min(last + QUIET_SECONDS, first + PATIENCE_SECONDS)
+                p: min(last + QUIET_SECONDS, first + MAX_DEBOUNCE_SECONDS)
                 for p, (first, last) in self._marks.items()
             }
             taken = {path: self._marks.pop(path)[0] for path in due if due[path] <= now or not only_due}

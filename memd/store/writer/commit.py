@@ -19,7 +19,7 @@ from memd.store.model.document import revise
 from memd.store.store import Store
 from memd.store.writer import lifecycle, scanner
 from memd.store.writer.batch import Batch, Outcome, files_of, outcome_unknown, plan
-from memd.store.writer.jobs import Request
+from memd.store.writer.jobs import CommitJob
 
 _TRIES = 3
 # A rename that fails with one of these has changed nothing, and trying again would not help.
@@ -42,7 +42,7 @@ class _Refused(Exception):
         self.error = error
 
 
-def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
+def run(store: Store, requests: list[CommitJob]) -> dict[CommitJob, Outcome]:
     if store.fault:
         return {r: outcome_unknown(r.key) if _may_land(store, r.key) else store.refusal() for r in requests}
     try:
@@ -63,7 +63,7 @@ def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
         return _retry(store, batch, race)
     except Exception as error:
         lifecycle.set_fault(store, error)
-        store.doubtful_keys.update(request.key for request in requests if request.key)
+        store.unknown_outcome_keys.update(request.key for request in requests if request.key)
         return {request: outcome_unknown(request.key) for request in requests}
     finally:
         store.in_flight = ()
@@ -73,7 +73,9 @@ def run(store: Store, requests: list[Request]) -> dict[Request, Outcome]:
 def _may_land(store: Store, key: str | None) -> bool:
     """Whether an earlier attempt under this key, perhaps before a crash, has landed or still could."""
     try:
-        return key is not None and (key in store.doubtful_keys or store.journal.receipt(key) is not None)
+        return key is not None and (
+            key in store.unknown_outcome_keys or store.journal.receipt(key) is not None
+        )
     except sqlite3.Error:
         return True
 
@@ -126,14 +128,14 @@ def _take_back(store: Store, swaps: list[Swap], swapped: int, race: Race | None)
         winner = scanner.outside_commit(store, {known.id: raced})
         swaps = [structs.replace(s, old=raced.hash) if s is race.swap else s for s in swaps]
     store.journal.void(store.seq + 1, swaps, winner)
-    store.taken_back = swaps
+    store.rolled_back = swaps
     for swap in reversed(swaps[:swapped]):
         store.swapper.swap_back(swap)
     store.swapper.sync_folders(swaps)
     store.publish([winner] if winner else [])
 
 
-def _retry(store: Store, batch: Batch, race: Race) -> dict[Request, Outcome]:
+def _retry(store: Store, batch: Batch, race: Race) -> dict[CommitJob, Outcome]:
     store.log.info("race", id=race.swap.id, seq=store.seq)
     for seq in race.swap.seqs:
         batch.owners[seq].races += 1

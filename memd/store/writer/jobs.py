@@ -7,13 +7,13 @@ from typing import Any
 
 from memd import limits
 from memd.errors import Busy, MemdError
-from memd.store.leases import Claim
+from memd.store.leases import LeaseCredentials
 from memd.store.model.commit import Author
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
 
 
-class Wait(Exception):
+class Deferred(Exception):
     """The job has to stand aside, for as long as `blocked` says, and gets `refusal` if that is too long."""
 
     def __init__(self, refusal: MemdError, blocked: Callable[[], bool] = lambda: False) -> None:
@@ -26,10 +26,10 @@ def being_written(path: str) -> Busy:
     return Busy(f"{path} is being written from outside", "Try again when that is done.", path=path)
 
 
-def wait_for_lease(store: Store, path: str, claim: Claim) -> None:
+def wait_for_lease(store: Store, path: str, claim: LeaseCredentials) -> None:
     """Make the job stand aside while another holds the file."""
     if lease := store.leases.against(path, claim):
-        raise Wait(lease.refusal(), lambda: store.leases.against(path, claim) is not None)
+        raise Deferred(lease.refusal(), lambda: store.leases.against(path, claim) is not None)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -39,17 +39,17 @@ class Job:
     """What it is about, for the log."""
     patience: float = limits.WAIT_SECONDS
     future: Future[Any] = field(default_factory=Future)
-    wait: Wait | None = None
+    wait: Deferred | None = None
     deadline: float | None = None
 
 
 @dataclass(kw_only=True, eq=False)
-class Request(Job):
+class CommitJob(Job):
     """A commit to be. `plan` may be run several times, each on a fresh draft."""
 
     plan: Callable[[Draft], None]
     author: Author
-    claim: Claim = field(default_factory=Claim)
+    claim: LeaseCredentials = field(default_factory=LeaseCredentials)
     key: str | None = None
     fingerprint: str | None = None
     revives: bool = False

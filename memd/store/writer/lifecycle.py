@@ -68,7 +68,7 @@ def reopen(store: Store) -> None:
         set_fault(store, error)
         return
     store.fault = None
-    store.doubtful_keys.clear()
+    store.unknown_outcome_keys.clear()
     for listener in store.on_commit:
         listener()
 
@@ -148,7 +148,7 @@ def _load_journal(store: Store) -> None:
     )
     store.swapper = Swapper(store.folder, store.disk)
     store.managed = notes.get("managed", False)
-    store.stamps, store.displaced, store.unsettled, store.taken_back = {}, [], False, ()
+    store.stamps, store.displaced, store.unsettled, store.rolled_back = {}, [], False, ()
     with store.lock:
         store.journal, store.catalog, store.seq, store.last_time = opened, catalog, seq, time
 

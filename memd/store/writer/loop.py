@@ -13,8 +13,8 @@ from memd.store.store import Store, logged_ids
 from memd.store.writer import backups, commit, lifecycle
 from memd.store.writer.batch import Outcome
 from memd.store.writer.changed_paths import EVERYTHING
-from memd.store.writer.jobs import Job, Request, Task, Wait
-from memd.store.writer.queue import Inbox
+from memd.store.writer.jobs import CommitJob, Deferred, Job, Task
+from memd.store.writer.queue import WriteQueue
 from memd.store.writer.timers import Chores
 
 _RETRY_SECONDS = 0.02
@@ -24,7 +24,7 @@ _RETRY_SECONDS = 0.02
 class Writer:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._inbox = Inbox()
+        self._inbox = WriteQueue()
         self._aside: list[Job] = []
         self._chores = Chores(store)
         self._thread = threading.Thread(target=self._work, name=f"writer {store.name}", daemon=True)
@@ -74,9 +74,9 @@ class Writer:
             else:
                 ready.append(job)
         seq = store.seq
-        for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, Request)):
+        for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, CommitJob)):
             if is_request:
-                self._commit([job for job in group if isinstance(job, Request)])
+                self._commit([job for job in group if isinstance(job, CommitJob)])
             else:
                 for task in group:
                     assert isinstance(task, Task)
@@ -87,7 +87,7 @@ class Writer:
             self._chores.after_commit()
         self._guarded(self._chores.do_due)
 
-    def _commit(self, requests: list[Request]) -> None:
+    def _commit(self, requests: list[CommitJob]) -> None:
         store = self.store
         sound, seq, started = not store.fault, store.seq, store.clock.monotonic()
         try:
@@ -96,7 +96,7 @@ class Writer:
             outcomes = dict.fromkeys(requests, self._internal(fault))
         committed = min(len(requests), store.seq - seq)  # Planning may have recorded outside writes too.
         self._reap(started)
-        self._inbox.expect_again(committed, store.clock.monotonic() - started)
+        self._inbox.wait_for_batch(committed, store.clock.monotonic() - started)
         for request in requests:
             self._answer(request, outcomes[request])
         if sound and store.fault:
@@ -112,7 +112,7 @@ class Writer:
             return self.store.refusal()
         try:
             return task.run(self.store)
-        except (MemdError, Wait) as refusal:
+        except (MemdError, Deferred) as refusal:
             return refusal
         except (sqlite3.Error, OSError) as error:
             if not database.is_refusal(error):
@@ -127,7 +127,7 @@ class Writer:
         return Internal(f"memd failed: {type(fault).__name__}", "`memctl log` has the details.")
 
     def _answer(self, job: Job, outcome: Outcome) -> None:
-        if isinstance(outcome, Wait):
+        if isinstance(outcome, Deferred):
             now = self.store.clock.monotonic()
             job.deadline = job.deadline or now + job.patience
             if now < job.deadline and not job.future.cancelled():

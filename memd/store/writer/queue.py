@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable
 
 from memd.errors import Unavailable
-from memd.store.writer.jobs import Job, Request
+from memd.store.writer.jobs import CommitJob, Job
 
 _TURN_JOBS = 256
 _GATHER_SECONDS = 0.01
 
 
-class Inbox:
+class WriteQueue:
     def __init__(self) -> None:
         self._changed = threading.Condition(threading.Lock())
         self._jobs: list[Job] = []
@@ -23,7 +23,7 @@ class Inbox:
             if self._closed:
                 raise Unavailable("memd is stopping", "Try again: memctl starts it when it is needed.")
             self._jobs.append(job)
-            if not isinstance(job, Request):
+            if not isinstance(job, CommitJob):
                 self._expected = 0
             if len(self._jobs) >= self._expected:
                 self._changed.notify()
@@ -37,7 +37,7 @@ class Inbox:
             self._closed = True
             self._changed.notify()
 
-    def expect_again(self, answered: int, seconds: float) -> None:
+    def wait_for_batch(self, answered: int, seconds: float) -> None:
         """Let the next batch wait for the clients that are about to be answered, for as long as theirs took.
 
         Busy clients would otherwise settle into two groups that take turns, at twice the syncs. A client
@@ -45,7 +45,7 @@ class Inbox:
         """
         with self._changed:
             company = min(answered + len(self._jobs), _TURN_JOBS)
-            if company > 1 and all(isinstance(job, Request) for job in self._jobs):
+            if company > 1 and all(isinstance(job, CommitJob) for job in self._jobs):
                 self._expected, self._patience = company, min(seconds, _GATHER_SECONDS)
 
     def wait(self, idle_seconds: Callable[[], float]) -> bool:

@@ -11,7 +11,7 @@ import os
 from typing import Literal
 
 from memd.store.files.disk import ASIDE
-from memd.store.files.folder import Reading, Unreadable
+from memd.store.files.folder import FileRead, Unreadable
 from memd.store.files.swap import Race, Staged, Swap, parse_temporary
 from memd.store.journal import versions
 from memd.store.model import layout
@@ -60,7 +60,7 @@ def recover(store: Store) -> None:
     store.displaced = [(swap, store.clock.monotonic()) for swap in journal.swaps("settled")]
 
 
-def _look(store: Store, place: str) -> tuple[str | None, Reading | None]:
+def _look(store: Store, place: str) -> tuple[str | None, FileRead | None]:
     try:
         reading = store.folder.read(place)
     except Unreadable as unreadable:

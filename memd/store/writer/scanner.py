@@ -9,7 +9,7 @@ from msgspec import structs
 from memd import limits
 from memd.errors import TooLarge
 from memd.store.files import ages
-from memd.store.files.folder import PATIENCE_SECONDS, Stamp, Unreadable, stamp_of
+from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, StatSignature, Unreadable, signature_of
 from memd.store.journal import versions as past
 from memd.store.model import identity, layout
 from memd.store.model.commit import Author, Commit, Version
@@ -28,7 +28,7 @@ class _Found:
     new: list[Doc] = field(default_factory=list)
     missing: set[str] = field(default_factory=set)
     unsettled: set[str] = field(default_factory=set)
-    stamps: dict[str, Stamp | None] = field(default_factory=dict)
+    stamps: dict[str, StatSignature | None] = field(default_factory=dict)
 
 
 def scan(store: Store, marks: dict[str, float], *, patient: bool = True) -> set[str]:
@@ -117,11 +117,11 @@ def _examine(store: Store, path: str, marks: dict[str, float], patient: bool, fo
     store.dirty.found(path)
     now = store.clock.monotonic()
     if reading.being_written and patient:
-        if now - marks.get(path, now) < PATIENCE_SECONDS:
+        if now - marks.get(path, now) < MAX_DEBOUNCE_SECONDS:
             found.unsettled.add(path)
             return
         store.dirty.mark(path)
-    found.stamps[path] = stamp_of(reading.stat)
+    found.stamps[path] = signature_of(reading.stat)
     if not known:
         found.new.append(describe(layout.id_of(path), path, reading.data, reading.stat.st_mtime))
     elif digest(reading.data) != known.hash:
@@ -134,7 +134,7 @@ def _hold_pages(store: Store, found: _Found, marks: dict[str, float]) -> None:
     """A rename and its mended entry make one commit. The index alone would read as a dropped entry."""
     now = store.clock.monotonic()
     for id, doc in list(found.changed.items()):
-        if doc and doc.page and now - marks.get(doc.path, now) < PATIENCE_SECONDS:
+        if doc and doc.page and now - marks.get(doc.path, now) < MAX_DEBOUNCE_SECONDS:
             del found.changed[id], found.stamps[doc.path]
             found.unsettled.add(doc.path)
 
@@ -194,8 +194,8 @@ def _by_author(store: Store, changes: dict[str, Doc | None]) -> dict[Author, dic
 def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author = _NOBODY) -> Commit | None:
     """The next commit, for files that are already so on disk."""
     draft = store.draft()
-    draft.assume(changes)
-    draft.concerns = dict.fromkeys(changes)
+    draft.apply_unchecked(changes)
+    draft.affected_ids = dict.fromkeys(changes)
     versions = [
         Version(id, old, new, past.recorded_bytes(store.journal, id, store.seq) if old and new else None)
         for id, old, new in draft.differences()
@@ -208,7 +208,9 @@ def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author 
     ids = draft.changed_ids()
     kept = (doc for id in ids if (doc := draft.doc(id)))
     dropped = [
-        doc.id for doc in kept if not draft.entry(doc) and store.catalog.wording(store.catalog.doc(doc.id))
+        doc.id
+        for doc in kept
+        if not draft.entry(doc) and store.catalog.title_and_hook(store.catalog.doc(doc.id))
     ]
     author = structs.replace(author, reason="; ".join(filter(None, (author.reason, _reason(dropped)))))
     return Commit(store.seq + 1, store.next_time(), author, ids, versions)

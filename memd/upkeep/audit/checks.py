@@ -18,7 +18,7 @@ from memd.store.plan import budget, overflow
 from memd.upkeep import reachability, review_dates
 from memd.upkeep.repair import migrate
 from memd.upkeep.repair.compact import duplicates
-from memd.upkeep.snapshot import Survey
+from memd.upkeep.snapshot import UpkeepSnapshot
 
 Severity = Literal["error", "warning", "note"]
 
@@ -28,7 +28,7 @@ _NO_DATE = ("never", "none", "n/a", "true", "false", "yes", "no")
 _CONFLICT_MARKERS = re.compile(r"^<{7} .*\n(?:(?!<{7} ).*\n)*?={7}\r?\n", re.M)
 
 
-class Found(NamedTuple):
+class RawFinding(NamedTuple):
     severity: Severity
     path: str
     message: str
@@ -44,10 +44,10 @@ class Contents(NamedTuple):
     conflicted: bool
 
 
-class Facts:
+class AuditInput:
     """What several checks need, worked out once."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: UpkeepSnapshot) -> None:
         self.survey = survey
         self.draft = survey.draft
         self.command = survey.command
@@ -55,7 +55,7 @@ class Facts:
 
     @cached_property
     def reach(self) -> reachability.Reach:
-        return reachability.trace(self.draft, self.draft.read, self.draft.rereads.folder)
+        return reachability.trace(self.draft, self.draft.read, self.draft.read_cache.folder)
 
     @cached_property
     def contents(self) -> list[Contents]:
@@ -78,7 +78,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def over_budget(facts: Facts) -> Iterator[Found]:
+def over_budget(facts: AuditInput) -> Iterator[RawFinding]:
     used = budget.usage(facts.draft, facts.draft.settings.index)
     if budget.is_over(used):
         lost = f", so it does not see {_some(used['unloaded'])}" if used["unloaded"] else ""
@@ -86,33 +86,33 @@ def over_budget(facts: Facts) -> Iterator[Found]:
             f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
             f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
         )
-        yield Found("error", layout.INDEX, message, facts.command("compact", "--apply"))
+        yield RawFinding("error", layout.INDEX, message, facts.command("compact", "--apply"))
 
 
-def long_line(facts: Facts) -> Iterator[Found]:
+def long_line(facts: AuditInput) -> Iterator[RawFinding]:
     limit = facts.draft.settings.index.max_line_chars
     lengths = (units(line.text.rstrip("\r\n")) for line in overflow.page_of(facts.draft.index()).lines)
     if long := [length for length in lengths if length > limit]:
         lines = "1 line" if len(long) == 1 else f"{len(long)} lines"
         message = f"has {lines} over {limit} characters; the longest has {max(long):,}"
-        yield Found("note", layout.INDEX, message, facts.command("compact", "--apply"))
+        yield RawFinding("note", layout.INDEX, message, facts.command("compact", "--apply"))
 
 
-def orphan(facts: Facts) -> Iterator[Found]:
+def orphan(facts: AuditInput) -> Iterator[RawFinding]:
     fix = facts.command("sweep", "--apply")
     for doc in facts.reach.orphans:
         message = "has no pointer from the index, so no agent will find it"
         if doc.path.casefold() == layout.INDEX.casefold():
             message = f"is not the index, which is {layout.INDEX} in just those capitals, and {message}"
-        yield Found("warning", doc.path, message, fix)
+        yield RawFinding("warning", doc.path, message, fix)
     for doc in facts.draft.pages():
         # The first page lists the others, so it stands for them.
         first_is_lost = overflow.FIRST not in facts.reach.pages and facts.draft.has(overflow.FIRST)
         if doc.path not in facts.reach.pages and (doc.path == overflow.FIRST or not first_is_lost):
-            yield Found("warning", doc.path, "is no longer linked, so its entries are out of reach", fix)
+            yield RawFinding("warning", doc.path, "is no longer linked, so its entries are out of reach", fix)
 
 
-def dangling(facts: Facts) -> Iterator[Found]:
+def dangling(facts: AuditInput) -> Iterator[RawFinding]:
     trail = Trail(facts.survey.journal, facts.survey.seq)
     for path, pages in facts.reach.dangling.items():
         message, fix = f"is linked from {_some(pages)}, but is not there", facts.command("sweep", "--apply")
@@ -122,54 +122,56 @@ def dangling(facts: Facts) -> Iterator[Found]:
         elif was and not layout.is_reserved(was.id):
             message += "; history has it"
             fix = facts.command("restore", was.id, "--seq", was.seq)
-        yield Found("warning", path, message, fix)
+        yield RawFinding("warning", path, message, fix)
 
 
-def duplicate(facts: Facts) -> Iterator[Found]:
+def duplicate(facts: AuditInput) -> Iterator[RawFinding]:
     for path, count in {path: len(group) for (path, _), group in duplicates(facts.draft).items()}.items():
-        yield Found("warning", path, f"has {count} entries", facts.command("compact", "--apply"))
+        yield RawFinding("warning", path, f"has {count} entries", facts.command("compact", "--apply"))
     for doc in facts.records:
         claim = identity.claimed_id(doc)
         if claim and claim != doc.id and (owner := facts.draft.doc(claim)):
             message = f"claims the id {claim}, which {owner.path} has, so it goes by {doc.id}"
-            yield Found("warning", doc.path, message, facts.command("migrate", "--apply"))
+            yield RawFinding("warning", doc.path, message, facts.command("migrate", "--apply"))
 
 
-def stale(facts: Facts) -> Iterator[Found]:
+def stale(facts: AuditInput) -> Iterator[RawFinding]:
     now, settings = facts.draft.now, facts.draft.settings.review
     for doc in facts.records:
         if validity.is_current(doc, now) and (when := review_dates.due(doc, settings)) <= now:
             days = int((now - doc.touched) // DAY)
             message = f"was last touched {days} days ago, and fell due on {times.iso(when)[:10]}"
-            yield Found("note", doc.path, message, facts.command("renew", doc.id, "--reason", "still true"))
+            yield RawFinding(
+                "note", doc.path, message, facts.command("renew", doc.id, "--reason", "still true")
+            )
 
 
-def superseded(facts: Facts) -> Iterator[Found]:
+def superseded(facts: AuditInput) -> Iterator[RawFinding]:
     for doc in facts.records:
         if not validity.is_current(doc, facts.draft.now):
             successor = doc.header.get("superseded_by")
             message = f"is superseded by {successor[:100]}" if successor else "has expired"
-            yield Found("note", doc.path, message, facts.command("sweep", "--apply"))
+            yield RawFinding("note", doc.path, message, facts.command("sweep", "--apply"))
 
 
-def schema(facts: Facts) -> Iterator[Found]:
+def schema(facts: AuditInput) -> Iterator[RawFinding]:
     for doc in facts.records:
         by_hand = facts.command("edit", doc.id, "--replace", "OLD", "NEW")
         if doc.schema > SCHEMA:
             message = f"has schema {doc.schema}, and this memd knows only up to {SCHEMA}, so it is not edited"
-            yield Found("warning", doc.path, message, "pipx upgrade agent-memd")
+            yield RawFinding("warning", doc.path, message, "pipx upgrade agent-memd")
         elif doc.header.problem:
             unknown = "has a header of unknown shape: " if doc.header.shape == "unknown" else ""
-            yield Found("warning", doc.path, unknown + doc.header.problem, by_hand)
+            yield RawFinding("warning", doc.path, unknown + doc.header.problem, by_hand)
         elif key := _unread_date(doc):
             value = (doc.header.get(key) or "")[:60]
             message = f"has `{key}: {value}`, which is ignored: it is no date, or could be more than one"
-            yield Found(
+            yield RawFinding(
                 "warning", doc.path, message, facts.command("edit", doc.id, "--set", f"{key}=YYYY-MM-DD")
             )
         elif lacking := migrate.lacking(doc):
             message = f"has a header that lacks {', '.join(lacking)}"
-            yield Found("note", doc.path, message, facts.command("migrate", "--apply"))
+            yield RawFinding("note", doc.path, message, facts.command("migrate", "--apply"))
 
 
 def _unread_date(doc: Doc) -> str | None:
@@ -178,52 +180,54 @@ def _unread_date(doc: Doc) -> str | None:
     return next((key for key in stated if validity.moment(doc, key) is None), None)
 
 
-def unreadable(facts: Facts) -> Iterator[Found]:
+def unreadable(facts: AuditInput) -> Iterator[RawFinding]:
     for path, problem in facts.survey.unreadable.items():
-        yield Found("error", path, problem, facts.command("dismiss", "unreadable", path))
+        yield RawFinding("error", path, problem, facts.command("dismiss", "unreadable", path))
     for each in facts.contents:
         if each.garbled:
-            yield Found("warning", each.doc.path, each.garbled, facts.command("edit", each.doc.id))
+            yield RawFinding("warning", each.doc.path, each.garbled, facts.command("edit", each.doc.id))
 
 
-def clobbered(facts: Facts) -> Iterator[Found]:
+def clobbered(facts: AuditInput) -> Iterator[RawFinding]:
     for path, lost in facts.survey.clobbered.items():
         message = f"lost a write to a race; history has it at commit {_some(list(map(str, lost['seqs'])))}"
-        yield Found("warning", path, message, facts.command("restore", lost["id"], "--seq", lost["seqs"][-1]))
+        yield RawFinding(
+            "warning", path, message, facts.command("restore", lost["id"], "--seq", lost["seqs"][-1])
+        )
 
 
-def secret(facts: Facts) -> Iterator[Found]:
+def secret(facts: AuditInput) -> Iterator[RawFinding]:
     for each in facts.contents:
         if each.secrets:
             id = each.doc.id
             fix = f"{facts.command('edit', id)} && {facts.command('purge', id, '--yes')}"
-            yield Found("error", each.doc.path, f"holds what looks like {_some(each.secrets)}", fix)
+            yield RawFinding("error", each.doc.path, f"holds what looks like {_some(each.secrets)}", fix)
 
 
-def sync_conflict(facts: Facts) -> Iterator[Found]:
+def sync_conflict(facts: AuditInput) -> Iterator[RawFinding]:
     for id, copies in facts.draft.conflicts().items():
         owner = facts.draft.doc(id) or copies[0]
         if owner.role == "conflict":
             message = "is one side of a conflict over a record that has since been removed"
-            yield Found("warning", owner.path, message, facts.command("remove", id))
+            yield RawFinding("warning", owner.path, message, facts.command("remove", id))
         else:
             sides = ", ".join(
                 f"{letter} is {copy.path}" for letter, copy in zip("BCDEF", copies, strict=False)
             )
             message = f"was changed in two ways on two machines: A is this file, {sides}"
-            yield Found("warning", owner.path, message, facts.command("resolve", id, "--keep", "A"))
+            yield RawFinding("warning", owner.path, message, facts.command("resolve", id, "--keep", "A"))
     for each in facts.contents:
         doc = each.doc
         if each.conflicted:
-            yield Found(
+            yield RawFinding(
                 "warning", doc.path, "has git's conflict markers in it", facts.command("edit", doc.id)
             )
         elif doc.role == "record" and reachability.is_conflict_copy(doc.path):
             message = "is one side of a conflict between machines; keep what you need of it, then remove it"
-            yield Found("warning", doc.path, message, facts.command("remove", doc.id))
+            yield RawFinding("warning", doc.path, message, facts.command("remove", doc.id))
 
 
-CHECKS: dict[str, Callable[[Facts], Iterator[Found]]] = {
+CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
     check.__name__: check
     for check in (
         over_budget,

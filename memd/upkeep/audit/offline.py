@@ -19,9 +19,9 @@ from memd.store.journal import database
 from memd.store.model import identity, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
-from memd.store.plan.draft import Draft, Rereads
+from memd.store.plan.draft import Draft, ReadCache
 from memd.upkeep.audit.run import examine
-from memd.upkeep.snapshot import Progress, Survey
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 
 def audit(params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
@@ -37,8 +37,8 @@ def audit(params: protocol.Audit, progress: Progress | None = None) -> results.A
     return examine(survey, params.now)
 
 
-def read(root: str, settings: Settings, progress: Progress | None = None) -> Survey:
-    known, notes = _peek(known_stores.store_home(root))
+def read(root: str, settings: Settings, progress: Progress | None = None) -> UpkeepSnapshot:
+    known, notes = _peek(known_stores.state_dir_of(root))
     notebook = notes.get("store", {}).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
     listing, catalog, now = folder.walk(), Catalog(), time.time()
@@ -46,8 +46,8 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Sur
         raise TooLarge(
             f"{root} has more than {limits.STORE_FILES:,} Markdown files", "Name the memory folder."
         )
-    survey = Survey(
-        Draft(catalog, Rereads(folder), settings, now), unreadable=listing.problems, progress=progress
+    survey = UpkeepSnapshot(
+        Draft(catalog, ReadCache(folder), settings, now), unreadable=listing.problems, progress=progress
     )
     survey.clobbered, survey.dismissed = notes.get("clobbered", {}), notes.get("dismissed", {})
 

@@ -14,19 +14,19 @@ from memd.store.store import Store
 from memd.store.writer.jobs import Task
 from memd.store.writer.loop import Writer
 from memd.upkeep import snapshot as surveys
-from memd.upkeep.audit.checks import CHECKS, Facts, Severity
-from memd.upkeep.snapshot import Progress, Survey
+from memd.upkeep.audit.checks import CHECKS, AuditInput, Severity
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 
 def audit(writer: Writer, params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
     return examine(surveys.take(writer, params.store, progress), params.now)
 
 
-def examine(survey: Survey, now: str | None = None) -> results.Audit:
+def examine(survey: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     draft = survey.draft
     if now is not None:
         draft.now = times.parse_when(now, draft.now)
-    facts = Facts(survey)
+    facts = AuditInput(survey)
     findings: dict[tuple[str, str], results.Finding] = {}
     dismissed = set()
     for kind, check in CHECKS.items():
@@ -53,7 +53,7 @@ def examine(survey: Survey, now: str | None = None) -> results.Audit:
     for doc in facts.records:
         shapes[doc.header.shape] += doc.path not in unread
     return {
-        "store": draft.rereads.folder.root,
+        "store": draft.read_cache.folder.root,
         "files": len(unread | {doc.path for doc in facts.records}),
         "shapes": shapes,
         "budget": budget.usage(draft, draft.settings.index),
@@ -67,7 +67,7 @@ def dismiss(writer: Writer, params: protocol.Dismiss) -> results.Dismissed:
     if kind not in CHECKS:
         raise Invalid(f"there is no kind of finding {kind[:40]!r}", f"The kinds are {', '.join(CHECKS)}.")
     survey = surveys.take(writer)
-    if path not in {found.path for found in CHECKS[kind](Facts(survey))}:
+    if path not in {found.path for found in CHECKS[kind](AuditInput(survey))}:
         raise NotFound(
             f"{path[:200]} has no {kind} finding", "Give the kind and path as `memctl audit` shows them."
         )

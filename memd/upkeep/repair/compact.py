@@ -18,16 +18,16 @@ from memd.store.plan.overflow import page_of
 from memd.upkeep import reachability
 from memd.upkeep.repair import compact_overflow, compact_prose, sweep
 from memd.upkeep.repair.compact_prose import keep_in_record
-from memd.upkeep.snapshot import Survey
+from memd.upkeep.snapshot import UpkeepSnapshot
 
 # Each merge into a hook parses the page anew. Past this many, the words go straight into the records.
 _MERGED_SINGLY = 50
 
 
-def plan(survey: Survey) -> list[str]:
+def plan(survey: UpkeepSnapshot) -> list[str]:
     draft = survey.draft
     room = overflow.share(draft.settings.index, budget.TIDY)
-    folder = draft.rereads.folder
+    folder = draft.read_cache.folder
     orphans = {doc.id for doc in reachability.trace(draft, draft.read, folder).orphans}
 
     steps = _merge_duplicates(draft) + _shorten_entries(survey) + compact_prose.move_blocks(draft, room)
@@ -50,18 +50,20 @@ def plan(survey: Survey) -> list[str]:
 def duplicates(draft: Draft) -> dict[tuple[str, str], list[tuple[Doc, Entry]]]:
     """By file and anchor, the entries that say the same thing twice, with their pages."""
     found: dict[tuple[str, str], list[tuple[Doc, Entry]]] = {}
-    for holder in draft.pages():
-        for entry in page_of(holder).entries(draft):
+    for page_doc in draft.pages():
+        for entry in page_of(page_doc).entries(draft):
             if entry.target:
-                found.setdefault((entry.target, entry.anchor), []).append((holder, entry))
+                found.setdefault((entry.target, entry.anchor), []).append((page_doc, entry))
     return {key: group for key, group in found.items() if len(group) > 1}
 
 
 def _entries_of(draft: Draft, path: str, anchor: str) -> list[tuple[Doc, Entry]]:
     pairs = (
-        (holder, entry) for holder in draft.pages() for entry in page_of(holder).entries_for(path, draft)
+        (page_doc, entry)
+        for page_doc in draft.pages()
+        for entry in page_of(page_doc).entries_for(path, draft)
     )
-    return [(holder, entry) for holder, entry in pairs if entry.anchor == anchor]
+    return [(page_doc, entry) for page_doc, entry in pairs if entry.anchor == anchor]
 
 
 def _merge_duplicates(draft: Draft) -> list[str]:
@@ -93,16 +95,16 @@ def _details(page: Page, entry: Entry) -> str:
 def _merge_at_once(draft: Draft) -> list[str]:
     extras: dict[str, dict[str, list[Entry]]] = {}
     for (path, _), group in duplicates(draft).items():
-        for holder, entry in group[1:]:
-            if not _details(page_of(holder), entry):
-                extras.setdefault(holder.path, {}).setdefault(path, []).append(entry)
+        for page_doc, entry in group[1:]:
+            if not _details(page_of(page_doc), entry):
+                extras.setdefault(page_doc.path, {}).setdefault(path, []).append(entry)
     merged: list[str] = []
-    for holder in [holder for holder in draft.pages() if holder.path in extras]:
-        with _trying_page(draft, holder.path) as trial:
-            texts = {path: [entry.text for entry in group] for path, group in extras[holder.path].items()}
+    for page_doc in [page_doc for page_doc in draft.pages() if page_doc.path in extras]:
+        with _trying_page(draft, page_doc.path) as trial:
+            texts = {path: [entry.text for entry in group] for path, group in extras[page_doc.path].items()}
             kept = _keep_all(trial, texts)
-            taken = [entry for path in kept for entry in extras[holder.path][path]]
-            trial.write_page(holder, entries.take_entries(page_of(holder), taken))
+            taken = [entry for path in kept for entry in extras[page_doc.path][path]]
+            trial.write_page(page_doc, entries.take_entries(page_of(page_doc), taken))
             merged += kept
     return [f"merge the entries of {path}" for path in dict.fromkeys(merged)]
 
@@ -119,7 +121,7 @@ def _keep_all(draft: Draft, texts: dict[str, list[str]]) -> list[str]:
 
 def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> None:
     """The extra entry's words go into the first one's hook if they fit there, and else into the record."""
-    (holder, first), (other, second) = kept, extra
+    (page_doc, first), (other, second) = kept, extra
     assert first.target
     page = page_of(other)
     said = f"{first.title} {first.hook}".casefold()
@@ -135,11 +137,11 @@ def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> N
         page = entries.replace_lines(page, (second.end_line, page.children_end(second), []))
     draft.write_page(other, entries.take_entries(page, [second]))
     if in_hook and new:
-        holder, first = _entries_of(draft, first.target, first.anchor)[0]
-        draft.write_page(holder, entries.edit_entry(page_of(holder), first, hook=hook))
+        page_doc, first = _entries_of(draft, first.target, first.anchor)[0]
+        draft.write_page(page_doc, entries.edit_entry(page_of(page_doc), first, hook=hook))
 
 
-def _shorten_entries(survey: Survey) -> list[str]:
+def _shorten_entries(survey: UpkeepSnapshot) -> list[str]:
     draft, limit = survey.draft, survey.draft.settings.index.max_line_chars
     page, room = page_of(draft.index()), overflow.share(draft.settings.index, budget.TIDY)
     crowded = not overflow.fits(budget.size(draft), room)

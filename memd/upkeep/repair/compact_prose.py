@@ -183,5 +183,5 @@ def _is_free(draft: Draft, id: str) -> bool:
     path = f"{id}.md"
     special = layout.is_reserved(id) or layout.role_of(path) != "record"
     return not (
-        special or draft.ids_like(id) or draft.named(stem_of(path)) or draft.rereads.folder.exists(path)
+        special or draft.ids_like(id) or draft.named(stem_of(path)) or draft.read_cache.folder.exists(path)
     )

@@ -7,7 +7,7 @@ from memd.markdown import keys, record
 from memd.store.model import identity
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
-from memd.upkeep.snapshot import Survey
+from memd.upkeep.snapshot import UpkeepSnapshot
 
 
 def lacking(doc: Doc) -> list[str]:
@@ -21,7 +21,7 @@ def lacking(doc: Doc) -> list[str]:
     return [key for key, present in has.items() if not present]
 
 
-def plan(survey: Survey) -> list[str]:
+def plan(survey: UpkeepSnapshot) -> list[str]:
     draft, done = survey.draft, 0
     for doc in survey.counting("migrating", sorted(draft.records(), key=lambda doc: doc.path)):
         if doc.schema > record.SCHEMA:

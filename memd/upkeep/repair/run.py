@@ -20,13 +20,13 @@ from memd.store.model.commit import Version
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
-from memd.store.writer.jobs import Request, Task
+from memd.store.writer.jobs import CommitJob, Task
 from memd.store.writer.loop import Writer
 from memd.upkeep import snapshot as surveys
 from memd.upkeep.repair import compact, migrate, sweep
-from memd.upkeep.snapshot import Progress, Survey
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
-Planner = Callable[[Survey], list[str]]
+Planner = Callable[[UpkeepSnapshot], list[str]]
 """Makes its changes on the survey's draft, and tells them in words."""
 
 PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "migrate": migrate.plan}
@@ -50,7 +50,7 @@ def repair(
 def run(
     writer: Writer,
     planner: Planner,
-    request: Request | None,
+    request: CommitJob | None,
     named: str | None = None,
     progress: Progress | None = None,
 ) -> results.Repaired:
@@ -80,11 +80,11 @@ def run(
     return {**result, "applied": request is not None, "steps": steps if files else [], "files": files}  # type: ignore[typeddict-item]
 
 
-def _is_retry(store: Store, request: Request) -> bool:
+def _is_retry(store: Store, request: CommitJob) -> bool:
     return bool(request.key and store.journal.has_key(request.key))
 
 
-def _plan(planner: Planner, survey: Survey) -> list[str]:
+def _plan(planner: Planner, survey: UpkeepSnapshot) -> list[str]:
     draft = survey.draft
     steps = planner(survey)
     if draft.differences():
@@ -92,7 +92,7 @@ def _plan(planner: Planner, survey: Survey) -> list[str]:
     draft.warnings[:] = dict.fromkeys(draft.warnings)
     # With the index named, an undo takes back all of its lines or none.
     changed = (id for id, _, _ in draft.differences() if layout.is_record_or_index(id))
-    draft.concerns = dict.fromkeys(changed)
+    draft.affected_ids = dict.fromkeys(changed)
     return steps
 
 

@@ -9,13 +9,13 @@ from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
 from memd.store.store import Store
-from memd.store.writer.jobs import Request, Task
+from memd.store.writer.jobs import CommitJob, Task
 from memd.store.writer.loop import Writer
 from memd.upkeep import reachability
 from memd.upkeep import snapshot as surveys
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.repair import sweep
-from memd.upkeep.snapshot import Survey
+from memd.upkeep.snapshot import UpkeepSnapshot
 
 
 def note_head(writer: Writer) -> None:
@@ -41,14 +41,14 @@ def sweep_job(writer: Writer, managed: bool) -> str:
         why = "the store is not managed" if settings.mode != "report" else 'its mode is "report"'
         return f"orphans: {len(orphans)}; changed nothing, since {why}"
 
-    def only_add(live: Survey) -> list[str]:
+    def only_add(live: UpkeepSnapshot) -> list[str]:
         found = reachability.trace(live.draft, live.draft.read, store.folder).orphans
         wanted = [doc for doc in found if doc.id in lost and not live.is_dismissed("orphan", doc.path)]
         return sweep.relink_overflow(live.draft) + sweep.reindex(live, Trail(live.journal, live.seq), wanted)
 
     # A link to nothing may be the first half of a save, so the rest waits for quiet.
     full = settings.mode == "full" and draft.now - _last_outside_write(store) >= settings.grace
-    request = Request(plan=lambda _: None, author=Author("memd", "upkeep", "scheduled sweep"))
+    request = CommitJob(plan=lambda _: None, author=Author("memd", "upkeep", "scheduled sweep"))
     done = repairs.run(writer, (lambda live: sweep.plan(live, recent)) if full else only_add, request)
     repaired = (
         f"repairs: {len(done['steps'])}, in commit {done['seq']}" if done["changed"] else "changed nothing"
@@ -63,7 +63,7 @@ def _last_outside_write(store: Store) -> float:
     return next((time / 1e6 for (time,) in store.journal.query(last)), 0.0)
 
 
-def _sort_out(writer: Writer, survey: Survey, orphans: list[Doc]) -> tuple[set[str], set[str]]:
+def _sort_out(writer: Writer, survey: UpkeepSnapshot, orphans: list[Doc]) -> tuple[set[str], set[str]]:
     """The ids of the orphans to re-index, and of those that are still in their grace period."""
     store, trail = writer.store, Trail(survey.journal, survey.seq)
     notes = store.journal.notes("sweep")

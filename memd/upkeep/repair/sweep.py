@@ -14,19 +14,19 @@ from memd.store.model.document import Doc
 from memd.store.plan import budget, indexing, overflow, titles
 from memd.store.plan.draft import Draft
 from memd.upkeep import reachability
-from memd.upkeep.snapshot import Survey
+from memd.upkeep.snapshot import UpkeepSnapshot
 
 _TYPE_PREFIX = re.compile(r"(?:user|feedback|project|reference)-")
 _ROUNDS = 20
 
 
-def plan(survey: Survey, spared: Collection[str] = ()) -> list[str]:
+def plan(survey: UpkeepSnapshot, spared: Collection[str] = ()) -> list[str]:
     """`spared` are the ids of orphans to leave alone."""
     draft, trail = survey.draft, Trail(survey.journal, survey.seq)
     steps = relink_overflow(draft)
     # A second-tier index that gets an entry brings its own dead links into reach, and so on.
     for _ in range(_ROUNDS):
-        found = reachability.trace(draft, draft.read, draft.rereads.folder)
+        found = reachability.trace(draft, draft.read, draft.read_cache.folder)
         orphans = [
             d for d in found.orphans if d.id not in spared and not survey.is_dismissed("orphan", d.path)
         ]
@@ -44,7 +44,7 @@ def relink_overflow(draft: Draft) -> list[str]:
     return ["mend the links to the overflow pages"] if changed else []
 
 
-def _retire(survey: Survey) -> list[str]:
+def _retire(survey: UpkeepSnapshot) -> list[str]:
     draft, steps = survey.draft, []
     for doc in sorted(draft.records(), key=lambda doc: doc.path):
         end = validity.ends(doc)
@@ -68,7 +68,7 @@ def _is_circular(draft: Draft, doc: Doc) -> bool:
     return link is not None and link.id == doc.id
 
 
-def _mend_links(survey: Survey, trail: Trail, found: reachability.Reach) -> list[str]:
+def _mend_links(survey: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
     draft, steps, fates = survey.draft, [], dict[str, str | None]()
     aliases = _aliases(found.orphans) if found.dangling else {}
     for missing in survey.counting("mending links", list(found.dangling)):
@@ -87,9 +87,9 @@ def _mend_links(survey: Survey, trail: Trail, found: reachability.Reach) -> list
     written = False
     for path in dict.fromkeys(path for missing in fates for path in found.dangling[missing]):
         page = entries.mend_links(found.pages[path], fates, draft)
-        if page is not found.pages[path] and (holder := draft.at(path)):
+        if page is not found.pages[path] and (page_doc := draft.at(path)):
             with draft.trying(path) as trial:
-                trial.write_page(holder, page)
+                trial.write_page(page_doc, page)
                 written = True
     return steps if written else []
 
@@ -116,12 +116,12 @@ def _namesake(draft: Draft, missing: str, aliases: dict[str, set[str]]) -> Doc |
     return draft.at(next(iter(paths))) if len(paths) == 1 else None
 
 
-def reindex(survey: Survey, trail: Trail, orphans: list[Doc]) -> list[str]:
+def reindex(survey: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[str]:
     """Into overflow if the index is fairly full or has dropped it before, so as never to fight a trim."""
     draft, steps, spilled = survey.draft, [], []
     room = overflow.share(draft.settings.index, budget.TIDY)
     for doc in survey.counting(
-        "indexing", sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.warmth(doc)))
+        "indexing", sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
     ):
         dropped = [loss for loss in trail.losses(doc) if loss.entry]
         try:

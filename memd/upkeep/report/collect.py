@@ -19,8 +19,8 @@ from memd.upkeep import snapshot as surveys
 from memd.upkeep.audit import run as audit
 from memd.upkeep.report import page
 from memd.upkeep.report.charts import Sample
-from memd.upkeep.report.page import Facts, Work
-from memd.upkeep.snapshot import Progress, Survey
+from memd.upkeep.report.page import ReportData, Work
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 _SAMPLES = 120
 _NEXT_REVIEWS = 10
@@ -31,7 +31,7 @@ def report(writer: Writer, params: protocol.Report, progress: Progress | None = 
     return {"html": page.render(gather(writer.store, surveys.take(writer, params.store, progress)))}
 
 
-def gather(store: Store, survey: Survey) -> Facts:
+def gather(store: Store, survey: UpkeepSnapshot) -> ReportData:
     view, now, settings = survey.draft, survey.draft.now, store.settings.review
     waiting = review.queue(view, settings, now)
     dated = ((review_dates.due(doc, settings), doc) for doc in view.records())
@@ -41,7 +41,7 @@ def gather(store: Store, survey: Survey) -> Facts:
     )
     first = [*waiting, *(doc for _, doc in coming)][:_NEXT_REVIEWS]
     commits = [commit for commit in history.select(store, limit=_COMMITS) if commit["seq"] <= survey.seq]
-    return Facts(
+    return ReportData(
         name=store.name,
         now=now,
         seq=survey.seq,
@@ -56,7 +56,7 @@ def gather(store: Store, survey: Survey) -> Facts:
     )
 
 
-def _sizes(journal: Journal, survey: Survey) -> list[Sample]:
+def _sizes(journal: Journal, survey: UpkeepSnapshot) -> list[Sample]:
     """The index's last version in each of a fixed number of spans of time, and its first."""
     versions = "FROM versions JOIN commits USING (seq) WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
     scope = (layout.INDEX_ID, survey.seq)

@@ -38,7 +38,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Facts:
+class ReportData:
     name: str
     now: float
     seq: int
@@ -54,7 +54,7 @@ class Facts:
     work: list[Work]
 
 
-def render(facts: Facts) -> str:
+def render(facts: ReportData) -> str:
     made = datetime.fromtimestamp(facts.now).astimezone()
     sections = {
         "budget": ("Budget", _budget(facts.audit["budget"])),
@@ -120,7 +120,7 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<table class="list"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
 
 
-def _summary(facts: Facts) -> str:
+def _summary(facts: ReportData) -> str:
     budget = facts.audit["budget"]
     share = 100 * max(budget["lines"] / budget["max_lines"], budget["chars"] / budget["max_chars"])
     grave = [each["severity"] for each in facts.audit["findings"] if each["severity"] != "note"]
@@ -181,7 +181,7 @@ def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
     )
 
 
-def _reviews(facts: Facts) -> str:
+def _reviews(facts: ReportData) -> str:
     grid, later = charts.months(facts.coming, date.fromtimestamp(facts.now), facts.per_day)
     intro = (
         f"<p><b>{facts.overdue:,} due now</b>, {sum(facts.coming.values()) - later:,} on the days below, and "
@@ -202,12 +202,12 @@ def _reviews(facts: Facts) -> str:
     )
 
 
-def _size(facts: Facts) -> str:
+def _size(facts: ReportData) -> str:
     note = '<p class="quiet">As a share of each limit, for as long as memd has history.</p>'
     return note + charts.sizes(facts.sizes, facts.audit["budget"])
 
 
-def _writers(facts: Facts) -> str:
+def _writers(facts: ReportData) -> str:
     def who(actor: str, source: str) -> str:
         return f"<b>{_text(actor, 60)}</b>" + ("" if actor == source else f"<small>{_text(source)}</small>")
 

@@ -19,7 +19,7 @@ secret sync_conflict"""
 def lose_a_write(rig):
     late = os.open(rig.root / "a.md", os.O_WRONLY | os.O_APPEND)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(folder, "PATIENCE_SECONDS", 0)  # As if it had been open for a while.
+        patch.setattr(folder, "MAX_DEBOUNCE_SECONDS", 0)  # As if it had been open for a while.
         rig.edit("a", append="ours")
     os.write(late, b"late")
     os.close(late)
