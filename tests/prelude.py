@@ -1,0 +1,29 @@
+"""Code that a Python process runs before its own, to shorten a wait or break a disk. It needs no pytest."""
+
+# Python only prints an error in sitecustomize, and the process would go on unpatched.
+_SITECUSTOMIZE = """
+import os, pkgutil, traceback
+
+def patch(target, value):
+    owner, _, name = target.rpartition(".")
+    owner = pkgutil.resolve_name(owner)
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    return original
+
+try:
+    exec({code!r})
+except BaseException:
+    traceback.print_exc()
+    os._exit(70)
+"""
+
+
+def install(folder, code):
+    """Return the environment in which Python runs `code` first, and exits if it fails.
+
+    `code` may call `patch("module.name", value)`, which returns the old value and fails if there is none.
+    """
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(code=code))
+    return {"PYTHONPATH": str(folder)}
