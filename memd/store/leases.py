@@ -2,7 +2,7 @@
 
 import os
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from memd import results, times
 from memd.errors import Busy
@@ -67,7 +67,7 @@ class Leases:
     def __init__(self, journal: Journal, clock: Clock) -> None:
         self._journal = journal
         self._clock = clock
-        self._by_path = {path: convert(value, Lease) for path, value in journal.notes("lease").items()}
+        self._by_path: dict[str, Lease] = journal.notes("lease", Lease)
         self._turns: dict[str, Lease] = {}
         self._open_turns: dict[str, ToolLease] = {}
         """Those whose tool has not been heard from, even if the lease ran out at a permission prompt."""

@@ -37,7 +37,7 @@ class Warmth:
                 self._unsaved.add(doc.id)
 
     def load(self, journal: Journal) -> None:
-        saved = {id: (score, used) for id, (score, used) in journal.notes("warmth").items()}
+        saved = journal.notes("warmth", tuple[float, float])
         with self._lock:
             self._uses = saved | self._uses
 

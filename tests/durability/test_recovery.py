@@ -170,7 +170,9 @@ DAMAGE = {
     "a path": run_sql("UPDATE versions SET path = CAST(x'ff' AS TEXT) WHERE id = 'b'"),
     "a note": run_sql("UPDATE notes SET value = '{'"),
     "no notes": run_sql("DELETE FROM notes"),
-    "a swap": run_sql("UPDATE swaps SET swap = '{}'"),
+    "a swap": run_sql("UPDATE swaps SET swap = '{'"),
+    "a swap that starts as another shape": run_sql("UPDATE swaps SET swap = '[1, '"),
+    "a lease": run_sql("INSERT INTO notes VALUES ('lease', 'a.md', '{')"),
 }
 
 
@@ -205,6 +207,22 @@ def test_a_newer_journal_is_left_alone(rig):
     rig.close()
     run_sql("PRAGMA user_version = 99")(rig.home / "journal.db")
     assert_left_alone(rig, "format 99")
+
+
+UNKNOWN_SHAPES = {
+    "swap .* field `old_mtime_ns`": "UPDATE swaps SET swap = replace(swap, 'old_mtime_ns', 'mtime')",
+    "lease .* field `holder`": "UPDATE notes SET value = replace(value, 'holder', 'owner')",
+    "warmth .* length 2": "REPLACE INTO notes VALUES ('warmth', 'a', '[1, 2, 3]')",
+}
+
+
+@pytest.mark.parametrize("cause", UNKNOWN_SHAPES)
+def test_a_journal_with_valid_json_of_an_unknown_shape_is_left_alone(rig, cause):
+    rig.lease("b")
+    rig.commit(EDIT)
+    rig.close()
+    run_sql(UNKNOWN_SHAPES[cause])(rig.home / "journal.db")
+    assert_left_alone(rig, cause)
 
 
 def test_a_locked_journal_is_left_alone(rig):

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from memd import errors
 from memd.errors import Unavailable
@@ -126,8 +126,9 @@ class Journal:
             """Marks this journal's temporary files."""
             if not self.token:
                 raise Corrupt("it has lost its token")
+            # Damage that is found now sets the journal aside. Later it would not.
             for (text,) in self.query("SELECT swap FROM swaps"):
-                _from_json(text, Swap)  # Found now, damage sets the journal aside. Later it would not.
+                self._decode(text, Swap, "swap")
             opened.pop_all()
 
     def _connect(self, opened: contextlib.ExitStack) -> sqlite3.Connection:
@@ -227,14 +228,28 @@ class Journal:
 
     def swaps(self, state: str) -> list[Swap]:
         rows = self.query("SELECT swap FROM swaps WHERE state = ?", state)
-        return sorted((_from_json(text, Swap) for (text,) in rows), key=lambda swap: swap.order)
+        return sorted((self._decode(text, Swap, "swap") for (text,) in rows), key=lambda swap: swap.order)
 
     def forget_swap(self, swap: Swap) -> None:
         self._reaped.append(swap.temporary)
 
-    def notes(self, kind: str) -> dict[str, Any]:
+    def notes(self, kind: str, shape: Any = Any) -> dict[str, Any]:
+        """The notes of one kind by key, each converted to `shape`."""
         rows = self.query("SELECT key, value FROM notes WHERE kind = ?", kind)
-        return {key: _from_json(value) for key, value in rows}
+        return {key: self._decode(value, shape, f"{kind} note") for key, value in rows}
+
+    def _decode(self, text: str, shape: Any, what: str) -> Any:
+        """Broken JSON is damage. Valid JSON of another shape may be another version's, and must be kept."""
+        try:
+            # In two steps: a typed decode can report a wrong type before it reaches the broken part.
+            return convert(json.decode(text), shape)
+        except ValidationError as error:
+            raise Unavailable(
+                f"the journal {self.path} has a {what} that this memd cannot read: {error}",
+                "Upgrade memd, or use the version that wrote it. The journal was left as it is.",
+            ) from None
+        except DecodeError as error:
+            raise Corrupt(f"it holds a damaged value: {error}") from None
 
     def note(self, kind: str, values: dict[str, Any]) -> None:
         """Keep small facts about the store. A value of None deletes its key."""
@@ -307,13 +322,6 @@ def _to_text(stored: bytes) -> str:
         return stored.decode()
     except UnicodeDecodeError:
         raise Corrupt("it holds damaged text") from None
-
-
-def _from_json(text: str, shape: Any = Any) -> Any:
-    try:
-        return json.decode(text, type=shape)
-    except DecodeError as error:
-        raise Corrupt(f"it holds a damaged value: {error}") from None
 
 
 def failure(error: sqlite3.Error | OSError) -> errors.IoFailure:
