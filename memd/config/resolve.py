@@ -126,12 +126,12 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
         message = f"{choice.path} is not a store: it has no MEMORY.md"
         hint = "Check the path, or make the store with `memctl init DIR`."
     if os.path.isfile(choice.path):
-        message, hint = f"{choice.path} is a file", "Name the folder that holds MEMORY.md."
-    elif other := _miscased_index(choice.path):
+        return NotFound(f"{choice.path} is a file", "Name the folder that holds MEMORY.md.")
+    if other := _miscased_index(choice.path):
         hint = f"Agents load only MEMORY.md, in capitals. If {other} is the index, rename it."
     elif cwd and has_index(cwd):
         hint = f"To use the MEMORY.md in this folder, pass `--store .`. Otherwise: {hint}"
-    return NotFound(message, hint)
+    return NotFound(message, hint, **({"missing": "project_store"} if choice.made_by == "add" else {}))
 
 
 def _miscased_index(root: str) -> str | None:

@@ -64,7 +64,7 @@ def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> 
         listing = session.call("list", **params)
     except NotFound as error:
         # A store that was named, and is missing, is still a mistake to report.
-        if not error.message.startswith("this project has no store yet"):
+        if error.details.get("missing") != "project_store":
             raise
         listing = {"records": [], "problems": []}
     words = match.casefold().split()

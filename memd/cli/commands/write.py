@@ -122,7 +122,7 @@ def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **
         try:
             result = call.client().edit(id, **change, **call.write)
         except errors.Invalid as error:
-            if "if_rev" in error.hint:  # The daemon names the socket's fields.
+            if error.details.get("missing") == "if_rev":  # The daemon's hint names the socket's fields.
                 error.hint = _GUARD_HINT
             raise
     elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():

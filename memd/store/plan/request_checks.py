@@ -45,6 +45,7 @@ def _check_edit(edit: Edit) -> None:
         raise Invalid(
             f"a new body for {edit.id} could overwrite someone else's change",
             "Pass the rev that you read as if_rev, or force; or use append or replace, which need neither.",
+            missing="if_rev",
         )
     fields = (edit.append, edit.replace, edit.body, edit.title, edit.hook)
     if fields.count(None) == len(fields) and not (edit.set or edit.unset or edit.create):
