@@ -4,8 +4,14 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["memd.markdown", "memd.daemon.jsonrpc"]):
+_INSTRUMENTED = ["memd.markdown", "memd.daemon.jsonrpc"]
+
+with atheris.instrument_imports(include=_INSTRUMENTED):
     from fuzz.targets import TARGETS
+
+# atheris ignores a name that matches no module, and would fuzz without coverage.
+if unknown := [name for name in _INSTRUMENTED if name not in sys.modules]:
+    sys.exit(f"no fuzz target imports {', '.join(unknown)}")
 
 atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]])
 atheris.Fuzz()

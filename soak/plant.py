@@ -7,7 +7,7 @@ BUGS = {
 """A function, and what it always returns instead."""
 
 
-def sitecustomize(bug: str) -> str:
-    """The module that Python runs before the daemon's own code."""
+def code(bug: str) -> str:
+    """The prelude that plants `bug`."""
     target, result = BUGS[bug]
-    return f"from unittest import mock\nmock.patch({target!r}, lambda *_: {result!r}).start()\n"
+    return f"patch({target!r}, lambda *_: {result!r})"

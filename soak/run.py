@@ -1,7 +1,6 @@
 """Start every actor on one store, kill the daemon now and then, and gather what there is to check."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from soak import layout, levels, outside, plant, readers
 from soak.checker import Span
 from soak.ledger import Act, Ledger
+from tests import prelude
 from tests.sandbox import Sandbox
 
 _CHECKOUT = str(Path(__file__).resolve().parents[1])
@@ -80,9 +80,7 @@ def _prepare(box: Sandbox, bug: str | None) -> tuple[Path, dict[str, str]]:
         raise RuntimeError(f"git cannot commit in {root}")
     if not bug:
         return root, {}
-    (folder := box.home / "plant").mkdir()
-    (folder / "sitecustomize.py").write_text(plant.sitecustomize(bug))
-    return root, {"PYTHONPATH": os.pathsep.join([str(folder), _CHECKOUT])}
+    return root, prelude.install(box.home / "plant", plant.code(bug))
 
 
 def _start_clients(box: Sandbox, root: Path, first: int, seed: int) -> subprocess.Popen[bytes]:

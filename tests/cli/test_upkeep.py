@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memd
+from tests import prelude
 from tests.daemon.wire import Wire, files, frame
 
 OLD = '---\nmetadata:\n  type: project\n  author: s1\n  source: runbook\n  confirmed: "2020-01-01"\n---\n'
@@ -40,12 +41,11 @@ def test_audit_with_no_daemon_touches_nothing_and_agrees_with_one(box, rotten):
 
 
 def test_audit_runs_in_a_sandbox_that_denies_the_socket(box, rotten):
-    (box.home / "sitecustomize.py").write_text(
-        "from memd.client import connection\n"
+    env = prelude.install(
+        box.home,
         "def denied(*_): raise PermissionError(1, 'Operation not permitted')\n"
-        "connection._connect = denied\n"
+        "patch('memd.client.connection._connect', denied)\n",
     )
-    env = {"PYTHONPATH": str(box.home)}
     assert "sandbox" in box.json("list", env=env)["error"]["message"]
     assert box.json("audit", env=env)["files"] == 7
 

@@ -19,7 +19,7 @@ def resident_mb(pid):
 
 
 def test_an_unexpected_exception_is_internal_and_harms_nothing(box, store):
-    start_with(box, "import memd.store.reads as r\nr.get = lambda _, get: {}[get.id]")
+    start_with(box, 'patch("memd.store.reads.get", lambda _, get: {}[get.id])')
     with contextlib.closing(Wire(box.socket)) as wire:
         error = wire.ask(frame("get", store=store, id="xyzzy"))["error"]
         assert (error["code"], error["data"]["kind"]) == (-32603, "internal")

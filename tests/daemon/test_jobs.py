@@ -10,10 +10,8 @@ FILES = {"MEMORY.md": INDEX, "a.md": TYPED, "b.md": TYPED + "b\n"}
 MOVABLE_CLOCK = """
 import os, time
 from pathlib import Path
-from memd.times import Clock
-from memd.daemon import server
-server._CHECK_SECONDS = 0.05
-Clock.now = lambda _: time.time() + float(os.readlink(Path.home() / "ahead"))
+patch("memd.daemon.server._CHECK_SECONDS", 0.05)
+patch("memd.times.Clock.now", lambda _: time.time() + float(os.readlink(Path.home() / "ahead")))
 """
 
 CALLS = """
@@ -26,10 +24,8 @@ sys.addaudithook(tell)
 
 BAD_DISK = """
 import errno, threading
-from memd.daemon import scheduler
-from memd.store.files.folder import Folder
-scheduler._TURN_SECONDS, scheduler._HUNG_SECONDS = 0.2, (1.0, 1.0)
-walk = Folder.walk
+patch("memd.daemon.scheduler._TURN_SECONDS", 0.2)
+patch("memd.daemon.scheduler._HUNG_SECONDS", (1.0, 1.0))
 def bad_walk(self, *args, **options):
     import traceback
     if any(frame.name == "sweep_job" for frame in traceback.extract_stack()):
@@ -38,10 +34,10 @@ def bad_walk(self, *args, **options):
         if "/hangs" in self.root:
             threading.Event().wait()
     return walk(self, *args, **options)
-Folder.walk = bad_walk
-from memd.upkeep import review
-job = review.job
-review.job = lambda writer: threading.Event().wait() if "/hangs2" in writer.store.root else job(writer)
+walk = patch("memd.store.files.folder.Folder.walk", bad_walk)
+def bad_job(writer):
+    return threading.Event().wait() if "/hangs2" in writer.store.root else job(writer)
+job = patch("memd.upkeep.review.job", bad_job)
 """
 
 

@@ -108,12 +108,9 @@ def test_if_the_filter_cannot_be_imported_watchdogs_own_observer_is_used(box, ri
 def test_a_daemon_runs_where_the_inotify_modules_cannot_be_imported(box, store, connect):
     code = """
 import sys
-from watchdog.utils import platform
-platform.is_linux = lambda: False
+patch("watchdog.utils.platform.is_linux", lambda: False)
 sys.modules["watchdog.observers.inotify"] = sys.modules["watchdog.observers.inotify_c"] = None
-import watchdog.observers as observers
-stock = observers.Observer
-observers.Observer = lambda: stock(timeout=0.05)
+stock = patch("watchdog.observers.Observer", lambda: stock(timeout=0.05))
 """
     start_with(box, code)
     next_commit = follow(connect(), store)

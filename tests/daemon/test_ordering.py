@@ -13,9 +13,8 @@ from tests.sandbox import Sandbox, wait_for
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 IMPATIENT = """
-from memd.daemon import connection
-from memd.daemon.methods import watch
-connection._PROBE_SECONDS, watch.STALL_SECONDS = 0.1, 1.0
+patch("memd.daemon.connection._PROBE_SECONDS", 0.1)
+patch("memd.daemon.methods.watch.STALL_SECONDS", 1.0)
 """
 
 

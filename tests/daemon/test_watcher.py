@@ -9,9 +9,8 @@ from tests.daemon.wire import append, files, follow, start_with
 from tests.sandbox import Sandbox
 
 EAGER = """
-from memd.daemon import watcher
-from memd.store.writer import timers
-watcher.POLL_SECONDS, timers._TICK_SECONDS = 0.05, 0.3
+patch("memd.daemon.watcher.POLL_SECONDS", 0.05)
+patch("memd.store.writer.timers._TICK_SECONDS", 0.3)
 """
 
 

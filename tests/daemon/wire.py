@@ -3,9 +3,11 @@
 import json
 import socket
 
+from tests import prelude
+
 BRISK = """
-from memd.daemon import server
-server._CHECK_SECONDS, server._GRACE_SECONDS = 0.1, 0.5
+patch("memd.daemon.server._CHECK_SECONDS", 0.1)
+patch("memd.daemon.server._GRACE_SECONDS", 0.5)
 """
 
 
@@ -58,9 +60,7 @@ class Wire:
 
 def start_with(box, code, **env):
     """Start a daemon that runs `code` first, which may shorten a wait or break a disk."""
-    (box.home / "patch").mkdir(exist_ok=True)
-    (box.home / "patch/sitecustomize.py").write_text(code)
-    box.start(env={"PYTHONPATH": str(box.home / "patch"), **env})
+    box.start(env={**prelude.install(box.home / "patch", code), **env})
 
 
 def follow(wire, store):

@@ -14,6 +14,7 @@ from memd.doctor import agent_setup, daemon, filesystems, probe, round_trip, wat
 from memd.doctor import service as service_check
 from memd.setup import service
 from memd.store.files import disk
+from tests import prelude
 from tests.cli.proxy import proxy
 
 
@@ -30,8 +31,7 @@ def tree(box):
 
 def sabotage(box, monkeypatch, code):
     """Run `code` in each Python that the doctor starts."""
-    (box.home / "sitecustomize.py").write_text(code)
-    monkeypatch.setenv("PYTHONPATH", str(box.home))
+    monkeypatch.setenv("PYTHONPATH", prelude.install(box.home, code)["PYTHONPATH"])
 
 
 def test_a_sound_install_passes_and_nothing_is_started_or_left(inside):
@@ -147,7 +147,7 @@ def test_the_faults_of_an_agent(inside):
 
 
 def test_a_round_trip_fails_if_the_watcher_is_deaf(inside, monkeypatch):
-    sabotage(inside, monkeypatch, "from memd.daemon.watcher import Watcher\nWatcher.add = lambda *_: None\n")
+    sabotage(inside, monkeypatch, 'patch("memd.daemon.watcher.Watcher.add", lambda *_: None)')
     monkeypatch.setattr(round_trip, "SECONDS", 4)
     assert "nothing happened in 4 s" in fault(round_trip.checks())
 

@@ -65,7 +65,7 @@ def stuck(disk, ours, theirs):
         (Path.home() / f"stuck-{store}").touch()
         threading.Event().wait()
     exchange(disk, ours, theirs)
-exchange = patch("memd.store.disk.Disk.exchange", stuck)
+exchange = patch("memd.store.files.disk.Disk.exchange", stuck)
 """
 
 
