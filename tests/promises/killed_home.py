@@ -5,7 +5,7 @@ rewritten. It is an archive because git keeps no mtimes, empty folders or nested
 
 | Store | What it holds |
 |---|---|
-| notes | A lease, job times, usage, a dismissed finding, a lost race, today's review, pruned history, a trace |
+| notes | A lease, job times, usage, a dismissal, a lost race, today's review, pruned history, a trace |
 | pending, void | A commit that is journaled but not swapped in; one that is void but not swapped back |
 | shared, pulling, pushing | A finished sync that refused a file; a pull and a push that were cut short |
 | tracked | An orphan that came with a git commit, which the sweep has accepted |

@@ -1,4 +1,4 @@
-"""The public surface, one name a line. `python -m tests.promises.surface` pins what is new."""
+"""The public surface, one name or type a line. `python -m tests.promises.surface` pins what is new."""
 
 import inspect
 import typing
@@ -10,10 +10,11 @@ import msgspec
 import memd
 from memd import errors, protocol, results
 from memd.cli import app
-from memd.config import loader
+from memd.config import loader, settings
 from memd.daemon.methods.table import METHODS
 from memd.mcp import tools
 from memd.upkeep.audit.checks import CHECKS
+from tests.promises import spelling
 
 PIN = Path(__file__).with_name("surface.txt")
 
@@ -26,11 +27,17 @@ def current():
     return {*_commands(app.memctl, "memctl"), *_wire(), *_config(), *_exports(), *_tools()}
 
 
+def _typed(name, spellings):
+    return (f"{name}: {each}" for each in spellings)
+
+
 def _commands(command, name):
     yield f"command {name}"
     for parameter in command.params:
         spellings = parameter.opts if isinstance(parameter, click.Option) else [parameter.name.upper()]
         yield from (f"command {name} {each}{' (required)' * parameter.required}" for each in spellings)
+        for each in spellings:
+            yield from _typed(f"command {name} {each}", spelling.of_parameter(parameter))
     if isinstance(command, click.Group):
         context = click.Context(command)
         aliases = app.ALIASES if command is app.memctl else ()
@@ -45,35 +52,53 @@ def _wire():
     }
     for name, shape in shapes.items():
         yield name
-        yield from (
-            f"{name} {field.name}{' (required)' * field.required}" for field in msgspec.structs.fields(shape)
-        )
+        for field in msgspec.structs.fields(shape):
+            yield f"{name} {field.name}{' (required)' * field.required}"
+            yield from _typed(f"{name} {field.encode_name}", spelling.of(field.type))
     for name, result in vars(results).items():
         if typing.is_typeddict(result):
-            yield from (f"result {name} {field}" for field in result.__annotations__)
+            for field, hint in typing.get_type_hints(result).items():
+                yield f"result {name} {field}"
+                yield from _typed(f"result {name} {field}", spelling.of(hint))
+                if field in result.__required_keys__:
+                    yield f"result {name} {field} (always)"
     yield from (f"exit {error.exit_code} {error.kind}" for error in errors.MemdError.__subclasses__())
     yield f"exit {app.USAGE_EXIT} usage"
     yield from (f"finding {kind}" for kind in CHECKS)
 
 
 def _config():
-    yield from (f"config {key}" for key in loader._TOP_KEYS)
-    yield from (f"config stores.NAME.{key}" for key in loader._STORE_KEYS)
-    yield from (f"config {table}.{key}" for table, keys in loader._TABLES.items() for key in keys)
+    """The types are those of the values once read, so a duration is a float."""
+    shared = typing.get_type_hints(settings.Settings)
+    top = typing.get_type_hints(loader.Config) | shared
+    store = typing.get_type_hints(loader.StoreConfig) | shared
+    del top["settings"], top["read_only"], store["settings"]
+    keys = top | {f"stores.NAME.{key}": hint for key, hint in store.items()}
+    tables = [hint for hint in shared.values() if spelling.is_struct(hint)]
+    for table, shape in shared.items():
+        if shape in tables:
+            keys |= {f"{table}.{key}": hint for key, hint in typing.get_type_hints(shape).items()}
+    for key, hint in keys.items():
+        yield f"config {key}"
+        is_table = key == "stores" or hint in tables
+        yield from _typed(f"config {key}", ["table"] if is_table else spelling.of(hint))
 
 
 def _exports():
     yield from (f"export {name}" for name in memd.__all__ if hasattr(memd, name))
     for name, method in vars(memd.Client).items():
         if name == "__init__" or not name.startswith("_"):
-            yield from (
-                f"export Client.{name} {parameter}" for parameter in inspect.signature(method).parameters
-            )
+            parameters = inspect.signature(method).parameters
+            yield from (f"export Client.{name} {parameter}" for parameter in parameters)
+            for parameter, hint in spelling.hints_of(method).items():
+                yield from _typed(f"export Client.{name} {parameter}", spelling.of(hint))
 
 
 def _tools():
     for name, tool in tools.TOOLS.items():
         yield from (f"tool {name} {field}{' (required)' * (field in tool.required)}" for field in tool.fields)
+        for field, hint in tool.fields.items():
+            yield from _typed(f"tool {name} {field}", spelling.of(hint))
 
 
 if __name__ == "__main__":
