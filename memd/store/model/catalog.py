@@ -1,4 +1,4 @@
-"""The files of a store at one moment, and the ways to find one."""
+"""The files of a store at one moment, with lookups by id, path, name and header."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
@@ -9,11 +9,11 @@ from memd.markdown.pointers import stem_of
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
 
-_ALIKE = 100
+_MAX_IDS_PER_DESCRIPTION = 100
 
 
 class LocatedEntry(NamedTuple):
-    """An entry, and the index or overflow page that it is on."""
+    """An entry, and the page (the index or an overflow file) that it is on."""
 
     page_doc: Doc
     page: Page
@@ -21,26 +21,30 @@ class LocatedEntry(NamedTuple):
 
 
 class View(ABC):
-    """The store as it is, as it was, or as a request would leave it."""
+    """Read access to a store's files: as they are (Catalog), as they were (Past), or as planned (Draft)."""
 
     @abstractmethod
-    def doc(self, id: str) -> Doc | None: ...
+    def doc(self, id: str) -> Doc | None:
+        """Return the doc with this id, or None."""
 
     @abstractmethod
-    def at(self, path: str) -> Doc | None: ...
+    def at(self, path: str) -> Doc | None:
+        """Return the doc at this path, or None."""
 
     @abstractmethod
     def named(self, stem: str) -> Collection[str]:
-        """The paths with this stem."""
+        """Return the paths with this stem, which is a file name as `stem_of` normalizes it."""
 
     @abstractmethod
-    def docs(self) -> Iterable[Doc]: ...
+    def docs(self) -> Iterable[Doc]:
+        """Return the docs of all files, in no particular order."""
 
     @abstractmethod
     def pages(self) -> list[Doc]:
-        """The index, then the overflow pages in order."""
+        """Return the index, then the overflow pages in order."""
 
     def pages_naming(self, stem: str) -> list[Doc]:
+        """Return the pages that have a pointer to a file with this stem."""
         return [doc for doc in self.pages() if doc.page and stem in doc.page.stems]
 
     def has(self, path: str) -> bool:
@@ -50,17 +54,22 @@ class View(ABC):
         return [doc for doc in self.docs() if doc.role == "record"]
 
     def conflicts(self) -> dict[str, list[Doc]]:
-        """By id, the other sides of each record that has an unresolved conflict. A stray copy is its own."""
-        found: dict[str, list[Doc]] = {}
+        """Return the conflict copies, by the id of their original.
+
+        A copy whose original is gone is listed under the copy's id.
+        """
+        copies: dict[str, list[Doc]] = {}
         for copy in sorted((doc for doc in self.docs() if doc.role == "conflict"), key=lambda doc: doc.path):
-            found.setdefault((self.owner_of(copy) or copy).id, []).append(copy)
-        return found
+            copies.setdefault((self.owner_of(copy) or copy).id, []).append(copy)
+        return copies
 
     def owner_of(self, copy: Doc) -> Doc | None:
-        rival = layout.rival_of(copy.path)
-        return self.at(rival) or self.doc(copy.header.get("id") or layout.id_of(rival))
+        """Return the original of a conflict copy, found by path or else by id. None if it is gone."""
+        original_path = layout.original_of(copy.path)
+        return self.at(original_path) or self.doc(copy.header.get("id") or layout.id_of(original_path))
 
     def entry(self, doc: Doc) -> LocatedEntry | None:
+        """Return a record's entry, from the first page that has one. None if no page does."""
         if doc.role == "record":
             for page_doc in self.pages_naming(stem_of(doc.path)):
                 if page_doc.page and (entry := page_doc.page.entry(doc.path, self)):
@@ -68,11 +77,12 @@ class View(ABC):
         return None
 
     def title_and_hook(self, doc: Doc | None) -> tuple[str, str] | None:
-        """The title and hook of its entry."""
-        placed = self.entry(doc) if doc else None
-        return (placed.entry.title, placed.entry.hook) if placed else None
+        """Return the title and hook of a record's entry, or None if it has no entry."""
+        located = self.entry(doc) if doc else None
+        return (located.entry.title, located.entry.hook) if located else None
 
     def rev(self, doc: Doc) -> str:
+        """Return the doc's rev: a hash of the file's bytes and of its entry's title and hook."""
         state = "\n".join((doc.hash, *(self.title_and_hook(doc) or ())))
         return "r" + digest(state.encode(errors="surrogatepass"))[:12]
 
@@ -82,7 +92,10 @@ def in_page_order(pages: Iterable[Doc]) -> list[Doc]:
 
 
 class Catalog(View):
-    """Its tables hold tuples and frozen docs, so that a copy of the tables is a snapshot."""
+    """The docs of a store at one commit, in lookup tables.
+
+    The tables hold only tuples and frozen docs, so a shallow copy of each table makes a snapshot.
+    """
 
     def __init__(self, docs: Iterable[Doc] = ()) -> None:
         self._by_id: dict[str, Doc] = {}
@@ -118,43 +131,51 @@ class Catalog(View):
         return [self._pages[ids[0]]] if len(ids) == 1 else in_page_order(self._pages[id] for id in ids)
 
     def subindexes(self) -> list[Doc]:
-        """The records that may be second-tier indexes."""
+        """Return the records that may be sub-indexes. Only parsing a record tells for sure."""
         return list(self._subindexes.values())
 
     def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
+        """Return the docs with this subject or description.
+
+        For a description, only up to `_MAX_IDS_PER_DESCRIPTION` docs are found.
+        """
         return [self._by_id[id] for id in self._ids_by_label.get(f"{key} {value}", ())]
 
     def ids_like(self, id: str) -> Collection[str]:
-        """The ids that differ from this one at most in case or Unicode form."""
+        """Return the ids that equal `id` when case and Unicode form are ignored."""
         return self._ids_by_fold.get(layout.fold(id), ())
 
     def copy(self) -> "Catalog":
-        twin = Catalog()
+        snapshot = Catalog()
         for name, table in vars(self).items():
-            setattr(twin, name, table.copy())
-        return twin
+            setattr(snapshot, name, table.copy())
+        return snapshot
 
     def update(self, changes: dict[str, Doc | None]) -> None:
+        """Add or replace these docs, by id. None removes a doc."""
         pairs = [(id, self._by_id.get(id), new) for id, new in changes.items()]
-        # Every old path goes before any new one comes, since two files may have traded places.
+        # Remove all old paths before adding new ones, since two files may have swapped paths.
         for id, old, new in pairs:
             if old and (not new or new.path != old.path):
                 del self._by_id[id], self._by_path[old.path]
-                _unfile(self._ids_by_fold, layout.fold(id), id)
-                _unfile(self._paths_by_stem, stem_of(old.path), old.path)
+                _remove_from(self._ids_by_fold, layout.fold(id), id)
+                _remove_from(self._paths_by_stem, stem_of(old.path), old.path)
         for id, old, new in pairs:
             if new:
                 if id not in self._by_id:
-                    _file(self._ids_by_fold, layout.fold(id), id)
-                    _file(self._paths_by_stem, stem_of(new.path), new.path)
+                    _add_to(self._ids_by_fold, layout.fold(id), id)
+                    _add_to(self._paths_by_stem, stem_of(new.path), new.path)
                 self._by_id[id] = self._by_path[new.path] = new
             if not (old and new and old.header is new.header):
                 for label in _labels(old):
-                    _unfile(self._ids_by_label, label, id)
+                    _remove_from(self._ids_by_label, label, id)
                 for label in _labels(new):
-                    # Filing copies the tuple, and generated notes may all have one description.
-                    if label.startswith("subject") or len(self._ids_by_label.get(label, ())) < _ALIKE:
-                        _file(self._ids_by_label, label, id)
+                    # Capped: each addition copies the tuple, and generated notes may share one description.
+                    if (
+                        label.startswith("subject")
+                        or len(self._ids_by_label.get(label, ())) < _MAX_IDS_PER_DESCRIPTION
+                    ):
+                        _add_to(self._ids_by_label, label, id)
             if new and new.may_be_subindex:
                 self._subindexes[id] = new
             else:
@@ -163,12 +184,13 @@ class Catalog(View):
                 self._update_page(id, old, new)
 
     def _update_page(self, id: str, old: Doc | None, new: Doc | None) -> None:
+        """Update the page tables after a page was added, changed or removed."""
         before = set(old.page.stems if old and old.page else ())
         after = set(new.page.stems if new and new.page else ())
         for stem in before - after:
-            _unfile(self._pages_by_stem, stem, id)
+            _remove_from(self._pages_by_stem, stem, id)
         for stem in after - before:
-            _file(self._pages_by_stem, stem, id)
+            _add_to(self._pages_by_stem, stem, id)
         if new and new.page:
             self._pages[id] = new
         else:
@@ -176,14 +198,15 @@ class Catalog(View):
 
 
 def _labels(doc: Doc | None) -> list[str]:
+    """Return the keys under which `_ids_by_label` lists this doc."""
     labels = (("subject", doc.subject), ("description", doc.header.get("description"))) if doc else ()
     return [f"{key} {value}" for key, value in labels if value]
 
 
-def _file(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
+def _add_to(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
     table[key] = (*table.get(key, ()), value)
 
 
-def _unfile(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
+def _remove_from(table: dict[str, tuple[str, ...]], key: str, value: str) -> None:
     if rest := tuple(other for other in table.pop(key, ()) if other != value):
         table[key] = rest

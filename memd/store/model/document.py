@@ -1,4 +1,4 @@
-"""What memd keeps in memory about one state of one file."""
+"""What memd keeps in memory about one version of one file, and how that is read from the file's bytes."""
 
 from hashlib import sha256
 
@@ -12,26 +12,33 @@ from memd.store.model import layout
 
 
 class Doc(Struct, frozen=True, gc=False):
-    """Neither it nor its parts can be in a cycle, so the collector is spared a large store's millions."""
+    """One version of one file.
+
+    `gc=False`: neither a doc nor its parts can be in a reference cycle, so the garbage collector can skip
+    them. A large store has millions of such objects.
+    """
 
     id: str
     path: str
     role: layout.Role
     hash: str
+    """The `digest` of the file's bytes."""
     size: int
     touched: float
-    """When its body last changed or it was last confirmed."""
+    """When the body last changed or the record was last confirmed, as a Unix time."""
     header: Header
     header_hash: int | None
-    """Tells whether another text starts with the very same header."""
+    """A hash of the header's text, so that a later version with the same header need not parse it again."""
     body_hash: int
+    """The `body_digest` of the text after the header."""
     problem: str | None
+    """What is wrong with the file's encoding or header, if anything."""
     page: Page | None
-    """For the index and the overflow pages."""
+    """The parsed text. Set only for the index and the overflow pages."""
     may_be_subindex: bool
-    """A record that is worth parsing to see if it is a second-tier index."""
+    """Whether this is a record that is worth parsing to see if it is a sub-index."""
     data: bytes | None
-    """Only until it is committed. From then on the file is the truth."""
+    """The file's bytes. Dropped once the version is committed; after that they are read from disk."""
 
     @property
     def type(self) -> str | None:
@@ -39,24 +46,24 @@ class Doc(Struct, frozen=True, gc=False):
 
     @property
     def default_title_and_hook(self) -> tuple[str, str]:
-        """What stands for its title and hook while it has no entry."""
+        """The title and hook to show for a record that has no entry, taken from its header."""
         get = self.header.get
         return get("title") or get("name") or self.id, get("hook") or get("description") or ""
 
     @property
     def subject(self) -> str | None:
-        """What it is the one fact about, in the form in which two are compared."""
+        """The header's `subject`, with case, Unicode form and spacing normalized for comparison."""
         stated = self.header.get("subject")
         return " ".join(layout.fold(stated).split()) if stated else None
 
     @property
     def is_rule(self) -> bool:
-        """Its entry is obeyed without the record being opened."""
+        """Whether this is a rule: a record whose entry an agent obeys without opening the file."""
         return (self.type or "").casefold() in ("feedback", "user")
 
     @property
     def schema(self) -> int:
-        """0 if it states none."""
+        """The schema version in the header, or 0 if that is missing or not a number."""
         stated = self.header.get("schema") or ""
         return int(stated) if stated.isascii() and stated.isdigit() and len(stated) < 10 else 0
 
@@ -65,32 +72,41 @@ class Doc(Struct, frozen=True, gc=False):
 
 
 def digest(data: bytes) -> str:
+    """Return the content hash by which docs, swaps and the journal identify a file's bytes."""
     return sha256(data).hexdigest()[:32]
 
 
 def body_digest(body: str) -> int:
-    """Saving with other line ends or another encoding is no change to what the body says.
+    """Return a hash of a body that ignores its encoding, line endings and surrounding whitespace.
 
-    It is never stored, since it differs from one process to the next.
+    The hash differs from one process to the next, so it must never be stored.
     """
-    plain = body.replace("\r\n", "\n") if "\r" in body else body
-    # Of its bytes: a string is hashed as it lies in memory, where "OK" and U+4B4F are the same.
-    return hash(plain.strip().encode(errors="surrogatepass"))
+    normalized = body.replace("\r\n", "\n") if "\r" in body else body
+    # Hash the bytes: Python hashes a str by its memory layout, in which "OK" and U+4B4F are identical.
+    return hash(normalized.strip().encode(errors="surrogatepass"))
 
 
-def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None = None) -> Doc:
-    """`like` is an earlier state of the file, which may spare reading its header or its lines again."""
+def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | None = None) -> Doc:
+    """Parse a file's bytes into a doc.
+
+    `previous` is an earlier version of the file. Its parsed header and lines are reused where they are
+    unchanged.
+    """
     decoded = decode(data)
     text = decoded.text
     header_hash: int | None
-    if like and like.header_hash is not None and like.header_hash == hash(text[: like.header.end]):
-        header, header_hash = like.header, like.header_hash
+    if (
+        previous
+        and previous.header_hash is not None
+        and previous.header_hash == hash(text[: previous.header.end])
+    ):
+        header, header_hash = previous.header, previous.header_hash
     else:
         header, fenced = read_header(text), fenced_top(text)
-        # Once its last line has ended, nothing that follows can change how a header reads.
+        # Cache the header only if its closing line is complete: then no later text affects its parsing.
         header_hash = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
-    role = like.role if like and like.path == path else layout.role_of(path)
-    earlier = like.page if like else None
+    role = previous.role if previous and previous.path == path else layout.role_of(path)
+    previous_page = previous.page if previous else None
     return Doc(
         id=id,
         path=path,
@@ -102,14 +118,17 @@ def describe(id: str, path: str, data: bytes, touched: float, like: Doc | None =
         header_hash=header_hash,
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
-        page=Page.parse(path, text, decoded.eol, earlier) if role in ("index", "overflow") else None,
+        page=Page.parse(path, text, decoded.eol, previous_page) if role in ("index", "overflow") else None,
         may_be_subindex=role == "record" and may_be_subindex(path, text),
         data=data,
     )
 
 
 def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:
-    """`old` with new bytes. Only a new body or a new confirmation counts as a touch."""
+    """Return the version that follows `old`, with this path and these bytes.
+
+    `touched` advances only if the body changed or the header has a new `confirmed` date.
+    """
     new = describe(old.id, path, data, old.touched, old)
     if new.body_hash != old.body_hash:
         return structs.replace(new, touched=now)
