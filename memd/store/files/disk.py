@@ -1,7 +1,7 @@
-"""Every call that changes a store, and so every difference between operating systems in doing that.
+"""Every system call that changes a store's files, including the differences between operating systems.
 
-Nothing is durable until `sync`: a file's bytes need it on the file, and a name needs it on the folder.
-Tests put in a disk that fails a call, or forgets what was not synced.
+Nothing is durable until `sync`: sync the file for its bytes, and its folder for its name. Tests substitute a
+disk that fails a call, or forgets what was not synced.
 """
 
 import contextlib
@@ -15,12 +15,12 @@ import sys
 from collections.abc import Iterator
 
 ASIDE = "~"
-"""Ends the name under which a displaced file waits, for a moment, where there is no atomic swap."""
+"""The suffix that a backup's name has for a moment during a swap, on a file system with no atomic swap."""
 
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _NO_LINKS = _UNSUPPORTED | {errno.EPERM, errno.EMLINK}
 _START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
-_COARSEST_TIME_NS = 2 * 10**9  # FAT
+_COARSEST_TIME_NS = 2 * 10**9  # FAT stores mtimes in steps of two seconds.
 _libc = ctypes.CDLL(None, use_errno=True)
 
 if sys.platform == "darwin":
@@ -47,33 +47,37 @@ else:
 
 
 class Disk:
-    """Paths are absolute. With `atomic_swap` off, it works as it does on NFS or 9p."""
+    """The operations that change files. All paths are absolute.
+
+    `atomic_swap=False` forces the fallbacks for file systems that have no atomic swap, such as NFS and 9p.
+    """
 
     def __init__(self, *, atomic_swap: bool = True) -> None:
         self._atomic_swap = atomic_swap and (hasattr(_libc, "renameat2") or hasattr(_libc, "renamex_np"))
 
-    def write(self, path: str, data: bytes, like: os.stat_result | None, mtime_ns: int) -> None:
-        """Make a new file, with the mode and owner of `like` and a later mtime than it."""
+    def write(self, path: str, data: bytes, original: os.stat_result | None, mtime_ns: int) -> None:
+        """Create a new file with the mode and owner of `original`, and a later mtime than `original`."""
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC
-        descriptor = os.open(path, flags, 0o600 if like else 0o666)
+        descriptor = os.open(path, flags, 0o600 if original else 0o666)
         try:
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
             os.utime(descriptor, ns=(mtime_ns, mtime_ns))
-            if like:
-                _take_after(descriptor, like)
+            if original:
+                _copy_attributes(descriptor, original)
         finally:
             os.close(descriptor)
 
     def hasten(self, path: str) -> None:
-        """Start writing a file out, so that the syncs of a batch do not each wait for the disk in turn."""
+        """Start a file's writeback without waiting, so that a batch's syncs overlap. Linux only."""
         if sys.platform == "linux":
             descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
             _libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
             os.close(descriptor)
 
     def sync(self, path: str) -> None:
+        """Flush a file or folder to durable storage."""
         descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
         try:
             _flush(descriptor)
@@ -84,25 +88,25 @@ class Disk:
         finally:
             os.close(descriptor)
 
-    def exchange(self, ours: str, theirs: str) -> None:
-        """Swap two files. `theirs` is never missing or partial meanwhile."""
-        if self._rename(ours, theirs, _EXCHANGE):
+    def exchange(self, temporary: str, target: str) -> None:
+        """Swap two files. `target` is never missing or partly written meanwhile."""
+        if self._rename(temporary, target, _EXCHANGE):
             return
-        # A second name keeps the displaced file, so that it can be checked as after a true swap.
-        # Only a rename by someone else between these two calls goes unseen.
-        aside = ours + ASIDE
+        # No atomic swap: keep a backup through a hard link, so that the caller can still check the old bytes.
+        # The only write that this misses is another process's rename between `link` and `replace`.
+        backup = temporary + ASIDE
         try:
-            self.link(theirs, aside)
-            self.replace(ours, theirs)
+            self.link(target, backup)
+            self.replace(temporary, target)
         except OSError:
-            with _midway():
-                self.unlink(aside)
+            with _as_unfinished_swap():
+                self.unlink(backup)
             raise
-        with _midway():
-            self.replace(aside, ours)
+        with _as_unfinished_swap():
+            self.replace(backup, temporary)
 
     def move(self, source: str, target: str) -> None:
-        """Rename, or raise FileExistsError if `target` is there."""
+        """Rename a file, or raise FileExistsError if `target` exists."""
         if self._rename(source, target, _NO_REPLACE):
             return
         if os.path.lexists(target):
@@ -113,7 +117,7 @@ class Disk:
         os.replace(source, target)
 
     def link(self, source: str, target: str) -> None:
-        """Give a file a second name, or copy it where the file system has no hard links."""
+        """Make a hard link, or a copy if the file system has no hard links."""
         try:
             os.link(source, target, follow_symlinks=False)
         except OSError as error:
@@ -121,18 +125,20 @@ class Disk:
                 raise
             shutil.copy2(source, target, follow_symlinks=False)
             if not os.path.islink(target):
-                self.sync(target)  # A void batch puts this copy back in the file's place.
+                self.sync(target)  # A rollback puts this copy in the file's place.
 
     def unlink(self, path: str) -> None:
+        """Delete a file if it exists."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
 
     def mkdir(self, path: str) -> None:
+        """Create a folder unless it exists."""
         with contextlib.suppress(FileExistsError):
             os.mkdir(path)
 
     def _rename(self, source: str, target: str, flag: int) -> bool:
-        """False if this file system does not know the flag."""
+        """Rename with `_EXCHANGE` or `_NO_REPLACE`. Return False if the file system lacks that flag."""
         if not self._atomic_swap:
             return False
         if _rename(os.fsencode(source), os.fsencode(target), flag) == 0:
@@ -144,36 +150,37 @@ class Disk:
 
 
 @contextlib.contextmanager
-def _midway() -> Iterator[None]:
-    """An error here must not pass for a refusal, such as a full disk, which would have changed nothing."""
+def _as_unfinished_swap() -> Iterator[None]:
+    """Turn any OSError into EIO, because callers take errors such as ENOSPC to mean that nothing changed."""
     try:
         yield
     except OSError as error:
         raise OSError(errno.EIO, f"a swap was left unfinished: {error.strerror}") from error
 
 
-def _take_after(descriptor: int, like: os.stat_result) -> None:
-    made = os.fstat(descriptor)
-    if made.st_mtime_ns <= like.st_mtime_ns:
-        # The file system rounded it down, and agents see a change only by a later mtime.
-        later = like.st_mtime_ns + _COARSEST_TIME_NS
+def _copy_attributes(descriptor: int, original: os.stat_result) -> None:
+    """Give an open file the mode and owner of `original` where allowed, and make sure its mtime is later."""
+    created = os.fstat(descriptor)
+    if created.st_mtime_ns <= original.st_mtime_ns:
+        # The file system rounded the mtime down, and agents notice a change only by a later mtime.
+        later = original.st_mtime_ns + _COARSEST_TIME_NS
         os.utime(descriptor, ns=(later, later))
-    if made.st_mode != like.st_mode:
-        with _where_allowed():  # FAT has no modes.
-            os.fchmod(descriptor, stat.S_IMODE(like.st_mode))
-    if (made.st_uid, made.st_gid) != (like.st_uid, like.st_gid):
-        # Only root may give a file away. In a shared folder the group is what lets the others in.
-        for owner in (like.st_uid, -1):
-            with _where_allowed():
-                os.fchown(descriptor, owner, like.st_gid)
+    if created.st_mode != original.st_mode:
+        with _ignore_if_not_allowed():  # FAT has no modes.
+            os.fchmod(descriptor, stat.S_IMODE(original.st_mode))
+    if (created.st_uid, created.st_gid) != (original.st_uid, original.st_gid):
+        # Only root may change the owner. Failing that, keep the group, on which a shared folder relies.
+        for owner in (original.st_uid, -1):
+            with _ignore_if_not_allowed():
+                os.fchown(descriptor, owner, original.st_gid)
                 break
 
 
 @contextlib.contextmanager
-def _where_allowed() -> Iterator[None]:
+def _ignore_if_not_allowed() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        # In a container, an owner that has no number there gives EINVAL.
+        # In a container, chown to a user or group that is not mapped there fails with EINVAL.
         if error.errno not in _UNSUPPORTED | {errno.EPERM, errno.EACCES}:
             raise

@@ -1,4 +1,4 @@
-"""Reading a store's directory without leaving it, blocking on it or changing it.
+"""Reading a store's folder safely: without following symlinks out of it, blocking on a FIFO or writing.
 
 File times come from the kernel, so they are compared with the real time and not with the injected clock.
 """
@@ -20,22 +20,31 @@ from memd.store.model import layout
 
 TEMPORARY_PREFIX = ".memd-"
 QUIET_SECONDS = 0.1
+"""The debounce interval: a file that has not changed for this long counts as completely written."""
 MAX_DEBOUNCE_SECONDS = 2.0
+"""The longest that memd waits for an outside write to finish. Also the coarsest step of file times."""
 
 StatSignature = tuple[int, int, int, int]
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
+"""A file's inode, size, mtime and ctime. While these are unchanged, so are its bytes."""
+_READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
 class FileRead(Struct, frozen=True):
+    """A file's bytes and status, from one read."""
+
     data: bytes
     stat: os.stat_result
     place: str
-    """The path itself, or where its symlink leads."""
+    """Where the bytes really are: the path with symlinks resolved. Absolute if outside the store."""
     being_written: bool
+    """Whether another process seems to be in the middle of writing the file."""
 
 
 class Unreadable(Exception):
-    """Something is at this path, so it was not deleted; but memd cannot or may not read it."""
+    """Something exists at this path, so it was not deleted, but memd cannot or may not read it.
+
+    `passing` marks a transient error, such as running out of descriptors.
+    """
 
     def __init__(self, error: MemdError, *, passing: bool = False) -> None:
         super().__init__(error.message)
@@ -45,25 +54,32 @@ class Unreadable(Exception):
 
 @dataclass
 class Listing:
+    """The result of walking a store's folder."""
+
     files: dict[str, StatSignature | None] = field(default_factory=dict)
+    """The store's files, by path. A signature of None means that the file has to be read to compare it."""
     temporaries: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
-    """Names that cannot be used, and folders (ending in `/`) that cannot be entered."""
+    """An error message for each unusable name, and for each folder (ending in `/`) that cannot be listed."""
 
 
 def signature_of(status: os.stat_result) -> StatSignature | None:
-    """What stays the same while the bytes do. None if a rewrite could still get the same coarse times."""
+    """Return a file's signature, or None if it is so fresh that a rewrite could get the same times."""
     if time.time() - status.st_ctime < MAX_DEBOUNCE_SECONDS:
         return None
     return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def has_writer(descriptor: int) -> bool | None:
-    """Whether anyone has this file open for writing. None where the system does not tell."""
+    """Return whether any process has this file open for writing, or None if the system cannot tell.
+
+    Linux refuses a read lease (F_SETLEASE) on a file that is open for writing, so this tries to take one.
+    """
     if sys.platform != "linux":
         return None
     try:
-        # An open during the probe signals us. SIGURG is ignored by default, where SIGIO kills.
+        # If the file is opened during the lease, the kernel signals this process. The default signal,
+        # SIGIO, would kill it; SIGURG is ignored.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
@@ -73,6 +89,8 @@ def has_writer(descriptor: int) -> bool | None:
 
 
 class Folder:
+    """Read-only access to the files under a store's root."""
+
     def __init__(self, root: str, *, notebook: bool, follow_symlinks: bool) -> None:
         self.root = root
         self.notebook = notebook
@@ -80,24 +98,30 @@ class Folder:
         self._follow = follow_symlinks
 
     def absolute(self, place: str) -> str:
+        """Return the absolute form of a path that is relative to the root, or already absolute."""
         return place if place.startswith("/") else self._prefix + place
 
-    def read(self, path: str, limit: int = limits.FILE_BYTES, *, watchful: bool = True) -> FileRead | None:
-        """None if there is no such file. Raises Unreadable. Only if `watchful` does it look for a writer."""
+    def read(
+        self, path: str, limit: int = limits.FILE_BYTES, *, detect_writer: bool = True
+    ) -> FileRead | None:
+        """Read a file, or return None if it does not exist. Raises Unreadable.
+
+        Without `detect_writer`, `being_written` is always False.
+        """
         try:
             place = self.place_for(path)
             try:
-                descriptor = os.open(self.absolute(place), _READ)
+                descriptor = os.open(self.absolute(place), _READ_FLAGS)
             except OSError as error:
                 if error.errno != errno.ELOOP:
                     raise
                 place = self._resolve(path, path)
                 if not os.path.exists(self.absolute(place)):
-                    broken = Invalid(f"{path} is a symlink to nothing", "Mend the link or remove it.")
+                    broken = Invalid(f"{path} is a broken symlink", "Fix the link or remove it.")
                     raise Unreadable(broken) from None
-                descriptor = os.open(self.absolute(place), _READ)
+                descriptor = os.open(self.absolute(place), _READ_FLAGS)
             try:
-                return _read(descriptor, path, place, limit, watchful)
+                return _read(descriptor, path, place, limit, detect_writer)
             finally:
                 os.close(descriptor)
         except (FileNotFoundError, NotADirectoryError):
@@ -107,7 +131,10 @@ class Folder:
             raise Unreadable(errors.from_os(f"read {path}", error), passing=passing) from None
 
     def place_for(self, path: str) -> str:
-        """Where a file of this name is, or would be made. Raises Unreadable if that is outside the store."""
+        """Return `path` with the symlinks among its folders resolved. The file need not exist.
+
+        Raises Unreadable if a symlink leads out of the store and `follow_symlinks` is off.
+        """
         if "/" not in path:
             return path
         parent, name = os.path.split(path)
@@ -117,15 +144,16 @@ class Folder:
         return os.path.lexists(self.absolute(path))
 
     def open_temporary(self, temporary: str) -> int | None:
-        """A descriptor to read it by. None if it is gone, or is a symlink. Raises OSError."""
+        """Open a temporary for reading, or return None if it is gone or is a symlink. Raises OSError."""
         try:
-            return os.open(self.absolute(temporary), _READ)
+            return os.open(self.absolute(temporary), _READ_FLAGS)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return None
             raise
 
     def walk(self) -> Listing:
+        """List the store's files and memd's temporaries, in all folders that are not hidden."""
         listing = Listing()
         folders, entered = [""], {self.root}
         while folders:
@@ -133,16 +161,20 @@ class Folder:
             try:
                 with os.scandir(self._prefix + folder) as entries:
                     for entry in entries:
-                        self._list(entry, folder + entry.name, listing, folders, entered)
+                        self._add_to_listing(entry, folder + entry.name, listing, folders, entered)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError as error:
                 listing.problems[folder] = f"cannot list {folder or 'the store'}: {error.strerror}"
         return listing
 
-    def _list(
+    def _add_to_listing(
         self, entry: os.DirEntry[str], path: str, listing: Listing, folders: list[str], entered: set[str]
     ) -> None:
+        """Add a directory entry to `listing`, or to `folders` if it is a folder to walk.
+
+        `entered` has the real paths of the symlinked folders already taken, so that none is walked twice.
+        """
         if entry.name.startswith("."):
             if entry.name.startswith(TEMPORARY_PREFIX):
                 listing.temporaries.append(path)
@@ -153,9 +185,9 @@ class Folder:
             is_folder = False
         if not layout.belongs(f"{path}/x.md" if is_folder else path, self.notebook):
             return
-        shown = os.fsencode(path).decode(errors="backslashreplace")
-        if shown != path:
-            listing.problems[shown] = f"the name {shown} is not UTF-8"
+        escaped = os.fsencode(path).decode(errors="backslashreplace")
+        if escaped != path:
+            listing.problems[escaped] = f"the name {escaped} is not UTF-8"
         elif not is_folder:
             try:
                 listing.files[path] = signature_of(entry.stat())
@@ -169,13 +201,17 @@ class Folder:
             except Unreadable as refusal:
                 listing.problems[path + "/"] = refusal.error.message
                 return
-            # A folder inside the store is listed under its real name, and one above it would loop.
-            above = self._prefix.startswith(os.path.join(target, ""))
-            if target.startswith("/") and target not in entered and not above:
+            # A folder inside the store is listed under its real name, and an ancestor would cause a loop.
+            is_ancestor = self._prefix.startswith(os.path.join(target, ""))
+            if target.startswith("/") and target not in entered and not is_ancestor:
                 entered.add(target)
                 folders.append(path + "/")
 
-    def _resolve(self, path: str, wanted: str) -> str:
+    def _resolve(self, path: str, requested: str) -> str:
+        """Resolve the symlinks in `path`. The result is relative to the root, unless it is outside the store.
+
+        Raises Unreadable, naming `requested`, if it is outside and `follow_symlinks` is off.
+        """
         real = os.path.realpath(self.absolute(path))
         if real == self.root or real.startswith(self._prefix):
             return real[len(self._prefix) :]
@@ -183,28 +219,28 @@ class Folder:
             return real
         raise Unreadable(
             Invalid(
-                f"{wanted} leads out of the store through a symlink",
+                f"{requested} leads out of the store through a symlink",
                 "Put the file itself in the store, or set follow_symlinks = true in the config.",
             )
         )
 
 
-def _read(descriptor: int, path: str, place: str, limit: int, watchful: bool) -> FileRead:
+def _read(descriptor: int, path: str, place: str, limit: int, detect_writer: bool) -> FileRead:
     status = os.fstat(descriptor)
     age = abs(time.time() - status.st_ctime)
-    # Asked before the read: a writer that closes in between has then finished what we see.
-    writer = watchful and age < MAX_DEBOUNCE_SECONDS and has_writer(descriptor)
+    # Check before reading: a check afterwards would miss a writer that finished after a partial read.
+    writer = detect_writer and age < MAX_DEBOUNCE_SECONDS and has_writer(descriptor)
     data = bytes_of(descriptor, status, path, limit)
     return FileRead(data, status, place, age < QUIET_SECONDS if writer is None else writer)
 
 
 def bytes_of(descriptor: int, status: os.stat_result, path: str, limit: int) -> bytes:
-    """Raises Unreadable, or OSError."""
+    """Read all of an open file. Raises Unreadable if it is not regular or exceeds `limit`, or OSError."""
     if not stat.S_ISREG(status.st_mode):
         raise Unreadable(Invalid(f"{path} is not a regular file", "Remove it or rename it."))
     data, size = b"", status.st_size
     while size <= limit and len(data) <= limit:
-        # More is asked for than there is, so getting just its size tells that it has not grown.
+        # Ask for more than the expected size: getting exactly that size shows that the file has not grown.
         more = os.read(descriptor, max(size + 1 - len(data), len(data) - size, 512))
         data += more
         if not more or len(data) == size:

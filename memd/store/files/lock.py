@@ -10,30 +10,34 @@ from memd.errors import Busy
 
 
 class Ownership:
-    """On the directory itself: a lock file could be deleted, and would be a file of ours in the store."""
+    """An exclusive lock on a store's root directory.
+
+    The directory itself is locked because a lock file could be deleted, and would clutter the store.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._descriptor: int | None = None
         self._identity: tuple[int, int] | None = None
+        """The device and inode of the locked directory."""
 
     @property
     def held(self) -> bool:
         return self._descriptor is not None
 
     def is_current(self) -> bool:
-        """Whether the root is still the directory that was locked, or is still missing."""
+        """Return whether the root is still the directory that was locked, or is still missing."""
         try:
             status = os.stat(self._root)
         except OSError:
             return self._identity is None
         if not stat.S_ISDIR(status.st_mode):
             return self._identity is None
-        # The open descriptor keeps the inode's number from being given to another directory.
+        # While the descriptor is open, the inode number cannot be reused for another directory.
         return self._identity == (status.st_dev, status.st_ino)
 
     def take(self) -> None:
-        """Lock the directory that is at the root now, if there is one."""
+        """Lock the directory that is at the root now, if any. Raises Busy if another process has the lock."""
         self.release()
         try:
             descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
@@ -43,7 +47,9 @@ class Ownership:
             raise errors.from_os(f"open {self._root}", error) from None
         try:
             if not filelock.lock_descriptor(descriptor, blocking=False):
-                raise Busy(f"another memd has the store {self._root}", "Use that one, or stop it first.")
+                raise Busy(
+                    f"another memd has locked the store {self._root}", "Use that daemon, or stop it first."
+                )
         except BaseException as error:
             os.close(descriptor)
             if isinstance(error, OSError):
