@@ -1,4 +1,4 @@
-"""Making a record, and closing the one that it supersedes."""
+"""Planning an `add`: creating a record, and marking the record that it supersedes."""
 
 from typing import Any
 
@@ -15,16 +15,21 @@ from memd.store.plan.draft import Draft
 
 
 def add(draft: Draft, change: Add, actor: str) -> str:
-    """Gives the id of the record, which is another's if this only repeats that."""
+    """Plan a new record and its entry, and return its id.
+
+    If an existing record already says the same, add nothing and return that record's id.
+    """
     if not change.title.strip():
-        raise Invalid(f"{change.id} needs a title", "Give the few words that its entry will show.")
-    if twin := record_checks.repeated(draft, change):
-        draft.warnings.append(f"{twin.id} already says exactly this, so nothing was added")
-        return twin.id
+        raise Invalid(f"{change.id} needs a title", "Give a few words to show in the index.")
+    if duplicate := record_checks.find_duplicate(draft, change):
+        draft.warnings.append(f"{duplicate.id} already says exactly this, so nothing was added")
+        return duplicate.id
     old = (
-        record_checks.guarded(draft, Remove(id=change.supersedes)) if change.supersedes is not None else None
+        record_checks.checked_target(draft, Remove(id=change.supersedes))
+        if change.supersedes is not None
+        else None
     )
-    extra = record_checks.inherited(draft, old, change.set) if old else dict(change.set)
+    extra = record_checks.successor_keys(draft, old, change.set) if old else dict(change.set)
     text_checks.check_secrets(change, "")
     type = change.type or (old.type if old else None)
     doc = create(draft, change.id, change.hook, type, change.body or "", extra, actor)
@@ -32,19 +37,23 @@ def add(draft: Draft, change: Add, actor: str) -> str:
         entry = entries.entry_line(doc.path, change.title, change.hook)
         _supersede(draft, old, doc, str(extra["valid_from"]), entry)
     record_checks.check_subject(draft, doc, None)
-    indexing.set_wording(draft, doc, change.title, change.hook)
-    text_checks.check_entry(draft, doc, change.title, change.hook, None)
+    indexing.set_title_and_hook(draft, doc, change.title, change.hook)
+    text_checks.check_entry_length(draft, doc, change.title, change.hook, None)
     return doc.id
 
 
 def create(
     draft: Draft, id: str, hook: str, type: str | None, body: str, extra: dict[str, Any], actor: str
 ) -> Doc:
+    """Plan a new record's file, without an entry, and return its doc. `extra` has further header keys.
+
+    Raises Exists if a record has this id, or an id that differs only in case or Unicode form.
+    """
     for taken in (id, *draft.ids_like(id)):
         if (other := lookup.find(draft, taken)) and other.role == "record":
-            alike = "" if taken == id else f", which differs from {id} only in case or Unicode form"
+            difference = "" if taken == id else f", which differs from {id} only in case or Unicode form"
             raise Exists(
-                f"there is already a record {taken}{alike}",
+                f"there is already a record {taken}{difference}",
                 f"Edit it (`memctl edit {taken}`), or pick another id.",
                 id=taken,
                 rev=draft.rev(other),
@@ -65,21 +74,26 @@ def create(
 
 
 def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None:
+    """Mark `old` as superseded by `new` from the date `since`, and replace its entry with `entry`."""
     if successor := old.header.get("superseded_by"):
         raise Invalid(f"{old.id} is already superseded by {successor}", f"Supersede {successor} instead.")
     record_checks.check_schema(old)
-    said = {}
-    if placed := indexing.fresh_entry(draft, old):
-        # The entry's words go into the header, where a search of the past finds them.
-        words = {"title": placed.entry.title, "hook": placed.entry.hook}
-        known = (None, "", old.header.get("name"), old.header.get("description"))
-        said = {key: value for key, value in words.items() if value not in known and not old.header.get(key)}
-        draft.write_page(placed.page_doc, entries.replace_entry(placed.page, placed.entry, entry))
+    entry_keys = {}
+    if located := indexing.fresh_entry(draft, old):
+        # Save the old entry's title and hook in the header, so that a search of past facts finds them.
+        title_and_hook = {"title": located.entry.title, "hook": located.entry.hook}
+        redundant = (None, "", old.header.get("name"), old.header.get("description"))
+        entry_keys = {
+            key: value
+            for key, value in title_and_hook.items()
+            if value not in redundant and not old.header.get(key)
+        }
+        draft.write_page(located.page_doc, entries.replace_entry(located.page, located.entry, entry))
         while indexing.fresh_entry(draft, old):
             indexing.put_entry(draft, old, None)
     text = decode(draft.read(old))
     ended = validity.moment(old, "valid_until")
     until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
-    closed = record.set_keys(text.text, {"superseded_by": new.id, **until, **said}, text.eol)
-    draft.write(old.id, old.path, text.encode(closed))
+    superseded = record.set_keys(text.text, {"superseded_by": new.id, **until, **entry_keys}, text.eol)
+    draft.write(old.id, old.path, text.encode(superseded))
     draft.affected_ids |= {new.id: None, old.id: None}

@@ -1,4 +1,4 @@
-"""What `add`, `edit`, `remove` and `move` do to a draft."""
+"""Applying a request's `add`, `edit`, `remove` and `move` changes to a draft."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,14 @@ from memd.store.model import layout
 from memd.store.plan import adding, budget, indexing, lookup, record_checks, text_checks
 from memd.store.plan.draft import Draft
 
-_CHANGES_BETWEEN_ROOM = 200
+_CHANGES_PER_BUDGET_CHECK = 200
 
 
 def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
+    """Apply the changes to the draft in order, then keep the index within its budget.
+
+    An error from a change carries that change's id and position in its `details`.
+    """
     for number, change in enumerate(changes):
         id = change.id
         try:
@@ -23,17 +27,17 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
                 case Edit():
                     _edit(draft, change, actor)
                 case Remove():
-                    indexing.remove_record(draft, record_checks.guarded(draft, change))
+                    indexing.remove_record(draft, record_checks.checked_target(draft, change))
                 case Move():
                     path = layout.check_record_path(change.path, draft.notebook)
-                    indexing.move_record(draft, record_checks.guarded(draft, change), path)
+                    indexing.move_record(draft, record_checks.checked_target(draft, change), path)
         except MemdError as error:
             error.details = {"id": change.id, "change": number} | error.details
             raise
         draft.affected_ids[id] = None
-        # Each change parses the index, so a commit of thousands must not let it grow meanwhile.
+        # Each change parses the index, so keep the index small during a commit of thousands of changes.
         if (
-            number % _CHANGES_BETWEEN_ROOM == _CHANGES_BETWEEN_ROOM - 1
+            number % _CHANGES_PER_BUDGET_CHECK == _CHANGES_PER_BUDGET_CHECK - 1
             and layout.INDEX_ID not in draft.affected_ids
         ):
             budget.keep_budget(draft)
@@ -42,36 +46,40 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
 
 
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:
+    """Apply one edit to a file's text and entry. With `create`, a missing record is created first."""
     created = edit.create and edit.if_rev is None and not lookup.find(draft, edit.id)
     if created:
         adding.create(draft, edit.id, edit.hook or "", None, "", {}, actor)
-    doc = record_checks.guarded(draft, edit)
-    rewords = created or edit.title is not None or edit.hook is not None
-    if rewords and doc.role == "index":
-        raise Invalid("the index has no entry of its own", "Name the record whose entry you want to change.")
+    doc = record_checks.checked_target(draft, edit)
+    changes_entry = created or edit.title is not None or edit.hook is not None
+    if changes_entry and doc.role == "index":
+        raise Invalid(
+            "the index has no title or hook to change", "Name the record whose entry you want to change."
+        )
     if edit.title is not None and not edit.title.strip():
-        raise Invalid(f"{edit.id} needs a title", "Give the few words that its entry will show.")
+        raise Invalid(f"{edit.id} needs a title", "Give a few words to show in the index.")
     record_checks.check_schema(doc)
 
-    in_part = edit.body is None and (edit.append or edit.replace or edit.set or edit.unset)
-    saved = draft.text(doc) if in_part else decode(draft.read(doc))
-    entry = placed.entry if rewords and (placed := draft.entry(doc)) else None
-    text_checks.check_secrets(edit, saved.text + entry.text if entry else saved.text)
-    text = _edited(saved.text, saved.eol, edit)
+    is_partial = edit.body is None and (edit.append or edit.replace or edit.set or edit.unset)
+    current = draft.text(doc) if is_partial else decode(draft.read(doc))
+    entry = located.entry if changes_entry and (located := draft.entry(doc)) else None
+    text_checks.check_secrets(edit, current.text + entry.text if entry else current.text)
+    text = _edited(current.text, current.eol, edit)
     if doc.role == "index":
-        text_checks.check_index_lines(draft, edit, saved.text, text)
+        text_checks.check_index_lines(draft, edit, current.text, text)
     before = doc
-    if text != saved.text:
-        doc = draft.write(doc.id, doc.path, saved.encode(text))
+    if text != current.text:
+        doc = draft.write(doc.id, doc.path, current.encode(text))
         record_checks.check_subject(draft, doc, before)
-    if rewords:
-        indexing.set_wording(draft, doc, edit.title, edit.hook)
-        text_checks.check_entry(draft, doc, edit.title, edit.hook, entry)
+    if changes_entry:
+        indexing.set_title_and_hook(draft, doc, edit.title, edit.hook)
+        text_checks.check_entry_length(draft, doc, edit.title, edit.hook, entry)
     elif doc.header is not before.header and doc.header.flag("pinned") and not before.header.flag("pinned"):
-        indexing.bring_back(draft, doc)
+        indexing.move_entry_to_index(draft, doc)
 
 
 def _edited(text: str, eol: str, edit: Edit) -> str:
+    """Return `text` with the edit's changes to the body and header applied."""
     if edit.body is not None:
         text = record.set_body(text, edit.body, eol)
     if edit.replace is not None:

@@ -1,4 +1,4 @@
-"""Changes that are planned but not committed, laid over the store as it is."""
+"""The draft: changes that are planned but not committed, laid over the store's catalog."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -20,7 +20,10 @@ from memd.store.model.document import Doc, describe, digest, revise
 
 
 class Stale(Exception):
-    """This file is not as the journal knows it. It must be recorded before anything is planned on it."""
+    """A file differs from what the journal recorded, or is still being written.
+
+    The writer has to record the outside write, and then plan the request again.
+    """
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -28,14 +31,15 @@ class Stale(Exception):
 
 
 class ReadCache:
-    """The files that one batch has read from disk, each of them once."""
+    """The files that one batch has read from disk, so that each is read only once."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._readings: dict[str, FileRead | None] = {}
-        self._confirmed: dict[tuple[str, str], bytes] = {}
+        self._verified: dict[tuple[str, str], bytes] = {}
 
     def reading(self, path: str) -> FileRead | None:
+        """Return the file as first read, or None if it does not exist. Raises MemdError if unreadable."""
         if path not in self._readings:
             try:
                 self._readings[path] = self.folder.read(path)
@@ -44,16 +48,21 @@ class ReadCache:
         return self._readings[path]
 
     def expect(self, doc: Doc) -> bytes:
-        if (data := self._confirmed.get((doc.path, doc.hash))) is None:
+        """Return the doc's bytes from disk. Raises Stale if the file differs or is being written."""
+        if (data := self._verified.get((doc.path, doc.hash))) is None:
             reading = self.reading(doc.path)
             if not reading or reading.being_written or digest(reading.data) != doc.hash:
                 raise Stale(doc.path)
-            data = self._confirmed[doc.path, doc.hash] = reading.data
+            data = self._verified[doc.path, doc.hash] = reading.data
         return data
 
 
 class Draft(View):
-    """A request plans on a draft of its own, so that a refusal leaves no trace on the rest of its batch."""
+    """A view of the store with planned changes applied.
+
+    Each request is planned on a separate draft, so that a refused request does not affect the rest of its
+    batch.
+    """
 
     def __init__(
         self, base: "Catalog | Draft", read_cache: ReadCache, settings: Settings, now: float
@@ -63,35 +72,42 @@ class Draft(View):
         self.settings = settings
         self.now = now
         self.changes: dict[str, Doc | None] = {}
+        """The planned version of each changed file, by id. None removes the file."""
         self.affected_ids: dict[str, None] = {}
-        """The ids that the request is about, in order. The reply gives their revs."""
+        """The ids that the request is about, as an ordered set. The reply reports their revs."""
         self.warnings: list[str] = []
         self.being_written: Collection[str] = ()
-        """The paths that someone is still writing from outside."""
+        """The paths at which an outside write is still in progress."""
         self.overflowed: dict[str, None] = {}
-        """The ids whose entries this request sent to an overflow page."""
+        """The ids whose entries this request moved to an overflow page, as an ordered set."""
         self.usage_score: Callable[[Doc], float] = lambda doc: doc.touched
+        """Ranks the records for overflow: entries with a lower score move first."""
         self.index_is_free = True
-        """No one holds a lease on it."""
-        self._plain: Catalog | None = base._plain if isinstance(base, Draft) else base
-        """The catalog underneath, for as long as the changes only give records new bytes, as most do.
-        Until then it has the same names, pages and entries as this draft, and finds them much faster."""
-        self._filed: Catalog | None = None
-        self._unfiled: dict[str, Doc | None] = {}
+        """Whether the index is free of leases."""
+        self._fast_catalog: Catalog | None = base._fast_catalog if isinstance(base, Draft) else base
+        """The underlying catalog, while the changes only replace the bytes of records, as most do.
+
+        Until another kind of change sets this to None, the catalog has the same paths, pages and entries as
+        the draft, and looks them up much faster.
+        """
+        self._changed_catalog: Catalog | None = None
+        self._uncataloged: dict[str, Doc | None] = {}
+        """The changes that `_changed` has yet to add to `_changed_catalog`."""
 
     def child(self) -> "Draft":
-        """A draft on top of this one, which must not change for as long as the child is in use."""
+        """Return a new draft on top of this draft, which must not change while the child is in use."""
         child = Draft(self, self.read_cache, self.settings, self.now)
-        child.being_written, child.usage_score, child.index_is_free = (
-            self.being_written,
-            self.usage_score,
-            self.index_is_free,
-        )
+        child.being_written = self.being_written
+        child.usage_score = self.usage_score
+        child.index_is_free = self.index_is_free
         return child
 
     @contextlib.contextmanager
     def trying(self, path: str) -> Iterator["Draft"]:
-        """One step of a repair. If it is refused, it leaves a warning and nothing else."""
+        """Yield a child draft for one step of a repair, and keep its changes if the step succeeds.
+
+        If the step raises MemdError, drop its changes and add a warning about `path`.
+        """
         trial = self.child()
         try:
             yield trial
@@ -108,56 +124,57 @@ class Draft(View):
         return self.changes[id] if id in self.changes else self.base.doc(id)
 
     @property
-    def _own(self) -> Catalog:
-        """The changed docs, filed only once something is looked up among them."""
-        self._filed = self._filed or Catalog()
-        if self._unfiled:
-            self._filed.update(self._unfiled)
-            self._unfiled = {}
-        return self._filed
+    def _changed(self) -> Catalog:
+        """A catalog of only the changed docs, updated lazily when a lookup needs it."""
+        self._changed_catalog = self._changed_catalog or Catalog()
+        if self._uncataloged:
+            self._changed_catalog.update(self._uncataloged)
+            self._uncataloged = {}
+        return self._changed_catalog
 
     def at(self, path: str) -> Doc | None:
-        if self._plain:
-            doc = self._plain.at(path)
+        if self._fast_catalog:
+            doc = self._fast_catalog.at(path)
             return doc and self.doc(doc.id)
-        if doc := self._own.at(path):
+        if doc := self._changed.at(path):
             return doc
         doc = self.base.at(path)
         return None if doc and doc.id in self.changes else doc
 
     def named(self, stem: str) -> Collection[str]:
-        if self._plain:
-            return self._plain.named(stem)
+        if self._fast_catalog:
+            return self._fast_catalog.named(stem)
         paths = self.base.named(stem)
-        return {p for p in (*paths, *self._own.named(stem)) if self.has(p)} if self.changes else paths
+        return {p for p in (*paths, *self._changed.named(stem)) if self.has(p)} if self.changes else paths
 
     def ids_like(self, id: str) -> Collection[str]:
-        return {other for other in (*self.base.ids_like(id), *self._own.ids_like(id)) if self.doc(other)}
+        return {other for other in (*self.base.ids_like(id), *self._changed.ids_like(id)) if self.doc(other)}
 
     def docs(self) -> Iterable[Doc]:
-        return [*(doc for doc in self.base.docs() if doc.id not in self.changes), *self._own.docs()]
+        return [*(doc for doc in self.base.docs() if doc.id not in self.changes), *self._changed.docs()]
 
     def pages(self) -> list[Doc]:
-        return self._overlay(self.base.pages(), self._own.pages())
+        return self._overlay(self.base.pages(), self._changed.pages())
 
     def pages_naming(self, stem: str) -> list[Doc]:
-        if self._plain:
-            return self._plain.pages_naming(stem)
+        if self._fast_catalog:
+            return self._fast_catalog.pages_naming(stem)
         pages = self.base.pages_naming(stem)
-        return self._overlay(pages, self._own.pages_naming(stem)) if self.changes else pages
+        return self._overlay(pages, self._changed.pages_naming(stem)) if self.changes else pages
 
     def entry(self, doc: Doc) -> LocatedEntry | None:
-        return self._plain.entry(doc) if self._plain else super().entry(doc)
+        return self._fast_catalog.entry(doc) if self._fast_catalog else super().entry(doc)
 
     def subindexes(self) -> list[Doc]:
-        return self._overlay(self.base.subindexes(), self._own.subindexes())
+        return self._overlay(self.base.subindexes(), self._changed.subindexes())
 
     def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
-        return self._overlay(self.base.labelled(key, value), self._own.labelled(key, value))
+        return self._overlay(self.base.labelled(key, value), self._changed.labelled(key, value))
 
-    def _overlay(self, below: list[Doc], own: list[Doc]) -> list[Doc]:
-        kept = [doc for doc in below if doc.id not in self.changes]
-        return in_page_order(kept + own) if own else kept
+    def _overlay(self, from_base: list[Doc], from_changes: list[Doc]) -> list[Doc]:
+        """Merge the results of one lookup in the base and in the changed docs, which take precedence."""
+        kept = [doc for doc in from_base if doc.id not in self.changes]
+        return in_page_order(kept + from_changes) if from_changes else kept
 
     def count(self) -> int:
         return self.base.count() + sum(
@@ -165,11 +182,11 @@ class Draft(View):
         )
 
     def read(self, doc: Doc) -> bytes:
-        """Its bytes as drafted, else fresh from the disk. Raises Stale."""
+        """Return the doc's planned bytes, or else its bytes on disk. Raises Stale if those have changed."""
         return self.read_cache.expect(doc) if doc.data is None else doc.data
 
     def text(self, doc: Doc) -> Text:
-        """Its text, for a change to part of it."""
+        """Return the doc's decoded text, for a partial edit. Raises Invalid if the file is binary."""
         text = decode(self.read(doc))
         if text.binary:
             raise Invalid(f"{doc.path} {text.problem}", "Give it a whole new body, or remove it.")
@@ -180,14 +197,20 @@ class Draft(View):
         assert doc, "a store without an index is offline"
         return doc
 
-    def check_entry(self, doc: Doc) -> None:
-        """Re-read the pages that decide its rev. A change to the record alone need not wait for them."""
+    def check_entry_pages(self, doc: Doc) -> None:
+        """Raise Stale if a page that may hold the doc's entry, and so affects its rev, changed on disk.
+
+        Pages that are being written are skipped, so that a change to the record alone does not wait for them.
+        """
         for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
             if page.path not in self.being_written:
                 self.read(page)
 
     def check_vacant(self, path: str, id: str) -> None:
-        """Refuse `path` for `id` if a file is there, or would be on a file system that ignores case."""
+        """Raise Exists if a file other than `id` is at `path`, ignoring case and Unicode form.
+
+        Raises Stale if the path has a file that memd has not recorded yet.
+        """
         for taken in self.named(stem_of(path)):
             other = self.at(taken)
             if other and other.id != id and layout.fold(taken) == layout.fold(path):
@@ -198,14 +221,16 @@ class Draft(View):
                     id=other.id,
                     rev=self.rev(other),
                 )
-        if not self._knows(path) and self.read_cache.reading(path):
+        if not self._is_known_path(path) and self.read_cache.reading(path):
             raise Stale(path)
 
-    def _knows(self, path: str) -> bool:
-        below = self.base._knows(path) if isinstance(self.base, Draft) else self.base.has(path)
-        return below or self._own.has(path)
+    def _is_known_path(self, path: str) -> bool:
+        """Return whether the catalog or any draft above it has a file here, even one since removed."""
+        in_base = self.base._is_known_path(path) if isinstance(self.base, Draft) else self.base.has(path)
+        return in_base or self._changed.has(path)
 
     def write(self, id: str, path: str, data: bytes, *, touched: float | None = None) -> Doc:
+        """Plan to create, replace or move a file, and return its new doc."""
         if len(data) > limits.FILE_BYTES:
             raise TooLarge(
                 f"{path} would be larger than {limits.FILE_BYTES // 2**20} MiB",
@@ -219,11 +244,15 @@ class Draft(View):
         return new
 
     def write_page(self, page_doc: Doc, page: Page) -> None:
-        """Mending its pointers is no sign that a second-tier index is up to date, so it is not touched."""
+        """Plan to write a page or sub-index, in the file's present encoding.
+
+        A sub-index keeps its `touched` time, since fixing its pointers does not show that it is up to date.
+        """
         data = decode(self.read(page_doc)).encode(page.text)
         self.write(page_doc.id, page_doc.path, data, touched=None if page_doc.page else page_doc.touched)
 
     def put(self, new: Doc) -> None:
+        """Plan to store this doc, after checking that the old version is not stale and the path is free."""
         old = self.doc(new.id)
         if old:
             self.read(old)
@@ -232,20 +261,21 @@ class Draft(View):
         self.apply_unchecked({new.id: new})
 
     def remove(self, doc: Doc) -> None:
+        """Plan to remove a file, after checking that it is not stale. Pointers to it stay."""
         self.read(doc)
         self.apply_unchecked({doc.id: None})
 
     def apply_unchecked(self, changes: dict[str, Doc | None]) -> None:
-        """Take these as they are, unchecked."""
+        """Add these changes without checking for stale files or occupied paths."""
         self.changes.update(changes)
-        self._unfiled.update(changes)
+        self._uncataloged.update(changes)
         for id, new in changes.items():
-            old = self._plain and self._plain.doc(id)
+            old = self._fast_catalog and self._fast_catalog.doc(id)
             if not (old and new and old.path == new.path and not new.page):
-                self._plain = None
+                self._fast_catalog = None
 
     def differences(self) -> list[tuple[str, Doc | None, Doc | None]]:
-        """The id, old doc and new doc of each file that really changes."""
+        """Return the id, old doc and new doc of each file whose path or bytes differ from the base."""
         return [
             (id, old, new)
             for id, new in self.changes.items()
@@ -253,12 +283,13 @@ class Draft(View):
         ]
 
     def versions(self) -> list[Version]:
+        """Return the differences as the versions of a commit."""
         changed = self.differences()
         return [Version(id, old, new, self.read(old) if old and new else None) for id, old, new in changed]
 
     def changed_ids(self) -> list[str]:
-        """The records whose bytes, path or entry change, and the index if it was edited as a whole."""
-        if self._plain:
+        """Return the ids of the records whose bytes, path or entry change, plus the index if edited."""
+        if self._fast_catalog:
             return [id for id, _, _ in self.differences()]
         ids: dict[str, None] = {}
         stems: set[str] = set()
@@ -276,4 +307,5 @@ class Draft(View):
 
 
 def state_of(doc: Doc | None) -> tuple[str, str] | None:
+    """Return a doc's path and hash, by which two versions are compared, or None for no file."""
     return (doc.path, doc.hash) if doc else None

@@ -1,4 +1,4 @@
-"""Changing a record's entry and its other pointers, on whichever page they are."""
+"""Changing a record's entry and the other pointers to it, on whichever page they are."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,55 +15,61 @@ from memd.store.plan.draft import Draft
 
 
 def fresh_entry(draft: Draft, doc: Doc) -> LocatedEntry | None:
-    """Its entry, on a page that has been re-read, and so may be changed."""
+    """Return a record's entry, after checking the pages against the disk so that they are safe to edit."""
     for page_doc in (draft.index(), *draft.pages_naming(stem_of(doc.path))):
         draft.read(page_doc)
     return draft.entry(doc)
 
 
-def set_wording(draft: Draft, doc: Doc, title: str | None, hook: str | None) -> None:
-    """Change the entry's title or hook, and have it in the index. A record without an entry gets one."""
-    if placed := fresh_entry(draft, doc):
+def set_title_and_hook(draft: Draft, doc: Doc, title: str | None, hook: str | None) -> None:
+    """Set the title or hook of a record's entry, and move the entry to the index if it is in overflow.
+
+    None leaves that part unchanged. A record without an entry gets one.
+    """
+    if located := fresh_entry(draft, doc):
         draft.write_page(
-            placed.page_doc, entries.edit_entry(placed.page, placed.entry, title=title, hook=hook)
+            located.page_doc, entries.edit_entry(located.page, located.entry, title=title, hook=hook)
         )
-        bring_back(draft, doc)
+        move_entry_to_index(draft, doc)
     else:
         insert(draft, doc, titles.entry_for(draft, doc, title, hook))
 
 
-def bring_back(draft: Draft, doc: Doc) -> None:
-    """Move its entry from an overflow page to the index."""
-    placed = fresh_entry(draft, doc)
-    if placed and placed.page_doc.role == "overflow":
-        draft.write_page(placed.page_doc, entries.take_entries(placed.page, [placed.entry]))
-        insert(draft, doc, placed.entry.text)
+def move_entry_to_index(draft: Draft, doc: Doc) -> None:
+    """Move a record's entry to the index, if it is on an overflow page."""
+    located = fresh_entry(draft, doc)
+    if located and located.page_doc.role == "overflow":
+        draft.write_page(located.page_doc, entries.take_entries(located.page, [located.entry]))
+        insert(draft, doc, located.entry.text)
 
 
 def insert(draft: Draft, doc: Doc, text: str) -> None:
+    """Add `text` to the index as the record's entry, at the place for its type."""
     index = draft.index()
     assert index.page
     draft.write_page(index, entries.insert_entry(index.page, text, type=doc.type))
 
 
 def put_entry(draft: Draft, doc: Doc, text: str | None) -> None:
-    """Make its entry this text, in the place of the one that it has. None drops it."""
-    placed = fresh_entry(draft, doc)
-    if not placed:
+    """Replace a record's entry with `text`, or add the entry if there is none. None removes the entry."""
+    located = fresh_entry(draft, doc)
+    if not located:
         if text:
             insert(draft, doc, text)
     elif text is None:
-        draft.write_page(placed.page_doc, entries.drop_entry(placed.page, placed.entry))
-    elif text != placed.entry.text:
-        draft.write_page(placed.page_doc, entries.replace_entry(placed.page, placed.entry, text))
+        draft.write_page(located.page_doc, entries.drop_entry(located.page, located.entry))
+    elif text != located.entry.text:
+        draft.write_page(located.page_doc, entries.replace_entry(located.page, located.entry, text))
 
 
 def remove_record(draft: Draft, doc: Doc) -> None:
+    """Remove a record, and the pointers to it on pages and in sub-indexes."""
     _rewrite_pointers(draft, doc, lambda page: entries.remove_pointers(page, doc.path, draft))
     draft.remove(doc)
 
 
 def move_record(draft: Draft, doc: Doc, path: str) -> None:
+    """Move a record to `path`, and update the pointers to it on pages and in sub-indexes."""
     draft.check_vacant(path, doc.id)
     _rewrite_pointers(draft, doc, lambda page: entries.move_pointers(page, doc.path, path, draft))
     draft.write(doc.id, path, draft.read(doc))
@@ -76,18 +82,18 @@ def _rewrite_pointers(draft: Draft, doc: Doc, rewrite: Callable[[Page], Page]) -
 
 
 def _pages_pointing_at(draft: Draft, doc: Doc) -> Iterator[tuple[Doc, Page]]:
-    """The index, its overflow, and any second-tier index."""
+    """Yield the pages and sub-indexes that may point to a record, each with its parsed text."""
     stem = stem_of(doc.path)
     draft.read(draft.index())
     yield from ((page_doc, page_doc.page) for page_doc in draft.pages_naming(stem) if page_doc.page)
-    # However a pointer spells the name, it has this word.
+    # Every spelling of the file's name contains this word, so a text without it need not be parsed.
     word = max(re.findall("[a-z0-9]*", stem), key=len)
     for page_doc in draft.subindexes():
         if page_doc.id == doc.id:
             continue
         try:
             text = decode(draft.read(page_doc))
-        except MemdError:  # One bad file must not stop the removal of another.
+        except MemdError:  # An unreadable sub-index must not block a change to another record.
             continue
         if word in text.text.lower():
             page = Page.parse(page_doc.path, text.text, text.eol)

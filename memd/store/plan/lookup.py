@@ -1,4 +1,4 @@
-"""Finding a record by its id, and saying what was probably meant when there is none."""
+"""Finding a record by its id, and suggesting similar ids when there is no such record."""
 
 import difflib
 
@@ -9,14 +9,17 @@ from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
-_COMPARED = 2000
+_MAX_COMPARED_IDS = 2000
 
 
 def find(draft: Draft, id: str) -> Doc | None:
-    """The record, re-read from disk. A file too new for the watcher to have seen counts too."""
+    """Return the doc with this id after checking it against the disk, or None if there is none.
+
+    Raises Stale if the file has changed, or is so new that memd has not recorded it yet.
+    """
     if doc := draft.doc(id):
         draft.read(doc)
-        draft.check_entry(doc)
+        draft.check_entry_pages(doc)
         return doc
     path = f"{id}.md"
     plausible = layout.belongs(path, draft.notebook) and path.isprintable() and len(path.encode()) < 256
@@ -26,21 +29,27 @@ def find(draft: Draft, id: str) -> Doc | None:
 
 
 def not_found(view: View, id: str, hint: str = "`memctl list` shows the ids.") -> NotFound:
+    """Build the error for an unknown id, with up to three similar ids as suggestions."""
     wanted = layout.fold(id[:200])
     docs = view.records()
     nearest = [doc.id for doc in docs if wanted in (layout.fold(doc.id), layout.fold(doc.path))]
-    # Comparing is slow, and this may be the writer's thread: take those of about the right length.
-    ids = sorted((doc.id for doc in docs), key=lambda other: abs(len(other) - len(wanted)))[:_COMPARED]
+    # Fuzzy matching is slow and may run on the writer thread, so try only the ids closest in length.
+    ids = sorted((doc.id for doc in docs), key=lambda other: abs(len(other) - len(wanted)))[
+        :_MAX_COMPARED_IDS
+    ]
     nearest += difflib.get_close_matches(wanted, ids, n=3)
     if len(wanted) >= 3:
         nearest += sorted(doc.id for doc in docs if wanted in layout.fold(doc.id))
     nearest = list(dict.fromkeys(nearest))[:3]
-    guess = f"Did you mean {' or '.join(nearest)}? " if nearest else ""
-    return NotFound(f"there is no record {id[:200]!r}", guess + hint, nearest=nearest)
+    suggestion = f"Did you mean {' or '.join(nearest)}? " if nearest else ""
+    return NotFound(f"there is no record {id[:200]!r}", suggestion + hint, nearest=nearest)
 
 
 def check_id(id: str) -> None:
-    """Ids that were adopted are as free as paths, so this refuses only what no record can have."""
+    """Raise Invalid for an id that no record can have.
+
+    This is looser than the rule for new ids, because an adopted file's id can be almost any path.
+    """
     if not id or len(id) > 4096 or "\0" in id or id.startswith("/") or ".." in id.split("/"):
         raise Invalid(
             f"{id[:120]!r} cannot be an id", "Name one record of this store; `memctl list` shows them."

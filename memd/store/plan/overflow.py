@@ -1,6 +1,6 @@
-"""`MEMORY-overflow-N.md`: where entries go, and the links that keep those pages within reach.
+"""The overflow pages, `MEMORY-overflow-N.md`: adding entries to them, and keeping them linked.
 
-One line of the index links the first page, which lists the others.
+One line of the index links to the first overflow page, and that page lists the others.
 """
 
 import itertools
@@ -16,15 +16,18 @@ from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
 FIRST = layout.overflow_path(1)
+"""The path of the first overflow page."""
 LINK = f"- [More memories]({FIRST}) — entries that did not fit here; look there too"
+"""The line in the index that links to the first overflow page."""
 
 _TITLE = "# More memories"
-_LIST = "More pages: "
+_LIST_PREFIX = "More pages: "
 _LINKS_PER_LINE = 5
 _FIRST_STEM = stem_of(FIRST)
 
 
 def share(settings: IndexSettings, percent: int) -> budget.Size:
+    """Return this percentage of the index's budget."""
     return budget.Size(settings.max_lines * percent // 100, settings.max_chars * percent // 100)
 
 
@@ -33,37 +36,39 @@ def fits(size: budget.Size, room: budget.Size) -> bool:
 
 
 def page_of(doc: Doc) -> Page:
+    """Return the parsed page of a doc that is known to be the index or an overflow page."""
     assert doc.page
     return doc.page
 
 
 def is_link_line(line: str) -> bool:
-    """Whether memd wrote this line, to keep its pages within reach."""
-    return line.strip() == LINK or line.startswith(_LIST)
+    """Return whether this is a line that memd writes to link to overflow pages."""
+    return line.strip() == LINK or line.startswith(_LIST_PREFIX)
 
 
 def is_linked(index: Page) -> bool:
+    """Return whether the index points to the first overflow page."""
     return _FIRST_STEM in index.stems
 
 
 def add(draft: Draft, texts: Sequence[str], *, after: int = 0) -> None:
-    """Put entries on the first pages past number `after` that have room."""
-    # Filled only so far, the first page has room left for its list.
+    """Append entries to the first overflow pages numbered above `after` that have room, or to new pages."""
+    # Fill pages to only 80%, which leaves the first page room for its list of the others.
     room = share(draft.settings.index, 80)
-    waiting = [text.strip() + "\n" for text in reversed(texts)]
+    remaining = [text.strip() + "\n" for text in reversed(texts)]
     for number in itertools.count(after + 1):
-        if not waiting:
+        if not remaining:
             return
         doc = draft.at(layout.overflow_path(number))
         text = page_of(doc).text if doc else f"{_TITLE}\n\n"
         lines, chars = text.count("\n"), budget.units(text)
         taken: list[str] = []
-        while waiting:
-            lines, chars = lines + waiting[-1].count("\n"), chars + budget.units(waiting[-1]) + 1
+        while remaining:
+            lines, chars = lines + remaining[-1].count("\n"), chars + budget.units(remaining[-1]) + 1
             if not fits(budget.Size(lines, chars), room) and (doc or taken):
                 break
-            taken.append(waiting.pop())
-        # Rows go in apart from list items, which gives each table its blank lines.
+            taken.append(remaining.pop())
+        # Insert table rows separately from list items, so that each table gets blank lines around it.
         for _, group in itertools.groupby(taken, lambda text: text.startswith("|")):
             doc = draft.at(layout.overflow_path(number)) or _new_page(draft, number)
             page = page_of(doc)
@@ -71,13 +76,13 @@ def add(draft: Draft, texts: Sequence[str], *, after: int = 0) -> None:
 
 
 def _new_page(draft: Draft, number: int) -> Doc:
-    """Saved as the index is, so that any entry can move there."""
+    """Create an empty overflow page with the index's encoding and line endings, so any entry can move in."""
     style, path = decode(draft.read(draft.index())), layout.overflow_path(number)
     return draft.write(layout.id_of(path), path, style.encode(with_eol(f"{_TITLE}\n\n", style.eol)))
 
 
 def link(draft: Draft) -> None:
-    """Remove the pages that have emptied, and mend the links to the others."""
+    """Remove the overflow pages that are empty, and update the links to the remaining pages."""
     pages = [doc for doc in draft.pages() if doc.role == "overflow"]
     if not pages:
         return
@@ -92,37 +97,40 @@ def link(draft: Draft) -> None:
         draft.remove(first)
         first = None
     if first:
-        _list_others(draft, first, others)
+        _update_page_list(draft, first, others)
 
     index = page_of(draft.index())
     if first and not is_linked(index):
         draft.write_page(draft.index(), entries.insert_entry(index, LINK))
     elif not first and is_linked(index):
-        ours = ((n, n + 1, list[str]()) for n, line in enumerate(index.lines) if line.text.strip() == LINK)
-        draft.write_page(draft.index(), entries.replace_lines(index, *ours))
+        removals = (
+            (n, n + 1, list[str]()) for n, line in enumerate(index.lines) if line.text.strip() == LINK
+        )
+        draft.write_page(draft.index(), entries.replace_lines(index, *removals))
 
 
 def _is_empty(page: Page) -> bool:
-    """Whatever someone else wrote there keeps the page."""
-    return all(line.text.strip() in ("", _TITLE) or line.text.startswith(_LIST) for line in page.lines)
+    """Return whether a page has only memd's title and list of pages. Any other text keeps the page."""
+    return all(line.text.strip() in ("", _TITLE) or line.text.startswith(_LIST_PREFIX) for line in page.lines)
 
 
-def _list_others(draft: Draft, first: Doc, others: list[str]) -> None:
+def _update_page_list(draft: Draft, first: Doc, others: list[str]) -> None:
+    """Make the first overflow page list the `others`. If it is then over budget, move its last entries on."""
     page = page_of(first)
     links = [f"[{layout.page_number(path)}]({path})" for path in others]
     wanted = [
-        _LIST + ", ".join(links[n : n + _LINKS_PER_LINE]) for n in range(0, len(links), _LINKS_PER_LINE)
+        _LIST_PREFIX + ", ".join(links[n : n + _LINKS_PER_LINE])
+        for n in range(0, len(links), _LINKS_PER_LINE)
     ]
-    listed = [n for n, line in enumerate(page.lines) if line.text.startswith(_LIST)]
+    listed = [n for n, line in enumerate(page.lines) if line.text.startswith(_LIST_PREFIX)]
     if wanted == [page.lines[n].text.rstrip("\r\n") for n in listed]:
         return
     page = entries.replace_lines(page, *((n, n + 1, []) for n in listed))
     page = entries.replace_lines(page, (min(1, len(page.lines)), min(1, len(page.lines)), wanted))
     spilled: list[Entry] = []
     while not fits(budget.measure(page.text), share(draft.settings.index, 100)):
-        last = [entry for entry in page.entries(draft) if layout.role_of(entry.target or "") == "record"][
-            -20:
-        ]
+        movable = [entry for entry in page.entries(draft) if layout.role_of(entry.target or "") == "record"]
+        last = movable[-20:]
         if not last:
             break
         page, spilled = entries.take_entries(page, last), [*last, *spilled]

@@ -1,4 +1,9 @@
-"""When a change to a record that exists is refused: a stale rev, the wrong kind of file, a newer schema."""
+"""Checks of a change against the records in the store.
+
+They refuse a missing record, the wrong kind of file, an outdated rev, a newer schema and a second current
+record on one subject. For an `add`, this module also finds a duplicate, and the header keys to inherit from a
+superseded record.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,28 +19,36 @@ from memd.store.plan import lookup
 from memd.store.plan.draft import Draft
 
 
-def guarded(draft: Draft, change: Edit | Remove | Move) -> Doc:
+def checked_target(draft: Draft, change: Edit | Remove | Move) -> Doc:
+    """Return the doc that a change applies to, after checking its role and the change's `if_rev`.
+
+    Any change may apply to a record. An edit may also apply to the index, and a removal to a conflict copy.
+    """
     doc = lookup.find(draft, change.id)
     if not doc:
-        creating = " To make it, use add, or edit with create." if isinstance(change, Edit) else ""
-        raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{creating}")
+        create_hint = " To create it, use add, or edit with create." if isinstance(change, Edit) else ""
+        raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{create_hint}")
     if doc.role not in ("record", {Edit: "index", Remove: "conflict"}.get(type(change))):
         raise Invalid(
             f"{doc.path} is not a record", "Name the record whose file or entry you want to change."
         )
-    if change.if_rev is not None and change.if_rev != draft.rev(doc) and not _was_at_start(draft, change):
+    if change.if_rev is not None and change.if_rev != draft.rev(doc) and not _matches_base_rev(draft, change):
         raise conflict(draft, doc, f"{doc.id} has changed since rev {change.if_rev[:40]}")
     return doc
 
 
-def _was_at_start(draft: Draft, change: Edit | Remove | Move) -> bool:
-    """A caller cannot know the revs that its own earlier changes in this commit will give."""
+def _matches_base_rev(draft: Draft, change: Edit | Remove | Move) -> bool:
+    """Return whether `if_rev` is the rev that the record had before this request.
+
+    That rev is accepted because a caller cannot know the revs that its earlier changes in the same commit
+    produce.
+    """
     doc = draft.base.doc(change.id)
     return doc is not None and draft.base.rev(doc) == change.if_rev
 
 
 def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
-    """Tells the record as it is without this request, which is what a retry has to start from."""
+    """Build a Conflict with the record's rev and text from before this request, for a retry to start from."""
     view = draft.base if draft.base.doc(doc.id) else draft
     doc = view.doc(doc.id) or doc
     text = printable(decode(draft.read(doc)).text)
@@ -53,6 +66,7 @@ def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
 
 
 def check_schema(doc: Doc) -> None:
+    """Raise Invalid if the record's schema is newer than this memd can edit."""
     if doc.schema > record.SCHEMA:
         raise Invalid(
             f"{doc.path} has schema {doc.schema}, and this memd knows only up to {record.SCHEMA}",
@@ -60,47 +74,12 @@ def check_schema(doc: Doc) -> None:
         )
 
 
-def repeated(draft: Draft, add: Add) -> Doc | None:
-    """The current record that already says all that `add` says. Under another id, it needs a body to tell."""
-    body = with_eol(add.body or "", "\n")
-    wanted = body_digest(body)
-    others = draft.labelled("description", add.hook) if body.strip() else []
-    stated = {**add.set, "type": add.type, "supersedes": add.supersedes}
-    for doc in filter(None, (lookup.find(draft, add.id), *others)):
-        same = doc.body_hash == wanted and draft.title_and_hook(doc) == (add.title.strip(), add.hook.strip())
-        if same and validity.is_current(doc, draft.now) and _has(doc, stated):
-            draft.read(doc)
-            return doc
-        if doc.id == add.id:
-            return None
-    return None
-
-
-def _has(doc: Doc, values: Mapping[str, Any]) -> bool:
-    def spelt(value: Any) -> Any:
-        return [spelt(item) for item in value] if isinstance(value, list) else str(value).casefold()
-
-    return all(
-        spelt(doc.header.values.get(k.casefold())) == spelt(v) for k, v in values.items() if v is not None
-    )
-
-
-def inherited(draft: Draft, old: Doc, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The header keys of a record that takes over from `old`."""
-    keys: dict[str, Any] = {"valid_from": times.iso(draft.now)}
-    if subject := old.header.get("subject"):
-        keys["subject"] = subject
-    if old.header.flag("pinned"):
-        keys["pinned"] = True
-    return (
-        keys
-        | {key.casefold() if key.casefold() in keys else key: v for key, v in given.items()}
-        | {"supersedes": old.id}
-    )
-
-
 def check_subject(draft: Draft, doc: Doc, before: Doc | None) -> None:
-    """Two current records may not share a subject. A clash that came from outside blocks no other edit."""
+    """Raise Exists if another current record has the same subject as `doc`.
+
+    `before` is the version before the change. A clash that already existed, as after an outside write, does
+    not block the change.
+    """
     if (before and before.header is doc.header) or not doc.subject or not validity.is_current(doc, draft.now):
         return
     if before and before.subject == doc.subject and validity.is_current(before, draft.now):
@@ -109,8 +88,57 @@ def check_subject(draft: Draft, doc: Doc, before: Doc | None) -> None:
         if other.id != doc.id and other.role == "record" and validity.is_current(other, draft.now):
             draft.read(other)
             raise Exists(
-                f"{other.id} is already the record on {doc.header.get('subject')!r}",
+                f"{other.id} is already the current record on {doc.header.get('subject')!r}",
                 f"If the fact has changed, supersede it (--supersedes {other.id}); otherwise edit it.",
                 id=other.id,
                 rev=draft.rev(other),
             )
+
+
+def find_duplicate(draft: Draft, add: Add) -> Doc | None:
+    """Return a current record that already has the body, entry and header values of `add`, or None.
+
+    A record with another id counts only if the body is not empty, and no record has the requested id.
+    """
+    body = with_eol(add.body or "", "\n")
+    body_hash = body_digest(body)
+    others = draft.labelled("description", add.hook) if body.strip() else []
+    header_values = {**add.set, "type": add.type, "supersedes": add.supersedes}
+    for doc in filter(None, (lookup.find(draft, add.id), *others)):
+        same = doc.body_hash == body_hash and draft.title_and_hook(doc) == (
+            add.title.strip(),
+            add.hook.strip(),
+        )
+        if same and validity.is_current(doc, draft.now) and _header_has(doc, header_values):
+            draft.read(doc)
+            return doc
+        if doc.id == add.id:
+            return None
+    return None
+
+
+def _header_has(doc: Doc, values: Mapping[str, Any]) -> bool:
+    """Return whether the header has all these values, ignoring case and any value that is None."""
+
+    def normalized(value: Any) -> Any:
+        return [normalized(item) for item in value] if isinstance(value, list) else str(value).casefold()
+
+    return all(
+        normalized(doc.header.values.get(k.casefold())) == normalized(v)
+        for k, v in values.items()
+        if v is not None
+    )
+
+
+def successor_keys(draft: Draft, old: Doc, requested: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the header keys for a record that supersedes `old`. `requested` overrides the inherited keys."""
+    keys: dict[str, Any] = {"valid_from": times.iso(draft.now)}
+    if subject := old.header.get("subject"):
+        keys["subject"] = subject
+    if old.header.flag("pinned"):
+        keys["pinned"] = True
+    return (
+        keys
+        | {key.casefold() if key.casefold() in keys else key: v for key, v in requested.items()}
+        | {"supersedes": old.id}
+    )

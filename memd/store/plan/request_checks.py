@@ -1,4 +1,7 @@
-"""What is wrong with a commit whatever the store holds. It is refused without waiting in the queue."""
+"""Checks of a commit request that need no store: its size, ids, text, header keys and dates.
+
+They run before the request is queued, so a malformed request is refused without waiting.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,37 +13,32 @@ from memd.markdown.scalars import NULLS
 from memd.protocol import Add, Change, Edit
 from memd.store.plan import lookup, text_checks
 
-_OWN_KEYS = ("id", "schema")
+_RESERVED_KEYS = ("id", "schema")
+_DATE_KEYS = ("valid_from", "valid_until", "expires")
 
 
 def check(changes: Sequence[Change]) -> None:
+    """Raise Invalid or TooLarge if the changes would be refused whatever the store holds."""
     if not changes:
         raise Invalid("the commit has no changes", "Give at least one.")
     if len(changes) > limits.REQUEST_CHANGES:
         raise TooLarge(f"a commit takes at most {limits.REQUEST_CHANGES:,} changes", "Send several commits.")
     for change in changes:
         lookup.check_id(change.id)
-        if "\0" in "".join(text_checks.supplied(change)):
-            raise Invalid(f"the text for {change.id} holds a NUL character", "Send text, not binary data.")
+        if "\0" in "".join(text_checks.supplied_texts(change)):
+            raise Invalid(f"the text for {change.id} contains a NUL character", "Send text, not binary data.")
         if isinstance(change, Add):
             _check_keys(change.set)
-            check_dates(change.set)
+            _check_dates(change.set)
         elif isinstance(change, Edit):
             _check_edit(change)
 
 
-def _check_keys(keys: Iterable[str]) -> None:
-    for key in keys:
-        if key.casefold().removeprefix("metadata.") in _OWN_KEYS:
-            raise Invalid(
-                f"the header key {key} is memd's own", "An id never changes; `move` renames the file."
-            )
-
-
 def _check_edit(edit: Edit) -> None:
+    """Refuse an edit that has bad header keys, replaces the body without a rev, or changes nothing."""
     if edit.set or edit.unset:
         _check_keys([*edit.set, *edit.unset])
-        check_dates(edit.set)
+        _check_dates(edit.set)
     if edit.body is not None and edit.if_rev is None and not edit.force:
         raise Invalid(
             f"a new body for {edit.id} could overwrite someone else's change",
@@ -54,14 +52,19 @@ def _check_edit(edit: Edit) -> None:
         )
 
 
-_DATES = ("valid_from", "valid_until", "expires")
+def _check_keys(keys: Iterable[str]) -> None:
+    for key in keys:
+        if key.casefold().removeprefix("metadata.") in _RESERVED_KEYS:
+            raise Invalid(
+                f"the header key {key} is reserved for memd", "An id never changes; `move` renames the file."
+            )
 
 
-def check_dates(values: Mapping[str, Any]) -> None:
-    """A date that cannot be read would leave the fact current for ever, without a word."""
+def _check_dates(values: Mapping[str, Any]) -> None:
+    """Refuse a validity date that cannot be parsed, which would silently leave the record current forever."""
     for key, value in values.items():
         if (
-            key.casefold() in _DATES
+            key.casefold() in _DATE_KEYS
             and value is not None
             and value not in tuple(NULLS)
             and parse_date(str(value)) is None

@@ -1,4 +1,4 @@
-"""Planning `undo` and `restore`: new commits that bring earlier states back."""
+"""Planning `undo` and `restore`, which are new commits that bring back earlier versions."""
 
 from memd.errors import Conflict, Invalid
 from memd.markdown.patch import reapply
@@ -12,10 +12,14 @@ from memd.store.plan import indexing, lookup, record_checks
 from memd.store.plan.draft import Draft, state_of
 
 Changes = dict[str, Doc | None]
+"""The planned version of each file, by id. None removes the file."""
 
 
 def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> None:
-    """`files` are the ids of the files that the commit changed, pages included."""
+    """Plan the reverse of a commit. Raises Conflict if a record that it changed has changed again since.
+
+    `files` are the ids of the files that the commit changed, pages included.
+    """
     seq = commit["seq"]
     if seq == 1:
         raise Invalid("commit 1 is the adoption, which changed no file", "There is nothing to undo in it.")
@@ -26,7 +30,7 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
         _check_unchanged(draft, after, id)
     reverted = _revert_pages(draft, before, after, pages)
     if reverted is None and layout.INDEX_ID in commit["ids"]:
-        raise _refusal(draft, layout.INDEX_ID, seq)
+        raise _undo_conflict(draft, layout.INDEX_ID, seq)
 
     if reverted is None:
         for id in records:
@@ -41,23 +45,29 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
 
 
 def _check_unchanged(draft: Draft, after: Past, id: str) -> None:
+    """Raise Conflict if a record's bytes, path or entry differ from what they were in `after`."""
     now, then = lookup.find(draft, id), after.doc(id)
     if state_of(now) != state_of(then) or draft.title_and_hook(now) != after.title_and_hook(then):
-        raise _refusal(draft, id, after.seq)
+        raise _undo_conflict(draft, id, after.seq)
 
 
-def _refusal(draft: Draft, id: str, seq: int) -> Conflict:
+def _undo_conflict(draft: Draft, id: str, seq: int) -> Conflict:
     message = f"commit {seq} cannot be undone: {id} has changed since"
     doc = draft.doc(id)
-    refusal = (
+    error = (
         record_checks.conflict(draft, doc, message) if doc else Conflict(message, id=id, rev=None, text=None)
     )
-    refusal.hint = f"Undo the later commits first, or go back past them: memctl restore {id} --seq {seq - 1}"
-    return refusal
+    error.hint = (
+        f"Undo the later commits first, or restore the earlier version: memctl restore {id} --seq {seq - 1}"
+    )
+    return error
 
 
 def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Changes | None:
-    """The pages with this commit's lines taken back; None if later commits have changed those lines."""
+    """Return the changes that revert a commit's edits to these pages, keeping later edits to other lines.
+
+    Return None if later commits have changed the same lines.
+    """
     trial = draft.child()
     for id in ids:
         old, new, now = before.doc(id), after.doc(id), draft.doc(id)
@@ -66,7 +76,8 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
         if state_of(now) == state_of(new):
             if not old and id == layout.INDEX_ID:
                 raise Invalid(
-                    "undoing that would leave the store without its index", "Undo single commits after it."
+                    "undoing this commit would leave the store without its index",
+                    "Undo later commits instead.",
                 )
             trial.apply_unchecked({id: old})
         elif old and old.page and new and new.page and now and now.page:
@@ -80,7 +91,7 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
 
 
 def _put_all(draft: Draft, docs: Changes) -> None:
-    """Removals first, since a file may be going back to a path that another is leaving."""
+    """Apply these changes, removals first, since a file may return to a path that another file is leaving."""
     for id, doc in docs.items():
         if (now := draft.doc(id)) and (not doc or doc.path != now.path):
             draft.remove(now)
@@ -90,7 +101,7 @@ def _put_all(draft: Draft, docs: Changes) -> None:
 
 
 def restore_record(draft: Draft, past: Past, id: str) -> None:
-    """Its bytes, path and entry as they were. The rest of the index stays as it is."""
+    """Restore a record's bytes, path and entry from `past`. The rest of the index stays as it is."""
     then, now = past.doc(id), lookup.find(draft, id) if draft.has(layout.INDEX) else draft.doc(id)
     if not draft.has(layout.INDEX):
         _put_all(draft, {id: then})
@@ -101,17 +112,18 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
         if now and now.path != then.path:
             indexing.move_record(draft, now, then.path)
         draft.put(then)
-        placed = past.entry(then)
+        located = past.entry(then)
         if past.knows_entries() and draft.title_and_hook(then) != past.title_and_hook(then):
-            indexing.put_entry(draft, then, placed.entry.text if placed else None)
+            indexing.put_entry(draft, then, located.entry.text if located else None)
 
 
 def restore(draft: Draft, past: Past, id: str) -> None:
+    """Restore one record from `past`, or all pages if `id` names a page. Raises NotFound."""
     if not past.doc(id):
-        hint = f"That is at commit {past.seq}. Pick one at which it existed: memctl history {id}"
+        hint = f"It did not exist at commit {past.seq}. Pick a commit at which it did: memctl history {id}"
         raise lookup.not_found(past, id, hint)
     if layout.is_reserved(id):
-        # Entries move between the index and its overflow, so they go back together.
+        # Entries move between the index and the overflow pages, so all pages are restored together.
         pages: Changes = {doc.id: None for doc in draft.pages()}
         _put_all(draft, pages | {doc.id: doc for doc in past.pages()})
     else:
@@ -120,17 +132,20 @@ def restore(draft: Draft, past: Past, id: str) -> None:
 
 
 def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]:
-    """What would make the whole store as it was, and the paths of the newer files that stay."""
+    """Return the changes that restore the whole store to `past`, and the paths of the newer files that stay.
+
+    With `prune`, files that were created since are removed too.
+    """
     wanted = {doc.id: doc for doc in past.docs()}
     if layout.INDEX_ID not in wanted:
-        past.doc(layout.INDEX_ID)
+        past.doc(layout.INDEX_ID)  # Raises Erased if that version of the index was pruned or purged.
         raise Invalid(f"the store had no index at commit {past.seq}", "Pick an earlier commit.")
     paths = {layout.fold(doc.path) for doc in wanted.values()}
     plan: Changes = {id: doc for id, doc in wanted.items() if state_of(now.doc(id)) != state_of(doc)}
     kept = []
     for doc in now.docs():
         if doc.id not in wanted:
-            # A purged record has no earlier state to go back to, which does not make it a newer file.
+            # A record whose history was purged is missing from `past`, but is not new, so `prune` keeps it.
             if doc.page or layout.fold(doc.path) in paths or (prune and doc.id not in past.erased):
                 plan[doc.id] = None
             else:
@@ -139,5 +154,6 @@ def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]
 
 
 def restore_all(draft: Draft, plan: Changes) -> None:
+    """Apply the changes that `differences` returned."""
     _put_all(draft, plan)
     draft.affected_ids |= dict.fromkeys(id for id in plan if layout.is_record_or_index(id))

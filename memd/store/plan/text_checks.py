@@ -1,4 +1,7 @@
-"""The checks on text that a client newly supplies. What is moved, restored or synced does not get them."""
+"""Checks of the new text that a client sends: no credentials, and no overlong lines in the index.
+
+Text that is only moved, restored or synced is not checked.
+"""
 
 from memd.errors import OverBudget, Secret
 from memd.markdown import credentials, entries
@@ -10,62 +13,75 @@ from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
 
-def supplied(change: Change) -> list[str]:
+def supplied_texts(change: Change) -> list[str]:
+    """Return every piece of text that a change would write."""
     if isinstance(change, Edit):
-        own = (change.append, change.replace.new if change.replace else None)
+        extra = (change.append, change.replace.new if change.replace else None)
     elif isinstance(change, Add):
-        own = (change.type, None)
+        extra = (change.type, None)
     else:
         return []
-    return [*filter(None, (change.title, change.hook, change.body, *map(str, change.set.values()), *own))]
+    return [*filter(None, (change.title, change.hook, change.body, *map(str, change.set.values()), *extra))]
 
 
-def check_secrets(change: Add | Edit, already: str) -> None:
-    """A credential that is `already` in the record blocks no edit of it."""
+def check_secrets(change: Add | Edit, existing: str) -> None:
+    """Raise Secret if the change's text seems to contain a credential, unless it sets `allow_secret`.
+
+    A credential that is already in `existing`, the record's present text, does not block the change.
+    """
     known: set[str] | None = None
-    for text in () if change.allow_secret else supplied(change):
+    for text in () if change.allow_secret else supplied_texts(change):
         for found in credentials.find(text):
-            # Searching the record anew for each of many credentials would take quadratic time.
+            # Scan the record only once: a search for each of many credentials would take quadratic time.
             if known is None:
-                known = {already[each.start : each.end] for each in credentials.find(already)}
-            if (secret := text[found.start : found.end]) not in known and secret not in already:
+                known = {existing[each.start : each.end] for each in credentials.find(existing)}
+            if (secret := text[found.start : found.end]) not in known and secret not in existing:
                 raise Secret(
                     f"the text for {change.id} holds what looks like {found.name}",
-                    "Note where it is kept, not its value. If it is harmless, pass --allow-secret.",
+                    "Say where the secret is kept, not its value. If it is harmless, pass --allow-secret.",
                     rule=found.name,
                 )
 
 
-def check_entry(draft: Draft, doc: Doc, title: str | None, hook: str | None, old: Entry | None) -> None:
-    """An entry that was too long already may be edited, if the new words would fit on their own."""
-    limit, placed = draft.settings.index.max_line_chars, draft.entry(doc)
-    if not placed or (old and (old.title, old.hook) == (placed.entry.title, placed.entry.hook)):
+def check_entry_length(
+    draft: Draft, doc: Doc, title: str | None, hook: str | None, old: Entry | None
+) -> None:
+    """Raise OverBudget if the record's new entry is longer than `max_line_chars`.
+
+    `old` is the entry before the change. If that was already too long, the edit is allowed as long as the
+    changed title or hook would fit by itself.
+    """
+    limit, located = draft.settings.index.max_line_chars, draft.entry(doc)
+    if not located or (old and (old.title, old.hook) == (located.entry.title, located.entry.hook)):
         return
-    length = _longest(placed.entry.text)
-    if old and _longest(old.text) > limit:
+    length = _longest_line(located.entry.text)
+    if old and _longest_line(old.text) > limit:
         title = "" if title in (None, old.title) else title
         hook = "" if hook in (None, old.hook) else hook
-    if title == "" or hook == "" or (old and placed.entry.links):
+    if title == "" or hook == "" or (old and located.entry.links):
         length = min(length, units(entries.entry_line(doc.path, title or "", hook or "")))
     if length > limit:
         raise _too_long(f"the entry of {doc.id}", length, limit)
 
 
 def check_index_lines(draft: Draft, edit: Edit, before: str, after: str) -> None:
-    """Likewise for an edit of the index as text."""
+    """Raise OverBudget if a direct edit of the index adds a line longer than `max_line_chars`.
+
+    A line that was already too long may be edited, unless the edit supplies a new overlong line.
+    """
     limit = draft.settings.index.max_line_chars
     old, new = ([line for line in _lines(text) if units(line) > limit] for text in (before, after))
-    fresh = set(new) - set(old)
-    written = (line for text in supplied(edit) for line in _lines(text) if units(line) > limit)
-    if fresh and (len(new) > len(old) or any(line not in before for line in set(written) - set(old))):
-        raise _too_long("a line of the index", max(map(units, fresh)), limit)
+    added = set(new) - set(old)
+    written = (line for text in supplied_texts(edit) for line in _lines(text) if units(line) > limit)
+    if added and (len(new) > len(old) or any(line not in before for line in set(written) - set(old))):
+        raise _too_long("a line of the index", max(map(units, added)), limit)
 
 
 def _lines(text: str) -> list[str]:
     return [line.rstrip("\r\n") for line in split_lines(text)]
 
 
-def _longest(text: str) -> int:
+def _longest_line(text: str) -> int:
     return max(map(units, _lines(text)))
 
 

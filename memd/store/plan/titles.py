@@ -1,4 +1,4 @@
-"""An entry's words when no one has given them, and shortening them to fit a line."""
+"""Making a title and hook for a record when none was given, and shortening them to fit on a line."""
 
 import re
 
@@ -15,14 +15,17 @@ _MARKUP = re.compile(r"\A[\s#>*+-]+|\*\*")
 
 
 def shorten(text: str, limit: int) -> str:
-    """At most `limit` characters: up to the end of a clause if one is late enough, else of a word."""
+    """Cut `text` to at most `limit` characters, ending in "…" if it was cut.
+
+    The cut is at the end of a clause, or else of a word, if that keeps at least half of `limit`.
+    """
     if len(text) <= limit:
         return text
     head = text[: max(0, limit - 1)]
     clauses = [found.start() for found in _CLAUSE_END.finditer(head)]
     cut = next((at for at in (*clauses[-1:], head.rfind(" ")) if at >= limit // 2), len(head))
     head = head[:cut]
-    # Half a code span, link or bold phrase would leave its opening mark showing.
+    # A cut inside a code span, link or bold phrase would leave its opening delimiter unmatched.
     for opening, closing in (("`", "`"), ("**", "**"), ("[", "]"), ("(", ")")):
         at = head.rfind(opening)
         unclosed = head.count(opening) % 2 if opening == closing else at > head.rfind(closing)
@@ -35,28 +38,32 @@ def shorten(text: str, limit: int) -> str:
 
 
 def plain(text: str) -> str:
-    """One line, fit to be a title or a hook."""
+    """Return `text` as one printable line with credentials redacted, for use as a title or hook."""
     return "".join(filter(str.isprintable, " ".join(printable(credentials.redact(text[:2000])).split())))
 
 
 def without_links(text: str) -> str:
-    """One plain line, with the words of each link in its place. In a hook, links would show as source."""
+    """Return `plain(text)` without link or bold markup, which a hook would show as raw Markdown."""
     return plain(_LINK.sub(lambda link: link[1] or link[2], text[:2000]).replace("**", ""))
 
 
 def fit(path: str, title: str, hook: str, limit: int) -> tuple[str, str]:
-    """The title and hook, shortened until their line has at most `limit` characters."""
+    """Return the title and hook, shortened so that their entry fits in `limit` characters if it can."""
     if units(entries.entry_line(path, title, hook)) > limit:
         title = shorten(title, _TITLE_CHARS if hook else max(_TITLE_CHARS, limit - len(path) - 8)) or title
-    whole, room = hook, len(hook)
-    while hook and (over := units(entries.entry_line(path, title, hook)) - limit) > 0:
-        room = min(room, len(hook)) - max(1, over // 2)
-        hook = shorten(whole, room) if room > 10 else ""
+    full_hook, room = hook, len(hook)
+    while hook and (excess := units(entries.entry_line(path, title, hook)) - limit) > 0:
+        room = min(room, len(hook)) - max(1, excess // 2)
+        hook = shorten(full_hook, room) if room > 10 else ""
     return title, hook
 
 
 def entry_for(draft: Draft, doc: Doc, title: str | None = None, hook: str | None = None) -> str:
-    """A line for a record that has none. What is not given comes from its header, or else its first lines."""
+    """Return an entry line for a record.
+
+    A title or hook that is not given comes from the record's header, or else from the first lines of its
+    body.
+    """
     if title is not None and hook is not None:
         return entries.entry_line(doc.path, title, hook)
     text = decode(draft.read(doc))
@@ -64,9 +71,9 @@ def entry_for(draft: Draft, doc: Doc, title: str | None = None, hook: str | None
     lines = [line for line in lines if line.strip(" \t-=*`#") and not line.startswith(("<!--", "```"))]
     heading = lines.pop(0) if lines and lines[0].startswith("#") else ""
     name = doc.header.get("name") or doc.header.get("title") or _MARKUP.sub("", heading)
-    about = doc.header.get("description") or _MARKUP.sub("", next((x for x in lines if x[0] != "#"), ""))
-    own_title = shorten(plain(name), _TITLE_CHARS) or plain(doc.id)
-    title = own_title if title is None else title
+    summary = doc.header.get("description") or _MARKUP.sub("", next((x for x in lines if x[0] != "#"), ""))
+    default_title = shorten(plain(name), _TITLE_CHARS) or plain(doc.id)
+    title = default_title if title is None else title
     if hook is None:
-        hook = fit(doc.path, title, without_links(about), draft.settings.index.max_line_chars)[1]
+        hook = fit(doc.path, title, without_links(summary), draft.settings.index.max_line_chars)[1]
     return entries.entry_line(doc.path, title, hook)
