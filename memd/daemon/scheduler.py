@@ -1,28 +1,29 @@
-"""Each store's jobs: sweep, review, prune and sync.
+"""Runs each store's periodic jobs: sweep, review, prune and sync.
 
-The due times are in the store's journal. APScheduler holds one alarm, for the earliest of them: its own
-intervals start afresh at each restart, and its jitter only delays. All state here belongs to the event loop.
+APScheduler starts each job when its trigger fires, and never while the job's previous run is still going.
+This module adds and removes the jobs as stores open and close, runs each in a thread, and saves its result
+and next time in the store's journal. Only the event loop's thread may use a `Scheduler`.
 """
 
 import asyncio
 import contextlib
+import logging
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from apscheduler.jobstores.base import JobLookupError  # type: ignore[import-untyped]
 from apscheduler.schedulers.asyncio import AsyncIOScheduler  # type: ignore[import-untyped]
-from apscheduler.triggers.date import DateTrigger  # type: ignore[import-untyped]
+from msgspec.structs import replace
 
 from memd import results, times
 from memd.config.settings import DAY, HOUR
 from memd.daemon import timetable
 from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
-from memd.daemon.timetable import Timing
+from memd.daemon.timetable import JitteredInterval, Timing
 from memd.errors import Internal, MemdError, from_os
 from memd.session import trace
 from memd.store.journal import retention
@@ -36,14 +37,16 @@ from memd.upkeep.repair import scheduled_sweep
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
-_AT_ONCE = 2
-_TURN_SECONDS = 2.0
-"""After a night's sleep every job is due. They take turns, but a slow one keeps its turn only this long."""
+_MAX_STARTING = 2
+"""After a night's sleep every job is due. Only this many start at once."""
+_STARTING_SECONDS = 2.0
+"""A run counts against `_MAX_STARTING` only this long, so that slow jobs cannot block the others."""
 _HUNG_SECONDS = (5.0, 600.0)
 """A run counts as hung after three periods, within these bounds."""
-_OFFLINE_SECONDS = 60.0
-_JUMP_SECONDS = 1.0
-_LONGEST_PERIOD = 36500 * DAY  # A date ends with the year 9999.
+_OFFLINE_RETRY_SECONDS = 60.0
+_CLOCK_JUMP_SECONDS = 1.0
+# APScheduler uses datetimes, which cannot tell nanoseconds apart or pass the year 9999.
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.001, 36500 * DAY
 
 
 @dataclass(eq=False)
@@ -51,48 +54,88 @@ class _Job:
     name: str
     writer: Writer
     work: Callable[[], str]
+    """Does the job, and returns a one-line result."""
     timing: Timing
-    running: asyncio.Task[None] | None = None
+    """What `status` shows and the journal keeps. It stays due during a run, so a restart repeats that run."""
+    scheduled: Any = None
+    """APScheduler's handle for this job, or None once the job is removed."""
+    task: asyncio.Task[Any] | None = None
+    """The current or latest run."""
+
+    def upcoming(self) -> Timing:
+        """Return `timing` with the trigger's next time, which advances as soon as a run starts."""
+        return replace(self.timing, beat=self.scheduled.trigger.beat, next=self.scheduled.trigger.next)
+
+    def remove(self) -> None:
+        self.scheduled.remove()
+        self.scheduled = None
+        if self.task:
+            self.task.cancel()
 
 
 class Scheduler:
+    """The jobs of all open stores."""
+
     def __init__(self, log: "FilteringBoundLogger", clock: Clock) -> None:
         self._log = log
         self._clock = clock
-        self._offset = clock.now() - clock.monotonic()
+        self._clock_offset = clock.now() - clock.monotonic()
         self._jobs: dict[StoreSlot, list[_Job]] = {}
         self._loading: dict[StoreSlot, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._starting = asyncio.Semaphore(_MAX_STARTING)
         self._stopped = False
-        self._alarm: Any = None
-        # Left to find the zone itself, it fails on one such as TZ=UTC0.
-        self._ticker = AsyncIOScheduler(timezone=UTC)
-        self._ticker.start()
+        # APScheduler warns each time that it skips a job that is still running. `job_hung` says so once.
+        logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
+        self._apscheduler = AsyncIOScheduler(
+            timezone=UTC,  # Its own detection of the time zone fails on values such as TZ=UTC0.
+            # With no grace time, a run starts however late it is. The default skips a run that is 1 s late.
+            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
+        )
+        self._apscheduler.start()
 
     def add(self, slot: StoreSlot) -> None:
+        """Schedule the jobs of a store that has just opened."""
         if slot.writer and not self._stopped:
             self._loading[slot] = asyncio.create_task(self._load(slot, slot.writer))
 
+    def follow_sync(self, slot: StoreSlot) -> None:
+        """Add or remove the sync job, after the store's remote was set or cleared."""
+        if slot.writer and slot in self._jobs and not self._stopped:
+            self._loading[slot] = asyncio.create_task(self._update_jobs(slot, slot.writer, {}))
+
     def remove(self, slot: StoreSlot) -> None:
-        """A job's thread is not waited for. Its next step fails on the closed store, and it is due again."""
-        for task in (self._loading.pop(slot, None), *(job.running for job in self._jobs.pop(slot, ()))):
-            if task:
-                task.cancel()
+        """Remove a store's jobs. A running job's thread is not waited for: it fails on the closed store."""
+        if loading := self._loading.pop(slot, None):
+            loading.cancel()
+        for job in self._jobs.pop(slot, ()):
+            job.remove()
 
     def stop(self) -> None:
         self._stopped = True
         for slot in list(self._loading):
             self.remove(slot)
-        self._ticker.pause()
 
     def notice_clock(self) -> None:
-        """Call this often. The alarm's timer stands still while a laptop sleeps, and knows of no reset."""
-        offset = self._clock.now() - self._clock.monotonic()
-        if abs(offset - self._offset) > _JUMP_SECONDS:
-            self._offset = offset
-            self._tick()
+        """Adjust to a jump of the wall clock. Call this often.
+
+        APScheduler waits on the monotonic clock, which stops during sleep and ignores a change of date.
+        """
+        now = self._clock.now()
+        jump = now - self._clock.monotonic() - self._clock_offset
+        if abs(jump) <= _CLOCK_JUMP_SECONDS:
+            return
+        self._clock_offset += jump
+        if jump < 0:
+            for job in (job for jobs in self._jobs.values() for job in jobs):
+                upcoming = job.upcoming()
+                if (timing := timetable.corrected(upcoming, upcoming.every, now)) != upcoming:
+                    job.timing = timing
+                    job.scheduled.reschedule(JitteredInterval(timing))
+                    _save([job])
+        self._apscheduler.wakeup()
 
     async def status(self, slot: StoreSlot) -> list[results.Job]:
+        """Return the last result and the next time of each of a store's jobs."""
         if loading := self._loading.get(slot):
             await asyncio.wait([loading])
         return [
@@ -107,95 +150,91 @@ class Scheduler:
         ]
 
     async def _load(self, slot: StoreSlot, writer: Writer) -> None:
-        notes = await in_own_thread(lambda: _notes(writer))
+        saved = await in_own_thread(lambda: _notes(writer))
         self._jobs[slot] = []
-        await self._add_jobs(slot, writer, notes)
-        in_own_thread(lambda: self._note_head(writer))
+        await self._update_jobs(slot, writer, saved)
+        in_own_thread(lambda: self._note_git_head(writer))
 
-    def follow_sync(self, slot: StoreSlot) -> None:
-        """The store has been given a remote, or has lost it."""
-        if slot.writer and slot in self._jobs and not self._stopped:
-            self._loading[slot] = asyncio.create_task(self._add_jobs(slot, slot.writer, {}))
-
-    async def _add_jobs(self, slot: StoreSlot, writer: Writer, notes: dict[str, Any]) -> None:
-        wanted = await in_own_thread(lambda: _wanted(slot, writer))
-        jobs = self._jobs[slot]
-        jobs[:] = [job for job in jobs if wanted.pop(job.name, None)]
-        known = len(jobs)
+    async def _update_jobs(self, slot: StoreSlot, writer: Writer, saved: dict[str, Any]) -> None:
+        """Remove the jobs that the store no longer needs, and add missing ones from their `saved` timings."""
+        wanted = await in_own_thread(lambda: _wanted_jobs(slot, writer))
+        jobs, changed = self._jobs[slot], []
+        for job in list(jobs):
+            if not wanted.pop(job.name, None):
+                jobs.remove(job)
+                job.remove()
         for name, (period, work) in wanted.items():
-            every, now = min(period, _LONGEST_PERIOD), self._clock.now()
+            every, now = min(max(_SHORTEST_PERIOD, period), _LONGEST_PERIOD), self._clock.now()
             try:
-                timing = timetable.checked(msgspec.convert(notes.get(name), Timing), every, now)
-            except msgspec.ValidationError:
-                timing = timetable.first(every, now)
-            jobs.append(_Job(name, writer, work, timing))
-        _save([job for job in jobs[known:] if msgspec.to_builtins(job.timing) != notes.get(job.name)])
-        self._tick()
+                timing = timetable.corrected(msgspec.convert(saved.get(name), Timing), every, now)
+            except msgspec.ValidationError:  # Nothing is saved, or nothing valid.
+                timing = timetable.first_timing(every, now)
+            job = _Job(name, writer, work, timing)
+            job.scheduled = self._apscheduler.add_job(self._on_due, JitteredInterval(timing), [job])
+            jobs.append(job)
+            if msgspec.to_builtins(timing) != saved.get(name):
+                changed.append(job)
+        _save(changed)
 
-    def _note_head(self, writer: Writer) -> None:
+    def _note_git_head(self, writer: Writer) -> None:
         try:
             scheduled_sweep.note_head(writer)
-        except MemdError:  # The store is offline or closed. Its first sweep notes the head too.
+        except MemdError:  # The store is offline or closed. Its first sweep notes HEAD too.
             return
         except Exception as error:
             self._log.error("internal", store=writer.store.name, exc_info=error)
 
-    def _tick(self) -> None:
-        """Start what is due, and set the alarm for what comes next."""
-        now, waits = self._clock.now(), []
-        for job in (job for jobs in self._jobs.values() for job in jobs if not job.running):
-            if (timing := timetable.checked(job.timing, job.timing.every, now)) is not job.timing:
-                job.timing = timing
-                _save([job])
-            if timing.next > now:
-                waits.append(timing.next - now)
-            elif job.writer.store.offline:
-                waits.append(min(timing.every, _OFFLINE_SECONDS))
-            else:
-                job.running = asyncio.create_task(self._run(job))
-        if self._alarm:
-            with contextlib.suppress(JobLookupError):  # It has rung.
-                self._alarm.remove()
-        if waits:
-            when = DateTrigger(datetime.now(UTC) + timedelta(seconds=min(waits)), UTC)
-            self._alarm = self._ticker.add_job(self._ring, when, misfire_grace_time=None)
+    async def _on_due(self, job: _Job) -> None:
+        """Run a job whose trigger has fired, or postpone it while its store is offline.
 
-    async def _ring(self) -> None:
-        """A coroutine, so that APScheduler calls it on the loop."""
-        self._tick()
+        This is a coroutine because APScheduler runs plain functions in a thread pool, where a hung job would
+        keep the daemon from exiting.
+        """
+        if not job.scheduled:  # Removed just after the trigger fired.
+            return
+        if job.writer.store.offline:
+            retry = self._clock.now() + min(job.timing.every, _OFFLINE_RETRY_SECONDS)
+            job.scheduled.reschedule(JitteredInterval(replace(job.timing, next=retry)))
+            return
+        job.task = asyncio.current_task()
+        with contextlib.suppress(asyncio.CancelledError):  # APScheduler would log it as a failure.
+            self._record(job, await self._run(job))
 
-    async def _run(self, job: _Job) -> None:
+    async def _run(self, job: _Job) -> str | Exception:
+        """Run the job in a thread, and return its result or error. Meanwhile, report the job if it hangs."""
         store = job.writer.store
         shortest, longest = _HUNG_SECONDS
-        patience = min(max(shortest, 3 * job.timing.every), longest)
-        async with self._turns:
+        timeout = min(max(shortest, 3 * job.timing.every), longest)
+        async with self._starting:
             started = self._clock.now()
-            work = in_own_thread(lambda: _attempt(job.work))
-            await asyncio.wait([work], timeout=_TURN_SECONDS)
-        await asyncio.wait([work], timeout=patience - _TURN_SECONDS)
+            work = in_own_thread(lambda: _result_or_error(job.work))
+            await asyncio.wait([work], timeout=_STARTING_SECONDS)
+        await asyncio.wait([work], timeout=timeout - _STARTING_SECONDS)
         if not work.done():
-            result = f"has been running for over {patience:g} s; `memctl stop` ends it"
-            job.timing = msgspec.structs.replace(job.timing, last=started, ok=False, result=result)
+            result = f"has been running for over {timeout:g} s; `memctl stop` ends it"
+            job.timing = replace(job.timing, last=started, ok=False, result=result)
             self._log.warning("job_hung", store=store.name, job=job.name, actor="memd", seq=store.seq)
+        return await work
 
-        outcome, now = await work, self._clock.now()
+    def _record(self, job: _Job, outcome: str | Exception) -> None:
+        """Save and log how a run ended."""
+        store = job.writer.store
         fields: dict[str, object]
         if isinstance(outcome, str):
-            job.timing, fields = timetable.after_run(job.timing, now, True, outcome), {"result": outcome}
+            ok, result, fields = True, outcome, {"result": outcome}
         else:
             error = _explain(job.name, outcome)
-            job.timing = timetable.after_run(job.timing, now, False, error.message)
+            ok, result = False, error.message
             fields = {"kind": error.kind, "exc_info": None if error is outcome else outcome}
+        job.timing = replace(job.upcoming(), last=self._clock.now(), ok=ok, result=result)
         _save([job])
-        fields |= {"ok": job.timing.ok, "next": times.iso(job.timing.next)}
-        log = self._log.info if job.timing.ok else self._log.warning
+        fields |= {"ok": ok, "next": times.iso(job.timing.next)}
+        log = self._log.info if ok else self._log.warning
         log("job", store=store.name, job=job.name, actor="memd", seq=store.seq, **fields)
-        job.running = None
-        self._tick()
 
 
-def _wanted(slot: StoreSlot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
-    """By name, each job's period and work. A read-only store gets no upkeep."""
+def _wanted_jobs(slot: StoreSlot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
+    """Return each job's period and work, by name. A read-only store gets no upkeep."""
     settings = writer.store.settings
     jobs: dict[str, tuple[float, Callable[[], str]]] = {}
     if not settings.read_only:
@@ -209,7 +248,7 @@ def _wanted(slot: StoreSlot, writer: Writer) -> dict[str, tuple[float, Callable[
     return jobs
 
 
-def _attempt(work: Callable[[], str]) -> str | Exception:
+def _result_or_error(work: Callable[[], str]) -> str | Exception:
     try:
         return work()
     except Exception as error:
@@ -230,6 +269,7 @@ def _prune(writer: Writer) -> str:
 
 
 def _notes(writer: Writer) -> dict[str, Any]:
+    """Return the saved timings by job name, or none if the journal cannot be read."""
     try:
         return writer.store.journal.notes("job")
     except (MemdError, sqlite3.Error, ValueError):
@@ -237,7 +277,7 @@ def _notes(writer: Writer) -> dict[str, Any]:
 
 
 def _save(jobs: list[_Job]) -> None:
-    """For jobs of one store. Nothing waits for it: a note that is lost only brings a run forward."""
+    """Save the timings of one store's jobs, without waiting: a lost timing only makes a job run early."""
     if notes := {job.name: msgspec.to_builtins(job.timing) for job in jobs}:
         with contextlib.suppress(MemdError):
             jobs[0].writer.submit(Task(run=lambda store: store.journal.note("job", notes)))

@@ -1,5 +1,13 @@
 """The scheduler, in real daemons."""
 
+import json
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from memd.times import iso
 from tests.daemon.wire import start_with
 from tests.sandbox import wait_for
 
@@ -9,9 +17,26 @@ FILES = {"MEMORY.md": INDEX, "a.md": TYPED, "b.md": TYPED + "b\n"}
 
 MOVABLE_CLOCK = """
 import os, time
+from datetime import datetime
 from pathlib import Path
+from memd.times import Clock
 patch("memd.daemon.server._CHECK_SECONDS", 0.05)
 patch("memd.times.Clock.now", lambda _: time.time() + float(os.readlink(Path.home() / "ahead")))
+class MovedDatetime(datetime):
+    now = staticmethod(lambda zone: datetime.fromtimestamp(Clock().now(), zone))
+patch("apscheduler.schedulers.base.datetime", MovedDatetime)
+"""
+
+HELD_PRUNE = """
+import time
+from pathlib import Path
+patch("memd.daemon.scheduler._STARTING_SECONDS", 600)
+def held_prune(store):
+    (Path.home() / "started" / store.info.name).touch()
+    while not (Path.home() / "released" / store.info.name).exists():
+        time.sleep(0.01)
+    return prune(store)
+prune = patch("memd.daemon.scheduler._prune", held_prune)
 """
 
 CALLS = """
@@ -24,7 +49,7 @@ sys.addaudithook(tell)
 
 BAD_DISK = """
 import errno, threading
-patch("memd.daemon.scheduler._TURN_SECONDS", 0.2)
+patch("memd.daemon.scheduler._STARTING_SECONDS", 0.2)
 patch("memd.daemon.scheduler._HUNG_SECONDS", (1.0, 1.0))
 def bad_walk(self, *args, **options):
     import traceback
@@ -120,14 +145,63 @@ def test_jobs_survive_restarts_sleep_and_a_clock_set_back(box):
 
     move_clock(box, 0)
     wait_for(lambda: all(job["next"] < job["last"] for job in jobs(box).values()))
+    move_clock(box, 200)
+    wait_for(lambda: [len(runs(box, name)) for name in planned] == [2, 2, 2])
 
 
-def test_a_shortened_period_counts_at_once(box):
+def test_a_timing_saved_by_version_0_1_0_is_honoured(box):
+    configure(box, "", "mem")
+    box.start()
+    jobs(box)
+    box.stop()
+    now = time.time()
+    ran = {"last": now - 4000, "ok": True, "result": "as saved"}
+    rows = {
+        "sweep": {"every": 3600.0, "beat": now - 400, "next": now - 300, **ran},
+        "review": {"every": 86400.0, "beat": now + 82400, "next": now + 80000, **ran},
+    }
+    [journal] = box.home.rglob("journal.db")
+    with closing(sqlite3.connect(journal)) as db, db:
+        for name, row in rows.items():
+            db.execute("UPDATE notes SET value = ? WHERE kind = 'job' AND key = ?", (json.dumps(row), name))
+    box.start()
+    wait_for(lambda: runs(box, "sweep"))
+    assert iso(now + 3200 - 360) <= jobs(box)["sweep"]["next"] <= iso(now + 3200 + 360)
+    review = jobs(box)["review"]
+    assert (review["next"], review["last"], review["result"]) == (
+        iso(now + 80000),
+        iso(now - 4000),
+        "as saved",
+    )
+
+
+def test_only_two_jobs_start_at_once(box):
+    names = ["a", "b", "c", "d"]
+    configure(box, "", *names)
+    started, released = box.home / "started", box.home / "released"
+    started.mkdir()
+    released.mkdir()
+    move_clock(box, 0)
+    start_with(box, MOVABLE_CLOCK + HELD_PRUNE)
+    assert all(jobs(box, name) for name in names)
+    move_clock(box, 200)
+    for done in range(len(names)):
+        at_once = min(done + 2, len(names))
+        wait_for(lambda at_once=at_once: len(list(started.iterdir())) >= at_once)
+        assert all(jobs(box, name) for name in names)  # Gives the event loop the chance to start another.
+        running = {path.name for path in started.iterdir()}
+        assert len(running) == at_once
+        (released / min(running - {path.name for path in released.iterdir()})).touch()
+    wait_for(lambda: all(runs(box, "prune", name) for name in names))
+
+
+@pytest.mark.parametrize("period", ["200ms", "0.000001ms"])
+def test_a_shortened_period_counts_at_once(box, period):
     configure(box, 'sweep.every = "999999999w"', "mem")
     box.start()
     assert jobs(box)["sweep"]["last"] is None
     box.stop()
-    configure(box, 'sweep.every = "200ms"', "mem")
+    configure(box, f'sweep.every = "{period}"', "mem")
     box.start()
     wait_for(lambda: runs(box, "sweep"))
 
@@ -148,6 +222,9 @@ def test_a_failed_or_hung_job_shows_and_stops_no_other(box):
     assert box.client("hangs").edit("a", append="still served")["changed"]
     box.daemon.terminate()
     assert box.daemon.wait(10) == 0
+    hung = [(line["store"], line["job"]) for line in box.log() if line["event"] == "job_hung"]
+    assert [hung.count(job) for job in (("hangs", "sweep"), ("hangs2", "review"))] == [1, 1]
+    assert not [line for line in box.log() if line["event"] in ("library", "internal")]
 
 
 def test_a_store_that_is_read_only_offline_or_forgotten_runs_no_jobs(box):
