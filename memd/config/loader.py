@@ -1,24 +1,28 @@
 """Reads config.toml into `settings`. Anything that is not understood stops the start."""
 
+import contextlib
 import difflib
 import json
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, get_args
 
+import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from memd import paths
-from memd.config.settings import Settings
+from memd.config.settings import Duration, DurationByType, Flag, Folder, PositiveDuration, Settings, SweepMode
 from memd.errors import Invalid
 from memd.times import parse_duration
 
 USER = "user"
 EVERY_PROJECT = "*"
 _STORE_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+S = TypeVar("S", bound=Struct)
 
 
 class StoreConfig(Struct, frozen=True):
@@ -31,7 +35,7 @@ class StoreConfig(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    discover: bool = True
+    discover: Flag = True
     settings: Settings = field(default_factory=Settings)
     stores: dict[str, StoreConfig] = {}
 
@@ -77,83 +81,55 @@ def _bad(key: str, value: object, wanted: str) -> _Fault:
     return _Fault(key, f"{key} cannot be {shown}", f"Set it to {wanted}.")
 
 
-def _flag(key: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise _bad(key, value, "true or false, without quotes")
-    return value
+def _expected(kind: Any) -> str:
+    """Return the description of one of the annotated types in `settings`."""
+    return str(get_args(kind)[1].description)
 
 
-def _count(key: str, value: object) -> int:
-    if type(value) is not int or not 0 < value < 2**31:
-        raise _bad(key, value, "a whole number above 0, without quotes")
-    return value
-
-
-def _size(key: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 2**31:
-        raise _bad(key, value, "a number above 0, without quotes")
-    return value
-
-
-def _wait(key: str, value: object) -> float:
+def _value(key: str, value: object, kind: Any) -> Any:
+    """Convert a TOML value to `kind`, one of the annotated types in `settings`, and check its constraints."""
+    parsed = value
+    if kind in (Duration, PositiveDuration):
+        parsed = _seconds(key, value)
+    elif kind == DurationByType and isinstance(value, dict):
+        parsed = _durations_by_type(key, value)
+    elif kind == SweepMode and isinstance(value, str):
+        parsed = value.strip().lower()
+    elif kind == Folder | None:
+        parsed = _path(key, value, os.path.dirname(paths.config_file()))
     try:
-        if isinstance(value, str):
+        return msgspec.convert(parsed, kind)
+    except msgspec.ValidationError:
+        raise _bad(key, value, _expected(kind)) from None
+
+
+def _seconds(key: str, value: object) -> float:
+    if isinstance(value, str):
+        with contextlib.suppress(Invalid):
             return parse_duration(value)
-    except Invalid:
-        pass
-    raise _bad(key, value, 'a duration in quotes: "30s", "10m", "1h" or "7d"')
+    raise _bad(key, value, _expected(Duration))
 
 
-def _period(key: str, value: object) -> float:
-    if not (seconds := _wait(key, value)):
-        raise _bad(key, value, "a duration above 0")
-    return seconds
-
-
-def _mode(key: str, value: object) -> object:
-    mode = value.strip().lower() if isinstance(value, str) else None
-    if mode not in ("report", "reindex", "full"):
-        raise _bad(key, value, '"report", "reindex" or "full"')
-    return mode
-
-
-def _ttl(key: str, value: object) -> dict[str, float]:
-    if not isinstance(value, dict):
-        raise _bad(key, value, 'a duration for each type, as in { default = "30d" }')
-    ttls: dict[str, float] = {}
-    for kind, ttl in value.items():
+def _durations_by_type(key: str, table: dict[str, object]) -> dict[str, float]:
+    durations: dict[str, float] = {}
+    for name, value in table.items():
         # A record's type is matched in any letter case.
-        if kind.casefold() in ttls:
+        if name.casefold() in durations:
             raise _Fault(
-                f"{key}.{kind}", f"{key} names {kind} twice", "Letter case does not count: keep one."
+                f"{key}.{name}", f"{key} names {name} twice", "Letter case does not count: keep one."
             )
-        ttls[kind.casefold()] = _period(f"{key}.{kind}", ttl)
-    return ttls
+        durations[name.casefold()] = _value(f"{key}.{name}", value, PositiveDuration)
+    return durations
 
 
-def _command(key: str, value: object) -> tuple[str, ...]:
-    if not isinstance(value, list) or not all(isinstance(word, str) and "\0" not in word for word in value):
-        raise _bad(key, value, 'a program and its arguments, as in ["llm", "{question}"]')
-    return tuple(value)
-
-
-_TABLES: dict[str, dict[str, Callable[[str, object], object]]] = {
-    "index": {"max_lines": _count, "max_chars": _count, "max_line_chars": _count},
-    "sweep": {"every": _period, "grace": _wait, "mode": _mode},
-    "review": {"every": _period, "per_day": _count, "ttl": _ttl},
-    "history": {"keep": _wait, "max_mb": _size},
-    "recall": {
-        "on_prompt": _flag,
-        "brief_chars": _count,
-        "handoff_ttl": _period,
-        "model": lambda key, value: _path(key, value, os.path.dirname(paths.config_file())),
-        "model_idle": _period,
-    },
-    "sync": {"every": _period},
-    "distill": {"command": _command, "timeout": _period, "max_chars": _count},
+_TABLES: dict[str, tuple[str, ...]] = {
+    each.name: each.type.__struct_fields__
+    for each in fields(Settings)
+    if hasattr(each.type, "__struct_fields__")
 }
-_TOP_KEYS = ("discover", "strict", "follow_symlinks", "stores", *_TABLES)
-_STORE_KEYS = ("path", "projects", "shared_with", "read_only", "strict", "follow_symlinks", *_TABLES)
+_STORE_KEYS = ("path", "projects", "shared_with", *Settings.__struct_fields__)
+_TOP_SETTINGS = [name for name in Settings.__struct_fields__ if name not in ("read_only", *_TABLES)]
+_TOP_KEYS = ("discover", *_TOP_SETTINGS, "stores", *_TABLES)
 _PLACES: dict[str, Iterable[str]] = {
     "at the top of the file, before any table": _TOP_KEYS,
     "under [stores.NAME]": _STORE_KEYS,
@@ -179,18 +155,21 @@ def _unknown(key: str, name: str, valid: list[str]) -> _Fault:
     return _Fault(key, f"unknown key {key}", hint)
 
 
-def _settings(base: Settings, prefix: str, table: Mapping[str, Any]) -> Settings:
-    """`base`, under the keys that `table` sets."""
+def _override(base: S, prefix: str, table: Mapping[str, Any]) -> S:
+    """Return a copy of `base` with the fields that `table` sets. `prefix` goes before each key in errors."""
     changes: dict[str, object] = {}
-    for name in ("strict", "follow_symlinks", "read_only"):
-        if name in table:
-            changes[name] = _flag(prefix + name, table[name])
-    for name, readers in _TABLES.items():
-        given = _table(prefix + name, table.get(name, {}), readers)
-        values: dict[str, Any] = {key: readers[key](f"{prefix}{name}.{key}", given[key]) for key in given}
-        if "ttl" in values:
-            values["ttl"] = base.review.ttl | values["ttl"]
-        changes[name] = replace(getattr(base, name), **values)
+    for each in fields(base):
+        if each.name not in table:
+            continue
+        key, value, inherited = prefix + each.name, table[each.name], getattr(base, each.name)
+        if isinstance(inherited, Struct):
+            changes[each.name] = _override(
+                inherited, f"{key}.", _table(key, value, inherited.__struct_fields__)
+            )
+        elif isinstance(inherited, dict):
+            changes[each.name] = inherited | _value(key, value, each.type)
+        else:
+            changes[each.name] = _value(key, value, each.type)
     return replace(base, **changes)
 
 
@@ -199,7 +178,7 @@ def _path(key: str, value: object, folder: str) -> str:
         expanded = os.path.expanduser(value)
         if not expanded.startswith(("~", "$")):
             return os.path.normpath(os.path.join(folder, expanded))
-    raise _bad(key, value, 'a folder, as in "~/notes" or "/srv/notes". Variables are not expanded')
+    raise _bad(key, value, _expected(Folder))
 
 
 def _folders(key: str, value: object, folder: str, wildcard: str | None = None) -> tuple[str, ...]:
@@ -219,7 +198,7 @@ def _store(name: str, value: object, base: Settings, folder: str) -> StoreConfig
         raise _Fault(f"{key}.path", f"{key}.path is missing", 'Name its folder, as in path = "~/notes".')
     return StoreConfig(
         path=_path(f"{key}.path", table["path"], folder) if "path" in table else paths.user_store(),
-        settings=_settings(base, f"{key}.", table),
+        settings=_override(base, f"{key}.", table),
         projects=_folders(f"{key}.projects", table.get("projects", []), folder),
         shared_with=_folders(f"{key}.shared_with", table.get("shared_with", []), folder, EVERY_PROJECT),
     )
@@ -227,7 +206,7 @@ def _store(name: str, value: object, base: Settings, folder: str) -> StoreConfig
 
 def _config(document: dict[str, Any], folder: str) -> Config:
     _table("", document, _TOP_KEYS)
-    settings = _settings(Settings(), "", document)
+    settings = _override(Settings(), "", document)
     tables = _table("stores", document.get("stores", {}))
     stores = {name: _store(name, table, settings, folder) for name, table in tables.items()}
     owners: dict[tuple[str, str], str] = {}
@@ -236,4 +215,4 @@ def _config(document: dict[str, Any], folder: str) -> Config:
             if (owner := owners.setdefault((key, os.path.realpath(path)), name)) != name:
                 problem = f"stores.{name}.{key} and stores.{owner}.{key} both name {path}"
                 raise _Fault(f"stores.{name}.{key}", problem, "Keep it in one of them.")
-    return Config(_flag("discover", document.get("discover", True)), settings, stores)
+    return Config(_value("discover", document.get("discover", True), Flag), settings, stores)

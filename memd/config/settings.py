@@ -1,67 +1,89 @@
-"""The config's keys and their defaults. `config` reads them from a file. Durations are in seconds."""
+"""The config's keys, with their defaults and the values that each accepts. `loader` reads them from a file.
 
-from typing import Literal
+To add a key, add a field with one of the types below. A type's `description` completes the hint
+"Set it to ..." that a wrong value gets.
+"""
 
-from msgspec import Struct, field
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
 
 HOUR = 3600.0
 DAY = 24 * HOUR
 
+Flag = Annotated[bool, Meta(description="true or false, without quotes")]
+Count = Annotated[int, Meta(gt=0, lt=2**31, description="a whole number above 0, without quotes")]
+Size = Annotated[float, Meta(gt=0, lt=2**31, description="a number above 0, without quotes")]
+Duration = Annotated[float, Meta(description='a duration in quotes: "30s", "10m", "1h" or "7d"')]
+"""In seconds. The file spells it as text."""
+PositiveDuration = Annotated[float, Meta(gt=0, description="a duration above 0")]
+DurationByType = Annotated[
+    dict[str, PositiveDuration], Meta(description='a duration for each type, as in { default = "30d" }')
+]
+SweepMode = Annotated[Literal["report", "reindex", "full"], Meta(description='"report", "reindex" or "full"')]
+Folder = Annotated[
+    str, Meta(description='a folder, as in "~/notes" or "/srv/notes". Variables are not expanded')
+]
+Command = Annotated[
+    tuple[Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")], ...],
+    Meta(description='a program and its arguments, as in ["llm", "{question}"]'),
+]
+
 
 class IndexSettings(Struct, frozen=True):
-    max_lines: int = 200
-    max_chars: int = 25_000
-    max_line_chars: int = 200
+    max_lines: Count = 200
+    max_chars: Count = 25_000
+    max_line_chars: Count = 200
 
 
 class SweepSettings(Struct, frozen=True):
-    every: float = HOUR
-    grace: float = 600.0
-    mode: Literal["report", "reindex", "full"] = "reindex"
+    every: PositiveDuration = HOUR
+    grace: Duration = 600.0
+    mode: SweepMode = "reindex"
 
 
 class ReviewSettings(Struct, frozen=True):
-    every: float = DAY
-    per_day: int = 5
-    ttl: dict[str, float] = field(
+    every: PositiveDuration = DAY
+    per_day: Count = 5
+    ttl: DurationByType = field(
         default_factory=lambda: {"default": 30 * DAY, "reference": 90 * DAY, "user": 180 * DAY}
     )
 
 
 class HistorySettings(Struct, frozen=True):
-    keep: float = 90 * DAY
-    max_mb: float = 256
+    keep: Duration = 90 * DAY
+    max_mb: Size = 256
 
 
 class RecallSettings(Struct, frozen=True):
-    on_prompt: bool = False
-    brief_chars: int = 4000
-    handoff_ttl: float = 14 * DAY
-    model: str | None = None
+    on_prompt: Flag = False
+    brief_chars: Count = 4000
+    handoff_ttl: PositiveDuration = 14 * DAY
+    model: Folder | None = None
     """A folder with the embedding model. Without one, it is looked for in the Hugging Face cache."""
-    model_idle: float = 300.0
+    model_idle: PositiveDuration = 300.0
 
 
 class DistillSettings(Struct, frozen=True):
-    command: tuple[str, ...] = ()
-    timeout: float = 120.0
-    max_chars: int = 4000
+    command: Command = ()
+    timeout: PositiveDuration = 120.0
+    max_chars: Count = 4000
 
 
 class SyncSettings(Struct, frozen=True):
-    every: float = 900.0
+    every: PositiveDuration = 900.0
 
 
 class Settings(Struct, frozen=True):
     """What holds for one store: the top of the config, under that store's own overrides."""
 
-    strict: bool = False
-    follow_symlinks: bool = False
-    read_only: bool = False
+    read_only: Flag = False
+    strict: Flag = False
+    follow_symlinks: Flag = False
     index: IndexSettings = IndexSettings()
     sweep: SweepSettings = SweepSettings()
     review: ReviewSettings = field(default_factory=ReviewSettings)
     history: HistorySettings = HistorySettings()
     recall: RecallSettings = RecallSettings()
-    distill: DistillSettings = DistillSettings()
     sync: SyncSettings = SyncSettings()
+    distill: DistillSettings = DistillSettings()
