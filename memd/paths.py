@@ -5,6 +5,10 @@ Paths are strings, and imports wait until they are needed, because every hook ca
 
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # The address holds 104 bytes on macOS and 108 on Linux, with a final NUL.
 _SOCKET_BYTES = 107 if os.uname().sysname == "Linux" else 103
 
@@ -84,6 +88,44 @@ def make_private_dir(path: str) -> None:
             os.chmod(path, 0o700)
     except OSError as error:
         raise _refused(f"make the folder {path} private", error) from None
+
+
+def write_atomically(
+    path: str,
+    data: bytes,
+    *,
+    mode: int | None = 0o600,
+    owner: tuple[int, int] | None = None,
+    only_if: "Callable[[], bool] | None" = None,
+) -> bool:
+    """Replace the file at `path` with `data`, so that a reader or a crash finds the old bytes or the new.
+
+    A symlink at `path` is replaced, not followed. `mode=None` leaves the mode to the umask. `owner` is a uid
+    and a gid, which are set if this user may set them. `only_if` is called just before the rename: if it
+    returns False, so does this function, and nothing is changed. A store's files use `store.files` instead.
+    """
+    import contextlib
+
+    folder, name = os.path.split(path)
+    temporary = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.memd")
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            if owner:
+                with contextlib.suppress(PermissionError):
+                    os.fchown(descriptor, *owner)
+            if mode is not None:
+                os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        if only_if and not only_if():
+            return False
+        os.replace(temporary, path)
+        return True
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
 
 
 def check_socket_dir(socket: str) -> None:

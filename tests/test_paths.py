@@ -92,6 +92,31 @@ def test_a_fallback_that_others_can_write_is_not_trusted(fallback):
         memd.Client(autostart=False).hello()
 
 
+@pytest.mark.parametrize(
+    ("options", "mode"), [({}, 0o600), ({"mode": 0o644}, 0o644), ({"mode": None}, 0o640)]
+)
+def test_an_atomic_write_sets_the_mode_and_replaces_a_link(tmp_path, options, mode):
+    (tmp_path / "target").write_text("old")
+    (tmp_path / "file").symlink_to("target")
+    umask = os.umask(0o027)
+    try:
+        assert paths.write_atomically(str(tmp_path / "file"), b"new", **options)
+    finally:
+        os.umask(umask)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"target": "old", "file": "new"}
+    assert stat.S_IMODE((tmp_path / "file").lstat().st_mode) == mode
+
+
+def test_an_atomic_write_that_is_called_off_or_fails_leaves_nothing_behind(tmp_path):
+    (tmp_path / "file").write_text("old")
+    (tmp_path / "folder").mkdir()
+    assert not paths.write_atomically(str(tmp_path / "file"), b"new", only_if=lambda: False)
+    with pytest.raises(IsADirectoryError):
+        paths.write_atomically(str(tmp_path / "folder"), b"new")
+    assert sorted(os.listdir(tmp_path)) == ["file", "folder"]
+    assert (tmp_path / "file").read_text() == "old"
+
+
 def test_what_a_hook_loads_imports_nothing_else(box):
     code = "import os, sys; seen = {*sys.modules}; import memd.cli, memd.paths; memd.paths.socket_path()\n"
     code += "print(*sorted({*sys.modules} - seen))"

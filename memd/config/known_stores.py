@@ -159,12 +159,7 @@ def _update(path: str, store: Known | None) -> None:
             [other for other in before.stores if other.path != path] + ([store] if store else []),
             [other for other in before.forgotten if other != path] + ([] if store else [path]),
         )
-        staged = f"{_list_file()}.new"
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
-            stream.write(msgspec.json.format(msgspec.json.encode(after)) + b"\n")
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(staged, _list_file())
+        paths.write_atomically(_list_file(), msgspec.json.format(msgspec.json.encode(after)) + b"\n")
         os.fsync(folder)
     finally:
         os.close(folder)

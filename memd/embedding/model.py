@@ -1,9 +1,7 @@
 """Where the embedding model is, and fetching it. Only `fetch` uses the network."""
 
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -77,9 +75,7 @@ def fetch(source: str | None = None, *, progress: bool = False) -> Model:
     paths.make_private_dir(paths.state_dir())
     try:
         model = _copy(os.path.abspath(source)) if source else _checked(_download(progress))
-        with tempfile.NamedTemporaryFile(dir=paths.state_dir(), delete=False) as note:
-            note.write(os.fsencode(model.folder) + b"\n")
-        os.replace(note.name, _note_file())
+        paths.write_atomically(_note_file(), os.fsencode(model.folder) + b"\n")
     except OSError as error:
         raise errors.from_os("save the model", error) from None
     return model
@@ -111,7 +107,8 @@ def _copy(source: str) -> Model:
     copy = Model(folder, os.path.join(folder, "model.onnx"), os.path.join(folder, _TOKENIZER))
     os.makedirs(folder, exist_ok=True)
     for old, new in ((model.tokenizer, copy.tokenizer), (model.weights, copy.weights)):
-        os.replace(shutil.copyfile(old, f"{new}.part"), new)
+        with open(old, "rb") as file:
+            paths.write_atomically(new, file.read(), mode=None)
     return copy
 
 

@@ -107,13 +107,7 @@ def _read(file: Path) -> bytes | None:
 
 def _write(file: Path, text: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.new")
-    try:
-        draft.write_bytes(text)
-        draft.chmod(0o644)  # launchd refuses a plist that others can write.
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    paths.write_atomically(str(file), text, mode=0o644)  # launchd refuses a plist that others can write.
 
 
 def _forget_failed_upgrades() -> None:

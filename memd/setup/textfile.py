@@ -4,10 +4,9 @@ import codecs
 import contextlib
 import os
 import stat
-import tempfile
 from dataclasses import dataclass
 
-from memd import errors
+from memd import errors, paths
 from memd.setup.jsontext import BadSettingsFile
 
 _MARKS = {
@@ -100,22 +99,11 @@ def swap(file: TextFile, data: bytes | None) -> bool:
 
 
 def _replace(file: TextFile, data: bytes) -> bool:
-    folder, name = os.path.split(file.path)
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    descriptor, staged = tempfile.mkstemp(prefix=f".{name}.", suffix=".memd", dir=folder)
-    try:
-        with open(descriptor, "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            with contextlib.suppress(FileNotFoundError):
-                old = os.stat(file.path)
-                with contextlib.suppress(PermissionError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
-        if unchanged := _bytes(file.path) == file.data:
-            os.replace(staged, file.path)
-        return unchanged
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(staged)
+    os.makedirs(os.path.dirname(file.path), mode=0o700, exist_ok=True)
+    mode, owner = 0o600, None
+    with contextlib.suppress(FileNotFoundError):
+        old = os.stat(file.path)
+        mode, owner = stat.S_IMODE(old.st_mode), (old.st_uid, old.st_gid)
+    return paths.write_atomically(
+        file.path, data, mode=mode, owner=owner, only_if=lambda: _bytes(file.path) == file.data
+    )
