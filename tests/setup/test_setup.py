@@ -11,9 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memd import errors, service, setup
+from memd import errors, setup
 from memd.cli import app
-from memd.setup import edits, jsontext, textfile
+from memd.service import managers
+from memd.setup import edits, jsontext, service, textfile
 from tests.sandbox import BIN, is_running
 
 SETTINGS, CLAUDE = ".claude/settings.json", ".claude.json"
@@ -34,7 +35,7 @@ TOML = '# mine\nmodel = "Zoë"  # why\n\n[mcp_servers.other]\nenv = { KEY = "s3c
 def home(monkeypatch):
     monkeypatch.setenv("PATH", "/nonexistent")
     monkeypatch.setenv("MEMD_AUTOSTART", "0")
-    monkeypatch.setattr(service, "_running", lambda: None)
+    monkeypatch.setattr(managers, "_BACKENDS", ())
     return Path(os.environ["HOME"])
 
 
@@ -322,7 +323,7 @@ def test_a_service_that_fails_leaves_the_agents_set_up(home, run, monkeypatch):
     def fail():
         raise errors.Unavailable("the manager refused")
 
-    monkeypatch.setattr(service, "manager", lambda: "systemd")
+    monkeypatch.setattr(managers, "manager", lambda: "systemd")
     monkeypatch.setattr(service, "install", fail)
     assert "the manager refused" in run("claude", "--yes", code=6)["warnings"][0]
     assert setup.inspect()[0].hooks_installed
