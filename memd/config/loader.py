@@ -16,6 +16,7 @@ from msgspec.structs import fields, replace
 from memd import paths
 from memd.config.settings import Duration, DurationByType, Flag, Folder, PositiveDuration, Settings, SweepMode
 from memd.errors import Invalid
+from memd.markdown.text import decode, with_eol
 from memd.times import parse_duration
 
 USER = "user"
@@ -64,13 +65,12 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
 def _read(file: str) -> dict[str, Any]:
     try:
         with open(file, "rb") as stream:
-            data = stream.read()
-        return tomllib.loads(re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data))))
+            decoded = decode(stream.read())
+        if not (line := decoded.first_invalid_line()):
+            return tomllib.loads(with_eol(decoded.text, "\n"))
+        problem, hint = f"line {line} is not UTF-8", "Save the file as UTF-8."
     except OSError as error:
         problem, hint = f"cannot be read: {error.strerror}", "Check its path and permissions."
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        problem, hint = f"line {line} is not UTF-8", "Save the file as UTF-8."
     except (ValueError, RecursionError) as error:
         problem, hint = f"not valid TOML: {error}", 'Mend that line. Text needs quotes, as in every = "1h".'
     raise Invalid(f"{file}: {problem}", hint, file=file)

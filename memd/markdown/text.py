@@ -19,6 +19,7 @@ _WIDE_BOMS = (
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MULTI_BYTE = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_NOT_ASCII = re.compile("[^\x00-\x7f]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _BINARY = "holds NUL bytes, so it is binary, not text"
 
@@ -36,6 +37,12 @@ class Text(Struct, frozen=True):
     @property
     def binary(self) -> bool:
         return self.problem == _BINARY
+
+    def first_invalid_line(self) -> int | None:
+        """Return the number of the first line with bytes that are not valid Unicode, or None."""
+        # Windows-1252 is chosen only for a file in which no byte above ASCII is valid UTF-8.
+        invalid = (_NOT_ASCII if self.encoding == "cp1252" else _SURROGATE).search(self.text)
+        return self.text.count("\n", 0, invalid.start()) + 1 if invalid else None
 
     def encode(self, text: str) -> bytes:
         """`text` as this file would save it."""

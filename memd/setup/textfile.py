@@ -1,22 +1,13 @@
 """A settings file as text, and a write that changes nothing about it but that text."""
 
-import codecs
 import contextlib
 import os
 import stat
 from dataclasses import dataclass
 
 from memd import errors, paths
+from memd.markdown.text import decode
 from memd.setup.jsontext import BadSettingsFile
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
-}
 
 
 @dataclass(frozen=True)
@@ -26,36 +17,31 @@ class TextFile:
     data: bytes | None
     """None if there is no such file."""
     text: str
-    mark: bytes
-    newline: str
-
-    @property
-    def encoding(self) -> str:
-        return _MARKS[self.mark]
+    bom: bytes = b""
+    encoding: str = "utf-8"
+    newline: str = "\n"
 
     def encode(self, text: str) -> bytes:
-        return self.mark + text.replace("\n", self.newline).encode(self.encoding)
+        return self.bom + text.replace("\n", self.newline).encode(self.encoding)
 
 
 def raw(path: str) -> TextFile:
     """A file whose text is of no concern."""
     real = os.path.realpath(path)
-    return TextFile(real, _bytes(real), "", b"", "\n")
+    return TextFile(real, _bytes(real), "")
 
 
 def load(path: str) -> TextFile:
     real = os.path.realpath(path)
     data = _bytes(real)
-    mark = next(each for each in _MARKS if (data or b"").startswith(each))
-    body = (data or b"")[len(mark) :]
-    try:
-        text = body.decode(_MARKS[mark])
-    except UnicodeDecodeError as error:
-        raise BadSettingsFile(
-            body.count(b"\n", 0, error.start) + 1, f"not {_MARKS[mark].upper()} text"
-        ) from None
+    decoded = decode(data or b"")
+    # Without a BOM, any other encoding is a guess, and the agent reads the file as UTF-8.
+    encoding = decoded.encoding if decoded.bom else "utf-8"
+    if (line := decoded.first_invalid_line()) or encoding != decoded.encoding:
+        raise BadSettingsFile(line or 1, f"not {encoding.upper()} text")
+    text = decoded.text
     newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-    return TextFile(real, data, text.replace(newline, "\n"), mark, newline)
+    return TextFile(real, data, text.replace(newline, "\n"), decoded.bom, encoding, newline)
 
 
 def _bytes(path: str) -> bytes | None:

@@ -66,3 +66,17 @@ def test_any_bytes_round_trip(bom, parts):
     text = decode(data)
     assert text.encode(text.text) == data
     assert "".join(split_lines(text.text)) == text.text
+
+
+@pytest.mark.parametrize(
+    ("data", "line"),
+    [
+        ("a\né\n".encode(), None),
+        ("a\né\n".encode("utf-16"), None),
+        ("a\né\n".encode("cp1252"), 2),
+        ("é\r\n\r\n".encode() + b"\xe9", 3),
+        ("a\n\ud800b".encode("utf-16", "surrogatepass"), 2),
+    ],
+)
+def test_the_first_invalid_line_is_found(data, line):
+    assert decode(data).first_invalid_line() == line

@@ -131,6 +131,15 @@ def test_files_as_people_save_them_come_back_byte_for_byte(home, run, as_json, a
     round_trip(home, run)
 
 
+@pytest.mark.parametrize(
+    ("data", "line"), [('{\n"a": "é"}'.encode("cp1252"), 2), (PRETTY.encode("utf-16-le"), 1)]
+)
+def test_a_settings_file_whose_encoding_is_a_guess_is_refused(home, data, line):
+    put(home, {SETTINGS: data})
+    with pytest.raises(errors.Invalid, match=f"line {line}: not UTF-8 text"):
+        setup.plan([setup.AGENTS["claude"]], remove=False)
+
+
 def test_a_write_keeps_the_files_style_mode_and_link(home, run):
     def saved(data):
         return (json.dumps(data, indent="\t", ensure_ascii=False) + "\n").replace("\n", "\r\n")
