@@ -1,13 +1,14 @@
-"""Asking the system's git about the repository around a folder, without changing or fetching anything.
+"""Runs the system's git, and reads the repository around a folder without changing or fetching anything.
 
-Any failure (no repository, no git, a dubious owner, a timeout) means "unknown", and is never an error.
+Only `launch` raises. For the rest, any failure (no repository, no git, a repository that git does not trust,
+a timeout) gives None or an empty result.
 """
 
 import contextlib
 import os
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 TIMEOUT_SECONDS = 20.0
@@ -60,14 +61,56 @@ class Commit(NamedTuple):
     changes: list[Change]
 
 
+def launch(
+    arguments: Sequence[str],
+    *,
+    cwd: str,
+    config: Iterable[str],
+    environment: Mapping[str, str],
+    inherit: tuple[str, ...] = (),
+    stderr: int = subprocess.DEVNULL,
+    new_session: bool = False,
+) -> subprocess.Popen[bytes]:
+    """Start git with pipes for its input and output. The caller waits for it, and kills it on a timeout.
+
+    `config` holds `key=value` settings. git gets this process's variables and then `environment`, but no
+    inherited GIT_* variable unless its name starts with a prefix in `inherit`: inside a git hook, GIT_DIR and
+    others name the repository of that hook.
+    """
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(inherit)
+    }
+    return subprocess.Popen(
+        ["git", *(word for setting in config for word in ("-c", setting)), *arguments],
+        cwd=cwd,
+        env={**inherited, **environment},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        start_new_session=new_session,
+    )
+
+
 def top(root: str) -> str | None:
     """The top of the working tree that holds `root`. It starts no process."""
     folder = os.path.realpath(root)
-    while not os.path.lexists(os.path.join(folder, ".git")):
+    while not os.path.exists(os.path.join(folder, ".git")):
         if folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
     return folder
+
+
+def main_checkout(checkout: str) -> str:
+    """Return the main working tree of the repository, if `checkout` is a linked worktree, else `checkout`."""
+    linked = _linked_git_dir(checkout)
+    # A linked worktree's git directory has a `commondir`. A submodule's has none: it is its own repository.
+    if not linked or not (relative := _read_path(os.path.join(linked, "commondir"))):
+        return checkout
+    common = os.path.realpath(os.path.join(linked, relative))
+    return os.path.dirname(common) if os.path.basename(common) == ".git" else common
 
 
 def head(root: str) -> str | None:
@@ -89,15 +132,15 @@ def file_at(root: str, commit: str, path: str) -> bytes | None:
 
 def is_busy(root: str) -> bool:
     """Whether a merge, rebase, cherry-pick, revert or bisect is under way. It starts no process."""
-    private = _private_folder(root)
-    return private is not None and any(os.path.exists(os.path.join(private, name)) for name in _UNDER_WAY)
+    git_dir = _git_dir(root)
+    return git_dir is not None and any(os.path.exists(os.path.join(git_dir, name)) for name in _UNDER_WAY)
 
 
 def branch(root: str) -> str | None:
     """The branch that is checked out, or that is being rebased. None on a detached HEAD."""
-    private = _private_folder(root)
-    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name") if private else ():
-        with contextlib.suppress(OSError), open(f"{private}/{name}", "rb") as file:
+    git_dir = _git_dir(root)
+    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name") if git_dir else ():
+        with contextlib.suppress(OSError), open(f"{git_dir}/{name}", "rb") as file:
             _, found, named = file.read(8192).decode(errors="replace").strip().partition("refs/heads/")
             if named == ".invalid":  # The refs are in a reftable.
                 return (_run(root, "branch", "--show-current") or b"").decode(
@@ -108,14 +151,27 @@ def branch(root: str) -> str | None:
     return None
 
 
-def _private_folder(root: str) -> str | None:
-    if not (folder := top(root)):
+def _git_dir(root: str) -> str | None:
+    """Return the git directory of the working tree that holds `root`."""
+    checkout = top(root)
+    return checkout and (_linked_git_dir(checkout) or os.path.join(checkout, ".git"))
+
+
+def _linked_git_dir(checkout: str) -> str | None:
+    """Return the directory that `.git` names, if `.git` is a file, as in a linked worktree or a submodule."""
+    link = _read_path(os.path.join(checkout, ".git"))
+    if not link.startswith("gitdir:"):
         return None
-    private = os.path.join(folder, ".git")
-    if os.path.isfile(private):  # A linked worktree or a submodule.
-        with contextlib.suppress(OSError), open(private, "rb") as link:
-            private = os.path.join(folder, os.fsdecode(link.read(8192).removeprefix(b"gitdir:").strip()))
-    return private
+    return os.path.join(checkout, link.removeprefix("gitdir:").strip())
+
+
+def _read_path(file: str) -> str:
+    """Return the text of a small file that names a path, or "" if it is missing or cannot name one."""
+    if os.path.isfile(file):  # Opening a pipe would block for ever.
+        with contextlib.suppress(OSError), open(file, "rb") as stream:
+            text = os.fsdecode(stream.read(8192)).strip()
+            return "" if "\0" in text else text
+    return ""
 
 
 class Objects:
@@ -200,17 +256,8 @@ def _run(root: str, *arguments: str) -> bytes | None:
 def _started(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | None]:
     process = None
     if top(root):
-        # Inside a git hook, GIT_DIR and its kin name the repository of that hook.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         with contextlib.suppress(OSError, ValueError):
-            process = subprocess.Popen(
-                ["git", "--no-pager", *(word for pair in _CONFIG for word in ("-c", pair)), *arguments],
-                cwd=root,
-                env=inherited | _ENVIRONMENT,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
+            process = launch(["--no-pager", *arguments], cwd=root, config=_CONFIG, environment=_ENVIRONMENT)
     if not process:
         yield None
         return

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from memd import paths
+from memd import git, paths
 
 INDEX = "MEMORY.md"
 _SLUG_CHARS = 200
@@ -57,25 +57,8 @@ def _dashed(text: str) -> str:
 
 
 def project_at(cwd: str) -> Project:
-    start = folder = os.path.realpath(cwd)
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return Project(start, None)
-        folder = os.path.dirname(folder)
-    return Project(_main_checkout(folder), folder)
-
-
-def _main_checkout(checkout: str) -> str:
-    """A linked worktree's git folder has a `commondir`. A submodule's has none, and it stands alone."""
-    link = os.fsdecode(_read(os.path.join(checkout, ".git"))).strip()
-    if not link.startswith("gitdir:") or "\0" in link:
-        return checkout
-    own = os.path.join(checkout, link.removeprefix("gitdir:").strip())
-    relative = os.fsdecode(_read(os.path.join(own, "commondir"))).strip()
-    if not relative or "\0" in relative:
-        return checkout
-    common = os.path.realpath(os.path.join(own, relative))
-    return os.path.dirname(common) if os.path.basename(common) == ".git" else common
+    checkout = git.top(cwd)
+    return Project(git.main_checkout(checkout) if checkout else os.path.realpath(cwd), checkout)
 
 
 def memory_for(project: Project, cwd: str, config: str, dir_name: str | None = None) -> Memory:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from memd import git
 from memd.errors import Unavailable
 
 TIMEOUT_SECONDS = 120.0
@@ -182,28 +183,15 @@ class Repository:
         return done.stdout
 
     def _git(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        env = {
-            key: v
-            for key, v in os.environ.items()
-            if not key.startswith("GIT_") or key.startswith(_PASSED_ON)
-        }
-        command = [
-            "git",
-            f"--git-dir={self._folder}",
-            *(word for each in _CONFIG for word in ("-c", each)),
-            *args,
-        ]
-        pipe = subprocess.PIPE
         try:
-            # In a session of its own, ssh has no terminal to prompt on.
-            process = subprocess.Popen(
-                command,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
+            process = git.launch(
+                [f"--git-dir={self._folder}", *args],
                 cwd="/",
-                env=env | _NO_PROMPTS,
-                start_new_session=True,
+                config=_CONFIG,
+                environment=_NO_PROMPTS,
+                inherit=_PASSED_ON,
+                stderr=subprocess.PIPE,
+                new_session=True,  # Leaves ssh no terminal to prompt on.
             )
         except FileNotFoundError:
             raise Unavailable("sync needs git, which is not on the daemon's PATH", "Install git.") from None
@@ -215,7 +203,7 @@ class Repository:
                     os.killpg(process.pid, signal.SIGKILL)
                 message = f"git {args[0]} did not finish within {TIMEOUT_SECONDS:g} s"
                 raise Unavailable(message, "Check the network, then sync again.") from None
-        return subprocess.CompletedProcess(command, process.returncode, output, said)
+        return subprocess.CompletedProcess(process.args, process.returncode, output, said)
 
     def _failure(self, doing: str, stderr: bytes) -> Unavailable:
         said = " ".join(
