@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import sys
 import time
@@ -23,17 +22,13 @@ def private(path: str, flags: int) -> int:
 @contextlib.contextmanager
 def start_lock() -> Iterator[Callable[[], bool]]:
     """Yields a function that tries for the lock. Only its holder starts or replaces a daemon."""
+    # Imported late: a client that finds a daemon running needs only the standard library.
+    from filelock import lock_descriptor
+
+    # Clients of every release `flock` this file. Deleting it would allow two holders.
     paths.make_private_dir(paths.state_dir())
     with open(os.path.join(paths.state_dir(), "start.lock"), "ab", opener=private) as lock:
-
-        def attempt() -> bool:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-            return True
-
-        yield attempt
+        yield lambda: lock_descriptor(lock.fileno(), blocking=False)
 
 
 @contextlib.contextmanager
