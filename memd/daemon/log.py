@@ -1,134 +1,116 @@
-"""memd.log: one JSON line per event. It names stores, ids and kinds of error, and never quotes memory."""
+"""Writes memd.log, one JSON line per event. It names stores, ids and kinds of error, and never quotes memory.
+
+structlog's processors turn an event into a line, and the standard library rotates the file.
+"""
 
 import contextlib
-import importlib
+import io
 import json
 import logging
 import os
 import sys
 import threading
-import time
 import traceback
-from collections.abc import Iterator, MutableMapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable
+from logging.handlers import RotatingFileHandler
+from typing import cast
 
 import msgspec
-
-from memd.times import iso
-
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger
 
 MAX_BYTES = 8 * 2**20
 OLD_FILES = 3
-# Any of these could quote a note, whoever logs it.
-_PRIVATE = frozenset({"reason", "message", "hint", "text", "body", "title", "hook", "diff"})
+# structlog's "iso" format would leave the fraction out of a whole second.
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
+# Any of these fields could quote a record, so they are dropped from every event.
+_PRIVATE_FIELDS = frozenset({"reason", "message", "hint", "text", "body", "title", "hook", "diff"})
+_FIRST_FIELDS = dict.fromkeys(("time", "level", "event"), "")
 
 
-class LogFile:
-    """Appends lines from any thread, rotates by rename, and never raises."""
+def open_log(path: str, max_bytes: int = MAX_BYTES) -> FilteringBoundLogger:
+    """Return a logger that appends to `path`. Any thread may use it, and a failed write never raises."""
+    logger = structlog.wrap_logger(
+        _LogFile(path, max_bytes),
+        processors=[
+            structlog.processors.TimeStamper(_TIME_FORMAT, utc=True, key="time"),
+            structlog.processors.add_log_level,
+            _add_traceback,
+            _redact,
+            _order_fields,
+            structlog.processors.JSONRenderer(_to_json, default=_path_or_type_name),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+    )
+    return cast(FilteringBoundLogger, logger.bind())
 
-    def __init__(self, path: str, max_bytes: int = MAX_BYTES) -> None:
-        self._path = path
-        self._max_bytes = max_bytes
-        self._lock = threading.Lock()
-        self._fd: int | None = None
-        self._size = 0
-        self._checked = 0.0
-        self._torn = False
 
-    def write(self, line: bytes) -> None:
-        with self._lock:
-            try:
-                now = time.monotonic()
-                if self._fd is None or self._size >= self._max_bytes or now - self._checked > 1:
-                    self._checked = now
-                    self._reopen()
-                assert self._fd is not None
-                if self._torn:
-                    line = b"\n" + line
-                written = os.write(self._fd, line)
-            except OSError:
-                return
-            self._size += written
-            self._torn = written < len(line)
+class _LogFile(RotatingFileHandler):
+    """A rotating file that is private, is reopened if someone deletes it, and survives a full disk."""
+
+    def __init__(self, path: str, max_bytes: int) -> None:
+        super().__init__(path, maxBytes=max_bytes, backupCount=OLD_FILES, delay=True)
+        self._opened: os.stat_result | None = None
+
+    def write(self, line: str) -> None:
+        """Append a line, or drop it if the disk refuses.
+
+        structlog calls this directly. Going through a `logging.Logger` would double what a line costs.
+        """
+        self.acquire()
+        try:
+            self._rotate_or_close()
+            self.stream = self.stream or self._open_for_append()
+            self.stream.write(line + "\n")
+            self.stream.flush()
+        except OSError:
+            self._close_stream()  # Also discards what is buffered.
+        finally:
+            self.release()
 
     debug = info = warning = error = critical = write
 
-    def _reopen(self) -> None:
-        """Opening by name again also follows a log that someone deleted or rotated."""
-        self._open()
-        if self._size >= self._max_bytes:
-            for number in range(OLD_FILES - 1, 0, -1):
-                with contextlib.suppress(FileNotFoundError):
-                    os.replace(f"{self._path}.{number}", f"{self._path}.{number + 1}")
-            os.replace(self._path, f"{self._path}.1")
-            self._open()
+    def _rotate_or_close(self) -> None:
+        """Rotate the file if it is full, and close it if someone has deleted or replaced it."""
+        try:
+            current = os.stat(self.baseFilename)
+        except FileNotFoundError:
+            self._close_stream()
+            return
+        if current.st_size >= self.maxBytes:
+            self.doRollover()
+        elif self._opened and not os.path.samestat(current, self._opened):
+            self._close_stream()
 
-    def _open(self) -> None:
-        fd = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        if self._fd is not None:
-            os.close(self._fd)
-        self._fd = fd
-        self._size = os.fstat(fd).st_size
-        self._torn = self._size > 0 and os.pread(fd, 1, self._size - 1) != b"\n"
+    def _open_for_append(self) -> io.TextIOWrapper:
+        descriptor = os.open(self.baseFilename, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        stream = os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
+        self._opened = os.fstat(descriptor)
+        if (size := self._opened.st_size) and os.pread(descriptor, 1, size - 1) != b"\n":
+            stream.write("\n")  # A full disk cut the last line short.
+        return stream
 
-
-def open_log(path: str, max_bytes: int = MAX_BYTES) -> "FilteringBoundLogger":
-    with _without_rich():
-        structlog = importlib.import_module("structlog")
-    wrapper = structlog.make_filtering_bound_logger(logging.INFO)
-    return cast("FilteringBoundLogger", wrapper(LogFile(path, max_bytes), [_render], {}))
-
-
-@contextlib.contextmanager
-def _without_rich() -> Iterator[None]:
-    """structlog loads rich if it can, for console output that memd never makes. That costs 4 MB."""
-    if "rich" in sys.modules:
-        yield
-        return
-    sys.modules["rich"] = None  # type: ignore[assignment]  # The import system's way to say "absent".
-    try:
-        yield
-    finally:
-        del sys.modules["rich"]
+    def _close_stream(self) -> None:
+        """Close the file, so that the next line opens it again by name."""
+        stream, self.stream = self.stream, None
+        if stream:
+            with contextlib.suppress(OSError):
+                stream.close()
 
 
-def _render(_: object, level: str, event: MutableMapping[str, Any]) -> bytes:
-    line = {"time": _now(), "level": level, "event": "", **event}
-    if cause := line.pop("exc_info", None):
-        error = cause if isinstance(cause, BaseException) else sys.exception()
-        if error is not None:
-            line["traceback"] = _trace(error)
-    for key in _PRIVATE.intersection(event):
-        del line[key]
-    try:
-        return _encode(line) + b"\n"
-    except (ValueError, TypeError):  # A file name that is not UTF-8.
-        text = json.dumps(line, ensure_ascii=False, default=_type_name, skipkeys=True)
-        return text.encode(errors="replace") + b"\n"
+def _add_traceback(_logger: object, _level: str, event: EventDict) -> EventDict:
+    """Replace `exc_info`, an exception or True for the one being handled, with the field `traceback`."""
+    exc_info = event.pop("exc_info", None)
+    if isinstance(error := sys.exception() if exc_info is True else exc_info, BaseException):
+        event["traceback"] = _traceback_lines(error)
+    return event
 
 
-def _now() -> str:
-    second, nanoseconds = divmod(time.time_ns(), 10**9)
-    return f"{_to_the_second(second)}.{nanoseconds // 1000:06}Z"
+def _traceback_lines(error: BaseException) -> list[str]:
+    """Return code locations and exception types, causes first.
 
-
-@lru_cache(maxsize=1)
-def _to_the_second(second: int) -> str:
-    return iso(second).removesuffix("Z")
-
-
-def _type_name(value: object) -> str:
-    return os.fsdecode(value) if isinstance(value, os.PathLike) else type(value).__name__
-
-
-_encode = msgspec.json.Encoder(enc_hook=_type_name).encode
-
-
-def _trace(error: BaseException) -> list[str]:
-    """Places and exception types, causes first. Messages and local variables can hold memory text."""
+    structlog's own formatters include messages or local variables, which can hold memory text.
+    """
     lines: list[str] = []
     seen: set[int] = set()
     cause: BaseException | None = error
@@ -141,8 +123,32 @@ def _trace(error: BaseException) -> list[str]:
     return lines
 
 
-class _Relay(logging.Handler):
-    def __init__(self, log: "FilteringBoundLogger") -> None:
+def _redact(_logger: object, _level: str, event: EventDict) -> EventDict:
+    for name in _PRIVATE_FIELDS.intersection(event):
+        del event[name]
+    return event
+
+
+def _order_fields(_logger: object, _level: str, event: EventDict) -> EventDict:
+    return {**_FIRST_FIELDS, **event}
+
+
+def _to_json(event: EventDict, default: Callable[[object], str]) -> str:
+    try:
+        return msgspec.json.encode(event, enc_hook=default).decode()
+    except (ValueError, TypeError):  # msgspec refuses a file name that is not UTF-8.
+        return json.dumps(event, ensure_ascii=False, default=default, skipkeys=True)
+
+
+def _path_or_type_name(value: object) -> str:
+    """Return what to log for a value that JSON cannot hold. Its `repr` could quote memory text."""
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else type(value).__name__
+
+
+class _LibraryHandler(logging.Handler):
+    """Passes libraries' warnings on to memd's log, without their arguments."""
+
+    def __init__(self, log: FilteringBoundLogger) -> None:
         super().__init__(logging.WARNING)
         self._log = log
 
@@ -153,7 +159,7 @@ class _Relay(logging.Handler):
         self._log.warning("library", logger=record.name, note=note, exc_info=error)
 
 
-def capture_strays(log: "FilteringBoundLogger") -> None:
-    """Send to the log what libraries and dying threads would print, since nobody reads a daemon's stderr."""
-    logging.getLogger().addHandler(_Relay(log))
-    threading.excepthook = lambda death: log.error("internal", exc_info=death.exc_value)
+def capture_strays(log: FilteringBoundLogger) -> None:
+    """Log libraries' warnings and threads' uncaught exceptions, since nobody reads a daemon's stderr."""
+    logging.getLogger().addHandler(_LibraryHandler(log))
+    threading.excepthook = lambda uncaught: log.error("internal", exc_info=uncaught.exc_value)

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import ctypes
 import gc
 import os
 import resource
@@ -18,7 +17,6 @@ from memd.errors import Invalid, MemdError
 from memd.version import __version__
 
 _USAGE_EXIT = 64
-_M_ARENA_MAX = -8
 _SWITCH_SECONDS = 0.001
 
 
@@ -81,11 +79,6 @@ def _prepare_process() -> None:
         if value := os.environ.get(variable):
             os.environ[variable] = os.path.abspath(os.path.expanduser(value))
     os.chdir("/")
-    # asyncio loads TLS if it can, which costs a megabyte in a process that never uses the network.
-    sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
-    # glibc gives each thread a heap of its own, and each keeps what it once needed.
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # After each system call, a commit waits this long for an audit's thread. Less slows the audit a lot.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.

@@ -1,8 +1,9 @@
 import json
 import os
+import re
 import resource
-import subprocess
-import sys
+
+import pytest
 
 from memd.daemon.log import OLD_FILES, open_log
 from tests.daemon.wire import append
@@ -67,6 +68,7 @@ def test_rotation_renames_and_keeps_the_newest_lines(tmp_path):
     names = sorted(os.listdir(tmp_path), reverse=True)
     kept = [line["n"] for name in names for line in lines(tmp_path / name)]
     assert (len(names), kept) == (OLD_FILES + 1, list(range(kept[0], 200)))
+    assert {(tmp_path / name).stat().st_mode & 0o777 for name in names} == {0o600}
 
 
 def test_a_line_cut_by_a_full_disk_does_not_spoil_the_next(tmp_path):
@@ -88,9 +90,20 @@ def test_a_log_that_cannot_be_written_breaks_no_commit(box, store):
     assert box.client(store).edit("note", append="second")["changed"]
 
 
-def test_the_daemon_does_not_load_rich(box):
-    code = (
-        "import sys, memd.daemon.server as s; s.open_log('log'); print(any('rich' in m for m in sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", code], env=box.env, cwd=box.home, capture_output=True)
-    assert done.stdout == b"False\n"
+def test_a_line_is_compact_and_starts_with_its_time_level_and_event(tmp_path):
+    open_log(str(tmp_path / "log")).bind(store="é %s").warning("polling", ids=["a"])
+    time = r'\{"time":"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z",'
+    rest = '"level":"warning","event":"polling","store":"é %s","ids":["a"]}\n'
+    assert re.fullmatch(time + re.escape(rest), (tmp_path / "log").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("how", ["deleted", "replaced"])
+def test_a_log_that_someone_took_away_is_opened_again(tmp_path, how):
+    path = tmp_path / "log"
+    log = open_log(str(path))
+    log.info("before")
+    path.unlink()
+    if how == "replaced":
+        path.touch()
+    log.info("after")
+    assert [line["event"] for line in lines(path)] == ["after"]
