@@ -1,9 +1,11 @@
 import json
 import socket
 
+import msgspec
 import pytest
 
-from memd import limits
+from memd import limits, protocol
+from memd.daemon import jsonrpc
 from tests.daemon.wire import Wire, append, files, frame
 from tests.sandbox import Sandbox
 
@@ -81,6 +83,21 @@ def test_a_bad_request_is_invalid(wire, line, id, code, says):
     data = reply["error"]["data"]
     assert (reply["id"], reply["error"]["code"], data["kind"]) == (id, code, "invalid")
     assert says in f"{data['message']} {data['hint']}"
+
+
+@pytest.mark.parametrize(
+    ("params", "found"),
+    [
+        ({"extra": 1}, ("extra", None)),
+        ({"changes": [{"op": "edit", "id": "a", "extra": 1}]}, ("extra", ".changes[0]")),
+    ],
+)
+def test_msgspec_still_words_an_unknown_field_as_jsonrpc_expects(params, found):
+    """msgspec names the field only in its error's text. If this fails, update `jsonrpc._UNKNOWN_FIELD`."""
+    with pytest.raises(msgspec.ValidationError) as caught:
+        msgspec.json.decode(json.dumps(params), type=protocol.Commit)
+    match = jsonrpc._UNKNOWN_FIELD.fullmatch(str(caught.value))
+    assert match and match.groups() == found, f"msgspec {msgspec.__version__} says: {caught.value}"
 
 
 def test_brackets_in_text_are_not_nesting(wire):

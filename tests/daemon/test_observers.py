@@ -2,9 +2,13 @@
 
 import contextlib
 import errno
+import inspect
 import os
+import queue
 import signal
+import struct
 import sys
+import types
 import unicodedata
 from pathlib import Path
 
@@ -87,6 +91,31 @@ def test_a_commit_through_a_symlink_is_a_hint_for_the_file_behind_it(make_rig, w
     rig.writer.hint = hints.append
     rig.edit("alias", append="through the link")
     wait_for(lambda: "real.md" in hints)
+
+
+@linux
+def test_watchdog_still_has_the_internals_that_the_inotify_filter_uses(tmp_path):
+    """If this fails, update `memd.daemon.inotify`. Until then, the daemon falls back to a slower observer."""
+    from watchdog.observers.inotify_c import InotifyConstants, InotifyEvent, InotifyFD
+
+    from memd.daemon.inotify import QuietObserver
+
+    event = (1, InotifyConstants.IN_MODIFY, 7, b"a.md")
+    assert list(InotifyFD._parse_event_buffer(struct.pack("iIII8s", *event[:3], 8, event[3]))) == [event]
+    inspect.signature(InotifyFD._read_event_buffer).bind("self", 4096)
+    inspect.signature(InotifyFD.handle_event).bind("self", InotifyEvent(*event))
+
+    # The emitter must read through the filter, which turns each kind of change into a modification.
+    received = queue.SimpleQueue()
+    observer = QuietObserver()
+    observer.schedule(types.SimpleNamespace(dispatch=received.put), str(tmp_path))
+    observer.start()
+    try:
+        (tmp_path / "ignored.txt").touch()
+        (tmp_path / "a.md").touch()
+        assert received.get(timeout=10) == events.FileModifiedEvent(str(tmp_path / "a.md"))
+    finally:
+        observer.stop()
 
 
 @linux
