@@ -1,4 +1,4 @@
-"""Has the user's own command answer the question."""
+"""Answers the question by running the user's `distill.command`, with the text on its standard input."""
 
 import contextlib
 import os
@@ -19,7 +19,10 @@ _POLL_SECONDS = 0.05
 
 
 def ask(blocks: Iterable[str], question: str, settings: DistillSettings) -> tuple[str, bool]:
-    """The answer, and whether it was cut at `max_chars`."""
+    """Run the command. Return its answer, and whether the answer was truncated to `max_chars`.
+
+    The question replaces `{question}` in the arguments, or else is added as the last argument.
+    """
     program, *arguments = settings.command
     if not any(_PLACEHOLDER in argument for argument in arguments):
         arguments.append(_PLACEHOLDER)
@@ -34,12 +37,12 @@ def ask(blocks: Iterable[str], question: str, settings: DistillSettings) -> tupl
             start_new_session=True,
         )
     except OSError as error:
-        hint = 'Check distill.command in the config. Each argument is an item: ["llm", "{question}"].'
+        hint = 'Check distill.command in the config. It is a list of arguments: ["llm", "{question}"].'
         raise errors.Invalid(f"cannot run {program}: {error.strerror}", hint) from None
 
     failures: list[errors.MemdError] = []
     try:
-        # A thread, since the input may itself be a pipe that stalls, and the timeout must still hold.
+        # Write from a thread, so that the timeout still applies if the input is a pipe that stalls.
         threading.Thread(target=_feed, args=(blocks, process.stdin, failures), daemon=True).start()
         out, err, code = _collect(process, settings)
     finally:
@@ -54,7 +57,9 @@ def ask(blocks: Iterable[str], question: str, settings: DistillSettings) -> tupl
 
 
 def _feed(blocks: Iterable[str], pipe: IO[bytes], failures: list[errors.MemdError]) -> None:
-    # A command may answer without reading to the end. Then the pipe breaks, or the file is closed under us.
+    """Write the text to the command's standard input. An error in reading it is appended to `failures`."""
+    # The command may answer without reading everything. The pipe then breaks, or the caller closes the input
+    # file while this thread is still reading it (ValueError).
     with contextlib.suppress(BrokenPipeError, ValueError), pipe:
         try:
             for block in blocks:
@@ -66,7 +71,10 @@ def _feed(blocks: Iterable[str], pipe: IO[bytes], failures: list[errors.MemdErro
 
 
 def _collect(process: subprocess.Popen[bytes], settings: DistillSettings) -> tuple[bytes, bytes, int | None]:
-    """The start of its output, the end of its errors, and its exit code unless the time ran out."""
+    """Wait for the command. Return the start of stdout, the end of stderr, and the exit code.
+
+    The exit code is None if the command timed out.
+    """
     assert process.stdout and process.stderr
     out, err, code = bytearray(), b"", None
     deadline = time.monotonic() + settings.timeout
@@ -74,7 +82,7 @@ def _collect(process: subprocess.Popen[bytes], settings: DistillSettings) -> tup
         selector.register(process.stdout, selectors.EVENT_READ)
         selector.register(process.stderr, selectors.EVENT_READ)
         while time.monotonic() < deadline:
-            # The pipes' end is no signal: a child that it left behind may hold them open.
+            # Poll for the exit instead of waiting for EOF: a leftover child may keep the pipes open.
             code = process.poll()
             ready = selector.select(_POLL_SECONDS if code is None else 0)
             if code is not None and not ready:
@@ -90,16 +98,18 @@ def _collect(process: subprocess.Popen[bytes], settings: DistillSettings) -> tup
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    # macOS refuses to signal a group that has only zombies.
+    """Kill the command and any children that it left in its process group."""
+    # macOS raises PermissionError for a group that has only zombies.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _failure(program: str, code: int | None, said: str, timeout: float) -> errors.Unavailable:
+def _failure(program: str, code: int | None, stderr: str, timeout: float) -> errors.Unavailable:
+    """Return the error for a command that failed or, if `code` is None, timed out."""
     hint = "Try the command by hand, or remove distill.command from the config to get passages instead."
     if code is None:
-        what = f"did not finish within {timeout:g} s, and was stopped"
-        hint = "Raise distill.timeout in the config, or give it a smaller file."
+        outcome = f"did not finish within {timeout:g} s, and was stopped"
+        hint = "Raise distill.timeout in the config, or use a smaller file."
     else:
-        what = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
-    return errors.Unavailable(f"{program} {what}" + (f": {said}" if said else ""), hint)
+        outcome = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+    return errors.Unavailable(f"{program} {outcome}" + (f": {stderr}" if stderr else ""), hint)

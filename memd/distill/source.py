@@ -1,4 +1,4 @@
-"""A file of any size as a stream of text, whichever way it was saved."""
+"""Reads a file of any size and encoding as a stream of text."""
 
 import codecs
 import contextlib
@@ -19,16 +19,20 @@ _AS_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte
 
 
 def name_of(path: str) -> str:
+    """Return the name to use for the input in messages."""
     return "standard input" if path == "-" else path
 
 
 @contextlib.contextmanager
 def opened(path: str) -> Iterator[Iterator[str]]:
-    """Blocks of text, with no BOM and "\\n" line ends. `-` is standard input."""
+    """Open a file, or standard input for `-`, as blocks of text with no BOM and with "\\n" line ends.
+
+    Raise NotFound or Invalid if it cannot be read, or is not text.
+    """
     name = name_of(path)
     with contextlib.ExitStack() as stack:
         try:
-            # Unbuffered, since a thread that waits inside a buffer's lock would keep it from closing.
+            # Unbuffered, because a thread blocked in a buffered read holds a lock that `close` needs.
             file = stack.enter_context(io.FileIO(0 if path == "-" else path, closefd=path != "-"))
             head = b""
             while len(head) < _SAMPLE_BYTES and (more := file.read(_BLOCK_BYTES)):
