@@ -1,1 +1,11 @@
-"""Bytes in, spans out. Nothing here does I/O."""
+"""Parses and edits the Markdown files of a store. Nothing here does I/O.
+
+Parsers report where things are, as offsets into the text. An edit replaces only those spans (a splice), so
+the rest of the file keeps its exact bytes.
+
+- A record's header: `fields` locates it, `header` reads it (with `scalars` and `dates`), `keys` edits it.
+- A whole record: `record` edits it, `patch` diffs two versions, and `merge` merges them.
+- An index page: `pointers`, `line` and `page` parse it, `entries` edits it (with `placement` and `respell`),
+  and `budget` measures it.
+- Any text: `text` (encodings and line ends), `blocks` and `inline` (Markdown syntax), and `credentials`.
+"""

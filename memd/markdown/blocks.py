@@ -1,4 +1,4 @@
-"""The block structure that memd needs: code fences, comments on lines of their own, and headings."""
+"""Finds the Markdown blocks that matter to memd: code fences, HTML comments and headings."""
 
 from __future__ import annotations
 
@@ -7,14 +7,20 @@ from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
+# The ``` or ~~~ that opens a code fence, after any indent, `>` or bullet. A backtick fence must have no other
+# backtick on its line, or it is a code span.
 _FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)?(?:(`{3,}+)[^`]*+\Z|(~{3,}+))")
+# The marks of an ATX heading: `## Title`.
 _ATX = re.compile(r" {0,3}(#{1,6})(?=\s|\Z)")
+# The `===` or `---` under a setext heading.
 _UNDERLINE = re.compile(r" {0,3}(?:=++|--++)\s*+\Z")
+# A line that cannot be a setext heading's text: blank, indented, or a list item, quote, table row, HTML tag
+# or horizontal rule.
 _NOT_A_PARAGRAPH = re.compile(r"\s|[-*+]\s|\d{1,9}[.)]\s|[>|<]|[-*_=]{3,}+\s*+\Z")
 
 
 class Heading(Struct, frozen=True):
-    """It takes the lines from `line` up to `end`."""
+    """A heading, which occupies the lines from index `line` up to, but not including, `end`."""
 
     level: int
     title: str
@@ -23,13 +29,13 @@ class Heading(Struct, frozen=True):
 
 
 def fence_of(line: str) -> str:
-    """The run of backticks or tildes with which `line` opens a code fence, or ""."""
+    """Return the backticks or tildes with which `line` opens a code fence, or "" if it opens none."""
     found = _FENCE.match(line)
     return (found[1] or found[2]) if found else ""
 
 
 def fence_end(lines: Sequence[str], start: int) -> int | None:
-    """The index of the line that closes the fence opened at `start`."""
+    """Return the index of the line that closes the fence opened at `start`, or None if it is unclosed."""
     fence = fence_of(lines[start])
     for index in range(start + 1, len(lines)):
         mark = lines[index].lstrip(" \t>").rstrip()
@@ -39,12 +45,15 @@ def fence_end(lines: Sequence[str], start: int) -> int | None:
 
 
 def comment_end(lines: Sequence[str], start: int) -> int | None:
-    """The index of the first line, from `start` on, that closes a comment."""
+    """Return the index of the first line from `start` on that contains `-->`, or None."""
     return next((index for index in range(start, len(lines)) if "-->" in lines[index]), None)
 
 
 def literal_lines(lines: Sequence[str]) -> set[int]:
-    """The lines in code fences and comment blocks. One that is never closed runs to the end."""
+    """Return the indexes of the lines in code fences, and in comments that start a line.
+
+    An unclosed fence or comment runs to the end of the text.
+    """
     found: set[int] = set()
     for index, line in enumerate(lines):
         if index in found:
@@ -60,15 +69,16 @@ def literal_lines(lines: Sequence[str]) -> set[int]:
 
 
 def headings(lines: Sequence[str], skip: Container[int]) -> list[Heading]:
-    """ATX and setext headings, outside the lines in `skip`."""
+    """Return the ATX (`# Title`) and setext (underlined) headings, ignoring the line indexes in `skip`."""
     found: list[Heading] = []
     for index, line in enumerate(lines):
         if not line.startswith(("#", "=", "--", " ")) or index in skip:
             continue
         if atx := _ATX.match(line):
             title = line[atx.end() :].strip()
-            unclosed = title.rstrip("#")
-            title = unclosed.rstrip() if unclosed[-1:] in ("", " ", "\t") else title
+            # Closing marks are dropped from `## Title ##`, but the `#` of `## C#` stays.
+            trimmed = title.rstrip("#")
+            title = trimmed.rstrip() if trimmed[-1:] in ("", " ", "\t") else title
             found.append(Heading(len(atx[1]), title, index, index + 1))
         elif index and _UNDERLINE.match(line) and index - 1 not in skip:
             above = lines[index - 1]

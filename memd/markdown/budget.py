@@ -1,4 +1,4 @@
-"""The size of an index, counted as the agent counts it when it decides where to cut."""
+"""Measures an index the way that the agent does when it decides how much of it to load."""
 
 from __future__ import annotations
 
@@ -10,31 +10,36 @@ from memd.markdown.text import split_lines
 
 
 class Size(NamedTuple):
-    """`chars` are UTF-16 code units."""
+    """A text's size in lines and in UTF-16 code units."""
 
     lines: int
     chars: int
 
 
 def units(text: str) -> int:
-    """The length of `text` in UTF-16 code units."""
+    """Return the length of `text` in UTF-16 code units."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def measure(text: str) -> Size:
-    """The header, comments on lines of their own and outer blank lines are not counted."""
-    counted = "".join(line for _, line in _counted(text)) if "<!--" in text else text[_header_end(text) :]
+    """Return the size of an index, leaving out its header, whole-line comments and outer whitespace."""
+    counted = (
+        "".join(line for _, line in _counted_lines(text)) if "<!--" in text else text[_header_end(text) :]
+    )
     counted = counted.strip()
     return Size(counted.count("\n") + 1 if counted else 0, units(counted))
 
 
 def first_unloaded_line(text: str, max_lines: int, max_chars: int) -> int | None:
-    """The index, in `split_lines(text)`, of the first line that the agent does not load."""
+    """Return the cut: the index in `split_lines(text)` of the first line that the agent does not load.
+
+    Return None if the whole text fits.
+    """
     size = measure(text)
     if size.lines <= max_lines and size.chars <= max_chars:
         return None
     lines = chars = 0
-    for index, line in _counted(text):
+    for index, line in _counted_lines(text):
         line = line if chars else line.lstrip()
         if line and (lines >= max_lines or chars + units(line.rstrip("\r\n")) > max_chars):
             return index
@@ -44,12 +49,16 @@ def first_unloaded_line(text: str, max_lines: int, max_chars: int) -> int | None
 
 
 def _header_end(text: str) -> int:
-    """The agent knows only a YAML header on the very first line."""
+    """Return the offset where the header ends, or 0. The agent only recognises YAML that starts on line 1."""
     layout = find_layout(text) if text.startswith("---") else None
     return layout.end if layout else 0
 
 
-def _counted(text: str) -> list[tuple[int, str]]:
+def _counted_lines(text: str) -> list[tuple[int, str]]:
+    """Return each line that counts towards the budget, with its index.
+
+    A comment is left out only if it is closed, is outside code fences, and shares no line with other text.
+    """
     lines = split_lines(text)
     index = len(split_lines(text[: _header_end(text)]))
     counted: list[tuple[int, str]] = []

@@ -1,4 +1,4 @@
-"""Dates as people write them in headers."""
+"""Parses dates in the formats that people write in headers."""
 
 from __future__ import annotations
 
@@ -10,27 +10,37 @@ _MONTHS = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
-_NAME = r"(?P<month>[a-z]{3,9})\.?"
+_MONTH_NAME = r"(?P<month>[a-z]{3,9})\.?"
 _YEAR = r"(?P<year>\d{4})"
+# An optional time after the date: `T14:30:05+02:00`, ` 14:30` or `, at 2:30 pm`. `hours` and `minutes` are
+# the offset from UTC.
 _TIME = (
     r"(?!\d)(?:(?:T|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r"(?: ?(?P<half>[ap])m\b)?"
     r"(?: ?(?:UTC|GMT)?(?P<sign>[+-])(?P<hours>[01]\d):?(?P<minutes>\d\d)?(?![\d:]))?)?"
 )
 _FORMS = (
+    # 2026-03-04, 2026/3/4, 2026年3月4日
     _YEAR + r"[-/.年] ?(?P<month>\d{1,2})[-/.月] ?(?P<day>\d{1,2})",
+    # 20260304
     _YEAR + r"(?P<month>\d\d)(?P<day>\d\d)",
-    rf"(?:[a-z]{{3,9}},? )?{_DAY}[ .-]+(?:of )?{_NAME},?[ -]{_YEAR}",
-    rf"(?:[a-z]{{3,9}},? )?{_NAME} {_DAY},? {_YEAR}",
+    # 4 March 2026, 4-Mar-2026, Wed, 4th of March 2026
+    rf"(?:[a-z]{{3,9}},? )?{_DAY}[ .-]+(?:of )?{_MONTH_NAME},?[ -]{_YEAR}",
+    # March 4, 2026, with or without a weekday before it
+    rf"(?:[a-z]{{3,9}},? )?{_MONTH_NAME} {_DAY},? {_YEAR}",
+    # 4.3.2026, day first
     r"(?P<day>\d{1,2})\.(?P<month>\d{1,2})\." + _YEAR,
-    # 03/04/2026 is March to some and April to others, so it is read only where the day is past 12.
+    # 25/03/2026 and 03/25/2026. 03/04/2026 is ambiguous, so these two need a day above 12.
     r"(?P<day>1[3-9]|[23]\d)[/-](?P<month>\d{1,2})[/-]" + _YEAR,
     r"(?P<month>\d{1,2})[/-](?P<day>1[3-9]|[23]\d)[/-]" + _YEAR,
 )
 
 
 def parse_date(value: str) -> float | None:
-    """Seconds since the epoch for the date that `value` starts with. A time with no zone is UTC."""
+    """Return the date that `value` starts with as seconds since the epoch, or None.
+
+    A time without a zone is taken as UTC.
+    """
     value = value.strip().lstrip("\"'")[:100]
     for form in _FORMS:
         if found := re.match(form + _TIME, value, re.I):
@@ -41,13 +51,16 @@ def parse_date(value: str) -> float | None:
     return None
 
 
-def _epoch(part: dict[str, str]) -> float:
-    month = part["month"].lower()
+def _epoch(groups: dict[str, str]) -> float:
+    """Convert a match's named groups to seconds since the epoch. Raise ValueError for an invalid date."""
+    month = groups["month"].lower()
     number = int(month) if month.isdigit() else [name.startswith(month) for name in _MONTHS].index(True) + 1
-    hour = int(part["hour"] or 0)
-    if part["half"]:
-        hour = hour % 12 + 12 * (part["half"].lower() == "p")
-    moment = datetime(int(part["year"]), number, int(part["day"]), hour, int(part["minute"] or 0), tzinfo=UTC)
-    zone = timedelta(hours=int(part["hours"] or 0), minutes=int(part["minutes"] or 0))
-    moment += timedelta(seconds=float(part["second"] or 0)) + (zone if part["sign"] == "-" else -zone)
+    hour = int(groups["hour"] or 0)
+    if groups["half"]:
+        hour = hour % 12 + 12 * (groups["half"].lower() == "p")
+    moment = datetime(
+        int(groups["year"]), number, int(groups["day"]), hour, int(groups["minute"] or 0), tzinfo=UTC
+    )
+    zone = timedelta(hours=int(groups["hours"] or 0), minutes=int(groups["minutes"] or 0))
+    moment += timedelta(seconds=float(groups["second"] or 0)) + (zone if groups["sign"] == "-" else -zone)
     return moment.timestamp()

@@ -1,4 +1,7 @@
-"""Three-way merges of a record: its header key by key, and its body line by line. None means a conflict."""
+"""Three-way merges of a record: the header key by key, and the body line by line.
+
+`base` is the common ancestor of `ours` and `theirs`. A merge returns None on a conflict.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,36 +13,39 @@ from memd.markdown.header import read_header
 from memd.markdown.patch import Hunk, hunks_of
 from memd.markdown.text import eol_of, split_lines, with_eol
 
-# Tools set these at each save, so two values are no disagreement.
+# Tools set these keys whenever they save, so different values are not a conflict.
 _LATEST_WINS = ("confirmed", "modified", "last_updated", "valid_from")
-_EITHER_WILL_DO = ("author", "id", "schema", "renewals", "originsessionid", "node_type")
+_THEIRS_WINS = ("author", "id", "schema", "renewals", "originsessionid", "node_type")
 
 
 class Region(NamedTuple):
-    """One stretch of lines, as each side has it."""
+    """One range of lines, as it is in each of the three versions."""
 
     base: list[str]
     ours: list[str]
     theirs: list[str]
 
-    def settled(self) -> list[str] | None:
-        """Its lines, unless both sides wrote something else in the place of the same ones."""
+    def merged(self) -> list[str] | None:
+        """Return the merged lines, or None if the two sides replaced the same lines with different text."""
         if self.ours in (self.base, self.theirs):
             return self.theirs
         if self.theirs == self.base:
             return self.ours
-        if not self.base:  # Two appends both stay.
+        if not self.base:  # Both sides inserted lines here. Keep both.
             shorter, longer = sorted((self.ours, self.theirs), key=len)
             return longer if longer[: len(shorter)] == shorter else self.theirs + self.ours
         for trimmed, other in ((self.ours, self.theirs), (self.theirs, self.ours)):
-            if set(trimmed) <= set(self.base):  # An edit beats a delete.
+            if set(trimmed) <= set(self.base):  # One side only deleted lines. The other's edits win.
                 deleted = set(self.base) - set(trimmed)
                 return [line for line in other if line not in deleted]
         return None
 
 
 def regions(base: list[str], ours: list[str], theirs: list[str]) -> Iterator[Region]:
-    """Changes that only touch are regions of their own. Those that overlap are one."""
+    """Split the versions into regions, alternately unchanged and changed.
+
+    Overlapping changes share a region. Changes that are only adjacent get one each.
+    """
     sides = (ours, theirs)
     changes = sorted((hunk, side) for side, lines in enumerate(sides) for hunk in hunks_of(base, lines))
     done = 0
@@ -58,6 +64,7 @@ def regions(base: list[str], ours: list[str], theirs: list[str]) -> Iterator[Reg
 
 
 def _overlapping(changes: list[tuple[Hunk, int]]) -> list[tuple[int, int, list[tuple[Hunk, int]]]]:
+    """Group sorted `(hunk, side)` pairs that overlap or insert at one line, as `(start, stop, pairs)`."""
     groups: list[tuple[int, int, list[tuple[Hunk, int]]]] = []
     for hunk, side in changes:
         start, stop, group = groups[-1] if groups else (-1, -1, [])
@@ -69,21 +76,25 @@ def _overlapping(changes: list[tuple[Hunk, int]]) -> list[tuple[int, int, list[t
 
 
 def lines_of(text: str) -> list[str]:
+    """Return the lines of `text` without their line ends."""
     return [line.rstrip("\r\n") for line in split_lines(text)]
 
 
 def merge_lines(base: str, ours: str, theirs: str) -> str | None:
-    """With "\\n" line ends."""
+    """Merge line by line. Return the text with "\\n" line ends, or None on a conflict."""
     merged: list[str] = []
     for region in regions(*map(lines_of, (base, ours, theirs))):
-        if (lines := region.settled()) is None:
+        if (lines := region.merged()) is None:
             return None
         merged += lines
     return "".join(line + "\n" for line in merged)
 
 
 def merge_record(base: str | None, ours: str, theirs: str) -> str | None:
-    """In the line ends of `theirs`. With no base, both made the record, and one body must begin the other."""
+    """Merge two versions of a record, using the line ends of `theirs`. Return None on a conflict.
+
+    `base` is None if both sides created the record. One body must then be a prefix of the other.
+    """
     eol = eol_of(theirs)
     old, mine, other = (record.body_of(text) for text in (base or "", ours, theirs))
     if base is None:
@@ -92,14 +103,14 @@ def merge_record(base: str | None, ours: str, theirs: str) -> str | None:
             return None
     body = other if mine in (old, other) else mine if other == old else merge_lines(old, mine, other)
     try:
-        headed = _merge_header(base or "", ours, theirs, eol)
-        return None if body is None or headed is None else record.set_body(headed, body, eol)
+        with_header = _merge_header(base or "", ours, theirs, eol)
+        return None if body is None or with_header is None else record.set_body(with_header, body, eol)
     except Invalid:
         return None
 
 
 def _merge_header(base: str, ours: str, theirs: str, eol: str) -> str | None:
-    """Some text that has the merged header."""
+    """Return a record with the merged header, or None on a conflict. The caller replaces its body."""
     headers = [read_header(text) for text in (base, ours, theirs)]
     old, mine, other = (
         with_eol(text[: header.end], "\n") for text, header in zip((base, ours, theirs), headers, strict=True)
@@ -108,24 +119,28 @@ def _merge_header(base: str, ours: str, theirs: str, eol: str) -> str | None:
         return theirs
     if other == old:
         return with_eol(ours, eol)
-    was, now, rival = (header.values for header in headers)
-    changed = {key: now.get(key) for key in was | now if now.get(key) not in (was.get(key), rival.get(key))}
+    base_values, our_values, their_values = (header.values for header in headers)
+    changed = {
+        key: our_values.get(key)
+        for key in base_values | our_values
+        if our_values.get(key) not in (base_values.get(key), their_values.get(key))
+    }
     values = {}
     for key, value in changed.items():
-        if rival.get(key) in (was.get(key), None):
+        if their_values.get(key) in (base_values.get(key), None):
             values[key] = _typed(value)
         elif key in _LATEST_WINS:
-            if (parse_date(str(value)) or 0) > (parse_date(str(rival[key])) or 0):
+            if (parse_date(str(value)) or 0) > (parse_date(str(their_values[key])) or 0):
                 values[key] = value
-        elif value is not None and key not in _EITHER_WILL_DO:
+        elif value is not None and key not in _THEIRS_WINS:
             return None
-    gone = [key for key, value in values.items() if value is None]
+    removed = [key for key, value in values.items() if value is None]
     kept = {key: value for key, value in values.items() if value is not None}
-    return record.set_keys(record.unset_keys(theirs, gone), kept, eol)
+    return record.set_keys(record.unset_keys(theirs, removed), kept, eol)
 
 
 def _typed(value: Any) -> Any:
-    """A header is read as text. These two kinds are written without quotes."""
+    """Turn "true", "false" and single digits into a bool or an int, so that they are written unquoted."""
     if value in ("true", "false"):
         return value == "true"
     return int(value) if isinstance(value, str) and value in tuple("0123456789") else value

@@ -1,4 +1,11 @@
-"""An index, an overflow page or a second-tier index, parsed into lines, pointers and entries."""
+"""Parses the index, an overflow page or a sub-index into lines, pointers and entries.
+
+line.py parses each line alone. This module adds the rules that need the other lines, or the files:
+- The header, code fences and comments contain no pointers.
+- An indented line under an entry continues that entry's hook, unless it looks like another entry.
+- A slot (the part of a line that has the form of an entry) is an entry if its pointer resolves to a file, or
+  is a link to a missing `.md` file.
+"""
 
 from __future__ import annotations
 
@@ -11,38 +18,43 @@ from msgspec.structs import replace
 from memd.markdown.blocks import comment_end, fence_end
 from memd.markdown.fields import find_layout
 from memd.markdown.inline import unescape
-from memd.markdown.line import Line, StoreSlot, has_dash, parse_line, prose_line, stems_of
+from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line, stems_of
 from memd.markdown.pointers import Files, Pointer, stem_of
 from memd.markdown.text import split_lines
 
 OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
+# A stem that suggests an index: `memory-tools`, `project-index` or `archive`.
 _INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
+# A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
 _LEADING_STEM = re.compile(r"\n[^\w\n`]{0,12}+(?:`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-])")
+# After a line that ends with one of these, an indented pointer is a new entry.
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
 
 
 class Entry(Struct, frozen=True, gc=False):
-    """A pointer that leads its line, or stands in a row of links.
-
-    `target` is None for a dangling entry, and `missing` is then the path that it names. It takes
-    the lines from `line` up to `end_line`. `text` stands alone, with "\\n" after each line. `links` are
-    the pointers to other notes in it, as written, which an edit must not lose.
-    """
+    """One entry on a page: a pointer that starts its line, or is in a list of links or in a table row."""
 
     target: str | None
+    """The path of the file that the entry points to, or None if the link is dead."""
     anchor: str
     title: str
     hook: str
     line: int
+    """The index of the entry's first line."""
     text: str
+    """The entry as whole lines that can be put on another page, each ending in "\\n"."""
     end_line: int
+    """The index of the line after the entry's last."""
     slot: int
+    """The entry's index among the slots of its line."""
     missing: str | None = None
+    """The path that a dead link names."""
     links: tuple[str, ...] = ()
+    """The text of each pointer to another record inside this entry. An edit must not lose these."""
 
 
 class Block(Struct, frozen=True):
-    """Lines that hold no entries: the header, a code fence or a comment of several lines."""
+    """A range of lines that holds no entries: the header, a code fence or a multi-line comment."""
 
     start: int
     stop: int
@@ -50,7 +62,7 @@ class Block(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True):
-    """Immutable: entries.py makes a new page for each edit."""
+    """A parsed page. It is immutable: each edit in entries.py returns a new one."""
 
     path: str
     text: str
@@ -58,14 +70,15 @@ class Page(Struct, frozen=True):
     lines: tuple[Line, ...]
     blocks: tuple[Block, ...]
     _unmasked: tuple[Line, ...]
-    """Each line as it reads alone, outside any block."""
+    """Each line as parsed alone, ignoring blocks. The next version of the page reuses these."""
     _by_stem: dict[str, list[int]]
-    _plain: dict[str, Entry] = {}
-    """The entries found so far that read the same whatever other files there are."""
+    """For each stem, the indexes of the lines that have a pointer with that stem."""
+    _entry_cache: dict[str, Entry] = {}
+    """The entries looked up so far, by path, that do not depend on which other files exist."""
 
     @classmethod
     def parse(cls, path: str, text: str, eol: str, like: Page | None = None) -> Page:
-        """`like` is another state of the page, whose lines need not be parsed again."""
+        """Parse `text`. `like` is another version of the page, whose parsed lines are reused."""
         raw = split_lines(text)
         known = {line.text: line for line in like._unmasked} if like else {}
         known |= {each: parse_line(each) for each in set(raw).difference(known)}
@@ -82,15 +95,16 @@ class Page(Struct, frozen=True):
         return cls(path, text, eol, tuple(lines), blocks, unmasked, by_stem)
 
     def with_text(self, text: str) -> Page:
+        """Return a new version of this page with different text."""
         return Page.parse(self.path, text, self.eol, self)
 
     @property
     def stems(self) -> Collection[str]:
-        """A file whose `stem_of` is not here has no pointer on this page."""
+        """The stems of all pointers on the page. A file whose `stem_of` is not among them has no pointer."""
         return self._by_stem.keys()
 
     def pointers_to(self, path: str, files: Files) -> Iterator[tuple[int, Pointer]]:
-        """Each pointer to the file, entry or not, with the index of its line."""
+        """Yield each pointer to the file, whether or not it is an entry, with the index of its line."""
         stem = stem_of(path)
         for index in self._by_stem.get(stem, ()):
             for pointer in self.lines[index].pointers:
@@ -98,6 +112,7 @@ class Page(Struct, frozen=True):
                     yield index, pointer
 
     def entries_for(self, path: str, files: Files) -> Iterator[Entry]:
+        """Yield each entry for the file, in order."""
         stem = stem_of(path)
         for index in self._by_stem.get(stem, ()):
             for number, slot in enumerate(self.slots(index)):
@@ -105,28 +120,36 @@ class Page(Struct, frozen=True):
                     yield self._entry(index, number, path, None, files)
 
     def entry(self, path: str, files: Files) -> Entry | None:
-        """The first entry for the file."""
-        if (entry := self._plain.get(path)) and files.has(path):
+        """Return the first entry for the file, or None."""
+        if (entry := self._entry_cache.get(path)) and files.has(path):
             return entry
         entry = next(self.entries_for(path, files), None)
-        if entry and self._is_plain(entry, path):
-            self._plain[path] = entry
+        if entry and self._is_cacheable(entry, path):
+            self._entry_cache[path] = entry
         return entry
 
     def lone_line(self, stem: str) -> str | None:
-        """The text of the stem's only line, if no other line has a part in how it reads."""
+        """Return the text of the only line with this stem, or None if there is not exactly one.
+
+        Also return None if that line or the next is indented text, since the entry may then span lines.
+        """
         found = self._by_stem.get(stem, ())
         near = self.lines[found[0] : found[0] + 2] if len(found) == 1 else ()
         return near[0].text if near and not any(line.is_indented_text for line in near) else None
 
-    def _is_plain(self, entry: Entry, path: str) -> bool:
+    def _is_cacheable(self, entry: Entry, path: str) -> bool:
+        """Return whether adding or removing other files cannot change this entry.
+
+        That holds for a single line with a single pointer that spells out `path`, if it is the first line
+        with that stem and the page is in the store's top folder.
+        """
         pointers = self.lines[entry.line].pointers
         alone = len(pointers) == 1 and entry.end_line == entry.line + 1
         first = self._by_stem[stem_of(path)][0] == entry.line
         return alone and first and "/" not in self.path and pointers[0].spellings == (path,)
 
     def entries(self, files: Files) -> list[Entry]:
-        """All entries in order, with those whose link dangles."""
+        """Return all entries in order, including those with a dead link."""
         found = []
         for index in range(len(self.lines)):
             for number, slot in enumerate(self.slots(index)):
@@ -137,22 +160,22 @@ class Page(Struct, frozen=True):
         return found
 
     def targets(self, files: Files) -> set[str]:
-        """The files that any pointer on the page resolves to."""
+        """Return the paths of the files that any pointer on the page resolves to."""
         resolved = (pointer.resolve(self.path, files) for line in self.lines for pointer in line.pointers)
         return {path for path in resolved if path is not None}
 
     def missing(self, files: Files) -> set[str]:
-        """The `.md` files that Markdown links on the page name and the store lacks."""
+        """Return the paths of the `.md` files that Markdown links on the page name, but that do not exist."""
         named = (pointer.missing(self.path, files) for line in self.lines for pointer in line.pointers)
         return {path for path in named if path is not None}
 
-    def slots(self, index: int) -> tuple[StoreSlot, ...]:
-        """The line's slots, unless it is only the rest of the sentence above."""
+    def slots(self, index: int) -> tuple[Slot, ...]:
+        """Return the slots of the line at `index`. A line that continues the one above has none."""
         slots = self.lines[index].slots
         return () if slots and self.is_wrapped(index) else slots
 
     def is_wrapped(self, index: int) -> bool:
-        """Whether the line carries on the one above."""
+        """Return whether the line at `index` is an indented continuation of the line above."""
         if not 0 < index < len(self.lines) or not self.lines[index].is_indented_text:
             return False
         line, above = self.lines[index], self.lines[index - 1]
@@ -160,13 +183,14 @@ class Page(Struct, frozen=True):
             return False
         if not line.slots:
             return not above.is_row
+        # The line has a slot, so it is either another entry or a sentence that was wrapped before a link.
         if line.shared or above.is_row or has_dash(line.text, line.slots[0].pointer):
             return False
         after_link = bool(above.slots) and above.slots[-1].end == above.slots[-1].head_end
         return not (after_link or above.text.rstrip().endswith(_ENDS_A_PHRASE))
 
     def children_end(self, entry: Entry) -> int:
-        """The line after the list items that are indented under an entry, and so are about it."""
+        """Return the index of the line after an entry's children, which are the lines indented under it."""
         depth, end = _indent(self.lines[entry.line].text), entry.end_line
         while (
             end < len(self.lines) and self.lines[end].text.strip() and _indent(self.lines[end].text) > depth
@@ -175,14 +199,17 @@ class Page(Struct, frozen=True):
         return end
 
     def wrapped_end(self, index: int, number: int) -> int:
-        """The line after a slot's continuation lines, which belong to the last slot of a line."""
+        """Return the index of the line after slot `number` of line `index` and its continuation lines.
+
+        Only the last slot of a line can have continuation lines.
+        """
         end = index + 1
         while number == len(self.lines[index].slots) - 1 and self.is_wrapped(end):
             end += 1
         return end
 
     def words(self, index: int, number: int) -> tuple[str, str]:
-        """A slot's title and hook, as plain text."""
+        """Return the title and the hook of slot `number` of line `index`, as plain text."""
         line = self.lines[index]
         slot = line.slots[number]
         label = slot.pointer.label_span
@@ -194,19 +221,22 @@ class Page(Struct, frozen=True):
         return title, " ".join(unescape(part) for part in (hook, *below) if part)
 
     def _entry(self, index: int, number: int, target: str | None, missing: str | None, files: Files) -> Entry:
+        """Build the `Entry` for slot `number` of line `index`."""
         line = self.lines[index]
         slot = line.slots[number]
         end = self.wrapped_end(index, number)
-        own = f"- {line.text[slot.start : slot.end]}" if line.shared else line.text[: line.open_comment]
+        first_line = (
+            f"- {line.text[slot.start : slot.end]}" if line.shared else line.text[: line.open_comment]
+        )
         below = self.lines[index + 1 : end]
-        text = "".join(part.rstrip("\r\n") + "\n" for part in (own, *(each.text for each in below)))
+        text = "".join(part.rstrip("\r\n") + "\n" for part in (first_line, *(each.text for each in below)))
         links: dict[str, None] = {}
-        for part in (parse_line(own) if line.shared else line, *below):
+        for part in (parse_line(first_line) if line.shared else line, *below):
             for pointer in part.pointers:
                 other = pointer.resolve(self.path, files)
-                # A bare name is only a mention, and matters where it is all that keeps its note in reach.
-                matters = pointer.is_link or self._is_only_mention(pointer)
-                if matters and other not in (None, target, self.path):
+                # A bare name is kept only if its record might become an orphan without it.
+                must_keep = pointer.is_link or self._is_only_mention(pointer)
+                if must_keep and other not in (None, target, self.path):
                     links[part.text[pointer.start : pointer.end]] = None
         title, hook = self.words(index, number)
         return Entry(
@@ -214,6 +244,7 @@ class Page(Struct, frozen=True):
         )
 
     def _is_only_mention(self, pointer: Pointer) -> bool:
+        """Return whether no other line of the page has a pointer with the same stem."""
         return all(len(self._by_stem.get(stem, ())) <= 1 for stem in pointer.stems)
 
 
@@ -222,7 +253,10 @@ def _indent(line: str) -> int:
 
 
 def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, ...]:
-    """Blank out, in `lines`, the pointers of the header, of code fences and of comments."""
+    """Find the page's blocks, and change `lines` in place so that the lines in blocks have no pointers.
+
+    `raw` is the text of each line.
+    """
     layout = find_layout(text)
     done = len(split_lines(text[: layout.end])) if layout else 0
     blocks = [Block(0, done)] if done else []
@@ -236,10 +270,12 @@ def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, .
         if line.opens_fence:
             last = fence_end(raw, index)
         elif line.open_comment is not None:
+            # `closer` is the next line with `-->`. Reusing it keeps a page of many `<!--` linear.
             if closer <= index:
                 closer = comment_end(raw, index + 1) or len(lines)
             last = closer if closer < len(lines) else None
             if line.text[: line.open_comment].strip(" \t>-*+") and not _closes_soon(raw, index, last):
+                # This `<!--` is in mid-line and is not closed nearby, so it is ordinary text.
                 after_comment = bool(blocks) and blocks[-1].stop > index
                 lines[index] = (
                     replace(line, open_comment=None) if after_comment else _with_literal_opener(line)
@@ -256,13 +292,17 @@ def _mask_blocks(text: str, raw: list[str], lines: list[Line]) -> tuple[Block, .
         blocks.append(Block(index, stop, last is not None))
         index = stop
         if last is not None and not line.opens_fence:
+            # The text after `-->` is outside the comment, and may open another one.
             lines[last] = prose_line(raw[last], raw[last].index("-->") + 3)
             index = last
     return tuple(blocks)
 
 
 def _closes_soon(raw: list[str], start: int, last: int | None) -> bool:
-    """A comment that opens in mid-line counts only if it closes within its paragraph or list item."""
+    """Return whether a comment that opens on line `start` closes within the same paragraph or list item.
+
+    `last` is the line that closes it. A `<!--` in mid-line only counts as a comment if this holds.
+    """
     if last is None or last - start > 50:
         return False
     between = raw[start + 1 : last + 1]
@@ -270,7 +310,7 @@ def _closes_soon(raw: list[str], start: int, last: int | None) -> bool:
 
 
 def _with_literal_opener(line: Line) -> Line:
-    """The line as read with its unclosed `<!--` taken for text."""
+    """Parse the line again, treating its unclosed `<!--` as ordinary text."""
     at = line.open_comment or 0
     return replace(parse_line(line.text[:at] + line.text[at:].replace("<!--", "<!__")), text=line.text)
 
@@ -280,22 +320,29 @@ def is_overflow(path: str) -> bool:
 
 
 def may_be_subindex(path: str, text: str) -> bool:
-    """A test that errs towards yes, and is far cheaper than parsing every record as a page."""
+    """Return whether a record could be a sub-index. If so, `is_subindex` decides.
+
+    This errs towards True, and is far cheaper than parsing every record as a page.
+    """
     if _INDEX_NAME.search(stem_of(path)):
         return True
-    # One character is found many times faster than two, so each count is skipped where it must be low.
+    # Searching for one character is many times faster than for two, so check for one before counting.
     links = max(
         text.count(".md") if "." in text else 0,
         text.count("](") if "]" in text else 0,
         text.count("[[") if "[" in text else 0,
         len(_LEADING_STEM.findall(text)),
     )
-    # An entry may be wrapped over a few lines, and entries have to take half of them.
+    # `is_subindex` needs entries on half of the lines. Allow four lines for each wrapped entry.
     return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
 
 
 def is_subindex(page: Page, files: Files) -> bool:
-    """Whether the pointers on this page keep their files from being orphans."""
+    """Return whether the page counts as an index, so that the files it points to are not orphans.
+
+    An overflow page always counts. Any other must point to three files, and either be named like an index or
+    have five entries, with entries on at least half of its non-blank lines.
+    """
     if is_overflow(page.path):
         return True
     if len(page.stems) < 3 or len(page.targets(files) - {page.path}) < 3:
@@ -303,14 +350,14 @@ def is_subindex(page: Page, files: Files) -> bool:
     if _INDEX_NAME.search(stem_of(page.path)):
         return True
     entries = [entry for entry in page.entries(files) if entry.target is not None]
-    taken = {index for entry in entries for index in range(entry.line, entry.end_line)}
+    entry_lines = {index for entry in entries for index in range(entry.line, entry.end_line)}
     skipped = {index for block in page.blocks for index in range(block.start, block.stop)}
-    written = sum(bool(line.text.strip()) for index, line in enumerate(page.lines) if index not in skipped)
-    return len(entries) >= 5 and 2 * len(taken) >= written
+    non_blank = sum(bool(line.text.strip()) for index, line in enumerate(page.lines) if index not in skipped)
+    return len(entries) >= 5 and 2 * len(entry_lines) >= non_blank
 
 
 def changed_stems(before: Page | None, after: Page | None) -> set[str]:
-    """The stems of all files whose entries can differ between two states of a page."""
+    """Return the stems of all files whose entries may differ between two versions of a page."""
     if not before or not after or before.blocks != after.blocks:
         return {stem for page in (before, after) if page for stem in page.stems}
     old, new = before.lines, after.lines
@@ -320,10 +367,11 @@ def changed_stems(before: Page | None, after: Page | None) -> set[str]:
     tail = 0
     while tail < shorter - head and old[-1 - tail].text == new[-1 - tail].text:
         tail += 1
-    # A hook may be wrapped over several lines, and the line after a change may stop being part of one.
+    # Widen the changed range, since a hook may be wrapped over several lines, and a change can decide whether
+    # the next line is a continuation.
     while head and (before.is_wrapped(head) or after.is_wrapped(head)):
         head -= 1
     middles = (lines[head : len(lines) - tail + 1] for lines in (old, new))
     stems = {stem for middle in middles for line in middle for stem in line.stems}
-    # Most of those have only shifted, when one entry has left the top and another has come at the end.
+    # Leave out the lines that only shifted, as most do when one entry leaves the top and one joins the end.
     return {stem for stem in stems if not (line := before.lone_line(stem)) or line != after.lone_line(stem)}

@@ -1,7 +1,15 @@
-"""Pointers: the references to files in one line of Markdown, and the files that they mean.
+"""Finds the pointers in one line of Markdown, and resolves them to the files of a store.
 
-Paths are POSIX strings, relative to the store. A pointer can only resolve to a path whose `stem_of`
-is among its `stems`, so a page finds the pointers to a file without resolving the others.
+A pointer is of one of these kinds:
+- "link": `[Title](notes/a.md)`
+- "wiki": `[[a]]` or `[[a|Title]]`
+- "name": a file name such as `a.md`, bare or in a code span
+- "stem": a file name without `.md`: bare if it starts with a record type (`feedback_tests`), or any words
+  joined by `_` or `-` in a code span
+- "url": a link to the web or to an anchor, which never resolves to a file
+
+Paths are POSIX strings, relative to the store. A pointer can only resolve to a path whose `stem_of` is among
+its `stems`, so a page can find the pointers to one file without resolving all the others.
 """
 
 from __future__ import annotations
@@ -22,8 +30,14 @@ Kind = Literal["link", "wiki", "name", "stem", "url"]
 
 _MAX_TARGET = 1024
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# Combining marks are not `\w`, yet are part of a name.
+# A character of a bare file name. Combining marks are listed because `\w` does not match them.
 _NAME_CHAR = r"[\w./~%+@\u0300-\u036f\u0900-\u0e7f\u3099\u309a-]"
+# The next piece of syntax that `scan` acts on. The less obvious groups:
+# - wiki: `[[...]]`, unless a `(` follows, which makes it the label of a link.
+# - url: the rest of a bare URL, consumed so that no file name is found inside it.
+# - name: `notes/a.md`, but not `a.mdx` or `a.md.bak`.
+# - stem: `feedback_tests`, but not `user_data/`, `user_*` or `user_data.py`.
+# A name or a stem cannot start in the middle of a word, or after the `\` of a Windows path.
 _TOKEN = re.compile(
     rf"""(?P<escape>\\{PUNCTUATION})
     |(?P<ticks>`+)
@@ -39,6 +53,8 @@ _TOKEN = re.compile(
     )""",
     re.X,
 )
+# The part of a link after its label: `(<a b.md> "title")`, or `(a.md)` with up to two levels of nested
+# parentheses. `plain` includes any title.
 _DESTINATION = re.compile(
     r"""\([ \t]*+(?:
         <(?P<angled>[^<>]*+)>(?:[ \t]++(?:"[^"]*+"|'[^']*+'))?[ \t]*+
@@ -46,20 +62,29 @@ _DESTINATION = re.compile(
     )\)""",
     re.X,
 )
+# The ` "title"` at the end of `a.md "title"`.
 _LINK_TITLE = re.compile(r"""[ \t](?:"[^"]*+"|'[^']*+')\Z""")
+# A destination that is not a file: `https://x`, `mailto:x`, `//host`, `#anchor`, or nothing at all.
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9+-]++:(?://|(?<=mailto:)|(?<=tel:)|(?<=data:))|//|#|\Z", re.I)
 _ANCHOR = re.compile(r"[^\s#]*+")
+# A code span that is a file name (group 1): `a.md`, `a.md#part` or `a.md:10-20`.
 _CODE_NAME = re.compile(r"([^#*<>\[\]|]+\.md)(?:#\S*|:\d[\d-]*)?", re.I)
+# A code span that may be a name without `.md`: two or more words joined by `_` or `-`.
 _CODE_STEM = re.compile(r"[^\W_]++(?:[_-]++[^\W_]++)++")
-# These scripts put no space between a word and the file name after it.
+# The ASCII end of a name such as `详见a.md`.
+# Chinese, Japanese and Korean text may run into a file name without a space.
 _AFTER_CJK = re.compile(rf"[{_CJK}]([!-.0-~][!-~]*+)\Z")
+# A character that has a meaning in a URL or in Markdown, a control character, or an undecodable byte.
 _NEEDS_ENCODING = re.compile(r"""[\s%#?()<>\[\]\\`|"'*:&\x00-\x1f\x7f-\x9f\udc80-\udcff]""")
 _FOLD = str.maketrans("_ ", "--")
 
 
 @lru_cache(maxsize=1024)
 def stem_of(path: str) -> str:
-    """The file's name without `.md`, with Unicode form, case, `-`, `_` and space folded."""
+    """Return a file's stem: its name without `.md`, normalised so that similar spellings are equal.
+
+    Case and Unicode form are folded, and `_` and space become `-`: `notes/My_Note.md` has the stem `my-note`.
+    """
     return _fold_case(path.rpartition("/")[2]).removesuffix(".md").translate(_FOLD)
 
 
@@ -70,23 +95,23 @@ def _fold_case(path: str) -> str:
 
 
 def encode_target(path: str) -> str:
-    """`path` as a link's destination. Letters of any script stay readable."""
+    """Percent-encode `path` for use as a link's destination. Letters of any script are left readable."""
     return _NEEDS_ENCODING.sub(
         lambda char: "".join(f"%{byte:02X}" for byte in char[0].encode("utf-8", "surrogateescape")), path
     )
 
 
 class Files(Protocol):
-    """The files of a store."""
+    """The set of files that pointers are resolved against."""
 
     def has(self, path: str, /) -> bool: ...
 
     def named(self, stem: str, /) -> Collection[str]:
-        """The paths whose `stem_of` is `stem`."""
+        """Return the paths whose `stem_of` is `stem`."""
 
 
 class FileSet:
-    """`Files` over a fixed list of paths."""
+    """An implementation of `Files` for a fixed list of paths."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = frozenset(paths)
@@ -102,31 +127,44 @@ class FileSet:
 
 
 class Pointer(Struct, frozen=True, gc=False):
-    """One reference. Spans are offsets in its line: `start` to `end` has brackets or backticks too."""
+    """One reference to a file. All positions are offsets in its line.
+
+    `start` to `end` covers the whole pointer, including its brackets or backticks.
+    """
 
     kind: Kind
     start: int
     end: int
     target_span: tuple[int, int]
+    """The path, without its anchor."""
     label_span: tuple[int, int] | None
+    """The link's text, or the wikilink's alias."""
     anchor: str
+    """The text after `#`, or ""."""
     spellings: tuple[str, ...]
+    """The paths that the target may mean, likeliest first: `a%20b.md` is `a b.md`, or else literal."""
     stems: tuple[str, ...]
+    """The `stem_of` of each spelling."""
 
     @property
     def path(self) -> str:
-        """The target as written, decoded and without its anchor."""
+        """The target, decoded and without its anchor, but not resolved."""
         return self.spellings[0]
 
     @property
     def is_link(self) -> bool:
+        """Whether the pointer uses link syntax, as opposed to a bare name or stem."""
         return self.kind in ("link", "wiki", "url")
 
     def resolve(self, page_path: str, files: Files) -> str | None:
-        """The file meant. An exact path wins over one in another letter case or Unicode form."""
+        """Return the path of the file that this pointer means on the page at `page_path`, or None.
+
+        An exact path wins over one that differs in case or Unicode form. Failing both, a wikilink or a stem
+        that names no folder means the least nested file with that stem.
+        """
         if self.kind == "url":
             return None
-        # The commonest case by far, which the candidates below would also find first.
+        # Fast path for the commonest case. The search below would find the same file.
         if "/" not in page_path and self.path.endswith(".md") and files.has(self.path):
             return self.path
         tried = []
@@ -134,17 +172,22 @@ class Pointer(Struct, frozen=True, gc=False):
             if files.has(candidate):
                 return candidate
             tried.append(candidate)
-        namesakes = sorted(path for stem in self.stems for path in files.named(stem))
+        same_stem = sorted(path for stem in self.stems for path in files.named(stem))
         by_stem = self.kind in ("wiki", "stem")
-        for candidate in tried if namesakes else ():
-            for path in namesakes:
-                if _loosely(path, by_stem) == _loosely(candidate, by_stem):
+        for candidate in tried if same_stem else ():
+            for path in same_stem:
+                if _comparison_key(path, by_stem) == _comparison_key(candidate, by_stem):
                     return path
-        if by_stem and namesakes and "/" not in self.path:
-            return min(namesakes, key=lambda path: path.count("/"))
+        if by_stem and same_stem and "/" not in self.path:
+            return min(same_stem, key=lambda path: path.count("/"))
         return None
 
     def _candidates(self, folder: str) -> Iterator[str]:
+        """Yield the paths to try, in order, each with and without an added `.md`.
+
+        A spelling is taken relative to the page's `folder`, then to the store, and then as whatever follows
+        `/memory/` in it, which covers a path such as `~/project/memory/a.md`.
+        """
         for spelling in self.spellings:
             bases = [posixpath.join(folder, spelling), spelling.lstrip("/")]
             _, memory, tail = f"/{spelling}".rpartition("/memory/")
@@ -156,14 +199,21 @@ class Pointer(Struct, frozen=True, gc=False):
                     yield path
 
     def local_path(self, page_path: str) -> str | None:
-        """Where a relative Markdown link leads, file or folder, whether or not anything is there."""
+        """Return the path that a relative Markdown link names, whether or not a file or folder is there.
+
+        Return None for other kinds of pointer, and for paths outside the store.
+        """
+        # Skip home paths, variables, globs, placeholders such as `<name>`, and `C:/` or `file:/` paths.
         if self.kind != "link" or self.path.startswith(("~", "$")) or re.search(r"[*<>{}]|:/", self.path):
             return None
         path = posixpath.normpath(posixpath.join(posixpath.dirname(page_path), self.path))
         return None if _leaves_store(path) else path
 
     def missing(self, page_path: str, files: Files) -> str | None:
-        """The `.md` file that this link names and the store lacks. Its folder may be missing too."""
+        """Return the path of the `.md` file that this link names, if it does not exist, and else None.
+
+        The file's folder may be missing too.
+        """
         path = self.local_path(page_path)
         if path is None or path[-3:].lower() != ".md" or self.resolve(page_path, files) is not None:
             return None
@@ -174,21 +224,25 @@ def _leaves_store(path: str) -> bool:
     return path in (".", "..") or path.startswith(("/", "../"))
 
 
-def _loosely(path: str, by_stem: bool) -> str:
+def _comparison_key(path: str, by_stem: bool) -> str:
+    """Fold the case and Unicode form of `path` and, with `by_stem`, also `_`, `-` and space."""
     return _fold_case(path).translate(_FOLD) if by_stem else _fold_case(path)
 
 
 class Scan(Struct, frozen=True):
-    """`pipes` could divide table cells. `open_comment` is where an unclosed comment starts."""
+    """What `scan` found in one line. All positions are offsets in that line."""
 
     pointers: list[Pointer]
     pipes: list[int]
+    """Each `|` that could separate table cells."""
     comments: list[tuple[int, int]]
+    """The span of each complete `<!-- ... -->`."""
     open_comment: int | None
+    """The start of a comment that this line does not close."""
 
 
 def scan(line: str, start: int = 0) -> Scan:
-    """Read one line from `start`, in linear time. Links to the web come as pointers of kind "url"."""
+    """Find the pointers, pipes and comments in one line, from offset `start` on, in linear time."""
     pointers: list[Pointer] = []
     pipes: list[int] = []
     comments: list[tuple[int, int]] = []
@@ -218,6 +272,7 @@ def scan(line: str, start: int = 0) -> Scan:
                 if line[opened] == "[":
                     found = _link(line, opened, begin, destination)
                     brackets.clear()
+                # Pointers and pipes inside the label of a link or an image are only text.
                 while pointers and pointers[-1].start > opened:
                     pointers.pop()
                 while pipes and pipes[-1] > opened:
@@ -244,6 +299,7 @@ def _pointer(
     anchor: str,
     *spellings: str,
 ) -> Pointer | None:
+    """Build a `Pointer` and its stems. Return None if the target is empty or too long."""
     if not spellings[0] or len(spellings[0]) > _MAX_TARGET:
         return None
     unique = tuple(dict.fromkeys(spellings))
@@ -252,6 +308,7 @@ def _pointer(
 
 
 def _link(line: str, start: int, close: int, destination: re.Match[str]) -> Pointer | None:
+    """Parse the `[label](destination)` whose `[` is at `start` and whose `]` is at `close`."""
     group = "plain" if destination["angled"] is None else "angled"
     raw, at = destination[group].rstrip(), destination.start(group)
     if group == "plain" and (title := _LINK_TITLE.search(raw)):
@@ -259,7 +316,7 @@ def _link(line: str, start: int, close: int, destination: re.Match[str]) -> Poin
     label, end = (start + 1, close), destination.end()
     if _URL.match(raw):
         return Pointer("url", start, end, (at, at + len(raw)), label, "", (raw,), ())
-    # In `C#.md` the mark is part of the name.
+    # In `C#.md` the `#` is part of the name, and starts no anchor.
     whole = raw[-3:].lower() == ".md" and ".md#" not in raw.lower()
     target, _, anchor = (raw, "", "") if whole else raw.partition("#")
     path = unescape(target)
@@ -268,6 +325,7 @@ def _link(line: str, start: int, close: int, destination: re.Match[str]) -> Poin
 
 
 def _wikilink(line: str, start: int, end: int) -> Pointer | None:
+    """Parse `[[target#anchor|alias]]`. In a table, the bar has a backslash before it."""
     inner, bar, alias = line[start + 2 : end - 2].partition("|")
     target, _, anchor = inner.removesuffix("\\").partition("#")
     label = (end - 2 - len(alias), end - 2) if bar else None
@@ -275,6 +333,7 @@ def _wikilink(line: str, start: int, end: int) -> Pointer | None:
 
 
 def _bare_name(line: str, start: int, stop: int) -> Pointer | None:
+    """Parse a file name in running text, with any `#anchor` after it."""
     name, end, anchor = line[start:stop], stop, ""
     if line.startswith("#", stop) and (found := _ANCHOR.match(line, stop + 1, stop + 200)):
         anchor = re.split(r"[^\w-]", found[0], maxsplit=1)[0]
@@ -286,6 +345,7 @@ def _bare_name(line: str, start: int, stop: int) -> Pointer | None:
 
 
 def _in_code(line: str, start: int, width: int, end: int) -> Pointer | None:
+    """Parse a code span that holds only a file name or a stem. `width` is the number of backticks."""
     code = line[start + width : end - width]
     at = start + width + len(code) - len(code.lstrip())
     code = code.strip()

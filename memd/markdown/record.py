@@ -1,4 +1,8 @@
-"""Edits to one record. Each takes and returns the whole decoded text, and changes only its span."""
+"""Reads and edits the text of one record.
+
+Each edit takes the whole decoded text, and returns it with only the affected span changed. `eol` is the line
+end to use for new lines.
+"""
 
 from __future__ import annotations
 
@@ -26,15 +30,17 @@ __all__ = [
     "unset_keys",
 ]
 
+# The version of the header format, which new records store as `metadata.schema`.
 SCHEMA = 1
 
 _BLANK_LINE = re.compile(r"[ \t]*+(?:\r\n?|\n)")
+# The most occurrences that an error message counts, and the most headings that a hint lists.
 _MAX_COUNTED = 100
 _MAX_LISTED = 30
 
 
 def _body_span(text: str) -> tuple[int, int]:
-    """Where the header ends, and where the body starts, past one blank line."""
+    """Return the offsets where the header ends and where the body starts, skipping one blank line."""
     layout = find_layout(text)
     end = layout.end if layout else 0
     blank = _BLANK_LINE.match(text, end) if end else None
@@ -42,12 +48,15 @@ def _body_span(text: str) -> tuple[int, int]:
 
 
 def body_of(text: str) -> str:
-    """What follows the header and the blank line after it, with "\\n" line ends."""
+    """Return the text after the header and its blank line, with "\\n" line ends."""
     return with_eol(text[_body_span(text)[1] :], "\n")
 
 
 def section_of(body: str, heading: str) -> str:
-    """The heading and all under it, up to the next heading of its level or above."""
+    """Return a heading and its text, up to the next heading of the same or a higher level.
+
+    Case and spacing are ignored, and `heading` may include its `#` marks. Raise NotFound if none matches.
+    """
     lines = split_lines(body)
     found = headings(lines, literal_lines(lines))
     marks = len(heading.strip()) - len(heading.strip().lstrip("#"))
@@ -61,7 +70,7 @@ def section_of(body: str, heading: str) -> str:
     if not matches:
         names = ", ".join(repr(printable(each.title[:80])) for each in found[:_MAX_LISTED])
         more = f" and {len(found) - _MAX_LISTED} more" if len(found) > _MAX_LISTED else ""
-        hint = f"Its headings are {names}{more}." if found else "It has no headings: read it whole."
+        hint = f"Its headings are {names}{more}." if found else "It has no headings. Read the whole record."
         raise NotFound(f"the record has no section {heading[:80]!r}", hint)
     first = matches[0]
     after = (each.line for each in found if each.line > first.line and each.level <= first.level)
@@ -72,42 +81,47 @@ def section_of(body: str, heading: str) -> str:
 
 
 def _fold(title: str) -> str:
+    """Normalise a heading's Unicode form, case and spacing for comparison."""
     return " ".join(unicodedata.normalize("NFC", title).casefold().split())
 
 
 def append(text: str, addition: str, eol: str) -> str:
-    """`addition` on a line of its own, ending in a newline."""
+    """Return `text` with `addition` appended on a new line, and ending in a newline."""
     addition = with_eol(addition, eol)
     result = text + (eol if text and not line_end(text) else "") + addition
     return _keep_headerless(text, result if line_end(addition) else result + eol, eol)
 
 
 def _keep_headerless(before: str, after: str, eol: str) -> str:
-    """Body text must not set keys, so an empty header goes above one that would read as a header."""
+    """Return `after`, with an empty header above it if the edit made the body look like a header.
+
+    Otherwise body text could set header keys.
+    """
     if find_layout(after) is not None and find_layout(before) is None:
         return f"---{eol}---{eol}{eol}{after}"
     return after
 
 
 def replace(text: str, old: str, new: str, eol: str) -> str:
-    """Replace the one occurrence of `old`: in the body or, if it is not there, in the header."""
+    """Replace the single occurrence of `old` in the body or, if the body has none, in the header.
+
+    Any kind of line end matches any other. Raise Invalid if `old` is missing or occurs more than once.
+    """
     if not old:
-        raise Invalid(
-            "the text to replace is empty", "Give the exact text that should go, or append instead."
-        )
-    needle, flat = with_eol(old, "\n"), with_eol(text, "\n")
-    at = flat.find(needle, _body_span(flat)[0])
+        raise Invalid("the text to replace is empty", "Give the exact text to replace, or append instead.")
+    needle, lf_text = with_eol(old, "\n"), with_eol(text, "\n")
+    at = lf_text.find(needle, _body_span(lf_text)[0])
     if at < 0:
-        at = flat.find(needle)
+        at = lf_text.find(needle)
     if at < 0:
         raise Invalid(
             "the text to replace is not in the record",
             "Read the record again, and copy the text exactly.",
             count=0,
         )
-    count, other = 1, flat.find(needle, at + 1)
+    count, other = 1, lf_text.find(needle, at + 1)
     while other >= 0 and count < _MAX_COUNTED:
-        count, other = count + 1, flat.find(needle, other + 1)
+        count, other = count + 1, lf_text.find(needle, other + 1)
     if count > 1:
         raise Invalid(
             f"the text to replace occurs {'more than ' if other >= 0 else ''}{count} times",
@@ -116,24 +130,27 @@ def replace(text: str, old: str, new: str, eol: str) -> str:
         )
     if eol == "\n" and "\r" not in text:
         return text[:at] + with_eol(new, eol) + text[at + len(needle) :]
-    start, stop = _saved_offset(text, at), _saved_offset(text, at + len(needle))
-    return text[:start] + _respell(text[start:stop], with_eol(new, "\n"), eol) + text[stop:]
+    start, stop = _original_offset(text, at), _original_offset(text, at + len(needle))
+    return text[:start] + _keep_line_ends(text[start:stop], with_eol(new, "\n"), eol) + text[stop:]
 
 
-def _saved_offset(text: str, flat: int) -> int:
-    """The offset in `text` of what lies at `flat` once each CRLF counts as one character."""
+def _original_offset(text: str, offset: int) -> int:
+    """Convert an offset in `with_eol(text, "\\n")` to the matching offset in `text`, which may have CRLFs."""
     at = text.find("\r\n")
-    while 0 <= at < flat:
-        flat += 1
+    while 0 <= at < offset:
+        offset += 1
         at = text.find("\r\n", at + 2)
-    return flat
+    return offset
 
 
-def _respell(saved: str, new: str, eol: str) -> str:
-    """`new` with `eol`, except that its unchanged first and last lines keep the ends they had."""
-    if with_eol(saved, eol) == saved:
+def _keep_line_ends(old: str, new: str, eol: str) -> str:
+    """Return `new` with `eol` line ends, as the replacement for `old`.
+
+    If `old` has other line ends, the unchanged lines at its start and its end keep theirs.
+    """
+    if with_eol(old, eol) == old:
         return with_eol(new, eol)
-    old_lines, new_lines = split_lines(saved), split_lines(new)
+    old_lines, new_lines = split_lines(old), split_lines(new)
     result = [with_eol(line, eol) for line in new_lines]
     shared = min(len(old_lines), len(new_lines))
     for indexes in (range(shared), range(-1, -shared - 1, -1)):
@@ -142,7 +159,7 @@ def _respell(saved: str, new: str, eol: str) -> str:
                 break
             result[index] = old_lines[index]
     joined = "".join(result)
-    # A kept "\r" before a new "\n" would fuse two line ends into one.
+    # A kept "\r" before a new "\n" would merge two line ends into one CRLF.
     return joined if with_eol(joined, "\n") == new else with_eol(new, eol)
 
 
@@ -155,8 +172,10 @@ def set_body(text: str, body: str, eol: str) -> str:
     if body and not body.endswith("\n") and (not old or line_end(old)):
         body += "\n"
     if end and start == end and (not old or _BLANK_LINE.match(body)):
+        # The header has no blank line after it. Add one, so that a blank first line stays part of the body,
+        # and a first body is set apart.
         head += eol if line_end(head) else eol * 2
-    return _keep_headerless(text, head + _respell(old, body, eol), eol)
+    return _keep_headerless(text, head + _keep_line_ends(old, body, eol), eol)
 
 
 def new_record(
@@ -169,7 +188,7 @@ def new_record(
     body: str,
     extra: Mapping[str, Any],
 ) -> str:
-    """A whole new file, with "\\n" line ends. A key in `extra` takes the place of the standard one."""
+    """Return the text of a new record, with "\\n" line ends. A key in `extra` overrides a standard key."""
     values: dict[str, Any] = {"name": id, "description": description}
     if type:
         values["type"] = type

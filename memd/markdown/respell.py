@@ -1,4 +1,4 @@
-"""One pointer, written anew: aimed at another file in the same style, or reduced to its words."""
+"""Writes the text of one pointer: a new link, a pointer to a moved file, or a link's plain text."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from memd.markdown.inline import escape
 from memd.markdown.pointers import Files, Pointer, encode_target, scan, stem_of
 
 
-class _Moved(Struct, frozen=True):
-    """The files as they will be after a move."""
+class _FilesAfterMove(Struct, frozen=True):
+    """A view of `files` in which `old` has been moved to `new`."""
 
     files: Files
     old: str
@@ -27,23 +27,26 @@ class _Moved(Struct, frozen=True):
 
 
 def relative(page_path: str, path: str) -> str:
-    """`path` as seen from the page's folder."""
+    """Return `path` relative to the folder of the page at `page_path`."""
     return posixpath.relpath(f"/{path}", f"/{posixpath.dirname(page_path)}")
 
 
 def link_to(page_path: str, path: str, label: str, anchor: str) -> str:
-    """A Markdown link. `label` is already escaped."""
+    """Return a Markdown link from the page to `path`. `label` must already be escaped."""
     fragment = f"#{encode_target(anchor)}" if anchor else ""
     return f"[{label}]({encode_target(relative(page_path, path))}{fragment})"
 
 
 def unlink(line: str, pointer: Pointer) -> str:
-    """The words that the link shows."""
+    """Return the text that the link displays: its label, or else its target."""
     return line[slice(*(pointer.label_span or pointer.target_span))]
 
 
-def reaim(page_path: str, line: str, pointer: Pointer, old: str, new: str, files: Files) -> str:
-    """The pointer's new text: its own style if that can name `new`, else a Markdown link."""
+def retarget(page_path: str, line: str, pointer: Pointer, old: str, new: str, files: Files) -> str:
+    """Return the text that makes a pointer to `old` point to `new`. `files` is from before the move.
+
+    The pointer keeps its style if that style can name `new`. Otherwise it becomes a Markdown link.
+    """
     start, stop = pointer.target_span
     before, after = line[pointer.start : start], line[stop : pointer.end]
     label = line[slice(*pointer.label_span)] if pointer.label_span else None
@@ -52,13 +55,14 @@ def reaim(page_path: str, line: str, pointer: Pointer, old: str, new: str, files
         before = f"[{label}{line[(pointer.label_span or (0, 0))[1] : start]}"
     written = line[start:stop]
     if pointer.kind == "name" and len(pointer.spellings) > 1 and written.endswith(pointer.spellings[-1]):
-        # Words of a script without spaces may run into the name, and must stay.
+        # In `详见a.md` the words before the name were parsed as part of it, and must be kept.
         name = pointer.spellings[-1]
         if name != written and stem_of(name) == stem_of(old):
             return f"{written.removesuffix(name)} {relative(page_path, new)}{after}"
-    moved = _Moved(files, old, new)
+    moved = _FilesAfterMove(files, old, new)
     for target in _spellings(page_path, pointer, old, new):
         text = before + (encode_target(target) if pointer.kind == "link" else target) + after
+        # Accept a spelling only if it parses back as one whole pointer to `new`.
         found = scan(text).pointers
         if (
             found
@@ -70,7 +74,7 @@ def reaim(page_path: str, line: str, pointer: Pointer, old: str, new: str, files
 
 
 def _relabel(label: str, old: str, new: str) -> str:
-    """A label that only repeats the file's name follows the file."""
+    """Return the link's label, updated if it is just the old path or file name."""
     name = label.strip("`")
     for was, now in ((old, new), (posixpath.basename(old), posixpath.basename(new))):
         if name == was:
@@ -79,8 +83,9 @@ def _relabel(label: str, old: str, new: str) -> str:
 
 
 def _spellings(page_path: str, pointer: Pointer, old: str, new: str) -> Iterator[str]:
-    """Ways to name `new`, the one most like the old spelling first."""
+    """Yield the ways to write `new`, starting with the closest to how the pointer wrote `old`."""
     written = pointer.path
+    # If the pointer left out `.md`, so does the new spelling.
     suffix = "" if written[-3:].lower() == ".md" or old[-3:].lower() != ".md" else ".md"
     path = relative(page_path, new)
     prefix = (written + suffix).removesuffix(old)

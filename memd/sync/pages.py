@@ -90,7 +90,7 @@ def merge_text(base: str, ours: str, theirs: str, page_path: str, files: Files) 
 
     merged, rival, clashed = list[str](), list[str](), False
     for region in regions(*map(lines_of, (base, ours, theirs))):
-        lines = region.settled()
+        lines = region.merged()
         if lines is None:
             lines, losing = _settle_prose(region, is_prose)
         else:

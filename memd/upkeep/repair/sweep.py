@@ -86,7 +86,7 @@ def _mend_links(survey: UpkeepSnapshot, trail: Trail, found: reachability.Reach)
             steps.append(f"unlink {missing}, and keep the line's words")
     written = False
     for path in dict.fromkeys(path for missing in fates for path in found.dangling[missing]):
-        page = entries.mend_links(found.pages[path], fates, draft)
+        page = entries.fix_links(found.pages[path], fates, draft)
         if page is not found.pages[path] and (page_doc := draft.at(path)):
             with draft.trying(path) as trial:
                 trial.write_page(page_doc, page)
