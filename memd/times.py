@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime
 
+from memd import phrases
 from memd.errors import Invalid
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -48,8 +49,7 @@ def span(seconds: float) -> str:
     unit, size = next(
         ((u, s) for u, s in (("day", 86400), ("hour", 3600)) if seconds >= 2 * s), ("minute", 60)
     )
-    count = max(0, int(seconds // size))
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+    return phrases.count(max(0, int(seconds // size)), unit)
 
 
 class Clock:

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TextIO
 
+from memd import phrases
+
 if TYPE_CHECKING:
     from memd import results
 
@@ -85,8 +87,8 @@ def error(fields: Mapping[str, object]) -> None:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         note(f"It now reads, at rev {fields.get('rev')}:")
         note("\n".join(f"  | {each}".rstrip() for each in lines[:_CONFLICT_LINES]))
-        if len(lines) > _CONFLICT_LINES:
-            note(f"  ... and {len(lines) - _CONFLICT_LINES} more lines, which `memctl show` prints")
+        if (more := len(lines) - _CONFLICT_LINES) > 0:
+            note(f"  ... and {phrases.count(more, 'more line')}, which `memctl show` prints")
 
 
 def json(value: object, *, one_line: bool = False) -> None:

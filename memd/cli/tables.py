@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from memd import phrases
 from memd.cli import output
 
 if TYPE_CHECKING:
@@ -52,11 +53,9 @@ def budget(used: results.Budget) -> list[tuple[str, object]]:
         index += ": past the 80% mark, where the agent starts to trim it"
     rows: list[tuple[str, object]] = [("index", index)]
     if unloaded := used.get("unloaded"):
-        more = len(unloaded) - _UNLOADED_SHOWN
-        rest = f" and {more:,} more, which --json lists" if more > 0 else ""
-        rows.append(("unloaded", ", ".join(unloaded[:_UNLOADED_SHOWN]) + rest))
+        rows.append(("unloaded", phrases.first_few(unloaded, _UNLOADED_SHOWN, hint="which --json lists")))
     if overflow := used.get("overflow"):
-        rows.append(("overflow", f"{count(overflow, 'record')}, on pages that the index links"))
+        rows.append(("overflow", f"{phrases.count(overflow, 'record')}, on pages that the index links"))
     return rows
 
 
@@ -72,10 +71,6 @@ def diffs(files: Iterable[results.FileChange]) -> None:
 
 def local_time(iso: str) -> str:
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def one_line(value: object) -> str:

@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
+from memd import phrases
 from memd.errors import Invalid, NotFound
 from memd.markdown.blocks import headings, literal_lines
 from memd.markdown.fields import find_layout
@@ -68,9 +69,8 @@ def section_of(body: str, heading: str) -> str:
         or [each for each in found if _fold(each.title).strip("*_`") == unmarked.strip("*_`")]
     )
     if not matches:
-        names = ", ".join(repr(printable(each.title[:80])) for each in found[:_MAX_LISTED])
-        more = f" and {len(found) - _MAX_LISTED} more" if len(found) > _MAX_LISTED else ""
-        hint = f"Its headings are {names}{more}." if found else "It has no headings. Read the whole record."
+        names = phrases.first_few([repr(printable(each.title[:80])) for each in found], _MAX_LISTED)
+        hint = f"Its headings are {names}." if found else "It has no headings. Read the whole record."
         raise NotFound(f"the record has no section {heading[:80]!r}", hint)
     first = matches[0]
     after = (each.line for each in found if each.line > first.line and each.level <= first.level)

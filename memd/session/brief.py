@@ -5,7 +5,7 @@ It is computed each time, has a fixed limit, and is empty when there is nothing 
 
 from collections.abc import Sequence
 
-from memd import results
+from memd import phrases, results
 from memd.markdown import credentials, record
 from memd.markdown.text import decode, printable
 from memd.session import scopes as scoping
@@ -77,7 +77,7 @@ def notices(scope: Scope, catalog: Catalog) -> list[str]:
 
 
 def _some(ids: list[str]) -> str:
-    return ", ".join(id[:100] for id in ids[:_NAMED]) + (", ..." if len(ids) > _NAMED else "")
+    return phrases.first_few([id[:100] for id in ids], _NAMED)
 
 
 def _handoff(page: results.HandoffPage, room: int) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import errors
+from memd import errors, phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
 from memd.cli.options import command, when_option
@@ -89,11 +89,11 @@ def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
         )
     for (severity, kind), group in groups.items():
         output.line()
-        output.line(f"{kind}: {tables.count(len(group), severity)}", _STYLES.get(severity, ""))
+        output.line(f"{kind}: {phrases.count(len(group), severity)}", _STYLES.get(severity, ""))
         _describe_group(group, whole=every_note or severity != "note" or len(group) <= _NOTES_SHOWN + 1)
 
     counts = Counter(finding["severity"] for finding in result["findings"])
-    totals = ", ".join(tables.count(number, severity) for severity, number in counts.items())
+    totals = ", ".join(phrases.count(number, severity) for severity, number in counts.items())
     dismissed = f"; {result['dismissed']:,} dismissed" if result["dismissed"] else ""
     output.line()
     output.line((totals or "no findings") + dismissed, output.BOLD)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import paths
+from memd import paths, phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import command, completer
@@ -87,7 +87,7 @@ def _describe_status(status: results.Status) -> None:
         rows.append(("scopes", ", ".join(map(_describe_scope, scopes))))
     if sync := status.get("sync"):
         last = f"last tried {tables.local_time(sync['last'])}" if sync["last"] else "not synced yet"
-        problems = f", with {tables.count(len(sync['problems']), 'problem')}" if sync["problems"] else ""
+        problems = f", with {phrases.count(len(sync['problems']), 'problem')}" if sync["problems"] else ""
         rows.append(("remote", f"{sync['remote']}, as {sync['name']}; {last}{problems}"))
     rows += [(job["name"], _describe_job(job)) for job in status.get("jobs", ())]
     tables.fields(rows)

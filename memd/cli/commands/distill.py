@@ -6,7 +6,8 @@ import sys
 import click
 from msgspec.structs import replace
 
-from memd.cli import output, tables
+from memd import phrases
+from memd.cli import output
 from memd.cli.call import Call
 from memd.cli.options import command, completer
 from memd.client import environment
@@ -68,7 +69,7 @@ def distill(call: Call, file: str, question: str, max_chars: int | None) -> None
 
 
 def _remark(found: passages.Excerpt, name: str) -> str:
-    lines = tables.count(found.lines, "line")
+    lines = phrases.count(found.lines, "line")
     if not found.matching_lines:
         return f"Nothing in {name} ({lines}) matches the question. Try words that the text itself would use."
     if not found.text:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memd import phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import SEQ, command, id_argument, when_option
@@ -88,7 +89,7 @@ def purge(call: Call, id: str, yes: bool) -> None:
         raise click.UsageError(f"This erases every past version of {id} and cannot be undone. Add --yes.")
 
     def describe(result: results.Purged) -> None:
-        output.line(f"erased {tables.count(result['versions'], 'past version')} of {result['id']}")
+        output.line(f"erased {phrases.count(result['versions'], 'past version')} of {result['id']}")
         output.warnings(result["warnings"])
 
     call.report(call.client().purge(id, yes=True, **call.write), describe)
@@ -101,7 +102,7 @@ def _describe_history(result: results.History) -> None:
             tables.local_time(each["time"]),
             each["source"],
             each["actor"],
-            _ids(each),
+            phrases.first_few(each["ids"], _IDS_SHOWN),
             each["reason"],
         )
         for each in result["commits"]
@@ -114,11 +115,6 @@ def _describe_history(result: results.History) -> None:
         output.note("No commits match.")
 
 
-def _ids(commit: results.Commit) -> str:
-    more = len(commit["ids"]) - _IDS_SHOWN
-    return ", ".join(commit["ids"][:_IDS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _describe_restored(result: results.Restored) -> None:
     if result["applied"]:
         output.committed(result)
@@ -128,5 +124,5 @@ def _describe_restored(result: results.Restored) -> None:
     for path in result["kept"]:
         output.note(f"{path} is newer and stays; --prune removes it.")
     if not result["applied"]:
-        planned = f"This is a plan: --apply changes {tables.count(len(result['files']), 'file')}."
+        planned = f"This is a plan: --apply changes {phrases.count(len(result['files']), 'file')}."
         output.note(planned if result["files"] else "There is nothing to restore.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memd import phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import (
@@ -18,8 +19,6 @@ from memd.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from memd import results
 
 _KINDS = ("loaded", "injected", "searched", "opened", "written")
@@ -105,7 +104,7 @@ def trace(call: Call, session: str | None) -> None:
 
 
 def _age(days: int) -> str:
-    return f"{tables.count(days, 'day')} old" if days else "under a day old"
+    return f"{phrases.count(days, 'day')} old" if days else "under a day old"
 
 
 def _describe_found(call: Call, found: results.Found) -> None:
@@ -125,8 +124,8 @@ def _describe_found(call: Call, found: results.Found) -> None:
         elif scope:
             reading = call.suggest("show", id=hit["id"], scope=scope)
             output.line(f"  open: {tables.one_line(reading)}", output.DIM)
-    waiting = f"; {tables.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
-    output.note(f"{tables.count(len(hits), 'hit')} by {found['mode']} search{waiting}", output.DIM)
+    waiting = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
+    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{waiting}", output.DIM)
     output.warnings(found["warnings"])
 
 
@@ -179,15 +178,10 @@ def _describe_handed_over(result: results.Handoff) -> None:
     output.warnings(result["warnings"])
 
 
-def _some(names: Sequence[str], total: int) -> str:
-    more = total - min(len(names), _NAMED)
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more else "")
-
-
 def _describe_session(result: results.Trace) -> None:
     rows = []
     for step in result["steps"]:
-        what = _some(step["ids"], len(step["ids"]))
+        what = phrases.first_few(step["ids"], _NAMED)
         if step["query"] is not None:
             what = f'"{step["query"]}": {what or "no hits"}'
         rows.append((tables.local_time(step["time"]), step["kind"], f"{step['chars']:,}", what))
@@ -206,11 +200,12 @@ def _describe_use(result: results.Trace) -> None:
         tables.table(("SESSION", "LAST", *map(str.upper, _KINDS)), rows)
         output.line()
     missed = [f'"{query}"' for query in result["found_nothing"]]
+    unopened = phrases.first_few(result["never_opened"], _NAMED, total=result["never_opened_count"])
     tables.fields(
         [
             ("searches", f"{result['searches']:,}, of which {result['followed']:,} led to opening a hit"),
-            ("found nothing", _some(missed, len(missed))),
-            ("never opened", _some(result["never_opened"], result["never_opened_count"])),
+            ("found nothing", phrases.first_few(missed, _NAMED)),
+            ("never opened", unopened),
         ]
     )
     if rows:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 import click
 
-from memd import errors, paths
+from memd import errors, paths, phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import command
@@ -245,5 +245,5 @@ def _describe_end(result: _Result, ending: str) -> None:
 
 
 def _verdict(store: _Store) -> str:
-    counts = ", ".join(tables.count(number, severity) for severity, number in store["findings"].items())
+    counts = ", ".join(phrases.count(number, severity) for severity, number in store["findings"].items())
     return f"not audited: {store['problem']}" if store["problem"] else counts or "no findings"

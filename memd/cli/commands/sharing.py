@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memd import phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
 from memd.cli.options import allow_secret_option, body_file_option, command, id_argument, text_or_file
@@ -54,8 +55,7 @@ def resolve(call: Call, id: str, keep: str | None, body_file: str | None, allow_
 
 
 def _some(ids: list[str]) -> str:
-    more = f" and {len(ids) - _NAMED:,} more, which --json lists" if len(ids) > _NAMED else ""
-    return ", ".join(ids[:_NAMED]) + more or "nothing"
+    return phrases.first_few(ids, _NAMED, hint="which --json lists") or "nothing"
 
 
 def _describe(call: Call, result: results.Synced) -> None:

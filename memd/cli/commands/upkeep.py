@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import errors
+from memd import errors, phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
 from memd.cli.options import command, completer, id_argument, when_option
@@ -105,7 +105,7 @@ def _repair(call: Call, name: str, apply: bool) -> None:
 def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
     for step in result["steps"]:
         output.line(f"- {tables.one_line(call.add_store_flags(step))}")
-    files = tables.count(len(result["files"]), "file")
+    files = phrases.count(len(result["files"]), "file")
     if result["changed"]:
         # The answer to a repeated key has the seq, but no files.
         output.line(f"seq {result['seq']}" + (f": changed {files}" if result["files"] else ""))
@@ -127,7 +127,7 @@ def _describe_review(call: Call, result: results.Review) -> None:
         if record["hook"]:
             output.line(f"  {tables.one_line(record['hook'])}")
         facts = [
-            f"{tables.count(record['age_days'], 'day')} old",
+            f"{phrases.count(record['age_days'], 'day')} old",
             f"author: {record['author'] or 'unknown'}",
             f"source: {record['source'] or 'unknown'}",
             *([f"risk: {record['risk']}"] if record["risk"] else []),
@@ -167,4 +167,4 @@ def _describe_calendar(result: results.Review) -> None:
         tables.table(
             ("ID", "DUE", "DAYS OLD", "TYPE", "AUTHOR", "SOURCE"), rows, elastic=("AUTHOR", "SOURCE")
         )
-    output.note(f"{result['due']:,} of {tables.count(len(rows), 'record')} due.")
+    output.note(f"{result['due']:,} of {phrases.count(len(rows), 'record')} due.")

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from memd import results
+from memd import phrases, results
 from memd.config.settings import IndexSettings
 from memd.errors import OverBudget
 from memd.markdown import entries
@@ -233,8 +233,5 @@ def _lift_above_cut(draft: Draft) -> None:
 
 def notice(ids: Iterable[str]) -> list[str]:
     """Return the warning that names the records whose entries moved to overflow, if any did."""
-    moved = list(ids)
-    more = f" and {len(moved) - _NAMED:,} more" if len(moved) > _NAMED else ""
-    return (
-        [f"the index is full, so these went to overflow: {', '.join(moved[:_NAMED])}{more}"] if moved else []
-    )
+    moved = phrases.first_few(list(ids), _NAMED)
+    return [f"the index is full, so these went to overflow: {moved}"] if moved else []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from memd import times
+from memd import phrases, times
 from memd.config.settings import DAY
 from memd.markdown import credentials
 from memd.markdown.budget import units
@@ -74,8 +74,7 @@ class AuditInput:
 
 
 def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return phrases.first_few(names, _NAMED)
 
 
 def over_budget(facts: AuditInput) -> Iterator[RawFinding]:
@@ -93,7 +92,7 @@ def long_line(facts: AuditInput) -> Iterator[RawFinding]:
     limit = facts.draft.settings.index.max_line_chars
     lengths = (units(line.text.rstrip("\r\n")) for line in overflow.page_of(facts.draft.index()).lines)
     if long := [length for length in lengths if length > limit]:
-        lines = "1 line" if len(long) == 1 else f"{len(long)} lines"
+        lines = phrases.count(len(long), "line")
         message = f"has {lines} over {limit} characters; the longest has {max(long):,}"
         yield RawFinding("note", layout.INDEX, message, facts.command("compact", "--apply"))
 

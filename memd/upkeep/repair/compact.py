@@ -6,6 +6,7 @@ from itertools import groupby
 
 from msgspec import structs
 
+from memd import phrases
 from memd.markdown import entries
 from memd.markdown.budget import units
 from memd.markdown.page import Entry, Page
@@ -41,7 +42,7 @@ def plan(survey: UpkeepSnapshot) -> list[str]:
     compact_overflow.move_entries(draft, room)
 
     if count := len(draft.overflowed):
-        steps.append(f"move the {count:,} coldest {'entry' if count == 1 else 'entries'} to overflow")
+        steps.append(f"move the {phrases.count(count, 'coldest entry')} to overflow")
     if not overflow.fits(budget.size(draft), room):
         draft.warnings.append(f"the index stays above {budget.TIDY}% of its budget: nothing else can move")
     return steps
@@ -166,8 +167,7 @@ def _shorten_entries(survey: UpkeepSnapshot) -> list[str]:
                 edits.append((start, stop, [line.text.rstrip("\r\n") for line in part.lines]))
         if edits:
             trial.write_page(trial.index(), entries.replace_lines(page, *edits))
-            noun = "entry" if count == 1 else "entries"
-            return [f"shorten {count:,} long {noun}, keeping the full text in the record"]
+            return [f"shorten {phrases.count(count, 'long entry')}, keeping the full text in the record"]
     return []
 
 
@@ -207,14 +207,10 @@ def _move_details(draft: Draft) -> list[str]:
     with _trying_page(draft, layout.INDEX) as trial:
         if edits := [span for path in _keep_all(trial, texts) for span in spans[path]]:
             trial.write_page(trial.index(), entries.replace_lines(page, *edits))
-            return [f"move the items under {_entries(len(edits))} into the record"]
+            return [f"move the items under {phrases.count(len(edits), 'entry')} into the record"]
     return []
 
 
 def _is_record(draft: Draft, entry: Entry) -> bool:
     doc = draft.at(entry.target) if entry.target else None
     return doc is not None and doc.role == "record"
-
-
-def _entries(count: int) -> str:
-    return f"{count:,} {'entry' if count == 1 else 'entries'}"

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from memd import phrases
 from memd.markdown import blocks, entries, record
 from memd.markdown.budget import Size, measure, units
 from memd.markdown.page import Page
@@ -91,7 +92,7 @@ def move_rest(draft: Draft, room: Size) -> list[str]:
     with draft.trying(layout.INDEX) as trial:
         path, line = _new_record(trial, "More from the index", text, {})
         trial.write_page(trial.index(), entries.insert_entry(rest, line))
-        return [f"move the last {len(taken):,} lines of prose to {path}"]
+        return [f"move the last {phrases.count(len(taken), 'line')} of prose to {path}"]
     return []
 
 
@@ -158,7 +159,7 @@ def _move(draft: Draft, chosen: list[Block]) -> list[str]:
                 else block.start
             )
             edits.append((start, block.stop, [line]))
-            steps.append(f"move {block.stop - block.start:,} lines of prose to {path}")
+            steps.append(f"move {phrases.count(block.stop - block.start, 'line')} of prose to {path}")
     if edits:
         draft.write_page(draft.index(), entries.replace_lines(page, *edits))
     return steps

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memd import times
+from memd import phrases, times
 from memd.markdown import keys, record
 from memd.store.model import identity
 from memd.store.model.document import Doc
@@ -30,7 +30,7 @@ def plan(survey: UpkeepSnapshot) -> list[str]:
             with draft.trying(doc.path) as trial:
                 _backfill(trial, doc)
                 done += 1
-    return [f"fill in the header of {done:,} {'record' if done == 1 else 'records'}"] if done else []
+    return [f"fill in the header of {phrases.count(done, 'record')}"] if done else []
 
 
 def _backfill(draft: Draft, doc: Doc) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from importlib import resources
 
-from memd import results
+from memd import phrases, results
 from memd.markdown import credentials
 from memd.markdown.text import printable
 from memd.store.plan.budget import MARK
@@ -95,17 +95,12 @@ def _text(text: str, limit: int = 200) -> str:
     return html.escape(shown if len(shown) <= limit else shown[: limit - 1] + "…")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _day(iso: str) -> str:
     return charts.day(datetime.fromisoformat(iso).astimezone())
 
 
 def _ids(ids: Sequence[str]) -> str:
-    more = f' <span class="quiet">and {len(ids) - _IDS:,} more</span>' if len(ids) > _IDS else ""
-    return ", ".join(_text(id, 80) for id in ids[:_IDS]) + more
+    return phrases.first_few([_text(id, 80) for id in ids[:_IDS]], _IDS, total=len(ids))
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -126,7 +121,7 @@ def _summary(facts: ReportData) -> str:
     grave = [each["severity"] for each in facts.audit["findings"] if each["severity"] != "note"]
     fullness = "error" if share > 100 else "warning" if budget["past_mark"] else ""
     tiles = [
-        ("writers", "", f"{facts.audit['files']:,}", "record" if facts.audit["files"] == 1 else "records"),
+        ("writers", "", *phrases.count(facts.audit["files"], "record").split()),
         ("budget", fullness, f"{share:.0f}%", "of the budget"),
         ("findings", grave[0] if grave else "", f"{len(grave):,}", "to fix"),
         ("reviews", "", f"{facts.overdue:,}", "due for review"),
@@ -147,7 +142,9 @@ def _budget(budget: results.Budget) -> str:
     if budget["unloaded"]:
         parts.append(f'<p><b class="error">Not loaded:</b> {_ids(budget["unloaded"])}</p>')
     if budget["overflow"]:
-        parts.append(f"<p>Overflow pages hold the entries of {_count(budget['overflow'], 'record')}.</p>")
+        parts.append(
+            f"<p>Overflow pages hold the entries of {phrases.count(budget['overflow'], 'record')}.</p>"
+        )
     return "\n".join(parts)
 
 
@@ -157,8 +154,10 @@ def _findings(audit: results.Audit) -> str:
         groups.setdefault((finding["severity"], finding["kind"]), []).append(finding)
     parts = [_group(*key, group) for key, group in groups.items()] or ["<p>The audit found nothing.</p>"]
     shapes = ", ".join(f"{count:,} {shape}" for shape, count in audit["shapes"].items() if count)
-    checked = f"Checked {_count(audit['files'], 'record')}." + (f" Headers: {shapes}." if shapes else "")
-    dismissed = f" Dismissed: {_count(audit['dismissed'], 'finding')}." if audit["dismissed"] else ""
+    checked = f"Checked {phrases.count(audit['files'], 'record')}." + (
+        f" Headers: {shapes}." if shapes else ""
+    )
+    dismissed = f" Dismissed: {phrases.count(audit['dismissed'], 'finding')}." if audit["dismissed"] else ""
     return "\n".join([*parts, f'<p class="quiet">{checked}{dismissed}</p>'])
 
 
@@ -176,7 +175,7 @@ def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
     return (
         f"<details{'' if severity == 'note' else ' open'}><summary>"
         f'<span class="badge {severity}">{severity}</span> <b>{kind}</b> '
-        f'<span class="quiet">{_count(len(group), "file")}</span></summary>'
+        f'<span class="quiet">{phrases.count(len(group), "file")}</span></summary>'
         f"<ul>\n{items}</ul>{fix(group[0]) if one_fix else ''}</details>"
     )
 
@@ -192,7 +191,7 @@ def _reviews(facts: ReportData) -> str:
         (
             f"<b>{_text(each['title'], 100)}</b><small>{_text(each['id'], 100)}</small>",
             _text(each["author"] or "unknown", 60),
-            _count(each["age_days"], "day"),
+            phrases.count(each["age_days"], "day"),
             _day(each["due"]),
         )
         for each in facts.next_reviews
@@ -221,7 +220,7 @@ def _writers(facts: ReportData) -> str:
         (who(each["actor"], each["source"]), _ids(each["ids"]), _text(each["reason"]), str(each["seq"]))
         for each in facts.commits[:_COMMITS]
     ]
-    scope = f"From the last {_count(len(facts.commits), 'commit')}."
+    scope = f"From the last {phrases.count(len(facts.commits), 'commit')}."
     if len(facts.work) > _WRITERS:
         scope += f" These are the busiest {_WRITERS} of {len(facts.work):,} writers."
     return (

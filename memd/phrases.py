@@ -1,0 +1,22 @@
+"""Counts and shortened lists, as messages word them."""
+
+from collections.abc import Sequence
+
+
+def count(number: int, noun: str) -> str:
+    """Return "1 entry" or "2,000 entries". The noun must have a regular plural."""
+    if number != 1:
+        noun = f"{noun[:-1]}ies" if noun.endswith("y") and noun[-2] not in "aeiou" else f"{noun}s"
+    return f"{number:,} {noun}"
+
+
+def first_few(names: Sequence[str], limit: int, *, total: int | None = None, hint: str = "") -> str:
+    """Return "a, b, c and 4 more", with at most `limit` names.
+
+    Give `total` if `names` is only the start of the list. `hint` says where to find the names left out.
+    """
+    listed = names[:limit]
+    more = (len(names) if total is None else total) - len(listed)
+    if more <= 0:
+        return ", ".join(listed)
+    return f"{', '.join(listed)} and {more:,} more" + (f", {hint}" if hint else "")
