@@ -4,13 +4,19 @@ Unknown fields are refused, so that a misspelt `if_rev` cannot switch the guard 
 A time (`as_of`, `since`) is an ISO 8601 date or time, or a duration ago such as "2h".
 """
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+
+from memd.agents import AGENTS
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Reason = Annotated[str, Meta(max_length=2000)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
+if TYPE_CHECKING:  # A type checker cannot follow a Literal that is built at run time.
+    AgentName = str
+else:
+    AgentName = Literal[tuple(AGENTS)]
 
 
 class Strict(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -208,7 +214,7 @@ class Renew(Write, frozen=True, kw_only=True):
 class Hook(InStore, frozen=True, kw_only=True):
     event: dict[str, Any]
     """What the agent gave its hook."""
-    client: Literal["claude", "codex"] | None = None
+    client: AgentName | None = None
     patience: Annotated[float, Meta(ge=0, le=6)] = 1.5
     """How many seconds to wait for a lease."""
 

@@ -11,16 +11,14 @@ import os
 import sys
 import time
 
-from memd import paths
+from memd import agents, paths
+from memd.agents.base import Agent, text_field
 
 _LIFETIME_SECONDS = 1.75
 _LEASE_WAIT_SECONDS = 1.5
 _INPUT_BYTES = 64 * 2**20
-_CONTENT_CHARS = 2**20
 _PROMPT_CHARS = 4000
-_FILE_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-_SESSION_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit")
-_CLIENTS = ("claude", "codex")
+_SESSION_KINDS = ("session_start", "sub_agent_start", "prompt")
 
 
 class _Fault(Exception):
@@ -33,7 +31,8 @@ def run(args: list[str]) -> int:
     _signal.setitimer(_signal.ITIMER_REAL, _LIFETIME_SECONDS)
     try:
         client = _client(args)
-        if event := _read_event():
+        raw = _read_event()
+        if event := _event_for_daemon(raw, agents.sender_of(raw, client)):
             output = _ask(event, client, started)
             if output:
                 sys.stdout.write(json.dumps(output) + "\n")
@@ -53,44 +52,35 @@ def _give_up(*_: object) -> None:
 
 def _client(args: list[str]) -> str | None:
     words = [word for arg in args if arg != "--json" for word in arg.split("=")]
-    if len(words) == 2 and words[0] == "--client" and words[1] in _CLIENTS:
+    if len(words) == 2 and words[0] == "--client" and words[1] in agents.AGENTS:
         return words[1]
     if words:
         _log("unknown option")
     return None
 
 
-def _read_event() -> dict[str, object] | None:
-    """None if it is of no concern to memd."""
+def _read_event() -> dict[str, object]:
     try:
         event = json.loads(sys.stdin.buffer.read(_INPUT_BYTES).decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         raise _Fault("the input is not JSON") from None
-    if not isinstance(event, dict) or not isinstance(name := event.get("hook_event_name"), str):
+    if not isinstance(event, dict) or not isinstance(event.get("hook_event_name"), str):
         raise _Fault("the input is not a hook event")
-    if name in _SESSION_EVENTS:
-        return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
-    given, response = event.get("tool_input"), event.pop("tool_response", None)
-    if name not in _FILE_EVENTS or not isinstance(given, dict):
-        return None
-    if event.get("tool_name") == "apply_patch":
-        patch = str(given.get("command") or given.get("input"))
-        lines = map(str.strip, patch.split("\n"))
-        named = [line for line in lines if line.startswith("*** ") and ".md" in line.lower()]
-        return {**event, "tool_input": {"command": "\n".join(named)}} if named else None
-    if not str(given.get("file_path")).lower().endswith(".md"):
-        return None
-    # The daemon reads what was written from the file itself.
-    event["tool_input"] = {key: given.get(key) for key in ("file_path", "offset", "limit")}
-    if (
-        event.get("tool_name") == "Read"
-        and isinstance(response, dict)
-        and isinstance(response.get("file"), dict)
-    ):
-        if len(str(response["file"].get("content"))) > _CONTENT_CHARS:
-            del response["file"]["content"]
-        event["tool_response"] = response
     return event
+
+
+def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object] | None:
+    """Return the event cut down to what the daemon reads, or None if the event does not concern memd."""
+    event, kind = dict(raw), sender.events.get(str(raw["hook_event_name"]))
+    if variable := sender.project_variable:
+        event[variable.lower()] = os.environ.get(variable)
+    if kind in _SESSION_KINDS:
+        return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
+    if kind is None:
+        return None
+    tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
+    fields = agents.owner_of(tool, sender).trim_tool_fields(tool, event.get("tool_input"), response)
+    return event | fields if fields else None
 
 
 def _ask(event: dict[str, object], client: str | None, started: float) -> object:
@@ -99,7 +89,7 @@ def _ask(event: dict[str, object], client: str | None, started: float) -> object
         return None
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
     params = {
-        "event": {**event, "claude_project_dir": os.environ.get("CLAUDE_PROJECT_DIR")},
+        "event": event,
         "client": client,
         "patience": max(0.0, _LEASE_WAIT_SECONDS - (time.monotonic() - started)),
         "store": _absolute(store) if store and ("/" in store or store == ".") else store or None,

@@ -2,12 +2,22 @@
 
 import os
 
+from memd.agents import AGENTS
 from memd.errors import Invalid
 
 
 def session() -> str | None:
-    """The Claude Code or Codex session that this process runs in."""
-    return os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID") or None
+    """Return the id of the agent session that this process runs in, if any."""
+    return _first_set([agent.session_variable for agent in AGENTS.values()])
+
+
+def project_dir() -> str | None:
+    """Return the folder in which the calling agent was started, if the agent passes that on."""
+    return _first_set([agent.project_variable for agent in AGENTS.values() if agent.project_variable])
+
+
+def _first_set(variables: list[str]) -> str | None:
+    return next(filter(None, map(os.environ.get, variables)), None)
 
 
 def may_autostart() -> bool:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from memd import git, paths
+from memd import git
+from memd.agents.claude import config_dir as config_dir
 
 INDEX = "MEMORY.md"
 _SLUG_CHARS = 200
@@ -29,11 +30,6 @@ class Project(Struct, frozen=True):
     """The main checkout, which all of a repository's worktrees share; outside git, the folder itself."""
     checkout: str | None
     """The top of the worktree that holds the folder."""
-
-
-def config_dir(named: str | None = None) -> str:
-    """`named` is a CLAUDE_CONFIG_DIR."""
-    return os.path.abspath(os.path.expanduser(named)) if named else os.path.join(paths.home(), ".claude")
 
 
 def slug(path: str) -> str:

@@ -175,8 +175,8 @@ class Connection(asyncio.Protocol):
 
     def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
         generation = self.daemon.registry.generation
-        claude = where.claude_config_dir, where.claude_project_dir_name
-        return generation, where.store, where.cwd, where.scope, where.agent, claude
+        overrides = where.claude_config_dir, where.claude_project_dir_name
+        return generation, where.store, where.cwd, where.scope, where.agent, overrides
 
     async def store(self, where: protocol.InStore) -> StoreSlot:
         """The store that `where` means, opened if need be."""

@@ -1,127 +1,111 @@
-"""A hook's input, as Claude Code and Codex send it. Whatever is missing or odd reads as absent."""
+"""Parse an agent's hook input into an `Event`, and build the replies. A malformed field counts as missing."""
 
 import os
-import re
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
-Action = Literal["read", "write"]
+from memd import agents
+from memd.agents.base import PATH_CHARS, Agent, text_field
 
-_ACTIONS: dict[str, Action] = {
-    "Read": "read",
-    "Write": "write",
-    "Edit": "write",
-    "MultiEdit": "write",
-    "apply_patch": "write",
-}
-# Codex ignores space on either side of a header.
-_PATCHED = re.compile(r"^[^\S\n]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.*\S)", re.M)
-_PATHS = 50
+if TYPE_CHECKING:
+    from memd.agents.base import Action, EventKind
 
 
 class Page(NamedTuple):
-    """What one Read gave the agent."""
+    """The part of a file that one read showed the agent."""
 
     first_line: int
-    """From 0."""
+    """Counted from 0."""
     lines: int | None
-    """None: to the end."""
+    """The number of lines, or None if the read went to the end of the file."""
     content: str | None
 
 
 class Event(Struct, frozen=True):
+    """One hook event, in the same form for every agent."""
+
+    client: Agent
+    """The agent that sent the event."""
     name: str
+    """The agent's own name for the event."""
+    kind: "EventKind | None"
+    """None for an event that memd ignores."""
     session: str | None
     agent: str | None
-    """A sub-agent's id. It has a context of its own, and so sees files on its own."""
+    """A sub-agent's id. A sub-agent has its own context, so the files it has seen are tracked separately."""
     agent_type: str | None
     cwd: str | None
     project_dir: str | None
-    """Where Claude Code was started, which decides its memory. `cwd` moves with each `cd`."""
-    is_codex: bool
+    """Where the agent was started, which decides its store. `cwd` changes with each `cd`."""
     source: str | None
     prompt: str | None
     tool: str | None
-    action: Action | None
+    action: "Action | None"
+    """None unless `tool` is a file tool."""
     paths: tuple[str, ...]
+    """The absolute paths that the tool reads or writes."""
     overwritten: frozenset[str]
-    """The names of the files whose whole text the tool replaces."""
+    """The base names of the files whose whole text the tool replaces."""
     page: Page | None
 
     def overwrites(self, path: str) -> bool:
         return os.path.basename(path) in self.overwritten
 
     @property
+    def overwrite_advice(self) -> str:
+        """What the model should do instead, if memd denies this tool call for overwriting unseen lines."""
+        return agents.owner_of(self.tool, self.client).overwrite_advice
+
+    @property
     def caller_id(self) -> str:
-        """Who holds a lease, or has seen a file."""
+        """The session or sub-agent, as it is named in leases and in `SeenFiles`."""
         return f"{self.session}/{self.agent}" if self.agent else self.session or "agent"
 
 
-def _text(fields: Any, key: str, limit: int | None = 200) -> str | None:
-    value = fields.get(key) if isinstance(fields, dict) else None
-    return value[:limit] if isinstance(value, str) and value else None
-
-
-def _count(fields: Any, key: str) -> int | None:
-    value = fields.get(key) if isinstance(fields, dict) else None
-    return value if isinstance(value, int) and value >= 0 else None
-
-
-def _folder(fields: Any, key: str) -> str | None:
-    path = _text(fields, key, 4096)
-    return path if path and os.path.isabs(path) and "\0" not in path else None
-
-
 def parse(raw: dict[str, Any], client: str | None) -> Event:
-    cwd = _folder(raw, "cwd")
-    tool, given = _text(raw, "tool_name"), raw.get("tool_input")
-    action = _ACTIONS.get(tool or "")
-    named = [(tool == "Write", _text(given, "file_path", 4096))]
-    if tool == "apply_patch":
-        patch = _text(given, "command", None) or _text(given, "input", None) or ""
-        named = [(verb in ("Add File", "Move to"), path) for verb, path in _PATCHED.findall(patch)[:_PATHS]]
-    paths = {
+    """Return the `Event` for a hook's JSON input. If `client` is None, the agent is detected."""
+    sender = agents.sender_of(raw, client)
+    name, cwd = text_field(raw, "hook_event_name") or "", _folder_field(raw, "cwd")
+    tool, tool_input = text_field(raw, "tool_name"), raw.get("tool_input")
+    owner = agents.owner_of(tool, sender)
+    action = owner.tools.get(tool or "")
+    is_overwritten = {
         os.path.join(cwd or "", os.path.expanduser(path)): whole
-        for whole, path in named
-        if path and "\0" not in path
+        for path, whole in (owner.files(tool, tool_input) if action else ())
+        if "\0" not in path
     }
-    transcript = os.path.basename(_text(raw, "transcript_path", 4096) or "")
-    is_codex = client == "codex" or (client is None and transcript.startswith("rollout-"))
     return Event(
-        name=_text(raw, "hook_event_name") or "",
-        session=_text(raw, "session_id", 100),
-        agent=_text(raw, "agent_id", 90),
-        agent_type=_text(raw, "agent_type"),
+        client=sender,
+        name=name,
+        kind=sender.events.get(name),
+        session=text_field(raw, "session_id", 100),
+        agent=text_field(raw, "agent_id", 90),
+        agent_type=text_field(raw, "agent_type"),
         cwd=cwd,
-        project_dir=None if is_codex else _folder(raw, "claude_project_dir"),
-        is_codex=is_codex,
-        source=_text(raw, "source"),
-        prompt=_text(raw, "prompt", 4000),
+        # `memctl hook` copies the variable into the event, under its name in lower case.
+        project_dir=_folder_field(raw, sender.project_variable.lower()) if sender.project_variable else None,
+        source=text_field(raw, "source"),
+        prompt=text_field(raw, "prompt", 4000),
         tool=tool,
         action=action,
-        # In one order, so that two patches of the same files cannot each hold one and wait for the other.
-        paths=tuple(sorted({path for path in paths if os.path.isabs(path)})) if action else (),
-        overwritten=frozenset(os.path.basename(path) for path, whole in paths.items() if whole),
-        page=_page(given, raw.get("tool_response")) if action == "read" else None,
+        # Sorted, so that two patches of the same files take their leases in one order and cannot deadlock.
+        paths=tuple(sorted(path for path in is_overwritten if os.path.isabs(path))),
+        overwritten=frozenset(os.path.basename(path) for path, whole in is_overwritten.items() if whole),
+        page=Page(*owner.lines_read(tool_input, raw.get("tool_response"))) if action == "read" else None,
     )
 
 
-def _page(given: Any, response: Any) -> Page:
-    file = response.get("file") if isinstance(response, dict) else None
-    start = _count(file, "startLine") or _count(given, "offset") or 1
-    lines = _count(file, "numLines")
-    if lines is None:
-        return Page(start - 1, _count(given, "limit"), None)
-    to_the_end = start - 1 + lines >= (_count(file, "totalLines") or 2**62)
-    return Page(start - 1, None if to_the_end else lines, _text(file, "content", None))
+def _folder_field(fields: object, key: str) -> str | None:
+    path = text_field(fields, key, PATH_CHARS)
+    return path if path and os.path.isabs(path) and "\0" not in path else None
 
 
 def context(event: Event, text: str) -> dict[str, Any] | None:
-    """The answer that puts `text` before the model."""
-    return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}} if text else None
+    """Return the reply that adds `text` to the model's context, or None if `text` is empty."""
+    return event.client.context_reply(event.name, text) if text else None
 
 
-def denial(reason: str) -> dict[str, Any]:
-    verdict = {"permissionDecision": "deny", "permissionDecisionReason": f"memd: {reason}"}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+def denial(event: Event, reason: str) -> dict[str, Any]:
+    """Return the reply that stops the event's tool call."""
+    return event.client.denial_reply(event.name, f"memd: {reason}")

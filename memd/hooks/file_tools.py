@@ -70,12 +70,7 @@ def _check_seen(seen: Seen | None, doc: Doc, event: Event) -> None:
         fault = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
     else:
         return
-    advice = (
-        "Patch it with Update File."
-        if event.tool == "apply_patch"
-        else "Read it again, all of it, or use Edit."
-    )
-    raise Conflict(f"{doc.path} {fault}, and writing it whole would erase them. {advice}")
+    raise Conflict(f"{doc.path} {fault}, and writing it whole would erase them. {event.overwrite_advice}")
 
 
 def after_write(store: Store, seen_files: SeenFiles, event: Event, path: str) -> str:
@@ -92,7 +87,7 @@ def after_write(store: Store, seen_files: SeenFiles, event: Event, path: str) ->
         raise Deferred(being_written(path))
     leases.close_turn(path)
     doc = store.catalog.at(path)
-    if not doc or event.name != "PostToolUse":
+    if not doc or event.kind != "after_tool":
         return ""
     store.mark_managed()
 

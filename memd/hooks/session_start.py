@@ -16,10 +16,6 @@ from memd.store.plan.budget import page_cut
 from memd.store.plan.overflow import page_of
 from memd.store.refresh import catch_up
 
-_CODEX_BYTES = 9500
-"""Codex cuts the middle out of context past about 10,000 bytes."""
-_CLAUDE_CHARS = 10_000
-
 
 def session_start(
     scopes: Sequence[Scope],
@@ -30,8 +26,8 @@ def session_start(
     event: Event,
 ) -> str:
     """`home` is the scope whose index the agent loads, or is given."""
-    is_sub_agent = event.name == "SubagentStart"
-    limit = min(limit, _CLAUDE_CHARS)
+    is_sub_agent = event.kind == "sub_agent_start"
+    limit, max_bytes = min(limit, event.client.max_brief_chars), event.client.max_context_bytes
     index = _index_of(home) if home else None
     loaded: dict[str, int | None] = {home.store.name: None} if home and index else {}
     if is_sub_agent and event.session:
@@ -42,10 +38,11 @@ def session_start(
         return brief.brief(scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent)
 
     given, told, cut = "", briefing(), None
-    if home and index and event.is_codex:
-        given, cut = _index_for_codex(home, index, _CODEX_BYTES - len(told["text"].encode()))
+    if home and index and not event.client.loads_index:
+        room = max_bytes or event.client.max_brief_chars
+        given, cut = _index_as_context(home, index, room - len(told["text"].encode()))
         if cut is not None:  # Pinned entries may be past it, so the brief may need all of its room.
-            given, cut = _index_for_codex(home, index, _CODEX_BYTES - max(limit, len(told["text"].encode())))
+            given, cut = _index_as_context(home, index, room - max(limit, len(told["text"].encode())))
             loaded[home.store.name] = cut
             told = briefing()
     if home and index:
@@ -56,7 +53,7 @@ def session_start(
     if told["text"] and scopes:
         trace.note((home or scopes[0]).store, event.session, "injected", len(told["text"]), told["ids"])
     text = "\n\n".join(filter(None, (given, told["text"])))
-    return text.encode()[:_CODEX_BYTES].decode(errors="ignore") if event.is_codex else text
+    return text.encode()[:max_bytes].decode(errors="ignore") if max_bytes else text
 
 
 def _index_of(scope: Scope) -> Doc | None:
@@ -64,8 +61,8 @@ def _index_of(scope: Scope) -> Doc | None:
     return None if scope.store.offline else scope.store.catalog.at(layout.INDEX)
 
 
-def _index_for_codex(scope: Scope, index: Doc, room: int) -> tuple[str, int | None]:
-    """Codex does not load the index by itself. Gives the text, and the line at which it was cut."""
+def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | None]:
+    """Return the index as text for an agent that does not load it, and the line at which it was cut."""
     page, settings = page_of(index), scope.store.settings.index
     if not page.text.strip():
         return "", None

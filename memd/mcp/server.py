@@ -18,6 +18,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from memd import errors
+from memd.agents import AGENTS
 from memd.client import environment
 from memd.client.api import Client
 from memd.mcp import replies, tools
@@ -48,7 +49,7 @@ def serve(store: str | None, scope: str | None = None, agent: str | None = None)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     with Client(store, scope=scope, agent=agent) as client:
-        if project := os.environ.get("CLAUDE_PROJECT_DIR"):
+        if project := environment.project_dir():
             with contextlib.suppress(OSError):
                 os.chdir(project)
         asyncio.run(_run(client))
@@ -96,9 +97,10 @@ def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tup
 
 
 def _session_name(context: ServerRequestContext[Any]) -> str:
-    codex = dict(context.meta or {}).get("sessionId")
+    meta = dict(context.meta or {})
+    from_request = [meta.get(agent.mcp_session_key) for agent in AGENTS.values() if agent.mcp_session_key]
     hello = context.session.client_params
-    for name in (codex, environment.session(), hello and hello.client_info.name):
+    for name in (*from_request, environment.session(), hello and hello.client_info.name):
         if isinstance(name, str) and name.strip():
             return name[:_NAME_CHARS]
     return "mcp"

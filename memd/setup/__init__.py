@@ -6,10 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memd import errors
-from memd.setup import claude, codex, edits, launch
-from memd.setup.agent import Agent, Reading
-
-AGENTS = {agent.name: agent for agent in (claude.AGENT, codex.AGENT)}
+from memd.agents import AGENTS
+from memd.agents.base import Agent
+from memd.client import environment
+from memd.setup import edits, launch
+from memd.setup.hooks import Hooks
+from memd.setup.json_server import JsonServer
+from memd.setup.part import Part, PartState
+from memd.setup.toml_server import TomlServer
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class AgentState:
 
 
 def is_found(agent: Agent) -> bool:
-    return os.path.isdir(agent.folder()) or shutil.which(agent.name) is not None
+    return os.path.isdir(environment.absolute(agent.folder())) or shutil.which(agent.name) is not None
 
 
 def inspect() -> list[AgentState]:
@@ -35,16 +39,23 @@ def inspect() -> list[AgentState]:
 def plan(agents: Iterable[Agent], *, remove: bool) -> list[edits.Edit]:
     here = None if remove else launch.current()
     return [
-        edits.plan(agent, part, here.without(agent.sets) if here and agent.sets else here)
+        edits.plan(agent, part, here and here.without(agent.passes_variable))
         for agent in agents
-        for part in agent.parts()
+        for part in _parts(agent)
     ]
 
 
+def _parts(agent: Agent) -> list[Part]:
+    """Return an editor for each of the agent's settings files."""
+    hooks_file, mcp_file = environment.absolute(agent.hooks_file()), environment.absolute(agent.mcp_file())
+    server = TomlServer(mcp_file, agent) if mcp_file.endswith(".toml") else JsonServer(mcp_file, agent)
+    return [Hooks(hooks_file, agent), server]
+
+
 def _state(agent: Agent) -> AgentState:
-    readings: dict[str, Reading] = {}
+    readings: dict[str, PartState] = {}
     problems = []
-    for part in agent.parts():
+    for part in _parts(agent):
         try:
             with edits.opened(part) as (file, text):
                 readings[part.role] = part.read(text)

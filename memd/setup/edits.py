@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memd import errors
+from memd.agents.base import Agent
 from memd.setup import receipts, textfile
-from memd.setup.agent import Agent, Part
 from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
+from memd.setup.part import Part
 from memd.setup.receipts import Receipt
 from memd.setup.textfile import TextFile
 
@@ -58,7 +59,7 @@ def plan(agent: Agent, part: Part, launch: Launch | None) -> Edit:
         if old:
             receipt = receipts.load().get(file.path, Receipt())
         elif file.text.strip():
-            receipt = Receipt(kept=part.empties(text))
+            receipt = Receipt(kept=part.empty_containers(text))
         elif file.data is None:
             receipt = Receipt(made=True, folders=textfile.missing_folders(file.path))
         else:

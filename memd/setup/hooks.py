@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from memd.agents.base import Agent
 from memd.setup import jsontext
-from memd.setup.agent import Reading
 from memd.setup.launch import Launch, program_in
+from memd.setup.part import PartState
 
 _TIMEOUT_SECONDS = 10
 
@@ -15,34 +16,32 @@ _TIMEOUT_SECONDS = 10
 @dataclass(frozen=True)
 class Hooks:
     path: str
-    args: tuple[str, ...]
-    events: Mapping[str, tuple[str, ...]]
-    """Each event, and the tools that it is limited to."""
-    only: str | None = None
-    """A pattern for the files that a tool's hook runs on, where the agent has `if` rules."""
+    agent: Agent
     role: Literal["hooks"] = "hooks"
     blank: str = "{}\n"
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> PartState:
         entries, programs, missing = [], [], False
-        for event in self.events:
+        for event in self.agent.hooks:
             groups = self._groups(text, event)
             ours = self._ours(groups)
             missing |= not ours
             for group, number in ours:
                 handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
-                programs.append(program_in(handler["command"], self.args))
+                programs.append(program_in(handler["command"], self.agent.hook_args))
                 where = f"hooks.{event}" + (f" on {matcher}" if matcher else "")
                 entries.append(f"{where}: {json.dumps(handler, ensure_ascii=False)}")
         off = jsontext.parse(text).get("disableAllHooks") is True
         problem = "sets `disableAllHooks`, so no hook runs until you take that out" if off else None
-        return Reading(entries, not missing, next(iter(programs), None), problem)
+        return PartState(entries, not missing, next(iter(programs), None), problem)
 
-    def empties(self, text: str) -> dict[str, str]:
-        return jsontext.empties(text, [(), ("hooks",), *(("hooks", event) for event in self.events)])
+    def empty_containers(self, text: str) -> dict[str, str]:
+        return jsontext.empty_containers(
+            text, [(), ("hooks",), *(("hooks", event) for event in self.agent.hooks)]
+        )
 
     def install(self, text: str, launch: Launch) -> str:
-        for event, tools in self.events.items():
+        for event, tools in self.agent.hooks.items():
             wanted, groups = self._group(launch, tools), self._groups(text, event)
             ours = self._ours(groups)
             owners = [group for group, _ in ours]
@@ -56,16 +55,21 @@ class Hooks:
         return text
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
-        for event in self.events:
+        for event in self.agent.hooks:
             text = self._cut(text, event, self._ours(self._groups(text, event)), kept)
         return text
 
     def _group(self, launch: Launch, tools: tuple[str, ...]) -> dict[str, object]:
-        handler = {"type": "command", "command": launch.shell(self.args), "timeout": _TIMEOUT_SECONDS}
+        handler = {
+            "type": "command",
+            "command": launch.shell(self.agent.hook_args),
+            "timeout": _TIMEOUT_SECONDS,
+        }
         if not tools:
             return {"hooks": [handler]}
         # A handler takes one rule, and a rule names one tool.
-        handlers = [{**handler, "if": f"{tool}({self.only})"} for tool in tools] if self.only else [handler]
+        pattern = self.agent.hook_file_pattern
+        handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
         return {"matcher": "|".join(tools), "hooks": handlers}
 
     def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
@@ -79,7 +83,7 @@ class Hooks:
             (at, number)
             for at, group in enumerate(groups)
             for number, handler in enumerate(group.get("hooks", []))
-            if isinstance(handler, dict) and program_in(handler.get("command"), self.args)
+            if isinstance(handler, dict) and program_in(handler.get("command"), self.agent.hook_args)
         ]
 
     def _groups(self, text: str, event: str) -> list[Any]:

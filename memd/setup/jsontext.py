@@ -69,7 +69,7 @@ def replace(text: str, keys: Keys, value: object) -> str:
 
 
 def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
-    """Also cut each container that this leaves empty, unless `kept` has its text from `empties`."""
+    """Also cut each container that this leaves empty, unless `kept` has its text from `empty_containers`."""
     parent = _find(text, keys[:-1])
     siblings = list(_children(text, parent))
     if len(siblings) == 1:
@@ -82,7 +82,7 @@ def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
     return text[: siblings[0].start] + text[siblings[1].start :]
 
 
-def empties(text: str, candidates: list[Keys]) -> dict[str, str]:
+def empty_containers(text: str, candidates: list[Keys]) -> dict[str, str]:
     """The text of each of `candidates` that is there, and is an empty container."""
     found = {}
     for keys in candidates:

@@ -23,7 +23,7 @@ class Launch:
     program: str
     env: Mapping[str, str]
 
-    def without(self, variable: str) -> "Launch":
+    def without(self, variable: str | None) -> "Launch":
         return Launch(self.program, {name: value for name, value in self.env.items() if name != variable})
 
     def shell(self, args: Sequence[str]) -> str:

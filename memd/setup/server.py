@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from memd.setup.agent import Reading
+from memd.agents.base import Agent
 from memd.setup.launch import VARIABLES, Launch, is_memctl
+from memd.setup.part import PartState
 
 NAME = "memd"
 _ARGS = ["mcp"]
@@ -20,9 +21,9 @@ def is_ours(entry: Any) -> bool:
     )
 
 
-def wanted(old: Mapping[str, Any] | None, launch: Launch, options: Mapping[str, object]) -> dict[str, Any]:
+def updated_entry(agent: Agent, old: Mapping[str, Any] | None, launch: Launch) -> dict[str, Any]:
     """What the user has since changed in our entry stays, apart from where it points."""
-    entry: dict[str, Any] = dict(old) if old else {"command": "", "args": _ARGS, **options}
+    entry: dict[str, Any] = dict(old) if old else {"command": "", "args": _ARGS, **agent.mcp_options}
     entry["command"] = launch.program
     env = {name: value for name, value in entry.get("env", {}).items() if name not in VARIABLES}
     if env := env | dict(launch.env):
@@ -32,16 +33,16 @@ def wanted(old: Mapping[str, Any] | None, launch: Launch, options: Mapping[str, 
     return entry
 
 
-def read(table: str, entry: Any, options: Mapping[str, object]) -> Reading:
+def read(agent: Agent, entry: Any) -> PartState:
     if entry is None:
-        return Reading([], False, None)
+        return PartState([], False, None)
     if is_ours(entry):
-        shown = {key: entry[key] for key in ("command", "args", *options) if key in entry}
+        shown = {key: entry[key] for key in ("command", "args", *agent.mcp_options) if key in entry}
         if env := {name: entry["env"][name] for name in VARIABLES if name in entry.get("env", {})}:
             shown["env"] = env
-        line = f"{table}.{NAME}: {json.dumps(shown, ensure_ascii=False, default=str)}"
-        return Reading([line], True, entry["command"])
+        line = f"{agent.mcp_table}.{NAME}: {json.dumps(shown, ensure_ascii=False, default=str)}"
+        return PartState([line], True, entry["command"])
     if isinstance(entry, dict) and (entry.get("command"), entry.get("args")) == ("memctl", _ARGS):
-        return Reading([], True, None)  # Added by hand. It works, and is not ours to remove.
+        return PartState([], True, None)  # Added by hand. It works, and is not ours to remove.
     problem = f"has another MCP server named `{NAME}`: rename it, then run `memctl setup` again"
-    return Reading([], False, None, problem)
+    return PartState([], False, None, problem)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from memd.agents import AGENTS
 from tests.hooks.replay import event
 from tests.sandbox import BIN, wait_for
 
@@ -59,4 +60,6 @@ def test_the_relay_imports_next_to_nothing(box):
     script = "import json, socket, sys; a = {*sys.modules}; import memd.cli.relay;"
     script += "print(sorted({*sys.modules} - a))"
     extra = subprocess.run([sys.executable, "-c", script], env=box.env, capture_output=True, text=True).stdout
-    assert extra == "['memd', 'memd.cli', 'memd.cli.relay', 'memd.paths']\n"
+    declarations = [type(agent).__module__ for agent in AGENTS.values()]
+    allowed = ["memd", "memd.agents", "memd.agents.base", "memd.cli", "memd.cli.relay", "memd.paths"]
+    assert extra == f"{sorted(allowed + declarations)}\n"

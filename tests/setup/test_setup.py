@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memd import errors, setup
+from memd.agents import AGENTS
 from memd.cli import app
 from memd.service import managers
 from memd.setup import edits, jsontext, service, textfile
@@ -68,9 +69,8 @@ def round_trip(home, run):
     shown = run("claude", "codex", "--yes")
     installed = tree(home)
     assert "s3cret" not in json.dumps(shown)
-    assert [(s.hooks_installed, s.mcp_installed, s.program) for s in setup.inspect()] == [
-        (True, True, MEMCTL)
-    ] * 2
+    states = {s.name: (s.hooks_installed, s.mcp_installed, s.program) for s in setup.inspect()}
+    assert states["claude"] == states["codex"] == (True, True, MEMCTL)
     assert [file["change"] for file in run()["files"]] == [None] * 4
     assert tree(home) == installed
     run("--remove", "--yes")
@@ -322,7 +322,7 @@ def test_an_agents_write_during_setup_is_kept(home, monkeypatch, rewrites):
 
     monkeypatch.setattr(textfile, "swap", racing)
     with pytest.raises(errors.Busy) if rewrites > 1 else contextlib.nullcontext():
-        edits.apply(setup.plan([setup.AGENTS["claude"]], remove=False))
+        edits.apply(setup.plan([AGENTS["claude"]], remove=False))
     assert load(home / CLAUDE)["n"] == count
     assert ("mcpServers" in load(home / CLAUDE)) == (rewrites == 1)
     assert not list(home.glob("*.memd"))

@@ -8,7 +8,7 @@ from memd.cli.options import command
 def mcp(call: Call) -> None:
     """Serve this project's memory to an agent, as MCP tools on standard input and output.
 
-    The agent starts it. `memctl setup` installs it for Claude Code and Codex.
+    The agent starts it. `memctl setup` adds it to the agent's settings.
     """
     from memd.mcp.server import serve
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 import click
 
 from memd import errors, paths, phrases
+from memd.agents import AGENTS, DEFAULT
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import command
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from memd import results
-    from memd.setup.agent import Agent
+    from memd.agents.base import Agent
     from memd.setup.edits import Edit
 
 
@@ -55,8 +56,8 @@ class _Result(TypedDict):
     steps: list[str]
 
 
-@command("setup", "memctl setup", "memctl setup codex --yes", "memctl setup --remove", store=False)
-@click.argument("names", nargs=-1, metavar="[claude] [codex]")
+@command("setup", "memctl setup", f"memctl setup {DEFAULT.name} --yes", "memctl setup --remove", store=False)
+@click.argument("names", nargs=-1, metavar=" ".join(f"[{name}]" for name in AGENTS))
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
 @click.option("--no-service", is_flag=True, help="Leave systemd and launchd alone.")
@@ -88,7 +89,9 @@ def setup(
         steps=[],
     )
     if not agents:
-        result["warnings"].append("Found no agent. To set one up anyway, name it: `memctl setup claude`.")
+        result["warnings"].append(
+            f"Found no agent. To set one up anyway, name it: `memctl setup {DEFAULT.name}`."
+        )
     changes = any(edit.change for edit in planned) or result["service"]["change"]
     must_ask = bool(changes) and not (yes or dry_run)
     if not call.json:
@@ -110,17 +113,17 @@ def setup(
         result["warnings"].append(f"{error.message}. {error.hint}")
     changed = [agent for agent in agents if any(edit.change and edit.agent is agent for edit in done)]
     if remove:
-        result["steps"] = [f"Restart any {agent.title} session that is open." for agent in changed]
+        result["steps"] = [_restart_step(agent) for agent in changed]
         ending = "Removed. Your stores and their history stay." if changed else "No agent was set up."
     else:
-        result["steps"] = [step for agent in changed for step in agent.steps]
+        result["steps"] = [step for agent in changed for step in (_restart_step(agent), *agent.setup_steps)]
         result["stores"] = _audit_stores(call, result["warnings"])
         ending = f"Set up {' and '.join(each.title for each in changed)}." if changed else "No file changed."
     call.report(result, lambda _: _describe_end(result, ending))
 
 
 def _chosen(names: tuple[str, ...], remove: bool) -> list[Agent]:
-    from memd.setup import AGENTS, is_found
+    from memd.setup import is_found
 
     for name in names:
         if name.lower() not in AGENTS:
@@ -129,6 +132,10 @@ def _chosen(names: tuple[str, ...], remove: bool) -> list[Agent]:
     if names:
         return [AGENTS[name] for name in dict.fromkeys(map(str.lower, names))]
     return [agent for agent in AGENTS.values() if remove or is_found(agent)]
+
+
+def _restart_step(agent: Agent) -> str:
+    return f"Restart any {agent.title} session that is open."
 
 
 def _files(edits: list[Edit]) -> list[_File]:

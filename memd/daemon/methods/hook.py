@@ -55,30 +55,29 @@ class Hooks:
         event = events.parse(params.event, params.client)
         deadline = time.monotonic() + params.patience
         output = None
-        if event.name in ("SessionStart", "SubagentStart", "UserPromptSubmit"):
+        if event.kind in ("session_start", "sub_agent_start", "prompt"):
             output = events.context(event, await self._tell(params, event))
         elif places := await asyncio.to_thread(self._places, params, event, self._registry.known()):
-            if event.name == "PreToolUse" and event.action != "read":
+            if event.kind == "before_tool" and event.action != "read":
                 output = await self._before(event, places, deadline)
-            elif event.name in ("PostToolUse", "PostToolUseFailure"):
+            elif event.kind in ("after_tool", "tool_failed"):
                 told = [await self._after(event, place) for place in places]
                 output = events.context(event, "\n".join(filter(None, told)))
         return {"output": output}
 
     async def _tell(self, params: protocol.Hook, event: Event) -> str:
         registry = self._registry
-        if event.name == "UserPromptSubmit" and not self._recalls_on_prompt:
+        if event.kind == "prompt" and not self._recalls_on_prompt:
             return ""
         where = await asyncio.to_thread(_where, params, event)
         try:
             scopes = await registry.scopes(where)
         except MemdError:
             scopes = []
-        if event.name == "UserPromptSubmit":
+        if event.kind == "prompt":
             return await in_own_thread(lambda: session_start.on_prompt(self._engine, scopes, event))
-        is_sub_agent = event.name == "SubagentStart"
-        # A sub-agent of Codex starts without the project's index, and has no store of its own.
-        kind = "agent" if is_sub_agent and not event.is_codex else "project"
+        is_sub_agent = event.kind == "sub_agent_start"
+        kind = "agent" if is_sub_agent and event.client.sub_agents_have_stores else "project"
         home = next((scope for scope in scopes if scope.kind == kind), None)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, event.cwd or params.cwd)
         limit = recall.brief_limit(registry, scopes)
@@ -142,9 +141,11 @@ class Hooks:
                     await self._await_first_write(event, place, deadline)
                     self._first_writes[place] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
             except Busy as busy:
-                return events.denial(f"{busy.message}. Wait a moment, read the file again, and try again.")
+                return events.denial(
+                    event, f"{busy.message}. Wait a moment, read the file again, and try again."
+                )
             except (Conflict, Denied) as refusal:
-                return events.denial(refusal.message)
+                return events.denial(event, refusal.message)
             except MemdError:
                 continue
         return None
@@ -161,7 +162,7 @@ class Hooks:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _after(self, event: Event, place: Place) -> str:
-        succeeded = event.name == "PostToolUse"
+        succeeded = event.kind == "after_tool"
         writer = await self._open(place.store)
         if event.action == "read":
             if writer and succeeded:

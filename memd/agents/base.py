@@ -1,0 +1,145 @@
+"""The base class of an agent's declaration, and functions that read the fields of a hook event."""
+
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Literal
+
+    EventKind = Literal[
+        "session_start", "sub_agent_start", "prompt", "before_tool", "after_tool", "tool_failed"
+    ]
+    Action = Literal["read", "write"]
+
+PATH_CHARS = 4096
+
+
+class Agent:
+    """What memd knows about one agent.
+
+    A subclass must set every attribute that has no value here. The defaults of `events` and of the two reply
+    methods are the hook format that Claude Code and Codex share.
+    """
+
+    name: str
+    """The name of the agent's program, and its name in `memctl setup` and `memctl hook --client`."""
+    title: str
+    """The name to use in messages."""
+
+    # Sessions
+
+    session_variable: str
+    """The environment variable that holds the session's id in commands that the agent runs."""
+    mcp_session_key: str | None = None
+    """The key in an MCP request's `_meta` that holds the session's id."""
+    project_variable: str | None = None
+    """The environment variable that holds the folder in which the agent was started."""
+
+    # Context at the start of a session
+
+    loads_index: bool
+    """Whether the agent loads MEMORY.md by itself. If not, memd adds the index to the session's context."""
+    sub_agents_have_stores: bool
+    """Whether a sub-agent can load a store of its own. If not, memd gives it the project's index."""
+    max_brief_chars: int = 10_000
+    """The longest brief that memd gives the agent."""
+    max_context_bytes: int | None = None
+    """The agent's limit on all the context from one hook, if it counts in bytes."""
+
+    # Hook events
+
+    events: "Mapping[str, EventKind]" = {
+        "SessionStart": "session_start",
+        "SubagentStart": "sub_agent_start",
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "before_tool",
+        "PostToolUse": "after_tool",
+        "PostToolUseFailure": "tool_failed",
+    }
+    """What each value of `hook_event_name` means. memd ignores other events."""
+    tools: "Mapping[str, Action]"
+    """The agent's file tools, by `tool_name`."""
+    overwrite_advice: str
+    """What to tell the model after denying a write that would erase lines that it has not seen."""
+
+    def recognizes(self, event: dict[str, object]) -> bool:
+        """Return whether an event that came without `--client` is visibly from this agent."""
+        return False
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        """Return `tool_input` and `tool_response` as event fields, cut down to what the daemon reads.
+
+        Return an empty dict if the tool call names no Markdown file: the hook then skips the daemon.
+        """
+        raise NotImplementedError
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        """Return each path that a tool call names, and whether the call replaces that file's whole text."""
+        raise NotImplementedError
+
+    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
+        """Return what a read tool showed: the first line (from 0), the number of lines, and their text.
+
+        The number is None if the tool read to the end, and the text is None if it is unknown.
+        An agent with no read tool does not need this method.
+        """
+        raise NotImplementedError
+
+    def context_reply(self, event_name: str, text: str) -> dict[str, object]:
+        """Return the hook output that adds `text` to the model's context."""
+        return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": text}}
+
+    def denial_reply(self, event_name: str, reason: str) -> dict[str, object]:
+        """Return the hook output that stops a tool call."""
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": event_name, **decision}}
+
+    # What `memctl setup` installs
+
+    hook_args: tuple[str, ...]
+    """The arguments of `memctl` in the installed hooks. Setup also recognises its own hooks by them."""
+    hooks: "Mapping[str, tuple[str, ...]]"
+    """The events to install a hook for, each with the tools that the hook is limited to, if any."""
+    hook_file_pattern: str | None = None
+    """A pattern that limits tool hooks to Markdown files, if the agent supports `if` rules."""
+    mcp_table: str
+    """The key under which `mcp_file` lists the MCP servers."""
+    mcp_options: "Mapping[str, object]"
+    """The settings in memd's server entry, besides `command`, `args` and `env`."""
+    mcp_startup_wait: tuple[str, int] | None = None
+    """A top-level key and value that make the agent wait for MCP servers. Only for a TOML `mcp_file`."""
+    hook_features: tuple[str, ...] = ()
+    """The keys in `[features]` that can turn hooks off, in order of priority. Only for a TOML `mcp_file`."""
+    passes_variable: str | None = None
+    """An environment variable that the agent passes to its children, so that setup need not write it down."""
+    setup_steps: tuple[str, ...] = ()
+    """What the user must do after setup, besides restarting the agent."""
+
+    def folder(self) -> str:
+        """Return the agent's user-level settings folder."""
+        raise NotImplementedError
+
+    def hooks_file(self) -> str:
+        """Return the path of the JSON file that holds the agent's hooks."""
+        raise NotImplementedError
+
+    def mcp_file(self) -> str:
+        """Return the path of the JSON or TOML file that lists the agent's MCP servers."""
+        raise NotImplementedError
+
+
+def field(fields: object, key: str) -> object:
+    """Return `fields[key]`, or None if the key is missing or `fields` is not a dict."""
+    return fields.get(key) if isinstance(fields, dict) else None
+
+
+def text_field(fields: object, key: str, limit: int | None = 200) -> str | None:
+    """Return a field cut to `limit` characters, or None unless it is a non-empty string."""
+    value = field(fields, key)
+    return value[:limit] if isinstance(value, str) and value else None
+
+
+def count_field(fields: object, key: str) -> int | None:
+    """Return a field, or None unless it is a non-negative integer."""
+    value = field(fields, key)
+    return value if isinstance(value, int) and value >= 0 else None

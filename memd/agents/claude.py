@@ -1,0 +1,83 @@
+"""Claude Code. Where it keeps memory, which is memd's default store, is in `memd.config.claude_code`."""
+
+import os
+
+from memd import paths
+from memd.agents.base import PATH_CHARS, Agent, count_field, field, text_field
+
+_CONTENT_CHARS = 2**20
+"""The longest Read result that the hook passes on to the daemon."""
+
+
+def config_dir(override: str | None = None) -> str:
+    """Return Claude Code's settings folder. `override` is a value of CLAUDE_CONFIG_DIR."""
+    if override:
+        return os.path.abspath(os.path.expanduser(override))
+    return os.path.join(paths.home(), ".claude")
+
+
+class Claude(Agent):
+    name = "claude"
+    title = "Claude Code"
+
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+    project_variable = "CLAUDE_PROJECT_DIR"
+
+    loads_index = True
+    sub_agents_have_stores = True
+
+    tools = {"Read": "read", "Write": "write", "Edit": "write", "MultiEdit": "write"}
+    overwrite_advice = "Read it again, all of it, or use Edit."
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        if not str(field(tool_input, "file_path")).lower().endswith(".md"):
+            return {}
+        # The new text is left out, because the daemon reads it from the file.
+        kept: dict[str, object] = {
+            "tool_input": {key: field(tool_input, key) for key in ("file_path", "offset", "limit")}
+        }
+        if tool == "Read" and isinstance(file := field(response, "file"), dict):
+            if len(str(file.get("content"))) > _CONTENT_CHARS:
+                file = {key: value for key, value in file.items() if key != "content"}
+            kept["tool_response"] = {"file": file}
+        return kept
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        path = text_field(tool_input, "file_path", PATH_CHARS)
+        return [(path, tool == "Write")] if path else []
+
+    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
+        file = field(response, "file")
+        first = (count_field(file, "startLine") or count_field(tool_input, "offset") or 1) - 1
+        count = count_field(file, "numLines")
+        if count is None:
+            return first, count_field(tool_input, "limit"), None
+        to_the_end = first + count >= (count_field(file, "totalLines") or 2**62)
+        return first, None if to_the_end else count, text_field(file, "content", None)
+
+    hook_args = ("hook",)
+    hooks = {
+        "SessionStart": (),
+        "SubagentStart": (),
+        "UserPromptSubmit": (),
+        "PreToolUse": ("Write", "Edit"),
+        "PostToolUse": ("Read", "Write", "Edit"),
+        "PostToolUseFailure": ("Write", "Edit"),
+    }
+    # A store can be anywhere, so this matches from the root, including hidden folders and any letter case.
+    # For other files, Claude Code then starts no hook process.
+    hook_file_pattern = "//**/*.md"
+    mcp_table = "mcpServers"
+    # `alwaysLoad`: memd's hooks name its MCP tools, so the model must have them loaded. They are few.
+    mcp_options = {"type": "stdio", "alwaysLoad": True}
+    passes_variable = "CLAUDE_CONFIG_DIR"
+
+    def folder(self) -> str:
+        return config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))
+
+    def hooks_file(self) -> str:
+        return os.path.join(self.folder(), "settings.json")
+
+    def mcp_file(self) -> str:
+        parent = self.folder() if os.environ.get("CLAUDE_CONFIG_DIR") else paths.home()
+        return os.path.join(parent, ".claude.json")

@@ -1,0 +1,69 @@
+"""Codex. It has no memory folder of its own, and changes files with one tool, `apply_patch`."""
+
+import os
+import re
+
+from memd import paths
+from memd.agents.base import PATH_CHARS, Agent, field, text_field
+
+_PATCH_HEADER = r"(?m)^[^\S\n]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.*\S)"
+"""A patch line that names a file; Codex ignores white space around it. Not compiled, to keep imports fast."""
+_MAX_PATCH_FILES = 50
+
+
+class Codex(Agent):
+    name = "codex"
+    title = "Codex"
+
+    session_variable = "CODEX_THREAD_ID"
+    mcp_session_key = "sessionId"
+
+    loads_index = False
+    sub_agents_have_stores = False
+    # Codex cuts the middle out of context that is longer than about 10,000 bytes.
+    max_context_bytes = 9500
+
+    tools = {"apply_patch": "write"}
+    overwrite_advice = "Patch it with Update File."
+
+    def recognizes(self, event: dict[str, object]) -> bool:
+        transcript = text_field(event, "transcript_path", PATH_CHARS) or ""
+        return os.path.basename(transcript).startswith("rollout-")
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        patch = str(field(tool_input, "command") or field(tool_input, "input"))
+        lines = map(str.strip, patch.split("\n"))
+        headers = [line for line in lines if line.startswith("*** ") and ".md" in line.lower()]
+        return {"tool_input": {"command": "\n".join(headers)}} if headers else {}
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        patch = text_field(tool_input, "command", None) or text_field(tool_input, "input", None) or ""
+        headers = re.findall(_PATCH_HEADER, patch)[:_MAX_PATCH_FILES]
+        return [(path, verb in ("Add File", "Move to")) for verb, path in headers]
+
+    # Any change to an installed hook revokes the user's trust in it, and Codex then skips the hook silently.
+    hook_args = ("hook", "--client", "codex")
+    hooks = {
+        "SessionStart": (),
+        "SubagentStart": (),
+        "UserPromptSubmit": (),
+        "PreToolUse": ("apply_patch",),
+        "PostToolUse": ("apply_patch",),
+    }
+    hook_features = ("hooks", "codex_hooks")
+    mcp_table = "mcp_servers"
+    # `codex exec` cancels a tool call that needs approval. Approving all is safe: memd can undo any of them.
+    mcp_options = {"default_tools_approval_mode": "approve"}
+    # Codex waits one second for MCP servers before its first request, and importing the SDK can take longer.
+    # `required` in the server's entry also waits, but then Codex fails to start if memctl is broken or gone.
+    mcp_startup_wait = ("mcp_optional_startup_grace_ms", 3000)
+    setup_steps = ("In Codex, run /hooks and trust memd's hooks. Until then, Codex skips them silently.",)
+
+    def folder(self) -> str:
+        return os.environ.get("CODEX_HOME") or os.path.join(paths.home(), ".codex")
+
+    def hooks_file(self) -> str:
+        return os.path.join(self.folder(), "hooks.json")
+
+    def mcp_file(self) -> str:
+        return os.path.join(self.folder(), "config.toml")

@@ -1,0 +1,43 @@
+"""The interface for editing memd's part of a settings file: its hooks, or its MCP server entry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from memd.setup.launch import Launch
+
+
+@dataclass(frozen=True)
+class PartState:
+    """What a settings file holds of memd's part."""
+
+    entries: list[str]
+    """One line of text for each of memd's entries. They omit the user's own values, which may be secret."""
+    complete: bool
+    """Whether everything that memd needs in this file is there."""
+    program: str | None
+    """The path of the memctl that the entries run."""
+    problem: str | None = None
+    """Why the part will not work, as the rest of a sentence that starts with the file's name."""
+
+
+class Part(Protocol):
+    """An editor for one file format. Its methods work on text, do no I/O, and may raise BadSettingsFile."""
+
+    @property
+    def path(self) -> str: ...
+    @property
+    def role(self) -> Literal["hooks", "mcp"]: ...
+    @property
+    def blank(self) -> str:
+        """The text of a file with no settings."""
+
+    def read(self, text: str) -> PartState: ...
+    def empty_containers(self, text: str) -> dict[str, str]:
+        """Return the empty objects and lists that `install` would fill, so that `remove` can restore them."""
+
+    def install(self, text: str, launch: Launch) -> str:
+        """Return `text` with memd's entries added or brought up to date."""
+
+    def remove(self, text: str, kept: Mapping[str, str]) -> str:
+        """Return `text` without memd's entries. `kept` is from `empty_containers`, before `install`."""
