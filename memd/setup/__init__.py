@@ -1,4 +1,4 @@
-"""Put memd's hooks and MCP server into agents' user-level settings, and take them out again."""
+"""Add memd's hooks and MCP server to agents' user-level settings, and remove them again."""
 
 import os
 import shutil
@@ -18,28 +18,32 @@ from memd.setup.toml_server import TomlServer
 
 @dataclass(frozen=True)
 class AgentState:
+    """How far one agent is set up to use memd."""
+
     name: str
     found: bool
     hooks_installed: bool
     mcp_installed: bool
     program: str | None
-    """The memctl that the agent calls. Of several, one that is gone."""
+    """The path of the memctl that the agent runs. If its settings name several, a missing one wins."""
     problem: str | None
 
 
 def is_found(agent: Agent) -> bool:
+    """Return whether the agent's settings folder or its program is on this machine."""
     return os.path.isdir(environment.absolute(agent.folder())) or shutil.which(agent.name) is not None
 
 
 def inspect() -> list[AgentState]:
-    """It only reads, and a file that it cannot use is a `problem`, not an error."""
+    """Return each agent's state, changing nothing. An unusable file is reported in `problem`, not raised."""
     return [_state(agent) for agent in AGENTS.values()]
 
 
 def plan(agents: Iterable[Agent], *, remove: bool) -> list[edits.Edit]:
-    here = None if remove else launch.current()
+    """Return the edits that would install memd in the agents' settings, or remove it. Nothing is written."""
+    current = None if remove else launch.current()
     return [
-        edits.plan(agent, part, here and here.without(agent.passes_variable))
+        edits.plan(agent, part, current and current.without(agent.passes_variable))
         for agent in agents
         for part in _parts(agent)
     ]
@@ -53,17 +57,17 @@ def _parts(agent: Agent) -> list[Part]:
 
 
 def _state(agent: Agent) -> AgentState:
-    readings: dict[str, PartState] = {}
+    states: dict[str, PartState] = {}
     problems = []
     for part in _parts(agent):
         try:
             with edits.opened(part) as (file, text):
-                readings[part.role] = part.read(text)
+                states[part.role] = part.read(text)
                 problems.append(edits.problem_in(part, file, text))
         except errors.MemdError as error:
             problems.append(error.message)
-    complete = {role for role, reading in readings.items() if reading.complete}
-    programs = [reading.program for reading in readings.values() if reading.program]
+    complete = {role for role, state in states.items() if state.complete}
+    programs = [state.program for state in states.values() if state.program]
     return AgentState(
         agent.name,
         is_found(agent),

@@ -1,4 +1,4 @@
-"""Edits to JSON text that keep every other byte. Cutting what was appended gives back the text as it was."""
+"""Edit JSON text without changing any other byte. `cut` after `add` restores the original text exactly."""
 
 import json
 import re
@@ -6,27 +6,32 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 Keys = tuple[str | int, ...]
+"""The path to a value: an object key or a list index for each level."""
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
 class BadSettingsFile(Exception):
-    """A settings file cannot be used. The reason never quotes it, since it may hold secrets."""
+    """A settings file cannot be used. The reason never quotes the file, which may hold secrets."""
 
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line}: {reason}")
 
 
 class _Span(NamedTuple):
+    """The offsets in the text of one member of an object or list."""
+
     key: str | int
     start: int
-    """Of the key, in an object."""
+    """Where the member starts: at its key in an object, and at its value in a list."""
     value: int
+    """Where its value starts."""
     end: int
 
 
 def parse(text: str) -> dict[str, Any]:
+    """Return the file's top-level object, or raise BadSettingsFile."""
     try:
         data: dict[str, Any] = json.loads(text)
     except json.JSONDecodeError as error:
@@ -38,6 +43,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def expect(text: str, keys: Keys, value: object, kind: type) -> None:
+    """Raise BadSettingsFile, with the line number, unless `value` (found at `keys`) is a `kind`."""
     if not isinstance(value, kind):
         name = f"`{'.'.join(map(str, keys))}`" if keys else "the file"
         line = text.count("\n", 0, _find(text, keys).value) + 1
@@ -45,7 +51,7 @@ def expect(text: str, keys: Keys, value: object, kind: type) -> None:
 
 
 def add(text: str, keys: Keys, value: object) -> str:
-    """Add the last of `keys`, and any missing object above it. A number appends to a list."""
+    """Add `value` at `keys`, creating any missing parents. A list index appends to its list."""
     parent = _find(text, ())
     while found := _child(text, parent, keys[0]):
         parent, keys = found, keys[1:]
@@ -63,19 +69,23 @@ def add(text: str, keys: Keys, value: object) -> str:
 
 
 def replace(text: str, keys: Keys, value: object) -> str:
+    """Replace the value at `keys`, following the file's indentation."""
     span = _find(text, keys)
     gap = text[len(text[: span.start].rstrip()) : span.start]
     return text[: span.value] + _render(value, gap, _indent_unit(text)) + text[span.end :]
 
 
 def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
-    """Also cut each container that this leaves empty, unless `kept` has its text from `empty_containers`."""
+    """Remove the value at `keys`, and each parent that this leaves empty.
+
+    A parent that is in `kept`, the result of `empty_containers`, is restored to its old text instead.
+    """
     parent = _find(text, keys[:-1])
     siblings = list(_children(text, parent))
     if len(siblings) == 1:
-        if len(keys) > 1 and _name(keys[:-1]) not in kept:
+        if len(keys) > 1 and _path_name(keys[:-1]) not in kept:
             return cut(text, keys[:-1], kept)
-        return text[: parent.value] + kept.get(_name(keys[:-1]), "{}") + text[parent.end :]
+        return text[: parent.value] + kept.get(_path_name(keys[:-1]), "{}") + text[parent.end :]
     at = max(number for number, each in enumerate(siblings) if each.key == keys[-1])
     if at:
         return text[: siblings[at - 1].end] + text[siblings[at].end :]
@@ -83,7 +93,7 @@ def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
 
 
 def empty_containers(text: str, candidates: list[Keys]) -> dict[str, str]:
-    """The text of each of `candidates` that is there, and is an empty container."""
+    """Return the text of each of `candidates` that exists and is an empty object or list, by its path."""
     found = {}
     for keys in candidates:
         try:
@@ -91,16 +101,16 @@ def empty_containers(text: str, candidates: list[Keys]) -> dict[str, str]:
         except KeyError:
             continue
         if not text[span.value + 1 : span.end - 1].strip():
-            found[_name(keys)] = text[span.value : span.end]
+            found[_path_name(keys)] = text[span.value : span.end]
     return found
 
 
-def _name(keys: Keys) -> str:
+def _path_name(keys: Keys) -> str:
     return "/" + "/".join(map(str, keys))
 
 
 def _find(text: str, keys: Keys) -> _Span:
-    span = _Span("", _skip(text, 0), _skip(text, 0), len(text.rstrip()))
+    span = _Span("", _skip_space(text, 0), _skip_space(text, 0), len(text.rstrip()))
     for key in keys:
         if not (child := _child(text, span, key)):
             raise KeyError(key)
@@ -109,41 +119,42 @@ def _find(text: str, keys: Keys) -> _Span:
 
 
 def _child(text: str, parent: _Span, key: str | int) -> _Span | None:
-    # Of two equal keys, the agents read the last.
+    # If a key appears twice, the last one wins, as it does for the agents.
     return {each.key: each for each in _children(text, parent)}.get(key)
 
 
 def _children(text: str, parent: _Span) -> Iterator[_Span]:
-    start, number = _skip(text, parent.value + 1), 0
+    start, number = _skip_space(text, parent.value + 1), 0
     while start < parent.end - 1:
         key, value = number, start
         if text[parent.value] == "{":
             key, after = _DECODER.raw_decode(text, start)
-            value = _skip(text, _skip(text, after) + 1)
+            value = _skip_space(text, _skip_space(text, after) + 1)
         end = _DECODER.raw_decode(text, value)[1]
         yield _Span(key, start, value, end)
-        start, number = _skip(text, _skip(text, end) + 1), number + 1
+        start, number = _skip_space(text, _skip_space(text, end) + 1), number + 1
 
 
-def _skip(text: str, at: int) -> int:
+def _skip_space(text: str, at: int) -> int:
     space = _SPACE.match(text, at)
     return space.end() if space else at
 
 
 def _margin(text: str, at: int) -> str:
+    """Return the indentation of the line that holds offset `at`."""
     line = text[text.rfind("\n", 0, at) + 1 : at]
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 def _indent_unit(text: str) -> str | None:
-    """None for a file that is written on one line."""
+    """Return one level of the file's indentation, or None if the file is written on one line."""
     if first := re.search(r'\n([ \t]*)"', text):
         return first[1]
     return None if '"' in text else "  "
 
 
 def _render(value: object, gap: str, unit: str | None) -> str:
-    """`gap` is the white space before the member."""
+    """Return `value` as JSON in the file's style. `gap` is the white space before the member."""
     if "\n" not in gap:
         return json.dumps(value, ensure_ascii=False)
     margin = gap.rpartition("\n")[2]

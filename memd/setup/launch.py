@@ -1,4 +1,4 @@
-"""How an agent calls memctl, and how to recognise a call that setup wrote."""
+"""Build the command with which an agent runs memctl, and recognise a command that setup wrote."""
 
 import os
 import re
@@ -13,13 +13,15 @@ from memd import errors
 from memd.client import environment
 
 VARIABLES = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
-"""They choose the daemon and the store, and agents filter their children's environment."""
+"""These choose the daemon and the store. Agents may filter them out, so setup writes them down."""
 
 _ASSIGNMENT = re.compile(f"({'|'.join(VARIABLES)})=")
 
 
 @dataclass(frozen=True)
 class Launch:
+    """The path of memctl, and the environment variables to run it with."""
+
     program: str
     env: Mapping[str, str]
 
@@ -27,16 +29,21 @@ class Launch:
         return Launch(self.program, {name: value for name, value in self.env.items() if name != variable})
 
     def shell(self, args: Sequence[str]) -> str:
+        """Return the shell command that runs memctl with `args`."""
         assignments = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]
         return " ".join([*assignments, shlex.join([self.program, *args])])
 
 
 def current() -> Launch:
+    """Return the `Launch` for this installation and this process's environment."""
     env = {name: environment.absolute(os.environ[name]) for name in VARIABLES if os.environ.get(name)}
     launch = Launch(_program(), env)
     for path in (launch.program, *env.values()):
         if re.search("[\ud800-\udfff]", path):
-            raise errors.Invalid(f"a settings file cannot hold the path {path!a}", "Rename it in UTF-8.")
+            raise errors.Invalid(
+                f"the path {path!a} is not valid UTF-8, so a settings file cannot hold it",
+                "Rename the file or folder.",
+            )
     return launch
 
 
@@ -44,17 +51,18 @@ def _program() -> str:
     beside_python = os.path.join(os.path.dirname(sys.executable), "memctl")
     for path in (sys.argv[0], beside_python, shutil.which("memctl") or ""):
         if os.path.basename(path) == "memctl" and os.path.isfile(path) and os.access(path, os.X_OK):
-            # Links stay unresolved: the one in ~/.local/bin outlives an upgrade, and its target may not.
+            # Symlinks are not resolved: the link in ~/.local/bin survives an upgrade, but its target may not.
             return environment.absolute(path)
     raise errors.NotFound("cannot find the memctl program", "Put it on your PATH, then try again.")
 
 
 def is_memctl(program: object) -> bool:
+    """Return whether `program` is an absolute path to a file named memctl."""
     return isinstance(program, str) and os.path.isabs(program) and os.path.basename(program) == "memctl"
 
 
 def program_in(command: Any, args: Sequence[str]) -> str | None:
-    """The memctl in a shell command, if `Launch.shell(args)` could have made that command."""
+    """Return the memctl path in a shell command, or None unless `Launch.shell(args)` could have made it."""
     try:
         words = shlex.split(command) if isinstance(command, str) else []
     except ValueError:

@@ -1,6 +1,6 @@
-"""What a settings file was like before setup, as far as the file itself cannot show it afterwards.
+"""Remember what each settings file was like before setup, so that `setup --remove` can restore it exactly.
 
-Without a receipt, removal still takes out memd's entries and the containers that they leave empty.
+Without a receipt, removal still removes memd's entries and the containers that they leave empty.
 """
 
 import os
@@ -15,11 +15,13 @@ from memd.setup.jsontext import BadSettingsFile
 
 class Receipt(Struct, frozen=True, omit_defaults=True):
     made: bool = False
+    """Whether setup created the file."""
     folders: list[str] = []
-    """Made for the file, deepest first."""
+    """The folders that setup created for the file, deepest first."""
     blank: str | None = None
-    """Its text, if that was only white space."""
+    """The file's text, if it was only white space."""
     kept: dict[str, str] = {}
+    """The text of each empty object or list that setup filled, by its path in the JSON."""
 
 
 def _path() -> str:
@@ -27,14 +29,15 @@ def _path() -> str:
 
 
 def load() -> dict[str, Receipt]:
+    """Return the receipts by settings file. A missing or damaged setup.json counts as empty."""
     try:
         return msgspec.json.decode(textfile.load(_path()).text, type=dict[str, Receipt])
     except (BadSettingsFile, msgspec.DecodeError):
         return {}
 
 
-def note(path: str, receipt: Receipt | None) -> None:
-    """With None, forget `path`."""
+def save(path: str, receipt: Receipt | None) -> None:
+    """Store the receipt for the settings file `path`, or delete it if `receipt` is None."""
     before = load()
     after = {other: each for other, each in before.items() if other != path}
     if receipt and receipt != Receipt():

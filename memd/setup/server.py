@@ -1,4 +1,4 @@
-"""memd's entry among an agent's MCP servers, whatever the file's format."""
+"""Build and recognise memd's entry in an agent's list of MCP servers, in any file format."""
 
 import json
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ _ARGS = ["mcp"]
 
 
 def is_ours(entry: Any) -> bool:
+    """Return whether `entry` is one that setup could have written."""
     return (
         isinstance(entry, dict)
         and is_memctl(entry.get("command"))
@@ -22,7 +23,7 @@ def is_ours(entry: Any) -> bool:
 
 
 def updated_entry(agent: Agent, old: Mapping[str, Any] | None, launch: Launch) -> dict[str, Any]:
-    """What the user has since changed in our entry stays, apart from where it points."""
+    """Return the entry to install. Only the command and memd's variables in `old` are replaced."""
     entry: dict[str, Any] = dict(old) if old else {"command": "", "args": _ARGS, **agent.mcp_options}
     entry["command"] = launch.program
     env = {name: value for name, value in entry.get("env", {}).items() if name not in VARIABLES}
@@ -34,15 +35,16 @@ def updated_entry(agent: Agent, old: Mapping[str, Any] | None, launch: Launch) -
 
 
 def read(agent: Agent, entry: Any) -> PartState:
+    """Return the state of `entry`, the agent's server named `memd`, which is None if there is none."""
     if entry is None:
         return PartState([], False, None)
     if is_ours(entry):
-        shown = {key: entry[key] for key in ("command", "args", *agent.mcp_options) if key in entry}
+        ours = {key: entry[key] for key in ("command", "args", *agent.mcp_options) if key in entry}
         if env := {name: entry["env"][name] for name in VARIABLES if name in entry.get("env", {})}:
-            shown["env"] = env
-        line = f"{agent.mcp_table}.{NAME}: {json.dumps(shown, ensure_ascii=False, default=str)}"
+            ours["env"] = env
+        line = f"{agent.mcp_table}.{NAME}: {json.dumps(ours, ensure_ascii=False, default=str)}"
         return PartState([line], True, entry["command"])
     if isinstance(entry, dict) and (entry.get("command"), entry.get("args")) == ("memctl", _ARGS):
-        return PartState([], True, None)  # Added by hand. It works, and is not ours to remove.
+        return PartState([], True, None)  # The user added a working entry, so setup leaves it alone.
     problem = f"has another MCP server named `{NAME}`: rename it, then run `memctl setup` again"
     return PartState([], False, None, problem)
