@@ -1,4 +1,4 @@
-"""`memctl doctor`: look at everything that memd depends on, and change none of it."""
+"""`memctl doctor`: check everything that memd depends on, without changing anything."""
 
 import os
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from memd.doctor.check import Check
 
 
 def examine() -> list[Check]:
+    """Run every check, and return the results in the order in which they are shown."""
     settings, checks = _config()
     checks += _guarded("daemon", daemon.checks)
     checks += _guarded("service", service.checks)
@@ -21,6 +22,7 @@ def examine() -> list[Check]:
 
 
 def _config() -> tuple[loader.Config, list[Check]]:
+    """Return the config, or the defaults if it is invalid, and the result of checking it."""
     try:
         settings = loader.load()
     except errors.MemdError as error:
@@ -31,7 +33,7 @@ def _config() -> tuple[loader.Config, list[Check]]:
 
 
 def _roots(settings: loader.Config) -> list[str]:
-    """Read from the files, so that it needs no daemon."""
+    """Return the folder of every known store. They are read from files, so no daemon is needed."""
     remembered = known_stores.load_known_stores()
     roots = [store.path for store in known_stores.known_stores(settings, remembered)]
     if settings.discover:
@@ -41,7 +43,7 @@ def _roots(settings: loader.Config) -> list[str]:
 
 
 def _guarded(name: str, run: Callable[[], list[Check]]) -> list[Check]:
-    """A check that cannot finish must not hide the others."""
+    """Return `run()`, or a failed check if it raises, so that the other checks still run."""
     try:
         return run()
     except errors.MemdError as error:

@@ -1,4 +1,4 @@
-"""Whether each agent on this machine calls memd."""
+"""Check that each agent on this machine has memd's hooks and MCP server installed."""
 
 import shutil
 
@@ -11,15 +11,15 @@ def checks() -> list[Check]:
 
 
 def _checks(agent: setup.AgentState) -> list[Check]:
-    name, run = agent.name, f"`memctl setup {agent.name}`"
+    name, command = agent.name, f"`memctl setup {agent.name}`"
     if not (agent.found or agent.program):
         return [Check(name, "note", "not found on this machine")]
     found = []
     if agent.problem:
-        found.append(Check(name, "error", agent.problem, f"Mend that, then run {run}."))
+        found.append(Check(name, "error", agent.problem, f"Fix that file, then run {command}."))
     if agent.program and not shutil.which(agent.program):
-        message = f"it calls {agent.program}, which is missing or cannot be run"
-        found.append(Check(name, "error", message, f"To point it at this install, run {run}."))
+        message = f"its settings name {agent.program}, which is missing or cannot be run"
+        found.append(Check(name, "error", message, f"Run {command} to use this installation instead."))
     for part, installed, label in (
         ("hooks", agent.hooks_installed, "memd's hooks are"),
         ("mcp", agent.mcp_installed, "memd's MCP server is"),
@@ -27,5 +27,7 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         if installed:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed"))
         else:
-            found.append(Check(f"{name}_{part}", "warning", f"{label} missing or incomplete", f"Run {run}."))
+            found.append(
+                Check(f"{name}_{part}", "warning", f"{label} missing or incomplete", f"Run {command}.")
+            )
     return found

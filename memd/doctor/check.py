@@ -8,7 +8,8 @@ class Check(NamedTuple):
     status: Literal["ok", "note", "warning", "error"]
     message: str
     fix: str | None = None
+    """What the user should do. Every warning and error has one."""
 
     @property
-    def is_fault(self) -> bool:
+    def is_problem(self) -> bool:
         return self.status in ("warning", "error")

@@ -1,4 +1,4 @@
-"""The socket, the daemon behind it, and the stores that it serves."""
+"""Check the socket, the daemon that listens on it, and the daemon's stores."""
 
 import contextlib
 import os
@@ -21,52 +21,61 @@ _STORES_SECONDS = 15.0
 
 def checks() -> list[Check]:
     socket = paths.socket_path()
-    file = _file(socket)
-    if file.status == "error":
-        return [file]
+    file_check = _socket_file(socket)
+    if file_check.status == "error":
+        return [file_check]
     backend = managers.serving(socket)
     if backend and managers.is_waiting(backend):
-        return [file, Check("daemon", "note", f"memd is not running; {backend.NAME} starts it on first use")]
+        return [
+            file_check,
+            Check("daemon", "note", f"memd is not running; {backend.NAME} starts it on first use"),
+        ]
     deadline = time.monotonic() + HELLO_SECONDS
     try:
         connection = Connection(socket, deadline)
     except NoDaemon:
         if os.path.lexists(socket):
-            fix = "Run `memctl stores`: the next start replaces it. `memctl log` may say why memd ended."
-            file = Check("socket", "warning", f"{socket} is stale: memd ended without removing it", fix)
-        return [file, _not_running()]
+            fix = "Run `memctl stores` to start memd, which replaces it. `memctl log` may show the cause."
+            file_check = Check(
+                "socket", "warning", f"{socket} is stale: memd exited without removing it", fix
+            )
+        return [file_check, _not_running()]
     except errors.MemdError as error:
         return [Check("socket", "error", error.message, error.hint)]
     with contextlib.closing(connection):
         try:
             hello = connection.request(encode("hello", {}), deadline)
         except Lost as lost:
-            return [file, Check("daemon", "error", f"the daemon on {socket} {lost}", _end_it(socket))]
+            return [
+                file_check,
+                Check("daemon", "error", f"the daemon on {socket} {lost}", _stuck_daemon_fix(socket)),
+            ]
         except errors.MemdError as error:
-            return [file, Check("daemon", "error", error.message, error.hint)]
+            return [file_check, Check("daemon", "error", error.message, error.hint)]
         hello = hello if isinstance(hello, dict) else {}
-        found = [file, _release(hello)]
+        found = [file_check, _version(hello)]
         if hello.get("protocol") == PROTOCOL:
             found += _stores(connection)
         return found
 
 
-def _file(socket: str) -> Check:
-    elsewhere = "Move it away, or set MEMD_SOCKET to another path."
+def _socket_file(socket: str) -> Check:
+    fix = "Move it away, or set MEMD_SOCKET to another path."
     try:
         status = os.stat(socket)
     except FileNotFoundError:
         return Check("socket", "note", f"there is no {socket} while memd is not running")
     except OSError as error:
-        return Check("socket", "note", f"cannot look at {socket}: {error.strerror}")  # Connecting says more.
+        # Only a note, because the attempt to connect gives a better error.
+        return Check("socket", "note", f"cannot inspect {socket}: {error.strerror}")
     if not stat.S_ISSOCK(status.st_mode):
-        return Check("socket", "error", f"{socket} is not a socket", elsewhere)
+        return Check("socket", "error", f"{socket} is not a socket", fix)
     if status.st_uid != os.geteuid():
-        return Check("socket", "error", f"{socket} belongs to another user (uid {status.st_uid})", elsewhere)
+        return Check("socket", "error", f"{socket} belongs to another user (uid {status.st_uid})", fix)
     if status.st_mode & 0o077:
         message = f"{socket} has mode {stat.S_IMODE(status.st_mode):04o}, which lets other users connect"
         return Check("socket", "warning", message, f"Run `chmod 600 {shlex.quote(socket)}`.")
-    return Check("socket", "ok", f"{socket} is yours alone")
+    return Check("socket", "ok", f"only you can connect to {socket}")
 
 
 def _not_running() -> Check:
@@ -76,18 +85,16 @@ def _not_running() -> Check:
     return Check("daemon", "warning", message, "Run `memd`, or unset MEMD_AUTOSTART.")
 
 
-def _end_it(socket: str) -> str:
+def _stuck_daemon_fix(socket: str) -> str:
     pid = "PID"
     with contextlib.suppress(OSError, ValueError):
         pid = str(int(Path(f"{socket}.lock").read_bytes()))
-    return (
-        f"See `memctl log`. If memd is stuck, run `kill -9 {pid}`: that loses nothing that it acknowledged."
-    )
+    return f"See `memctl log`. If memd is stuck, run `kill -9 {pid}`: no acknowledged write will be lost."
 
 
-def _release(hello: dict[str, Any]) -> Check:
+def _version(hello: dict[str, Any]) -> Check:
     if (hello.get("version"), hello.get("protocol")) == (__version__, PROTOCOL):
-        return Check("daemon", "ok", f"memd {__version__} answers (pid {hello.get('pid')})")
+        return Check("daemon", "ok", f"memd {__version__} is running (pid {hello.get('pid')})")
     return Check(
         "daemon", "warning" if hello.get("protocol") == PROTOCOL else "error", *upgrade.mismatch(hello)
     )
@@ -97,22 +104,22 @@ def _stores(connection: Connection) -> list[Check]:
     try:
         stores = connection.request(encode("stores", {}), time.monotonic() + _STORES_SECONDS)["stores"]
     except Lost as lost:
-        fix = "Check that every store's disk or mount answers, and see `memctl log`."
-        return [Check("stores", "error", f"asked for its stores, the daemon {lost}", fix)]
+        fix = "Check that every store's disk or mount responds, and see `memctl log`."
+        return [Check("stores", "error", f"the daemon {lost} when asked to list its stores", fix)]
     except errors.MemdError as error:
         return [Check("stores", "error", error.message, error.hint)]
     offline = [
-        Check("stores", "warning", f"{each['name']} is offline: {each['problem']}", _bring_back(each))
+        Check("stores", "warning", f"{each['name']} is offline: {each['problem']}", _offline_store_fix(each))
         for each in stores
         if each["state"] != "online"
     ]
     return offline or [Check("stores", "ok", f"{len(stores)} known, none offline")]
 
 
-def _bring_back(store: dict[str, Any]) -> str:
+def _offline_store_fix(store: dict[str, Any]) -> str:
     name = shlex.quote(store["name"])
     drop = (
-        "take it out of the config" if store["origin"] == "config" else f"run `memctl stores --forget {name}`"
+        "remove it from the config" if store["origin"] == "config" else f"run `memctl stores --forget {name}`"
     )
-    advice = f"Bring back {store['path']}; `memctl status --store {name}` says more."
+    advice = f"Make {store['path']} available again; `memctl status --store {name}` has details."
     return advice if store["origin"] == "user" else f"{advice} If it is gone for good, {drop}."

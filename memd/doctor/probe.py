@@ -1,6 +1,7 @@
-"""Tries a file system with the daemon's own code: `python -m memd.doctor.probe`, store roots on stdin.
+"""Test file systems with the daemon's own code. Run as `python -m memd.doctor.probe`.
 
-It is a process of its own because a dead mount would hang it, and no call can be made to give up on one.
+It reads a JSON list of store folders on standard input, and prints JSON lines. It is a separate process
+because a system call on a dead mount hangs, and has no timeout.
 """
 
 import contextlib
@@ -16,7 +17,9 @@ from memd.store.files.disk import Disk
 from memd.store.files.lock import Ownership
 
 
-class _Witness(Disk):
+class _FallbackDetector(Disk):
+    """A `Disk` that records whether `exchange` fell back to hard links, which is not atomic."""
+
     fell_back = False
 
     def link(self, source: str, target: str) -> None:
@@ -25,7 +28,10 @@ class _Witness(Disk):
 
 
 def abilities(root: str, mounts: str) -> dict[str, object]:
-    """`swap` and `locks` are missing if there is no place outside the store to try them."""
+    """Return whether the file system of `root` is remote, and whether swaps and locks work on it.
+
+    `swap` and `locks` are left out if there is no writable folder outside the store to test them in.
+    """
     found: dict[str, object] = {"root": root, "remote": is_remote(root, mounts)}
     device = os.stat(root).st_dev
     for folder in (Path(tempfile.gettempdir()), *Path(root).parents):
@@ -37,7 +43,7 @@ def abilities(root: str, mounts: str) -> dict[str, object]:
 
 
 def _swaps(scratch: Path) -> bool:
-    disk, ours, theirs = _Witness(), scratch / "ours", scratch / "theirs"
+    disk, ours, theirs = _FallbackDetector(), scratch / "ours", scratch / "theirs"
     ours.write_bytes(b"ours")
     theirs.write_bytes(b"theirs")
     disk.exchange(str(ours), str(theirs))
@@ -45,6 +51,7 @@ def _swaps(scratch: Path) -> bool:
 
 
 def _locks(scratch: str) -> bool:
+    """Return whether a folder can be locked, and a second lock on it is then refused."""
     first, second = Ownership(scratch), Ownership(scratch)
     try:
         first.take()
@@ -61,12 +68,12 @@ def main() -> None:
     mounts = ""
     with contextlib.suppress(OSError):
         mounts = os.fsdecode(Path("/proc/self/mounts").read_bytes())
-    tried = set()
+    tested_devices = set()
     for root in json.load(sys.stdin):
         print(json.dumps({"trying": root}), flush=True)
-        with contextlib.suppress(OSError):  # A missing store is another check's concern.
-            if (device := os.stat(root).st_dev) not in tried:
-                tried.add(device)
+        with contextlib.suppress(OSError):  # The `stores` check reports a missing store.
+            if (device := os.stat(root).st_dev) not in tested_devices:
+                tested_devices.add(device)
                 print(json.dumps(abilities(root, mounts)), flush=True)
 
 

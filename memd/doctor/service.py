@@ -1,4 +1,4 @@
-"""Whether the service, if there is one, is this install's and runs."""
+"""Check that the systemd or launchd service, if it is installed, is up to date and running."""
 
 from memd.doctor.check import Check
 from memd.service import managers
@@ -15,16 +15,16 @@ def _check() -> Check:
     backend = managers.installed()
     if backend is None:
         if name := managers.manager():
-            message = f"not installed; `memctl service install` has {name} start memd at login"
+            message = f"not installed; `memctl service install` makes {name} start memd at login"
         else:
-            message = "no user service manager runs here, so autostart is used"
+            message = "no user service manager is running, so memd starts on demand"
         return Check("service", "note", message)
     if not backend.runs():
-        message = f"installed, but {backend.NAME} does not answer here, so autostart is used"
+        message = f"installed, but {backend.NAME} does not answer, so memd starts on demand"
         fix = "Check again from a login session, outside any sandbox, or run `memctl service remove`."
         return Check("service", "warning", message, fix)
     if files := service.outdated(backend):
-        message = f"{next(iter(files))} is not what this install and this environment would write"
+        message = f"{next(iter(files))} differs from what `memctl service install` would write now"
         return Check("service", "warning", message, _INSTALL)
     if not backend.is_enabled():
         return Check("service", "warning", f"{backend.NAME} will not start memd at login", _INSTALL)

@@ -20,7 +20,7 @@ from tests.cli.proxy import proxy
 
 def fault(checks):
     """The one fault, as text. It must come with a fix."""
-    (found,) = [check for check in checks if check.is_fault]
+    (found,) = [check for check in checks if check.is_problem]
     assert found.fix
     return f"{found.name} {found.status}: {found.message} {found.fix}"
 
@@ -124,7 +124,7 @@ def test_the_faults_of_a_service(managed, monkeypatch):
     (managed.home / "enabled").unlink()
     assert "at login" in fault(service_check.checks())
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", "/elsewhere")
-    assert "memd.service is not what" in fault(service_check.checks())
+    assert "memd.service differs from what" in fault(service_check.checks())
     (managed.home / "no-manager").touch()
     assert "does not answer" in fault(service_check.checks())
 
@@ -132,7 +132,7 @@ def test_the_faults_of_a_service(managed, monkeypatch):
 def test_the_faults_of_an_agent(inside):
     def faults():
         return {
-            check.name: check for check in agent_setup.checks() if check.is_fault and "claude" in check.name
+            check.name: check for check in agent_setup.checks() if check.is_problem and "claude" in check.name
         }
 
     settings = inside.home / ".claude/settings.json"
@@ -148,7 +148,7 @@ def test_the_faults_of_an_agent(inside):
 
 def test_a_round_trip_fails_if_the_watcher_is_deaf(inside, monkeypatch):
     sabotage(inside, monkeypatch, 'patch("memd.daemon.watcher.Watcher.add", lambda *_: None)')
-    monkeypatch.setattr(round_trip, "SECONDS", 4)
+    monkeypatch.setattr(round_trip, "TIMEOUT_SECONDS", 4)
     assert "nothing happened in 4 s" in fault(round_trip.checks())
 
 
@@ -179,7 +179,7 @@ def test_the_faults_of_a_file_system(inside, monkeypatch):
     assert os.stat(root).st_mtime_ns == changed
 
     sabotage(inside, monkeypatch, "import time\ntime.sleep(60)\n")
-    monkeypatch.setattr(filesystems, "SECONDS", 0.1)
+    monkeypatch.setattr(filesystems, "TIMEOUT_SECONDS", 0.1)
     assert "did not answer" in fault(filesystems.checks([root]))
 
 

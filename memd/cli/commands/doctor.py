@@ -23,7 +23,7 @@ def doctor(call: Call) -> None:
     from memd.doctor import examine
 
     checks = examine()
-    call.exit_code = int(any(check.is_fault for check in checks))
+    call.exit_code = int(any(check.is_problem for check in checks))
     result = {"ok": not call.exit_code, "checks": [check._asdict() for check in checks]}
     call.report(result, lambda _: _describe(checks))
 
