@@ -1,7 +1,8 @@
-"""`memctl hook`: pass an agent's event to the daemon, and its answer back.
+"""`memctl hook`: send an agent's hook event to the daemon, and print the daemon's reply.
 
-It runs around the agent's own tools, so it imports next to nothing, and whatever happens it exits 0 within
-two seconds: any other ending would get in the agent's way.
+This runs before and after the agent's file tools, so it imports as little as possible (even `_signal` and
+`_socket` in place of their slower wrappers). It always exits 0 within two seconds, so that it never blocks
+or delays the agent.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,43 +15,45 @@ import time
 from memd import agents, paths
 from memd.agents.base import Agent, text_field
 
-_LIFETIME_SECONDS = 1.75
+_TIMEOUT_SECONDS = 1.75
 _LEASE_WAIT_SECONDS = 1.5
 _INPUT_BYTES = 64 * 2**20
 _PROMPT_CHARS = 4000
 _SESSION_KINDS = ("session_start", "sub_agent_start", "prompt")
 
 
-class _Fault(Exception):
-    """Its one argument goes to the log, so it must not quote the input."""
+class _HookError(Exception):
+    """The hook cannot go on. The message is logged, so it must not quote the input."""
 
 
 def run(args: list[str]) -> int:
+    """Handle the event on standard input, then end the process with exit code 0."""
     started = time.monotonic()
-    _signal.signal(_signal.SIGALRM, _give_up)
-    _signal.setitimer(_signal.ITIMER_REAL, _LIFETIME_SECONDS)
+    _signal.signal(_signal.SIGALRM, _on_timeout)
+    _signal.setitimer(_signal.ITIMER_REAL, _TIMEOUT_SECONDS)
     try:
-        client = _client(args)
+        client = _client_option(args)
         raw = _read_event()
         if event := _event_for_daemon(raw, agents.sender_of(raw, client)):
-            output = _ask(event, client, started)
+            output = _call_daemon(event, client, started)
             if output:
                 sys.stdout.write(json.dumps(output) + "\n")
                 sys.stdout.flush()
-    except _Fault as fault:
-        _log(fault.args[0])
+    except _HookError as error:
+        _log(error.args[0])
     except BaseException as error:
         _log(type(error).__name__)
-    # Python's own way out takes a tenth of the hook's time, and exits 120 if the agent has closed our output.
+    # A normal interpreter exit takes a tenth of the hook's time, and exits 120 if the agent closed stdout.
     os._exit(0)
 
 
-def _give_up(*_: object) -> None:
+def _on_timeout(*_: object) -> None:
     _log("timeout")
     os._exit(0)
 
 
-def _client(args: list[str]) -> str | None:
+def _client_option(args: list[str]) -> str | None:
+    """Return the agent named by `--client`, or None. Bad arguments are logged and ignored."""
     words = [word for arg in args if arg != "--json" for word in arg.split("=")]
     if len(words) == 2 and words[0] == "--client" and words[1] in agents.AGENTS:
         return words[1]
@@ -63,9 +66,9 @@ def _read_event() -> dict[str, object]:
     try:
         event = json.loads(sys.stdin.buffer.read(_INPUT_BYTES).decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
-        raise _Fault("the input is not JSON") from None
+        raise _HookError("the input is not JSON") from None
     if not isinstance(event, dict) or not isinstance(event.get("hook_event_name"), str):
-        raise _Fault("the input is not a hook event")
+        raise _HookError("the input is not a hook event")
     return event
 
 
@@ -83,9 +86,10 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     return event | fields if fields else None
 
 
-def _ask(event: dict[str, object], client: str | None, started: float) -> object:
-    line = _connect(paths.socket_path())
-    if not line:
+def _call_daemon(event: dict[str, object], client: str | None, started: float) -> object:
+    """Call the `hook` method, and return the output for the agent, or None if there is none."""
+    connection = _connect(paths.socket_path())
+    if not connection:
         return None
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
     params = {
@@ -97,12 +101,12 @@ def _ask(event: dict[str, object], client: str | None, started: float) -> object
         "claude_project_dir_name": os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME") or None,
     }
     request = {"jsonrpc": "2.0", "id": 1, "method": "hook", "params": params}
-    # JavaScript can send half of a surrogate pair, which the daemon would refuse.
-    line.sendall(json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n")
+    # An agent written in JavaScript can send a lone surrogate, which the daemon would refuse: replace it.
+    connection.sendall(json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n")
     reply = b""
     while not reply.endswith(b"\n"):
-        if not (more := line.recv(65536)):
-            raise _Fault("the daemon hung up")
+        if not (more := connection.recv(65536)):
+            raise _HookError("the daemon hung up")
         reply += more
     return json.loads(reply).get("result", {}).get("output")
 
@@ -112,10 +116,11 @@ def _absolute(path: str) -> str:
 
 
 def _connect(address: str, *, may_start: bool = True) -> _socket.socket | None:
-    line = _socket.socket(_socket.AF_UNIX)
+    """Connect to the daemon, starting it if needed. Return None if it is down and autostart is off."""
+    connection = _socket.socket(_socket.AF_UNIX)
     try:
         paths.check_socket_dir(address)
-        line.connect(address)
+        connection.connect(address)
     except (FileNotFoundError, ConnectionRefusedError):
         from memd.client import environment
 
@@ -125,13 +130,13 @@ def _connect(address: str, *, may_start: bool = True) -> _socket.socket | None:
 
         autostart.start(address).close()
         return _connect(address, may_start=False)
-    return line
+    return connection
 
 
-def _log(fault: str) -> None:
-    """Straight into the file, since the daemon may be what is at fault."""
+def _log(reason: str) -> None:
+    """Append a `hook_fault` line directly to the log file, because the daemon may be what failed."""
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    line = json.dumps({"time": now, "level": "warning", "event": "hook_fault", "fault": fault}) + "\n"
+    line = json.dumps({"time": now, "level": "warning", "event": "hook_fault", "fault": reason}) + "\n"
     try:
         paths.make_private_dir(paths.state_dir())
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK

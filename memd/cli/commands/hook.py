@@ -1,4 +1,4 @@
-"""`memctl hook` as click knows it. An agent's call goes straight to `relay`, before click is imported."""
+"""The click command for `memctl hook`, mainly for `--help`. An agent's call skips click and runs `relay`."""
 
 import click
 
@@ -9,10 +9,14 @@ from memd.cli.options import command
 
 
 @command("hook", "memctl hook < event.json", store=False)
-@click.option("--client", type=click.Choice(list(AGENTS)), help="Whose event this is. Default: a guess.")
+@click.option(
+    "--client",
+    type=click.Choice(list(AGENTS)),
+    help="The agent that sent the event. Default: detect it from the event.",
+)
 def hook(call: Call, client: str | None) -> None:
-    """Answer one event of an agent's hooks. `memctl setup` installs it.
+    """Handle one agent hook event, read from standard input.
 
-    It always exits 0, within two seconds.
+    `memctl setup` installs this command in the agent's settings. It always exits 0, within two seconds.
     """
     relay.run(["--client", client] if client else [])

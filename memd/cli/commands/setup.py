@@ -1,4 +1,4 @@
-"""`memctl setup`: show the plan, ask, carry it out, and say how the stores are."""
+"""`memctl setup`: show the planned changes, ask for confirmation, apply them, and audit the stores."""
 
 from __future__ import annotations
 
@@ -46,6 +46,8 @@ class _Store(TypedDict):
 
 
 class _Result(TypedDict):
+    """What `memctl setup --json` prints."""
+
     applied: bool
     agents: list[str]
     files: list[_File]
@@ -58,31 +60,31 @@ class _Result(TypedDict):
 
 @command("setup", "memctl setup", f"memctl setup {DEFAULT.name} --yes", "memctl setup --remove", store=False)
 @click.argument("names", nargs=-1, metavar=" ".join(f"[{name}]" for name in AGENTS))
-@click.option("--yes", is_flag=True, help="Do not ask.")
-@click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
-@click.option("--no-service", is_flag=True, help="Leave systemd and launchd alone.")
-@click.option("--remove", is_flag=True, help="Take out what setup added. Stores and history stay.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+@click.option("--dry-run", is_flag=True, help="Show the changes without making them.")
+@click.option("--no-service", is_flag=True, help="Do not install or remove the systemd or launchd service.")
+@click.option("--remove", is_flag=True, help="Remove what setup added. Stores and history are kept.")
 def setup(
     call: Call, names: tuple[str, ...], yes: bool, dry_run: bool, no_service: bool, remove: bool
 ) -> None:
     """Install the hooks, the MCP server and the service.
 
-    It sets up the agents that you name, or else those that it finds. It shows each change and asks first,
-    keeps your other settings, and never touches a project's files.
+    Sets up the agents that you name, or else every agent found on this machine. Shows each change and asks
+    first. Your other settings are kept, and no project's files are changed.
     """
     from memd.client import process
     from memd.setup import edits, inspect, plan
 
-    agents = _chosen(names, remove)
+    agents = _chosen_agents(names, remove)
     planned = plan(agents, remove=remove)
     chosen = [agent.name for agent in agents]
-    # The daemon and its service stay for as long as another agent uses them.
-    last = remove and not any(each.program for each in inspect() if each.name not in chosen)
+    # The daemon is stopped, and its service removed, only if no other agent still uses memd.
+    removes_last = remove and not any(each.program for each in inspect() if each.name not in chosen)
     result = _Result(
         applied=False,
         agents=chosen,
         files=_files(planned),
-        service=_plan_service(no_service or remove != last, remove),
+        service=_plan_service(no_service or (remove and not removes_last), remove),
         stopped=None,
         stores=[],
         warnings=[edit.problem for edit in planned if edit.problem],
@@ -98,7 +100,7 @@ def setup(
         _describe_plan(result, output.line, autostart=not (remove or no_service))
     elif must_ask and _has_terminal():
         _describe_plan(result, output.note, autostart=False)
-    if dry_run or (must_ask and not _agreed()):
+    if dry_run or (must_ask and not _confirmed()):
         call.report(result, lambda _: _describe_end(result, "Nothing was changed."))
         return
 
@@ -106,7 +108,7 @@ def setup(
     result["applied"], result["files"] = True, _files(done)
     try:
         _change_service(result["service"])
-        if last:
+        if removes_last:
             result["stopped"] = process.stop(paths.socket_path())
     except errors.MemdError as error:
         call.exit_code = error.exit_code
@@ -114,7 +116,11 @@ def setup(
     changed = [agent for agent in agents if any(edit.change and edit.agent is agent for edit in done)]
     if remove:
         result["steps"] = [_restart_step(agent) for agent in changed]
-        ending = "Removed. Your stores and their history stay." if changed else "No agent was set up."
+        ending = (
+            "Removed memd from the agents' settings. Your stores and their history are kept."
+            if changed
+            else "No agent's settings had anything to remove."
+        )
     else:
         result["steps"] = [step for agent in changed for step in (_restart_step(agent), *agent.setup_steps)]
         result["stores"] = _audit_stores(call, result["warnings"])
@@ -122,13 +128,14 @@ def setup(
     call.report(result, lambda _: _describe_end(result, ending))
 
 
-def _chosen(names: tuple[str, ...], remove: bool) -> list[Agent]:
+def _chosen_agents(names: tuple[str, ...], remove: bool) -> list[Agent]:
+    """Return the named agents. With no names, return those that are installed, or all for `--remove`."""
     from memd.setup import is_found
 
     for name in names:
         if name.lower() not in AGENTS:
             known = " and ".join(f"`{each}`" for each in AGENTS)
-            raise click.UsageError(f"There is no agent {name!r}: setup knows {known}.")
+            raise click.UsageError(f"There is no agent {name!r}: setup supports {known}.")
     if names:
         return [AGENTS[name] for name in dict.fromkeys(map(str.lower, names))]
     return [agent for agent in AGENTS.values() if remove or is_found(agent)]
@@ -149,9 +156,11 @@ def _has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def _agreed() -> bool:
+def _confirmed() -> bool:
     if not _has_terminal():
-        raise click.UsageError("Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.")
+        raise click.UsageError(
+            "Nothing was changed: there is no terminal to ask for confirmation on. Pass --yes to go ahead."
+        )
     sys.stdout.flush()
     print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
@@ -180,11 +189,12 @@ def _change_service(planned: _Service) -> None:
 
 
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
+    """Audit every known store: through the daemon if it can be reached, else in this process."""
     from memd import protocol
     from memd.config import claude_code, known_stores, loader
     from memd.upkeep.audit import offline
 
-    def here(path: str) -> results.Audit:
+    def in_process(path: str) -> results.Audit:
         return offline.audit(protocol.Audit(store=path))
 
     def through_daemon(path: str) -> results.Audit:
@@ -199,7 +209,7 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     if configured.discover:
         found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
-    audit = here
+    audit = in_process
     with contextlib.suppress(errors.MemdError):
         roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
         audit = through_daemon
@@ -215,18 +225,18 @@ def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
     return _Store(path=path, files=result["files"], findings={**counts}, problem=None)
 
 
-def _describe_plan(result: _Result, say: Callable[[str, str], None], *, autostart: bool) -> None:
+def _describe_plan(result: _Result, show: Callable[[str, str], None], *, autostart: bool) -> None:
     for file in result["files"]:
-        say(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
+        show(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
         for text in file["diff"]:
-            say(f"  {text}", output.GREEN if text.startswith("+") else output.RED)
+            show(f"  {text}", output.GREEN if text.startswith("+") else output.RED)
     service = result["service"]
     if service["change"]:
-        say(f"{service['change']} the {service['manager'] or 'memd'} service", output.BOLD)
+        show(f"{service['change']} the {service['manager'] or 'memd'} service", output.BOLD)
         for step in service["plan"]:
-            say(f"  {step}", "")
+            show(f"  {step}", "")
     elif autostart and not service["manager"]:
-        say("There is no service manager here, so memd will start by itself when it is needed.", "")
+        show("No service manager is running, so memd will start automatically when it is needed.", "")
 
 
 def _describe_end(result: _Result, ending: str) -> None:
@@ -239,18 +249,19 @@ def _describe_end(result: _Result, ending: str) -> None:
     if stores := result["stores"]:
         output.line()
         tables.table(
-            ("STORE", "FILES", "AUDIT"), [(each["path"], each["files"], _verdict(each)) for each in stores]
+            ("STORE", "FILES", "AUDIT"),
+            [(each["path"], each["files"], _audit_column(each)) for each in stores],
         )
         if any(each["findings"] for each in stores):
             output.line("`memctl audit --store STORE` lists the findings, each with its fix.")
     output.warnings(result["warnings"])
     if result["steps"]:
         output.line()
-        output.line("Left for you to do:", output.BOLD)
+        output.line("Next steps:", output.BOLD)
         for step in result["steps"]:
             output.line(f"  - {step}")
 
 
-def _verdict(store: _Store) -> str:
+def _audit_column(store: _Store) -> str:
     counts = ", ".join(phrases.count(number, severity) for severity, number in store["findings"].items())
     return f"not audited: {store['problem']}" if store["problem"] else counts or "no findings"
