@@ -1,4 +1,4 @@
-"""Where Claude Code keeps memory. This follows its observed behaviour, and only ever reads."""
+"""Find the folders in which Claude Code keeps memory. This copies its observed behaviour, and only reads."""
 
 import json
 import os
@@ -22,24 +22,25 @@ class Memory(Struct, frozen=True):
 
     path: str
     label: str
-    """What a person would call it."""
+    """A short name to show the user, such as the project's."""
 
 
 class Project(Struct, frozen=True):
     root: str
     """The main checkout, which all of a repository's worktrees share; outside git, the folder itself."""
     checkout: str | None
-    """The top of the worktree that holds the folder."""
+    """The top folder of the current worktree, or None outside git."""
 
 
 def slug(path: str) -> str:
+    """Return Claude Code's folder name for a project path. A long name is truncated and gets a hash."""
     dashed = _dashed(path)
     if len(dashed) <= _SLUG_CHARS:
         return dashed
     digest = 0
     for (unit,) in struct.iter_unpack("<H", path.encode("utf-16-le", "surrogatepass")):
         digest = (31 * digest + unit) % 2**32
-    digest = min(digest, 2**32 - digest)  # The magnitude of the signed number.
+    digest = min(digest, 2**32 - digest)  # The absolute value, as a signed 32-bit number.
     suffix = ""
     while digest or not suffix:
         digest, digit = divmod(digest, 36)
@@ -58,36 +59,41 @@ def project_at(cwd: str) -> Project:
 
 
 def memory_for(project: Project, cwd: str, config: str, dir_name: str | None = None) -> Memory:
-    """`dir_name` is a CLAUDE_CODE_PROJECT_DIR_NAME."""
+    """Return the memory directory that Claude Code uses when it runs in `cwd`.
+
+    `config` is its settings folder, and `dir_name` is the value of CLAUDE_CODE_PROJECT_DIR_NAME.
+    """
     for folder in dict.fromkeys([os.path.realpath(cwd), project.checkout or project.root, project.root]):
-        if chosen := _project_setting(folder):
-            return Memory(chosen, os.path.basename(project.root))
-    if chosen := _setting(os.path.join(config, "settings.json")):
-        return Memory(chosen, os.path.basename(chosen))
+        if configured := _project_memory_setting(folder):
+            return Memory(configured, os.path.basename(project.root))
+    if configured := _memory_setting(os.path.join(config, "settings.json")):
+        return Memory(configured, os.path.basename(configured))
     if dir_name and "/" not in dir_name and dir_name not in (".", ".."):
         return Memory(os.path.join(config, "projects", dir_name, "memory"), dir_name)
     path = os.path.join(config, "projects", slug(project.root), "memory")
     return Memory(path, os.path.basename(project.root))
 
 
-def _project_setting(project: str) -> str | None:
+def _project_memory_setting(project: str) -> str | None:
     folder = os.path.join(project, ".claude")
-    return _setting(f"{folder}/settings.local.json") or _setting(f"{folder}/settings.json")
+    return _memory_setting(f"{folder}/settings.local.json") or _memory_setting(f"{folder}/settings.json")
 
 
-def _setting(file: str) -> str | None:
+def _memory_setting(file: str) -> str | None:
+    """Return the `autoMemoryDirectory` in a settings file, or None if it has no valid one."""
     try:
         value = json.loads(_read(file))["autoMemoryDirectory"]
         if isinstance(value, str) and value.startswith(("/", "~/")) and b"\0" not in os.fsencode(value):
             return os.path.normpath(os.path.expanduser(value))
     except (ValueError, LookupError, TypeError, RecursionError):
-        pass  # Claude Code also carries on without a settings file that it cannot use.
+        pass  # Claude Code also ignores a settings file that it cannot use.
     return None
 
 
 def _read(file: str) -> bytes:
+    """Return the start of a regular file, or no bytes if it cannot be read."""
     try:
-        if os.path.isfile(file):  # Opening a pipe would wait for ever.
+        if os.path.isfile(file):  # Opening a named pipe would block.
             with open(file, "rb") as stream:
                 return stream.read(_SMALL_FILE)
     except OSError:
@@ -96,20 +102,20 @@ def _read(file: str) -> bytes:
 
 
 def discover(config: str, projects: dict[str, str | None]) -> list[Memory]:
-    """Every memory directory that has an index. `projects` keeps each slug's folder between calls."""
+    """Return every memory directory that has an index. `projects` caches each slug's project folder."""
     found = list(_agent_memories(config, "agent"))
-    if chosen := _setting(os.path.join(config, "settings.json")):
-        found.append(Memory(chosen, os.path.basename(chosen)))
+    if configured := _memory_setting(os.path.join(config, "settings.json")):
+        found.append(Memory(configured, os.path.basename(configured)))
     for name in _names(os.path.join(config, "projects")):
         if name not in projects:
-            projects[name] = _search("/", name)[0]
+            projects[name] = _folder_with_slug("/", name)[0]
         project = projects[name]
         label = os.path.basename(project) if project else name.lstrip("-")[-40:]
         found.append(Memory(os.path.join(config, "projects", name, "memory"), label))
         if project:
             found += _agent_memories(os.path.join(project, ".claude"), label)
-            if chosen := _project_setting(project):
-                found.append(Memory(chosen, label))
+            if configured := _project_memory_setting(project):
+                found.append(Memory(configured, label))
     return [memory for memory in found if os.path.isfile(os.path.join(memory.path, INDEX))]
 
 
@@ -120,7 +126,7 @@ def _agent_memories(folder: str, label: str) -> Iterator[Memory]:
 
 
 def agent_memories(name: str, project: Project, config: str) -> list[Memory]:
-    """Where a sub-agent of this name may keep its memory, narrowest first."""
+    """Return where a sub-agent of this name may keep its memory, most specific first."""
     if "/" in name or "\0" in name or name in (".", ".."):
         return []
     roots = dict.fromkeys((project.checkout or project.root, project.root))
@@ -141,15 +147,15 @@ def _names(folder: str) -> list[str]:
 
 
 def is_stranded(path: str) -> bool:
-    """Whether `path` is the memory of a project folder that is certainly gone."""
+    """Return whether `path` is the memory of a project folder that is certainly gone."""
     match = re.search(r"/projects/(-[A-Za-z0-9-]*)/memory\Z", path)
-    return match is not None and _search("/", match[1]) == (None, True)
+    return match is not None and _folder_with_slug("/", match[1]) == (None, True)
 
 
-def _search(folder: str, wanted: str) -> tuple[str | None, bool]:
-    """The folder at or below `folder` whose slug is `wanted`, and whether every candidate could be seen.
+def _folder_with_slug(folder: str, wanted: str) -> tuple[str | None, bool]:
+    """Return the folder at or below `folder` whose slug is `wanted`, and whether that result is certain.
 
-    A slug cannot be decoded, since "/", "." and "-" all became "-". So walk down what does exist.
+    A slug cannot be decoded, because "/", "." and "-" all become "-". So this searches the existing folders.
     """
     if slug(folder) == wanted:
         return folder, True
@@ -167,10 +173,10 @@ def _search(folder: str, wanted: str) -> tuple[str | None, bool]:
         dashed = _dashed(child)
         if stem.startswith(dashed[:_SLUG_CHARS] + "-"):
             if len(dashed) >= _SLUG_CHARS and slug(child) != wanted:
-                certain = False  # Past the cut of a long slug, any subfolder could be the one.
+                certain = False  # A long slug is truncated here, so any subfolder could match it.
             elif os.path.isdir(child):
-                found, seen = _search(child, wanted)
+                found, child_certain = _folder_with_slug(child, wanted)
                 if found:
                     return found, True
-                certain &= seen
+                certain &= child_certain
     return None, certain

@@ -1,22 +1,29 @@
-"""Which bytes of a file each session and sub-agent has seen. Where nothing is known, nothing is denied."""
+"""Track which version and which lines of a file each session and sub-agent has seen.
+
+The hooks use this to deny a write that would erase unseen text. A file that is not tracked is never denied.
+"""
 
 import threading
 from collections import OrderedDict
 
 from msgspec import Struct
 
-_SESSIONS = 1000
+_MAX_CALLERS = 1000
 _LOADED = "at load"
+"""Appended to a caller's id, this is the key of the files as they were loaded at the start of the session."""
 STALE = "stale"
-"""In place of a hash: bytes that were already replaced when the agent got them."""
+"""Used in place of a hash if the file changed right after the agent read it. It matches no version."""
 
 
 class Seen(Struct, frozen=True):
+    """The version of one file that an agent last saw."""
+
     hash: str
     unread: tuple[tuple[int, int], ...] = ()
-    """The ranges of lines that it has not been shown."""
+    """The lines that the agent has not been shown, as (start, stop) ranges counted from 0."""
 
     def after_reading(self, start: int, stop: int) -> "Seen":
+        """Return a copy with the lines from `start` up to `stop` marked as read."""
         parts = (
             part for low, high in self.unread for part in ((low, min(high, start)), (max(low, stop), high))
         )
@@ -24,35 +31,36 @@ class Seen(Struct, frozen=True):
 
 
 class SeenFiles:
-    """In memory only: after a restart of the daemon, nothing is known."""
+    """What each caller has seen, by absolute path. Thread-safe, and lost when the daemon restarts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._by_writer: OrderedDict[str, dict[str, Seen]] = OrderedDict()
+        self._by_caller: OrderedDict[str, dict[str, Seen]] = OrderedDict()
 
-    def get(self, writer: str, file: str) -> Seen | None:
+    def get(self, caller_id: str, file: str) -> Seen | None:
         with self._lock:
-            return self._by_writer.get(writer, {}).get(file)
+            return self._by_caller.get(caller_id, {}).get(file)
 
-    def put(self, writer: str, file: str, seen: Seen) -> None:
+    def put(self, caller_id: str, file: str, seen: Seen) -> None:
+        """Record what the caller has seen. Past `_MAX_CALLERS`, the caller updated longest ago is dropped."""
         with self._lock:
-            self._by_writer.setdefault(writer, {})[file] = seen
-            self._by_writer.move_to_end(writer)
-            if len(self._by_writer) > _SESSIONS:
-                self._by_writer.popitem(last=False)
+            self._by_caller.setdefault(caller_id, {})[file] = seen
+            self._by_caller.move_to_end(caller_id)
+            if len(self._by_caller) > _MAX_CALLERS:
+                self._by_caller.popitem(last=False)
 
-    def load(self, writer: str, file: str, seen: Seen) -> None:
-        """The file was put into its context, as it will be into those of its sub-agents."""
-        self.put(writer, file, seen)
-        self.put(f"{writer} {_LOADED}", file, seen)
+    def load(self, caller_id: str, file: str, seen: Seen) -> None:
+        """Record a file that was loaded at the start of a session, and that its sub-agents inherit."""
+        self.put(caller_id, file, seen)
+        self.put(f"{caller_id} {_LOADED}", file, seen)
 
-    def inherit(self, writer: str, parent: str) -> None:
-        """A sub-agent gets the index as its parent loaded it, however long ago that was.
+    def inherit(self, caller_id: str, parent: str) -> None:
+        """Give a sub-agent the files as its parent loaded them, however long ago that was.
 
-        Its start is announced again each time it is resumed, and what it has seen since then stands.
+        The start event fires again when a sub-agent is resumed, so files that it has already seen are kept.
         """
         with self._lock:
-            loaded = dict(self._by_writer.get(f"{parent} {_LOADED}", {}))
+            loaded = dict(self._by_caller.get(f"{parent} {_LOADED}", {}))
         for file, seen in loaded.items():
-            if self.get(writer, file) is None:
-                self.put(writer, file, seen)
+            if self.get(caller_id, file) is None:
+                self.put(caller_id, file, seen)
