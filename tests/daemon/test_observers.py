@@ -8,7 +8,6 @@ import queue
 import signal
 import struct
 import sys
-import types
 import unicodedata
 from pathlib import Path
 
@@ -107,8 +106,10 @@ def test_watchdog_still_has_the_internals_that_the_inotify_filter_uses(tmp_path)
 
     # The emitter must read through the filter, which turns each kind of change into a modification.
     received = queue.SimpleQueue()
+    handler = events.FileSystemEventHandler()
+    handler.dispatch = received.put
     observer = QuietObserver()
-    observer.schedule(types.SimpleNamespace(dispatch=received.put), str(tmp_path))
+    observer.schedule(handler, str(tmp_path))
     observer.start()
     try:
         (tmp_path / "ignored.txt").touch()
