@@ -1,9 +1,10 @@
-"""`memctl`. Its start-up time is most of a command's time, so nothing is imported before it is needed."""
+"""The `memctl` command line. Start-up is most of a command's time, so modules are imported only as needed."""
 
 import sys
 
 
 def main() -> int:
+    """Run memctl and return its exit code. `memctl hook` bypasses click, to answer the agent sooner."""
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from memd.cli import relay
 
@@ -11,7 +12,8 @@ def main() -> int:
 
     import gc
 
-    # Importing makes many objects and no garbage. Frozen, they are not searched again, even at exit.
+    # Importing creates many objects and no garbage, so the garbage collector is off meanwhile. `freeze` then
+    # keeps it from scanning those objects later, even at exit.
     gc.disable()
     try:
         from memd.cli.app import run

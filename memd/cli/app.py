@@ -1,4 +1,4 @@
-"""The table of commands, and the one place where an outcome becomes an exit code."""
+"""Lists memctl's commands, runs the requested one, and turns its result or error into an exit code."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ USAGE_EXIT = 64
 _MODULES = {name: module for group in COMMANDS.values() for module, names in group.items() for name in names}
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """A group that imports a command's module only when that command is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -50,8 +52,8 @@ class _Commands(click.Group):
         name = ALIASES.get(cmd_name, cmd_name)
         if name not in _MODULES:
             return None
-        found = vars(import_module(f"memd.cli.commands.{_MODULES[name]}")).values()
-        return next(each for each in found if isinstance(each, click.Command) and each.name == name)
+        members = vars(import_module(f"memd.cli.commands.{_MODULES[name]}")).values()
+        return next(each for each in members if isinstance(each, click.Command) and each.name == name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -78,7 +80,7 @@ class _Commands(click.Group):
 
 @click.group(
     "memctl",
-    cls=_Commands,
+    cls=_LazyGroup,
     no_args_is_help=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="`memctl COMMAND --help` shows a command's options and an example.",
@@ -93,16 +95,17 @@ def memctl() -> None:
 
 
 def run(args: list[str]) -> int:
+    """Run the command in `args`, print any error, and return the exit code."""
     output.prepare()
     call = Call()
     try:
         return _dispatch(args, call)
     except BrokenPipeError:
-        return call.exit_code  # `| head` has all that it wants.
+        return call.exit_code  # The reader, such as `head`, closed the pipe. That is no error.
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'memctl'} --help`."
-        # Parsing may have failed before it came to the flag.
+        # Parsing may have failed before it reached --json.
         call.json |= "--json" in args
         return _fail(call, {"kind": "usage", "message": error.format_message(), "hint": hint}, USAGE_EXIT)
     except errors.MemdError as error:
@@ -114,8 +117,8 @@ def run(args: list[str]) -> int:
         import traceback
 
         output.note(traceback.format_exc().rstrip())
-        fault = errors.Internal(f"memctl failed: {error!r}", "This is a fault in memd. Please report it.")
-        return _fail(call, fault.to_json(), fault.exit_code)
+        bug = errors.Internal(f"memctl failed: {error!r}", "This is a bug in memd. Please report it.")
+        return _fail(call, bug.to_json(), bug.exit_code)
     finally:
         call.close()
         output.finish()
@@ -123,9 +126,9 @@ def run(args: list[str]) -> int:
 
 def _dispatch(args: list[str], call: Call) -> int:
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        from memd.cli.completers import answer
+        from memd.cli.completers import print_completions
 
-        answer(memctl, instruction, call)
+        print_completions(memctl, instruction, call)
         return 0
     code = 0
     try:
@@ -138,6 +141,7 @@ def _dispatch(args: list[str], call: Call) -> int:
 
 
 def _fail(call: Call, error: dict[str, object], code: int) -> int:
+    """Print the error, as JSON or as text, and return `code`."""
     with contextlib.suppress(OSError):
         if call.json:
             output.json({"error": error})

@@ -1,4 +1,4 @@
-"""One run of memctl: its shared options, and the clients that they describe."""
+"""The state of one memctl run, which every command receives as its first argument."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _STORE_COMMAND = r"\bmemctl (?=(?:{})\b(?! --help))".format(
 
 
 class Call:
-    """One run of memctl. The shared options land here, whether they come before the command or after it."""
+    """Holds the shared options, given before or after the command's name, and makes clients from them."""
 
     def __init__(self) -> None:
         self.json = False
@@ -34,16 +34,21 @@ class Call:
         self.scope: str | None = None
         self.agent: str | None = None
         self.write: Write = {}
+        """The options that all writes take: --reason, --actor, --lease and --key."""
         self.exit_code = 0
-        """Set before printing, so that it holds even if the reader closes the pipe."""
+        """Commands set this before printing, so that it still applies if the reader closes the pipe."""
         self._clients: list[Client] = []
 
     @property
     def named_store(self) -> str | None:
+        """The store named by --store, or else by $MEMD_STORE."""
         return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
 
     def suggest(self, *words: object, id: str | None = None, scope: str | None = None) -> str:
-        """A command line for the same store, or for another `scope`. An `id` is the command's argument."""
+        """Return a memctl command line to paste, for this run's store or for another `scope`.
+
+        `id` becomes the command's argument.
+        """
         import shlex
 
         name, *rest = *map(str, words), *self._store_flags(scope)
@@ -51,27 +56,30 @@ class Call:
             rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
         return shlex.join(["memctl", name, *rest])
 
-    def add_store_flags(self, advice: str) -> str:
-        """The daemon's advice, with this run's store in its commands. Pasted bare, they would use another."""
+    def add_store_flags(self, hint: str) -> str:
+        """Return `hint` with this run's --store, --scope and --agent added to the commands in it.
+
+        Without those flags, a pasted command would act on the default store.
+        """
         import re
         import shlex
 
         flags = self._store_flags()
-        if not flags or "--store" in advice:
-            return advice
-        return re.sub(_STORE_COMMAND, lambda _: f"memctl {shlex.join(flags)} ", advice)
+        if not flags or "--store" in hint:
+            return hint
+        return re.sub(_STORE_COMMAND, lambda _: f"memctl {shlex.join(flags)} ", hint)
 
     def _store_flags(self, scope: str | None = None) -> list[str]:
-        given = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)
-        return [word for flag, value in given if value is not None for word in (flag, value)]
+        options = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)
+        return [word for flag, value in options if value is not None for word in (flag, value)]
 
     def client(self, **options: Any) -> Client:
-        """A client for the chosen store."""
+        """Return a client for the store that the shared options select."""
         store = self.named_store and self.resolve(self.named_store, **options)
         return self.client_for(store, scope=self.scope, agent=self.agent, **options)
 
     def client_if_running(self) -> Client:
-        """One that starts no daemon, not even by connecting to a socket that a service manager holds."""
+        """Return a client that never starts the daemon, not even through socket activation."""
         from memd.service import managers
 
         backend = managers.serving(paths.socket_path())
@@ -81,7 +89,7 @@ class Call:
         return self.client(autostart=False)
 
     def store_in_scope(self) -> str | None:
-        """The path of the store that --scope means, found without the daemon."""
+        """Return the path of the store that --scope names, if given, without asking the daemon."""
         if self.scope is None:
             return None
         from memd import protocol
@@ -96,17 +104,22 @@ class Call:
         return scopes.choose(where, loader.load()).path
 
     def client_for(self, store: str | None, **options: Any) -> Client:
+        """Return a client for `store` that ignores the shared options. It is closed when the run ends."""
         self._clients.append(Client(store, **options))
         return self._clients[-1]
 
     def resolve(self, store: str, **options: Any) -> str:
-        """A bare word is a store's name, unless memd knows no such name and there is such a directory."""
+        """Return the store name or path that the user meant by `store`.
+
+        A bare word is a name, unless memd knows no store of that name and such a directory exists.
+        """
         if environment.looks_like_path(store) or store == "user" or not os.path.isdir(store):
             return store
         known = self.client_for(None, **options).stores()["stores"]
         return store if any(each["name"] == store for each in known) else environment.absolute(store)
 
     def report(self, result: _Result, describe: Callable[[_Result], None]) -> None:
+        """Print `result`: as JSON with --json, or else by calling `describe`."""
         if self.json:
             output.json(result)
         else:

@@ -1,4 +1,4 @@
-"""Edit a record's body in the user's editor. What they typed is deleted only once it is committed."""
+"""Edits a record's body in the user's editor. A changed draft is deleted only once it is committed."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from memd.cli.inputs import read_text
 
 
 def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) -> results.Committed:
+    """Open the record's body in the editor, and commit the result unless the record changed meanwhile."""
     client = call.client()
     record = client.get(id)
     draft = _new_draft(record)
@@ -28,12 +29,12 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
             rev = record["rev"] if if_rev is None else if_rev
             result = client.edit(record["id"], body=body, if_rev=rev, allow_secret=allow_secret, **call.write)
     except errors.MemdError as error:
-        if not _discard_if_untouched(draft, record["body"]):
+        if not _discard_if_unchanged(draft, record["body"]):
             error.hint = f"{error.hint} {_how_to_resume(record['id'], draft)}".lstrip()
             error.details["draft"] = draft
         raise
     except BaseException:
-        if not _discard_if_untouched(draft, record["body"]):
+        if not _discard_if_unchanged(draft, record["body"]):
             output.note(_how_to_resume(record["id"], draft))
         raise
     os.unlink(draft)
@@ -41,6 +42,7 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
 
 
 def _new_draft(record: results.Record) -> str:
+    """Write the record's body to a new private file, and return its path."""
     # Not in /tmp, which a restart empties.
     folder = os.path.join(paths.state_dir(), "drafts")
     paths.make_private_dir(paths.state_dir())
@@ -54,10 +56,10 @@ def _new_draft(record: results.Record) -> str:
 
 def _run_editor(draft: str) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # Ctrl-C is the editor's to interpret. A handler, unlike SIG_IGN, is not inherited.
+    # Only the editor should react to Ctrl-C. It would inherit SIG_IGN, so use a handler that does nothing.
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        # The variable holds shell words, as in `code --wait`; the path is passed as data.
+        # $EDITOR may have arguments, as in `code --wait`, so a shell runs it. The path is passed as $1.
         code = subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "sh", draft])
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -68,7 +70,8 @@ def _run_editor(draft: str) -> None:
         )
 
 
-def _discard_if_untouched(draft: str, body: str) -> bool:
+def _discard_if_unchanged(draft: str, body: str) -> bool:
+    """Delete the draft if it still equals `body`. Return whether the draft is gone."""
     try:
         with open(draft, "rb") as file:
             if file.read() != body.encode():

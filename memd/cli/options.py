@@ -1,22 +1,21 @@
-"""What commands share: the options that all of them take, and the client that those options describe."""
+"""The `command` decorator, and the options and arguments that several commands share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class _Command(click.Command):
+    """A command that refuses a repeated option, unless the option is meant to be repeated."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Left alone, click keeps only the last of `--append A --append B`, and A is lost without a word.
+        # By default, click keeps only the last of `--append A --append B`, and silently drops A.
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in () if ctx.resilient_parsing else given:
             once = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
@@ -26,8 +25,10 @@ class _Command(click.Command):
 
 
 class _TextCommand(_Command):
+    """A command whose arguments are free text, and so may start with a dash."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Only `-h` and a single `--word` can be options, so that a misspelt one is still refused."""
+        """Treat only `-h` and `--word` as options. An unknown `--word` is refused, as it may be a typo."""
         arity = {
             flag: 0 if option.is_flag else option.nargs
             for option in self.get_params(ctx)
@@ -52,9 +53,10 @@ class _TextCommand(_Command):
 def command(
     name: str, *examples: str, store: bool = True, write: bool = False, free_text: bool = False
 ) -> Callable[..., click.Command]:
-    """Make a command of a function whose first argument is the `Call`.
+    """Return a decorator that makes a command of a function whose first argument is the `Call`.
 
-    With `free_text`, its arguments are plain words, which may start with a dash.
+    `examples` end its --help. `store` adds --store, --scope and --agent, and `write` adds --reason, --actor,
+    --lease and --key. With `free_text`, the command's arguments may start with a dash.
     """
 
     def make(function: Callable[..., None]) -> click.Command:
@@ -70,7 +72,7 @@ def command(
 
 
 def completer(name: str) -> Callable[[click.Context, click.Parameter, str], Any]:
-    """The function `name` in `completers`, which is loaded only when the shell asks."""
+    """Return a completion callback that calls `completers.<name>`, importing that module only on Tab."""
 
     def complete(context: click.Context, _: click.Parameter, prefix: str) -> Any:
         from memd.cli import completers
@@ -80,22 +82,23 @@ def completer(name: str) -> Callable[[click.Context, click.Parameter, str], Any]
     return complete
 
 
-def _keep_json(context: click.Context, _: click.Parameter, value: bool) -> None:
+def _save_json(context: click.Context, _: click.Parameter, value: bool) -> None:
     context.obj.json |= bool(value)
 
 
-def _keep(context: click.Context, option: click.Parameter, value: str | None) -> None:
+def _save_option(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    """Save a shared option's value on the `Call`, instead of passing it to the command's function."""
     if value is not None:
         setattr(context.obj, str(option.name), value)
 
 
-def _keep_write(context: click.Context, option: click.Parameter, value: str | None) -> None:
+def _save_write_option(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value:
         context.obj.write[option.name] = value
 
 
 def _write_option(flag: str, metavar: str, help: str) -> Decorator:
-    return click.option(flag, metavar=metavar, help=help, expose_value=False, callback=_keep_write)
+    return click.option(flag, metavar=metavar, help=help, expose_value=False, callback=_save_write_option)
 
 
 def id_argument(*, required: bool = True) -> Decorator:
@@ -103,6 +106,7 @@ def id_argument(*, required: bool = True) -> Decorator:
 
 
 def when_option(flag: str, help: str) -> Decorator:
+    """Return an option that takes a date, a time or a duration ago."""
     return click.option(flag, metavar="WHEN", help=f"{help} WHEN is like 2026-03-01, 2026-03-01T14:30 or 2h.")
 
 
@@ -111,6 +115,7 @@ def file_option(flag: str, help: str) -> Decorator:
 
 
 def text_or_file(flag: str, text: str | None, file: str | None) -> str | None:
+    """Return the text given with `flag`, or the contents of the file given with `flag`-file."""
     if file is None:
         return text
     if text is not None:
@@ -125,35 +130,37 @@ allow_secret_option = click.option(
     "--allow-secret", is_flag=True, help="Accept text that looks like a credential."
 )
 json_option = click.option(
-    "--json", is_flag=True, is_eager=True, expose_value=False, callback=_keep_json, help="Print JSON."
+    "--json", is_flag=True, is_eager=True, expose_value=False, callback=_save_json, help="Print JSON."
 )
 store_option = click.option(
     "--store",
     metavar="NAME|DIR",
     expose_value=False,
-    callback=_keep,
+    callback=_save_option,
     shell_complete=completer("stores"),
-    help="The store. Default: $MEMD_STORE, else this project's.",
+    help="The store to use. Default: $MEMD_STORE, else this project's store.",
 )
 scope_option = click.option(
     "--scope",
     metavar="SCOPE",
     expose_value=False,
-    callback=_keep,
-    help="One of this session's stores: project, user, agent, or a team store's name.",
+    callback=_save_option,
+    help="Which of the session's stores to use: project, user, agent, or a team store's name.",
 )
 agent_option = click.option(
     "--agent",
     metavar="NAME",
     expose_value=False,
-    callback=_keep,
-    help="Also see this sub-agent's own store. Default: $MEMD_AGENT.",
+    callback=_save_option,
+    help="Add this sub-agent's store to the scopes. Default: $MEMD_AGENT.",
 )
 _STORE_OPTIONS = (store_option, scope_option, agent_option)
 _WRITE_OPTIONS = (
-    _write_option("--reason", "TEXT", "Why, for the history."),
-    _write_option("--actor", "NAME", "Who. Default: the agent session, else you."),
-    _write_option("--lease", "TOKEN", "A lease that you hold. Default: $MEMD_LEASE."),
-    _write_option("--key", "KEY", "A repeat with the same key is not applied again."),
+    _write_option("--reason", "TEXT", "The reason for the change, saved in the history."),
+    _write_option(
+        "--actor", "NAME", "Who makes the change. Default: the agent session, else your user name."
+    ),
+    _write_option("--lease", "TOKEN", "The token of a lease that you hold. Default: $MEMD_LEASE."),
+    _write_option("--key", "KEY", "An idempotency key: a retry with the same key is not applied twice."),
 )
 SEQ = click.IntRange(min=0)

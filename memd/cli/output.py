@@ -1,4 +1,7 @@
-"""All that memctl prints. A pipe gets text as it is; a terminal gets colour, and no one else's controls."""
+"""Prints all of memctl's output.
+
+A pipe gets text unchanged. A terminal gets colour, and control characters in the text are escaped.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,14 @@ BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 
 # Escape sequences can rewrite the screen or fill the clipboard; direction marks can reorder a line.
 _CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
-_MARKS = [*range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-_VISIBLE = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _MARKS}
+_DIRECTION_MARKS = [*range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _DIRECTION_MARKS}
 _CONFLICT_LINES = 40
 _RECORDS_SHOWN = 10
 
 
 def prepare() -> None:
+    """Make stdout and stderr safe to write to: present, and able to encode any text."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:
@@ -34,7 +38,10 @@ def prepare() -> None:
 
 
 def finish() -> None:
-    """Python's own last flush would complain of a closed pipe, and change the exit code."""
+    """Flush the output, and redirect a broken stream to /dev/null.
+
+    Otherwise Python's flush at exit would report a closed pipe, and change the exit code.
+    """
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -43,21 +50,24 @@ def finish() -> None:
 
 
 def visible(text: str) -> str:
-    return text.replace("\r\n", "\n").translate(_VISIBLE)
+    """Return `text` with control characters and direction marks spelled out as escapes."""
+    return text.replace("\r\n", "\n").translate(_ESCAPES)
 
 
 def line(text: str = "", style: str = "") -> None:
+    """Print one line on stdout."""
     sys.stdout.write(_styled(text, style, sys.stdout) + "\n")
 
 
 def verbatim(text: str) -> None:
+    """Print `text` on stdout: unchanged to a pipe, escaped and with a final newline on a terminal."""
     if sys.stdout.isatty() and text:
         text = visible(text).removesuffix("\n") + "\n"
     sys.stdout.write(text)
 
 
 def note(text: str, style: str = "", label: str = "") -> None:
-    """For the person, not for the pipe. Losing it is no reason to fail."""
+    """Print a remark on stderr, ignoring a failure to write. With a `label`, only the label is styled."""
     sys.stdout.flush()
     head = f"{_styled(f'{label}:', style, sys.stderr)} " if label else ""
     try:
@@ -71,14 +81,16 @@ def warnings(messages: Iterable[str]) -> None:
         note(message, YELLOW, "warning")
 
 
-def problems(found: Iterable[results.Problem]) -> None:
+def problems(files: Iterable[results.Problem]) -> None:
+    """Print a warning for each file that has a problem, naming the file."""
     warnings(
         each["message"] if each["path"] in each["message"] else f"{each['path']}: {each['message']}"
-        for each in found
+        for each in files
     )
 
 
 def error(fields: Mapping[str, object]) -> None:
+    """Print an error's message and hint. For a conflict, also print the record's current text."""
     finish()
     note(str(fields["message"]), RED, "error")
     if fields.get("hint"):
@@ -92,14 +104,16 @@ def error(fields: Mapping[str, object]) -> None:
 
 
 def json(value: object, *, one_line: bool = False) -> None:
+    """Print `value` as JSON, indented on a terminal unless `one_line` is set."""
     terminal = sys.stdout.isatty()
     text = jsonlib.dumps(value, ensure_ascii=False, indent=2 if terminal and not one_line else None)
     if terminal:
-        text = text.translate({code: f"\\u{code:04x}" for code in _VISIBLE})
+        text = text.translate({code: f"\\u{code:04x}" for code in _ESCAPES})
     sys.stdout.write(text + "\n")
 
 
 def committed(result: results.Committed) -> None:
+    """Print a commit's seq, the new rev of each record, and any warnings."""
     head = f"seq {result['seq']}" if result["changed"] else "no change"
     for record in result["records"][:_RECORDS_SHOWN]:
         line(f"{head}: {record['id']} is " + (f"at rev {record['rev']}" if record["rev"] else "removed"))

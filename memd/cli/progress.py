@@ -1,4 +1,4 @@
-"""One line of progress on a terminal's standard error, which a quick command never shows."""
+"""Shows a progress line on stderr, if that is a terminal and the command takes over half a second."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from memd import results
 
-_QUIET_SECONDS = 0.5
+_DELAY_SECONDS = 0.5
 _REDRAW_SECONDS = 0.05
 
 
 @contextlib.contextmanager
-def shown() -> Iterator[Callable[[results.Progress], None]]:
-    """The line is gone again before anything else is printed."""
-    wanted = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    draw_at = time.monotonic() + _QUIET_SECONDS
+def display() -> Iterator[Callable[[results.Progress], None]]:
+    """Yield a callback that draws the progress line. The line is erased when the block ends."""
+    enabled = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    draw_at = time.monotonic() + _DELAY_SECONDS
     drawn = False
 
     def draw(progress: results.Progress) -> None:
         nonlocal draw_at, drawn
-        if wanted and time.monotonic() >= draw_at:
+        if enabled and time.monotonic() >= draw_at:
             draw_at, drawn = time.monotonic() + _REDRAW_SECONDS, True
             count = f" {progress['done']:,} of {progress['total']:,}" if progress["total"] else ""
             _replace_line(f"{progress['step']}{count} ...")

@@ -1,4 +1,4 @@
-"""`memctl audit`, which also works with no daemon, and `dismiss`."""
+"""The `audit` and `dismiss` commands. `audit` also works without a daemon."""
 
 from __future__ import annotations
 
@@ -24,18 +24,18 @@ _STYLES = {"error": output.RED, "warning": output.YELLOW, "note": output.CYAN}
 
 
 @command("audit", "memctl audit", "memctl audit --store . --json    # in CI")
-@click.option("--all", is_flag=True, help="List every note. Errors and warnings always are.")
+@click.option("--all", is_flag=True, help="List every note, not only the first few of each kind.")
 @when_option("--now", "Check as if it were this time.")
 def audit(call: Call, all: bool, now: str | None) -> None:
     """Check a store, and say how to fix what is wrong.
 
     It changes nothing, needs no daemon and starts none. It exits 1 if it finds an error or a warning.
     """
-    with progress.shown() as draw:
+    with progress.display() as draw:
         try:
             result = call.client_if_running().audit(now=now, progress=draw)
         except (NoDaemon, Sandboxed):
-            result = _audit_here(call.store_in_scope() or call.named_store, now, draw)
+            result = _audit_without_daemon(call.store_in_scope() or call.named_store, now, draw)
     call.exit_code = int(any(each["severity"] != "note" for each in result["findings"]))
     call.report(result, lambda _: _describe(call, result, all))
 
@@ -54,9 +54,10 @@ def dismiss(call: Call, kind: str, path: str) -> None:
     )
 
 
-def _audit_here(
+def _audit_without_daemon(
     store: str | None, now: str | None, draw: Callable[[results.Progress], None]
 ) -> results.Audit:
+    """Audit the store in this process. As in `Call.resolve`, an unknown name may be a directory."""
     from memd.protocol import Audit
     from memd.upkeep.audit import offline
 
@@ -76,7 +77,7 @@ def _audit_here(
         return run(store=environment.absolute(store))
 
 
-def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
+def _describe(call: Call, result: results.Audit, all_notes: bool) -> None:
     shapes = "{nested:,} nested, {flat:,} flat, {none:,} none, {unknown:,} unknown".format_map(
         result["shapes"]
     )
@@ -90,7 +91,7 @@ def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
     for (severity, kind), group in groups.items():
         output.line()
         output.line(f"{kind}: {phrases.count(len(group), severity)}", _STYLES.get(severity, ""))
-        _describe_group(group, whole=every_note or severity != "note" or len(group) <= _NOTES_SHOWN + 1)
+        _describe_group(group, show_all=all_notes or severity != "note" or len(group) <= _NOTES_SHOWN + 1)
 
     counts = Counter(finding["severity"] for finding in result["findings"])
     totals = ", ".join(phrases.count(number, severity) for severity, number in counts.items())
@@ -99,15 +100,16 @@ def _describe(call: Call, result: results.Audit, every_note: bool) -> None:
     output.line((totals or "no findings") + dismissed, output.BOLD)
 
 
-def _describe_group(group: list[results.Finding], *, whole: bool) -> None:
-    shared = len({finding["fix"] for finding in group}) == 1
-    for finding in group if whole else group[:_NOTES_SHOWN]:
+def _describe_group(group: list[results.Finding], *, show_all: bool) -> None:
+    """Print the findings of one kind. A fix that all of them share is printed once."""
+    same_fix = len({finding["fix"] for finding in group}) == 1
+    for finding in group if show_all else group[:_NOTES_SHOWN]:
         path, message = finding["path"], finding["message"]
         text = message if message.startswith(f"{path} ") else f"{path}: {message}"
         output.line(f"  {tables.one_line(text)}")
-        if not shared:
+        if not same_fix:
             output.line(f"    fix: {finding['fix']}", output.BOLD)
-    if not whole:
+    if not show_all:
         output.line(f"  and {len(group) - _NOTES_SHOWN:,} more, which --all lists", output.DIM)
-    if shared:
+    if same_fix:
         output.line(f"  fix: {group[0]['fix']}", output.BOLD)

@@ -1,4 +1,4 @@
-"""`memctl completion`."""
+"""The `completion` command, which prints a shell's completion script."""
 
 import click
 from click.shell_completion import get_completion_class
@@ -17,7 +17,7 @@ from memd.cli.options import command
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(call: Call, shell: str) -> None:
-    """Print the script that completes commands, ids and stores."""
+    """Print a shell script for Tab completion of commands, ids and stores."""
     completer = get_completion_class(shell)
     assert completer is not None
     script = completer(

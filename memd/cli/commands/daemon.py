@@ -1,4 +1,4 @@
-"""The commands about the daemon itself."""
+"""The commands that inspect and stop the daemon: `status`, `stores` and `stop`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 def status(call: Call) -> None:
     """Show the daemon, and this store's budget, scopes, sync and jobs.
 
-    It says which store is used here, and why. It never starts the daemon: with none running, it exits 6.
+    It says which store commands use in this directory, and why. It never starts the daemon, and exits 6 if
+    none is running.
     """
     try:
         result = call.client_if_running().status()
@@ -34,7 +35,10 @@ def status(call: Call) -> None:
 
 @command("stores", "memctl stores", "memctl stores --forget ~/old-notes", store=False)
 @click.option(
-    "--forget", metavar="STORE", shell_complete=completer("stores"), help="Stop serving it. Its files stay."
+    "--forget",
+    metavar="STORE",
+    shell_complete=completer("stores"),
+    help="Stop serving this store. Its files are kept.",
 )
 def stores(call: Call, forget: str | None) -> None:
     """List the stores that memd knows."""
@@ -43,9 +47,10 @@ def stores(call: Call, forget: str | None) -> None:
 
 @command("stop", "memctl stop", store=False)
 def stop(call: Call) -> None:
-    """Stop the daemon, once it has finished its queue.
+    """Stop the daemon, once it has finished its queued writes.
 
-    It is no error if none is running. A service stays installed, and the next command starts it again.
+    It is not an error if none is running. The service stays installed, and the next command that needs the
+    daemon starts it again.
     """
     from memd.client import process
     from memd.service import managers
@@ -53,7 +58,7 @@ def stop(call: Call) -> None:
     socket = paths.socket_path()
     backend = managers.serving(socket)
     if backend and managers.is_waiting(backend):
-        backend.stop()  # Asking the daemon would start it.
+        backend.stop()  # Stop the service first: connecting to its socket would start the daemon.
     pid = process.stop(socket)
     if backend:
         backend.stop()
@@ -96,8 +101,10 @@ def _describe_status(status: results.Status) -> None:
 
 
 def _describe_scope(scope: results.ScopeOf) -> str:
-    facts = [*[scope["store"]] * (scope["store"] != scope["scope"]), *["read-only"] * scope["read_only"]]
-    return scope["scope"] + (f" ({', '.join(facts)})" if facts else "")
+    details = [scope["store"]] if scope["store"] != scope["scope"] else []
+    if scope["read_only"]:
+        details.append("read-only")
+    return scope["scope"] + (f" ({', '.join(details)})" if details else "")
 
 
 def _describe_job(job: results.Job) -> str:

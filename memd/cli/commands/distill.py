@@ -1,4 +1,4 @@
-"""The command that answers from a large file. It never reaches the daemon."""
+"""The `distill` command, which answers a question from a large file. It does not use the daemon."""
 
 import signal
 import sys
@@ -25,13 +25,16 @@ from memd.markdown.text import printable
 @click.argument("file", shell_complete=completer("files"))
 @click.option("--question", required=True, metavar="TEXT", help="What you want to know.")
 @click.option(
-    "--max-chars", type=click.IntRange(min=1), metavar="N", help="The longest answer (distill.max_chars)."
+    "--max-chars",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Limit the answer to N characters. Default: distill.max_chars in the config.",
 )
 def distill(call: Call, file: str, question: str, max_chars: int | None) -> None:
     """Answer a question from a large log, diff or transcript.
 
-    It prints the best passages with their line numbers, or the answer of the config's distill.command.
-    FILE may be - for standard input.
+    It prints the best passages with their line numbers, or the output of distill.command if the config
+    sets one. FILE may be - for standard input.
     """
     question = printable(question)
     if not question.strip():
@@ -40,7 +43,8 @@ def distill(call: Call, file: str, question: str, max_chars: int | None) -> None
     settings = replace(settings, max_chars=max_chars or settings.max_chars)
     with source.opened(file) as blocks:
         if settings.command:
-            # The command has its own process group, so it ends with memctl only if memctl unwinds.
+            # The command has its own process group, so these signals miss it. Exiting by an exception
+            # lets the clean-up code kill it.
             for number in (signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda received, _: sys.exit(128 + received))
             text, truncated = delegate.ask(blocks, question, settings)
@@ -69,6 +73,7 @@ def distill(call: Call, file: str, question: str, max_chars: int | None) -> None
 
 
 def _remark(found: passages.Excerpt, name: str) -> str:
+    """Return a note on why the answer is empty or partial, if it is."""
     lines = phrases.count(found.lines, "line")
     if not found.matching_lines:
         return f"Nothing in {name} ({lines}) matches the question. Try words that the text itself would use."
@@ -79,11 +84,12 @@ def _remark(found: passages.Excerpt, name: str) -> str:
 
 
 def _settings(call: Call) -> DistillSettings:
+    """Return the distill settings of the selected store, or else the config's top-level ones."""
     configured = loader.load()
-    usual = configured.settings.distill
+    defaults = configured.settings.distill
     named = call.store_in_scope() or call.named_store
-    if named is None and all(store.settings.distill == usual for store in configured.stores.values()):
-        return usual
+    if named is None and all(store.settings.distill == defaults for store in configured.stores.values()):
+        return defaults
 
     from memd import errors, protocol
     from memd.config import resolve
@@ -92,8 +98,9 @@ def _settings(call: Call) -> DistillSettings:
     try:
         choice = resolve.choose(protocol.InStore(store=store, **environment.whereabouts()), configured)
     except errors.NotFound:
-        # A store may keep its text from the usual command, so a misspelt name must not fall back on that.
+        # A store may override distill.command to keep its text private, so a misspelt store name must not
+        # fall back to the default command.
         if named is not None:
             raise
-        return usual
-    return configured.settings_for(choice.store.name).distill if choice.store.origin == "config" else usual
+        return defaults
+    return configured.settings_for(choice.store.name).distill if choice.store.origin == "config" else defaults

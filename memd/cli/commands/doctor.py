@@ -1,4 +1,4 @@
-"""`memctl doctor`."""
+"""The `doctor` command, which prints the results of the checks in `memd.doctor`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STYLES = {"ok": "", "note": output.DIM, "warning": output.YELLOW, "error": outp
 
 @command("doctor", "memctl doctor", store=False)
 def doctor(call: Call) -> None:
-    """Check memd's installation, and say how to mend each fault.
+    """Check memd's installation, and say how to fix each problem.
 
     It starts no daemon for your stores and changes none of your files. It exits 1 on an error or a warning.
     """

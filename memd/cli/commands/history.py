@@ -1,4 +1,4 @@
-"""The commands that read a store's past, and bring it back."""
+"""The commands that show, undo, restore and erase a store's history."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _IDS_SHOWN = 3
 
 @command("history", "memctl history deploy --since 7d")
 @id_argument(required=False)
-@when_option("--since", "Only commits from then on.")
+@when_option("--since", "Only commits since this time.")
 @click.option("--by", metavar="ACTOR", help="Only this actor's commits.")
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N commits.")
 def history(call: Call, id: str | None, **filters: Any) -> None:
     """List commits, newest first: who changed what, and why."""
     call.report(call.client().history(id, **filters), _describe_history)
@@ -46,44 +46,46 @@ def diff(call: Call, seq: int) -> None:
 @command("undo", "memctl undo 42", "memctl undo --by tidy-up --since 1h", write=True)
 @click.argument("seq", type=SEQ, required=False)
 @click.option("--by", metavar="ACTOR", help="Undo this actor's commits.")
-@when_option("--since", "With --by: only those from then on.")
+@when_option("--since", "With --by: only commits since this time.")
 def undo(call: Call, seq: int | None, by: str | None, since: str | None) -> None:
-    """Reverse a commit, or all of one actor's.
+    """Reverse one commit, or all commits by one actor.
 
-    The undo is a new commit. It is refused if a later one changed the same record.
+    The undo is a new commit. It is refused if a later commit changed the same record.
     """
     if (seq is None) == (by is None):
         raise click.UsageError("Give either SEQ or --by ACTOR.")
     if since is not None and by is None:
-        raise click.UsageError("--since goes with --by.")
+        raise click.UsageError("--since needs --by.")
     call.report(call.client().undo(seq, by=by, since=since, **call.write), output.committed)
 
 
 @command("restore", "memctl restore deploy --seq 41", "memctl restore --all --as-of 2h --apply", write=True)
 @id_argument(required=False)
-@click.option("--seq", type=SEQ, metavar="N", help="As it was after this commit.")
-@when_option("--as-of", "As it was recorded then.")
-@click.option("--all", is_flag=True, help="The whole store. Prints the plan, unless --apply is given.")
-@click.option("--apply", is_flag=True, help="With --all: carry the plan out.")
-@click.option("--prune", is_flag=True, help="With --all: also remove the files that are newer.")
-def restore(call: Call, id: str | None, **choice: Any) -> None:
-    """Put a record, or the whole store, back as it was."""
-    if (id is not None) == choice["all"]:
+@click.option("--seq", type=SEQ, metavar="N", help="Restore the state after this commit.")
+@when_option("--as-of", "Restore the state at this time.")
+@click.option(
+    "--all", is_flag=True, help="Restore the whole store. Prints the plan, unless --apply is given."
+)
+@click.option("--apply", is_flag=True, help="With --all: apply the plan.")
+@click.option("--prune", is_flag=True, help="With --all: also remove the files that were created later.")
+def restore(call: Call, id: str | None, **options: Any) -> None:
+    """Restore a record, or the whole store, to an earlier state."""
+    if (id is not None) == options["all"]:
         raise click.UsageError("Give either ID or --all.")
-    if (choice["seq"] is None) == (choice["as_of"] is None):
+    if (options["seq"] is None) == (options["as_of"] is None):
         raise click.UsageError("Give either --seq N or --as-of WHEN.")
-    if choice["prune"] and not choice["all"]:
-        raise click.UsageError("--prune goes with --all.")
-    call.report(call.client().restore(id, **choice, **call.write), _describe_restored)
+    if options["prune"] and not options["all"]:
+        raise click.UsageError("--prune needs --all.")
+    call.report(call.client().restore(id, **options, **call.write), _describe_restored)
 
 
 @command("purge", "memctl purge deploy --yes", write=True)
 @id_argument()
 @click.option("--yes", is_flag=True, help="Confirm. Required, since this cannot be undone.")
 def purge(call: Call, id: str, yes: bool) -> None:
-    """Erase a record's past versions for good.
+    """Erase a record's past versions permanently.
 
-    No live file changes: to be rid of a secret, edit it out first.
+    The current file does not change. To get rid of a secret, edit it out first.
     """
     if not yes:
         raise click.UsageError(f"This erases every past version of {id} and cannot be undone. Add --yes.")
@@ -109,7 +111,7 @@ def _describe_history(result: results.History) -> None:
     ]
     if rows:
         tables.table(
-            ("SEQ", "TIME", "SOURCE", "ACTOR", "RECORDS", "REASON"), rows, elastic=("RECORDS", "REASON")
+            ("SEQ", "TIME", "SOURCE", "ACTOR", "RECORDS", "REASON"), rows, shrinkable=("RECORDS", "REASON")
         )
     else:
         output.note("No commits match.")

@@ -1,4 +1,4 @@
-"""`memctl log`. It reads the file, so it works when the daemon does not."""
+"""The `log` command. It reads the log file directly, so it works without the daemon."""
 
 import json
 import os
@@ -21,11 +21,18 @@ _LEVEL_STYLES = {"warning": output.YELLOW, "error": output.RED, "critical": outp
 
 @command("log", "memctl log -n 50 -f", store=False)
 @click.option(
-    "-n", "--lines", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The last N (20)."
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 10**9),
+    default=20,
+    metavar="N",
+    help="Print the last N lines. Default: 20.",
 )
-@click.option("-f", "--follow", is_flag=True, help="Keep printing new lines. With --json, one object a line.")
+@click.option(
+    "-f", "--follow", is_flag=True, help="Keep printing new lines. With --json, one object per line."
+)
 def log(call: Call, lines: int, follow: bool) -> None:
-    """Print the daemon's log: commits, refusals, outside writes and jobs."""
+    """Print the daemon's log: commits, refused requests, outside writes and jobs."""
     path = paths.log_file()
     if file := _open(path):
         click.get_current_context().call_on_close(file.close)
@@ -53,7 +60,7 @@ def _open(path: str) -> BinaryIO | None:
 
 
 def _whole_lines(file: BinaryIO | None) -> Iterator[bytes]:
-    """A last line that is still being written is left for the next call."""
+    """Yield the file's complete lines. A last line that is still being written is left for the next call."""
     while file and (line := file.readline()):
         if not line.endswith(b"\n"):
             file.seek(-len(line), os.SEEK_CUR)
@@ -62,14 +69,15 @@ def _whole_lines(file: BinaryIO | None) -> Iterator[bytes]:
 
 
 def _follow(path: str, file: BinaryIO | None) -> Iterator[bytes]:
+    """Yield new lines for ever, switching to the new file when the log is rotated."""
     while True:
-        # Look for a successor first, so that the old file is drained after its last write.
+        # Open the path before reading on, so that a rotated file is read to its very end before the switch.
         latest = _open(path)
         yield from _whole_lines(file)
         if latest and file and os.path.sameopenfile(latest.fileno(), file.fileno()):
             latest.close()
             if os.fstat(file.fileno()).st_size < file.tell():
-                file.seek(0)
+                file.seek(0)  # The file was truncated.
         elif latest:
             if file:
                 file.close()
@@ -80,6 +88,7 @@ def _follow(path: str, file: BinaryIO | None) -> Iterator[bytes]:
 
 
 def _parse(line: bytes) -> dict[str, Any]:
+    """Return a log line's fields. A line that is not a JSON object becomes the `event` field."""
     try:
         fields = json.loads(line)
     except ValueError:
@@ -98,11 +107,12 @@ def _print(call: Call, line: bytes) -> None:
     except (KeyError, TypeError, ValueError):
         when = "-"
     words = [when, f"{level:7}", str(fields.pop("event", "-"))]
-    words += [f"{name}={_value(value)}" for name, value in fields.items()]
+    words += [f"{name}={_format_value(value)}" for name, value in fields.items()]
     output.line(" ".join(words), _LEVEL_STYLES.get(level, ""))
 
 
-def _value(value: object) -> str:
+def _format_value(value: object) -> str:
+    """Return a simple string as it is, and any other value as JSON."""
     if isinstance(value, str) and value and value.isprintable() and " " not in value and '"' not in value:
         return value
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,4 +1,4 @@
-"""`memctl mcp`. The SDK is slow to import, so it is loaded only when the server runs."""
+"""The `mcp` command. The MCP SDK is slow to import, so it is loaded only when the server runs."""
 
 from memd.cli.call import Call
 from memd.cli.options import command
@@ -8,7 +8,7 @@ from memd.cli.options import command
 def mcp(call: Call) -> None:
     """Serve this project's memory to an agent, as MCP tools on standard input and output.
 
-    The agent starts it. `memctl setup` adds it to the agent's settings.
+    The agent runs this command itself. `memctl setup` adds it to the agent's settings.
     """
     from memd.mcp.server import serve
 

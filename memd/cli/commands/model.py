@@ -1,4 +1,4 @@
-"""`memctl model`."""
+"""The `model` command, which installs the embedding model."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ from memd.cli.options import command, json_option
 @click.group("model", no_args_is_help=False, epilog="\b\nExample:\n  memctl model fetch")
 @json_option
 def model_group() -> None:
-    """Get the small model that lets search go by meaning too."""
+    """Download the model for semantic search."""
 
 
 @command("fetch", "memctl model fetch", "memctl model fetch --from ./all-MiniLM-L6-v2", store=False)
-@click.option("--from", "source", metavar="DIR", help="Copy it from this folder, without the network.")
+@click.option(
+    "--from", "source", metavar="DIR", help="Copy the model from this folder instead of downloading it."
+)
 def fetch_command(call: Call, source: str | None) -> None:
     """Download the model (23 MB) into the Hugging Face cache.
 
-    It needs the `semantic` extra. A running memd picks the model up, and embeds in the background.
+    It needs the `semantic` extra. A running daemon finds the model by itself, and computes the records'
+    embeddings in the background.
     """
     from memd.embedding import model
 

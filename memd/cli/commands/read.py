@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 @command("list", "memctl list --type feedback")
 @click.option("--type", metavar="TYPE", help="Only records of this type.")
-@click.option("--all", is_flag=True, help="Add superseded and expired records.")
-@when_option("--as-of", "The store as it was recorded then.")
-@when_option("--valid-at", "The facts that were true then.")
+@click.option("--all", is_flag=True, help="Also list superseded and expired records.")
+@when_option("--as-of", "List the store as it was at this time.")
+@when_option("--valid-at", "Only records that were valid at this time.")
 def list_(call: Call, **filters: Any) -> None:
     """List the records in a store."""
     call.report(call.client().list(**filters), _describe_listing)
@@ -27,42 +27,45 @@ def list_(call: Call, **filters: Any) -> None:
 @command("show", "memctl show deploy --section Rollback", "memctl show MEMORY --as-of 1d")
 @id_argument()
 @click.option("--section", metavar="HEADING", help="Only the text under this heading.")
-@click.option("--seq", type=SEQ, metavar="N", help="As it was after this commit.")
-@when_option("--as-of", "As it was recorded then.")
+@click.option("--seq", type=SEQ, metavar="N", help="Show the record as it was after this commit.")
+@when_option("--as-of", "Show the record as it was at this time.")
 def show(call: Call, id: str, section: str | None, seq: int | None, as_of: str | None) -> None:
     """Print a record.
 
-    The file's text goes to standard output. Its rev, which `edit --if-rev` takes, follows on standard
-    error, with who wrote it, from what source, when it was last confirmed, where it applies and when it
-    expires. The index is the record MEMORY.
+    The file's text goes to standard output. Standard error gets the record's rev (for `edit --if-rev`),
+    author, source, store, last confirmation and expiry. To print the index, use the id MEMORY.
     """
 
     def describe(record: results.Record) -> None:
         output.verbatim(record["text"] if section is None else record["body"])
         output.note(f"{record['path']} is at rev {record['rev']}", output.DIM)
-        for line in _provenance(record["provenance"]):
+        for line in _provenance_lines(record["provenance"]):
             output.note(tables.one_line(line), output.DIM)
         output.warnings(record["warnings"])
 
     call.report(call.client().get(id, section=section, seq=seq, as_of=as_of), describe)
 
 
-def _provenance(known: results.Provenance) -> list[str]:
-    """The header's dates stay as they are written, since a person may have typed anything there."""
-    who = f"written by {known['author'] or 'an unknown author'}"
-    if known["changed_by"] not in (None, known["author"]):
-        who += f", last changed by {known['changed_by']}"
-    standing = (
-        ("subject:", known["subject"]),
-        ("valid from", known["valid_from"]),
-        ("valid until", known["valid_until"]),
-        ("superseded by", known["superseded_by"]),
+def _provenance_lines(provenance: results.Provenance) -> list[str]:
+    """Return lines that say who wrote a record and when it is valid.
+
+    Dates from the header are not reformatted, since a person may have typed anything there.
+    """
+    who = f"written by {provenance['author'] or 'an unknown author'}"
+    if provenance["changed_by"] not in (None, provenance["author"]):
+        who += f", last changed by {provenance['changed_by']}"
+    validity = (
+        ("subject:", provenance["subject"]),
+        ("valid from", provenance["valid_from"]),
+        ("valid until", provenance["valid_until"]),
+        ("superseded by", provenance["superseded_by"]),
     )
+    confirmed = tables.local_time(provenance["confirmed"])
     lines = [
-        f"{who}; source: {known['source'] or 'not given'}; confirmed {tables.local_time(known['confirmed'])}",
-        f"applies in the store {known['store']}; "
-        + (f"expires {known['expires']}" if known["expires"] else "no expiry"),
-        "; ".join(f"{label} {value}" for label, value in standing if value),
+        f"{who}; source: {provenance['source'] or 'not given'}; confirmed {confirmed}",
+        f"applies in the store {provenance['store']}; "
+        + (f"expires {provenance['expires']}" if provenance["expires"] else "no expiry"),
+        "; ".join(f"{label} {value}" for label, value in validity if value),
     ]
     return [line for line in lines if line]
 
@@ -71,7 +74,7 @@ def _describe_listing(listing: results.Listing) -> None:
     records = listing["records"]
     if records:
         rows = [(each["id"], each["type"], each["title"], each["hook"]) for each in records]
-        tables.table(("ID", "TYPE", "TITLE", "HOOK"), rows, elastic=("TYPE", "TITLE", "HOOK"))
+        tables.table(("ID", "TYPE", "TITLE", "HOOK"), rows, shrinkable=("TYPE", "TITLE", "HOOK"))
     else:
         output.note("No records. `memctl add` writes one.")
     output.warnings(f"{each['id']}: {warning}" for each in records for warning in each["warnings"])

@@ -1,4 +1,4 @@
-"""The commands that find a record, carry work over to the next session, and show what that cost."""
+"""The commands that find records, pass unfinished work to the next session, and show what sessions used."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from memd.cli.options import (
 if TYPE_CHECKING:
     from memd import results
 
-_KINDS = ("loaded", "injected", "searched", "opened", "written")
-_NAMED = 10
+_STEP_KINDS = ("loaded", "injected", "searched", "opened", "written")
+_NAMES_SHOWN = 10
 
 
 @command(
@@ -33,14 +33,14 @@ _NAMED = 10
     free_text=True,
 )
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most N hits (5).")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N hits. Default: 5.")
 @click.option("--type", metavar="TYPE", help="Only records of this type.")
-@when_option("--valid-at", "The facts that were true then.")
+@when_option("--valid-at", "Only records that were valid at this time.")
 def search(call: Call, words: tuple[str, ...], **filters: Any) -> None:
-    """Find records, also those that the index does not list.
+    """Search the current records, including those that the index does not list.
 
-    QUERY is plain text, and several words need no quotes. Follow a hit with `context` or `show`. It covers
-    all of this session's scopes, unless --store or --scope names one.
+    QUERY is plain text, and several words need no quotes. Use `context` or `show` to read a hit. The search
+    covers all of this session's scopes, unless --store or --scope names one.
     """
     found = call.client().search(" ".join(words), **filters)
     call.report(found, lambda _: _describe_found(call, found))
@@ -48,18 +48,21 @@ def search(call: Call, words: tuple[str, ...], **filters: Any) -> None:
 
 @command("context", 'memctl context deploy --query "roll back"')
 @id_argument()
-@click.option("--query", metavar="TEXT", help="Choose the passages that match this.")
+@click.option("--query", metavar="TEXT", help="Show the passages that best match this text.")
 def context(call: Call, id: str, query: str | None) -> None:
-    """Show a record's best passages, its links and its neighbours in time."""
+    """Show a record's best passages and its related records.
+
+    Related records link to it, are linked from it, or were written around the same time.
+    """
     call.report(call.client().context(id, query=query), _describe_context)
 
 
 @command("brief", "memctl brief")
 def brief(call: Call) -> None:
-    """Print what a session here is given beyond the index.
+    """Print the text that memd adds at the start of a session.
 
-    That is the handoff, the pinned records that the index does not load, and notices. With none of these, it
-    prints nothing.
+    The text has the handoff, the pinned records that the index does not load, and notices. If there are
+    none, nothing is printed.
     """
 
     def describe(result: results.Brief) -> None:
@@ -70,17 +73,17 @@ def brief(call: Call) -> None:
 
 
 @command("handoff", "memctl handoff --body-file status.md", "memctl handoff --done", write=True)
-@click.option("--body", help="Replace the page with this text.")
+@click.option("--body", help="Replace the handoff with this text.")
 @body_file_option
-@click.option("--done", is_flag=True, help="The work is finished: end the page.")
-@click.option("--if-rev", metavar="REV", help="Refuse unless the page is still at this rev.")
+@click.option("--done", is_flag=True, help="Remove the handoff, because the work is finished.")
+@click.option("--if-rev", metavar="REV", help="Refuse unless the handoff is still at this rev.")
 @allow_secret_option
 def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **guards: Any) -> None:
-    """Read or write this worktree and branch's page of unfinished work.
+    """Read or write the note of unfinished work for this worktree and branch.
 
-    Keep it short, with these parts: goal, done, in progress, blocked, decisions, next step. Each session here
-    starts with it, until --done or its expiry. With no option, it prints the page, and its age on standard
-    error.
+    Keep it short, with these parts: goal, done, in progress, blocked, decisions, next step. Each new session
+    here gets the handoff, until it expires or --done removes it. With no option, the command prints the
+    handoff, and its age on standard error.
     """
     replaces = body is not None or body_file is not None
     if replaces and done:
@@ -89,18 +92,20 @@ def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **g
         raise click.UsageError("Say what to change, with --body, --body-file or --done.")
     body = text_or_file("--body", body, body_file)
     result = call.client().handoff(body, done=done, **guards, **call.write)
-    call.report(result, _describe_handed_over if replaces or done else _describe_handoff)
+    call.report(result, _describe_handoff_change if replaces or done else _describe_handoff)
 
 
 @command("trace", "memctl trace", 'memctl trace --session "$CLAUDE_CODE_SESSION_ID"')
 @click.option("--session", metavar="SESSION", help="Show this session's steps.")
 def trace(call: Call, session: str | None) -> None:
-    """Show what sessions loaded, searched, opened and wrote, and its cost.
+    """Show what sessions loaded, searched, opened and wrote, and the cost.
 
     Costs are in characters. Without --session, it also shows how often a search led to a record, the
     searches that found nothing, and the records that no one has opened.
     """
-    call.report(call.client().trace(session), _describe_use if session is None else _describe_session)
+    call.report(
+        call.client().trace(session), _describe_all_sessions if session is None else _describe_session
+    )
 
 
 def _age(days: int) -> str:
@@ -119,13 +124,13 @@ def _describe_found(call: Call, found: results.Found) -> None:
             output.line(f"  {tables.one_line(hit['hook'])}")
         output.line(f"  why: {tables.one_line(hit['why'])}", output.DIM)
         if "seq" in hit:
-            reading = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
-            output.line(f"  only in history: {tables.one_line(reading)}", output.DIM)
+            show_command = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
+            output.line(f"  only in history: {tables.one_line(show_command)}", output.DIM)
         elif scope:
-            reading = call.suggest("show", id=hit["id"], scope=scope)
-            output.line(f"  open: {tables.one_line(reading)}", output.DIM)
-    waiting = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
-    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{waiting}", output.DIM)
+            show_command = call.suggest("show", id=hit["id"], scope=scope)
+            output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
+    pending = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
+    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{pending}", output.DIM)
     output.warnings(found["warnings"])
 
 
@@ -153,7 +158,7 @@ def _describe_context(result: results.Context) -> None:
             output.line("  " + tables.one_line(f"{each['id']}: {each['title']}"))
 
 
-def _place(result: results.Handoff) -> str:
+def _worktree_label(result: results.Handoff) -> str:
     return result["worktree"] + (f" on {result['branch']}" if result["branch"] else "")
 
 
@@ -161,50 +166,56 @@ def _describe_handoff(result: results.Handoff) -> None:
     if page := result["handoff"]:
         output.verbatim(page["body"])
         by = f" by {page['author']}" if page["author"] else ""
-        output.note(f"the handoff for {_place(result)} is at rev {page['rev']}", output.DIM)
+        output.note(f"the handoff for {_worktree_label(result)} is at rev {page['rev']}", output.DIM)
         output.note(f"written {page['age']} ago{by}; expires {page['expires'] or 'never'}", output.DIM)
     else:
-        output.note(f"There is no handoff for {_place(result)}. `memctl handoff --body TEXT` writes one.")
+        output.note(
+            f"There is no handoff for {_worktree_label(result)}. `memctl handoff --body TEXT` writes one."
+        )
     output.warnings(result["warnings"])
 
 
-def _describe_handed_over(result: results.Handoff) -> None:
+def _describe_handoff_change(result: results.Handoff) -> None:
     if page := result["handoff"]:
-        output.line(f"the handoff for {_place(result)} is at rev {page['rev']}")
+        output.line(f"the handoff for {_worktree_label(result)} is at rev {page['rev']}")
     elif result["changed"]:
-        output.line(f"the handoff for {_place(result)} is done")
+        output.line(f"the handoff for {_worktree_label(result)} is done")
     else:
-        output.line(f"no change: there is no handoff for {_place(result)}")
+        output.line(f"no change: there is no handoff for {_worktree_label(result)}")
     output.warnings(result["warnings"])
 
 
 def _describe_session(result: results.Trace) -> None:
     rows = []
     for step in result["steps"]:
-        what = phrases.first_few(step["ids"], _NAMED)
+        what = phrases.first_few(step["ids"], _NAMES_SHOWN)
         if step["query"] is not None:
             what = f'"{step["query"]}": {what or "no hits"}'
         rows.append((tables.local_time(step["time"]), step["kind"], f"{step['chars']:,}", what))
-    tables.table(("TIME", "STEP", "CHARS", "RECORDS"), rows, elastic=("RECORDS",))
+    tables.table(("TIME", "STEP", "CHARS", "RECORDS"), rows, shrinkable=("RECORDS",))
     for session in result["sessions"]:
         output.line()
         output.line("characters: " + ", ".join(f"{n:,} {kind}" for kind, n in session["chars"].items()))
 
 
-def _describe_use(result: results.Trace) -> None:
+def _describe_all_sessions(result: results.Trace) -> None:
     rows = [
-        (each["session"], tables.local_time(each["last"]), *(f"{each['chars'][kind]:,}" for kind in _KINDS))
+        (
+            each["session"],
+            tables.local_time(each["last"]),
+            *(f"{each['chars'][kind]:,}" for kind in _STEP_KINDS),
+        )
         for each in result["sessions"]
     ]
     if rows:
-        tables.table(("SESSION", "LAST", *map(str.upper, _KINDS)), rows)
+        tables.table(("SESSION", "LAST", *map(str.upper, _STEP_KINDS)), rows)
         output.line()
     missed = [f'"{query}"' for query in result["found_nothing"]]
-    unopened = phrases.first_few(result["never_opened"], _NAMED, total=result["never_opened_count"])
+    unopened = phrases.first_few(result["never_opened"], _NAMES_SHOWN, total=result["never_opened_count"])
     tables.fields(
         [
             ("searches", f"{result['searches']:,}, of which {result['followed']:,} led to opening a hit"),
-            ("found nothing", phrases.first_few(missed, _NAMED)),
+            ("found nothing", phrases.first_few(missed, _NAMES_SHOWN)),
             ("never opened", unopened),
         ]
     )

@@ -1,4 +1,4 @@
-"""`memctl service`."""
+"""The `service` command, which installs or removes the systemd or launchd service."""
 
 from __future__ import annotations
 

@@ -14,24 +14,24 @@ from memd.cli.options import allow_secret_option, body_file_option, command, id_
 if TYPE_CHECKING:
     from memd import results
 
-_NAMED = 10
+_IDS_SHOWN = 10
 
 
 @command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
-@click.option("--remote", metavar="URL", help="A git URL or a path. It is remembered.")
-@click.option("--name", metavar="NAME", help="The store's name in the remote. It is remembered.")
-@click.option("--yes", is_flag=True, help="Let this pull remove most of the store.")
-@click.option("--off", is_flag=True, help="Forget the remote. No file changes, here or there.")
+@click.option("--remote", metavar="URL", help="The remote's git URL or path. It is saved for later syncs.")
+@click.option("--name", metavar="NAME", help="The store's name in the remote. It is saved for later syncs.")
+@click.option("--yes", is_flag=True, help="Pull even if that removes most of the store's records.")
+@click.option("--off", is_flag=True, help="Forget the remote. No local or remote file changes.")
 def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
-    """Merge this store with its git remote, both ways.
+    """Pull from this store's git remote, merge, and push.
 
-    After the first time, memd also syncs it on a schedule. It exits 1 on a problem or a conflict.
+    After the first sync, memd also syncs on a schedule. The command exits 1 on a problem or a conflict.
     """
     if off and (remote is not None or name is not None or yes):
-        raise click.UsageError("Give --off alone.")
+        raise click.UsageError("--off cannot be combined with --remote, --name or --yes.")
     if name == "":
-        raise click.UsageError("The name is empty.")
-    with progress.shown() as draw:
+        raise click.UsageError("--name cannot be empty.")
+    with progress.display() as draw:
         result = call.client().sync(remote=remote, name=name, yes=yes, off=off, progress=draw, **call.write)
     call.exit_code = int(not result["ok"])
     call.report(result, lambda _: output.line("sync is off") if off else _describe(call, result))
@@ -39,13 +39,15 @@ def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool)
 
 @command("resolve", "memctl resolve deploy --keep B", "memctl resolve deploy --body-file both.md", write=True)
 @id_argument()
-@click.option("--keep", metavar="A|B", help="A is the record, and B the .conflict- copy beside it.")
+@click.option(
+    "--keep", metavar="A|B", help="The side to keep: A is the record, and B the .conflict- copy beside it."
+)
 @body_file_option
 @allow_secret_option
 def resolve(call: Call, id: str, keep: str | None, body_file: str | None, allow_secret: bool) -> None:
-    """End a sync conflict, with one side or with a new body.
+    """Resolve a sync conflict by keeping one side, or by giving a new body.
 
-    History keeps both texts. The next sync ends the conflict on the other machines too.
+    History keeps both texts. The next sync resolves the conflict on the other machines too.
     """
     if (keep is None) == (body_file is None):
         raise click.UsageError("Give either --keep or --body-file.")
@@ -54,14 +56,14 @@ def resolve(call: Call, id: str, keep: str | None, body_file: str | None, allow_
     call.report(result, output.committed)
 
 
-def _some(ids: list[str]) -> str:
-    return phrases.first_few(ids, _NAMED, hint="which --json lists") or "nothing"
+def _id_list(ids: list[str]) -> str:
+    return phrases.first_few(ids, _IDS_SHOWN, hint="which --json lists") or "nothing"
 
 
 def _describe(call: Call, result: results.Synced) -> None:
     remote = f"{result['remote']}, as {result['name']}"
     tables.fields(
-        [("remote", remote), ("pulled", _some(result["pulled"])), ("pushed", _some(result["pushed"]))]
+        [("remote", remote), ("pulled", _id_list(result["pulled"])), ("pushed", _id_list(result["pushed"]))]
     )
     output.warnings(map(call.add_store_flags, result["problems"]))
     for id in result["conflicts"]:

@@ -15,13 +15,13 @@ from memd.cli.options import command, completer, id_argument, when_option
 if TYPE_CHECKING:
     from memd import results
 
-_apply = click.option("--apply", is_flag=True, help="Carry the plan out, as one commit that `undo` reverses.")
+_apply = click.option("--apply", is_flag=True, help="Apply the plan, as one commit that `undo` reverses.")
 
 
 @command("sweep", "memctl sweep", "memctl sweep --apply", write=True)
 @_apply
 def sweep(call: Call, apply: bool) -> None:
-    """Re-index orphans, mend dead pointers, retire superseded records.
+    """Re-index orphans, fix dead links, and remove superseded records.
 
     It prints the plan and its diff, unless --apply is given.
     """
@@ -31,10 +31,10 @@ def sweep(call: Call, apply: bool) -> None:
 @command("compact", "memctl compact", "memctl compact --apply", write=True)
 @_apply
 def compact(call: Call, apply: bool) -> None:
-    """Shrink the index without losing a word.
+    """Shrink the index without losing any text.
 
-    Long entries and prose move into topic files, duplicates merge, and cold entries move to overflow pages.
-    It prints the plan and its diff, unless --apply is given.
+    Long entries and prose move into records, duplicates merge, and rarely used entries move to overflow
+    pages. It prints the plan and its diff, unless --apply is given.
     """
     _repair(call, "compact", apply)
 
@@ -42,7 +42,7 @@ def compact(call: Call, apply: bool) -> None:
 @command("migrate", "memctl migrate", "memctl migrate --apply", write=True)
 @_apply
 def migrate(call: Call, apply: bool) -> None:
-    """Add the id, schema and last-touch date to each header.
+    """Add id, schema and confirmed to each header that lacks them.
 
     It prints the plan and its diff, unless --apply is given.
     """
@@ -50,10 +50,10 @@ def migrate(call: Call, apply: bool) -> None:
 
 
 @command("review", "memctl review", "memctl review --all")
-@click.option("--all", is_flag=True, help="Every record and its due date, soonest first.")
-@when_option("--now", "As if it were this time.")
+@click.option("--all", is_flag=True, help="List every record with its due date, soonest first.")
+@when_option("--now", "Review as if it were this time.")
 def review(call: Call, all: bool, now: str | None) -> None:
-    """Show today's records to check, riskiest first."""
+    """Show the records that are due for review today, riskiest first."""
     result = call.client().review(all=all, now=now)
     call.report(result, _describe_calendar if all else lambda _: _describe_review(call, result))
 
@@ -64,7 +64,7 @@ def review(call: Call, all: bool, now: str | None) -> None:
 def renew(call: Call, id: str, if_rev: str | None) -> None:
     """Confirm that one record is still true.
 
-    It needs --reason: say how you know. The next review then comes after twice as long.
+    It needs --reason: say how you know. The time until the record's next review then doubles, up to a year.
     """
     if not (call.write.get("reason") or "").strip():
         raise click.UsageError("Say how you know that it is still true, with --reason TEXT.")
@@ -76,7 +76,7 @@ def renew(call: Call, id: str, if_rev: str | None) -> None:
 def report(call: Call, file: str) -> None:
     """Write one HTML page on the store's health.
 
-    It has the budget, the findings, the reviews that fall due, the index's size over time and who wrote what.
+    The page shows the budget, the findings, upcoming reviews, the index's size over time and who wrote what.
     """
     path = os.path.realpath(file)
     hint = "Name an HTML file, such as memory.html."
@@ -85,8 +85,10 @@ def report(call: Call, file: str) -> None:
     if any(name.lower().endswith(".md") for name in (file, path)):
         raise errors.Invalid(f"{file} is a Markdown file, and the report could replace a note", hint)
     if not os.path.isdir(os.path.dirname(path)):
-        raise errors.NotFound(f"there is no folder {os.path.dirname(path)}", "Make it, or name another.")
-    with progress.shown() as draw:
+        raise errors.NotFound(
+            f"there is no folder {os.path.dirname(path)}", "Create the folder, or choose another path."
+        )
+    with progress.display() as draw:
         page = call.client().report(progress=draw)["html"].encode(errors="replace")
     try:
         with open(file, "wb") as target:
@@ -97,7 +99,8 @@ def report(call: Call, file: str) -> None:
 
 
 def _repair(call: Call, name: str, apply: bool) -> None:
-    with progress.shown() as draw:
+    """Run the repair called `name`: sweep, compact or migrate."""
+    with progress.display() as draw:
         result: results.Repaired = getattr(call.client(), name)(apply=apply, progress=draw, **call.write)
     call.report(result, lambda _: _describe_repair(call, name, result))
 
@@ -107,32 +110,33 @@ def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
         output.line(f"- {tables.one_line(call.add_store_flags(step))}")
     files = phrases.count(len(result["files"]), "file")
     if result["changed"]:
-        # The answer to a repeated key has the seq, but no files.
+        # A retry with the same idempotency key returns the seq, but no files.
         output.line(f"seq {result['seq']}" + (f": changed {files}" if result["files"] else ""))
-        last = f"To take it back: {call.suggest('undo', result['seq'])}"
+        summary = f"To undo it: {call.suggest('undo', result['seq'])}"
     elif result["files"] and not result["applied"]:
         output.line()
         tables.diffs(result["files"])
-        last = f"This is a plan: --apply changes {files}."
+        summary = f"This is a plan: --apply changes {files}."
     else:
-        last = f"There is nothing to {name}."
+        summary = f"There is nothing to {name}."
     output.warnings(result["warnings"])
-    output.note(last)
+    output.note(summary)
 
 
 def _describe_review(call: Call, result: results.Review) -> None:
+    """Print each record that is due, with the commands that renew, edit, supersede or remove it."""
     for record in result["records"]:
         id = record["id"]
         output.line(tables.one_line(f"{id}: {record['title']}"), output.BOLD)
         if record["hook"]:
             output.line(f"  {tables.one_line(record['hook'])}")
-        facts = [
+        details = [
             f"{phrases.count(record['age_days'], 'day')} old",
             f"author: {record['author'] or 'unknown'}",
             f"source: {record['source'] or 'unknown'}",
             *([f"risk: {record['risk']}"] if record["risk"] else []),
         ]
-        output.line(f"  {tables.one_line('; '.join(facts))}", output.DIM)
+        output.line(f"  {tables.one_line('; '.join(details))}", output.DIM)
         successor = ("NEW-ID", "--supersedes", id, "--title", "TITLE", "--hook", "HOOK", "--body", "TEXT")
         for choice, line in (
             ("renew", call.suggest("renew", "--reason", "WHY", id=id)),
@@ -165,6 +169,6 @@ def _describe_calendar(result: results.Review) -> None:
     ]
     if rows:
         tables.table(
-            ("ID", "DUE", "DAYS OLD", "TYPE", "AUTHOR", "SOURCE"), rows, elastic=("AUTHOR", "SOURCE")
+            ("ID", "DUE", "DAYS OLD", "TYPE", "AUTHOR", "SOURCE"), rows, shrinkable=("AUTHOR", "SOURCE")
         )
     output.note(f"{result['due']:,} of {phrases.count(len(rows), 'record')} due.")

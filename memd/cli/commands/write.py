@@ -27,9 +27,12 @@ if TYPE_CHECKING:
 _BOOLEANS = {"true": True, "false": False}
 
 
-def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+def _parse_pairs(
+    _context: click.Context, _option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, Any]:
+    """Parse the KEY=VALUE arguments of --set. `true` and `false` become booleans; the rest stay text."""
     pairs = {}
-    for pair in given:
+    for pair in values:
         key, equals, value = pair.partition("=")
         if not key or not equals:
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
@@ -37,12 +40,16 @@ def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     return pairs
 
 
-_GUARD_HINT = (
+_NEEDS_REV_HINT = (
     "Add --if-rev REV, with the rev that `memctl show` printed, or --force. "
     "--append and --replace need neither."
 )
 _set = click.option(
-    "--set", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="Set a header key. May be repeated."
+    "--set",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_parse_pairs,
+    help="Set a header key. May be repeated.",
 )
 _if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
 
@@ -50,9 +57,9 @@ _if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the record
 @command("init", "memctl init ~/team-memory", write=True)
 @click.argument("dir", required=False, shell_complete=completer("folders"))
 def init(call: Call, dir: str | None) -> None:
-    """Make a store, or adopt the one that is there.
+    """Create a store, or adopt an existing memory folder.
 
-    Without DIR, this is the store that other commands would use here.
+    Without DIR, it acts on the store that other commands would use in this directory.
     """
     for flag, value in ("--store", call.store), ("--scope", call.scope):
         if dir is not None and value is not None:
@@ -71,14 +78,14 @@ def init(call: Call, dir: str | None) -> None:
     "add", 'memctl add deploy --title Deploys --hook "staging is on 9090" --body-file notes.md', write=True
 )
 @click.argument("id")
-@click.option("--title", required=True, help="The link text of its entry in the index.")
-@click.option("--hook", required=True, help="One line that tells an agent when to open it.")
+@click.option("--title", required=True, help="The link text of the record's entry in the index.")
+@click.option("--hook", required=True, help="One line that tells an agent when to open the record.")
 @click.option("--type", metavar="TYPE", help="Usually project, feedback, reference or user.")
 @click.option("--body", help="The record's text.")
 @body_file_option
 @_set
 @click.option(
-    "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The record that it replaces."
+    "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The record that this one replaces."
 )
 @allow_secret_option
 def add(call: Call, id: str, body: str | None, body_file: str | None, **change: Any) -> None:
@@ -94,18 +101,20 @@ def add(call: Call, id: str, body: str | None, body_file: str | None, **change: 
     write=True,
 )
 @id_argument()
-@click.option("--append", help="Add this text, on a line of its own.")
+@click.option("--append", help="Append this text, on a line of its own.")
 @file_option("--append-file", "Append a file's text; - is standard input.")
-@click.option("--replace", nargs=2, metavar="OLD NEW", help="OLD must occur exactly once.")
+@click.option(
+    "--replace", nargs=2, metavar="OLD NEW", help="Replace OLD, which must occur exactly once, with NEW."
+)
 @click.option("--body", help="Replace the whole body. Needs --if-rev or --force.")
 @body_file_option
-@click.option("--title", help="A new title for its entry.")
-@click.option("--hook", help="A new hook for its entry.")
+@click.option("--title", help="A new title for the record's entry.")
+@click.option("--hook", help="A new hook for the record's entry.")
 @_set
 @click.option("--unset", metavar="KEY", multiple=True, help="Remove a header key. May be repeated.")
 @_if_rev
-@click.option("--force", is_flag=True, help="Replace the body whatever its rev.")
-@click.option("--create", is_flag=True, help="Create the record if there is none.")
+@click.option("--force", is_flag=True, help="Replace the body without checking the rev.")
+@click.option("--create", is_flag=True, help="Create the record if it does not exist.")
 @allow_secret_option
 def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **change: Any) -> None:
     """Change a record or its entry.
@@ -122,8 +131,8 @@ def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **
         try:
             result = call.client().edit(id, **change, **call.write)
         except errors.Invalid as error:
-            if error.details.get("missing") == "if_rev":  # The daemon's hint names the socket's fields.
-                error.hint = _GUARD_HINT
+            if error.details.get("missing") == "if_rev":  # The daemon's hint names socket fields, not flags.
+                error.hint = _NEEDS_REV_HINT
             raise
     elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
         from memd.cli.editor import edit_body
@@ -154,7 +163,7 @@ def remove(call: Call, id: str, if_rev: str | None) -> None:
 def move(call: Call, id: str, path: str, if_rev: str | None) -> None:
     """Move a record's file within its store (also: mv).
 
-    PATH is relative to the store. The record keeps its id, and the index follows it.
+    PATH is relative to the store. The record keeps its id, and its index entry is updated.
     """
     call.report(call.client().move(id, path, if_rev=if_rev, **call.write), output.committed)
 
@@ -184,13 +193,13 @@ def apply(call: Call, file: str) -> None:
     write=True,
 )
 @id_argument()
-@click.option("--ttl", metavar="DURATION", help="How long to hold it, such as 30s or 10m.")
-@click.option("--release", metavar="TOKEN", help="Give the lease back.")
+@click.option("--ttl", metavar="DURATION", help="How long to hold the lease, such as 30s or 10m.")
+@click.option("--release", metavar="TOKEN", help="Release the lease that has this token.")
 def lease(call: Call, id: str, ttl: str | None, release: str | None) -> None:
-    """Keep other writers off a record for a while.
+    """Lock a record against other writers for a limited time.
 
-    Prints the lease's token. Writes that carry it go through; others wait, and are then refused as busy.
-    Ask again with the token to renew it.
+    It prints the lease's token. Writes that pass the token with --lease or $MEMD_LEASE succeed; others wait,
+    and are then refused as busy. To renew the lease, run the command again with the token.
     """
 
     def describe(result: results.Lease) -> None:
