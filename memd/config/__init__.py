@@ -1,1 +1,1 @@
-"""Which store a request means, and with which settings."""
+"""Reads the config, and decides which store a request refers to and which settings apply to it."""

@@ -1,4 +1,4 @@
-"""The stores that memd knows: those in the config, and those remembered in stores.json."""
+"""The stores that memd knows: those in the config, and those that it has recorded in stores.json."""
 
 import contextlib
 import hashlib
@@ -16,13 +16,17 @@ from memd.config import claude_code
 from memd.config.loader import USER, Config
 
 Origin = Literal["config", "claude", "client", "user"]
+"""How memd found a store: in the config, among Claude Code's folders, named by a client, or built in."""
 HANDOFFS = "handoffs"
+"""The name of the built-in store that holds handoffs."""
 
 
 class Known(Struct, frozen=True):
+    """A store's name and location."""
+
     name: str
     path: str
-    """Its real path when memd first met it, which is what its history is filed under."""
+    """The store's real path when memd first saw it. The store's state directory is named after this path."""
     origin: Origin
 
 
@@ -31,11 +35,11 @@ class Remembered(Struct):
 
     stores: list[Known] = []
     forgotten: list[str] = []
-    """Paths that discovery leaves alone until a client names them again."""
+    """Paths that discovery skips until a client names them again."""
 
 
 def state_dir_of(root: str) -> str:
-    """A store's own folder in the state directory."""
+    """Return the folder, inside memd's state directory, that holds the journal of the store at `root`."""
     label = re.sub(r"[^A-Za-z0-9]+", "-", label_of(root))[-40:].strip("-") or "store"
     digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     return os.path.join(paths.state_dir(), "stores", f"{label}-{digest}")
@@ -46,17 +50,18 @@ def has_index(root: str) -> bool:
 
 
 def exists(root: str) -> bool:
-    """Whether `root` is a store, or was one whose history may bring it back."""
+    """Return whether `root` is a store, or was one and still has a history to restore it from."""
     return has_index(root) or os.path.isdir(state_dir_of(root))
 
 
 def label_of(root: str) -> str:
+    """Return a readable label for a store: its folder's name, or the parent's if that name is "memory"."""
     parent, name = os.path.split(root)
     return os.path.basename(parent) or name if name == "memory" else name
 
 
 def free_name(label: str, taken: Iterable[str]) -> str:
-    """A name that is easy to type, and that no other store has."""
+    """Return a store name, made from `label`, that is easy to type and is neither taken nor reserved."""
     stem = re.sub(r"[^\w.-]+", "-", label)[-60:].strip(".-") or "store"
     used, name, number = {USER, HANDOFFS, *taken}, stem, 1
     while name in used:
@@ -66,12 +71,13 @@ def free_name(label: str, taken: Iterable[str]) -> str:
 
 
 def find(known: Iterable[Known], path: str) -> Known | None:
-    """The known store in the folder `path`, also if it was moved there and left a link behind."""
+    """Return the known store in the folder `path`, even if it was moved there and left a symlink behind."""
     stores = list(known)
     for store in stores:
         if store.path == path:
             return store
-    if not has_index(path):  # The usual case must not touch every store: one may be on a dead mount.
+    # Avoid a stat of every store when `path` is no store at all: one of them may be on a hung mount.
+    if not has_index(path):
         return None
     for store in stores:
         with contextlib.suppress(OSError):
@@ -81,7 +87,7 @@ def find(known: Iterable[Known], path: str) -> Known | None:
 
 
 def known_stores(config: Config, remembered: Remembered | None = None) -> list[Known]:
-    """The stores of the config, the personal store, and those that memd has met before."""
+    """Return the config's stores, the built-in ones and those in stores.json, each under a unique name."""
     stores = [Known(name, os.path.realpath(store.path), "config") for name, store in config.stores.items()]
     if USER not in config.stores and not find(stores, personal := os.path.realpath(paths.user_store())):
         stores.append(Known(USER, personal, "user"))
@@ -96,13 +102,14 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
     return stores
 
 
-def _list_file() -> str:
+def _stores_file() -> str:
     return os.path.join(paths.state_dir(), "stores.json")
 
 
-def _parse() -> Remembered:
+def _read_stores_file() -> Remembered:
+    """Return the content of stores.json. Raises ValueError if the file is damaged."""
     try:
-        with open(_list_file(), "rb") as stream:
+        with open(_stores_file(), "rb") as stream:
             remembered = msgspec.json.decode(stream.read(), type=Remembered)
     except FileNotFoundError:
         return Remembered()
@@ -114,44 +121,50 @@ def _parse() -> Remembered:
 
 
 def load_known_stores(on_damage: Callable[[str], object] | None = None) -> Remembered:
-    """What stores.json holds. With `on_damage`, a damaged one is set aside, and its new path passed on."""
+    """Return the content of stores.json, or no stores if the file is unreadable or damaged.
+
+    If `on_damage` is given, a damaged file is renamed, and `on_damage` is called with its new path.
+    """
     try:
-        return _parse()
+        return _read_stores_file()
     except OSError:
         return Remembered()
     except ValueError:
         if on_damage:
             with contextlib.suppress(OSError):
-                on_damage(_set_aside())
+                on_damage(_rename_damaged_file())
         return Remembered()
 
 
-def _set_aside() -> str:
-    aside, number = f"{_list_file()}.damaged", 1
-    while os.path.lexists(aside):
+def _rename_damaged_file() -> str:
+    new_path, number = f"{_stores_file()}.damaged", 1
+    while os.path.lexists(new_path):
         number += 1
-        aside = f"{_list_file()}.damaged-{number}"
-    os.rename(_list_file(), aside)
-    return aside
+        new_path = f"{_stores_file()}.damaged-{number}"
+    os.rename(_stores_file(), new_path)
+    return new_path
 
 
 def remember(store: Known) -> None:
+    """Add `store` to stores.json."""
     _update(store.path, store)
 
 
 def forget(path: str) -> None:
+    """Remove the store at `path` from stores.json, and keep discovery from adding it again."""
     _update(path, None)
 
 
 def _update(path: str, store: Known | None) -> None:
+    """Replace the row for `path` in stores.json with `store`. With None, mark `path` as forgotten."""
     # Daemons on different sockets may share the state directory, so merge under a lock.
     folder = os.open(paths.state_dir(), os.O_RDONLY)
     try:
         lock_descriptor(folder)
         try:
-            before = _parse()
+            before = _read_stores_file()
         except ValueError:
-            _set_aside()
+            _rename_damaged_file()
             before = Remembered()
         if store in before.stores:
             return
@@ -159,7 +172,7 @@ def _update(path: str, store: Known | None) -> None:
             [other for other in before.stores if other.path != path] + ([store] if store else []),
             [other for other in before.forgotten if other != path] + ([] if store else [path]),
         )
-        paths.write_atomically(_list_file(), msgspec.json.format(msgspec.json.encode(after)) + b"\n")
+        paths.write_atomically(_stores_file(), msgspec.json.format(msgspec.json.encode(after)) + b"\n")
         os.fsync(folder)
     finally:
         os.close(folder)

@@ -1,4 +1,4 @@
-"""Reads config.toml into `settings`. Anything that is not understood stops the start."""
+"""Reads config.toml into a `Config`. An unknown key or a bad value keeps the daemon from starting."""
 
 import contextlib
 import difflib
@@ -20,14 +20,16 @@ from memd.markdown.text import decode, with_eol
 from memd.times import parse_duration
 
 USER = "user"
+"""The name of the personal store."""
 EVERY_PROJECT = "*"
+"""In `shared_with`, shares a store with all projects."""
 _STORE_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 S = TypeVar("S", bound=Struct)
 
 
 class StoreConfig(Struct, frozen=True):
-    """Paths are absolute, with links unresolved."""
+    """One `[stores.NAME]` table. Its paths are absolute, with symlinks left unresolved."""
 
     path: str
     settings: Settings
@@ -36,6 +38,8 @@ class StoreConfig(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    """The whole config file. `settings` applies to each store that has no table in `stores`."""
+
     discover: Flag = True
     settings: Settings = field(default_factory=Settings)
     stores: dict[str, StoreConfig] = {}
@@ -44,22 +48,22 @@ class Config(Struct, frozen=True):
         return self.stores[name].settings if name in self.stores else self.settings
 
 
-class _Fault(Exception):
-    """A fault in the config, before the file's name is known."""
+class _ConfigError(Exception):
+    """A mistake in the config. `load` adds the file's name, and raises it as Invalid."""
 
     def __init__(self, key: str, problem: str, hint: str) -> None:
         self.key, self.problem, self.hint = key, problem, hint
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Config:
-    """The config in `path`; without one, in the usual place, where there need be no file."""
+    """Return the config in `path`, or else in the default file. Only the default file may be missing."""
     file = os.path.abspath(os.path.expanduser(path)) if path is not None else paths.config_file()
     if path is None and not os.path.lexists(file):
         return Config()
     try:
         return _config(_read(file), os.path.dirname(file))
-    except _Fault as fault:
-        raise Invalid(f"{file}: {fault.problem}", fault.hint, file=file, key=fault.key) from None
+    except _ConfigError as error:
+        raise Invalid(f"{file}: {error.problem}", error.hint, file=file, key=error.key) from None
 
 
 def _read(file: str) -> dict[str, Any]:
@@ -72,13 +76,13 @@ def _read(file: str) -> dict[str, Any]:
     except OSError as error:
         problem, hint = f"cannot be read: {error.strerror}", "Check its path and permissions."
     except (ValueError, RecursionError) as error:
-        problem, hint = f"not valid TOML: {error}", 'Mend that line. Text needs quotes, as in every = "1h".'
+        problem, hint = f"not valid TOML: {error}", 'Fix that line. Text needs quotes, as in every = "1h".'
     raise Invalid(f"{file}: {problem}", hint, file=file)
 
 
-def _bad(key: str, value: object, wanted: str) -> _Fault:
-    shown = json.dumps(value, ensure_ascii=False, default=str)[:80]
-    return _Fault(key, f"{key} cannot be {shown}", f"Set it to {wanted}.")
+def _bad_value(key: str, value: object, expected: str) -> _ConfigError:
+    as_text = json.dumps(value, ensure_ascii=False, default=str)[:80]
+    return _ConfigError(key, f"{key} cannot be {as_text}", f"Set it to {expected}.")
 
 
 def _expected(kind: Any) -> str:
@@ -100,14 +104,14 @@ def _value(key: str, value: object, kind: Any) -> Any:
     try:
         return msgspec.convert(parsed, kind)
     except msgspec.ValidationError:
-        raise _bad(key, value, _expected(kind)) from None
+        raise _bad_value(key, value, _expected(kind)) from None
 
 
 def _seconds(key: str, value: object) -> float:
     if isinstance(value, str):
         with contextlib.suppress(Invalid):
             return parse_duration(value)
-    raise _bad(key, value, _expected(Duration))
+    raise _bad_value(key, value, _expected(Duration))
 
 
 def _durations_by_type(key: str, table: dict[str, object]) -> dict[str, float]:
@@ -115,8 +119,10 @@ def _durations_by_type(key: str, table: dict[str, object]) -> dict[str, float]:
     for name, value in table.items():
         # A record's type is matched in any letter case.
         if name.casefold() in durations:
-            raise _Fault(
-                f"{key}.{name}", f"{key} names {name} twice", "Letter case does not count: keep one."
+            raise _ConfigError(
+                f"{key}.{name}",
+                f"{key} names {name} twice",
+                "Record types ignore letter case. Remove one of the two.",
             )
         durations[name.casefold()] = _value(f"{key}.{name}", value, PositiveDuration)
     return durations
@@ -130,7 +136,7 @@ _TABLES: dict[str, tuple[str, ...]] = {
 _STORE_KEYS = ("path", "projects", "shared_with", *Settings.__struct_fields__)
 _TOP_SETTINGS = [name for name in Settings.__struct_fields__ if name not in ("read_only", *_TABLES)]
 _TOP_KEYS = ("discover", *_TOP_SETTINGS, "stores", *_TABLES)
-_PLACES: dict[str, Iterable[str]] = {
+_KEYS_BY_PLACE: dict[str, Iterable[str]] = {
     "at the top of the file, before any table": _TOP_KEYS,
     "under [stores.NAME]": _STORE_KEYS,
     **{f"under [{name}]": keys for name, keys in _TABLES.items()},
@@ -138,21 +144,22 @@ _PLACES: dict[str, Iterable[str]] = {
 
 
 def _table(key: str, value: object, valid: Iterable[str] | None = None) -> dict[str, Any]:
+    """Return `value` after checking that it is a table, and that its keys are all in `valid`, if given."""
     if not isinstance(value, dict):
-        raise _bad(key, value, f"a table, written [{key}]")
+        raise _bad_value(key, value, f"a table, written [{key}]")
     if valid is not None:
         for name in value:
             if name not in valid:
-                raise _unknown(f"{key}.{name}" if key else name, name, list(valid))
+                raise _unknown_key(f"{key}.{name}" if key else name, name, list(valid))
     return value
 
 
-def _unknown(key: str, name: str, valid: list[str]) -> _Fault:
+def _unknown_key(key: str, name: str, valid: list[str]) -> _ConfigError:
     nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
     hint = f"The nearest valid name is {nearest}. Valid here: {', '.join(valid)}."
-    if place := next((place for place, keys in _PLACES.items() if name in keys), None):
+    if place := next((place for place, keys in _KEYS_BY_PLACE.items() if name in keys), None):
         hint = f"{name} belongs {place}. {hint}"
-    return _Fault(key, f"unknown key {key}", hint)
+    return _ConfigError(key, f"unknown key {key}", hint)
 
 
 def _override(base: S, prefix: str, table: Mapping[str, Any]) -> S:
@@ -174,28 +181,32 @@ def _override(base: S, prefix: str, table: Mapping[str, Any]) -> S:
 
 
 def _path(key: str, value: object, folder: str) -> str:
+    """Return `value` as an absolute path. A relative path starts at `folder`."""
     if isinstance(value, str) and value.strip() and "\0" not in value:
         expanded = os.path.expanduser(value)
         if not expanded.startswith(("~", "$")):
             return os.path.normpath(os.path.join(folder, expanded))
-    raise _bad(key, value, _expected(Folder))
+    raise _bad_value(key, value, _expected(Folder))
 
 
 def _folders(key: str, value: object, folder: str, wildcard: str | None = None) -> tuple[str, ...]:
+    """Return a list of folders as absolute paths. `wildcard` is also accepted, alone or in the list."""
     if value == wildcard:
         value = [value]
     if not isinstance(value, list) or (wildcard is None and EVERY_PROJECT in value):
-        raise _bad(key, value, 'a list of project folders, as in ["~/code/app"]')
+        raise _bad_value(key, value, 'a list of project folders, as in ["~/code/app"]')
     return tuple(item if item == wildcard else _path(key, item, folder) for item in value)
 
 
 def _store(name: str, value: object, base: Settings, folder: str) -> StoreConfig:
     key = f"stores.{name}"
     if not _STORE_NAME.fullmatch(name):
-        raise _Fault(key, f"{name!r} cannot name a store", "Use letters, digits, _, - and dots.")
+        raise _ConfigError(key, f"{name!r} is not a valid store name", "Use letters, digits, _, - and dots.")
     table = _table(key, value, _STORE_KEYS)
     if "path" not in table and name != USER:
-        raise _Fault(f"{key}.path", f"{key}.path is missing", 'Name its folder, as in path = "~/notes".')
+        raise _ConfigError(
+            f"{key}.path", f"{key}.path is missing", 'Name its folder, as in path = "~/notes".'
+        )
     return StoreConfig(
         path=_path(f"{key}.path", table["path"], folder) if "path" in table else paths.user_store(),
         settings=_override(base, f"{key}.", table),
@@ -205,6 +216,7 @@ def _store(name: str, value: object, base: Settings, folder: str) -> StoreConfig
 
 
 def _config(document: dict[str, Any], folder: str) -> Config:
+    """Build the `Config` from parsed TOML. Two stores may not have the same folder or the same project."""
     _table("", document, _TOP_KEYS)
     settings = _override(Settings(), "", document)
     tables = _table("stores", document.get("stores", {}))
@@ -214,5 +226,5 @@ def _config(document: dict[str, Any], folder: str) -> Config:
         for key, path in [("path", store.path), *(("projects", project) for project in store.projects)]:
             if (owner := owners.setdefault((key, os.path.realpath(path)), name)) != name:
                 problem = f"stores.{name}.{key} and stores.{owner}.{key} both name {path}"
-                raise _Fault(f"stores.{name}.{key}", problem, "Keep it in one of them.")
+                raise _ConfigError(f"stores.{name}.{key}", problem, "Remove that folder from one of them.")
     return Config(_value("discover", document.get("discover", True), Flag), settings, stores)

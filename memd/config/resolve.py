@@ -1,4 +1,4 @@
-"""Which stores there are, and which one a request means. Nothing here needs a daemon."""
+"""Decides which store a request refers to, from its `store` or its `cwd`. Nothing here needs a daemon."""
 
 import contextlib
 import difflib
@@ -19,11 +19,14 @@ _PATH_BYTES = 4096
 
 
 class Choice(Struct, frozen=True):
+    """The store that was chosen for a request."""
+
     store: Known
-    """Perhaps neither made nor known yet. Then its name is a proposal."""
+    """The store may not exist or be known yet. In that case its name is only a proposal."""
     why: str
+    """The reason for the choice, as shown to the user."""
     made_by: Literal["init", "add", "use"] = "init"
-    """The least that makes this store, if it does not exist."""
+    """Which operation creates this store if it is missing: only `init`, also `add`, or any use."""
 
     @property
     def path(self) -> str:
@@ -31,53 +34,68 @@ class Choice(Struct, frozen=True):
 
 
 def handoffs(stores: Sequence[Known]) -> Choice:
-    return _named(HANDOFFS, stores)
+    """Return the store that holds handoffs."""
+    return _by_name_or_path(HANDOFFS, stores)
 
 
 def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
-    """The store that `where` means. Raises NotFound if it means none, Invalid if it cannot mean any."""
+    """Return the store that `where` refers to, ignoring its `scope`.
+
+    Raises NotFound if there is no such store, and Invalid if `where` is malformed.
+    """
     stores = known_stores(config) if known is None else known
     for field in ("store", "cwd", "claude_config_dir", "claude_project_dir_name"):
         if (value := getattr(where, field)) and ("\0" in value or len(os.fsencode(value)) > _PATH_BYTES):
             raise Invalid(f"{field} has a NUL character, or is too long for a path", "Check its value.")
     if where.store is not None:
-        return _named(where.store, stores)
+        return _by_name_or_path(where.store, stores)
     if where.cwd is None:
         raise Invalid("the request names no store", "Give `store` (a name or an absolute path), or `cwd`.")
     if not os.path.isabs(where.cwd):
-        raise Invalid(f"cwd {where.cwd!r} is not an absolute path", "Give the whole path.")
+        raise Invalid(f"cwd {where.cwd!r} is not an absolute path", "Give an absolute path.")
     return _for_folder(os.path.realpath(where.cwd), where, config, stores)
 
 
-def _named(wanted: str, stores: Sequence[Known]) -> Choice:
-    if os.path.isabs(wanted):
-        path = os.path.realpath(wanted)
-        store = find(stores, path) or Known(label_of(os.path.normpath(wanted)), path, "client")
-    elif not wanted or "/" in wanted or wanted.startswith((".", "~")):
-        raise Invalid(f"store {wanted!r} is neither a name nor an absolute path", "Give the whole path.")
+def _by_name_or_path(name_or_path: str, stores: Sequence[Known]) -> Choice:
+    if os.path.isabs(name_or_path):
+        path = os.path.realpath(name_or_path)
+        store = find(stores, path) or Known(label_of(os.path.normpath(name_or_path)), path, "client")
+    elif not name_or_path or "/" in name_or_path or name_or_path.startswith((".", "~")):
+        raise Invalid(
+            f"store {name_or_path!r} is neither a name nor an absolute path", "Give an absolute path."
+        )
     else:
         by_name = {store.name: store for store in stores}
-        if wanted == USER and USER not in by_name:  # The config has the personal store under another name.
-            return _named(paths.user_store(), stores)
-        if wanted not in by_name:
-            near = difflib.get_close_matches(wanted, by_name, n=1)
+        if (
+            name_or_path == USER and USER not in by_name
+        ):  # The config has the personal store under another name.
+            return _by_name_or_path(paths.user_store(), stores)
+        if name_or_path not in by_name:
+            near = difflib.get_close_matches(name_or_path, by_name, n=1)
             hint = "`memctl stores` lists the names. For a folder, give its path."
             raise NotFound(
-                f"no store is named {wanted!r}", f"Did you mean {near[0]}? {hint}" if near else hint
+                f"no store is named {name_or_path!r}", f"Did you mean {near[0]}? {hint}" if near else hint
             )
-        store = by_name[wanted]
+        store = by_name[name_or_path]
     personal = store.name == USER and store in stores
     return Choice(store, "it was named", "use" if personal else "init")
 
 
 def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known]) -> Choice:
+    """Return the store for a working directory.
+
+    In order: the folder itself, the store that the config assigns to its project, Claude Code's memory
+    directory for the project, and the personal store.
+    """
     here = find(stores, cwd)
     if here and exists(here.path):
         return Choice(here, "the working directory is this store")
     project = claude_code.project_at(cwd)
-    if configured := _configured(config, cwd, project):
+    if configured := _configured_store(config, cwd, project):
         name, folder = configured
-        return Choice(_named(name, stores).store, f"the config gives it to the project {folder}", "add")
+        return Choice(
+            _by_name_or_path(name, stores).store, f"the config gives it to the project {folder}", "add"
+        )
     home = claude_code.config_dir(where.claude_config_dir)
     memory = claude_code.memory_for(project, cwd, home, where.claude_project_dir_name)
     path = os.path.realpath(memory.path)
@@ -90,22 +108,25 @@ def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known
     if has_index(cwd):
         # Falling back to the personal store would put notes where this user does not expect them.
         raise NotFound(
-            f"{cwd} has a MEMORY.md, but is not a store that memd knows",
+            f"{cwd} has a MEMORY.md, but is not in memd's list of stores",
             "To use it, pass `--store .` once. For your personal store, pass `--store user`.",
         )
     why = "the working directory is in no project, so the personal store is used"
-    return Choice(_named(USER, stores).store, why, "use")
+    return Choice(_by_name_or_path(USER, stores).store, why, "use")
 
 
-def _configured(config: Config, cwd: str, project: claude_code.Project) -> tuple[str, str] | None:
-    """The name and the project folder of the store whose `projects` hold `cwd` most closely."""
+def _configured_store(config: Config, cwd: str, project: claude_code.Project) -> tuple[str, str] | None:
+    """Return the store whose `projects` enclose `cwd` most closely, as its name and that project folder."""
     folders = {os.path.realpath(path): name for name, s in config.stores.items() for path in s.projects}
-    closest = holding(folders, cwd, project)
+    closest = closest_enclosing(folders, cwd, project)
     return (folders[closest], closest) if closest else None
 
 
-def holding(folders: Iterable[str], cwd: str, project: claude_code.Project) -> str | None:
-    """The closest of these folders around `cwd`, or else around its place in the main checkout."""
+def closest_enclosing(folders: Iterable[str], cwd: str, project: claude_code.Project) -> str | None:
+    """Return the deepest of `folders` that contains `cwd`, or None.
+
+    If none does and `cwd` is in a linked worktree, the same place in the main checkout is tried.
+    """
     real = [os.path.realpath(folder) for folder in folders]
     in_main_checkout = project.root + cwd.removeprefix(project.checkout) if project.checkout else cwd
     for place in (cwd, in_main_checkout):
@@ -115,16 +136,16 @@ def holding(folders: Iterable[str], cwd: str, project: claude_code.Project) -> s
 
 
 def missing(choice: Choice, cwd: str | None = None) -> NotFound:
-    """The error for a chosen store that does not exist."""
+    """Return the error to raise for a chosen store that does not exist."""
     if choice.made_by == "add":
         message = f"this project has no store yet: there is no MEMORY.md in {choice.path}"
-        hint = "`memctl add` or `memctl init` makes it."
+        hint = "`memctl add` or `memctl init` creates it."
     elif choice.made_by == "use":
         message = f"your personal store has no notes yet: there is no MEMORY.md in {choice.path}"
         hint = "For a project's memory, run this in its folder, or pass `--store DIR`."
     else:
         message = f"{choice.path} is not a store: it has no MEMORY.md"
-        hint = "Check the path, or make the store with `memctl init DIR`."
+        hint = "Check the path, or create the store with `memctl init DIR`."
     if os.path.isfile(choice.path):
         return NotFound(f"{choice.path} is a file", "Name the folder that holds MEMORY.md.")
     if other := _miscased_index(choice.path):
@@ -135,6 +156,7 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
 
 
 def _miscased_index(root: str) -> str | None:
+    """Return the name of a file in `root` that is MEMORY.md in another letter case, if there is one."""
     with contextlib.suppress(OSError):
         return next((name for name in os.listdir(root) if name.lower() == claude_code.INDEX.lower()), None)
     return None

@@ -1,4 +1,4 @@
-"""The stores that one session sees, narrowest first. No other is within its reach."""
+"""A session's scopes: the stores that it can see, narrowest first."""
 
 import os
 from collections.abc import Sequence
@@ -17,26 +17,32 @@ Kind = Literal["agent", "project", "team", "user"]
 
 
 def label(kind: Kind, name: str) -> str:
-    """What a request gives as its `scope` to reach this store."""
+    """Return the value that a request passes as `scope` to reach this store."""
     return name if kind == "team" else kind
 
 
 def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tuple[Kind, Choice]]:
-    """Some may not have been made yet. A store that is named stands alone."""
+    """Return the session's scopes: the sub-agent's, the project's, each team's, then the user's.
+
+    Some of these stores may not exist yet. If `where` names a store, that store is the only scope.
+    """
     if where.store is not None:
         return [("project", resolve.choose(where, config, stores))]
     personal = resolve.choose(InStore(store=USER), config, stores)
     try:
-        own: list[tuple[Kind, Choice]] = [("project", resolve.choose(where, config, stores))]
+        project_scope: list[tuple[Kind, Choice]] = [("project", resolve.choose(where, config, stores))]
     except NotFound:
-        own = []
+        project_scope = []
     assert where.cwd is not None, "choose refuses a request with neither"
     cwd = os.path.realpath(where.cwd)
     project = claude_code.project_at(cwd)
-    found = [*_agent(where, project, stores), *(each for each in own if each[1].path != personal.path)]
+    found = [
+        *_subagent_scope(where, project, stores),
+        *(each for each in project_scope if each[1].path != personal.path),
+    ]
     for name, store in config.stores.items():
         if name != USER and (
-            EVERY_PROJECT in store.shared_with or resolve.holding(store.shared_with, cwd, project)
+            EVERY_PROJECT in store.shared_with or resolve.closest_enclosing(store.shared_with, cwd, project)
         ):
             shared = resolve.choose(InStore(store=name), config, stores)
             found.append(("team", Choice(shared.store, "the config shares it with this project")))
@@ -46,9 +52,10 @@ def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tupl
     return list(by_path.values())
 
 
-def _agent(
+def _subagent_scope(
     where: InStore, project: claude_code.Project, stores: Sequence[Known]
 ) -> list[tuple[Kind, Choice]]:
+    """Return the memory of the sub-agent that `where` names, as a list of one scope or none."""
     if where.agent is None:
         return []
     for memory in claude_code.agent_memories(
@@ -61,22 +68,22 @@ def _agent(
 
 
 def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
-    """The store that a request means: the project's, unless it names one, or another of its scopes."""
+    """Return the store that a request's `scope` or `store` names, or else the project's store."""
     stores = known_stores.known_stores(config) if known is None else known
     if where.scope is None:
         return resolve.choose(where, config, stores)
     if not where.scope:
-        raise Invalid("the scope is empty", "Leave it out to mean the project.")
-    seen = scopes(where, config, stores)
-    # A label goes first, since a project may well be called "agent".
-    for kind, choice in seen:
+        raise Invalid("the scope is empty", "Leave it out to use the project's store.")
+    visible = scopes(where, config, stores)
+    # Match labels before store names, since a project's store may be named "agent".
+    for kind, choice in visible:
         if label(kind, choice.store.name) == where.scope:
             return choice
-    teams = [choice for kind, choice in seen if kind == "team"]
-    for choice in (choice for _, choice in seen):
+    teams = [choice for kind, choice in visible if kind == "team"]
+    for choice in (choice for _, choice in visible):
         if choice.store.name == where.scope or (where.scope == "team" and teams == [choice]):
             return choice
     if where.scope == "project":
         return resolve.choose(structs.replace(where, scope=None), config, stores)
-    labels = ", ".join(label(kind, choice.store.name) for kind, choice in seen)
+    labels = ", ".join(label(kind, choice.store.name) for kind, choice in visible)
     raise Denied(f"this session has no scope {where.scope[:100]!r}", f"Its scopes are: {labels}.")

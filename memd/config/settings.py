@@ -1,7 +1,7 @@
-"""The config's keys, with their defaults and the values that each accepts. `loader` reads them from a file.
+"""The config's keys, with their defaults and the values that each accepts. `loader` reads the file.
 
-To add a key, add a field with one of the types below. A type's `description` completes the hint
-"Set it to ..." that a wrong value gets.
+To add a key, add a field with one of the types below, and describe the key in docs/config.md. A type's
+`description` completes the hint "Set it to ..." that a wrong value gets.
 """
 
 from typing import Annotated, Literal
@@ -15,7 +15,7 @@ Flag = Annotated[bool, Meta(description="true or false, without quotes")]
 Count = Annotated[int, Meta(gt=0, lt=2**31, description="a whole number above 0, without quotes")]
 Size = Annotated[float, Meta(gt=0, lt=2**31, description="a number above 0, without quotes")]
 Duration = Annotated[float, Meta(description='a duration in quotes: "30s", "10m", "1h" or "7d"')]
-"""In seconds. The file spells it as text."""
+"""A number of seconds. The config file gives it as text, such as "10m"."""
 PositiveDuration = Annotated[float, Meta(gt=0, description="a duration above 0")]
 DurationByType = Annotated[
     dict[str, PositiveDuration], Meta(description='a duration for each type, as in { default = "30d" }')
@@ -60,7 +60,7 @@ class RecallSettings(Struct, frozen=True):
     brief_chars: Count = 4000
     handoff_ttl: PositiveDuration = 14 * DAY
     model: Folder | None = None
-    """A folder with the embedding model. Without one, it is looked for in the Hugging Face cache."""
+    """The folder with the embedding model. If None, memd uses the model that it has fetched."""
     model_idle: PositiveDuration = 300.0
 
 
@@ -75,7 +75,7 @@ class SyncSettings(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    """What holds for one store: the top of the config, under that store's own overrides."""
+    """The settings of one store: the config's top-level values, with the store's own overrides applied."""
 
     read_only: Flag = False
     strict: Flag = False

@@ -115,7 +115,7 @@ def test_a_config_reads_the_same_however_it_was_saved(load, saved):
         ('[stores.a]\npath = "/a"\n[stores.b]\npath = "/a/"', "stores.b.path", "one of them"),
     ],
 )
-def test_a_fault_names_the_file_the_key_and_the_cure(load, text, key, advice):
+def test_an_error_names_the_file_the_key_and_the_fix(load, text, key, advice):
     with pytest.raises(Invalid) as caught:
         load(text)
     assert "config.toml" in caught.value.message
