@@ -1,7 +1,7 @@
 """Runs the system's git, and reads the repository around a folder without changing or fetching anything.
 
 Only `launch` raises. For the rest, any failure (no repository, no git, a repository that git does not trust,
-a timeout) gives None or an empty result.
+a timeout) returns None or an empty result.
 """
 
 import contextlib
@@ -26,10 +26,10 @@ _ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_NO_LAZY_FETCH": "1",
-    "GIT_ALLOW_PROTOCOL": "",  # Stops the lazy fetch of a git too old for the variable above.
+    "GIT_ALLOW_PROTOCOL": "",  # Stops lazy fetches in a git too old for GIT_NO_LAZY_FETCH.
     "LC_ALL": "C",
 }
-_UNDER_WAY = (
+_IN_PROGRESS_MARKERS = (
     "MERGE_HEAD",
     "rebase-merge",
     "rebase-apply",
@@ -41,13 +41,18 @@ _UNDER_WAY = (
 
 
 class Object(NamedTuple):
+    """A git object. `kind` is "blob", "tree", "commit" or "tag"."""
+
     id: str
     kind: str
     data: bytes
 
 
 class Change(NamedTuple):
-    """`path` is from the top of the working tree. A blob's id is None where there is no file."""
+    """A file that a git commit changed.
+
+    `path` is relative to the top of the working tree. `old` and `new` are blob ids, or None for no file.
+    """
 
     path: str
     old: str | None
@@ -55,6 +60,8 @@ class Change(NamedTuple):
 
 
 class Commit(NamedTuple):
+    """A git commit. `authored` is its author time, in seconds since the epoch."""
+
     id: str
     authored: float
     has_parent: bool
@@ -94,7 +101,7 @@ def launch(
 
 
 def top(root: str) -> str | None:
-    """The top of the working tree that holds `root`. It starts no process."""
+    """Return the top folder of the working tree that contains `root`, or None. Does not run git."""
     folder = os.path.realpath(root)
     while not os.path.exists(os.path.join(folder, ".git")):
         if folder == os.path.dirname(folder):
@@ -114,11 +121,12 @@ def main_checkout(checkout: str) -> str:
 
 
 def head(root: str) -> str | None:
+    """Return the id of the git commit that is checked out."""
     return (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").decode().strip() or None
 
 
 def recent_heads(root: str, limit: int = 20) -> list[str]:
-    """HEAD, then the other commits that it has lately been at, newest first."""
+    """Return HEAD, then the other git commits in its reflog, newest first."""
     if not (current := head(root)):
         return []
     earlier = _run(root, "rev-list", "--walk-reflogs", f"--max-count={limit}", "HEAD", "--") or b""
@@ -126,26 +134,27 @@ def recent_heads(root: str, limit: int = 20) -> list[str]:
 
 
 def file_at(root: str, commit: str, path: str) -> bytes | None:
-    """`path` is relative to `root`."""
+    """Return a file's bytes at a git commit. `path` is relative to `root`."""
     return None if commit.startswith("-") else _run(root, "cat-file", "blob", f"{commit}:./{path}")
 
 
 def is_busy(root: str) -> bool:
-    """Whether a merge, rebase, cherry-pick, revert or bisect is under way. It starts no process."""
+    """Return whether a merge, rebase, cherry-pick, revert or bisect is in progress. Does not run git."""
     git_dir = _git_dir(root)
-    return git_dir is not None and any(os.path.exists(os.path.join(git_dir, name)) for name in _UNDER_WAY)
+    return git_dir is not None and any(
+        os.path.exists(os.path.join(git_dir, name)) for name in _IN_PROGRESS_MARKERS
+    )
 
 
 def branch(root: str) -> str | None:
-    """The branch that is checked out, or that is being rebased. None on a detached HEAD."""
+    """Return the branch that is checked out or being rebased, or None on a detached HEAD."""
     git_dir = _git_dir(root)
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name") if git_dir else ():
         with contextlib.suppress(OSError), open(f"{git_dir}/{name}", "rb") as file:
             _, found, named = file.read(8192).decode(errors="replace").strip().partition("refs/heads/")
-            if named == ".invalid":  # The refs are in a reftable.
-                return (_run(root, "branch", "--show-current") or b"").decode(
-                    errors="replace"
-                ).strip() or None
+            if named == ".invalid":  # A placeholder: this repository keeps its refs in a reftable.
+                current = _run(root, "branch", "--show-current") or b""
+                return current.decode(errors="replace").strip() or None
             if found:
                 return named
     return None
@@ -175,26 +184,31 @@ def _read_path(file: str) -> str:
 
 
 class Objects:
-    """Reads any number of objects through one process."""
+    """Reads any number of git objects through one `git cat-file --batch` process."""
 
     def __init__(self, process: subprocess.Popen[bytes] | None) -> None:
         self._process = process
 
     def read(self, name: str) -> Object | None:
+        """Return the object that `name` refers to, such as an id or "HEAD:path", or None."""
         process = self._process
         if not process or not process.stdin or not process.stdout or "\n" in name:
             return None
         with contextlib.suppress(OSError, ValueError):
             process.stdin.write(os.fsencode(name) + b"\n")
             process.stdin.flush()
-            id, kind, size = process.stdout.readline().decode().split()  # "NAME missing" fails here or below.
+            # git's reply "NAME missing" raises ValueError, here or in `int`.
+            id, kind, size = process.stdout.readline().decode().split()
             data = process.stdout.read(int(size) + 1)
             if len(data) > int(size):
                 return Object(id, kind, data[:-1])
         return None
 
     def files_in(self, name: str) -> dict[str, str]:
-        """The blob of each regular file in a tree. Asking for them by path would search the tree for each."""
+        """Return the blob id of each regular file in a tree, by file name.
+
+        This reads the tree once. Asking git for each path would search the tree once for each file.
+        """
         tree, files, at = self.read(name), {}, 0
         while tree and tree.kind == "tree" and (end := tree.data.find(b"\0", at)) >= 0:
             mode, _, file = tree.data[at:end].partition(b" ")
@@ -206,20 +220,25 @@ class Objects:
 
 @contextlib.contextmanager
 def objects(root: str) -> Iterator[Objects]:
-    with _started(root, "cat-file", "--batch") as process:
+    """Yield a reader of the repository's objects."""
+    with _running(root, "cat-file", "--batch") as process:
         yield Objects(process)
 
 
 @contextlib.contextmanager
 def log(root: str, pathspec: str) -> Iterator[Iterator[Commit]]:
-    """The first-parent commits that changed such files, newest first. It detects no renames."""
+    """Yield an iterator over the first-parent git commits that changed files matching `pathspec`.
+
+    The newest comes first. A rename shows as a removal and an addition.
+    """
     walk = ("--first-parent", "-m", "--root", "--format=%H %at %P", "--no-color", "--no-notes")
     changes = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-textconv")
-    with _started(top(root) or root, "log", *walk, *changes, "HEAD", "--", pathspec) as process:
+    with _running(top(root) or root, "log", *walk, *changes, "HEAD", "--", pathspec) as process:
         yield _commits(process) if process else iter(())
 
 
 def _commits(process: subprocess.Popen[bytes]) -> Iterator[Commit]:
+    """Parse the output of `git log --raw -z`."""
     assert process.stdout
     fields, commit = _fields(process.stdout), None
     for field in fields:
@@ -233,11 +252,12 @@ def _commits(process: subprocess.Popen[bytes]) -> Iterator[Commit]:
             if len(words) < 2 or not words[1].isdigit():
                 return
             commit = Commit(words[0], float(words[1]), len(words) > 2, [])
-    if commit and process.wait() == 0:  # Else it may be cut short.
+    if commit and process.wait() == 0:  # After a failure, the last commit may be incomplete.
         yield commit
 
 
 def _fields(stream: IO[bytes]) -> Iterator[str]:
+    """Yield the NUL-terminated fields of `stream` as they arrive."""
     rest = b""
     while chunk := os.read(stream.fileno(), 65_536):
         *whole, rest = (rest + chunk).split(b"\0")
@@ -245,7 +265,8 @@ def _fields(stream: IO[bytes]) -> Iterator[str]:
 
 
 def _run(root: str, *arguments: str) -> bytes | None:
-    with _started(root, *arguments) as process:
+    """Run git in `root`. Return its output, or None if it fails."""
+    with _running(root, *arguments) as process:
         if not process:
             return None
         output = process.communicate()[0]
@@ -253,7 +274,8 @@ def _run(root: str, *arguments: str) -> bytes | None:
 
 
 @contextlib.contextmanager
-def _started(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | None]:
+def _running(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | None]:
+    """Yield a git process in `root`, or None if none can start. It is killed on a timeout or on exit."""
     process = None
     if top(root):
         with contextlib.suppress(OSError, ValueError):

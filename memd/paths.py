@@ -1,6 +1,7 @@
-"""Where memd keeps things. Defaults depend on the home directory alone: agents strip XDG_* and TMPDIR.
+"""Where memd keeps its own files, and how it creates them safely.
 
-Paths are strings, and imports wait until they are needed, because every hook call loads this module.
+The defaults depend only on the home directory, because agents remove XDG_* and TMPDIR from the environment.
+Every hook call loads this module, so paths are plain strings and imports wait until they are needed.
 """
 
 import os
@@ -9,13 +10,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# The address holds 104 bytes on macOS and 108 on Linux, with a final NUL.
+# A socket address holds 104 bytes on macOS and 108 on Linux, including a final NUL.
 _SOCKET_BYTES = 107 if os.uname().sysname == "Linux" else 103
 
 
 def home() -> str:
-    if named := os.environ.get("HOME"):
-        return os.path.abspath(named)
+    """Return $HOME, or else the user's home directory in the password database."""
+    if configured := os.environ.get("HOME"):
+        return os.path.abspath(configured)
     import pwd
 
     try:
@@ -35,10 +37,12 @@ def config_file() -> str:
 
 
 def data_dir() -> str:
+    """Return the folder for the built-in stores and a copied model. MEMD_HOME does not move it."""
     return os.path.join(home(), ".local", "share", "memd")
 
 
 def user_store() -> str:
+    """Return the default folder of the personal store."""
     return os.path.join(data_dir(), "user")
 
 
@@ -47,16 +51,20 @@ def log_file() -> str:
 
 
 def fallback_dir() -> str:
-    """Holds the socket when the state directory's path is too long. Anyone could have made it first."""
+    """Return the folder for the socket when the state directory's path is too long.
+
+    It is in /tmp, so another user could have created it first.
+    """
     return f"/tmp/memd-{os.geteuid()}"
 
 
 def socket_path() -> str:
-    if named := _from_env("MEMD_SOCKET"):
-        return checked_socket(named)
-    usual = os.path.join(state_dir(), "memd.sock")
-    if len(os.fsencode(usual)) <= _SOCKET_BYTES:
-        return usual
+    """Return $MEMD_SOCKET, else the socket in the state directory, else a shorter path in `fallback_dir`."""
+    if configured := _from_env("MEMD_SOCKET"):
+        return checked_socket(configured)
+    default = os.path.join(state_dir(), "memd.sock")
+    if len(os.fsencode(default)) <= _SOCKET_BYTES:
+        return default
     import hashlib
 
     digest = hashlib.sha256(os.fsencode(os.path.realpath(state_dir()))).hexdigest()
@@ -64,7 +72,7 @@ def socket_path() -> str:
 
 
 def checked_socket(path: str) -> str:
-    """`path`, which the user chose, if a socket's address can hold it."""
+    """Return a socket path that the user chose. Raises Invalid if it is too long for a socket address."""
     if (size := len(os.fsencode(path))) > _SOCKET_BYTES:
         from memd.errors import Invalid
 
@@ -76,18 +84,18 @@ def checked_socket(path: str) -> str:
 
 
 def make_private_dir(path: str) -> None:
-    """Make `path` a folder that only this user can enter. Raises Denied if it is someone else's."""
+    """Create the folder `path` if needed, and give it mode 0700. Raises Denied if another user owns it."""
     try:
         os.makedirs(path, mode=0o700, exist_ok=True)
     except FileExistsError:
         pass  # Not a folder, which the check below reports.
     except OSError as error:
-        raise _refused(f"make the folder {path}", error) from None
+        raise _explain(f"make the folder {path}", error) from None
     try:
-        if _own_dir(path).st_mode & 0o777 != 0o700:
+        if _stat_owned_dir(path).st_mode & 0o777 != 0o700:
             os.chmod(path, 0o700)
     except OSError as error:
-        raise _refused(f"make the folder {path} private", error) from None
+        raise _explain(f"make the folder {path} private", error) from None
 
 
 def write_atomically(
@@ -131,16 +139,19 @@ def write_atomically(
 def check_socket_dir(socket: str) -> None:
     """Raise Denied if another user could have put `socket` in the fallback folder."""
     folder = os.path.dirname(socket)
-    if folder == fallback_dir() and _own_dir(folder).st_mode & 0o022:
+    if folder == fallback_dir() and _stat_owned_dir(folder).st_mode & 0o022:
         from memd.errors import Denied
 
-        raise Denied(f"other users can write to {folder}", "Remove it, and memd makes a private one.")
+        raise Denied(
+            f"other users can write to {folder}", "Remove that folder. memd then creates a private one."
+        )
 
 
-def _own_dir(path: str) -> os.stat_result:
+def _stat_owned_dir(path: str) -> os.stat_result:
+    """Return the `stat` of `path`. Raises Denied unless it is a folder that this user owns."""
     import stat
 
-    # People do link their state directory elsewhere, but in /tmp a link could be anyone's.
+    # The state directory may be a symlink, but a symlink in /tmp could have been made by anyone.
     shared = path == fallback_dir()
     status = os.stat(path, follow_symlinks=not shared)
     if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid():
@@ -148,14 +159,14 @@ def _own_dir(path: str) -> os.stat_result:
     from memd.errors import Denied
 
     if stat.S_ISLNK(status.st_mode):
-        fault = "is a symbolic link"
+        problem = "is a symbolic link"
     else:
-        fault = "belongs to another user" if stat.S_ISDIR(status.st_mode) else "is not a folder"
+        problem = "belongs to another user" if stat.S_ISDIR(status.st_mode) else "is not a folder"
     variable = "MEMD_SOCKET to a short path in" if shared else "MEMD_HOME to"
-    raise Denied(f"{path} {fault}", f"Move it away, or set {variable} a folder of your own.")
+    raise Denied(f"{path} {problem}", f"Move it away, or set {variable} a folder of your own.")
 
 
-def _refused(doing: str, error: OSError) -> Exception:
+def _explain(doing: str, error: OSError) -> Exception:
     from memd.errors import Denied, from_os
 
     if isinstance(error, PermissionError):
@@ -164,6 +175,7 @@ def _refused(doing: str, error: OSError) -> Exception:
 
 
 def _from_env(variable: str) -> str | None:
-    # Settings files pass "~" on as it is, with no shell to expand it.
+    """Return the absolute path in an environment variable, or None if it is unset or empty."""
+    # A value from an agent's settings file has not been through a shell, so it may still have "~".
     value = os.environ.get(variable)
     return os.path.abspath(os.path.expanduser(value)) if value else None

@@ -1,4 +1,4 @@
-"""Times and durations, as people type them and as memd writes them."""
+"""Parses and formats times and durations, and provides the clock."""
 
 import re
 import time
@@ -14,23 +14,26 @@ _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in "30s", "10m" or "1h30m"."""
-    spelling = text.strip().lower()
-    if not _DURATION.fullmatch(spelling):
+    """Return the seconds in a duration such as "30s", "10m" or "1h30m"."""
+    cleaned = text.strip().lower()
+    if not _DURATION.fullmatch(cleaned):
         raise Invalid(f"{text!r} is not a duration", "Write it as 30s, 10m, 1h or 7d.")
-    return sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(spelling))
+    return sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(cleaned))
 
 
 def parse_when(text: str, now: float) -> float:
-    """The moment meant by an ISO date or time (local, unless it names a zone), or by a duration ago."""
-    spelling = text.strip()
-    ago = spelling.lower().removesuffix("ago").strip()
+    """Return the timestamp for an ISO date or time, for "now", or for a duration before `now`.
+
+    A time with no zone is local time.
+    """
+    cleaned = text.strip()
+    ago = cleaned.lower().removesuffix("ago").strip()
     try:
         if ago == "now":
             return now
         if _DURATION.fullmatch(ago):
             return max(0.0, now - parse_duration(ago))
-        return min(datetime.fromisoformat(spelling.upper()).timestamp(), _LAST_TIME)
+        return min(datetime.fromisoformat(cleaned.upper()).timestamp(), _LAST_TIME)
     except (ValueError, OverflowError, OSError):
         raise Invalid(
             f"{text!r} is not a time",
@@ -39,13 +42,16 @@ def parse_when(text: str, now: float) -> float:
 
 
 def iso(moment: float, *, precise: bool = False) -> str:
-    """A precise time tells two commits apart, so it can be given back as `as_of`."""
+    """Format a timestamp as ISO 8601 in UTC.
+
+    `precise` adds microseconds. These tell two commits apart, so the result can be passed back as `as_of`.
+    """
     timespec = "microseconds" if precise else "seconds"
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
 def span(seconds: float) -> str:
-    """A length of time, roughly, as in "3 hours"."""
+    """Format a length of time roughly, as in "3 hours"."""
     unit, size = next(
         ((u, s) for u, s in (("day", 86400), ("hour", 3600)) if seconds >= 2 * s), ("minute", 60)
     )
@@ -53,10 +59,12 @@ def span(seconds: float) -> str:
 
 
 class Clock:
+    """The system's clocks, as an object that tests can replace."""
+
     def now(self) -> float:
-        """Seconds since the epoch: for what is stored, or compared with a file's times."""
+        """Return the seconds since the epoch. Use it for times that are stored or compared with a file's."""
         return time.time()
 
     def monotonic(self) -> float:
-        """Seconds that never run backwards: for waits."""
+        """Return seconds on a clock that never runs backwards. Use it for timeouts."""
         return time.monotonic()

@@ -1,4 +1,4 @@
-"""A file's bytes as text, and back to the very same bytes."""
+"""Decodes a file's bytes to text, and encodes text back to exactly the same bytes. Also handles line ends."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from memd.errors import Invalid
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+# UTF-32 comes first, because its little-endian BOM begins with UTF-16's.
 _WIDE_BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -25,14 +25,18 @@ _BINARY = "holds NUL bytes, so it is binary, not text"
 
 
 class Text(Struct, frozen=True):
-    """`text` has no BOM, and its line ends as they were saved. `eol` is the prevailing one."""
+    """A decoded file, with what is needed to save it in the same form."""
 
     text: str
+    """The text without its BOM, and with its line ends as they were saved."""
     eol: str = "\n"
+    """The most common line end."""
     encoding: str = "utf-8"
     problem: str | None = None
+    """What is wrong with the bytes, worded to follow the file's name, or None."""
     bom: bytes = b""
     errors: str = "strict"
+    """The codec error handler that turns `text` back into the original bytes."""
 
     @property
     def binary(self) -> bool:
@@ -45,7 +49,7 @@ class Text(Struct, frozen=True):
         return self.text.count("\n", 0, invalid.start()) + 1 if invalid else None
 
     def encode(self, text: str) -> bytes:
-        """`text` as this file would save it."""
+        """Return `text` in this file's encoding, with its BOM. Raises Invalid if a character does not fit."""
         try:
             return self.bom + text.encode(self.encoding, self.errors)
         except UnicodeEncodeError as error:
@@ -62,7 +66,10 @@ class Text(Struct, frozen=True):
 
 
 def decode(data: bytes) -> Text:
-    """Never raises, and `decode(data).encode(decode(data).text) == data` for all bytes."""
+    """Detect the encoding of `data` (UTF-8, UTF-16, UTF-32 or Windows-1252) and decode it.
+
+    Never raises, and loses nothing: `decode(data).encode(decode(data).text) == data` for all bytes.
+    """
     if data.isascii() and 0 not in data:
         text = data.decode()
         return Text(text, eol_of(text))
@@ -89,6 +96,7 @@ def _text(text: str, encoding: str, problem: str | None, bom: bytes = b"", error
 
 
 def _decode_wide(data: bytes) -> Text | None:
+    """Decode `data` as UTF-16 or UTF-32. Return None if it is neither."""
     for bom, encoding in _WIDE_BOMS:
         if data.startswith(bom):
             for errors, problem in (("strict", None), ("surrogatepass", f"is not valid {encoding}")):
@@ -96,13 +104,14 @@ def _decode_wide(data: bytes) -> Text | None:
                     return _text(data[len(bom) :].decode(encoding, errors), encoding, problem, bom, errors)
                 except UnicodeDecodeError:
                     continue
-    # With no mark, the evidence is ASCII: each such character has its zeros on the same side.
+    # With no BOM, go by the zero bytes in ASCII characters. In UTF-16 they are all at odd offsets
+    # (little-endian) or all at even ones. In UTF-32 they are at both.
     even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
     if max(even, odd) < max(2, min(len(data), 4096) // 16):
         return None
     order = "le" if odd > even else "be"
-    lopsided = max(even, odd) > 4 * min(even, odd)
-    for encoding in (f"utf-16-{order}",) if lopsided else ("utf-32-le", "utf-32-be"):
+    one_sided = max(even, odd) > 4 * min(even, odd)
+    for encoding in (f"utf-16-{order}",) if one_sided else ("utf-32-le", "utf-32-be"):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
@@ -113,7 +122,7 @@ def _decode_wide(data: bytes) -> Text | None:
 
 
 def eol_of(text: str) -> str:
-    """The commonest line end, or "\\n"."""
+    """Return the most common line end in `text`, or "\\n" if there is none."""
     if "\r" not in text:
         return "\n"
     both = text.count("\r\n")
@@ -122,7 +131,7 @@ def eol_of(text: str) -> str:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Unlike `str.splitlines`, it leaves U+2028 and form feeds alone."""
+    """Return the lines with their ends. Unlike `str.splitlines`, U+2028 and form feeds end no line."""
     if "\r" in text:
         return _LINE.findall(text)
     *whole, last = text.split("\n")
@@ -131,19 +140,19 @@ def split_lines(text: str) -> list[str]:
 
 
 def line_end(line: str) -> str:
-    """The line end that `line` closes with, if any."""
+    """Return the line end of `line`, or "" if it has none."""
     if line.endswith("\r\n"):
         return "\r\n"
     return line[-1] if line.endswith(("\n", "\r")) else ""
 
 
 def with_eol(text: str, eol: str) -> str:
-    """`text` with every line end turned into `eol`."""
+    """Return `text` with every line end replaced by `eol`."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text if eol == "\n" else text.replace("\n", eol)
 
 
 def printable(text: str) -> str:
-    """`text` with U+FFFD for the lone surrogates that stand for bad bytes, which JSON cannot carry."""
+    """Replace lone surrogates, which stand for invalid bytes and which JSON cannot carry, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
