@@ -1,4 +1,4 @@
-"""Start the daemon when nothing listens: one daemon, however many clients ask at once."""
+"""Starts the daemon when nothing listens on the socket. Concurrent callers get the same daemon."""
 
 import contextlib
 import os
@@ -9,30 +9,30 @@ import time
 
 from memd import errors, paths
 from memd.client.connection import Connection, NoDaemon
-from memd.client.process import private, start_lock
+from memd.client.process import open_private, start_lock
 from memd.service import managers
 
 START_SECONDS = 30.0
 _SERVICE_SECONDS = 5.0
 
-# The daemon outlives the session that happens to start it, so it gets about what a service manager
-# would give it, and none of that session's store, lease, identity, git state or API keys.
+# The daemon outlives the session that happens to start it, so it gets roughly the environment that a
+# service manager would give it, and none of that session's store, lease, identity, git state or API keys.
 _BASICS = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "CLAUDE_CONFIG_DIR")
-# The rest is how git reaches a remote as this user. GIT_SSL_NO_VERIFY must not outlast its session.
+# git needs the rest to reach a remote. GIT_SSL_NO_VERIFY is left out: it must not outlast its session.
 _GIT_CONFIG = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _SSH = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT")
 _KEYRINGS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GCM_CREDENTIAL_STORE", "GNUPGHOME", "KRB5CCNAME")
-_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+_CA_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 _CLIENT_CERTIFICATE = ("GIT_SSL_CERT", "GIT_SSL_KEY")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _INHERITED = frozenset(
-    (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_AUTHORITIES, *_CLIENT_CERTIFICATE, *_PROXIES)
+    (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_CA_CERTIFICATES, *_CLIENT_CERTIFICATE, *_PROXIES)
 ).union(map(str.upper, _PROXIES))
 _INHERITED_PREFIXES = ("LC_", "PYTHON")
 
 
 def start(socket: str) -> Connection:
-    """A connection to the daemon on `socket`, which this call or a concurrent one has started."""
+    """Start a daemon on `socket`, or wait while another client does, and return a connection to it."""
     deadline = time.monotonic() + START_SECONDS
     try:
         with start_lock() as try_lock:
@@ -51,31 +51,38 @@ def start(socket: str) -> Connection:
 
 
 def launch(socket: str) -> Connection:
-    """As `start`, for the holder of the start lock, whose last holder may have just started the daemon."""
+    """Connect to the daemon, starting it first if needed. The caller must hold the start lock.
+
+    It tries to connect first, since the lock's previous holder may have just started the daemon.
+    """
     return (
         _try_connect(socket, time.monotonic() + START_SECONDS)
-        or _from_service(socket)
-        or _from_child(socket, os.path.join(paths.state_dir(), "start.err"), time.monotonic() + START_SECONDS)
+        or _start_service(socket)
+        or _start_child(
+            socket, os.path.join(paths.state_dir(), "start.err"), time.monotonic() + START_SECONDS
+        )
     )
 
 
-def _from_service(socket: str) -> Connection | None:
+def _start_service(socket: str) -> Connection | None:
+    """Start the installed service and connect. Return None if there is none for `socket`, or it fails."""
     if (backend := managers.serving(socket)) is None:
         return None
     with contextlib.suppress(errors.Unavailable):
         backend.start()
-        # launchd answers before the daemon listens, and does not say if it never will.
+        # launchctl returns before the daemon listens, and does not report a daemon that fails to start.
         deadline = time.monotonic() + _SERVICE_SECONDS
         while time.monotonic() < deadline:
             if connection := _try_connect(socket, deadline):
                 return connection
             time.sleep(0.01)
     with contextlib.suppress(errors.Unavailable):
-        backend.stop()  # Its socket would take connections that nobody answers.
+        backend.stop()  # Otherwise its socket would accept connections that nobody answers.
     return None
 
 
-def _from_child(socket: str, stderr: str, deadline: float) -> Connection:
+def _start_child(socket: str, stderr: str, deadline: float) -> Connection:
+    """Start the daemon as a detached child process and connect. `stderr` is the file for its errors."""
     pause = 0.1
     while True:
         process = _spawn(socket, stderr)
@@ -90,7 +97,8 @@ def _from_child(socket: str, stderr: str, deadline: float) -> Connection:
             if code == 0:
                 break
             time.sleep(0.01)
-        # It gave way to a daemon that does not listen: one that is starting, or draining its queue.
+        # The child exited with 0 because another daemon has the socket. That daemon does not listen, so it
+        # is starting or stopping: wait, then try again.
         time.sleep(pause)
         pause = min(2 * pause, 2.0)
         if connection := _try_connect(socket, deadline):
@@ -98,7 +106,7 @@ def _from_child(socket: str, stderr: str, deadline: float) -> Connection:
 
 
 def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
-    with open(stderr, "ab", opener=private) as sink:
+    with open(stderr, "ab", opener=open_private) as sink:
         sink.truncate(0)
         process = subprocess.Popen(
             [sys.executable, "-m", "memd"],
@@ -115,18 +123,19 @@ def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
 
 
 def environment(socket: str) -> dict[str, str]:
-    kept = {
+    """Return the environment variables to start the daemon with."""
+    variables = {
         name: value
         for name, value in os.environ.items()
         if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
     }
-    # The daemon works in /, where a relative path would mean something else.
-    kept["HOME"] = paths.home()
+    # The daemon's working directory is /, where a relative path would mean something else.
+    variables["HOME"] = paths.home()
     if os.environ.get("MEMD_HOME"):
-        kept["MEMD_HOME"] = paths.state_dir()
+        variables["MEMD_HOME"] = paths.state_dir()
     if os.environ.get("MEMD_SOCKET") or socket != paths.socket_path():
-        kept["MEMD_SOCKET"] = socket
-    return kept
+        variables["MEMD_SOCKET"] = socket
+    return variables
 
 
 def _try_connect(socket: str, deadline: float) -> Connection | None:
@@ -141,16 +150,16 @@ def _tail(path: str) -> str:
         return file.read()[-2000:].decode(errors="replace").strip()
 
 
-def _died(code: int, said: str) -> errors.MemdError:
-    said = said.removeprefix("memd: ")
-    message = f"memd could not start: {said or f'it ended with status {code}'}"
+def _died(code: int, stderr: str) -> errors.MemdError:
+    stderr = stderr.removeprefix("memd: ")
+    message = f"memd could not start: {stderr or f'it ended with status {code}'}"
     if code == errors.Invalid.exit_code:
-        return errors.Invalid(message, "Correct that, then try again.")
+        return errors.Invalid(message, "Fix that problem, then try again.")
     return errors.Unavailable(message, "Run `memd` in a terminal to see more.")
 
 
-def _too_slow(socket: str, said: str) -> errors.MemdError:
+def _too_slow(socket: str, stderr: str) -> errors.MemdError:
     return errors.Unavailable(
-        f"memd did not listen on {socket} within {START_SECONDS:g} s" + (f": {said}" if said else ""),
+        f"memd did not listen on {socket} within {START_SECONDS:g} s" + (f": {stderr}" if stderr else ""),
         "See `memctl log`, or run `memd` in a terminal.",
     )

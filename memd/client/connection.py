@@ -1,8 +1,8 @@
-"""One connection to the daemon: JSON-RPC frames, deadlines, and what each socket fault means."""
+"""One connection to the daemon: sends JSON-RPC requests, enforces deadlines, and explains socket errors."""
 
 from __future__ import annotations
 
-# `socket` wraps this module in enums, and building them is a tenth of a whole `memctl edit`.
+# `socket` wraps this module in enums, and building them takes a tenth of the time of `memctl edit`.
 import _socket as socket
 import errno
 import json
@@ -24,7 +24,7 @@ _from_json = json.JSONDecoder().decode
 
 
 class NoDaemon(errors.Unavailable):
-    """Nothing listens on the socket. No other fault may lead to starting a daemon."""
+    """Nothing listens on the socket. This is the only error after which a client may start a daemon."""
 
 
 class Sandboxed(errors.Unavailable):
@@ -32,7 +32,10 @@ class Sandboxed(errors.Unavailable):
 
 
 class Lost(Exception):
-    """The connection broke or went silent. If `sent`, the daemon may have the request."""
+    """The connection broke, or timed out if `silent` is true.
+
+    If `sent` is true, the daemon may have received the request.
+    """
 
     def __init__(self, *, sent: bool = True, silent: bool = False) -> None:
         super().__init__("did not answer in time" if silent else "closed the connection")
@@ -41,7 +44,8 @@ class Lost(Exception):
 
 
 def encode(method: str, params: dict[str, Any]) -> bytes:
-    # A connection carries one request at a time and is dropped after any doubt, so one id serves all.
+    """Return a request as one line of JSON. Raises Invalid or TooLarge if it cannot be sent."""
+    # The id can be constant: a connection carries one request at a time, and is dropped if one goes wrong.
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
     try:
         frame = _to_json(request).encode()
@@ -65,7 +69,7 @@ def encode(method: str, params: dict[str, Any]) -> bytes:
 
 
 class Connection:
-    """Deadlines are readings of `time.monotonic`."""
+    """A connected socket. Every deadline is a value of `time.monotonic`."""
 
     def __init__(self, path: str, deadline: float) -> None:
         self.path = path
@@ -76,7 +80,7 @@ class Connection:
             self._socket = _connect(path, deadline)
         except OSError as error:
             raise _explain(path, error) from None
-        # Not the socket's own timeout, which costs two more system calls for each send and each receive.
+        # Use `poll`: the socket's own timeout costs two more system calls for each send and each receive.
         self._socket.setblocking(False)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
@@ -85,30 +89,34 @@ class Connection:
         self._socket.close()
 
     def is_usable(self) -> bool:
-        """Whether an idle connection is still open, with nothing waiting to be read."""
+        """Return whether an idle connection is still open, with nothing waiting to be read."""
         return not (self._buffer or self._unanswered or self._readable.poll(0))
 
     def request(self, frame: bytes, deadline: float, progress: OnProgress | None = None) -> Any:
-        """The result. Raises the daemon's error, or Lost. Each word of progress starts the wait afresh."""
-        patience = _left(deadline)
+        """Send a request and return its result. Raises the daemon's error, or Lost.
+
+        Each progress notification restarts the timeout.
+        """
+        timeout = _seconds_left(deadline)
         self._unanswered = True
         self._send(frame, deadline)
         while (reply := self.receive(deadline)).get("method") == "progress":
             if progress:
                 progress(reply["params"])
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + timeout
         self._unanswered = False
         if "result" in reply:
             return reply["result"]
         error = reply.get("error")
         if not isinstance(error, dict):
-            raise self._stranger()
+            raise self._not_memd()
         data = error.get("data")
         raise errors.from_json(
             {"message": error.get("message", ""), **(data if isinstance(data, dict) else {})}
         )
 
     def receive(self, deadline: float | None) -> dict[str, Any]:
+        """Return the next message from the daemon. With no `deadline`, wait for ever. Raises Lost."""
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
@@ -128,9 +136,9 @@ class Connection:
         try:
             message = _from_json(line.decode())
         except ValueError:
-            raise self._stranger() from None
+            raise self._not_memd() from None
         if not isinstance(message, dict):
-            raise self._stranger()
+            raise self._not_memd()
         return message
 
     def _send(self, frame: bytes, deadline: float) -> None:
@@ -146,7 +154,7 @@ class Connection:
             except OSError as error:
                 if error.errno == errno.EPERM and not done:
                     raise _explain(self.path, error) from None
-                # A daemon that turns a connection away says why before it hangs up.
+                # A daemon that refuses a connection sends the reason before closing. Let `receive` read it.
                 try:
                     if self._socket.recv(1, socket.MSG_PEEK):
                         return
@@ -154,31 +162,31 @@ class Connection:
                     pass
                 raise Lost(sent=done > 0) from None
 
-    def _stranger(self) -> errors.MemdError:
+    def _not_memd(self) -> errors.MemdError:
         return errors.Unavailable(
             f"the program on {self.path} does not answer as memd does",
             "Set MEMD_SOCKET to another path, or unset it.",
         )
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     return max(deadline - time.monotonic(), 0.001)
 
 
 def _milliseconds(deadline: float) -> float:
-    """For `poll`, which takes no more than 24 days."""
-    return min(1000 * _left(deadline), 2**31 - 1)
+    """Return the time left as a timeout for `poll`, which accepts at most 24 days."""
+    return min(1000 * _seconds_left(deadline), 2**31 - 1)
 
 
 def _connect(path: str, deadline: float) -> socket.socket:
     while True:
         candidate = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         try:
-            candidate.settimeout(_left(deadline))
+            candidate.settimeout(_seconds_left(deadline))
             candidate.connect(path)
         except OSError as error:
             candidate.close()
-            # Linux answers EAGAIN at once while the daemon's backlog is full.
+            # Linux returns EAGAIN at once while the daemon's backlog is full.
             if error.errno != errno.EAGAIN or time.monotonic() >= deadline:
                 raise
             time.sleep(0.01)
@@ -187,6 +195,7 @@ def _connect(path: str, deadline: float) -> socket.socket:
 
 
 def _explain(path: str, error: OSError) -> errors.MemdError:
+    """Return the error to raise for a failed connection attempt."""
     if error.errno in (errno.ENOENT, errno.ECONNREFUSED):
         return NoDaemon(f"memd is not running: nothing listens on {path}", "Start it with `memd`.")
     if error.errno == errno.EPERM:
@@ -207,6 +216,7 @@ def _explain(path: str, error: OSError) -> errors.MemdError:
 
 
 def unanswered(path: str, lost: Lost) -> errors.Unavailable:
+    """Return the error to show the user for a lost connection."""
     return errors.Unavailable(
         f"the daemon on {path} {lost}",
         "See `memctl log`. If memd is stuck, end its process; the Markdown files work without it.",

@@ -1,4 +1,4 @@
-"""The daemon as a process: whose turn it is to start one, and ending one."""
+"""The start lock, which lets one client at a time start a daemon, and stopping a daemon's process."""
 
 from __future__ import annotations
 
@@ -15,28 +15,32 @@ STOP_SECONDS = 60.0
 _ANSWER_SECONDS = 10.0
 
 
-def private(path: str, flags: int) -> int:
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open` that creates the file with mode 0600."""
     return os.open(path, flags, 0o600)
 
 
 @contextlib.contextmanager
 def start_lock() -> Iterator[Callable[[], bool]]:
-    """Yields a function that tries for the lock. Only its holder starts or replaces a daemon."""
+    """Yield a function that tries to take the start lock without waiting, and returns whether it did.
+
+    Only the lock's holder may start or replace a daemon. The lock is released when the block ends.
+    """
     # Imported late: a client that finds a daemon running needs only the standard library.
     from filelock import lock_descriptor
 
     # Clients of every release `flock` this file. Deleting it would allow two holders.
     paths.make_private_dir(paths.state_dir())
-    with open(os.path.join(paths.state_dir(), "start.lock"), "ab", opener=private) as lock:
+    with open(os.path.join(paths.state_dir(), "start.lock"), "ab", opener=open_private) as lock:
         yield lambda: lock_descriptor(lock.fileno(), blocking=False)
 
 
 @contextlib.contextmanager
-def turn() -> Iterator[None]:
-    """Wait for the start lock, and hold it."""
+def hold_start_lock() -> Iterator[None]:
+    """Wait for the start lock, and hold it during the block. Raises Busy on a timeout."""
     deadline = time.monotonic() + STOP_SECONDS
-    with start_lock() as attempt:
-        while not attempt():
+    with start_lock() as try_lock:
+        while not try_lock():
             if time.monotonic() > deadline:
                 raise errors.Busy(
                     f"another process has been starting memd for {STOP_SECONDS:g} s", "Run `memctl doctor`."
@@ -46,7 +50,7 @@ def turn() -> Iterator[None]:
 
 
 def stop(socket: str) -> int | None:
-    """End the daemon on `socket`, and return its pid. None if nothing listens there."""
+    """Stop the daemon on `socket`, wait for it to exit, and return its pid. Return None if none runs."""
     deadline = time.monotonic() + _ANSWER_SECONDS
     try:
         with contextlib.closing(Connection(socket, deadline)) as connection:
@@ -65,17 +69,18 @@ def wait_until_ended(pid: int) -> None:
         if time.monotonic() > deadline:
             raise errors.Busy(
                 f"memd (pid {pid}) has not ended after {STOP_SECONDS:g} s",
-                "See `memctl log`. Killing it loses nothing that it acknowledged.",
+                "See `memctl log`. It is safe to kill: no acknowledged write will be lost.",
                 pid=pid,
             )
         time.sleep(0.01)
 
 
 def is_running(pid: int) -> bool:
+    """Return whether this user has a process with this pid that has not exited."""
     try:
         os.kill(pid, 0)
         if sys.platform == "linux":
-            # In a container with no init, an ended daemon stays a zombie.
+            # In a container with no init, a daemon that has exited stays a zombie.
             with open(f"/proc/{pid}/stat", "rb") as stat:
                 return stat.read().rpartition(b")")[2].split()[0] != b"Z"
     except OSError:

@@ -1,7 +1,7 @@
-"""Replace a daemon that is older than this client, once.
+"""Replaces a daemon that is older than this client.
 
-Releases are ordered by protocol, then version, so two clients never replace each other's daemons in turn.
-An attempt is noted before it starts and the note is kept unless it worked, so one that fails is not repeated.
+Releases are ordered by protocol, then version, so two clients never keep replacing each other's daemon. A
+marker file is written before an attempt and deleted if it works, so a failed attempt is not repeated.
 """
 
 from __future__ import annotations
@@ -25,8 +25,8 @@ _STAGES = {"a": 1, "b": 2, "rc": 3, None: 4}
 
 
 def is_older(hello: dict[str, Any]) -> bool:
-    """Whether the daemon that sent `hello` is. One whose release cannot be read is not."""
-    protocol, theirs, ours = hello.get("protocol"), _rank(hello.get("version")), _rank(__version__)
+    """Return whether the daemon that sent `hello` is older than this client. An unreadable version is not."""
+    protocol, theirs, ours = hello.get("protocol"), _sort_key(hello.get("version")), _sort_key(__version__)
     if not isinstance(protocol, int):
         return False
     if protocol != PROTOCOL:
@@ -35,11 +35,12 @@ def is_older(hello: dict[str, Any]) -> bool:
 
 
 def has_failed(hello: dict[str, Any]) -> bool:
-    return _note(hello).exists()
+    """Return whether this client's version has already failed to replace the release that sent `hello`."""
+    return _marker(hello).exists()
 
 
 def mismatch(hello: dict[str, Any]) -> tuple[str, str]:
-    """A message and a hint, for a daemon of another release."""
+    """Return the error message and the hint for a daemon of another release."""
     message = (
         f"the running daemon is memd {hello.get('version')} (protocol {hello.get('protocol')}), "
         f"and this is memd {__version__} (protocol {PROTOCOL})"
@@ -48,7 +49,7 @@ def mismatch(hello: dict[str, Any]) -> tuple[str, str]:
         return message, "Upgrade or restart this program. To go back to this version, run `memctl stop`."
     if has_failed(hello):
         return (
-            f"{message}; a restart did not bring up this version",
+            f"{message}; restarting the daemon did not start this version",
             "Run `memctl service install` to point the service at this install. With no service, run "
             "`memctl stop`.",
         )
@@ -56,24 +57,28 @@ def mismatch(hello: dict[str, Any]) -> tuple[str, str]:
 
 
 def forget() -> None:
-    shutil.rmtree(_notes(), ignore_errors=True)
+    """Delete the markers of failed upgrades, so that they are tried again."""
+    shutil.rmtree(_markers_dir(), ignore_errors=True)
 
 
-def replace(socket: str, patience: float) -> tuple[Connection, dict[str, Any]]:
-    """A connection to the daemon that serves after the attempt, and its `hello`."""
+def replace(socket: str, timeout: float) -> tuple[Connection, dict[str, Any]]:
+    """Stop the older daemon and start a new one. Return a connection, and the daemon's reply to `hello`.
+
+    If the attempt fails, or has failed before, the daemon that answers is still an older one.
+    """
     try:
-        with process.turn():
-            connection, old = _greet(socket, patience)  # The lock's last holder may have done it.
+        with process.hold_start_lock():
+            connection, old = _connect_and_hello(socket, timeout)  # Another client may have just replaced it.
             if not is_older(old) or has_failed(old):
                 return connection, old
             with contextlib.closing(connection):
-                _remember(old)
-                pid = connection.request(encode("stop", {}), time.monotonic() + patience)["pid"]
+                _write_marker(old)
+                pid = connection.request(encode("stop", {}), time.monotonic() + timeout)["pid"]
             process.wait_until_ended(pid)
-            connection, new = _greet(socket, patience)
-            _note(old).unlink(missing_ok=True)
+            connection, new = _connect_and_hello(socket, timeout)
+            _marker(old).unlink(missing_ok=True)
             if failed := is_older(new):
-                _remember(new)
+                _write_marker(new)
             _log(old, new, failed)
             return connection, new
     except OSError as error:
@@ -82,25 +87,26 @@ def replace(socket: str, patience: float) -> tuple[Connection, dict[str, Any]]:
         ) from None
 
 
-def _greet(socket: str, patience: float) -> tuple[Connection, dict[str, Any]]:
+def _connect_and_hello(socket: str, timeout: float) -> tuple[Connection, dict[str, Any]]:
     connection = autostart.launch(socket)
     try:
-        hello = connection.request(encode("hello", {}), time.monotonic() + patience)
+        hello = connection.request(encode("hello", {}), time.monotonic() + timeout)
     except BaseException:
         connection.close()
         raise
     return connection, hello if isinstance(hello, dict) else {}
 
 
-def _rank(version: object) -> tuple[object, ...] | None:
+def _sort_key(version: object) -> tuple[object, ...] | None:
+    """Return a key that sorts versions as PEP 440 does, or None if `version` cannot be parsed."""
     if not (found := _VERSION.fullmatch(str(version))):
         return None
     release, stage, number, post, dev = found.groups()
     numbers = tuple(map(int, re.sub(r"(\.0+)+$", "", release).split(".")))
-    before_all = dev and not stage and not post
+    before_prereleases = dev and not stage and not post
     return (
         numbers,
-        0 if before_all else _STAGES[stage],
+        0 if before_prereleases else _STAGES[stage],
         int(number or 0),
         int(post or -1),
         not dev,
@@ -108,18 +114,18 @@ def _rank(version: object) -> tuple[object, ...] | None:
     )
 
 
-def _notes() -> Path:
+def _markers_dir() -> Path:
     return Path(paths.state_dir(), "failed-upgrades")
 
 
-def _note(hello: dict[str, Any]) -> Path:
+def _marker(hello: dict[str, Any]) -> Path:
     name = f"{hello.get('version')}-p{hello.get('protocol')}-to-{__version__}-p{PROTOCOL}"
-    return _notes() / re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:]
+    return _markers_dir() / re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:]
 
 
-def _remember(hello: dict[str, Any]) -> None:
-    _notes().mkdir(0o700, exist_ok=True)
-    _note(hello).touch(0o600)
+def _write_marker(hello: dict[str, Any]) -> None:
+    _markers_dir().mkdir(0o700, exist_ok=True)
+    _marker(hello).touch(0o600)
 
 
 def _log(old: dict[str, Any], new: dict[str, Any], failed: bool) -> None:
@@ -132,5 +138,5 @@ def _log(old: dict[str, Any], new: dict[str, Any], failed: bool) -> None:
         "client": __version__,
         "pid": os.getpid(),
     }
-    with contextlib.suppress(OSError), open(paths.log_file(), "a", opener=process.private) as log:
+    with contextlib.suppress(OSError), open(paths.log_file(), "a", opener=process.open_private) as log:
         log.write(json.dumps(line) + "\n")

@@ -1,4 +1,4 @@
-"""Installing and removing memd's service. Each function that changes something returns what it did."""
+"""Installs and removes memd's systemd or launchd service."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ NO_MANAGER = (
 
 
 def outdated(backend: Backend) -> dict[Path, bytes]:
-    """The files that `install` would write, with their new text."""
+    """Return the service files that are missing or out of date, with the content that each should have."""
     wanted = backend.render(_target())
     return {file: wanted[file.name] for file in backend.files() if _read(file) != wanted[file.name]}
 
 
 def describe_install() -> list[str]:
-    """What `install` would do. Empty if there is nothing to do."""
+    """Return the steps that `install` would take, for the user to read. Empty if there is nothing to do."""
     if (backend := running()) is None:
         return [NO_MANAGER]
     steps = [f"write {file}" for file in outdated(backend)]
@@ -36,18 +36,19 @@ def describe_install() -> list[str]:
 
 
 def install() -> list[str]:
-    # With no manager, nothing could enable the files, and they would only pass for a service.
+    """Write the service files and start memd under the service manager. Return the steps that were taken."""
+    # With no manager, write no files: nothing could enable them, yet they would look like a service.
     if (backend := running()) is None:
         return [NO_MANAGER]
-    with _explained():
+    with _os_errors_explained():
         changes = outdated(backend)
         if not changes and backend.is_active() and backend.is_enabled():
             return []
         from memd.config import loader
 
-        loader.load()  # A daemon that works must not be stopped for one that cannot start.
+        loader.load()  # Fail on a bad config here, before a working daemon is stopped.
         done = []
-        with process.turn():
+        with process.hold_start_lock():
             backend.stop()
             for file, text in changes.items():
                 _write(file, text)
@@ -58,16 +59,16 @@ def install() -> list[str]:
             try:
                 backend.start()
             except errors.Unavailable as error:
-                backend.stop()  # Its socket would take connections that nobody answers.
+                backend.stop()  # Otherwise its socket would accept connections that nobody answers.
                 raise errors.Unavailable(error.message, f"See `{backend.LOGS}`. {error.hint}") from None
             _forget_failed_upgrades()
     return [*done, f"started memd under {backend.NAME}; it also starts at each login"]
 
 
 def remove() -> list[str]:
-    """Take the service out, and end the daemon, whoever started it."""
+    """Uninstall the service and stop the daemon, whoever started it. Return the steps that were taken."""
     done = []
-    with _explained():
+    with _os_errors_explained():
         if backend := installed():
             if runs := backend.runs():
                 backend.stop()
@@ -85,17 +86,19 @@ def remove() -> list[str]:
 
 
 def _target() -> units.Target:
-    carried = {
+    """Return the command, socket and environment that a service for this install should have."""
+    environment = {
         name: os.path.abspath(os.path.expanduser(value))
         for name in units.CARRIED
         if (value := os.environ.get(name))
     }
-    # A virtual environment's programs name their interpreter in several ways, which must not look outdated.
+    # A virtual environment has several names for its interpreter (python, python3, ...). Always use the
+    # same one, or the installed files would look outdated.
     python = Path(sys.executable)
     plain = python.with_name("python")
     if sys.prefix != sys.base_prefix and plain.exists():
         python = plain
-    return units.Target((str(python), "-m", "memd"), paths.socket_path(), carried)
+    return units.Target((str(python), "-m", "memd"), paths.socket_path(), environment)
 
 
 def _read(file: Path) -> bytes | None:
@@ -117,7 +120,7 @@ def _forget_failed_upgrades() -> None:
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _os_errors_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A settings file as text, and a write that changes nothing about it but that text."""
+"""Reads and rewrites an agent's settings file, keeping its encoding, line ends, mode, owner and symlinks."""
 
 import contextlib
 import os
@@ -12,28 +12,33 @@ from memd.setup.jsontext import BadSettingsFile
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file as it was when it was read."""
+
     path: str
-    """With links resolved, so that they survive a write."""
+    """The real path, so that a write replaces a symlink's target and not the symlink."""
     data: bytes | None
-    """None if there is no such file."""
+    """The bytes, or None if the file does not exist."""
     text: str
+    """The text without its BOM. If every line ends in CRLF, the line ends are turned into LF."""
     bom: bytes = b""
     encoding: str = "utf-8"
     newline: str = "\n"
 
     def encode(self, text: str) -> bytes:
+        """Return `text` with this file's BOM, encoding and line ends."""
         return self.bom + text.replace("\n", self.newline).encode(self.encoding)
 
 
 def raw(path: str) -> TextFile:
-    """A file whose text is of no concern."""
+    """Read a file without decoding it, for a caller that will replace all of it."""
     real = os.path.realpath(path)
-    return TextFile(real, _bytes(real), "")
+    return TextFile(real, _read_bytes(real), "")
 
 
 def load(path: str) -> TextFile:
+    """Read and decode a file. A missing file has empty text. Raises BadSettingsFile for a bad encoding."""
     real = os.path.realpath(path)
-    data = _bytes(real)
+    data = _read_bytes(real)
     decoded = decode(data or b"")
     # Without a BOM, any other encoding is a guess, and the agent reads the file as UTF-8.
     encoding = decoded.encoding if decoded.bom else "utf-8"
@@ -44,7 +49,7 @@ def load(path: str) -> TextFile:
     return TextFile(real, data, text.replace(newline, "\n"), decoded.bom, encoding, newline)
 
 
-def _bytes(path: str) -> bytes | None:
+def _read_bytes(path: str) -> bytes | None:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise errors.Invalid(f"{path} is not a regular file", "Move it away, then try again.")
@@ -57,12 +62,13 @@ def _bytes(path: str) -> bytes | None:
 
 
 def missing_folders(path: str) -> list[str]:
-    """Those above `path`, deepest first."""
+    """Return the folders above `path` that do not exist, deepest first."""
     folder = os.path.dirname(path)
     return [] if os.path.exists(folder) else [folder, *missing_folders(folder)]
 
 
 def check_writable(file: TextFile) -> None:
+    """Raise Denied if the file, or the nearest folder above it that exists, is read-only."""
     folder = os.path.dirname([file.path, *missing_folders(file.path)][-1])
     for path in (folder, file.path):
         if os.path.exists(path) and not os.access(path, os.W_OK):
@@ -73,11 +79,14 @@ def check_writable(file: TextFile) -> None:
 
 
 def swap(file: TextFile, data: bytes | None) -> bool:
-    """Replace the file, or with None delete it. False, and no change, if it is no longer as it was read."""
+    """Replace the file with `data`, or delete it if `data` is None.
+
+    Return False, and change nothing, if the file has changed since it was read.
+    """
     try:
         if data is not None:
             return _replace(file, data)
-        if unchanged := _bytes(file.path) == file.data:
+        if unchanged := _read_bytes(file.path) == file.data:
             os.unlink(file.path)
         return unchanged
     except OSError as error:
@@ -91,5 +100,5 @@ def _replace(file: TextFile, data: bytes) -> bool:
         old = os.stat(file.path)
         mode, owner = stat.S_IMODE(old.st_mode), (old.st_uid, old.st_gid)
     return paths.write_atomically(
-        file.path, data, mode=mode, owner=owner, only_if=lambda: _bytes(file.path) == file.data
+        file.path, data, mode=mode, owner=owner, only_if=lambda: _read_bytes(file.path) == file.data
     )

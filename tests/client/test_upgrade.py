@@ -67,7 +67,7 @@ def test_a_replacement_that_is_as_old_is_not_replaced_again(inside, other, packa
         if protocol == PROTOCOL:
             assert add(store, id)["changed"]
         else:
-            with pytest.raises(memd.Unavailable, match=r"0\.0\.9.*a restart did not") as refused:
+            with pytest.raises(memd.Unavailable, match=r"0\.0\.9.*restarting the daemon did not") as refused:
                 add(store, id)
             assert "memctl service install" in refused.value.hint
     assert events(inside) == ["started", "started", "upgrade_failed"]
