@@ -1,4 +1,4 @@
-"""memd as a launchd agent. The daemon binds its own socket."""
+"""Controls memd as a launchd agent: see `managers.Backend`. The daemon binds its own socket."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def files() -> list[Path]:
 
 
 def runs() -> bool:
-    # Someone who has only logged in over SSH has no such domain.
+    # A user who is logged in only over SSH has no `gui` domain.
     return sys.platform == "darwin" and tool.in_login_home() and _describe(_DOMAIN) is not None
 
 
@@ -34,17 +34,18 @@ def serves(socket: str) -> bool:
     import plistlib
 
     try:
-        theirs = plistlib.loads(files()[0].read_bytes()).get("EnvironmentVariables", {})
-        if named := theirs.get("MEMD_SOCKET"):
+        environment = plistlib.loads(files()[0].read_bytes()).get("EnvironmentVariables", {})
+        if named := environment.get("MEMD_SOCKET"):
             return bool(named == socket)
-        state = theirs.get("MEMD_HOME") or os.path.join(paths.home(), ".local/state/memd")
-    except Exception:  # plistlib passes on whatever its parsers raise.
+        state = environment.get("MEMD_HOME") or os.path.join(paths.home(), ".local/state/memd")
+    except Exception:  # plistlib lets its parsers' own exceptions through.
         return False
     return state == paths.state_dir() and socket == paths.socket_path() and not os.environ.get("MEMD_SOCKET")
 
 
 def is_active() -> bool:
-    # Only `list` has a promised format, but it covers just the caller's domain, which may not be the login's.
+    # Prefer `list`, whose format is documented. It covers only the caller's domain, which may not be the
+    # `gui` domain, so fall back to `print`.
     with contextlib.suppress(errors.Unavailable):
         for row in map(str.split, tool.run("launchctl", "list").split("\n")):
             if row[2:] == [units.LABEL]:
@@ -66,11 +67,11 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Deleting the plist does it."""
+    """Do nothing: deleting the plist disables the job."""
 
 
 def reload() -> None:
-    """`start` reads the plist afresh, since `stop` unloads it."""
+    """Do nothing: `stop` unloads the plist, so `start` reads it again."""
 
 
 def start() -> None:
@@ -81,9 +82,10 @@ def start() -> None:
 
 
 def stop() -> None:
+    """Unload the job, and wait until launchd has done so."""
     if _describe(_JOB) is None:
         return
-    with contextlib.suppress(errors.Unavailable):  # It may answer "in progress".
+    with contextlib.suppress(errors.Unavailable):  # `bootout` may fail with "in progress".
         tool.run("launchctl", "bootout", _JOB)
     deadline = time.monotonic() + _UNLOAD_SECONDS
     while _describe(_JOB) is not None:
@@ -93,6 +95,7 @@ def stop() -> None:
 
 
 def _describe(target: str) -> str | None:
+    """Return the output of `launchctl print` for a domain or job, or None if launchd does not have it."""
     try:
         return tool.run("launchctl", "print", target)
     except errors.Unavailable:

@@ -1,4 +1,4 @@
-"""Finding the user's service manager, and memd's service in it."""
+"""Finds the user's service manager (systemd or launchd), and memd's service in it."""
 
 from __future__ import annotations
 
@@ -11,22 +11,39 @@ from memd.service import launchd, systemd, units
 
 
 class Backend(Protocol):
-    """What the modules `systemd` and `launchd` both offer."""
+    """The interface that the modules `systemd` and `launchd` both implement."""
 
     NAME: str
     LOGS: str
+    """The command that shows why the service failed."""
 
     @property
-    def render(self) -> Callable[[units.Target], dict[str, bytes]]: ...
-    def files(self) -> list[Path]: ...
-    def runs(self) -> bool: ...
-    def serves(self, socket: str) -> bool: ...
-    def is_active(self) -> bool: ...
-    def starts_on_connect(self) -> bool: ...
-    def is_enabled(self) -> bool: ...
+    def render(self) -> Callable[[units.Target], dict[str, bytes]]:
+        """The function that returns the content of each service file, by file name."""
+
+    def files(self) -> list[Path]:
+        """Return the paths at which the service files are installed."""
+
+    def runs(self) -> bool:
+        """Return whether this service manager is running for this user and home directory."""
+
+    def serves(self, socket: str) -> bool:
+        """Return whether the installed service listens on `socket`."""
+
+    def is_active(self) -> bool:
+        """Return whether the service's daemon is running."""
+
+    def starts_on_connect(self) -> bool:
+        """Return whether the manager holds the socket, and starts the daemon when a client connects."""
+
+    def is_enabled(self) -> bool:
+        """Return whether the service starts at login."""
+
     def enable(self) -> None: ...
     def disable(self) -> None: ...
-    def reload(self) -> None: ...
+    def reload(self) -> None:
+        """Make the manager read the service files again."""
+
     def start(self) -> None: ...
     def stop(self) -> None: ...
 
@@ -35,7 +52,7 @@ _BACKENDS: tuple[Backend, ...] = (launchd, systemd)
 
 
 def manager() -> Literal["systemd", "launchd"] | None:
-    """The user's service manager, if one runs and answers."""
+    """Return the name of the user's service manager, if one is running and responds."""
     backend = running()
     return None if backend is None else "launchd" if backend is launchd else "systemd"
 
@@ -45,18 +62,20 @@ def is_installed() -> bool:
 
 
 def installed() -> Backend | None:
+    """Return the manager for which memd's service files exist, whether or not it is running."""
     return next((each for each in _BACKENDS if any(map(os.path.lexists, each.files()))), None)
 
 
 def serving(socket: str) -> Backend | None:
-    """The running manager whose installed service is for this socket."""
+    """Return the running manager whose installed service listens on `socket`."""
     return next((each for each in _BACKENDS if each.serves(socket) and each.runs()), None)
 
 
 def is_waiting(backend: Backend) -> bool:
-    """Whether it holds the socket with no daemon behind it: to connect would be to start one."""
+    """Return whether the manager holds the socket with no daemon, so that connecting would start one."""
     return backend.starts_on_connect() and not backend.is_active()
 
 
 def running() -> Backend | None:
+    """Return the service manager that is running for this user."""
     return next((each for each in _BACKENDS if each.runs()), None)

@@ -1,4 +1,4 @@
-"""memd under a systemd user manager."""
+"""Controls memd as a systemd user service with socket activation: see `managers.Backend`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def runs() -> bool:
         return False
     if tool.in_login_home():
         return True
-    # A manager reads units from its own home only. It prints an unusual path as $'...'.
+    # The manager reads units only from its own HOME, so that must be ours. It quotes an odd path as $'...'.
     homes = [line.removeprefix("HOME=") for line in environment if line.startswith("HOME=")]
     escaped = paths.home().replace("\\", "\\\\").replace("'", "\\'")
     return all(home in (paths.home(), f"$'{escaped}'") for home in homes)
@@ -52,7 +52,7 @@ def is_enabled() -> bool:
 
 
 def enable() -> None:
-    # By path, which also links the units for a manager whose XDG_CONFIG_HOME is elsewhere.
+    # Enabling by path also links the units for a manager whose XDG_CONFIG_HOME is elsewhere.
     _systemctl("enable", *map(str, files()))
     reload()
 
@@ -60,7 +60,7 @@ def enable() -> None:
 def disable() -> None:
     if runs():
         _systemctl("disable", *(file.name for file in files() if file.exists()))
-    # With no manager to ask, the links that `enable` made would be left to dangle.
+    # If no manager is running, the symlinks that `enable` made are still there, and would dangle.
     for file in files():
         for link in file.parent.glob(f"*.wants/{file.name}"):
             link.unlink()
@@ -72,25 +72,26 @@ def reload() -> None:
 
 def start() -> None:
     _succeeds("reset-failed", SOCKET, SERVICE)
-    # A socket unit stays active after its file has been deleted, and then nobody can reach it.
+    # Restart, since a socket unit stays active but unreachable after its socket file has been deleted.
     _systemctl("restart", SOCKET)
     _systemctl("start", SERVICE)
 
 
 def stop() -> None:
-    # The socket goes first, or a client could start the service again. Stopping an unknown unit fails.
+    # Stop the socket first, or a client could start the service again. Stopping a unit that is not
+    # installed fails, which matters only if the service is still active.
     if not _succeeds("stop", SOCKET, SERVICE) and is_active():
         _systemctl("stop", SERVICE)
 
 
-def _succeeds(*words: str) -> bool:
+def _succeeds(*arguments: str) -> bool:
     with contextlib.suppress(errors.Unavailable):
-        _systemctl(*words)
+        _systemctl(*arguments)
         return True
     return False
 
 
-def _systemctl(*words: str) -> str:
-    # Agents strip XDG_RUNTIME_DIR, by which systemctl finds the manager.
-    usual = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"} if tool.in_login_home() else {}
-    return tool.run("systemctl", "--user", *words, env=usual)
+def _systemctl(*arguments: str) -> str:
+    # systemctl finds the manager through XDG_RUNTIME_DIR, which agents remove from the environment.
+    defaults = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"} if tool.in_login_home() else {}
+    return tool.run("systemctl", "--user", *arguments, env=defaults)

@@ -1,4 +1,4 @@
-"""Running a service manager's own program."""
+"""Runs `systemctl` and `launchctl`."""
 
 from __future__ import annotations
 
@@ -10,35 +10,41 @@ from collections.abc import Mapping
 
 from memd import errors, paths
 
-_SECONDS = 20.0
+_TIMEOUT_SECONDS = 20.0
 
 
 def run(*command: str, env: Mapping[str, str] | None = None) -> str:
-    """Its output. Raises Unavailable, with what it said, if it fails."""
+    """Run a command and return its output. Raises Unavailable, with the command's stderr, if it fails.
+
+    `env` holds defaults: this process's own variables override them.
+    """
     try:
         done = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env={**(env or {}), **os.environ},
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        said = f"no answer in {_SECONDS:g} s"
+        cause = f"no answer in {_TIMEOUT_SECONDS:g} s"
     except OSError as error:
-        said = str(error.strerror)
+        cause = str(error.strerror)
     else:
         if done.returncode == 0:
             return os.fsdecode(done.stdout)
-        said = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+        cause = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
     raise errors.Unavailable(
-        f"`{shlex.join(command)}` failed: {said}",
+        f"`{shlex.join(command)}` failed: {cause}",
         "Run `memctl doctor`. Meanwhile, memctl starts memd when it is needed.",
     )
 
 
 def in_login_home() -> bool:
-    """Under any other HOME, the user's manager would start a daemon for the wrong files."""
+    """Return whether HOME is the user's real home directory.
+
+    Under any other HOME, the user's service manager would start a daemon for the wrong files.
+    """
     try:
         return os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir) == os.path.realpath(paths.home())
     except KeyError:

@@ -1,4 +1,4 @@
-"""The text of the systemd units and the launchd plist. No I/O: `generic` gives the checked-in files."""
+"""Builds the text of the systemd units and the launchd plist. No I/O."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ SOCKET = "memd.socket"
 LABEL = "local.memd"
 PLIST = f"{LABEL}.plist"
 CARRIED = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
+"""The environment variables that are copied from the installing shell into the service."""
 
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
@@ -63,6 +64,7 @@ class Target(NamedTuple):
 
 
 def systemd(target: Target) -> dict[str, bytes]:
+    """Return the content of the socket unit and the service unit, by file name."""
     _check(target)
     if target.socket.endswith((" ", "\\")):
         raise _unwritable(target.socket)
@@ -75,25 +77,30 @@ def systemd(target: Target) -> dict[str, bytes]:
 
 
 def launchd(target: Target) -> dict[str, bytes]:
+    """Return the content of the plist, by file name."""
     _check(target)
     return _plist(target.command, target.environment)
 
 
 def generic() -> dict[str, bytes]:
-    """For any user who has the program in ~/.local/bin, where pipx and uv put it."""
+    """Return the files that are checked in under systemd/ and launchd/, by path.
+
+    They work for any user who has memd in ~/.local/bin, where pipx and uv put it.
+    """
     units = _units('"%h/.local/bin/memd"', "%h/.local/state/memd/memd.sock", {})
     plist = _plist(("/bin/sh", "-c", 'exec "$HOME/.local/bin/memd"'), {})
     return {f"systemd/{name}": text for name, text in units.items()} | {f"launchd/{PLIST}": plist[PLIST]}
 
 
 def listens_on(socket_unit: str, home: str) -> str | None:
+    """Return the socket path in the text of a socket unit, with `%h` and `%%` expanded."""
     found = re.search(r"^ListenStream=(.*?)\s*$", socket_unit, re.MULTILINE)
     return re.sub("%[%h]", lambda mark: home if mark[0] == "%h" else "%", found[1]) if found else None
 
 
 def _units(command: str, socket: str, environment: Mapping[str, str]) -> dict[str, bytes]:
     lines = [f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()]
-    # The manager may have imported one of these, and the daemon must agree with the socket unit.
+    # The manager's own environment may set these, and the daemon would then disagree with the socket unit.
     if unset := [name for name in CARRIED if name not in environment]:
         lines.append(f"UnsetEnvironment={' '.join(unset)}")
     service = _SERVICE.format(
@@ -112,19 +119,21 @@ def _plist(command: tuple[str, ...], environment: Mapping[str, str]) -> dict[str
         "WorkingDirectory": "/",
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
-        # Time to finish the queue between SIGTERM and SIGKILL. The default is up to the system.
+        # Seconds between SIGTERM and SIGKILL, in which to finish queued writes. The default varies.
         "ExitTimeOut": 20,
-        # By default launchd throttles a job's disk and processor use, and hooks wait on this one.
+        # By default launchd throttles a job's disk and processor use, and agent hooks wait for this job.
         "ProcessType": "Interactive",
     }
     return {PLIST: plistlib.dumps(job)}
 
 
 def _quoted(word: str) -> str:
+    """Quote one word for a systemd unit."""
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
 def _check(target: Target) -> None:
+    """Raise Invalid if a path has a character that a service file cannot hold."""
     for path in (*target.command, target.socket, *target.environment.values()):
         if _UNWRITABLE.search(path):
             raise _unwritable(path)
