@@ -1,4 +1,4 @@
-"""The daemon's end of the embedding worker: starting it when it is needed, and living without it."""
+"""The daemon's side of the embedding worker: starts it on demand, sends requests and handles crashes."""
 
 import contextlib
 import itertools
@@ -23,18 +23,21 @@ _SAMPLE_BYTES = 1 << 16
 
 
 class NoModel(Exception):
-    """`warning` is None for a user who has shown no wish for the model."""
+    """The model cannot be used, so the search goes by keywords.
+
+    `warning` says why. It is None if the user has neither configured the model nor installed the extra.
+    """
 
     def __init__(self, why: str | None = None) -> None:
         self.warning = why and f"searched by keywords only: {why}"
 
 
 class Unreadable(Exception):
-    """The worker cannot read the index at this path."""
+    """The worker cannot read the search index whose path is this exception's argument."""
 
 
-class _Process:
-    """Threads do its reading and writing, so that a frozen worker holds nobody past their patience."""
+class _Worker:
+    """One worker process. Threads read and write its pipes, so that a frozen worker cannot block a caller."""
 
     def __init__(self, command: list[str]) -> None:
         self.popen = subprocess.Popen(
@@ -50,7 +53,7 @@ class _Process:
             threading.Thread(target=job, name="embedder", daemon=True).start()
 
     def send(self, request: dict[str, Any]) -> Future[Any]:
-        """The result is None if the worker ends first."""
+        """Queue a request. Return a future for the reply, which is None if the worker exits first."""
         future: Future[Any] = Future()
         with self._lock:
             if self.ended:
@@ -71,7 +74,9 @@ class _Process:
         assert self.popen.stdout
         with self.popen.stdout as pipe:
             for line in pipe:
-                with contextlib.suppress(ValueError, KeyError, TypeError):  # A library's own output.
+                with contextlib.suppress(
+                    ValueError, KeyError, TypeError
+                ):  # Not a reply: a library printed it.
                     reply = json.loads(line)
                     self.has_answered = True
                     self._waiting.pop(reply["id"]).set_result(reply)
@@ -84,13 +89,15 @@ class _Process:
 
 
 class Embedder:
+    """Manages the worker. After a crash it waits, twice as long each time, before it starts another."""
+
     def __init__(self, settings: RecallSettings, log: Log) -> None:
         self._settings = settings
         self._log = log
         self._lock = threading.Lock()
-        self._process: _Process | None = None
+        self._process: _Worker | None = None
         self._model: model.Model | None = None
-        self._stamp: object = None
+        self._file_stats: object = None
         self._name = ""
         self._crashes = 0
         self._paused_until = 0.0
@@ -98,11 +105,15 @@ class Embedder:
 
     @property
     def is_warm(self) -> bool:
+        """Whether a worker is running and has loaded the model."""
         process = self._process
         return bool(process and process.has_answered and not process.ended)
 
     def ready(self) -> str:
-        """A name for the model that is there now. Raises NoModel."""
+        """Find the model and return its fingerprint. Raises NoModel if it cannot be used now.
+
+        If the model's files have changed, the worker is stopped, so that the next request loads the new ones.
+        """
         configured = self._settings.model
         found = model.find(configured)
         if not self.is_warm and not model.has_extra():
@@ -111,51 +122,60 @@ class Embedder:
             raise NoModel(
                 f"there is no model in {configured}, which `[recall] model` names"
                 if configured
-                else "the model is not there yet (memctl model fetch)"
+                else "the model has not been fetched yet (memctl model fetch)"
             )
         with self._lock:
             try:
-                stamp = [(path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in found[1:]]
-                if stamp != self._stamp:
-                    self._name = _name_of(found)
+                file_stats = [(path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in found[1:]]
+                if file_stats != self._file_stats:
+                    self._name = _fingerprint(found)
                     self._stop()
-                    self._model, self._stamp, self._crashes, self._paused_until = found, stamp, 0, 0.0
+                    self._model, self._file_stats, self._crashes, self._paused_until = (
+                        found,
+                        file_stats,
+                        0,
+                        0.0,
+                    )
             except OSError as error:
                 raise NoModel(f"cannot read the model in {found.folder}: {error.strerror}") from None
             self._check_pause()
             return self._name
 
     def _check_pause(self) -> None:
+        """Raise NoModel if the embedder is closed, or is still waiting after a crash."""
         if self._closed:
             raise NoModel
         if time.monotonic() < self._paused_until:
             raise NoModel("the model crashed, and is tried again later (`memctl model fetch` checks it)")
 
     def ask(self, request: dict[str, Any], deadline: float = math.inf) -> Any:
-        """Raises NoModel. Missing a `deadline` is no fault of the worker's, but hanging without one is."""
-        # On a busy machine, background work may rightly get no turn at all.
-        hung = time.monotonic() + (HOUR if request.get("background") else _HUNG_SECONDS)
+        """Send a request to the worker and return its result. Raises NoModel or Unreadable.
+
+        Missing the caller's `deadline` does not count as a crash. A worker that hangs for too long does.
+        """
+        # Background work has a low priority, so on a busy machine a long wait is normal.
+        hung_at = time.monotonic() + (HOUR if request.get("background") else _HUNG_SECONDS)
         for last_try in (False, True):
-            process = self._running()
+            process = self._ensure_worker()
             try:
-                reply = process.send(request).result(max(0.0, min(hung, deadline) - time.monotonic()))
+                reply = process.send(request).result(max(0.0, min(hung_at, deadline) - time.monotonic()))
             except TimeoutError:
-                if time.monotonic() < hung:
+                if time.monotonic() < hung_at:
                     raise NoModel("the model did not answer in time") from None
                 reply = None
             if reply and "result" in reply:
                 return reply["result"]
             if reply:
                 raise Unreadable(reply["unreadable"])
-            # It may just have gone idle as the request was sent.
+            # Exit status 0 is no crash: the worker may have timed out idle just as the request was sent.
             if process.popen.returncode != 0 or last_try:
                 with self._lock:
                     if self._process is process:
-                        self._crashed(process.popen.returncode)
+                        self._record_crash(process.popen.returncode)
                     self._check_pause()
         raise NoModel("the model was being replaced")
 
-    def _running(self) -> _Process:
+    def _ensure_worker(self) -> _Worker:
         with self._lock:
             self._check_pause()
             assert self._model
@@ -163,16 +183,16 @@ class Embedder:
                 if self._process and self._process.popen.returncode == 0:
                     self._crashes = 0
                 elif self._process:
-                    self._crashed(self._process.popen.returncode)
+                    self._record_crash(self._process.popen.returncode)
                     self._check_pause()
                 try:
-                    self._process = _Process(model.worker_command(self._model, self._settings.model_idle))
+                    self._process = _Worker(model.worker_command(self._model, self._settings.model_idle))
                 except OSError as error:
-                    self._crashed(None)
+                    self._record_crash(None)
                     raise NoModel(f"cannot start the model: {error.strerror}") from None
             return self._process
 
-    def _crashed(self, code: int | None) -> None:
+    def _record_crash(self, code: int | None) -> None:
         self._stop()
         pause = min(HOUR, _FIRST_PAUSE_SECONDS * 2 ** min(self._crashes, 10))
         self._crashes, self._paused_until = self._crashes + 1, time.monotonic() + pause
@@ -189,8 +209,8 @@ class Embedder:
             self._stop()
 
 
-def _name_of(found: model.Model) -> str:
-    """From its content, so that moving or fetching it again embeds nothing anew."""
+def _fingerprint(found: model.Model) -> str:
+    """Return an id for the model's content, so that moving or refetching it keeps the vectors valid."""
     size = os.path.getsize(found.weights)
     with open(found.weights, "rb") as file:
         file.seek(size // 2)

@@ -1,4 +1,4 @@
-"""Where the embedding model is, and fetching it. Only `fetch` uses the network."""
+"""Finds and fetches the embedding model. Only `fetch` uses the network."""
 
 import os
 import sys
@@ -18,16 +18,20 @@ _CHECK_SECONDS = 120
 
 
 class Model(NamedTuple):
+    """The paths of a model's folder and of its two files."""
+
     folder: str
     weights: str
     tokenizer: str
 
 
 def has_extra() -> bool:
+    """Return whether the packages of the `semantic` extra that run the model are installed."""
     return all(find_spec(name) for name in ("numpy", "onnxruntime", "tokenizers"))
 
 
 def in_folder(folder: str) -> Model | None:
+    """Return the model in `folder`, or None if one of its files is missing."""
     tokenizer = os.path.join(folder, _TOKENIZER)
     for name in _WEIGHTS if os.path.isfile(tokenizer) else ():
         if os.path.isfile(weights := os.path.join(folder, name)):
@@ -36,18 +40,18 @@ def in_folder(folder: str) -> Model | None:
 
 
 def find(configured: str | None = None) -> Model | None:
-    """A configured folder is the only one looked in, so that a mistake in it shows."""
-    return next(filter(None, map(in_folder, [configured] if configured else _usual_folders())), None)
+    """Return the model to use, or None. A configured folder has no fallback, so that a typo is noticed."""
+    return next(filter(None, map(in_folder, [configured] if configured else _default_folders())), None)
 
 
-def _note_file() -> str:
-    """Names the fetched model's folder, since the daemon's environment has no HF_HOME."""
+def _location_file() -> str:
+    """Return the file that holds the fetched model's path. The daemon has no HF_HOME to find it by."""
     return os.path.join(paths.state_dir(), "model-path")
 
 
-def _usual_folders() -> Iterator[str]:
-    if noted := _read(_note_file()):
-        yield noted
+def _default_folders() -> Iterator[str]:
+    if fetched := _read(_location_file()):
+        yield fetched
     cached = os.path.join(paths.home(), ".cache/huggingface/hub", f"models--{REPOSITORY.replace('/', '--')}")
     if revision := _read(os.path.join(cached, "refs", "main")):
         yield os.path.join(cached, "snapshots", revision)
@@ -62,12 +66,13 @@ def _read(path: str) -> str:
 
 
 def worker_command(model: Model, idle: float) -> list[str]:
-    # -P: a `numpy.py` in the working directory is not ours to run.
+    """Return the command that starts a worker, which exits after `idle` seconds without a request."""
+    # -P keeps Python from importing a stray `numpy.py` from the working directory.
     return [sys.executable, "-P", "-m", "memd.embedding.worker", model.weights, model.tokenizer, str(idle)]
 
 
 def fetch(source: str | None = None, *, progress: bool = False) -> Model:
-    """Download the model, or copy it from the folder `source`. It is used only once it has run."""
+    """Download the model, or copy it from the folder `source`. It is put to use only after a test run."""
     if not has_extra() or not (source or find_spec("huggingface_hub")):
         raise Invalid(
             "search by meaning needs memd's `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
@@ -75,7 +80,7 @@ def fetch(source: str | None = None, *, progress: bool = False) -> Model:
     paths.make_private_dir(paths.state_dir())
     try:
         model = _copy(os.path.abspath(source)) if source else _checked(_download(progress))
-        paths.write_atomically(_note_file(), os.fsencode(model.folder) + b"\n")
+        paths.write_atomically(_location_file(), os.fsencode(model.folder) + b"\n")
     except OSError as error:
         raise errors.from_os("save the model", error) from None
     return model
@@ -88,7 +93,7 @@ def _download(progress: bool) -> Model:
 
     try:
         tokenizer, weights = (str(hf_hub_download(REPOSITORY, name)) for name in (_TOKENIZER, _WEIGHTS[0]))
-    except Exception as error:  # Its errors differ by version, and by the HTTP library under it.
+    except Exception as error:  # huggingface_hub's exceptions vary with its version and HTTP library.
         cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
         raise Unavailable(
             f"cannot download {REPOSITORY}: {cause}",
@@ -113,7 +118,7 @@ def _copy(source: str) -> Model:
 
 
 def _checked(model: Model) -> Model:
-    """With no requests to read, the worker loads the model, tries it and exits."""
+    """Return `model` after a test run: a worker with empty input loads it, embeds one text and exits."""
     import subprocess
 
     command = worker_command(model, _CHECK_SECONDS)

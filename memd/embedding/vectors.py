@@ -1,4 +1,4 @@
-"""The worker's copy of each index's vectors. Only the worker imports this module."""
+"""The worker's in-memory copy of each search index's vectors. Only the worker imports this module."""
 
 import contextlib
 import sqlite3
@@ -12,25 +12,36 @@ _NEAREST = 200
 
 
 class Unreadable(Exception):
+    """The search index at `path` is missing or damaged."""
+
     def __init__(self, path: str) -> None:
         self.path = path
 
 
 class _Matrix:
-    """A record's rows are adjacent. When they change it gets new ones, and the old slot is marked dead."""
+    """The vectors of one search index, one in each row.
+
+    A record has one slot, which is a run of adjacent rows: its head's vector, then one for each chunk. When
+    its vectors change, the record gets a new slot at the end, and the old slot is marked dead.
+    """
 
     def __init__(self, build: str, width: int) -> None:
         self.build = build
+        """Identifies the search index's file, and changes when the index is rebuilt."""
         self.at = 0
+        """The last row of the `moved` table that has been loaded."""
         self.rows = np.empty((0, width), np.float32)
         self.used = 0
         self.dead = 0
         self.slots: dict[int, int] = {}
+        """By record number: its slot."""
         self.numbers = np.empty(0, np.int64)
-        """By slot: the record's number, or 0."""
+        """By slot: the record's number, or 0 if the slot is dead."""
         self.starts = np.empty(0, np.int64)
+        """By slot: its first row."""
 
     def follow(self, db: sqlite3.Connection) -> None:
+        """Load the vectors that have changed in the search index since the last call."""
         moved = db.execute("SELECT at, n FROM moved WHERE at > ? ORDER BY at", (self.at,)).fetchall()
         numbers: list[int] = []
         starts = []
@@ -56,15 +67,19 @@ class _Matrix:
         self.rows[self.used : end], self.used = block, end
 
     def cosines(self, query: Any) -> Any:
-        """By slot: the mean of the head's cosine and the best chunk's. A lone row counts as both."""
+        """Return each slot's score: the mean of its head's cosine and its best chunk's.
+
+        A record with no chunks scores its head's cosine.
+        """
         each = self.rows[: self.used] @ query.astype(np.float32)
         heads = each[self.starts]
-        each[self.starts] = -2
+        each[self.starts] = -2  # Below every cosine, so that a head is never the best chunk.
         best = np.maximum.reduceat(each, self.starts)
         return (heads + np.where(best > -2, best, heads)) / 2
 
 
 def _vectors(db: sqlite3.Connection, n: int, width: int) -> tuple[list[int], Any]:
+    """Return the part numbers and the vectors of record number `n`."""
     found = db.execute("SELECT part, data FROM vectors WHERE n = ? ORDER BY part", (n,)).fetchall()
     block = np.frombuffer(b"".join(data for _, data in found), "<f2").reshape(len(found), width)
     if not (np.abs(block) <= 1).all():
@@ -74,7 +89,7 @@ def _vectors(db: sqlite3.Connection, n: int, width: int) -> tuple[list[int], Any
 
 @contextlib.contextmanager
 def _reading(path: str) -> Iterator[sqlite3.Connection]:
-    """Open for one request only, so that a deleted index is really gone."""
+    """Open a search index for one request only, so that the worker never keeps a deleted one open."""
     try:
         uri = f"file:{quote(path, errors='surrogateescape')}?mode=ro"
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1)) as db:
@@ -89,7 +104,10 @@ class VectorCache:
         self._matrices: dict[str, _Matrix] = {}
 
     def nearest(self, query: Any, path: str, excluded: list[int], also: list[int]) -> dict[str, Any]:
-        """The cosines of the nearest records and of those in `also`, and the lowest of all."""
+        """Return the scores of the records nearest to `query` and of those in `also`, and the lowest score.
+
+        `excluded` and `also` hold record numbers in the search index at `path`.
+        """
         matrix = self._matrices.pop(path, None)
         with _reading(path) as db:
             (build,) = db.execute("SELECT build FROM meta").fetchone()
@@ -108,6 +126,7 @@ class VectorCache:
         return {"lowest": float(cosines[allowed].min()), "cosines": list(pairs)}
 
     def parts(self, path: str, n: int, query: Any) -> list[tuple[int, float]]:
+        """Return the cosine between `query` and each part of record number `n`."""
         with _reading(path) as db:
             parts, block = _vectors(db, n, len(query))
         return list(zip(parts, (block.astype(np.float32) @ query).tolist(), strict=True))

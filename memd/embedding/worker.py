@@ -1,7 +1,7 @@
-"""The embedding process: the only one that holds numpy, the model and the vectors.
+"""The embedding worker: the only process that loads numpy, the model and the vectors.
 
-Requests and answers are lines of JSON on its standard input and output. It exits with 0 when its input ends,
-which is also how it learns that the daemon has died, and when it has been idle for long enough.
+Requests and replies are lines of JSON on its standard input and output. It exits with status 0 when it has
+been idle for long enough, or when its input ends, as happens if the daemon dies.
 """
 
 import base64
@@ -18,15 +18,16 @@ from typing import Any, NoReturn
 
 Request = dict[str, Any]
 Embed = Callable[[str], Any]
-"""A text's vector, of length 1."""
+"""Returns a text's vector, normalised to length 1."""
 
 _TOKENS = 256
 _NICENESS = 10
-"""Not the lowest: starved while it holds the interpreter's lock, the thread would hold up the queries."""
+"""Not the lowest priority: a thread that is starved while it holds the GIL would block the queries."""
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
 
 
 def load(weights: str, tokenizer_file: str) -> Embed:
+    """Load the model, try it once, and return the function that embeds a text."""
     import numpy as np
     import onnxruntime
     from tokenizers import Tokenizer
@@ -37,13 +38,13 @@ def load(weights: str, tokenizer_file: str) -> Embed:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-    wanted = [each.name for each in session.get_inputs()]
+    input_names = [each.name for each in session.get_inputs()]
 
-    # One text at a time: an int8 model scales by the whole batch, so a vector would depend on its company.
+    # No batches: an int8 model scales by the whole batch, so a text's vector would depend on the others.
     def embed(text: str) -> Any:
         ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        mean = session.run(None, {name: inputs[name] for name in wanted})[0][0].mean(axis=0)
+        mean = session.run(None, {name: inputs[name] for name in input_names})[0][0].mean(axis=0)
         return mean / max(float(np.linalg.norm(mean)), 1e-9)
 
     embed("Does it run?")
@@ -51,11 +52,14 @@ def load(weights: str, tokenizer_file: str) -> Embed:
 
 
 def serve(embed: Embed, idle: float) -> NoReturn:
-    """Queries and background work have a thread each, so that the second can wait for a free core."""
+    """Answer requests until the input ends, or until none has come for `idle` seconds.
+
+    Queries and background work have a thread each, so that background work can run at a low priority.
+    """
     from memd.embedding.vectors import Unreadable, VectorCache
 
-    shelf = VectorCache()
-    lanes: list[queue.SimpleQueue[Request]] = [queue.SimpleQueue(), queue.SimpleQueue()]
+    cache = VectorCache()
+    queues: list[queue.SimpleQueue[Request]] = [queue.SimpleQueue(), queue.SimpleQueue()]
     lock = threading.Lock()
     open_requests, last_answer = 0, time.monotonic()
 
@@ -65,15 +69,15 @@ def serve(embed: Embed, idle: float) -> NoReturn:
             return [base64.b64encode(vector).decode() for vector in vectors]
         query = embed(request["query"])
         if request["op"] == "parts":
-            return shelf.parts(request["path"], request["n"], query)
-        return [shelf.nearest(query, **index) for index in request["indexes"]]
+            return cache.parts(request["path"], request["n"], query)
+        return [cache.nearest(query, **index) for index in request["indexes"]]
 
     def work(background: bool) -> None:
         nonlocal open_requests, last_answer
         if background:
             _lower_priority()
         while True:
-            request = lanes[background].get()
+            request = queues[background].get()
             try:
                 reply = {"result": answer(request)}
             except Unreadable as error:
@@ -88,7 +92,7 @@ def serve(embed: Embed, idle: float) -> NoReturn:
             request = json.loads(line)
             with lock:
                 open_requests += 1
-            lanes[bool(request.get("background"))].put(request)
+            queues[bool(request.get("background"))].put(request)
 
     for job in (read, lambda: work(False), lambda: work(True)):
         threading.Thread(target=_then_exit, args=(job,), daemon=True).start()
@@ -101,6 +105,7 @@ def serve(embed: Embed, idle: float) -> NoReturn:
 
 
 def _then_exit(job: Callable[[], None]) -> NoReturn:
+    """Run `job`, then end the whole process: with status 1 if `job` raised, else 0."""
     try:
         job()
     except BaseException:
@@ -110,7 +115,7 @@ def _then_exit(job: Callable[[], None]) -> NoReturn:
 
 
 def _lower_priority() -> None:
-    """Of this thread alone."""
+    """Lower the priority of the calling thread only."""
     with contextlib.suppress(OSError):
         if sys.platform == "darwin":
             os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
