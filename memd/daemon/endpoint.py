@@ -1,4 +1,4 @@
-"""The socket's path, and the lock beside it that says which process may listen there."""
+"""The daemon's socket, and the lock file beside it that decides which process may listen there."""
 
 import contextlib
 import os
@@ -16,7 +16,10 @@ _HANDOVER_SECONDS = 15.0
 
 
 class Endpoint:
-    """An `inherited` socket is the service manager's: memd never unlinks it, or binds its path."""
+    """The socket's path and its lock.
+
+    `inherited` is a socket that the service manager passed in. memd never unlinks or binds that path.
+    """
 
     def __init__(self, path: str, inherited: socket.socket | None = None) -> None:
         self.path = path
@@ -28,20 +31,21 @@ class Endpoint:
     def claim(self) -> bool:
         """Take the lock, or return False if another daemon serves the socket."""
         deadline = time.monotonic() + _HANDOVER_SECONDS
-        # A holder that does not listen is starting or stopping. In the second case, the turn is ours.
-        # One whose path the manager has taken sees that within a second, and stops.
+        # A daemon that holds the lock but does not listen is starting or stopping, so wait to see which.
+        # If the service manager has taken over the path, the old daemon notices within a second and stops.
         while self.inherited or not self.answers():
             if self.try_lock():
                 return True
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"another memd holds {self._lock_path}, but does not listen on the socket",
-                    "That file has its pid. End that process, then try again.",
+                    "That file holds the pid of the other memd. End that process, then try again.",
                 )
             time.sleep(0.05)
         return False
 
     def try_lock(self) -> bool:
+        """Take the lock without waiting, and write our pid into its file. Return whether it worked."""
         from filelock import lock_descriptor
 
         folder = os.path.dirname(self.path)
@@ -55,16 +59,17 @@ class Endpoint:
                 if not lock_descriptor(fd, blocking=False):
                     return False
                 self._lock = os.dup(fd)
-                with contextlib.suppress(OSError):  # The pid is a courtesy, and the disk may be full.
+                with contextlib.suppress(OSError):  # The pid is only for people, and the disk may be full.
                     os.ftruncate(fd, 0)
                     os.write(fd, b"%d\n" % os.getpid())
                 return True
             finally:
                 os.close(fd)
         except OSError as error:
-            raise _refused(f"lock {self._lock_path}", error) from None
+            raise _explain(f"lock {self._lock_path}", error) from None
 
     def answers(self) -> bool:
+        """Return whether any process listens on the socket."""
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
             paths.check_socket_dir(self.path)
             probe.setblocking(False)
@@ -74,32 +79,34 @@ class Endpoint:
         return False
 
     def listen(self) -> socket.socket:
-        """Only the holder of the lock may call this: it takes a socket file that is left for a stale one."""
+        """Return the listening socket. The caller must hold the lock, since an old socket file is deleted."""
         if self.inherited:
             return self.inherited
         try:
             with contextlib.suppress(FileNotFoundError):
                 if not stat.S_ISSOCK(os.lstat(self.path).st_mode):
                     raise Invalid(
-                        f"{self.path} is in the way: it is not a socket",
+                        f"{self.path} exists, but is not a socket",
                         "Move it away, or set MEMD_SOCKET to another path.",
                     )
                 os.unlink(self.path)
-            with contextlib.ExitStack() as undo:
-                listener = undo.enter_context(socket.socket(socket.AF_UNIX))
+            with contextlib.ExitStack() as cleanup:
+                listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
                 listener.bind(self.path)
                 os.chmod(self.path, 0o600)  # Nobody can connect before `listen`.
                 listener.listen(limits.CONNECTIONS)
                 self._bound = identity(self.path)
-                undo.pop_all()
+                cleanup.pop_all()
             return listener
         except OSError as error:
-            raise _refused(f"listen on {self.path}", error) from None
+            raise _explain(f"listen on {self.path}", error) from None
 
     def is_ours(self) -> bool:
+        """Return whether the file at the path is still the socket that this daemon listens on."""
         return self._bound is not None and identity(self.path) == self._bound
 
     def remove(self) -> None:
+        """Delete the socket file after the socket has closed, unless another process has replaced it."""
         # Once our socket is closed, a newer one may have its inode.
         if not self.inherited and self.is_ours() and not self.answers():
             with contextlib.suppress(OSError):
@@ -107,6 +114,7 @@ class Endpoint:
 
 
 def identity(path: str) -> tuple[int, int] | None:
+    """Return the device and inode of `path`, or None if it cannot be reached."""
     try:
         status = os.stat(path)
     except OSError:
@@ -115,15 +123,16 @@ def identity(path: str) -> tuple[int, int] | None:
 
 
 def peer_uid(connection: socket.socket) -> int:
+    """Return the uid of the process at the other end of `connection`."""
     if sys.platform == "linux":
         _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     else:
-        # SOL_LOCAL and LOCAL_PEERCRED give a struct xucred, which starts with its version and the uid.
+        # SOL_LOCAL and LOCAL_PEERCRED return a struct xucred, which starts with its version and the uid.
         _, uid = struct.unpack_from("II", connection.getsockopt(0, 1, 76))
     return int(uid)
 
 
-def _refused(doing: str, error: OSError) -> MemdError:
+def _explain(doing: str, error: OSError) -> MemdError:
     if isinstance(error, PermissionError):
         return Denied(
             f"cannot {doing}: {error.strerror}",

@@ -1,7 +1,10 @@
-"""watchdog on Linux, with the noise taken out at the source.
+"""A watchdog observer for Linux that drops irrelevant events as soon as they are read from inotify.
 
-Each commit fires about ten events, nearly all for its own temporary file. watchdog would pass each through
-four threads, which take the interpreter from the writer in mid-commit and make an edit half as slow again.
+Each commit fires about ten events, nearly all for its own temporary. watchdog would pass each through four
+threads, which take the GIL from the writer during a commit and make an edit about 50% slower.
+
+watchdog has no public hook this early, so this module uses its internals. A test in
+tests/daemon/test_observers.py fails if they change.
 """
 
 import logging
@@ -15,40 +18,46 @@ from memd.store.files.swap import is_plain_temporary
 
 _DOT = ord(".")
 _GATHER_SECONDS = 0.02
+"""The pause after each read, so that events are handled in batches. It is skipped during a burst."""
 _BUFFER_BYTES = 2**18
 _BURST_EVENTS = 1000
 
 
 class _Reader(InotifyFD):
+    """The thread that reads inotify. It passes on only events for folders and for visible `.md` files."""
+
     def run(self) -> None:
         try:
-            self._sift()
+            self._filter_events()
         except Exception:
-            # watchdog does not promise these internals. Its own loop is slower, but no store goes deaf.
+            # watchdog's internals may have changed. Its own loop is slower, but keeps the stores watched.
             logging.getLogger(__name__).exception("the event filter failed, and is now off")
             super().run()
 
-    def _sift(self) -> None:
+    def _filter_events(self) -> None:
         while self.should_keep_running():
-            # Not `read_events`: making an object of each event is most of its cost.
+            # Avoid `read_events`, which spends most of its time making an object for each event.
             events = list(self._parse_event_buffer(self._read_event_buffer(_BUFFER_BYTES)))
-            # The halves of a rename share a cookie. A commit has checked its own swaps itself.
+            # The two events of a rename share a cookie. Skip memd's own swaps: the commit has checked them.
             swaps = {cookie for _, _, cookie, name in events if cookie and is_plain_temporary(name)}
             seen = set()
             for wd, mask, cookie, name in events:
-                if not name or mask & InotifyConstants.IN_ISDIR:  # watchdog keeps its watches right by these.
+                # watchdog needs the events of folders to add and remove its watches.
+                if not name or mask & InotifyConstants.IN_ISDIR:
                     self.handle_event(InotifyEvent(wd, mask, cookie, name))
                 elif name[0] == _DOT or cookie in swaps or (wd, name) in seen:
                     continue
                 elif name[-3:].lower() == b".md":
                     seen.add((wd, name))
-                    # Only the name matters, and a move would be held back to wait for its other half.
+                    # Report a modification: only the name matters, and watchdog delays an unpaired move.
                     self.handle_event(InotifyEvent(wd, InotifyConstants.IN_MODIFY, 0, name))
             if len(events) < _BURST_EVENTS:
                 time.sleep(_GATHER_SECONDS)
 
 
 class QuietObserver(BaseObserver):
+    """An observer whose events are filtered by `_Reader`."""
+
     def __init__(self) -> None:
         self._reader = _Reader()
         super().__init__(InotifyEmitter, inotify_fd=self._reader)

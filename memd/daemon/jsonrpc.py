@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0, one object per line: bytes to requests, and answers to bytes. No I/O."""
+"""JSON-RPC 2.0 with one object per line (a frame): parses requests, and encodes replies. No I/O."""
 
 import difflib
 import json
@@ -26,6 +26,7 @@ _EXAMPLE = 'Send one object per line, as in {"jsonrpc":"2.0","id":1,"method":"he
 _LEADING_ID = re.compile(
     rb'\s*\{(?:\s*"\w+"\s*:\s*"[\w.]*"\s*,)*?\s*"id"\s*:\s*(0|-?[1-9]\d*|"[\w.:-]*")\s*,'
 )
+# msgspec names an unknown field only in its error's text. A test fails if that text changes.
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$(.*)`)?", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
@@ -38,13 +39,17 @@ _CHANGES: dict[str, type[Struct]] = {
 
 
 class RpcRequest(Struct, frozen=True):
+    """A parsed request, whose `params` are still JSON."""
+
     id: bytes | None
-    """As JSON, to be sent back as it came. A notification has none, and gets no answer."""
+    """The id as JSON, to be sent back unchanged. None for a notification, which gets no reply."""
     method: str
     params: bytes | Raw
 
 
 class BadFrame(Exception):
+    """A request that is refused before its method runs, with the JSON-RPC `code` and `id` for the reply."""
+
     def __init__(self, code: int, error: MemdError, id: bytes | None = NO_ID) -> None:
         self.code, self.error, self.id = code, error, id
 
@@ -65,8 +70,9 @@ _encode = msgspec.json.Encoder().encode
 
 
 def parse(frame: bytes) -> RpcRequest:
+    """Parse one frame. Raises BadFrame if it is not a valid JSON-RPC request."""
     frame = frame.removeprefix(b"\xef\xbb\xbf")
-    stray = None
+    unknown_field_error = None
     try:
         if not frame.isascii():
             frame.decode()
@@ -74,7 +80,7 @@ def parse(frame: bytes) -> RpcRequest:
             envelope: _Envelope = _decode_envelope(frame)
         except msgspec.ValidationError as error:
             msgspec.json.decode(frame, type=Raw)  # Broken JSON is the first thing to report.
-            envelope, stray = msgspec.json.decode(frame, type=_Envelope), error
+            envelope, unknown_field_error = msgspec.json.decode(frame, type=_Envelope), error
     except UnicodeDecodeError:
         raise BadFrame(PARSE_ERROR, Invalid("the request is not UTF-8", "Encode it as UTF-8.")) from None
     except RecursionError:
@@ -82,35 +88,40 @@ def parse(frame: bytes) -> RpcRequest:
     except msgspec.ValidationError:
         raise BadFrame(INVALID_REQUEST, Invalid("the request is not one JSON-RPC object", _EXAMPLE)) from None
     except msgspec.DecodeError as error:
-        raise _unparsed(frame, error) from None
+        raise _parse_error(frame, error) from None
     id = bytes(envelope.id) or None
     if id and id[0] in b"{[tf":
         raise BadFrame(INVALID_REQUEST, Invalid("`id` must be a number or a string", _EXAMPLE))
-    if stray:
-        raise BadFrame(INVALID_REQUEST, _explain(stray, frame, _Envelope), id or NO_ID)
+    if unknown_field_error:
+        raise BadFrame(INVALID_REQUEST, _explain(unknown_field_error, frame, _Envelope), id or NO_ID)
     if envelope.jsonrpc != "2.0" or not isinstance(envelope.method, str):
-        fault = Invalid('a request needs "jsonrpc":"2.0" and the name of a "method"', _EXAMPLE)
-        raise BadFrame(INVALID_REQUEST, fault, id or NO_ID)
+        refusal = Invalid('a request needs "jsonrpc":"2.0" and the name of a "method"', _EXAMPLE)
+        raise BadFrame(INVALID_REQUEST, refusal, id or NO_ID)
     if _nests_too_deep(frame):
         raise _too_deep(id)
     absent = len(envelope.params) <= 4 and bytes(envelope.params) in (b"", b"null")
     return RpcRequest(id, envelope.method, b"{}" if absent else envelope.params)
 
 
-def _unparsed(frame: bytes, error: msgspec.DecodeError) -> BadFrame:
+def _parse_error(frame: bytes, error: msgspec.DecodeError) -> BadFrame:
+    """Return the error for a frame that msgspec cannot parse."""
     try:
         json.loads(frame, parse_constant=int)
     except (ValueError, RecursionError):
         return BadFrame(PARSE_ERROR, Invalid(f"the request is not JSON: {error}", _EXAMPLE))
-    # Only the stricter parser objects, and what it objects to is half of a UTF-16 pair.
-    fault = Invalid("the request has a lone surrogate, which is not text", "Send valid Unicode.")
-    return BadFrame(PARSE_ERROR, fault, leading_id(frame))
+    # `json` accepts what msgspec refused, so the cause is a lone surrogate: half of a UTF-16 pair.
+    refusal = Invalid("the request has a lone surrogate, which is not text", "Send valid Unicode.")
+    return BadFrame(PARSE_ERROR, refusal, leading_id(frame))
 
 
 def _nests_too_deep(frame: bytes) -> bool:
-    """For valid JSON. Whole-buffer operations only: a loop over 16 MiB would stall every client."""
+    """Return whether a frame of valid JSON nests deeper than the limit.
+
+    It uses only whole-buffer operations: a Python loop over 16 MiB would stall every client.
+    """
     if frame.count(b"[") + frame.count(b"{") <= limits.REQUEST_NESTING:
         return False
+    # Keep only the brackets outside strings, then remove one level of innermost pairs in each round.
     marks = frame.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)
     brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     for _ in range(limits.REQUEST_NESTING):
@@ -119,29 +130,34 @@ def _nests_too_deep(frame: bytes) -> bool:
 
 
 def _too_deep(id: bytes | None) -> BadFrame:
-    fault = Invalid(f"the request nests deeper than {limits.REQUEST_NESTING} levels", "Flatten its values.")
-    return BadFrame(INVALID_REQUEST, fault, id)
+    refusal = Invalid(f"the request nests deeper than {limits.REQUEST_NESTING} levels", "Flatten its values.")
+    return BadFrame(INVALID_REQUEST, refusal, id)
 
 
 def too_large(head: bytes) -> BadFrame:
-    fault = TooLarge(
+    """Return the error for a frame over the size limit. `head` is the start of that frame."""
+    refusal = TooLarge(
         f"the request is over {limits.REQUEST_BYTES // 2**20} MiB", "Split it into smaller ones."
     )
-    return BadFrame(INVALID_REQUEST, fault, leading_id(head))
+    return BadFrame(INVALID_REQUEST, refusal, leading_id(head))
 
 
 def leading_id(frame: bytes) -> bytes:
-    """The id of a frame that cannot be parsed, if it comes early: a client that pipelines needs it."""
+    """Return the id near the start of a frame that cannot be parsed, or else null.
+
+    A client with several requests in flight needs the id to know which one failed.
+    """
     match = _LEADING_ID.match(frame[:256])
     return match[1] if match else NO_ID
 
 
 def unknown_method(request: RpcRequest, valid: Iterable[str]) -> BadFrame:
     name = request.method[:100]
-    return BadFrame(METHOD_NOT_FOUND, Invalid(f"unknown method {name!r}", _nearest(name, valid)), request.id)
+    return BadFrame(METHOD_NOT_FOUND, Invalid(f"unknown method {name!r}", _suggest(name, valid)), request.id)
 
 
 def params(request: RpcRequest, shape: type[P]) -> P:
+    """Decode the request's parameters as `shape`. Raises BadFrame if they do not fit."""
     try:
         decoded = msgspec.json.decode(request.params, type=shape)
     except msgspec.DecodeError as error:
@@ -153,11 +169,16 @@ def params(request: RpcRequest, shape: type[P]) -> P:
 
 
 def _explain(error: msgspec.DecodeError, source: bytes | Raw, shape: Any) -> Invalid:
+    """Turn msgspec's error into one with a hint, such as the valid name closest to a misspelt one."""
     unknown = _UNKNOWN_FIELD.fullmatch(str(error))
     if not unknown:
         detail = str(error)[:300].replace("`$.", "`")
         ops = f"A change's `op` is one of: {', '.join(_CHANGES)}."
-        hint = ops if detail.endswith((".op`", "]`")) and "op`" in detail else _takes(shape.__struct_fields__)
+        hint = (
+            ops
+            if detail.endswith((".op`", "]`")) and "op`" in detail
+            else _list_valid(shape.__struct_fields__)
+        )
         return Invalid(f"bad parameters: {detail}", hint)
     name, place = unknown[1][:100], (unknown[2] or "").lstrip(".")
     if place.endswith(".replace"):
@@ -165,10 +186,11 @@ def _explain(error: msgspec.DecodeError, source: bytes | Raw, shape: Any) -> Inv
     elif change := re.fullmatch(r"changes\[(\d+)\]", place):
         shape = _change_shape(source, int(change[1]))
     where = f" in {place[:100]}" if place else ""
-    return Invalid(f"unknown parameter {name!r}{where}", _nearest(name, shape.__struct_fields__))
+    return Invalid(f"unknown parameter {name!r}{where}", _suggest(name, shape.__struct_fields__))
 
 
 def _change_shape(source: bytes | Raw, position: int) -> type[Struct]:
+    """Return the struct for the change at `position` in a commit's parameters."""
     try:
         changes = msgspec.json.decode(
             msgspec.json.decode(source, type=dict[str, Raw])["changes"], type=list[Raw]
@@ -179,21 +201,23 @@ def _change_shape(source: bytes | Raw, position: int) -> type[Struct]:
         return protocol.Edit
 
 
-def _nearest(name: str, valid: Iterable[str]) -> str:
+def _suggest(name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     near = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    return f"Did you mean {near[0]}? {_takes(names)}" if near else _takes(names)
+    return f"Did you mean {near[0]}? {_list_valid(names)}" if near else _list_valid(names)
 
 
-def _takes(names: Iterable[str]) -> str:
+def _list_valid(names: Iterable[str]) -> str:
     return f"Valid names: {', '.join(names)}." if names else "This method takes no parameters."
 
 
 def result(id: bytes, value: object) -> bytes:
+    """Return the frame for a successful reply."""
     return b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, _json(value))
 
 
 def failure(id: bytes, error: MemdError, code: int | None = None) -> bytes:
+    """Return the frame for an error reply. `code` defaults to the one for the error's kind."""
     code = code or {"invalid": INVALID_PARAMS, "internal": INTERNAL_ERROR}.get(error.kind, REFUSED)
     body = {"code": code, "message": error.message, "data": error.to_json()}
     return b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, _json(body))

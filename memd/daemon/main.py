@@ -1,4 +1,4 @@
-"""The `memd` program."""
+"""The `memd` program: parses its arguments, claims the socket, and runs the daemon."""
 
 import argparse
 import contextlib
@@ -23,7 +23,7 @@ _SWITCH_SECONDS = 0.001
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse would exit 2, which in an agent's hook blocks the tool.
-        self.exit(_USAGE_EXIT, f"{self.format_usage()}memd: {message}\nCommands belong to memctl.\n")
+        self.exit(_USAGE_EXIT, f"{self.format_usage()}memd: {message}\nTo run a command, use memctl.\n")
 
 
 def main() -> NoReturn:
@@ -44,22 +44,23 @@ def main() -> NoReturn:
         print(f"memd: {error.message}\n{error.hint}".rstrip(), file=sys.stderr)
         if inherited:
             activation.turn_away(inherited, error)
-        # launchd starts a job again after every failure, and a bad config would fail for ever.
-        hopeless = error.exit_code == Invalid.exit_code and os.environ.get("MEMD_SERVICE") == "launchd"
-        sys.exit(0 if hopeless else error.exit_code)
+        # launchd restarts a job after every non-zero exit, which with a bad config would never end.
+        avoid_respawn = error.exit_code == Invalid.exit_code and os.environ.get("MEMD_SERVICE") == "launchd"
+        sys.exit(0 if avoid_respawn else error.exit_code)
     except KeyboardInterrupt:
         pass
     sys.exit(0)
 
 
 def _run(config_file: str | None, inherited: socket.socket | None) -> None:
+    """Serve until told to stop. Return at once if another daemon already serves the socket."""
     paths.make_private_dir(paths.state_dir())
     endpoint = Endpoint(inherited.getsockname() if inherited else paths.socket_path(), inherited)
     if not endpoint.claim():
         print(f"memd: already running on {endpoint.path}", file=sys.stderr)
         return
 
-    # Twenty clients may each have started a daemon. Only the one that won pays for the imports.
+    # Many clients may each have started a daemon. Only the one that got the lock does the slow imports.
     from memd.config import loader
 
     settings = loader.load(config_file)
@@ -67,21 +68,24 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
 
     from memd.daemon.server import serve
 
-    # Modules are no garbage, and a commit makes almost no cycles.
+    # Collect less: imported modules never become garbage, and a commit makes almost no cycles.
     gc.freeze()
     gc.set_threshold(10_000, 1, 1)
     serve(settings, endpoint)
 
 
 def _prepare_process() -> None:
-    # Leave the starter's folder, which could otherwise never be unmounted.
+    """Set the working directory, GIL switch interval, signals and open-file limit that the daemon needs."""
+    # Leave the working directory, so that it can be unmounted. Make relative paths absolute first.
     for variable in ("HOME", "MEMD_HOME", "CLAUDE_CONFIG_DIR"):
         if value := os.environ.get(variable):
             os.environ[variable] = os.path.abspath(os.path.expanduser(value))
     os.chdir("/")
-    # After each system call, a commit waits this long for an audit's thread. Less slows the audit a lot.
+    # While an audit runs, a commit waits this long for the GIL after each system call. A shorter
+    # interval would slow the audit a lot.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # A file lease, which is how a store tells that a file is open elsewhere, sends this when it breaks.
+    # A store uses a kernel file lease (F_SETLEASE) to check whether a file is open elsewhere. Breaking
+    # such a lease sends SIGIO, which would kill the process.
     signal.signal(signal.SIGIO, signal.SIG_IGN)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10 * limits.CONNECTIONS  # The most that macOS grants.
