@@ -116,6 +116,17 @@ def from_json(data: dict[str, Any]) -> MemdError:
     return error(details.pop("message", ""), details.pop("hint", ""), **details)
 
 
+def explain(cause: Exception, doing: str) -> MemdError:
+    """Return the error to report for any exception. `doing` is as for `from_os`."""
+    if isinstance(cause, MemdError):
+        return cause
+    if isinstance(cause, OSError):
+        return from_os(doing, cause)
+    # The exception's own message is left out, since it may quote a note.
+    message = f"cannot {doing}: memd raised an unexpected {type(cause).__name__}"
+    return Internal(message, "This is a bug in memd. Please report it. `memctl log` has the daemon's errors.")
+
+
 def from_os(doing: str, error: OSError) -> IoFailure:
     """`doing` completes the sentence "cannot ...", as in "write notes.md"."""
     hint = _OS_HINTS.get(error.errno or 0, "Check the disk, then try again.")

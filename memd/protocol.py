@@ -1,13 +1,18 @@
-"""What a request may carry. The answers are in `results`.
+"""The socket's methods, each declared once in `METHODS`, and the parameters that they take.
+
+A result type is defined beside its parameters, unless `memd` exports it: then it is in `results`, which
+needs only the standard library.
 
 Unknown fields are refused, so that a misspelt `if_rev` cannot switch the guard off.
 A time (`as_of`, `since`) is an ISO 8601 date or time, or a duration ago such as "2h".
 """
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Struct
 
+from memd import results
 from memd.agents import AGENTS
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -106,6 +111,10 @@ class Stop(Strict, frozen=True):
     pass
 
 
+class Stopping(TypedDict):
+    pid: int
+
+
 class Status(InStore, frozen=True):
     pass
 
@@ -181,6 +190,14 @@ class Watch(InStore, frozen=True, kw_only=True):
     """The last seq that the caller has seen. Left out, the watch starts now."""
 
 
+class Watching(TypedDict):
+    """A `commit` notification follows for each commit after `after`: a `Commit`, with `store`."""
+
+    store: str
+    after: int
+    seq: int
+
+
 class Audit(InStore, frozen=True, kw_only=True):
     now: str | None = None
     progress: bool = False
@@ -217,6 +234,11 @@ class Hook(InStore, frozen=True, kw_only=True):
     client: AgentName | None = None
     patience: Annotated[float, Meta(ge=0, le=6)] = 1.5
     """How many seconds to wait for a lease."""
+
+
+class Hooked(TypedDict):
+    output: dict[str, Any] | None
+    """What the hook prints, if anything."""
 
 
 class Report(InStore, frozen=True, kw_only=True):
@@ -271,3 +293,59 @@ class Resolve(Write, frozen=True, kw_only=True):
     """A is the record as it stands, and B the copy beside it."""
     body: str | None = None
     allow_secret: bool = False
+
+
+class Method(Struct, frozen=True):
+    """A socket method. Dispatch, the client's retries and the MCP tools' schemas are derived from this."""
+
+    params: type[Strict]
+    """A subclass of `InStore` needs a store, and a subclass of `Write` changes it."""
+    result: type
+    writes_with: tuple[str, ...] = ()
+    """If given, the method writes only when one of these parameters is set, and otherwise reads."""
+    needs_cwd: bool = False
+    """The method depends on the caller's worktree, even when a store is named."""
+
+    @property
+    def needs_store(self) -> bool:
+        return issubclass(self.params, InStore)
+
+    def writes(self, value_of: Callable[[str], object]) -> bool:
+        """Return whether a request changes its store. `value_of` returns a parameter's value, or None."""
+        switched_on = any(value_of(name) not in (None, False) for name in self.writes_with)
+        return issubclass(self.params, Write) and (switched_on or not self.writes_with)
+
+
+METHODS = {
+    "hello": Method(Hello, results.Hello),
+    "stop": Method(Stop, Stopping),
+    "status": Method(Status, results.Status),
+    "stores": Method(Stores, results.Stores),
+    "init": Method(Init, results.Init),
+    "hook": Method(Hook, Hooked),
+    "watch": Method(Watch, Watching),
+    "get": Method(Get, results.Record),
+    "list": Method(List, results.Listing),
+    "history": Method(History, results.History),
+    "diff": Method(Diff, results.Diff),
+    "commit": Method(Commit, results.Committed),
+    "lease": Method(Lease, results.Lease),
+    "undo": Method(Undo, results.Committed),
+    "restore": Method(Restore, results.Restored),
+    "purge": Method(Purge, results.Purged),
+    "audit": Method(Audit, results.Audit),
+    "dismiss": Method(Dismiss, results.Dismissed),
+    "sweep": Method(Repair, results.Repaired, writes_with=("apply",)),
+    "compact": Method(Repair, results.Repaired, writes_with=("apply",)),
+    "migrate": Method(Repair, results.Repaired, writes_with=("apply",)),
+    "review": Method(Review, results.Review),
+    "renew": Method(Renew, results.Committed),
+    "report": Method(Report, results.Report),
+    "search": Method(Search, results.Found),
+    "context": Method(Context, results.Context),
+    "brief": Method(Brief, results.Brief, needs_cwd=True),
+    "handoff": Method(Handoff, results.Handoff, writes_with=("body", "done"), needs_cwd=True),
+    "sync": Method(Sync, results.Synced),
+    "resolve": Method(Resolve, results.Committed),
+    "trace": Method(Trace, results.Trace),
+}

@@ -215,14 +215,6 @@ class Purged(TypedDict):
     warnings: list[str]
 
 
-class Watching(TypedDict):
-    """A `commit` notification follows for each commit after `after`: a `Commit`, with `store`."""
-
-    store: str
-    after: int
-    seq: int
-
-
 class Progress(TypedDict):
     step: str
     done: int
@@ -294,11 +286,6 @@ class Review(TypedDict):
 
 class Report(TypedDict):
     html: str
-
-
-class Hooked(TypedDict):
-    output: dict[str, Any] | None
-    """What the hook prints, if anything."""
 
 
 class Hit(TypedDict):

@@ -7,9 +7,8 @@ import msgspec
 
 from memd import protocol
 from memd.config.settings import Settings
-from memd.store import reads, rewinds, writes
-from memd.store.journal import commits
-from memd.store.writer.lifecycle import open_store
+from memd.store import Store, StoreInfo, reads, rewinds, writes
+from memd.store.files.disk import Disk
 from memd.store.writer.loop import Writer
 from memd.sync.run import sync
 from memd.times import Clock
@@ -49,7 +48,7 @@ class Turned(Future):
         while not self.done():
             self.writer.step()
             if not self.done():
-                self.writer.store.clock.advance(0.05)
+                self.writer.state.info.clock.advance(0.05)
         return super().result()
 
 
@@ -61,7 +60,8 @@ class HandWriter(Writer):
 
 
 class Rig:
-    def __init__(self, folder, files=None, *, settings=None, disk=None):
+    def __init__(self, folder, files=None, *, settings=None, disk=None, name="mem"):
+        self.name = name
         self.root = folder.resolve() / "mem"
         self.home = folder / "state"
         self.settings = settings or Settings()
@@ -73,9 +73,11 @@ class Rig:
         self.open(disk)
 
     def open(self, disk=None):
-        options = {"settings": self.settings, "log": self.log, "clock": self.clock, "disk": disk}
-        self.store = open_store(str(self.root), str(self.home), name="mem", **options)
-        self.writer = HandWriter(self.store)
+        info = StoreInfo(str(self.root), str(self.home), self.name, self.settings, self.log, self.clock)
+        self.disk = disk or Disk()
+        self.writer = HandWriter(info, self.disk)
+        self.state = self.writer.state
+        self.store = Store(self.writer)
 
     def close(self):
         """As a kill would: nothing is settled or tidied."""
@@ -86,7 +88,7 @@ class Rig:
         self.open(disk)
 
     def idle(self, seconds=3):
-        """Let time pass, and the writer do its chores."""
+        """Let time pass, and the writer run its timers."""
         for _ in range(3):
             self.clock.advance(seconds / 3)
             self.writer.step()
@@ -104,12 +106,12 @@ class Rig:
         return {str(path.relative_to(self.root)): path.read_bytes() for path in found}
 
     def call(self, method, shape, **params):
-        answer = method(self.writer, msgspec.convert(params, shape))
+        answer = method(self.store, msgspec.convert(params, shape))
         return answer.result() if isinstance(answer, Future) else answer
 
     def send(self, *changes, **params):
         """Queue a commit. Those sent before the next turn make one batch."""
-        return writes.commit(self.writer, msgspec.convert({"changes": changes, **params}, protocol.Commit))
+        return writes.commit(self.store, msgspec.convert({"changes": changes, **params}, protocol.Commit))
 
     def commit(self, *changes, **params):
         return self.send(*changes, **params).result()
@@ -136,13 +138,13 @@ class Rig:
         return [record["id"] for record in self.list(**params)["records"]]
 
     def status(self):
-        return reads.status(self.writer)
+        return reads.status(self.store)
 
     def history(self, id=None, **params):
-        return self.call(commits.history, protocol.History, id=id, **params)["commits"]
+        return self.call(reads.history, protocol.History, id=id, **params)["commits"]
 
     def diff(self, seq):
-        return self.call(commits.diff, protocol.Diff, seq=seq)
+        return self.call(reads.diff, protocol.Diff, seq=seq)
 
     def undo(self, seq=None, **params):
         return self.call(rewinds.undo, protocol.Undo, seq=seq, **params)
@@ -166,4 +168,4 @@ class Rig:
         return self.call(sync, protocol.Sync, **params)
 
     def repair(self, name, apply=True, **params):
-        return repairs.repair(name, self.writer, protocol.Repair(apply=apply, **params))
+        return repairs.repair(name, self.store, protocol.Repair(apply=apply, **params))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 
 import click
@@ -15,45 +16,55 @@ from memd.cli.call import COMPLETE_VARIABLE, Call
 from memd.cli.options import agent_option, json_option, scope_option, store_option
 from memd.version import __version__
 
-# Heading in --help -> the module that defines the commands -> their names.
-COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Read": {"read": ("list", "show")},
-    "Write": {"write": ("init", "add", "edit", "remove", "move", "apply", "lease")},
-    "History": {"history": ("history", "diff", "undo", "restore", "purge")},
-    "Upkeep": {
-        "audit": ("audit", "dismiss"),
-        "upkeep": ("sweep", "compact", "migrate", "review", "renew", "report"),
-    },
-    "Recall": {"recall": ("search", "context", "brief", "handoff", "trace"), "distill": ("distill",)},
-    "Sharing": {"sharing": ("sync", "resolve")},
-    "Agents": {"setup": ("setup",), "hook": ("hook",), "mcp": ("mcp",)},
-    "Daemon": {
-        "daemon": ("status", "stores", "stop"),
-        "log": ("log",),
-        "doctor": ("doctor",),
-        "service": ("service",),
-        "model": ("model",),
-    },
-    "Shell": {"completion": ("completion",)},
+MODULES = {
+    "Read": ("read",),
+    "Write": ("write",),
+    "History": ("history",),
+    "Upkeep": ("audit", "upkeep"),
+    "Recall": ("recall", "distill"),
+    "Sharing": ("sharing",),
+    "Agents": ("setup", "hook", "mcp"),
+    "Daemon": ("daemon", "log", "doctor", "service", "model"),
+    "Shell": ("completion",),
 }
+"""The modules in `memd.cli.commands`, by their heading in --help. Each lists its commands in source order."""
 ALIASES = {"rm": "remove", "mv": "move"}
 USAGE_EXIT = 64
 
-_MODULES = {name: module for group in COMMANDS.values() for module, names in group.items() for name in names}
+_ALL_MODULES = [module for modules in MODULES.values() for module in modules]
+_SLOW_TO_IMPORT = {"distill"}
+
+
+def _commands_in(modules: Iterable[str]) -> Iterator[click.Command]:
+    """Yield the top-level commands of these modules, importing each module only when it is reached."""
+    for module in modules:
+        members = vars(import_module(f"memd.cli.commands.{module}")).values()
+        commands = [each for each in members if isinstance(each, click.Command)]
+        nested = {sub for each in commands if isinstance(each, click.Group) for sub in each.commands.values()}
+        yield from (each for each in commands if each not in nested)
+
+
+def _find(name: str) -> click.Command | None:
+    """Return the command with this name or alias, after importing as few modules as possible."""
+    name = ALIASES.get(name, name)
+    likeliest_first = sorted(_ALL_MODULES, key=lambda module: (module != name, module in _SLOW_TO_IMPORT))
+    return next((each for each in _commands_in(likeliest_first) if each.name == name), None)
+
+
+def _takes_store(name: str) -> bool:
+    """Return whether a command in a hint should get this run's store. `init` is given a folder instead."""
+    command = _find(name)
+    return name != "init" and command is not None and any(each.name == "store" for each in command.params)
 
 
 class _LazyGroup(click.Group):
     """A group that imports a command's module only when that command is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [str(each.name) for each in _commands_in(_ALL_MODULES)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = ALIASES.get(cmd_name, cmd_name)
-        if name not in _MODULES:
-            return None
-        members = vars(import_module(f"memd.cli.commands.{_MODULES[name]}")).values()
-        return next(each for each in members if isinstance(each, click.Command) and each.name == name)
+        return _find(cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -63,18 +74,18 @@ class _LazyGroup(click.Group):
             from difflib import get_close_matches
 
             guesses = "".join(
-                f" Did you mean `{name}`?" for name in get_close_matches(args[0], _MODULES, n=1)
+                f" Did you mean `{name}`?"
+                for name in get_close_matches(args[0], self.list_commands(ctx), n=1)
             )
             raise click.UsageError(f"There is no command {args[0]!r}.{guesses}", ctx)
         return args[0], command, args[1:]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
-        for heading, modules in COMMANDS.items():
-            commands = [self.get_command(ctx, name) for names in modules.values() for name in names]
+        width = max(map(len, self.list_commands(ctx)))
+        for heading, modules in MODULES.items():
             with formatter.section(heading):
                 formatter.write_dl(
-                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in commands if each]
+                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in _commands_in(modules)]
                 )
 
 
@@ -97,7 +108,7 @@ def memctl() -> None:
 def run(args: list[str]) -> int:
     """Run the command in `args`, print any error, and return the exit code."""
     output.prepare()
-    call = Call()
+    call = Call(_takes_store)
     try:
         return _dispatch(args, call)
     except BrokenPipeError:
@@ -108,17 +119,16 @@ def run(args: list[str]) -> int:
         # Parsing may have failed before it reached --json.
         call.json |= "--json" in args
         return _fail(call, {"kind": "usage", "message": error.format_message(), "hint": hint}, USAGE_EXIT)
-    except errors.MemdError as error:
-        return _fail(call, error.to_json(), error.exit_code)
-    except OSError as error:
-        failure = errors.from_os(f"use {error.filename}" if error.filename else "write the output", error)
-        return _fail(call, failure.to_json(), failure.exit_code)
     except Exception as error:
-        import traceback
+        doing = "run the command"
+        if isinstance(error, OSError):
+            doing = f"use {error.filename}" if error.filename else "write the output"
+        elif not isinstance(error, errors.MemdError):
+            import traceback
 
-        output.note(traceback.format_exc().rstrip())
-        bug = errors.Internal(f"memctl failed: {error!r}", "This is a bug in memd. Please report it.")
-        return _fail(call, bug.to_json(), bug.exit_code)
+            output.note(traceback.format_exc().rstrip())
+        failure = errors.explain(error, doing)
+        return _fail(call, failure.to_json(), failure.exit_code)
     finally:
         call.close()
         output.finish()

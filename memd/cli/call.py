@@ -19,16 +19,14 @@ COMPLETE_VARIABLE = "_MEMCTL_COMPLETE"
 """Set by the shell when it runs memctl to ask for completions."""
 
 _Result = TypeVar("_Result")
-_STORE_COMMAND = r"\bmemctl (?=(?:{})\b(?! --help))".format(
-    "list|show|add|edit|remove|history|diff|undo|restore|purge|audit|dismiss|sweep|compact|migrate|review"
-    "|sync|resolve"
-)
 
 
 class Call:
     """Holds the shared options, given before or after the command's name, and makes clients from them."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_store: Callable[[str], bool]) -> None:
+        """`takes_store` says whether the command with a given name has a --store option."""
+        self._takes_store = takes_store
         self.json = False
         self.store: str | None = None
         self.scope: str | None = None
@@ -67,7 +65,11 @@ class Call:
         flags = self._store_flags()
         if not flags or "--store" in hint:
             return hint
-        return re.sub(_STORE_COMMAND, lambda _: f"memctl {shlex.join(flags)} ", hint)
+
+        def add_flags(command: re.Match[str]) -> str:
+            return f"memctl {shlex.join(flags)} {command[1]}" if self._takes_store(command[1]) else command[0]
+
+        return re.sub(r"\bmemctl (\w+)\b(?! --help)", add_flags, hint)
 
     def _store_flags(self, scope: str | None = None) -> list[str]:
         options = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)

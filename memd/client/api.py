@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from datetime import date
     from typing import TypedDict, Unpack
 
-    from memd import results
+    from memd import protocol, results
     from memd.client.connection import Connection, OnProgress
 
     When = str | date
@@ -31,12 +31,6 @@ if TYPE_CHECKING:
         lease: str | None
 
 
-_STORELESS = frozenset({"hello", "stop", "stores"})
-_WRITES = frozenset(
-    {"init", "commit", "lease", "undo", "restore", "purge", "dismiss", "renew", "handoff", "sync", "resolve"}
-)
-_REPAIRS = frozenset({"sweep", "compact", "migrate"})
-_OF_A_WORKTREE = frozenset({"brief", "handoff"})
 _TIMES = frozenset({"as_of", "since", "valid_at", "now"})
 
 
@@ -92,32 +86,42 @@ class Client:
         self._transport.close()
 
     def call(self, method: str, /, **params: Any) -> Any:
-        """Any socket method. It fills in the store, the session, a write's key and actor, and drops None."""
+        """Call any socket method. This fills in the store, the session, and a write's key and actor.
+
+        Parameters that are None are left out.
+        """
         if method == "sync":
             return self._sync(params, None)
-        return self._transport.call(method, self._complete(method, params))
+        # Imported here, since it loads msgspec. The typed methods below do without it, to start faster.
+        from memd.protocol import METHODS
+
+        if not (declared := METHODS.get(method)):  # It may be a method of a newer daemon.
+            return self._read(method, **params)
+        if declared.needs_store:
+            params = self._complete(params, write=declared.writes(params.get), cwd=declared.needs_cwd)
+        return self._transport.call(method, _given(**params))
 
     def hello(self) -> results.Hello:
-        return cast("results.Hello", self.call("hello"))
+        return cast("results.Hello", self._transport.call("hello", {}))
 
     def status(self) -> results.Status:
-        return cast("results.Status", self.call("status"))
+        return cast("results.Status", self._read("status"))
 
     def stores(self, *, forget: str | os.PathLike[str] | None = None) -> results.Stores:
         name = None if forget is None else environment.store_name_or_path(forget)
-        return cast("results.Stores", self.call("stores", forget=name))
+        return cast("results.Stores", self._transport.call("stores", _given(forget=name)))
 
     def stop(self) -> int:
         """Ask the daemon to finish its queue and exit. Returns its pid. Never starts one."""
-        return int(self.call("stop")["pid"])
+        return int(self._transport.call("stop", {})["pid"])
 
     def init(self, **write: Unpack[Write]) -> results.Init:
-        return cast("results.Init", self.call("init", **write))
+        return cast("results.Init", self._write("init", **write))
 
     def get(
         self, id: str, *, section: str | None = None, seq: int | None = None, as_of: When | None = None
     ) -> results.Record:
-        return cast("results.Record", self.call("get", id=id, section=section, seq=seq, as_of=as_of))
+        return cast("results.Record", self._read("get", id=id, section=section, seq=seq, as_of=as_of))
 
     def list(
         self,
@@ -127,11 +131,11 @@ class Client:
         as_of: When | None = None,
         valid_at: When | None = None,
     ) -> results.Listing:
-        return cast("results.Listing", self.call("list", type=type, all=all, as_of=as_of, valid_at=valid_at))
+        return cast("results.Listing", self._read("list", type=type, all=all, as_of=as_of, valid_at=valid_at))
 
     def commit(self, changes: Iterable[Mapping[str, Any]], **write: Unpack[Write]) -> results.Committed:
         """Apply `changes`, each as on the socket, all or nothing."""
-        return cast("results.Committed", self.call("commit", changes=[*map(dict, changes)], **write))
+        return cast("results.Committed", self._write("commit", changes=[*map(dict, changes)], **write))
 
     def add(
         self,
@@ -210,7 +214,7 @@ class Client:
         self, id: str, *, ttl: float | str | None = None, release: str | None = None, **write: Unpack[Write]
     ) -> results.Lease:
         """Take or renew the lease on a record. With `release`, its token, give it back."""
-        return cast("results.Lease", self.call("lease", id=id, ttl=ttl, release=release, **write))
+        return cast("results.Lease", self._write("lease", id=id, ttl=ttl, release=release, **write))
 
     def history(
         self,
@@ -220,10 +224,10 @@ class Client:
         by: str | None = None,
         limit: int | None = None,
     ) -> results.History:
-        return cast("results.History", self.call("history", id=id, since=since, by=by, limit=limit))
+        return cast("results.History", self._read("history", id=id, since=since, by=by, limit=limit))
 
     def diff(self, seq: int) -> results.Diff:
-        return cast("results.Diff", self.call("diff", seq=seq))
+        return cast("results.Diff", self._read("diff", seq=seq))
 
     def undo(
         self,
@@ -233,7 +237,7 @@ class Client:
         since: When | None = None,
         **write: Unpack[Write],
     ) -> results.Committed:
-        return cast("results.Committed", self.call("undo", seq=seq, by=by, since=since, **write))
+        return cast("results.Committed", self._write("undo", seq=seq, by=by, since=since, **write))
 
     def restore(
         self,
@@ -247,14 +251,14 @@ class Client:
         **write: Unpack[Write],
     ) -> results.Restored:
         """One record is restored at once. With `all`, the answer is only a plan unless `apply` is set."""
-        restored = self.call(
+        restored = self._write(
             "restore", id=id, seq=seq, as_of=as_of, all=all, apply=apply, prune=prune, **write
         )
         return cast("results.Restored", restored)
 
     def purge(self, id: str, *, yes: bool = False, **write: Unpack[Write]) -> results.Purged:
         """Erase a record's past versions. It cannot be undone, so it is refused without `yes`."""
-        return cast("results.Purged", self.call("purge", id=id, yes=yes, **write))
+        return cast("results.Purged", self._write("purge", id=id, yes=yes, **write))
 
     def audit(self, *, now: When | None = None, progress: OnProgress | None = None) -> results.Audit:
         """Check the store, and change nothing. `now` moves the clock for the check."""
@@ -262,7 +266,7 @@ class Client:
 
     def dismiss(self, kind: str, path: str, **write: Unpack[Write]) -> results.Dismissed:
         """Silence a finding until its file changes."""
-        return cast("results.Dismissed", self.call("dismiss", kind=kind, path=path, **write))
+        return cast("results.Dismissed", self._write("dismiss", kind=kind, path=path, **write))
 
     def sweep(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
@@ -283,11 +287,11 @@ class Client:
         return cast("results.Repaired", self._long("migrate", progress, apply=apply, **write))
 
     def review(self, *, all: bool = False, now: When | None = None) -> results.Review:
-        return cast("results.Review", self.call("review", all=all, now=now))
+        return cast("results.Review", self._read("review", all=all, now=now))
 
     def renew(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
         """Confirm that a record is still true. It needs a `reason`."""
-        return cast("results.Committed", self.call("renew", id=id, if_rev=if_rev, **write))
+        return cast("results.Committed", self._write("renew", id=id, if_rev=if_rev, **write))
 
     def report(self, *, progress: OnProgress | None = None) -> results.Report:
         return cast("results.Report", self._long("report", progress))
@@ -297,16 +301,17 @@ class Client:
     ) -> results.Found:
         """The current records that best match plain text; with `valid_at`, those that were true then."""
         return cast(
-            "results.Found", self.call("search", query=query, limit=limit, type=type, valid_at=valid_at)
+            "results.Found", self._read("search", query=query, limit=limit, type=type, valid_at=valid_at)
         )
 
     def context(self, id: str, *, query: str | None = None) -> results.Context:
         """A record's passages that match `query`, its links both ways, and what was written around it."""
-        return cast("results.Context", self.call("context", id=id, query=query))
+        return cast("results.Context", self._read("context", id=id, query=query))
 
     def brief(self) -> results.Brief:
         """What a session that starts in the working directory is given beyond the index."""
-        return cast("results.Brief", self.call("brief"))
+        params = self._complete({}, write=False, cwd=True)
+        return cast("results.Brief", self._transport.call("brief", params))
 
     def handoff(
         self,
@@ -318,12 +323,13 @@ class Client:
         **write: Unpack[Write],
     ) -> results.Handoff:
         """Read the page of the current worktree and branch. `body` replaces it; `done` ends it."""
-        page = self.call("handoff", body=body, done=done, if_rev=if_rev, allow_secret=allow_secret, **write)
-        return cast("results.Handoff", page)
+        params = {"body": body, "done": done, "if_rev": if_rev, "allow_secret": allow_secret, **write}
+        params = self._complete(params, write=body is not None or bool(done), cwd=True)
+        return cast("results.Handoff", self._transport.call("handoff", params))
 
     def trace(self, session: str | None = None) -> results.Trace:
         """One session's steps, or a summary of how the store is used."""
-        return cast("results.Trace", self.call("trace", of=session))
+        return cast("results.Trace", self._read("trace", of=session))
 
     def sync(
         self,
@@ -352,7 +358,7 @@ class Client:
         **write: Unpack[Write],
     ) -> results.Committed:
         """End a sync conflict: `keep` side "A" (the record) or "B" (the copy beside it), or give a `body`."""
-        done = self.call("resolve", id=id, keep=keep, body=body, allow_secret=allow_secret, **write)
+        done = self._write("resolve", id=id, keep=keep, body=body, allow_secret=allow_secret, **write)
         return cast("results.Committed", done)
 
     def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
@@ -360,7 +366,7 @@ class Client:
         params = _given(**params) | {"progress": True}
         if "remote" in params:
             params["remote"] = _remote(params["remote"])
-        frame, connection = encode("sync", self._complete("sync", params)), None
+        frame, connection = encode("sync", self._complete(params, write=True)), None
         try:
             connection = self._transport.connect("sync")
             return connection.request(frame, time.monotonic() + self._transport.timeout, progress)
@@ -376,9 +382,17 @@ class Client:
             if connection:
                 connection.close()
 
+    def _read(self, method: str, /, **params: Any) -> Any:
+        return self._transport.call(method, self._complete(params, write=False))
+
+    def _write(self, method: str, /, **params: Any) -> Any:
+        return self._transport.call(method, self._complete(params, write=True))
+
     def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
-        # Asked for even with no callback, since it is what tells a long run from a stuck daemon.
-        return self._transport.call(method, self._complete(method, {**params, "progress": True}), progress)
+        """Call a method that can take minutes, and that writes only if `apply` is set."""
+        # Progress is requested even with no callback, since it shows that the daemon is not stuck.
+        params = self._complete({**params, "progress": True}, write=bool(params.get("apply")))
+        return self._transport.call(method, params, progress)
 
     def watch(self, after: int | None = None) -> Generator[results.Commit, None, None]:
         """Each commit after the seq `after` (default: from this call on), in order and without gaps.
@@ -386,10 +400,10 @@ class Client:
         It has its own connection, and waits for as long as it takes. When the daemon stops, it raises
         Unavailable. Any error that ends it has `details["after"]`, which is where to resume.
         """
-        connection, watching = self._subscribe(self._complete("watch", {"after": after}))
+        connection, watching = self._subscribe(self._complete({"after": after}, write=False))
         return self._follow(connection, watching["store"], watching["after"])
 
-    def _subscribe(self, params: dict[str, Any]) -> tuple[Connection, results.Watching]:
+    def _subscribe(self, params: dict[str, Any]) -> tuple[Connection, protocol.Watching]:
         frame = encode("watch", params)
         try:
             connection = self._transport.connect("watch")
@@ -426,29 +440,26 @@ class Client:
         finally:
             connection.close()
 
-    def _complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    def _complete(self, params: dict[str, Any], *, write: bool, cwd: bool = False) -> dict[str, Any]:
+        """Return the parameters of a method that needs a store, with this client's defaults filled in.
+
+        `cwd` adds the working directory even if a store is named.
+        """
         params = _given(**params)
-        of_a_store = method not in _STORELESS
-        filled = self._session.copy() if of_a_store else {}
-        if method in _OF_A_WORKTREE and "cwd" not in params:
+        filled = self._session.copy()
+        if cwd and "cwd" not in params:
             filled |= _given(**environment.whereabouts())
         if "store" in params:
             params["store"] = environment.store_name_or_path(params["store"])
-        elif of_a_store and "cwd" not in params:
+        elif "cwd" not in params:
             filled |= {"store": self._store} if self._store else _given(**environment.whereabouts())
             filled |= self._scope
-        if _writes(method, params):
+        if write:
             filled |= self._writer
             filled["key"] = _new_key()
         for name in _TIMES.intersection(params):
             params[name] = _moment(params[name])
         return filled | params
-
-
-def _writes(method: str, params: Mapping[str, Any]) -> bool:
-    if method == "handoff":
-        return "body" in params or bool(params.get("done"))
-    return method in _WRITES or (method in _REPAIRS and bool(params.get("apply")))
 
 
 def _new_key() -> str:

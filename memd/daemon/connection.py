@@ -1,74 +1,84 @@
-"""One client: its lines in, its answers out.
+"""One client's connection: reading its requests, running them in the right order, and sending the answers.
 
 1. Writes reach their queue in the order sent, without waiting for each other's answers.
 2. A read runs after the earlier requests are answered, and before later writes.
-3. Rule 2 yields when an earlier write is parked: what frees it may be further down this connection.
-4. Whatever a client has not read, or memd has not done, is bounded. Past that, memd stops reading from it.
+3. Rule 2 is relaxed while an earlier write is deferred: the request that frees it, such as the release of a
+   lease, may come later on this same connection.
+4. A write that has arrived whole is carried out, even if the client has gone.
+5. Unread answers and unanswered requests are both bounded. At either bound, memd stops reading the socket.
 """
 
 import asyncio
 import contextlib
 import os
-import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from memd import limits, protocol
 from memd.daemon import jsonrpc
+from memd.daemon.context import Context, Services
 from memd.daemon.endpoint import peer_uid
+from memd.daemon.handlers import Handler, Instant, Ordered, Queued
 from memd.daemon.jsonrpc import BadFrame, RpcRequest
-from memd.daemon.methods.table import METHODS, Instant, Ordered, Queued, makes_store
 from memd.daemon.registry import StoreSlot, stopping
-from memd.errors import Busy, Denied, Internal, MemdError, NotFound, OutcomeUnknown, from_os
+from memd.errors import Busy, Denied, MemdError, OutcomeUnknown
+from memd.protocol import METHODS
 
-if TYPE_CHECKING:
-    from memd.daemon.server import Daemon
-
-_UNANSWERED = 512
-_UNREAD_BYTES = 2**20
-_WAITING_BYTES = 4 * 2**20
+_MAX_UNANSWERED = 512
+_MAX_UNREAD_BYTES = 2**20
+_MAX_BUFFERED_BYTES = 4 * 2**20
 _FRAMES_PER_TURN = 64
-_PARKED_SECONDS = 0.5
-_CHOICE_SECONDS = 1.0
+"""How many requests one connection may start before the event loop serves the others."""
+_DEFERRED_SECONDS = 0.5
+"""A write that has taken this long counts as deferred, for rule 3."""
 _PROBE_SECONDS = 2.0
+"""How often a client that only watches, and has closed its sending half, is checked for still being there."""
 _LINGER_SECONDS = 60.0
+"""How long a finished connection may take to read its last answers."""
 
 
 class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
-    def __init__(self, daemon: "Daemon") -> None:
-        self.daemon = daemon
+    def __init__(
+        self, services: Services, handlers: Mapping[str, Handler], everyone: set["Connection"]
+    ) -> None:
+        """`everyone` is the daemon's set of open connections, which this one joins and leaves."""
+        self._services = services
+        self._handlers = handlers
+        self._everyone = everyone
+        self._context = Context(services, self)
         self._loop = asyncio.get_running_loop()
         self._buffer = bytearray()
-        self._searched = 0
-        self._discarding = False
+        self._searched = 0  # How much of the buffer is known to hold no newline.
+        self._discarding = False  # The rest of an oversized line is being dropped.
         self._ended = False  # Nothing more will be read.
         self._writable = asyncio.Event()
         self._writable.set()
-        self._gate: asyncio.Task[None] | None = None  # A write that later requests must not pass.
+        self._gate: asyncio.Task[None] | None = None  # A write that is not queued yet. Nothing may pass it.
         self._writes: set[asyncio.Future[None]] = set()
         self._reads: set[asyncio.Task[None]] = set()
         self._last_read: asyncio.Task[None] | None = None
-        self._held_bytes = 0
+        self._held_bytes = 0  # The size of the unanswered requests.
         self._feeds: dict[StoreSlot, asyncio.Task[None]] = {}
-        self._chosen: tuple[tuple[object, ...], float, StoreSlot] | None = None
-        self._timer: asyncio.Handle | None = None
+        self._probe: asyncio.Handle | None = None
+
+    # asyncio's callbacks
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(_UNREAD_BYTES)
+        self._transport.set_write_buffer_limits(_MAX_UNREAD_BYTES)
         if peer_uid(transport.get_extra_info("socket")) != os.geteuid():
             self._turn_away(Denied("this memd serves another user", "Run your own: unset MEMD_SOCKET."))
-        elif len(self.daemon.connections) >= limits.CONNECTIONS:
+        elif len(self._everyone) >= limits.CONNECTIONS:
             self._turn_away(Busy(f"memd has {limits.CONNECTIONS} connections", "Close some, then try again."))
         else:
-            self.daemon.connections.add(self)
+            self._everyone.add(self)
 
     def _turn_away(self, error: MemdError) -> None:
         self._refuse(jsonrpc.NO_ID, error)
-        # Closing at once would fail the client's first send, and it would never read why.
+        # Closing at once would make the client's first send fail, and it would never read the error.
         with contextlib.suppress(OSError):
             self._transport.write_eof()
         self._transport.set_protocol(asyncio.Protocol())
@@ -84,14 +94,14 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._ended = True
-        self._buffer += b"\n"  # The last line may have none.
+        self._buffer += b"\n"  # The last line may lack its newline.
         self._pump()
-        return True  # socat closes its half as soon as it has sent, and still reads.
+        return True  # Keep the socket open: socat closes its sending half at once, and still reads.
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended = True
         self._end_feeds()
-        self.resume_writing()  # Writes that arrived whole are still carried out.
+        self.resume_writing()  # Lets the buffered requests run, for rule 4.
 
     def pause_writing(self) -> None:
         self._writable.clear()
@@ -100,20 +110,23 @@ class Connection(asyncio.Protocol):
         self._writable.set()
         self._loop.call_soon(self._pump)
 
+    # Starting requests
+
     @property
     def idle(self) -> bool:
+        """Whether every request that was started has been answered."""
         return not (self._gate or self._writes or self._reads)
 
     def _blocked(self) -> bool:
         return (
             self._gate is not None
             or not self._writable.is_set()
-            or len(self._writes) + len(self._reads) >= _UNANSWERED
+            or len(self._writes) + len(self._reads) >= _MAX_UNANSWERED
             or self._held_bytes >= limits.REQUEST_BYTES
         )
 
     def _pump(self) -> None:
-        """Take requests from the buffer for as long as they can be taken."""
+        """Start the buffered requests, until the buffer is empty or the connection is blocked."""
         for _ in range(_FRAMES_PER_TURN):
             if self._blocked():
                 break
@@ -133,99 +146,66 @@ class Connection(asyncio.Protocol):
                 del self._buffer[: end + 1]
                 self._searched = 0
                 if frame and not frame.isspace():
-                    self._take(frame)
+                    self._start(frame)
         else:
-            self._loop.call_soon(self._pump)  # Other clients get their turn first.
-        if len(self._buffer) > _WAITING_BYTES and not self._ended:
+            self._loop.call_soon(self._pump)
+        if len(self._buffer) > _MAX_BUFFERED_BYTES and not self._ended:
             self._transport.pause_reading()
 
-    def _take(self, frame: bytes) -> None:
+    def _start(self, frame: bytes) -> None:
         request: RpcRequest | None = None
         params: Any = None
         try:
             request = jsonrpc.parse(frame)
             if (method := METHODS.get(request.method)) is None:
                 raise jsonrpc.unknown_method(request, METHODS)
-            params = jsonrpc.params(request, method.params)
-            if isinstance(method, Instant):
-                self._answer(request, method.run(self, params))
-            elif self.daemon.stopping:
+            params, handler = jsonrpc.params(request, method.params), self._handlers[request.method]
+            if isinstance(handler, Instant):
+                self._answer(request, handler.run(self._context, params))
+            elif self._services.stopping:
                 raise stopping()
-            elif isinstance(method, Ordered):
-                self._start_read(request, method, params)
-            elif not self._last_read and (slot := self._open_store(params)):
-                self._submit(request, method, params, slot)
+            elif isinstance(handler, Ordered):
+                self._start_ordered(request, handler, params)
+            elif not self._last_read and (slot := self._context.open_slot(params)):
+                self._submit(request, handler, params, slot)
             else:
-                self._gate = self._loop.create_task(self._submit_later(request, method, params))
+                self._gate = self._loop.create_task(self._submit_later(request, handler, params))
         except BadFrame as bad:
             self._reject(bad, request)
         except Exception as error:
             self._fail(request, params, error)
 
-    def _open_store(self, where: protocol.InStore) -> StoreSlot | None:
-        if (
-            where.store is not None
-            and where.scope is None
-            and (slot := self.daemon.registry.lookup(where.store))
-        ):
-            return slot
-        if self._chosen and self._chosen[0] == self._choice_key(where) and time.monotonic() < self._chosen[1]:
-            return self._chosen[2]
-        return None
-
-    def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
-        generation = self.daemon.registry.generation
-        overrides = where.claude_config_dir, where.claude_project_dir_name
-        return generation, where.store, where.cwd, where.scope, where.agent, overrides
-
-    async def store(self, where: protocol.InStore) -> StoreSlot:
-        """The store that `where` means, opened if need be."""
-        if slot := self._open_store(where):
-            return slot
-        registry = self.daemon.registry
-        choice = await registry.choose(where)
-        try:
-            slot = await registry.open(choice, cwd=where.cwd)
-        except NotFound:
-            read_only = registry.config.settings_for(choice.store.name).read_only
-            if choice.made_by != "add" or read_only or not makes_store(where):
-                raise
-            slot = await registry.open(choice, make=True)
-        self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
-        return slot
-
-    async def _submit_later(self, request: RpcRequest, method: Queued, params: protocol.InStore) -> None:
+    async def _submit_later(self, request: RpcRequest, handler: Queued, params: protocol.InStore) -> None:
+        """Queue a write once the read before it is done (rules 2 and 3), and its store is open."""
         try:
             if read := self._last_read:
-                await asyncio.wait([read], timeout=_PARKED_SECONDS)
+                await asyncio.wait([read], timeout=_DEFERRED_SECONDS)
                 if not self._writes:
                     await asyncio.wait([read])
                 self._last_read = None
-            self._submit(request, method, params, await self.store(params))
+            self._submit(request, handler, params, await self._context.slot(params))
         except Exception as error:
             self._fail(request, params, error)
         self._gate = None
         self._pump()
 
-    def _submit(self, request: RpcRequest, method: Queued, params: object, slot: StoreSlot) -> None:
-        outcome = method.submit(self, slot.open_writer(), params)
+    def _submit(self, request: RpcRequest, handler: Queued, params: object, slot: StoreSlot) -> None:
+        outcome = handler.submit(self._context, slot.open_store(), params)
         answered: asyncio.Future[None] = self._loop.create_future()
         self._writes.add(answered)
         self._held_bytes += len(request.params)
         outcome.add_done_callback(
-            lambda done: self.daemon.post(lambda: self._written(request, done, answered))
+            lambda done: self._services.post(lambda: self._written(request, done, answered))
         )
 
-    def _written(
-        self, request: RpcRequest, outcome: "Future[object]", answered: asyncio.Future[None]
-    ) -> None:
+    def _written(self, request: RpcRequest, outcome: Future[object], answered: asyncio.Future[None]) -> None:
         try:
             self._answer(request, outcome.result())
-        except MemdError as error:  # The store has logged it.
+        except MemdError as error:  # The store has logged the refusal.
             if request.id is not None:
                 self.send(jsonrpc.failure(request.id, error))
         except Exception as error:
-            self.daemon.log.error("internal", method=request.method, exc_info=error)
+            self._services.log.error("internal", method=request.method, exc_info=error)
             hint = "Retry with the same key. `memctl log` has the details."
             self._refuse(request.id, OutcomeUnknown("memd failed while it carried out the request", hint))
         answered.set_result(None)
@@ -233,21 +213,25 @@ class Connection(asyncio.Protocol):
         self._held_bytes -= len(request.params)
         self._pump()
 
-    def _start_read(self, request: RpcRequest, method: Ordered, params: object) -> None:
-        # The last read waited for all before it, unless a write has since given up on it.
+    def _start_ordered(self, request: RpcRequest, handler: Ordered, params: object) -> None:
+        # Waiting for the last read covers all reads before it, unless a write has passed it under rule 3.
         earlier = [*self._writes, *([self._last_read] if self._last_read else self._reads)]
-        self._last_read = self._loop.create_task(self._read(request, method, params, earlier))
+        self._last_read = self._loop.create_task(self._run_ordered(request, handler, params, earlier))
         self._reads.add(self._last_read)
         self._held_bytes += len(request.params)
 
-    async def _read(self, request: RpcRequest, method: Ordered, params: object, earlier: list[Any]) -> None:
+    async def _run_ordered(
+        self, request: RpcRequest, handler: Ordered, params: object, earlier: list[Any]
+    ) -> None:
         try:
             if earlier:
                 await asyncio.wait(earlier)
                 earlier.clear()
             await self._writable.wait()
-            if not self._transport.is_closing():  # A client that is gone may have left thousands.
-                self._answer(request, await method.run(self, params))
+            # A client that is gone may have left thousands of reads, which are skipped.
+            writes = METHODS[request.method].writes(lambda name: getattr(params, name))
+            if writes or not self._transport.is_closing():
+                self._answer(request, await handler.run(self._context, params))
         except Exception as error:
             self._fail(request, params, error)
         task = asyncio.current_task()
@@ -256,6 +240,8 @@ class Connection(asyncio.Protocol):
             self._last_read = None
         self._held_bytes -= len(request.params)
         self._pump()
+
+    # Answering
 
     def send(self, line: bytes) -> None:
         if not self._transport.is_closing():
@@ -266,44 +252,39 @@ class Connection(asyncio.Protocol):
             self.send(jsonrpc.result(request.id, value))
 
     def _reject(self, bad: BadFrame, request: RpcRequest | None = None) -> None:
+        """Answer a line that is not a valid request."""
         method = request.method if request and request.method in METHODS else None
         self._refuse(bad.id, bad.error, bad.code, method=method)
 
     def _fail(self, request: RpcRequest | None, params: object, cause: Exception) -> None:
-        error = cause if isinstance(cause, MemdError) else self.explain(cause)
-        slot = self._open_store(params) if isinstance(params, protocol.InStore) else None
+        """Answer a request whose handler raised `cause`."""
+        slot = self._context.open_slot(params) if isinstance(params, protocol.InStore) else None
         self._refuse(
             request.id if request else jsonrpc.NO_ID,
-            error,
+            self._services.error_for(cause),
             method=request.method if request else None,
             store=slot.known.name if slot else None,
             actor=getattr(params, "actor", None),
         )
 
-    def explain(self, cause: Exception) -> MemdError:
-        """The error to send for an exception that nothing expected."""
-        if self.daemon.stopping:  # The store was closed under a read.
-            return stopping()
-        self.daemon.log.error("internal", exc_info=cause)
-        if isinstance(cause, OSError):
-            return from_os("carry out the request", cause)
-        return Internal(f"memd met an unexpected {type(cause).__name__}", "`memctl log` has the details.")
-
     def _refuse(self, id: bytes | None, error: MemdError, code: int | None = None, **fields: object) -> None:
-        self.daemon.log.info(
+        """Log an error with `fields`, and send it unless the request was a notification."""
+        self._services.log.info(
             "refusal", kind=error.kind, **{key: value for key, value in fields.items() if value}
         )
         if id is not None:
             self.send(jsonrpc.failure(id, error, code))
 
+    # Watches, and closing
+
     def follow(self, slot: StoreSlot, feed: Coroutine[object, None, None]) -> None:
-        """Run `feed` for as long as the client is there, in place of an earlier one of that store."""
+        """Run `feed` for as long as the client is connected. It replaces an earlier feed of that store."""
         if earlier := self._feeds.get(slot):
             earlier.cancel()
         self._feeds[slot] = self._loop.create_task(feed)
 
     async def keeps_up(self, seconds: float) -> bool:
-        """Wait until the client has room for more. False if it read nothing for `seconds`."""
+        """Wait until the client has room for more. Returns False if it reads nothing for `seconds`."""
         while not self._writable.is_set():
             unread = self._transport.get_write_buffer_size()
             try:
@@ -314,7 +295,7 @@ class Connection(asyncio.Protocol):
         return True
 
     def finish(self) -> None:
-        """Take no more requests, and close once those taken are answered."""
+        """Start no more requests, and close once those that were started are answered."""
         self._ended, self._buffer, self._searched = True, bytearray(), 0
         self._end_feeds()
         self._loop.call_later(_LINGER_SECONDS, self._transport.abort)
@@ -325,18 +306,19 @@ class Connection(asyncio.Protocol):
             self._feeds.popitem()[1].cancel()
 
     def _close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        """Close the socket, unless the client is still reading a watch."""
+        if self._probe:
+            self._probe.cancel()
         if self._feeds and self._still_listens():
-            self._timer = self._loop.call_later(_PROBE_SECONDS, self._pump)
+            self._probe = self._loop.call_later(_PROBE_SECONDS, self._pump)
             return
         self._end_feeds()
-        self._transport.close()  # Once the rest is sent, `connection_lost` leads back here.
+        self._transport.close()  # If output is left, `connection_lost` calls this again once it is sent.
         if not self._transport.get_write_buffer_size():
-            self.daemon.connections.discard(self)
+            self._everyone.discard(self)
 
     def _still_listens(self) -> bool:
-        """A closed peer and a half-closed one both read as EOF. Only a write tells them apart."""
+        """Return whether the client has closed only its sending half. Only a write shows the difference."""
         try:
             os.write(self._transport.get_extra_info("socket").fileno(), b"")
         except OSError as error:

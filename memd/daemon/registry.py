@@ -1,4 +1,4 @@
-"""The stores that this daemon serves. Its state belongs to the event loop; what blocks runs in a thread."""
+"""The stores that this daemon serves. Only the event loop uses a `Registry`, and it never blocks."""
 
 import asyncio
 import contextlib
@@ -13,13 +13,12 @@ from memd.config.loader import Config
 from memd.config.resolve import Choice
 from memd.daemon.threads import in_own_thread
 from memd.daemon.watcher import Watcher
-from memd.errors import Busy, Internal, Invalid, MemdError, NotFound, Unavailable, from_os
+from memd.errors import Busy, Invalid, MemdError, NotFound, Unavailable, explain, from_os
 from memd.protocol import InStore
 from memd.session.scopes import Scope
-from memd.store.files.swap import create_store
+from memd.store import Store, StoreInfo, create_store
 from memd.store.model.layout import is_notebook
-from memd.store.writer.lifecycle import open_store
-from memd.store.writer.loop import Writer
+from memd.times import Clock
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
@@ -27,22 +26,24 @@ if TYPE_CHECKING:
 
 _ADOPTIONS_AT_ONCE = 2
 _LONG_RUNS_AT_ONCE = 2
-_LET_GO_SECONDS = 0.5
-# Other faults cost a whole scan to meet again, so only a request retries those.
+_UNLOCK_SECONDS = 0.5
+"""How long a writer gets to notice that its folder has moved, and to release its lock."""
+# Discovery retries an open that failed with these errors. Others cost a whole scan, so only a request does.
 _CHEAP_TO_RETRY = ("not_found", "busy", "unavailable")
 
 
 @dataclass(eq=False)
 class StoreSlot:
-    """A store that memd knows of, open or not."""
+    """The registry's entry for a store, whether or not it is open."""
 
     known: Known
-    writer: Writer | None = None
+    store: Store | None = None
     error: MemdError | None = None
-    """Why the last attempt to open it failed."""
+    """Why the last attempt to open the store failed."""
     opening: asyncio.Task[None] | None = None
+    """The task that is opening or forgetting the store."""
     records_dir: str | None = None
-    """The folder of its topic files, from when it starts to open until it is closed."""
+    """The folder of its records, which no other store may overlap. Set while it is opening or open."""
     listeners: set[asyncio.Event] = field(default_factory=set)
     """Set after each commit, and when the store closes."""
 
@@ -51,12 +52,13 @@ class StoreSlot:
 
     @property
     def managed(self) -> bool:
-        return self.known.origin == "config" or (self.writer is not None and self.writer.store.managed)
+        return self.known.origin == "config" or (self.store is not None and self.store.managed)
 
-    def open_writer(self) -> Writer:
-        if self.writer is None:
+    def open_store(self) -> Store:
+        """Return the store, or raise the reason why it is not open."""
+        if self.store is None:
             raise self.error or stopping()
-        return self.writer
+        return self.store
 
     def wake(self) -> None:
         for listener in self.listeners:
@@ -67,8 +69,8 @@ def stopping() -> Unavailable:
     return Unavailable("memd is stopping", "Try again in a moment.")
 
 
-def _holds(records_dir: str, path: str) -> bool:
-    """A store skips hidden folders, so another store may live in one."""
+def _contains(records_dir: str, path: str) -> bool:
+    """Return whether `path` is inside `records_dir`. A store skips hidden folders, so those do not count."""
     prefix = f"{records_dir.rstrip('/')}/"
     return f"{path}/".startswith(prefix) and "/." not in path[len(prefix) - 1 :]
 
@@ -78,15 +80,17 @@ class Registry:
         self.config = config
         self.slots: dict[str, StoreSlot] = {}
         self.generation = 0
-        """Grows whenever a choice of store could come out otherwise."""
+        """Increases whenever a store opens or closes, which invalidates cached choices of store."""
         self.on_open: list[Callable[[StoreSlot], None]] = []
         self.on_close: list[Callable[[StoreSlot], None]] = []
         self._log = log
         self._loop = asyncio.get_running_loop()
         self._watcher = Watcher(log, poll=os.environ.get("MEMD_POLL") == "1")
         self._open: dict[str, StoreSlot] = {}
-        self._unproven: set[str] = set()
+        self._never_opened: set[str] = set()
+        """The paths that a client named, and that have not opened yet. They are dropped if that fails."""
         self._projects: dict[str, str | None] = {}
+        """Discovery's cache of which project each of Claude Code's folders belongs to."""
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
         self._waiting: dict[StoreSlot, asyncio.Task[None]] = {}
         self._closed = False
@@ -98,7 +102,7 @@ class Registry:
             self.slots[known.path] = StoreSlot(known)
 
     def lookup(self, store: str) -> StoreSlot | None:
-        """The open store with exactly this name or path."""
+        """Return the open store with exactly this name or path."""
         return self._open.get(store)
 
     def known(self) -> list[Known]:
@@ -108,16 +112,17 @@ class Registry:
         return path in self._forgotten
 
     async def choose(self, where: InStore) -> Choice:
+        """Return the store that a request means, without opening it."""
         try:
             return await self._choose(where)
         except NotFound:
-            await self._discover()  # It may have been written since the last look.
+            await self._discover()  # The store may have been created since the last discovery.
         return await self._choose(where)
 
     async def scopes(self, where: InStore) -> list[Scope]:
-        """The stores that a session sees, or the one that it names. Looking makes none."""
+        """Open and return the stores that a session sees, or the one that it names. None is created."""
         if where.scope is None and where.store and (slot := self.lookup(where.store)):
-            return [Scope("project", slot.open_writer())]
+            return [Scope("project", slot.open_store())]
         named = await self.choose(where) if where.store is not None or where.scope is not None else None
         known, found = self.known(), []
         for kind, choice in await in_own_thread(lambda: scopes.scopes(where, self.config, known)):
@@ -127,9 +132,9 @@ class Registry:
                 slot = self.lookup(choice.path) or await self.open(
                     Choice(choice.store, choice.why), cwd=where.cwd
                 )
-                found.append(Scope(kind, slot.open_writer()))
+                found.append(Scope(kind, slot.open_store()))
             except MemdError as error:
-                # One store that is unmade or away must not keep a session from its others.
+                # A store that does not exist or cannot be opened must not hide the session's other stores.
                 if named and not (isinstance(error, NotFound) and choice.made_by != "init"):
                     raise
         return found
@@ -139,20 +144,22 @@ class Registry:
         return await in_own_thread(lambda: scopes.choose(where, self.config, known))
 
     async def open(self, choice: Choice, *, make: bool = False, cwd: str | None = None) -> StoreSlot:
-        """The chosen store, open. `make` makes it if it has neither an index nor a history."""
+        """Open the chosen store. With `make`, create it if it has neither an index nor a history."""
         make = make or choice.made_by == "use"
         slot = self.slots.get(choice.path)
-        if slot is None or slot.writer is None:
+        if slot is None or slot.store is None:
             if not make and not await in_own_thread(lambda: known_stores.exists(choice.path)):
                 raise await in_own_thread(lambda: resolve.missing(choice, cwd))
-            if make and slot and slot.opening:  # That attempt may not be allowed to make it.
+            if (
+                make and slot and slot.opening
+            ):  # The attempt under way may not create it, so let it end first.
                 await asyncio.wait([slot.opening])
             if choice.path not in self.slots:
-                self._unproven.add(choice.path)
+                self._never_opened.add(choice.path)
             slot = self._slot(choice.store)
-            if slot.writer is None:
+            if slot.store is None:
                 await asyncio.wait([self._start_opening(slot, make)])
-        if slot.writer is None:
+        if slot.store is None:
             raise (slot.error or stopping()).with_traceback(None)
         return slot
 
@@ -172,20 +179,23 @@ class Registry:
         try:
             if self._closed:
                 raise stopping()
-            slot.records_dir = self._unshared(slot, await in_own_thread(lambda: _records_dir(known, make)))
+            slot.records_dir = self._check_no_overlap(
+                slot, await in_own_thread(lambda: _records_dir(known, make))
+            )
             try:
-                slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
+                slot.store = await in_own_thread(lambda: self._open_store(slot, make))
             except Busy:
-                if not await self._let_go_of_moved():
+                if not await self._unlock_moved():
                     raise
-                slot.writer = await in_own_thread(lambda: self._open_store(slot, make))
+                slot.store = await in_own_thread(lambda: self._open_store(slot, make))
         except Exception as error:
             self._failed(slot, error)
         else:
             slot.error = None
-            slot.records_dir = _topics(known, slot.writer.store.notebook)  # Its history has the last word.
+            # The layout saved in the journal overrides detection.
+            slot.records_dir = _records_dir_of(known, slot.store.folder.notebook)
             self._open[known.name] = self._open[known.path] = slot
-            self._unproven.discard(known.path)
+            self._never_opened.discard(known.path)
             self._forgotten.discard(known.path)
             self.generation += 1
             for listener in self.on_open:
@@ -193,36 +203,32 @@ class Registry:
         finally:
             slot.opening = None
 
-    async def _let_go_of_moved(self) -> bool:
-        """A store that was just renamed is still locked by its own writer, until that looks at its root."""
-        writers = [slot.writer for slot in self.slots.values() if slot.writer]
-        moved = await in_own_thread(lambda: [w for w in writers if not os.path.isdir(w.store.root)])
-        for writer in moved:
-            writer.hint(None)
-        await asyncio.sleep(_LET_GO_SECONDS if moved else 0)
+    async def _unlock_moved(self) -> bool:
+        """Make the writers of renamed stores release their folders' locks. Returns whether there were any."""
+        stores = [slot.store for slot in self.slots.values() if slot.store]
+        moved = await in_own_thread(lambda: [each for each in stores if not os.path.isdir(each.info.root)])
+        for store in moved:
+            store.path_changed(None)
+        await asyncio.sleep(_UNLOCK_SECONDS if moved else 0)
         return bool(moved)
 
     def _failed(self, slot: StoreSlot, cause: Exception) -> None:
         known, slot.records_dir = slot.known, None
-        if isinstance(cause, MemdError):
-            error = cause
-        elif isinstance(cause, OSError):
-            error = from_os(f"open {known.path}", cause)
-        else:
+        error = explain(cause, f"open {known.path}")
+        if not isinstance(cause, MemdError | OSError):
             self._log.error("internal", store=known.name, exc_info=cause)
-            error = Internal(f"memd failed to open {known.path}", "`memctl log` has the details.")
-        unmade = known.origin == "user" and error.kind == "not_found"
-        if not unmade and (slot.error is None or slot.error.kind != error.kind):
+        unused_default = known.origin == "user" and error.kind == "not_found"
+        if not unused_default and (slot.error is None or slot.error.kind != error.kind):
             self._log.warning("store_unavailable", store=known.name, path=known.path, kind=error.kind)
         slot.error = error
-        if known.path in self._unproven:  # A mistyped path is not worth remembering.
-            self._unproven.remove(known.path)
+        if known.path in self._never_opened:  # A mistyped path is not worth remembering.
+            self._never_opened.remove(known.path)
             del self.slots[known.path]
 
-    def _unshared(self, slot: StoreSlot, records_dir: str) -> str:
+    def _check_no_overlap(self, slot: StoreSlot, records_dir: str) -> str:
         for other in self.slots.values():
             if other.records_dir and (
-                _holds(other.records_dir, slot.known.path) or _holds(records_dir, other.known.path)
+                _contains(other.records_dir, slot.known.path) or _contains(records_dir, other.known.path)
             ):
                 raise Invalid(
                     f"{slot.known.path} overlaps the store {other.known.name} ({other.known.path})",
@@ -230,34 +236,37 @@ class Registry:
                 )
         return records_dir
 
-    def _open_store(self, slot: StoreSlot, make: bool) -> Writer:
+    def _open_store(self, slot: StoreSlot, make: bool) -> Store:
+        """Open the store and start watching it. Blocks."""
         known = slot.known
-        root, home = os.path.realpath(known.path), known_stores.state_dir_of(known.path)
+        root, state_dir = os.path.realpath(known.path), known_stores.state_dir_of(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
+        info = StoreInfo(root, state_dir, known.name, settings, log, Clock())
         try:
             if not known_stores.exists(known.path):
                 raise resolve.missing(Choice(known, ""))
-            store = open_store(root, home, name=known.name, settings=settings, log=log)
+            store = Store.open(info)
         except NotFound:
             if not make:
                 raise
             self.make(known)
-            store = open_store(root, home, name=known.name, settings=settings, log=log)
-        store.on_commit.append(lambda: self._committed(slot))
-        writer = Writer(store)
-        writer.start()
-        self._watcher.add(writer)
+            store = Store.open(info)
+        store.on_commit(lambda: self._committed(slot))
+        self._watcher.add(store)
         if known.origin in ("client", "claude"):
             try:
                 known_stores.remember(known)
-            except (OSError, ValueError) as error:  # It is served all the same, until the next restart.
+            except (OSError, ValueError) as error:  # The store is still served, until the next restart.
                 log.warning("store_not_remembered", error=type(error).__name__)
         log.info("store_opened", path=known.path, origin=known.origin, seq=store.seq)
-        return writer
+        return store
 
     def make(self, known: Known) -> bool:
-        """Blocks. Returns whether it had to be made. Even a read-only store needs an index to pull into."""
+        """Create the store's folder and index, and return whether they were missing. Blocks.
+
+        This is allowed for a read-only store too, since a sync needs an index to pull into.
+        """
         return create_store(os.path.realpath(known.path))
 
     def _committed(self, slot: StoreSlot) -> None:
@@ -270,15 +279,15 @@ class Registry:
         await self._discover()
         for slot in self.slots.values():
             retry = slot.error is None or slot.error.kind in _CHEAP_TO_RETRY
-            if slot.writer is None and retry and slot not in self._waiting:
-                self._waiting[slot] = asyncio.create_task(self._open_unasked(slot))
+            if slot.store is None and retry and slot not in self._waiting:
+                self._waiting[slot] = asyncio.create_task(self._open_in_background(slot))
         return list(self._waiting.values())
 
-    async def _open_unasked(self, slot: StoreSlot) -> None:
-        """In turn, so that a store that a client is waiting for has the processor."""
+    async def _open_in_background(self, slot: StoreSlot) -> None:
+        """Open only a few stores at a time, to leave the processor to one that a client is waiting for."""
         try:
             async with self._adoptions:
-                if slot.writer is None and self.slots.get(slot.known.path) is slot:
+                if slot.store is None and self.slots.get(slot.known.path) is slot:
                     await asyncio.wait([self._start_opening(slot, make=False)])
         finally:
             del self._waiting[slot]
@@ -313,7 +322,7 @@ class Registry:
             )
         while slot.opening:
             await asyncio.wait([slot.opening])
-        # Whoever names it meanwhile waits for this task, so the store is never open twice.
+        # A request for this store waits for this task, so the store is never open twice.
         slot.opening = closing = asyncio.create_task(self._drop(slot))
         await asyncio.shield(closing)
 
@@ -333,23 +342,23 @@ class Registry:
             slot.opening = None
 
     async def _close(self, slot: StoreSlot) -> None:
-        writer, slot.writer = slot.writer, None
+        store, slot.store = slot.store, None
         self._open.pop(slot.known.name, None)
         self._open.pop(slot.known.path, None)
         self.generation += 1
         slot.wake()
         for listener in self.on_close:
             listener(slot)
-        if writer is not None:
+        if store is not None:
             try:
-                await in_own_thread(writer.stop)
-                await in_own_thread(lambda: self._watcher.remove(writer))
+                await in_own_thread(store.close)
+                await in_own_thread(lambda: self._watcher.remove(store))
             except Exception as error:
                 self._log.error("internal", store=slot.known.name, exc_info=error)
         slot.records_dir = None
 
     async def close(self) -> None:
-        """Drain every queue. An adoption that is under way is left, and starts again next time."""
+        """Close every store, after its queued jobs. An unfinished adoption is repeated at the next start."""
         self._closed = True
         for slot in self.slots.values():
             if slot.opening:
@@ -359,14 +368,15 @@ class Registry:
 
 
 def _records_dir(known: Known, make: bool) -> str:
+    """Return the folder of a store's records, after checking that the store can be opened."""
     if not make and not known_stores.exists(known.path):
         raise resolve.missing(Choice(known, ""))
     try:
         known.path.encode()
     except UnicodeEncodeError:
         raise Invalid(f"the path {known.path!r} is not UTF-8", "Rename the folder.") from None
-    return _topics(known, is_notebook(known.path))
+    return _records_dir_of(known, is_notebook(known.path))
 
 
-def _topics(known: Known, notebook: bool) -> str:
+def _records_dir_of(known: Known, notebook: bool) -> str:
     return os.path.join(known.path, "memory") if notebook else known.path

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from apscheduler.schedulers.asyncio import AsyncIOScheduler  # type: ignore[import-untyped]
 from msgspec.structs import replace
 
@@ -23,12 +22,10 @@ from memd.config.settings import DAY, HOUR
 from memd.daemon import timetable
 from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
-from memd.daemon.timetable import JitteredInterval, Timing
-from memd.errors import Internal, MemdError, from_os
+from memd.daemon.timetable import JitteredInterval
+from memd.errors import MemdError, explain
 from memd.session import trace
-from memd.store.journal import retention
-from memd.store.writer.jobs import Task
-from memd.store.writer.loop import Writer
+from memd.store import Store, Timing, metadata, writes
 from memd.sync import run as sync
 from memd.times import Clock
 from memd.upkeep import review
@@ -52,7 +49,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.001, 36500 * DAY
 @dataclass(eq=False)
 class _Job:
     name: str
-    writer: Writer
+    store: Store
     work: Callable[[], str]
     """Does the job, and returns a one-line result."""
     timing: Timing
@@ -95,13 +92,13 @@ class Scheduler:
 
     def add(self, slot: StoreSlot) -> None:
         """Schedule the jobs of a store that has just opened."""
-        if slot.writer and not self._stopped:
-            self._loading[slot] = asyncio.create_task(self._load(slot, slot.writer))
+        if slot.store and not self._stopped:
+            self._loading[slot] = asyncio.create_task(self._load(slot, slot.store))
 
     def follow_sync(self, slot: StoreSlot) -> None:
         """Add or remove the sync job, after the store's remote was set or cleared."""
-        if slot.writer and slot in self._jobs and not self._stopped:
-            self._loading[slot] = asyncio.create_task(self._update_jobs(slot, slot.writer, {}))
+        if slot.store and slot in self._jobs and not self._stopped:
+            self._loading[slot] = asyncio.create_task(self._update_jobs(slot, slot.store, {}))
 
     def remove(self, slot: StoreSlot) -> None:
         """Remove a store's jobs. A running job's thread is not waited for: it fails on the closed store."""
@@ -149,15 +146,15 @@ class Scheduler:
             for job in self._jobs.get(slot, ())
         ]
 
-    async def _load(self, slot: StoreSlot, writer: Writer) -> None:
-        saved = await in_own_thread(lambda: _notes(writer))
+    async def _load(self, slot: StoreSlot, store: Store) -> None:
+        saved = await in_own_thread(lambda: _saved_timings(store))
         self._jobs[slot] = []
-        await self._update_jobs(slot, writer, saved)
-        in_own_thread(lambda: self._note_git_head(writer))
+        await self._update_jobs(slot, store, saved)
+        in_own_thread(lambda: self._note_git_head(store))
 
-    async def _update_jobs(self, slot: StoreSlot, writer: Writer, saved: dict[str, Any]) -> None:
+    async def _update_jobs(self, slot: StoreSlot, store: Store, saved: dict[str, Timing]) -> None:
         """Remove the jobs that the store no longer needs, and add missing ones from their `saved` timings."""
-        wanted = await in_own_thread(lambda: _wanted_jobs(slot, writer))
+        wanted = await in_own_thread(lambda: _wanted_jobs(slot, store))
         jobs, changed = self._jobs[slot], []
         for job in list(jobs):
             if not wanted.pop(job.name, None):
@@ -165,24 +162,24 @@ class Scheduler:
                 job.remove()
         for name, (period, work) in wanted.items():
             every, now = min(max(_SHORTEST_PERIOD, period), _LONGEST_PERIOD), self._clock.now()
-            try:
-                timing = timetable.corrected(msgspec.convert(saved.get(name), Timing), every, now)
-            except msgspec.ValidationError:  # Nothing is saved, or nothing valid.
+            if name in saved:
+                timing = timetable.corrected(saved[name], every, now)
+            else:
                 timing = timetable.first_timing(every, now)
-            job = _Job(name, writer, work, timing)
+            job = _Job(name, store, work, timing)
             job.scheduled = self._apscheduler.add_job(self._on_due, JitteredInterval(timing), [job])
             jobs.append(job)
-            if msgspec.to_builtins(timing) != saved.get(name):
+            if timing != saved.get(name):
                 changed.append(job)
         _save(changed)
 
-    def _note_git_head(self, writer: Writer) -> None:
+    def _note_git_head(self, store: Store) -> None:
         try:
-            scheduled_sweep.note_head(writer)
+            scheduled_sweep.note_head(store)
         except MemdError:  # The store is offline or closed. Its first sweep notes HEAD too.
             return
         except Exception as error:
-            self._log.error("internal", store=writer.store.name, exc_info=error)
+            self._log.error("internal", store=store.info.name, exc_info=error)
 
     async def _on_due(self, job: _Job) -> None:
         """Run a job whose trigger has fired, or postpone it while its store is offline.
@@ -192,7 +189,7 @@ class Scheduler:
         """
         if not job.scheduled:  # Removed just after the trigger fired.
             return
-        if job.writer.store.offline:
+        if job.store.offline:
             retry = self._clock.now() + min(job.timing.every, _OFFLINE_RETRY_SECONDS)
             job.scheduled.reschedule(JitteredInterval(replace(job.timing, next=retry)))
             return
@@ -202,7 +199,7 @@ class Scheduler:
 
     async def _run(self, job: _Job) -> str | Exception:
         """Run the job in a thread, and return its result or error. Meanwhile, report the job if it hangs."""
-        store = job.writer.store
+        store = job.store
         shortest, longest = _HUNG_SECONDS
         timeout = min(max(shortest, 3 * job.timing.every), longest)
         async with self._starting:
@@ -213,38 +210,38 @@ class Scheduler:
         if not work.done():
             result = f"has been running for over {timeout:g} s; `memctl stop` ends it"
             job.timing = replace(job.timing, last=started, ok=False, result=result)
-            self._log.warning("job_hung", store=store.name, job=job.name, actor="memd", seq=store.seq)
+            self._log.warning("job_hung", store=store.info.name, job=job.name, actor="memd", seq=store.seq)
         return await work
 
     def _record(self, job: _Job, outcome: str | Exception) -> None:
         """Save and log how a run ended."""
-        store = job.writer.store
+        store = job.store
         fields: dict[str, object]
         if isinstance(outcome, str):
             ok, result, fields = True, outcome, {"result": outcome}
         else:
-            error = _explain(job.name, outcome)
+            error = explain(outcome, f"run the {job.name}")
             ok, result = False, error.message
             fields = {"kind": error.kind, "exc_info": None if error is outcome else outcome}
         job.timing = replace(job.upcoming(), last=self._clock.now(), ok=ok, result=result)
         _save([job])
         fields |= {"ok": ok, "next": times.iso(job.timing.next)}
         log = self._log.info if ok else self._log.warning
-        log("job", store=store.name, job=job.name, actor="memd", seq=store.seq, **fields)
+        log("job", store=store.info.name, job=job.name, actor="memd", seq=store.seq, **fields)
 
 
-def _wanted_jobs(slot: StoreSlot, writer: Writer) -> dict[str, tuple[float, Callable[[], str]]]:
+def _wanted_jobs(slot: StoreSlot, store: Store) -> dict[str, tuple[float, Callable[[], str]]]:
     """Return each job's period and work, by name. A read-only store gets no upkeep."""
-    settings = writer.store.settings
+    settings = store.info.settings
     jobs: dict[str, tuple[float, Callable[[], str]]] = {}
     if not settings.read_only:
-        jobs["sweep"] = settings.sweep.every, lambda: scheduled_sweep.sweep_job(writer, slot.managed)
-        jobs["review"] = settings.review.every, lambda: review.job(writer)
+        jobs["sweep"] = settings.sweep.every, lambda: scheduled_sweep.sweep_job(store, slot.managed)
+        jobs["review"] = settings.review.every, lambda: review.job(store)
     with contextlib.suppress(MemdError, sqlite3.Error):
-        if sync.is_set_up(writer.store):
-            jobs["sync"] = settings.sync.every, lambda: sync.job(writer)
+        if sync.is_set_up(store):
+            jobs["sync"] = settings.sync.every, lambda: sync.job(store)
     if jobs:
-        jobs["prune"] = HOUR, lambda: _prune(writer)
+        jobs["prune"] = HOUR, lambda: _prune(store)
     return jobs
 
 
@@ -255,29 +252,21 @@ def _result_or_error(work: Callable[[], str]) -> str | Exception:
         return error
 
 
-def _explain(name: str, cause: Exception) -> MemdError:
-    if isinstance(cause, MemdError):
-        return cause
-    if isinstance(cause, OSError):
-        return from_os(f"run the {name}", cause)
-    return Internal(f"memd met an unexpected {type(cause).__name__}; `memctl log` has the details", "")
+def _prune(store: Store) -> str:
+    trace.prune(store)
+    return f"old versions dropped: {writes.prune(store).result()}"
 
 
-def _prune(writer: Writer) -> str:
-    trace.prune(writer.store)
-    return f"old versions dropped: {writer.submit(Task(run=retention.prune)).result()}"
-
-
-def _notes(writer: Writer) -> dict[str, Any]:
-    """Return the saved timings by job name, or none if the journal cannot be read."""
+def _saved_timings(store: Store) -> dict[str, Timing]:
+    """Return the timings by job name, or none if the journal cannot be read."""
     try:
-        return writer.store.journal.notes("job")
-    except (MemdError, sqlite3.Error, ValueError):
+        return store.metadata(metadata.JOBS)
+    except (MemdError, sqlite3.Error):
         return {}
 
 
 def _save(jobs: list[_Job]) -> None:
     """Save the timings of one store's jobs, without waiting: a lost timing only makes a job run early."""
-    if notes := {job.name: msgspec.to_builtins(job.timing) for job in jobs}:
+    if jobs:
         with contextlib.suppress(MemdError):
-            jobs[0].writer.submit(Task(run=lambda store: store.journal.note("job", notes)))
+            jobs[0].store.save_metadata(metadata.JOBS, {job.name: job.timing for job in jobs})

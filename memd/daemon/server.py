@@ -1,10 +1,9 @@
-"""The daemon's life: listen, keep the socket and the list of stores fresh, drain, exit."""
+"""The daemon's main loop: listen, keep the socket and the list of stores up to date, drain, and exit."""
 
 import asyncio
 import contextlib
 import os
 import signal
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -13,9 +12,10 @@ from memd import limits, paths
 from memd.config.loader import Config
 from memd.daemon import activation
 from memd.daemon.connection import Connection
+from memd.daemon.context import Services
 from memd.daemon.endpoint import Endpoint, identity
 from memd.daemon.log import capture_strays, open_log
-from memd.daemon.methods.hook import Hooks
+from memd.daemon.methods import table
 from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, Unavailable
@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 
 _READ_THREADS = 8
 _CHECK_SECONDS = 1.0
+"""How often the socket and the state directory are checked for still being there."""
 _DISCOVERY_SECONDS = 15.0
 _GRACE_SECONDS = 2.0
+"""How long a stopping daemon waits for reads to finish, and then for clients to take their answers."""
 
 
 def serve(config: Config, endpoint: Endpoint) -> None:
-    """Returns once the daemon has been told to stop, and has."""
+    """Run the daemon until it is told to stop."""
     log = open_log(paths.log_file())
     capture_strays(log)
 
@@ -45,126 +47,102 @@ def serve(config: Config, endpoint: Endpoint) -> None:
 
 class Daemon:
     def __init__(self, config: Config, endpoint: Endpoint, log: "FilteringBoundLogger") -> None:
-        self.endpoint = endpoint
-        self.log = log
-        self.registry = Registry(config, log)
-        self.scheduler = Scheduler(log, Clock())
-        self.registry.on_open.append(self.scheduler.add)
-        self.registry.on_close.append(self.scheduler.remove)
-        self.engine = Engine(config.settings.recall, log)
-        self.registry.on_open.append(lambda slot: self.engine.watch(slot.open_writer()))
-        self.hooks = Hooks(self.registry, self.engine)
-        self._readers = ThreadPoolExecutor(_READ_THREADS, "memd-read")
-        self.connections: set[Connection] = set()
-        self.stopping = False
+        self._endpoint = endpoint
+        self._log = log
+        registry, scheduler = Registry(config, log), Scheduler(log, Clock())
+        engine = Engine(config.settings.recall, log)
+        registry.on_open += [scheduler.add, lambda slot: engine.watch(slot.open_store())]
+        registry.on_close.append(scheduler.remove)
+        readers = ThreadPoolExecutor(_READ_THREADS, "memd-read")
         self._loop = asyncio.get_running_loop()
-        self._stop = asyncio.Event()
+        self._loop.set_default_executor(readers)
+        self._services = Services(registry, engine, scheduler, log, endpoint.path, readers)
+        self._handlers = table.handlers(self._services)
+        self._connections: set[Connection] = set()
         self._server: asyncio.Server | None = None
-        self._fault: MemdError | None = None
-        self._posted: deque[Callable[[], None]] = deque()
-        self._woken = False
-
-    def stop(self, cause: str) -> None:
-        if not self.stopping:
-            self.stopping = True
-            self.log.info("stopping", cause=cause)
-            self._stop.set()
-
-    def post(self, callback: Callable[[], None]) -> None:
-        """Run `callback` on the loop, from any thread. A whole batch of answers costs one wake-up."""
-        self._posted.append(callback)
-        if not self._woken:
-            self._woken = True
-            self._loop.call_soon_threadsafe(self._run_posted)
-
-    def in_background(self, work: Callable[[], None]) -> None:
-        """From any thread."""
-        self._readers.submit(work)
-
-    def _run_posted(self) -> None:
-        self._woken = False
-        while self._posted:
-            try:
-                self._posted.popleft()()
-            except Exception as error:
-                self.log.error("internal", exc_info=error)
+        self._exit_error: MemdError | None = None
 
     async def run(self) -> None:
-        self._loop.set_default_executor(self._readers)
+        services = self._services
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Honour nohup.
-                self._loop.add_signal_handler(number, self.stop, number.name)
+                self._loop.add_signal_handler(number, services.stop, number.name)
         await self._listen()
-        self.log.info("started", pid=os.getpid(), version=__version__, socket=self.endpoint.path)
+        self._log.info("started", pid=os.getpid(), version=__version__, socket=self._endpoint.path)
         activation.notify("READY=1")
-        chores = [asyncio.create_task(self._keep_listening()), asyncio.create_task(self._keep_discovering())]
-        await self._stop.wait()
+        tasks = [asyncio.create_task(self._keep_listening()), asyncio.create_task(self._keep_discovering())]
+        await services.stop_requested.wait()
         activation.notify("STOPPING=1")
-        for chore in chores:
-            chore.cancel()
-        self.scheduler.stop()
+        for task in tasks:
+            task.cancel()
+        services.scheduler.stop()
         await self._drain()
-        self.endpoint.remove()
-        self.log.info("stopped", pid=os.getpid())
-        if self._fault:
-            raise self._fault
+        self._endpoint.remove()
+        self._log.info("stopped", pid=os.getpid())
+        if self._exit_error:
+            raise self._exit_error
 
     async def _listen(self) -> None:
-        listener = self.endpoint.listen()
+        listener = self._endpoint.listen()
         if self._server:
             self._server.close()
-        # From Python 3.13, `create_unix_server` unlinks the path on closing, even a manager's.
+        # Not `create_unix_server`: from Python 3.13 it unlinks the path on closing, even systemd's socket.
         self._server = await self._loop.create_server(
-            lambda: Connection(self), sock=listener, backlog=limits.CONNECTIONS
+            lambda: Connection(self._services, self._handlers, self._connections),
+            sock=listener,
+            backlog=limits.CONNECTIONS,
         )
 
     async def _keep_listening(self) -> None:
-        """Cleaners of /tmp, and people, delete sockets. Nobody could then reach this daemon or replace it."""
-        state = paths.state_dir()
-        held = os.open(state, os.O_RDONLY)  # Keeps a new folder from getting the same inode.
+        """Bind the socket again if it is deleted, or else stop. Nobody could reach or replace this daemon."""
+        endpoint, stop = self._endpoint, self._services.stop
+        state_dir = paths.state_dir()
+        held = os.open(state_dir, os.O_RDONLY)  # Keeps a new folder from getting the same inode.
         status = os.fstat(held)
         reported = False
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            self.scheduler.notice_clock()  # Here, since this wakes anyway.
-            if identity(state) != (status.st_dev, status.st_ino):
-                # The journals went with it. A fresh daemon adopts the stores again.
-                self._fault = Unavailable(f"the state directory {state} was removed", "Start memd again.")
-                return self.stop("state directory removed")
-            if self.endpoint.is_ours():
+            self._services.scheduler.notice_clock()  # Called from here, since this loop wakes anyway.
+            if identity(state_dir) != (status.st_dev, status.st_ino):
+                # The journals were deleted with it. A fresh daemon adopts the stores again.
+                message = f"the state directory {state_dir} was removed"
+                self._exit_error = Unavailable(message, "Start memd again.")
+                return stop("state directory removed")
+            if endpoint.is_ours():
                 continue
-            if self.endpoint.inherited:  # The next client has the manager bind it again.
-                return self.stop("socket removed")
+            if endpoint.inherited:  # The next client makes the service manager bind it again.
+                return stop("socket removed")
             try:
-                if self.endpoint.answers() or not self.endpoint.try_lock():
-                    return self.stop("replaced")
+                if endpoint.answers() or not endpoint.try_lock():
+                    return stop("replaced")
                 await self._listen()
-                self.log.warning("socket_restored")
+                self._log.warning("socket_restored")
                 reported = False
             except MemdError as error:
                 if not reported:
-                    self.log.error("socket_lost", kind=error.kind)
+                    self._log.error("socket_lost", kind=error.kind)
                 reported = True
 
     async def _keep_discovering(self) -> None:
         while True:
             try:
-                await self.registry.refresh()
+                await self._services.registry.refresh()
             except Exception as error:
-                self.log.error("internal", exc_info=error)
+                self._log.error("internal", exc_info=error)
             await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def _drain(self) -> None:
+        """Finish the requests that have started, close the stores, and then close the connections."""
         if self._server:
             self._server.close()
-        # Reads need their stores open. Writes need no grace: closing a store waits for its queue.
-        await _until(lambda: all(connection.idle for connection in self.connections))
-        await self.registry.close()
-        await asyncio.to_thread(self.engine.close)
-        await asyncio.sleep(0.01)  # Each watch tells its reader.
-        for connection in list(self.connections):
+        # Reads need their stores open. Writes need no grace period, since closing a store drains its queue.
+        await _until(lambda: all(connection.idle for connection in self._connections))
+        await self._services.registry.close()
+        await asyncio.to_thread(self._services.engine.close)
+        await asyncio.sleep(0.01)  # Lets each watch send its `dropped` notification.
+        for connection in list(self._connections):
             connection.finish()
-        await _until(lambda: not self.connections)
+        await _until(lambda: not self._connections)
 
 
 async def _until(condition: Callable[[], bool]) -> None:

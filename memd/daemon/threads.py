@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """For work that a huge store or a dead mount can hold up: it must fill no pool, and delay no exit."""
+    """Run `work` in a new daemon thread.
+
+    This is for work that a huge store or a dead mount can block, which must not fill a pool or delay exit.
+    """
     future: Future[T] = Future()
 
     def run() -> None:

@@ -4,23 +4,13 @@ import random
 from datetime import UTC, datetime
 
 from apscheduler.triggers.base import BaseTrigger  # type: ignore[import-untyped]
-from msgspec import Struct, structs
+from msgspec import structs
+
+from memd.store import Timing
 
 JITTER = 0.1
 """How early or late a run may be, as a fraction of the period."""
 FIRST_RUN_SECONDS = 180.0
-
-
-class Timing(Struct, frozen=True):
-    """One job's schedule and last result, as saved in the journal."""
-
-    every: float
-    beat: float
-    """`next` without its jitter. Beats are `every` apart, so the jitter never adds up."""
-    next: float
-    last: float | None = None
-    ok: bool | None = None
-    result: str | None = None
 
 
 class JitteredInterval(BaseTrigger):  # type: ignore[misc]

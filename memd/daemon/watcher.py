@@ -1,4 +1,4 @@
-"""Turns file events into hints for a store's writer, which decides whether anything changed."""
+"""Watches the stores' folders, and passes changed paths to each store, which then compares the files."""
 
 import contextlib
 import os
@@ -13,15 +13,16 @@ from watchdog import events, observers
 from watchdog.observers.api import BaseObserver, ObservedWatch
 from watchdog.observers.polling import PollingObserverVFS
 
-from memd.store.writer.loop import Writer
+from memd.store import Store
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
 POLL_SECONDS = 1.0
 _NOTES = "memory"
+"""The folder in which a notebook keeps its records."""
 _Filter = list[type[events.FileSystemEvent]]
-# Opening and reading are left out, or a scan would trigger itself.
+# Events for opening and reading are left out, or a scan would trigger itself.
 _EVENTS: _Filter = [
     events.FileModifiedEvent,
     events.FileMovedEvent,
@@ -34,14 +35,14 @@ _EVENTS: _Filter = [
     events.DirMovedEvent,
     events.EventsLostEvent,
 ]
-# The kernel hears nothing of what another machine writes to these.
+# On these file systems, the kernel sends no event for another machine's writes.
 _REMOTE = re.compile(
     r"nfs\d?|cifs|smb\w*|9p|afs|ceph|glusterfs|lustre|davfs|vboxsf|virtiofs|drvfs|fakeowner|fuse\..*"
 )
 
 
 def is_remote(root: str, mounts: str) -> bool:
-    """`mounts` is the text of /proc/self/mounts."""
+    """Return whether `root` is on a network file system. `mounts` is the text of /proc/self/mounts."""
     closest, kind = "", ""
     for line in mounts.split("\n"):
         if len(fields := line.split(" ")) > 2:
@@ -60,7 +61,7 @@ def _mounts() -> str:
 
 
 def _quiet() -> BaseObserver:
-    """It rests on watchdog's internals, so even its import may fail."""
+    """Return the filtering inotify observer. It uses watchdog's internals, so even its import may fail."""
     from memd.daemon.inotify import QuietObserver
 
     return QuietObserver()
@@ -75,7 +76,7 @@ def _polling() -> BaseObserver:
 
 
 def _worth_polling(folder: str | None) -> Iterator[os.DirEntry[str]]:
-    """Left to itself, watchdog would go through all of .git each second, and into every linked folder."""
+    """List only notes and real, visible folders. By default watchdog polls .git and linked folders too."""
     with os.scandir(folder) as entries:
         for entry in entries:
             is_note = entry.name[-3:].lower() == ".md" and not (entry.is_symlink() and os.path.isdir(entry))
@@ -83,17 +84,20 @@ def _worth_polling(folder: str | None) -> Iterator[os.DirEntry[str]]:
                 yield entry
 
 
-_Kind = Callable[[], BaseObserver]
-_NATIVE: tuple[_Kind, ...] = (_quiet, _stock) if sys.platform == "linux" else (_stock,)
+_MakeObserver = Callable[[], BaseObserver]
+_NATIVE: tuple[_MakeObserver, ...] = (_quiet, _stock) if sys.platform == "linux" else (_stock,)
+"""The observers to try, in order, before falling back to polling."""
 
 
-class _Hints(events.FileSystemEventHandler):
-    def __init__(self, root: str, writer: Writer, rewatch: Callable[[], None], log: "FilteringBoundLogger"):
-        # Not the root's length: macOS may report it in another Unicode form.
+class _Handler(events.FileSystemEventHandler):
+    """Passes the file events of one store to that store."""
+
+    def __init__(self, root: str, store: Store, rewatch: Callable[[], None], log: "FilteringBoundLogger"):
+        # The root is stripped by its depth, not its length: macOS may report it in another Unicode form.
         self._depth = root.rstrip("/").count("/") + 1
         self._notes = os.path.join(root, _NOTES)
-        self._writer = writer
-        self._notebook = writer.store.notebook
+        self._store = store
+        self._notebook = store.folder.notebook
         self._rewatch = rewatch
         self._log = log
 
@@ -101,14 +105,14 @@ class _Hints(events.FileSystemEventHandler):
         try:
             if isinstance(event, events.EventsLostEvent):
                 self._log.warning("events_lost")
-                self._writer.hint(None)
+                self._store.path_changed(None)
             elif isinstance(event, events.DirModifiedEvent):
                 if os.path.isdir(self._notes):
                     self._rewatch()
             else:
                 for path in filter(None, (event.src_path, event.dest_path)):
                     self._changed("/".join(str(path).split("/")[self._depth :]), event.is_directory)
-        except Exception as error:  # It would end the observer, and with it every store's watch.
+        except Exception as error:  # An exception would end the observer, and every store's watch.
             self._log.error("internal", exc_info=error)
 
     def _changed(self, path: str, is_folder: bool) -> None:
@@ -116,15 +120,15 @@ class _Hints(events.FileSystemEventHandler):
             return
         if not is_folder:
             if path[-3:].lower() == ".md":
-                self._writer.hint(path)
+                self._store.path_changed(path)
         elif not path or (self._notebook and path == _NOTES):
-            self._rewatch()  # A watch ends for good once its folder has been missed, however briefly.
+            self._rewatch()  # A watch stops for good once its folder has been gone, however briefly.
         elif not self._notebook or path.startswith(f"{_NOTES}/"):
-            self._writer.hint(None)
+            self._store.path_changed(None)
 
 
 def _folders(root: str, notebook: bool) -> list[tuple[str, bool, _Filter]]:
-    """What to watch: each folder, whether with all below it, and for which events."""
+    """Return what to watch: each folder, whether recursively, and for which events."""
     if not os.path.isdir(root):
         return []
     if not notebook:
@@ -132,78 +136,79 @@ def _folders(root: str, notebook: bool) -> list[tuple[str, bool, _Filter]]:
     # A notebook's root is a whole workspace, of which only one folder holds notes.
     if os.path.isdir(notes := os.path.join(root, _NOTES)):
         return [(root, False, _EVENTS), (notes, True, _EVENTS)]
-    # On macOS, a shallow watch tells of a new folder only as a change to its parent.
+    # On macOS, a non-recursive watch reports a new folder only as a change to its parent.
     return [(root, False, [*_EVENTS, events.DirModifiedEvent])]
 
 
 class Watcher:
-    """One for all stores: they share an inotify instance, of which a user has only about 128."""
+    """Watches all stores through one inotify instance, since a user may have only about 128."""
 
     def __init__(self, log: "FilteringBoundLogger", *, poll: bool = False) -> None:
         self._log = log
         self._poll = poll
         self._lock = threading.Lock()
-        self._observers: dict[_Kind, BaseObserver] = {}
-        self._watches: dict[Writer, list[tuple[BaseObserver, ObservedWatch]]] = {}
-        # Walking a tree to watch it must hold up neither a writer nor the events of other stores.
+        self._observers: dict[_MakeObserver, BaseObserver] = {}
+        self._watches: dict[Store, list[tuple[BaseObserver, ObservedWatch]]] = {}
+        # Setting up a watch walks the whole tree, which must not block a writer or other stores' events.
         self._background = ThreadPoolExecutor(1, "memd-rewatch")
 
-    def add(self, writer: Writer) -> None:
-        """Blocks until the store is watched."""
+    def add(self, store: Store) -> None:
+        """Start watching a store. Blocks until the watch is set up."""
         with self._lock:
-            self._watches[writer] = []
-        writer.store.on_new_root.append(lambda: self._rewatch_soon(writer))
-        self._rewatch(writer)
+            self._watches[store] = []
+        store.on_new_root(lambda: self._rewatch_soon(store))
+        self._rewatch(store)
 
-    def remove(self, writer: Writer) -> None:
+    def remove(self, store: Store) -> None:
         with self._lock:
-            self._unschedule(self._watches.pop(writer, []))
+            self._unschedule(self._watches.pop(store, []))
 
     def stop(self) -> None:
         self._background.shutdown(wait=False, cancel_futures=True)
         for observer in list(self._observers.values()):
             observer.stop()
 
-    def _rewatch_soon(self, writer: Writer) -> None:
-        with contextlib.suppress(RuntimeError):  # Stopped.
-            self._background.submit(self._rewatch, writer)
+    def _rewatch_soon(self, store: Store) -> None:
+        with contextlib.suppress(RuntimeError):  # The watcher has stopped.
+            self._background.submit(self._rewatch, store)
 
-    def _rewatch(self, writer: Writer) -> None:
-        log = self._log.bind(store=writer.store.name)
+    def _rewatch(self, store: Store) -> None:
+        """Replace a store's watches with ones on the folders that are there now."""
+        log = self._log.bind(store=store.info.name)
         with self._lock:
-            if (watches := self._watches.get(writer)) is None:
+            if (watches := self._watches.get(store)) is None:
                 return
             try:
                 self._unschedule(watches)
-                root = os.path.realpath(writer.store.root)
-                hints = _Hints(root, writer, lambda: self._rewatch_soon(writer), log)
-                folders = _folders(root, writer.store.notebook)
+                root = os.path.realpath(store.info.root)
+                handler = _Handler(root, store, lambda: self._rewatch_soon(store), log)
+                folders = _folders(root, store.folder.notebook)
                 for folder in folders:
-                    watches.append(self._schedule(hints, *folder, log))
-                # The writer calls again only for a root that it has seen go.
-                awaited = not folders and writer.store.ownership.held
-                if awaited or folders != _folders(root, writer.store.notebook):
-                    again = threading.Timer(POLL_SECONDS, self._rewatch_soon, [writer])
+                    watches.append(self._schedule(handler, *folder, log))
+                # If the root is gone and the writer has not noticed, the writer will not report its return.
+                unnoticed = not folders and store.is_locked
+                if unnoticed or folders != _folders(root, store.folder.notebook):
+                    again = threading.Timer(POLL_SECONDS, self._rewatch_soon, [store])
                     again.daemon = True
                     again.start()
             except Exception as error:  # The writer's slow rescan still finds every change.
                 log.warning("unwatched", exc_info=error)
-        writer.hint(None)  # For what happened while nothing watched.
+        store.path_changed(None)  # Catches the changes made while nothing was watching.
 
     def _schedule(
-        self, hints: _Hints, folder: str, recursive: bool, wanted: _Filter, log: "FilteringBoundLogger"
+        self, handler: _Handler, folder: str, recursive: bool, wanted: _Filter, log: "FilteringBoundLogger"
     ) -> tuple[BaseObserver, ObservedWatch]:
-        def by(kind: _Kind) -> tuple[BaseObserver, ObservedWatch]:
+        def schedule_with(kind: _MakeObserver) -> tuple[BaseObserver, ObservedWatch]:
             if not (observer := self._observers.get(kind)):
                 observer = kind()
                 observer.start()
                 self._observers[kind] = observer
-            return observer, observer.schedule(hints, folder, recursive=recursive, event_filter=wanted)
+            return observer, observer.schedule(handler, folder, recursive=recursive, event_filter=wanted)
 
         cause = "MEMD_POLL" if self._poll else "network file system" if is_remote(folder, _mounts()) else None
         for kind in () if cause else _NATIVE:
             try:
-                return by(kind)
+                return schedule_with(kind)
             except OSError as error:  # Most often, the user's inotify limit.
                 cause = error.strerror
                 break
@@ -211,7 +216,7 @@ class Watcher:
                 cause = type(error).__name__
                 log.warning("observer_failed", cause=cause)
         log.warning("polling", cause=cause)
-        return by(_polling)
+        return schedule_with(_polling)
 
     @staticmethod
     def _unschedule(watches: list[tuple[BaseObserver, ObservedWatch]]) -> None:

@@ -1,10 +1,14 @@
-"""An agent's own Read, Write and Edit of a file in a store. Each function runs as a task in its queue.
+"""What happens around an agent's own Read, Write or Edit of a file in a store.
 
-The agent's check for a changed file leaves a gap before its write, in which another write is lost without a
-word. A lease from the hook before the tool to the hook after it closes that gap.
+An agent checks that a file is unchanged before it writes, but another write can slip in between the check and
+the write, and is then lost silently. A tool lease, held from the hook before the tool to the hook after it,
+closes that gap.
 """
 
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from memd.config.settings import Settings
 from memd.errors import Conflict, Denied
@@ -13,24 +17,27 @@ from memd.hooks.events import Event, Page
 from memd.hooks.seen_files import STALE, Seen, SeenFiles
 from memd.markdown.text import decode, split_lines
 from memd.session import trace
-from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, Unreadable
-from memd.store.leases import LeaseCredentials, ToolLease
+from memd.store import MAX_DEBOUNCE_SECONDS, Store, Unreadable
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc, digest
+from memd.store.model.lease import LeaseCredentials, ToolLease
 from memd.store.plan.budget import page_cut
 from memd.store.plan.overflow import page_of
-from memd.store.store import Store
-from memd.store.writer import scanner
 from memd.store.writer.jobs import Deferred, being_written, wait_for_lease
+from memd.store.writer.loop import Writer
+
+T = TypeVar("T")
 
 LEASE_SECONDS = 5.0
-"""No hook fires after a refused permission, so the lease has to run out."""
-AFTERMATH_SECONDS = 0.25
-"""The client reads the file back after its hook, and takes any change that it finds then as already seen."""
+"""How long a tool lease lasts. It has to expire, since no hook runs after the user refuses a permission."""
+AFTER_WRITE_SECONDS = 0.25
+"""How long the lease outlasts the write. The agent then reads the file back, and counts it all as seen."""
+_AFTER_WRITE_TIMEOUT = 0.5
 
 
 def check_allowed(settings: Settings, name: str, path: str) -> None:
+    """Raise Denied if the settings of the store `name` forbid an agent's own tools to write to it."""
     if settings.read_only:
         raise Denied(f"the store {name} is read-only, so {path} may not be changed.")
     if settings.strict:
@@ -40,91 +47,114 @@ def check_allowed(settings: Settings, name: str, path: str) -> None:
         )
 
 
-def _catch_up(store: Store, path: str) -> set[str]:
-    return scanner.scan(store, {path: store.clock.monotonic()})
+def before_write(
+    store: Store, seen_files: SeenFiles, event: Event, path: str, timeout: float
+) -> Future[None]:
+    """Take the tool lease, waiting up to `timeout` for it. If the future fails, the tool is denied."""
 
+    def run(writer: Writer) -> None:
+        state = writer.state
+        check_allowed(store.info.settings, store.info.name, path)
+        wait_for_lease(state, path, _credentials(event))
+        # Record what the file holds already, without crediting it to this session.
+        state.leases.finish_tool(path)
+        _record(writer, path)
+        doc = state.catalog.at(path)
+        if doc and event.overwrites(path) and not store.missing and path not in store.unreadable:
+            _check_seen(seen_files.get(event.caller_id, store.folder.absolute(path)), doc, event)
+        reason = f"{event.tool} by {event.agent_type}" if event.agent_type else ""
+        tool = ToolLease(event.caller_id, _author(event, reason), state.seq, doc.hash if doc else None)
+        state.leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, tool, LEASE_SECONDS)
 
-def before_write(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
-    """Take the lease, or raise the reason to deny the tool."""
-    check_allowed(store.settings, store.name, path)
-    claim = LeaseCredentials(session=event.session, writer=event.caller_id)
-    wait_for_lease(store, path, claim)
-    # What is there already must be in history, and not under this session's name.
-    store.leases.close_turn(path)
-    if path in _catch_up(store, path):
-        raise Deferred(being_written(path))
-    doc = store.catalog.at(path)
-    if doc and event.overwrites(path) and not store.vanished and path not in store.unreadable:
-        _check_seen(seen_files.get(event.caller_id, store.folder.absolute(path)), doc, event)
-    author = Author(
-        event.session or "agent", "agent", f"{event.tool} by {event.agent_type}" if event.agent_type else ""
-    )
-    turn = ToolLease(event.caller_id, author, store.seq, doc.hash if doc else None)
-    store.leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, turn, LEASE_SECONDS)
+    return _on_writer(store, event, path, run, timeout)
 
 
 def _check_seen(seen: Seen | None, doc: Doc, event: Event) -> None:
+    """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
     if seen and seen.hash != doc.hash:
-        fault = "has changes that you have not seen"
+        problem = "has changes that you have not seen"
     elif seen and seen.unread:
-        fault = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
+        problem = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
     else:
         return
-    raise Conflict(f"{doc.path} {fault}, and writing it whole would erase them. {event.overwrite_advice}")
+    raise Conflict(f"{doc.path} {problem}, and writing it whole would erase them. {event.overwrite_advice}")
 
 
-def after_write(store: Store, seen_files: SeenFiles, event: Event, path: str) -> str:
-    """Record the write under the session's name. Gives what the agent should be told."""
-    leases, doc = store.leases, store.catalog.at(path)
-    turn = leases.open_turn(path, event.caller_id)
-    if not turn and leases.against(path, LeaseCredentials(session=event.session, writer=event.caller_id)):
-        return ""  # Its lease ran out, and the file is another's by now. The watcher has the rest.
-    turn = turn or ToolLease(
-        event.caller_id, Author(event.session or "agent", "agent"), store.seq, doc.hash if doc else None
-    )
-    leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, turn, AFTERMATH_SECONDS)
-    if path in _catch_up(store, path):
+def after_write(store: Store, seen_files: SeenFiles, event: Event, path: str) -> Future[str]:
+    """Record the write under the session's name. The future has the warnings for the agent, if any."""
+
+    def run(writer: Writer) -> str:
+        state = writer.state
+        leases, doc = state.leases, state.catalog.at(path)
+        tool = leases.unfinished_tool(path, event.caller_id)
+        if not tool and leases.against(path, _credentials(event)):
+            return ""  # The lease expired, and someone else holds the file. The watcher records the write.
+        tool = tool or ToolLease(event.caller_id, _author(event), state.seq, doc.hash if doc else None)
+        leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, tool, AFTER_WRITE_SECONDS)
+        _record(writer, path)
+        leases.finish_tool(path)
+        doc = state.catalog.at(path)
+        if not doc or event.kind != "after_tool":
+            return ""
+        writer.recorder.mark_managed()
+        file = store.folder.absolute(path)
+        seen = seen_files.get(event.caller_id, file)
+        if event.overwrites(path) or (seen and seen.hash == tool.hash and not seen.unread):
+            seen_files.put(event.caller_id, file, Seen(doc.hash))
+        elif seen and seen.hash == tool.hash:
+            # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
+            seen_files.put(event.caller_id, file, Seen(doc.hash, ((0, max(1, _line_count(store, path))),)))
+        return feedback.after_write(store, state.catalog, doc, tool.seq)
+
+    return _on_writer(store, event, path, run, _AFTER_WRITE_TIMEOUT)
+
+
+def _on_writer(
+    store: Store, event: Event, path: str, run: Callable[[Writer], T], timeout: float
+) -> Future[T]:
+    return store.on_writer(run, author=_author(event), ids=[layout.id_of(path)], timeout=timeout)
+
+
+def _author(event: Event, reason: str = "") -> Author:
+    return Author(event.session or "agent", "agent", reason)
+
+
+def _credentials(event: Event) -> LeaseCredentials:
+    return LeaseCredentials(session=event.session, caller_id=event.caller_id)
+
+
+def _record(writer: Writer, path: str) -> None:
+    """Record the file as it is on disk. Defers the job if the file is in the middle of being saved."""
+    if path in writer.scanner.scan({path: writer.state.info.clock.monotonic()}):
         raise Deferred(being_written(path))
-    leases.close_turn(path)
-    doc = store.catalog.at(path)
-    if not doc or event.kind != "after_tool":
-        return ""
-    store.mark_managed()
-
-    file = store.folder.absolute(path)
-    seen = seen_files.get(event.caller_id, file)
-    if event.overwrites(path) or (seen and seen.hash == turn.hash and not seen.unread):
-        seen_files.put(event.caller_id, file, Seen(doc.hash))
-    elif seen and seen.hash == turn.hash:  # An Edit shows it nothing new, and moves the lines.
-        seen_files.put(event.caller_id, file, Seen(doc.hash, ((0, max(1, _line_count(store, path))),)))
-    return feedback.after_write(store, doc, turn.seq)
 
 
 def _line_count(store: Store, path: str) -> int:
     try:
-        reading = store.folder.read(path)
+        file = store.folder.read(path)
     except Unreadable:
         return 0
-    return len(split_lines(decode(reading.data).text)) if reading else 0
+    return len(split_lines(decode(file.data).text)) if file else 0
 
 
 def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
-    """From any thread: it waits for no queue."""
+    """Note which lines of the file the agent has now seen. This does not wait for the writer."""
     try:
-        reading = store.folder.read(path)
+        on_disk = store.folder.read(path)
     except Unreadable:
         return
-    if not reading or not event.page:
+    if not on_disk or not event.page:
         return
-    file, hash = store.folder.absolute(path), digest(reading.data)
-    lines = split_lines(decode(reading.data).text)
+    file, hash = store.folder.absolute(path), digest(on_disk.data)
+    lines = split_lines(decode(on_disk.data).text)
     start = event.page.first_line
     stop = len(lines) if event.page.lines is None else start + event.page.lines
-    if doc := store.catalog.at(path):
-        store.warmth.use([doc], store.clock.now())
+    if doc := store.look_up(lambda catalog: catalog.at(path)):
+        store.usage.use([doc], store.info.clock.now())
         trace.note(store, event.session, "opened", sum(map(len, lines[start:stop])), [doc.id])
-    # The client may show a file in ways that we do not know, so a difference counts only just after a change.
-    if time.time() - reading.stat.st_ctime < MAX_DEBOUNCE_SECONDS and _differs(event.page, lines[start:stop]):
+    # An agent may reformat what it shows, so a difference counts as stale only just after the file changed.
+    just_changed = time.time() - on_disk.stat.st_ctime < MAX_DEBOUNCE_SECONDS
+    if just_changed and _differs(event.page, lines[start:stop]):
         seen_files.put(event.caller_id, file, Seen(STALE))
         return
     seen = seen_files.get(event.caller_id, file)
@@ -139,9 +169,9 @@ def _differs(page: Page, lines: list[str]) -> bool:
 def index_loaded(
     store: Store, seen_files: SeenFiles, event: Event, index: Doc, cut: int | None = None
 ) -> int:
-    """The session has been given the index, up to line `cut` or else the agent's own. Gives how much."""
-    page, settings = page_of(index), store.settings.index
-    cut = page_cut(page, settings) if cut is None else cut
+    """Note that the session has the index up to line `cut`, or the budget's cut. Returns the characters."""
+    page = page_of(index)
+    cut = page_cut(page, store.info.settings.index) if cut is None else cut
     unread = () if cut is None else ((cut, len(page.lines)),)
     seen_files.load(event.caller_id, store.folder.absolute(index.path), Seen(index.hash, unread))
     return sum(len(line.text) for line in page.lines[:cut])

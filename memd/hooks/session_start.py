@@ -1,4 +1,4 @@
-"""What a session is told unasked: at its start, and, if the user wants that, with each prompt."""
+"""The context that memd adds to a session: at its start and, if the config asks, with each prompt."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,6 @@ from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan.budget import page_cut
 from memd.store.plan.overflow import page_of
-from memd.store.refresh import catch_up
 
 
 def session_start(
@@ -25,45 +24,56 @@ def session_start(
     seen_files: SeenFiles,
     event: Event,
 ) -> str:
-    """`home` is the scope whose index the agent loads, or is given."""
+    """Return the context for a new session: the brief, and the index if the agent does not load it itself.
+
+    `home` is the scope whose index the session works with. `limit` is the most characters for the brief.
+    """
     is_sub_agent = event.kind == "sub_agent_start"
     limit, max_bytes = min(limit, event.client.max_brief_chars), event.client.max_context_bytes
     index = _index_of(home) if home else None
-    loaded: dict[str, int | None] = {home.store.name: None} if home and index else {}
+    loaded: dict[str, int | None] = {home.name: None} if home and index else {}
     if is_sub_agent and event.session:
         seen_files.inherit(event.caller_id, event.session)
-        loaded |= {scope.store.name: None for scope in scopes if scope.kind == "project"}
+        loaded |= {scope.name: None for scope in scopes if scope.kind == "project"}
 
-    def briefing() -> results.Brief:
+    def make_brief() -> results.Brief:
         return brief.brief(scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent)
 
-    given, told, cut = "", briefing(), None
+    index_text, the_brief, cut = "", make_brief(), None
     if home and index and not event.client.loads_index:
         room = max_bytes or event.client.max_brief_chars
-        given, cut = _index_as_context(home, index, room - len(told["text"].encode()))
-        if cut is not None:  # Pinned entries may be past it, so the brief may need all of its room.
-            given, cut = _index_as_context(home, index, room - max(limit, len(told["text"].encode())))
-            loaded[home.store.name] = cut
-            told = briefing()
+        index_text, cut = _index_as_context(home, index, room - len(the_brief["text"].encode()))
+        if cut is not None:  # Pinned entries past the cut go into the brief, so leave it all of its room.
+            index_text, cut = _index_as_context(
+                home, index, room - max(limit, len(the_brief["text"].encode()))
+            )
+            loaded[home.name] = cut
+            the_brief = make_brief()
     if home and index:
         chars = file_tools.index_loaded(home.store, seen_files, event, index, cut)
         trace.note(
-            home.store, event.session, "injected" if given else "loaded", len(given) or chars, [index.id]
+            home.store,
+            event.session,
+            "injected" if index_text else "loaded",
+            len(index_text) or chars,
+            [index.id],
         )
-    if told["text"] and scopes:
-        trace.note((home or scopes[0]).store, event.session, "injected", len(told["text"]), told["ids"])
-    text = "\n\n".join(filter(None, (given, told["text"])))
+    if the_brief["text"] and scopes:
+        trace.note(
+            (home or scopes[0]).store, event.session, "injected", len(the_brief["text"]), the_brief["ids"]
+        )
+    text = "\n\n".join(filter(None, (index_text, the_brief["text"])))
     return text.encode()[:max_bytes].decode(errors="ignore") if max_bytes else text
 
 
 def _index_of(scope: Scope) -> Doc | None:
-    catch_up(scope.writer, [layout.INDEX])
-    return None if scope.store.offline else scope.store.catalog.at(layout.INDEX)
+    scope.store.refresh_paths([layout.INDEX])
+    return None if scope.store.offline else scope.store.doc(layout.INDEX_ID)
 
 
 def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | None]:
     """Return the index as text for an agent that does not load it, and the line at which it was cut."""
-    page, settings = page_of(index), scope.store.settings.index
+    page, settings = page_of(index), scope.store.info.settings.index
     if not page.text.strip():
         return "", None
     head = (
@@ -85,16 +95,19 @@ def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | N
 
 
 def on_prompt(engine: Engine, scopes: Sequence[Scope], event: Event) -> str:
-    """At most three pointers, none twice in a session. The prompt is neither stored nor logged."""
-    if not (scopes and event.prompt and event.session and scopes[0].store.settings.recall.on_prompt):
+    """Return pointers to at most three records that match the prompt, none of them twice in a session.
+
+    The prompt is neither stored nor logged.
+    """
+    if not (scopes and event.prompt and event.session and scopes[0].store.info.settings.recall.on_prompt):
         return ""
     home = scopes[0].store
-    given = trace.injected(home, event.session)
-    hits = engine.pointers(scopes, event.prompt, lambda _, id: id in given)
+    injected = trace.injected(home, event.session)
+    hits = engine.pointers(scopes, event.prompt, lambda _, id: id in injected)
     if not hits:
         return ""
-    labels = {scope.store.name: f" (scope {scope.label})" for scope in scopes if scope.store is not home}
+    labels = {scope.name: f" (scope {scope.label})" for scope in scopes if scope.store is not home}
     lines = [f"- {hit['id']}{labels.get(hit['store'], '')}: {hit['title']} — {hit['hook']}" for hit in hits]
-    text = "\n".join(["memd: these memories may bear on this. The memd tool `show` opens one.", *lines])
+    text = "\n".join(["memd: these memories may be relevant. The memd tool `show` opens one.", *lines])
     trace.note(home, event.session, "injected", len(text), [hit["id"] for hit in hits])
     return text

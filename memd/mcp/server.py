@@ -88,11 +88,10 @@ async def _run(client: Client) -> None:
 def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
     try:
         return replies.compact(tools.run(session, name, arguments)), False
-    except errors.MemdError as error:
-        failure = error
     except Exception as error:
-        logging.getLogger(__name__).exception("the tool %s failed", name)
-        failure = errors.Internal(f"memd met an unexpected {type(error).__name__}")
+        if not isinstance(error, errors.MemdError):
+            logging.getLogger(__name__).exception("the tool %s failed", name)
+        failure = errors.explain(error, f"run the tool {name}")
     return replies.compact({"error": replies.refusal(failure, tools.TOOLS, name)}), True
 
 

@@ -1,4 +1,4 @@
-"""The tools. To add one, give it a row in TOOLS: its schema and its checks both come from `fields`.
+"""The MCP tools. Each is a row of TOOLS, and takes its arguments' types from the socket method that it calls.
 
 The list is in every session's context, so each word of it has a cost. No tool takes a store: a session
 reaches only its own scopes, which the daemon works out from where the server runs.
@@ -7,8 +7,10 @@ reaches only its own scopes, which the daemon works out from where the server ru
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
-from typing import Annotated, Any
+from functools import cached_property, partial, reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -22,25 +24,69 @@ from memd.mcp.replies import Json
 
 @dataclass(frozen=True)
 class Session:
+    """The agent session that calls a tool."""
+
     client: Client
     name: str
 
     def call(self, method: str, /, **params: Any) -> Any:
+        if issubclass(protocol.METHODS[method].params, protocol.Write):
+            params["actor"] = self.name
         return self.client.call(method, session=self.name, **params)
-
-    def write(self, method: str, /, **params: Any) -> Json:
-        return replies.committed(self.call(method, actor=self.name, **params))
 
 
 @dataclass(frozen=True)
 class Tool:
     description: str
-    annotations: Mapping[str, bool]
-    run: Callable[..., Json]
-    """Takes the session, and the arguments by name."""
-    fields: Mapping[str, Any]
-    """Each argument's type, as msgspec reads it."""
-    required: tuple[str, ...] = ()
+    method: str
+    """The socket method that the tool calls."""
+    arguments: Mapping[str, Any]
+    """A description, which may be empty, for each parameter of the method that the tool offers.
+
+    An argument that the method does not have, or has in another form, is given as a type instead.
+    """
+    run: Callable[..., Json] | None = None
+    """Takes the session and the arguments by name, and returns the reply. The default just calls `method`."""
+    change: type[protocol.Change] | None = None
+    """For a `commit` of one change, the change's type. Its fields count as parameters too."""
+    also_required: tuple[str, ...] = ()
+    destructive: bool = True
+    """Whether the tool, if it writes, can replace or remove text."""
+
+    @cached_property
+    def _parameters(self) -> dict[str, msgspec.structs.FieldInfo]:
+        shapes = filter(None, (protocol.METHODS[self.method].params, self.change))
+        return {field.name: field for shape in shapes for field in msgspec.structs.fields(shape)}
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """Each argument's type, with its description."""
+        return {
+            name: _described(_plain(self._parameters[name].type), text) if isinstance(text, str) else text
+            for name, text in self.arguments.items()
+        }
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        needed = [name for name, field in self._parameters.items() if field.required]
+        return tuple(name for name in self.arguments if name in (*needed, *self.also_required))
+
+    @property
+    def annotations(self) -> dict[str, bool]:
+        if issubclass(protocol.METHODS[self.method].params, protocol.Write):
+            return {"readOnlyHint": False, "destructiveHint": self.destructive, "openWorldHint": False}
+        return {"readOnlyHint": True, "openWorldHint": False}
+
+
+def _plain(type: Any) -> Any:
+    """Return a type without its `| None` and its bounds, which would only lengthen the schema."""
+    if get_origin(type) in (Union, UnionType):
+        return reduce(or_, (_plain(each) for each in get_args(type) if each is not NoneType))
+    return get_args(type)[0] if get_origin(type) is Annotated else type
+
+
+def _described(type: Any, description: str) -> Any:
+    return Annotated[type, Meta(description=description)] if description else type
 
 
 def _search(session: Session, **params: Any) -> Json:
@@ -53,7 +99,7 @@ def _context(session: Session, **params: Any) -> Json:
 
 
 def _handoff(session: Session, **params: Any) -> Json:
-    reply: Json = session.call("handoff", actor=session.name, **params)
+    reply: Json = session.call("handoff", **params)
     if "body" in params and reply["handoff"]:
         del reply["handoff"]["body"]  # The model has just written it.
     return reply
@@ -84,7 +130,9 @@ def _show(session: Session, offset: int = 0, **params: Any) -> Json:
 def _change(
     op: str, session: Session, reason: str | None = None, scope: str | None = None, **fields: Any
 ) -> Json:
-    return session.write("commit", changes=[{"op": op, **fields}], reason=reason, scope=scope)
+    return replies.committed(
+        session.call("commit", changes=[{"op": op, **fields}], reason=reason, scope=scope)
+    )
 
 
 def _add(session: Session, keywords: Sequence[str] = (), subject: str = "", **fields: Any) -> Json:
@@ -121,154 +169,148 @@ def _review(session: Session, offset: int = 0, **params: Any) -> Json:
 
 
 def _renew(session: Session, **params: Any) -> Json:
-    return session.write("renew", **params)
+    return replies.committed(session.call("renew", **params))
 
-
-def _about(type: Any, description: str) -> Any:
-    return Annotated[type, Meta(description=description)]
-
-
-_READS = {"readOnlyHint": True, "openWorldHint": False}
-_ADDS = {"readOnlyHint": False, "destructiveHint": False, "openWorldHint": False}
-_OVERWRITES = {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False}
 
 _Count = Annotated[int, Meta(ge=0)]
-_When = _about(str, "ISO date, or a time ago such as 2d")
-_ValidAt = _about(str, "Those that were true on this date")
-_Keys = dict[str, Any]
+_WHEN = "ISO date, or a time ago such as 2d"
+_VALID_AT = "Those that were true on this date"
 
 TOOLS: dict[str, Tool] = {
     "search": Tool(
         "Find records, also those not in the index. Gives ids and hooks: follow a hit with context or show.",
-        _READS,
-        _search,
+        "search",
         {
-            "query": _about(str, "Plain words"),
-            "limit": int,
-            "type": str,
-            "valid_at": _ValidAt,
-            "scope": _about(str, "Only this one"),
+            "query": "Plain words",
+            "limit": "",
+            "type": "",
+            "valid_at": _VALID_AT,
+            "scope": "Only this one",
         },
-        ("query",),
+        _search,
     ),
     "context": Tool(
         "A record's passages that match query, its links, and records written around the same time.",
-        _READS,
+        "context",
+        {"id": "", "query": "", "scope": ""},
         _context,
-        {"id": str, "query": str, "scope": str},
-        ("id",),
     ),
     "list": Tool(
         "List the current records: id, title and hook.",
-        _READS,
-        _list,
+        "list",
         {
-            "match": _about(str, "Words in the id, title or hook"),
-            "type": str,
-            "all": _about(bool, "Also superseded and expired ones"),
-            "valid_at": _ValidAt,
+            "match": _described(str, "Words in the id, title or hook"),
+            "type": "",
+            "all": "Also superseded and expired ones",
+            "valid_at": _VALID_AT,
             "offset": _Count,
-            "scope": str,
+            "scope": "",
         },
+        _list,
     ),
     "show": Tool(
         "Read a whole record, with its rev and origin. The id MEMORY is the index.",
-        _READS,
-        _show,
+        "get",
         {
-            "id": str,
-            "section": _about(str, "Only what is under this heading"),
-            "seq": _about(_Count, "As it was after this commit"),
-            "as_of": _When,
+            "id": "",
+            "section": "Only what is under this heading",
+            "seq": _described(_Count, "As it was after this commit"),
+            "as_of": _WHEN,
             "offset": _Count,
-            "scope": _about(str, "The hit's"),
+            "scope": "The hit's",
         },
-        ("id",),
+        _show,
     ),
     "add": Tool(
         "Save a new record, and its line in the index.",
-        _ADDS,
-        _add,
+        "commit",
         {
-            "id": _about(str, "Letters, digits, - and _"),
-            "title": str,
-            "hook": _about(str, "The gist in one short line, which every session sees"),
-            "type": _about(str, "user, feedback, project or reference"),
-            "body": _about(str, "Markdown, with no header"),
-            "keywords": _about(list[str], "Always give: words someone would search for, categories included"),
-            "subject": _about(str, "The one thing that this is the current fact about, such as staging port"),
-            "set": _about(_Keys, "Header keys, such as source, pinned, expires"),
-            "supersedes": _about(str, "Id of the record that this one makes untrue"),
-            "allow_secret": bool,
-            "reason": str,
-            "scope": _about(str, "project (default), user (all projects), agent, or a team's name"),
+            "id": "Letters, digits, - and _",
+            "title": "",
+            "hook": "The gist in one short line, which every session sees",
+            "type": "user, feedback, project or reference",
+            "body": "Markdown, with no header",
+            "keywords": _described(
+                list[str], "Always give: words someone would search for, categories included"
+            ),
+            "subject": _described(
+                str, "The one thing that this is the current fact about, such as staging port"
+            ),
+            "set": "Header keys, such as source, pinned, expires",
+            "supersedes": "Id of the record that this one makes untrue",
+            "allow_secret": "",
+            "reason": "",
+            "scope": "project (default), user (all projects), agent, or a team's name",
         },
-        ("id", "title", "hook"),
+        _add,
+        change=protocol.Add,
+        destructive=False,
     ),
     "edit": Tool(
         "Change a record. Prefer append and replace: they need no rev, and keep what others wrote.",
-        _OVERWRITES,
-        partial(_change, "edit"),
+        "commit",
         {
-            "id": str,
-            "append": _about(str, "Added on a line of its own"),
-            "replace": _about(protocol.Replacement, "old must occur exactly once"),
-            "body": _about(str, "Replaces the whole body. Needs if_rev"),
-            "title": str,
-            "hook": str,
-            "set": _about(_Keys, "Header keys"),
-            "unset": list[str],
-            "if_rev": _about(str, "The rev that you read"),
-            "force": _about(bool, "Replace the body unseen, without if_rev"),
-            "create": _about(bool, "Make the record if it is missing"),
-            "allow_secret": bool,
-            "reason": str,
-            "scope": str,
+            "id": "",
+            "append": "Added on a line of its own",
+            "replace": "old must occur exactly once",
+            "body": "Replaces the whole body. Needs if_rev",
+            "title": "",
+            "hook": "",
+            "set": "Header keys",
+            "unset": "",
+            "if_rev": "The rev that you read",
+            "force": "Replace the body unseen, without if_rev",
+            "create": "Make the record if it is missing",
+            "allow_secret": "",
+            "reason": "",
+            "scope": "",
         },
-        ("id",),
+        partial(_change, "edit"),
+        change=protocol.Edit,
     ),
     "remove": Tool(
         "Remove a record and its line in the index. It stays in history.",
-        _OVERWRITES,
+        "commit",
+        {"id": "", "if_rev": "", "reason": "", "scope": ""},
         partial(_change, "remove"),
-        {"id": str, "if_rev": str, "reason": str, "scope": str},
-        ("id",),
+        change=protocol.Remove,
     ),
     "handoff": Tool(
         "Read or replace this branch's page of unfinished work, which the next session starts with.",
-        _OVERWRITES,
-        _handoff,
+        "handoff",
         {
-            "body": _about(str, "Goal, done, in progress, blocked, decisions, next step"),
-            "done": _about(bool, "The work is finished: end the page"),
-            "if_rev": str,
-            "allow_secret": bool,
+            "body": "Goal, done, in progress, blocked, decisions, next step",
+            "done": "The work is finished: end the page",
+            "if_rev": "",
+            "allow_secret": "",
         },
+        _handoff,
     ),
     "history": Tool(
         "Who changed what and why, newest first. Pass a seq to show for the text of that time.",
-        _READS,
+        "history",
+        {"id": "", "since": _WHEN, "by": "An actor", "offset": _Count, "scope": ""},
         _history,
-        {"id": str, "since": _When, "by": _about(str, "An actor"), "offset": _Count, "scope": str},
     ),
     "audit": Tool(
         "Check the memory: index size, orphans, dead links, secrets. Each fix is a shell command.",
-        _READS,
+        "audit",
+        {"kind": _described(str, "Only findings of this kind"), "offset": _Count, "scope": ""},
         _audit,
-        {"kind": _about(str, "Only findings of this kind"), "offset": _Count, "scope": str},
     ),
     "review": Tool(
         "List records that are due for a check. Verify each, then renew, edit or remove it.",
-        _READS,
+        "review",
+        {"all": "Also those not yet due", "offset": _Count, "scope": ""},
         _review,
-        {"all": _about(bool, "Also those not yet due"), "offset": _Count, "scope": str},
     ),
     "renew": Tool(
         "Confirm that a record is still true.",
-        _ADDS,
+        "renew",
+        {"id": "", "reason": "How you checked", "if_rev": "", "scope": ""},
         _renew,
-        {"id": str, "reason": _about(str, "How you checked"), "if_rev": str, "scope": str},
-        ("id", "reason"),
+        also_required=("reason",),
+        destructive=False,
     ),
 }
 
@@ -303,7 +345,10 @@ def _schema(type: Any) -> Json:
 def run(session: Session, name: str, arguments: Json) -> Json:
     if name not in TOOLS:
         raise Invalid(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
-    return TOOLS[name].run(session, **_checked(name, TOOLS[name], arguments))
+    tool = TOOLS[name]
+    arguments = _checked(name, tool, arguments)
+    reply: Json = tool.run(session, **arguments) if tool.run else session.call(tool.method, **arguments)
+    return reply
 
 
 def _checked(name: str, tool: Tool, arguments: Json) -> Json:

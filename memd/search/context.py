@@ -14,7 +14,7 @@ from memd.search import chunks, hits, keywords, links, semantic, words
 from memd.search.database import Damaged
 from memd.search.index import Index
 from memd.search.ranking import Scale
-from memd.store.journal.database import to_json
+from memd.store import to_json
 from memd.store.model.document import Doc
 
 _PASSAGES = 3
@@ -42,7 +42,7 @@ def describe(
         "id": doc.id,
         "title": title,
         "hook": hook,
-        "age_days": hits.age_days(doc, store.clock.now()),
+        "age_days": hits.age_days(doc, store.info.clock.now()),
         "passages": _passages(index, doc, chunks.split(lines), query, embedder),
         "links": listed(_target(index, link, doc) for link in links.written_in(doc, lines)),
         "backlinks": listed(_sources(index, doc)),
@@ -71,15 +71,9 @@ def _passages(
     ]
 
 
-def _doc(index: Index, id: str) -> Doc | None:
-    with index.store.lock:
-        return index.store.catalog.doc(id)
-
-
 def _target(index: Index, link: Pointer, source: Doc) -> Doc | None:
     named = index.db.query("SELECT min(id) FROM records WHERE name = ? AND NOT retired", link.stems[0])
-    with index.store.lock:
-        return links.target(link, source, index.store.catalog, named[0][0])
+    return index.store.look_up(lambda catalog: links.target(link, source, catalog, named[0][0]))
 
 
 def _sources(index: Index, doc: Doc) -> Iterator[Doc]:
@@ -94,7 +88,11 @@ def _sources(index: Index, doc: Doc) -> Iterator[Doc]:
             link = json.decode(stored, type=Pointer)
         except (DecodeError, UnicodeDecodeError) as error:
             raise Damaged(index.db, error) from None
-        if (source := _doc(index, id)) and (target := _target(index, link, source)) and target.id == doc.id:
+        if (
+            (source := index.store.doc(id))
+            and (target := _target(index, link, source))
+            and target.id == doc.id
+        ):
             yield source
 
 
@@ -104,6 +102,6 @@ def _around(index: Index, doc: Doc) -> Iterator[Doc | None]:
               ORDER BY touched {} LIMIT ?5)"""
     found = index.db.query(
         f"{side.format('?1 - ?2 AND ?1', 'DESC')} UNION {side.format('?1 AND ?1 + ?2', 'ASC')}",
-        *(doc.touched, _AROUND_SECONDS, doc.id, index.store.clock.now(), _AROUND),
+        *(doc.touched, _AROUND_SECONDS, doc.id, index.store.info.clock.now(), _AROUND),
     )
-    return (_doc(index, id) for id, _ in sorted(found, key=lambda row: abs(row[1] - doc.touched)))
+    return (index.store.doc(id) for id, _ in sorted(found, key=lambda row: abs(row[1] - doc.touched)))

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from memd.store.journal.database import is_refusal
+from memd.store import is_refusal
 
 FORMAT = 1
 PART_BITS = 20

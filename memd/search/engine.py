@@ -15,12 +15,9 @@ from memd.search.index import Index, using
 from memd.search.indexer import Background
 from memd.search.ranking import rank
 from memd.session.scopes import Scope
-from memd.store import reads
+from memd.store import Store, reads
 from memd.store.model.document import Doc
 from memd.store.plan import lookup
-from memd.store.refresh import refresh
-from memd.store.store import Store
-from memd.store.writer.loop import Writer
 
 MOST_HITS = 50
 
@@ -38,9 +35,9 @@ class Engine:
         self._embedder = Embedder(settings, log)
         self._background = Background(self._embedder, log)
 
-    def watch(self, writer: Writer) -> None:
+    def watch(self, store: Store) -> None:
         """Keep this store embedded for as long as it is open, whenever there is a model."""
-        self._background.watch(writer.store)
+        self._background.watch(store)
 
     def close(self) -> None:
         self._background.close()
@@ -49,12 +46,12 @@ class Engine:
     def search(self, scopes: Sequence[Scope], params: protocol.Search) -> results.Found:
         """A store that has vanished is left out, with a warning, unless it is the only one."""
         for scope in scopes:
-            refresh(scope.writer, _SMALL_STORE)
-        warnings = [words.short(s.store.refusal().message, 300) for s in scopes if s.store.vanished]
+            scope.store.refresh(_SMALL_STORE)
+        warnings = [words.short(s.store.offline_error().message, 300) for s in scopes if s.store.missing]
         if scopes and len(warnings) == len(scopes):
-            raise scopes[0].store.refusal()
-        scopes = [scope for scope in scopes if not scope.store.vanished]
-        now = scopes[0].store.clock.now() if scopes else time.time()
+            raise scopes[0].store.offline_error()
+        scopes = [scope for scope in scopes if not scope.store.missing]
+        now = scopes[0].store.info.clock.now() if scopes else time.time()
         valid_at = None if params.valid_at is None else times.parse_when(params.valid_at, now)
         wanted, query = hits.Filter(now, valid_at, params.type), words.trimmed(params.query)
 
@@ -77,35 +74,34 @@ class Engine:
 
         return using([scope.store for scope in scopes], work)
 
-    def context(self, writer: Writer, params: protocol.Context) -> results.Context:
-        store = writer.store
+    def context(self, store: Store, params: protocol.Context) -> results.Context:
         lookup.check_id(params.id)
-        refresh(writer, _SMALL_STORE)
-        if not _doc(store, params.id):
-            reads.get(writer, protocol.Get(id=params.id))  # Looks on disk, and else says what became of it.
-        if store.vanished:
-            raise store.refusal()
+        store.refresh(_SMALL_STORE)
+        if not store.doc(params.id):
+            reads.get(store, protocol.Get(id=params.id))  # Looks on disk, and else says what became of it.
+        if store.missing:
+            raise store.offline_error()
         query = words.trimmed(params.query or "")
 
         def work(indexes: list[Index]) -> results.Context:
             indexes[0].follow()
-            if not (found := _doc(store, params.id)):
-                raise lookup.not_found(store.snapshot()[0], params.id)
+            if not (found := store.current(params.id)):
+                raise lookup.not_found(store.snapshot().catalog, params.id)
             embedder = self._model_for(indexes, _EMBEDDED_AT_ONCE) if query else NoModel()
-            return context.describe(indexes[0], found[0], reads.read(store, *found), query, embedder)
+            return context.describe(indexes[0], found.doc, store.read(found.doc, found.seq), query, embedder)
 
         return using([store], work)
 
-    def neighbours(self, writer: Writer, id: str) -> list[results.Neighbour]:
+    def neighbours(self, store: Store, id: str) -> list[results.Neighbour]:
         """The current records that say nearly what this one does, or none if finding out would take time."""
-        store, deadline = writer.store, time.monotonic() + _NEIGHBOUR_SECONDS
-        scopes, wanted = [Scope("project", writer)], hits.Filter(store.clock.now())
+        deadline = time.monotonic() + _NEIGHBOUR_SECONDS
+        scopes, wanted = [Scope("project", store)], hits.Filter(store.info.clock.now())
 
         def work(indexes: list[Index]) -> list[results.Neighbour]:
-            (index,), found = indexes, _doc(store, id)
-            if not found or found[0].size > _NEIGHBOUR_BYTES or not index.follow(deadline, _SMALL_STORE):
+            (index,), found = indexes, store.current(id)
+            if not found or found.doc.size > _NEIGHBOUR_BYTES or not index.follow(deadline, _SMALL_STORE):
                 return []
-            gist = _gist(store, *found)
+            gist = _gist(store, found.doc, found.seq)
             embedder = self._model_for(indexes) if self._embedder.is_warm else NoModel()
             excluded = index.excluded(*wanted) | {index.number_of(id)}
             ranking = rank(indexes, gist, [excluded], embedder, deadline)
@@ -126,10 +122,10 @@ class Engine:
     ) -> list[results.Hit]:
         """The few records that a prompt is clearly about. Usually there are none."""
         deadline, query = time.monotonic() + _POINTER_SECONDS, words.trimmed(prompt)
-        scopes = [scope for scope in scopes if not scope.store.vanished]
+        scopes = [scope for scope in scopes if not scope.store.missing]
         if not scopes or not relevance.has_a_topic(query):
             return []
-        wanted = hits.Filter(scopes[0].store.clock.now())
+        wanted = hits.Filter(scopes[0].store.info.clock.now())
 
         def work(indexes: list[Index]) -> list[results.Hit]:
             behind = [index for index in indexes if not index.follow(deadline - _POINTER_SECONDS / 2)]
@@ -162,15 +158,8 @@ class Engine:
         return self._embedder
 
 
-def _doc(store: Store, id: str) -> tuple[Doc, int] | None:
-    with store.lock:
-        doc = store.catalog.doc(id)
-        return (doc, store.seq) if doc else None
-
-
 def _gist(store: Store, doc: Doc, seq: int) -> str:
-    """Its head and its opening."""
-    with store.lock:
-        wording = store.catalog.title_and_hook(doc)
-    opening = "".join(chunks.body_lines(reads.read(store, doc, seq), doc.header.end)).strip()
-    return ". ".join(filter(None, (*rows.head_of(doc, wording), opening[: chunks.CHARS // 2])))
+    """Return a record's title, hook, keywords and opening text, for comparing it with another."""
+    title_and_hook = store.look_up(lambda catalog: catalog.title_and_hook(doc))
+    opening = "".join(chunks.body_lines(store.read(doc, seq), doc.header.end)).strip()
+    return ". ".join(filter(None, (*rows.head_of(doc, title_and_hook), opening[: chunks.CHARS // 2])))

@@ -11,11 +11,9 @@ from memd.search.ranking import Ranked
 from memd.search.words import short
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
-from memd.store import reads
+from memd.store import RetiredFact, Store, reads
 from memd.store.model import validity
 from memd.store.model.document import Doc
-from memd.store.retired import Fact
-from memd.store.store import Store
 
 TITLE_CHARS = 100
 HOOK_CHARS = 200
@@ -42,7 +40,7 @@ class Candidate(NamedTuple):
     ranked: Ranked
     scope: Scope
     doc: Doc
-    fact: Fact | None = None
+    fact: RetiredFact | None = None
     stands_in: bool = False
     """It is here for a wider scope's record that matched, and that it hides."""
 
@@ -52,7 +50,7 @@ def candidates(
     indexes: Sequence[Index],
     ranked: Iterable[Ranked],
     wanted: Filter,
-    facts: Sequence[Mapping[str, Fact]] = (),
+    facts: Sequence[Mapping[str, RetiredFact]] = (),
 ) -> Iterator[Candidate]:
     """Best first. Among equals the warmer leads, and then the one in the narrower scope."""
     seen = set()
@@ -61,11 +59,10 @@ def candidates(
         for each in equals:
             scope, id = scopes[each.place], indexes[each.place].id_of(each.n)
             fact = facts[each.place].get(id) if facts else None
-            with scope.store.lock:
-                doc = fact.doc if fact else scope.store.catalog.doc(id)
+            doc = fact.doc if fact else scope.store.doc(id)
             if doc and wanted.passes(doc):
                 found.append(Candidate(each, scope, doc, fact))
-        found.sort(key=lambda c: (-c.scope.store.warmth.of(c.doc, wanted.now), c.ranked.place, c.doc.id))
+        found.sort(key=lambda c: (-c.scope.store.usage.score(c.doc, wanted.now), c.ranked.place, c.doc.id))
         for candidate in found:
             narrower = scoping.on_subject(scopes[: candidate.ranked.place], candidate.doc, wanted.now)
             if winner := next((pair for pair in narrower if wanted.holds(pair[1])), None):
@@ -80,12 +77,12 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, wanted: Filter) -> result
     title, hook = wording(scope.store, doc, fact)
     why = short(_why(ranked), _WHY_CHARS)
     hidden = [] if fact else scoping.hidden_by(scopes, scope, doc, wanted.now)
-    if names := [f"{other.id} in {where.store.name}" for where, other in hidden if wanted.holds(other)]:
+    if names := [f"{other.id} in {where.name}" for where, other in hidden if wanted.holds(other)]:
         hides = f"hides {short(', '.join(names), _WHY_CHARS)}"
         why = f"{hides}, which matched: {why}" if stands_in else f"{why}; {hides}"
     found: results.Hit = {
         "id": doc.id,
-        "store": scope.store.name,
+        "store": scope.name,
         "title": title,
         "hook": hook,
         "type": doc.type and short(doc.type, 40),
@@ -110,12 +107,11 @@ def _why(ranked: Ranked) -> str:
     return "; ".join(reasons)
 
 
-def wording(store: Store, doc: Doc, fact: Fact | None = None) -> tuple[str, str]:
+def wording(store: Store, doc: Doc, fact: RetiredFact | None = None) -> tuple[str, str]:
     if fact:
         summary = reads.summarize(fact.view, doc)
     else:
-        with store.lock:
-            summary = reads.summarize(store.catalog, doc)
+        summary = store.look_up(lambda catalog: reads.summarize(catalog, doc))
     return short(summary["title"], TITLE_CHARS), short(summary["hook"], HOOK_CHARS)
 
 

@@ -10,10 +10,8 @@ from typing import TypeVar
 from memd.errors import IoFailure, Unavailable
 from memd.search import rows
 from memd.search.database import Damaged, Database, IndexReplaced
-from memd.store import reads, retired
-from memd.store.journal import commits as history
-from memd.store.journal.versions import Erased
-from memd.store.store import Store
+from memd.store import Erased, RetiredFact, Store
+from memd.store.model.catalog import Catalog
 
 T = TypeVar("T")
 
@@ -26,7 +24,7 @@ _TRIES = 4
 class Index:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.db = Database(store.derived)
+        self.db = Database(store.info.derived_dir)
         self._following = threading.Lock()
         self._seq: int | None = None
         """The commit that the index has reached once `_todo` is empty."""
@@ -63,28 +61,22 @@ class Index:
         seq = store.seq
         ids = self._changed_since(self._seq, seq)
         if ids is None:
-            if store.catalog.count() > most:
+            if store.look_up(Catalog.count) > most:
                 return False
-            with store.lock:
-                docs = list(store.catalog.docs())
+            docs = store.look_up(lambda catalog: list(catalog.docs()))
             ids = [id for (id,) in self.db.query("SELECT id FROM records")] + [doc.id for doc in docs]
         if ids or seq != self._seq:
             self._todo |= dict.fromkeys(ids)
-            self._seq, self._mark, self._saved = seq, self._mark_of(seq), False
+            self._seq, self._mark, self._saved = seq, self.store.history().identity_of(seq), False
         return len(self._todo) <= most
 
-    def _mark_of(self, seq: int) -> str:
-        """The time tells apart two commits of one number, in a journal that came back from a backup."""
-        journal = self.store.journal
-        return f"{journal.token} {journal.query('SELECT time FROM commits WHERE seq = ?', seq)}"
-
     def _changed_since(self, since: int, seq: int) -> list[str] | None:
-        if not 0 <= seq - since <= _COMMITS_FOLLOWED or self._mark != self._mark_of(since):
+        if not 0 <= seq - since <= _COMMITS_FOLLOWED or self._mark != self.store.history().identity_of(since):
             return None
         if since == seq:
             return []
         try:
-            commits = history.commits_after(self.store, since, seq - since)
+            commits = self.store.history().commits_after(since, seq - since)
         except Erased:
             return None
         return [id for commit in commits for id in commit["ids"]]
@@ -94,15 +86,13 @@ class Index:
         changes: dict[str, rows.Rows | None] = {}
         seen = []
         for id in reversed(self._todo):
-            with store.lock:
-                doc, seq = store.catalog.doc(id), store.seq
-                wording = store.catalog.title_and_hook(doc)
+            doc, wording, seq = store.current(id) or (None, None, 0)
             known = self.db.query("SELECT state FROM records WHERE id = ?", id)
             if not doc or doc.role != "record":
                 changes[id] = None
             elif known != [(rows.state_of(doc, wording, False),)]:
                 try:
-                    changes[id] = rows.describe(doc, wording, reads.read(store, doc, seq))
+                    changes[id] = rows.describe(doc, wording, store.read(doc, seq))
                 except Erased:
                     raise IndexReplaced from None  # A purge has overtaken this step.
             seen.append(id)
@@ -120,10 +110,10 @@ class Index:
                 else:
                     rows.remove(db, id)
 
-    def take_in_retired(self) -> dict[str, retired.Fact]:
+    def take_in_retired(self) -> dict[str, RetiredFact]:
         """Index the facts that only history has. Only a search of the past pays for finding them."""
         with self._following:
-            facts = {fact.doc.id: fact for fact in retired.facts(self.store)}
+            facts = {fact.doc.id: fact for fact in self.store.history().retired_facts()}
             known = dict(self.db.query("SELECT id, state FROM records WHERE retired"))
             self._write(dict.fromkeys(known.keys() - facts.keys()))
             for id, (doc, view) in facts.items():
@@ -174,7 +164,7 @@ def using(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T:
             damage.db.discard()
             for index in indexes:
                 if index.db is damage.db:
-                    index.store.log.warning("search_index_rebuilt")
+                    index.store.info.log.warning("search_index_rebuilt")
         except (sqlite3.Error, OSError) as error:
             fault = error
             break

@@ -8,7 +8,7 @@ from memd.errors import MemdError
 from memd.logger import Log
 from memd.search import semantic
 from memd.search.index import Index, using
-from memd.store.store import Store
+from memd.store import Store
 
 _SETTLE_SECONDS = 0.5
 """A burst of commits is taken as one."""
@@ -34,16 +34,16 @@ class Background:
 
     def watch(self, store: Store) -> None:
         with self._lock:
-            if self._stores.get(store.home) is not store:
-                self._stores[store.home] = store
-                store.on_commit.append(self._committed)
+            if self._stores.get(store.info.state_dir) is not store:
+                self._stores[store.info.state_dir] = store
+                store.on_commit(self._committed)
             if not self._thread:
                 self._thread = threading.Thread(target=self._work, name="embedding", daemon=True)
                 self._thread.start()
         self._wake.set()
 
     def index_soon(self, store: Store) -> None:
-        self._asked_for.add(store.home)
+        self._asked_for.add(store.info.state_dir)
         self.watch(store)
 
     def _committed(self) -> None:
@@ -74,8 +74,8 @@ class Background:
             store.attached(Index)
         except MemdError:
             with self._lock:
-                if self._stores.get(store.home) is store:
-                    del self._stores[store.home]
+                if self._stores.get(store.info.state_dir) is store:
+                    del self._stores[store.info.state_dir]
             return False
         try:
             more = using([store], lambda indexes: self._advance(indexes[0]))
@@ -90,10 +90,10 @@ class Background:
         return more
 
     def _advance(self, index: Index) -> bool:
-        if index.store.home not in self._asked_for:
+        if index.store.info.state_dir not in self._asked_for:
             self._embedder.ready()
         if not index.follow(time.monotonic() + _STEP_SECONDS):
             return True
-        self._asked_for.discard(index.store.home)
+        self._asked_for.discard(index.store.info.state_dir)
         index.use_model(self._embedder.ready())
         return semantic.embed_some(self._embedder, index, _TEXTS, background=True)

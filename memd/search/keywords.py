@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from memd.search import words
 from memd.search.database import PART_BITS
 from memd.search.index import Index
-from memd.store.journal.database import to_json
+from memd.store import to_json
 
 T = TypeVar("T")
 

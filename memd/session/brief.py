@@ -15,7 +15,6 @@ from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc
 from memd.store.plan import budget, titles
-from memd.store.refresh import catch_up
 from memd.upkeep import review
 
 _NAMED = 5
@@ -34,13 +33,13 @@ def brief(
     """`loaded` names the stores whose index the session has, each with the line at which that was cut
     short, if it was by anyone but the agent. By default that is the project's."""
     if loaded is None:
-        loaded = {scope.store.name: None for scope in scopes if scope.kind == "project"}
+        loaded = {scope.name: None for scope in scopes if scope.kind == "project"}
     online = [scope for scope in scopes if not scope.store.offline]
     catalogs = {scope: _fresh(scope) for scope in online}
     told = [
         line
         for scope in online
-        if with_notices and scope.store.name in loaded
+        if with_notices and scope.name in loaded
         for line in notices(scope, catalogs[scope])
     ]
     tail = "\n".join(f"memd: {line}" for line in told)
@@ -60,18 +59,20 @@ def brief(
 
 def _fresh(scope: Scope) -> Catalog:
     """Without a walk of the store, which a session's start cannot wait for."""
-    catch_up(scope.writer, [layout.INDEX])
-    return scope.store.snapshot()[0]
+    scope.store.refresh_paths([layout.INDEX])
+    return scope.store.snapshot().catalog
 
 
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
     told = []
-    used = budget.usage(catalog, scope.store.settings.index)
+    used = budget.usage(catalog, scope.store.info.settings.index)
     if budget.is_over(used):
         lost = used["unloaded"]
         what = f"{len(lost)} of its entries did not load ({_some(lost)})" if lost else "its end did not load"
         told.append(f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room.")
-    if not scope.store.settings.read_only and (due := [each["id"] for each in review.offer(scope.writer)]):
+    if not scope.store.info.settings.read_only and (
+        due := [each["id"] for each in review.offer(scope.store)]
+    ):
         told.append(f"due for review, when there is a moment: {_some(due)}. See `memctl review`.")
     return told
 
@@ -92,9 +93,9 @@ def _handoff(page: results.HandoffPage, room: int) -> str:
 def _pinned(
     scopes: Sequence[Scope], scope: Scope, catalog: Catalog, loaded: dict[str, int | None]
 ) -> list[Doc]:
-    store, now = scope.store, scope.store.clock.now()
-    cut = loaded.get(store.name, 0)
-    cut = budget.cut_line(catalog, store.settings.index) if cut is None else cut
+    store, now = scope.store, scope.store.info.clock.now()
+    cut = loaded.get(store.info.name, 0)
+    cut = budget.cut_line(catalog, store.info.settings.index) if cut is None else cut
 
     def is_loaded(doc: Doc) -> bool:
         placed = catalog.entry(doc)
@@ -110,7 +111,7 @@ def _pinned(
         for d in docs
         if validity.is_current(d, now) and not is_loaded(d) and not scoping.is_hidden(scopes, scope, d, now)
     )
-    return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.warmth.of(doc, now), doc.id))
+    return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.usage.score(doc, now), doc.id))
 
 
 def _list(
@@ -128,10 +129,10 @@ def _list(
         line = titles.shorten(
             titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
         )
-        if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.clock.now()):
+        if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
             line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
         if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _SMALLEST_PART // 2:
-            body = record.body_of(decode(reads.read(scope.store, doc, scope.store.seq)).text)
+            body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
             if (start := titles.shorten(titles.plain(body), spare)) and start != summary["hook"]:
                 line += f"\n  {start}"
         if (room := room - len(line) - 1) < 0:

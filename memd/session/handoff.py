@@ -13,12 +13,11 @@ from typing import NamedTuple
 from memd import git, protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
-from memd.store import reads, writes
+from memd.store import Store, reads, writes
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import indexing, lookup, record_checks, text_checks
 from memd.store.plan.draft import Draft
-from memd.store.writer.loop import Writer
 
 MAX_CHARS = 8000
 _FOLDER = "pages"
@@ -43,14 +42,13 @@ def place_of(cwd: str | None) -> Place:
     return Place(git.top(cwd) or os.path.realpath(cwd), git.branch(cwd))
 
 
-def current(writer: Writer, place: Place) -> results.HandoffPage | None:
-    store = writer.store
+def current(store: Store, place: Place) -> results.HandoffPage | None:
     try:
-        page = reads.get(writer, protocol.Get(id=place.id))
+        page = reads.get(store, protocol.Get(id=place.id))
     except NotFound:
         return None
-    doc = store.catalog.doc(place.id)
-    if not doc or not validity.is_current(doc, store.clock.now()):
+    doc = store.doc(place.id)
+    if not doc or not validity.is_current(doc, store.info.clock.now()):
         return None
     return {
         "id": doc.id,
@@ -58,12 +56,12 @@ def current(writer: Writer, place: Place) -> results.HandoffPage | None:
         "body": page["body"],
         "author": doc.header.get("author"),
         "written": times.iso(doc.touched),
-        "age": times.span(store.clock.now() - doc.touched),
+        "age": times.span(store.info.clock.now() - doc.touched),
         "expires": doc.header.get("expires") or "",
     }
 
 
-def write(writer: Writer, params: protocol.Handoff, place: Place) -> Future[results.Committed]:
+def write(store: Store, params: protocol.Handoff, place: Place) -> Future[results.Committed]:
     body = params.body
     if (body is None) != params.done:
         raise Invalid("give either a body, or done", "`done` ends the handoff; a body replaces it.")
@@ -89,7 +87,7 @@ def write(writer: Writer, params: protocol.Handoff, place: Place) -> Future[resu
             indexing.remove_record(draft, old)
         draft.affected_ids[place.id] = None
 
-    return writer.submit(writes.request_for(params, plan, ["handoff", place.id, body, params.if_rev]))
+    return store.commit(writes.job_for(params, plan, ["handoff", place.id, body, params.if_rev]))
 
 
 def _put(draft: Draft, place: Place, old: Doc | None, body: str, actor: str) -> None:

@@ -4,33 +4,31 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from memd.config import scopes as scoping
+from memd.store import Store
 from memd.store.model import validity
 from memd.store.model.document import Doc
-from memd.store.store import Store
-from memd.store.writer.loop import Writer
 
 
 class Scope(NamedTuple):
     """A session's scopes are listed narrowest first."""
 
     kind: scoping.Kind
-    writer: Writer
+    store: Store
 
     @property
-    def store(self) -> Store:
-        return self.writer.store
+    def name(self) -> str:
+        return self.store.info.name
 
     @property
     def label(self) -> str:
-        return scoping.label(self.kind, self.store.name)
+        return scoping.label(self.kind, self.name)
 
 
 def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
     """The current records of these scopes that have the same subject as `doc`."""
     found = []
     for scope in scopes if doc.subject else ():
-        with scope.store.lock:
-            others = scope.store.catalog.labelled("subject", doc.subject or "")
+        others = scope.store.look_up(lambda catalog: catalog.labelled("subject", doc.subject or ""))
         found += [
             (scope, other) for other in others if other.role == "record" and validity.is_current(other, now)
         ]

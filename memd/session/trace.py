@@ -16,9 +16,7 @@ from memd import protocol, results, times
 from memd.config.settings import DAY
 from memd.errors import MemdError, NotFound
 from memd.markdown import credentials
-from memd.store.journal.database import is_corruption, to_json
-from memd.store.store import Store
-from memd.store.writer.loop import Writer
+from memd.store import Store, is_corruption, to_json
 
 Kind = Literal["loaded", "injected", "searched", "opened"]
 
@@ -37,7 +35,7 @@ CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTE
 class _Steps:
     def __init__(self, store: Store) -> None:
         self._lock = threading.Lock()
-        self._path = os.path.join(store.home, "trace.db")
+        self._path = os.path.join(store.info.state_dir, "trace.db")
         self._db: sqlite3.Connection | None = None
         self._closed = False
 
@@ -89,7 +87,7 @@ def note(
 ) -> None:
     """A search's `ids` are its hits."""
     row = (
-        store.clock.now(),
+        store.info.clock.now(),
         session or NO_SESSION,
         kind,
         chars,
@@ -99,7 +97,7 @@ def note(
     with contextlib.suppress(MemdError):
         store.attached(_Steps).run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", *row)
     if kind == "injected":
-        store.log.info("injected", actor=session, ids=json.decode(row[4]), chars=chars, seq=store.seq)
+        store.info.log.info("injected", actor=session, ids=json.decode(row[4]), chars=chars, seq=store.seq)
 
 
 def injected(store: Store, session: str) -> set[str]:
@@ -112,19 +110,14 @@ def injected(store: Store, session: str) -> set[str]:
 
 def prune(store: Store) -> None:
     old = "DELETE FROM steps WHERE time < ? OR rowid <= (SELECT max(rowid) FROM steps) - ?"
-    store.attached(_Steps).run(old, store.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
+    store.attached(_Steps).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
 
 
 def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
     """Oldest first. Writes come from the journal, so that tracing costs a commit nothing."""
     rows = store.attached(_Steps).run("SELECT time, session, kind, chars, ids, query FROM steps")
-    rows += store.journal.query(
-        """SELECT time / 1e6, actor, 'written', (SELECT sum(length(CAST(middle AS TEXT))) FROM versions
-                                                 WHERE versions.seq = commits.seq), ids, NULL
-           FROM commits WHERE source IN ('client', 'agent') AND seq <= ? AND time > ?
-           ORDER BY seq DESC LIMIT ?""",
-        *(store.seq, int((store.clock.now() - _KEEP_SECONDS) * 1e6), _KEEP_STEPS),
-    )
+    written = store.history().written_since(store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
+    rows += [(each.time, each.actor, "written", each.chars, to_json(each.ids), None) for each in written]
     return [
         (
             time,
@@ -141,8 +134,7 @@ def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
     ]
 
 
-def trace(writer: Writer, params: protocol.Trace) -> results.Trace:
-    store = writer.store
+def trace(store: Store, params: protocol.Trace) -> results.Trace:
     by_session: dict[str, list[results.Step]] = {}
     for _, session, step in _steps(store):
         if params.of in (None, session):
@@ -153,7 +145,7 @@ def trace(writer: Writer, params: protocol.Trace) -> results.Trace:
     steps = [step for each in by_session.values() for step in each]
     opened = {id for step in steps if step["kind"] == "opened" for id in step["ids"]}
     searches = sorted((step for step in steps if step["kind"] == "searched"), key=lambda step: step["time"])
-    never = sorted(doc.id for doc in store.snapshot()[0].records() if doc.id not in opened)
+    never = sorted(doc.id for doc in store.snapshot().catalog.records() if doc.id not in opened)
     sessions = sorted(
         map(_summary, by_session, by_session.values()), key=lambda each: each["last"], reverse=True
     )

@@ -1,40 +1,41 @@
-"""Reading records, from any thread. A read waits for the writer only to have an outside write recorded."""
+"""The read methods: `get`, `list`, `status`, `history` and `diff`. Any thread but the writer may call them.
 
-import contextlib
+A read waits for the writer only to have an outside write recorded.
+"""
+
 import os
 from typing import Any
 
 from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
 from memd.markdown import record
+from memd.markdown.patch import unified_diff
 from memd.markdown.text import decode, printable
-from memd.store import retired
-from memd.store.files.folder import Unreadable
-from memd.store.journal import commits, versions
-from memd.store.model import layout, validity
-from memd.store.model.catalog import View
-from memd.store.model.document import Doc, digest
+from memd.store.journal import metadata
+from memd.store.journal.versions import Erased
+from memd.store.model import validity
+from memd.store.model.catalog import Catalog, View
+from memd.store.model.document import Doc
 from memd.store.plan import budget, lookup
-from memd.store.provenance import provenance
-from memd.store.refresh import catch_up, is_as_recorded, refresh
 from memd.store.store import Store
-from memd.store.writer.loop import Writer
 
 
-def get(writer: Writer, params: protocol.Get) -> results.Record:
-    store = writer.store
+def get(store: Store, params: protocol.Get) -> results.Record:
     lookup.check_id(params.id)
+    now = store.info.clock.now()
     if params.seq is not None or params.as_of is not None:
-        refresh(writer)
-        view = versions.Archive(store.journal).at(commits.resolve_seq(store, params.seq, params.as_of))
+        store.refresh()
+        history = store.history()
+        view = history.at(history.resolve_seq(params.seq, params.as_of, now))
         doc = view.doc(params.id)
         if not doc or doc.data is None:
-            raise lookup.not_found(view, params.id, f"That is at commit {view.seq}; see `memctl history`.")
+            hint = f"It did not exist at commit {view.seq}; see `memctl history`."
+            raise lookup.not_found(view, params.id, hint)
         summary, data, seq = summarize(view, doc), doc.data, view.seq
     else:
-        doc, summary, data = _current(writer, params.id)
-        seq = store.seq
-        store.warmth.use([doc], store.clock.now())
+        doc, summary, seq = _current(store, params.id)
+        data = store.read(doc, seq)
+        store.usage.use([doc], now)
     text = printable(decode(data).text)
     body = record.body_of(text)
     if params.section is not None:
@@ -44,51 +45,53 @@ def get(writer: Writer, params: protocol.Get) -> results.Record:
         "body": body,
         "text": text,
         "header": doc.header.values,
-        "provenance": provenance(store, doc, seq),
+        "provenance": _provenance(store, doc, seq),
     }
 
 
-def _current(writer: Writer, id: str) -> tuple[Doc, results.Summary, bytes]:
-    store = writer.store
-    with store.lock:
-        doc = store.catalog.doc(id)
-        placed = doc and store.catalog.entry(doc)
-        sources = [doc, store.catalog.at(layout.INDEX), placed and placed.page_doc]
-    if not doc or store.vanished:
-        refresh(writer)
-    elif stale := {d.path for d in sources if d and not is_as_recorded(store, d.path, d)}:
-        catch_up(writer, stale)
-    if store.vanished:
-        raise store.refusal()
+def _current(store: Store, id: str) -> tuple[Doc, results.Summary, int]:
+    """Return the record as it is on disk, its summary, and the commit that they belong to."""
+    store.refresh_record(id)
+    if store.missing:
+        raise store.offline_error()
 
-    with store.lock:
-        doc, seq = store.catalog.doc(id), store.seq
-        summary = doc and summarize(store.catalog, doc)
-    if not doc or not summary:
+    def find(catalog: Catalog) -> tuple[Doc, results.Summary, int] | None:
+        doc = catalog.doc(id)
+        return (doc, summarize(catalog, doc), store.seq) if doc else None
+
+    if not (found := store.look_up(find)):
         if problem := store.unreadable.get(f"{id}.md"):
-            raise Invalid(problem, "Mend the file; memd reads it as soon as it can.")
-        if last := commits.last_seen(store, id):
+            raise Invalid(problem, "Fix the file; memd reads it as soon as it can.")
+        if last := store.history().last_seen(id):
             raise NotFound(
                 f"{id} was removed", f"History has it: memctl show {id} --seq {last}", seq=last, nearest=[]
             )
-        raise lookup.not_found(store.snapshot()[0], id)
+        raise lookup.not_found(store.snapshot().catalog, id)
+    doc, summary, _ = found
     if problem := store.unreadable.get(doc.path):
         summary["warnings"].append(f"{problem}; this is the last version that memd could read")
-    return doc, summary, read(store, doc, seq)
+    return found
 
 
-def read(store: Store, doc: Doc, seq: int) -> bytes:
-    """The bytes of a doc of the catalog at `seq`: from its file, or from the journal if that has moved on."""
-    with contextlib.suppress(Unreadable):
-        reading = store.folder.read(doc.path)
-        if reading and digest(reading.data) == doc.hash:
-            return reading.data
-    return versions.recorded_bytes(store.journal, doc.id, seq) or b""
+def _provenance(store: Store, doc: Doc, seq: int) -> results.Provenance:
+    history, get = store.history(), doc.header.get
+    return {
+        "author": get("author") or get("originSessionId") or history.first_actor(doc.id, seq),
+        "source": get("source"),
+        "changed_by": history.last_actor(doc.id, seq),
+        "confirmed": times.iso(doc.touched),
+        "store": store.info.name,
+        "subject": get("subject"),
+        "valid_from": get("valid_from"),
+        "valid_until": get("valid_until"),
+        "expires": get("expires"),
+        "superseded_by": get("superseded_by"),
+    }
 
 
 def summarize(view: View, doc: Doc) -> results.Summary:
-    wording = view.title_and_hook(doc)
-    title, hook = wording or doc.default_title_and_hook
+    from_entry = view.title_and_hook(doc)
+    title, hook = from_entry or doc.default_title_and_hook
     return {
         "id": doc.id,
         "rev": view.rev(doc),
@@ -96,36 +99,34 @@ def summarize(view: View, doc: Doc) -> results.Summary:
         "title": printable(title),
         "hook": printable(hook),
         "type": doc.type,
-        "indexed": wording is not None,
+        "indexed": from_entry is not None,
         "warnings": [doc.problem] if doc.problem else [],
     }
 
 
-def listing(writer: Writer, params: protocol.List) -> results.Listing:
-    store = writer.store
-    refresh(writer)
-    now = store.clock.now()
+def listing(store: Store, params: protocol.List) -> results.Listing:
+    store.refresh()
+    history = store.history()
+    now = listed_at = store.info.clock.now()
     view: View
     if params.as_of is not None:
-        seq = commits.resolve_seq(store, None, params.as_of)
-        commits.check_whole(store, seq)
-        view, now = versions.Archive(store.journal).at(seq), times.parse_when(params.as_of, now)
-        problems = []
-    elif store.vanished:
-        raise store.refusal()
+        seq = history.resolve_seq(None, params.as_of, now)
+        history.check_complete(seq)
+        view, listed_at, problems = history.at(seq), times.parse_when(params.as_of, now), []
+    elif store.missing:
+        raise store.offline_error()
     else:
-        view, problems = store.snapshot()[0], _unreadable(store)
-
-    docs, earlier = view.records(), []
+        view, problems = store.snapshot().catalog, _unreadable(store)
+    docs, retired = view.records(), []
     if params.valid_at is not None:
-        when = times.parse_when(params.valid_at, store.clock.now())
+        when = times.parse_when(params.valid_at, now)
         docs = [doc for doc in docs if validity.holds_at(doc, when)]
-        gone = retired.facts(store) if params.as_of is None else []
-        earlier = [fact for fact in gone if validity.holds_at(fact.doc, when)]
+        if params.as_of is None:
+            retired = [fact for fact in history.retired_facts() if validity.holds_at(fact.doc, when)]
     elif not params.all:
-        docs = [doc for doc in docs if validity.is_current(doc, now)]
+        docs = [doc for doc in docs if validity.is_current(doc, listed_at)]
     records = [summarize(view, doc) for doc in docs]
-    for fact in earlier:
+    for fact in retired:
         records.append(summarize(fact.view, fact.doc))
         records[-1]["warnings"].append(f"only history has it, at commit {fact.view.seq}")
     if params.type is not None:
@@ -137,29 +138,74 @@ def _unreadable(store: Store) -> list[results.Problem]:
     return [{"path": path, "message": message} for path, message in sorted(store.unreadable.items())]
 
 
-def status(writer: Writer) -> dict[str, Any]:
-    store = writer.store
-    refresh(writer)
-    catalog, seq = store.snapshot()
+def status(store: Store) -> dict[str, Any]:
+    """Return the fields of `results.Status` that describe the store itself."""
+    store.refresh()
+    snapshot = store.snapshot()
     return {
-        "budget": None if store.vanished else budget.usage(catalog, store.settings.index),
+        "budget": None if store.missing else budget.usage(snapshot.catalog, store.info.settings.index),
         "managed": store.managed,
         "offline": store.offline,
-        "seq": seq,
-        "records": len(catalog.records()),
-        "leases": [lease.shown() for lease in store.leases.current()],
-        "problems": _unreadable(store) + ([] if store.fault else _mishaps(store)),
+        "seq": snapshot.seq,
+        "records": len(snapshot.catalog.records()),
+        "leases": store.leases(),
+        "problems": _unreadable(store) + ([] if store.failed else _past_problems(store)),
     }
 
 
-def _mishaps(store: Store) -> list[results.Problem]:
+def _past_problems(store: Store) -> list[results.Problem]:
+    """Return the clobbered writes, and a corrupt journal that was set aside."""
     problems: list[results.Problem] = []
-    for path, lost in sorted(store.journal.notes("clobbered").items()):
+    for path, lost in sorted(store.metadata(metadata.CLOBBERED).items()):
         command = f"memctl show {lost['id']} --seq {lost['seqs'][-1]}"
         problems.append(
             {"path": path, "message": f"a write to {path} lost a race, and is in history: {command}"}
         )
-    if aside := store.journal.notes("store").get("set_aside"):
+    old_journal = store.metadata(metadata.STORE).get("set_aside")
+    if old_journal and os.path.exists(old_journal):
         message = "the journal was corrupt and was set aside, so history starts afresh; no record was lost"
-        problems += [{"path": aside, "message": message}] if os.path.exists(aside) else []
+        problems.append({"path": old_journal, "message": message})
     return problems
+
+
+def history(store: Store, params: protocol.History) -> results.History:
+    if params.id is not None:
+        lookup.check_id(params.id)
+    store.refresh()
+    past = store.history()
+    since = None if params.since is None else times.parse_when(params.since, store.info.clock.now())
+    commits = past.select(id=params.id, by=params.by, since=since, limit=params.limit)
+    if params.id is not None and not commits and not past.select(id=params.id, limit=1):
+        raise lookup.not_found(store.snapshot().catalog, params.id)
+    return {"commits": commits}
+
+
+def diff(store: Store, params: protocol.Diff) -> results.Diff:
+    past = store.history()
+    commit = past.commit(params.seq)
+    before, after = past.at(params.seq - 1), past.at(params.seq)
+    files: list[results.FileChange] = []
+    for id in past.files_changed(params.seq):
+        new = after.doc(id)
+        try:
+            files.append(file_change(before.doc(id), new))
+        except Erased as erased:
+            note = f"({erased.message})\n"
+            files.append({"id": id, "path": new.path if new else "", "change": "changed", "diff": note})
+    return {**commit, "files": files}
+
+
+def file_change(old: Doc | None, new: Doc | None) -> results.FileChange:
+    """Describe how one file changed, with a diff. Each doc must carry its bytes, and None means no file."""
+    doc = new or old
+    assert doc
+    texts = [printable(decode(side.data or b"").text) if side else "" for side in (old, new)]
+    patch = unified_diff(texts[0], texts[1], old.path if old else None, new.path if new else None)
+    if old and new:
+        return {
+            "id": doc.id,
+            "path": doc.path,
+            "change": "changed" if old.path == new.path else "moved",
+            "diff": patch,
+        }
+    return {"id": doc.id, "path": doc.path, "change": "added" if new else "removed", "diff": patch}

@@ -1,28 +1,25 @@
-"""`undo`, `restore` and `purge` as jobs for the queue. `revert` and `retention` do their work."""
+"""The write methods that work on history: `undo`, `restore` and `purge`."""
 
 from concurrent.futures import Future
 from typing import Any
 
 from msgspec import structs
 
-from memd import protocol, results
+from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
-from memd.store.journal import commits as history
-from memd.store.journal import retention, versions
+from memd.store.journal import metadata, retention
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import lookup, revert
 from memd.store.plan.draft import Draft
+from memd.store.reads import file_change
 from memd.store.store import Store
-from memd.store.writer import lifecycle, scanner
-from memd.store.writer.commit import run as run_commit
-from memd.store.writer.jobs import Task
+from memd.store.writer import backups, lifecycle
 from memd.store.writer.loop import Writer
-from memd.store.writes import author_of, check_writable, request_for
+from memd.store.writes import author_of, check_writable, job_for
 
 
-def undo(writer: Writer, params: protocol.Undo) -> Future[results.Committed]:
-    store = writer.store
+def undo(store: Store, params: protocol.Undo) -> Future[results.Committed]:
     check_writable(store)
     if (params.seq is None) == (params.by is None) or (params.since is not None and params.by is None):
         raise Invalid(
@@ -31,84 +28,106 @@ def undo(writer: Writer, params: protocol.Undo) -> Future[results.Committed]:
         )
 
     def plan(draft: Draft) -> None:
+        history = store.history()
+        since = None if params.since is None else times.parse_when(params.since, draft.now)
         if params.seq is not None:
-            commits = [history.commit_at(store, params.seq)]
-        elif not (commits := history.select(store, by=params.by, since=params.since)):
+            commits = [history.commit(params.seq)]
+        elif not (commits := history.select(by=params.by, since=since)):
             raise NotFound(f"there is no commit by {params.by} to undo", "`memctl history` shows the actors.")
-        archive = versions.Archive(store.journal)
         for commit in commits:
-            history.check_whole(store, commit["seq"] - 1)
-            revert.undo(draft, archive, commit, history.files_changed(store, commit["seq"]))
+            history.check_complete(commit["seq"] - 1)
+            revert.undo(draft, history.archive, commit, history.files_changed(commit["seq"]))
 
     what = f"commit {params.seq}" if params.by is None else f"the commits by {params.by}"
-    return writer.submit(
-        request_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}")
-    )
+    return store.commit(job_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}"))
 
 
-def restore(writer: Writer, params: protocol.Restore) -> Future[results.Restored]:
-    check_writable(writer.store)
+def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
+    check_writable(store)
     if (params.id is None) != params.all or (params.prune and not params.all):
         raise Invalid("give either an id, or all with an optional prune", "See `memctl restore --help`.")
     if params.id is not None:
         lookup.check_id(params.id)
     ids = [params.id] if params.id else []
-    return writer.submit(Task(run=lambda store: _restore(store, params), author=author_of(params), ids=ids))
+    return store.on_writer(lambda writer: _restore(writer, params), author=author_of(params), ids=ids)
 
 
-def _restore(store: Store, params: protocol.Restore) -> Any:
-    scanner.scan_all(store)
-    seq = history.resolve_seq(store, params.seq, params.as_of)
-    target = versions.Archive(store.journal).at(seq)
+def _restore(writer: Writer, params: protocol.Restore) -> Any:
+    """Return the job's outcome. This is a task and no plain commit, since it may have to remake the root."""
+    state = writer.state
+    writer.scanner.scan_all()
+    history = state.history()
+    seq = history.resolve_seq(params.seq, params.as_of, state.info.clock.now())
+    target = history.at(seq)
     if params.all:
-        history.check_whole(store, seq)
-    shown: dict[str, Any] = {"applied": params.apply or not params.all, "files": [], "kept": []}
+        history.check_complete(seq)
+    details: dict[str, Any] = {"applied": params.apply or not params.all, "files": [], "kept": []}
 
     def with_bytes(doc: Doc | None) -> Doc | None:
-        return doc and structs.replace(doc, data=versions.recorded_bytes(store.journal, doc.id, store.seq))
+        return doc and structs.replace(doc, data=state.history().bytes_at(doc.id, state.seq))
 
-    if not shown["applied"]:
-        now = store.draft()
-        now.apply_unchecked(
-            {doc.id: None for doc in store.catalog.docs() if not store.folder.exists(doc.path)}
-        )
-        plan, shown["kept"] = revert.differences(now, target, params.prune)
-        shown["files"] = [
-            history.file_change(with_bytes(now.doc(id)), doc) for id, doc in sorted(plan.items())
-        ]
-        return {"seq": store.seq, "records": [], "warnings": [], "overflow": [], "changed": False, **shown}
+    if not details["applied"]:
+        now = writer.recorder.draft()
+        now.apply_unchecked({d.id: None for d in state.catalog.docs() if not state.folder.exists(d.path)})
+        plan, details["kept"] = revert.differences(now, target, params.prune)
+        details["files"] = [file_change(with_bytes(now.doc(id)), doc) for id, doc in sorted(plan.items())]
+        return {"seq": state.seq, "records": [], "warnings": [], "overflow": [], "changed": False, **details}
 
     def plan_restore(draft: Draft) -> None:
         if params.id is not None:
             revert.restore(draft, target, params.id)
         else:
-            plan, shown["kept"] = revert.differences(draft, target, params.prune)
+            plan, details["kept"] = revert.differences(draft, target, params.prune)
             revert.restore_all(draft, plan)
-        shown["files"] = [history.file_change(with_bytes(old), new) for _, old, new in draft.differences()]
+        details["files"] = [file_change(with_bytes(old), new) for _, old, new in draft.differences()]
 
-    reviving = not store.folder.exists(layout.INDEX)
-    if reviving:
-        lifecycle.revive(store)
+    index_missing = not state.folder.exists(layout.INDEX)
+    if index_missing:
+        lifecycle.prepare_restore(writer.committer)
     intent = ["restore", params.id, params.prune, params.seq, params.as_of]
-    request = request_for(params, plan_restore, intent, f"restore {params.id or 'the store'} to commit {seq}")
-    request.revives = True
-    outcome = run_commit(store, [request])[request]
-    if reviving and not store.fault:
-        scanner.scan_all(store)
-    return outcome | shown if isinstance(outcome, dict) else outcome
+    job = job_for(params, plan_restore, intent, f"restore {params.id or 'the store'} to commit {seq}")
+    job.allow_missing = True
+    outcome = writer.committer.run([job])[job]
+    if index_missing and not state.failure:
+        writer.scanner.scan_all()
+    return outcome | details if isinstance(outcome, dict) else outcome
 
 
-def purge(writer: Writer, params: protocol.Purge) -> Future[results.Purged]:
-    check_writable(writer.store)
+def purge(store: Store, params: protocol.Purge) -> Future[results.Purged]:
+    check_writable(store)
     lookup.check_id(params.id)
     if not params.yes:
-        raise Invalid(f"purging {params.id} cannot be undone", "Say yes (--yes) to erase its past versions.")
+        raise Invalid(f"purging {params.id} cannot be undone", "Pass --yes to erase its past versions.")
     author = author_of(params)
 
-    def run(store: Store) -> results.Purged:
-        scanner.scan_all(store)
-        purged = retention.purge(store, params.id)
-        store.log.info("purge", id=params.id, actor=author.actor, seq=store.seq)
+    def run(writer: Writer) -> results.Purged:
+        purged = _purge(store, writer, params.id)
+        store.info.log.info("purge", id=params.id, actor=author.actor, seq=store.seq)
         return purged
 
-    return writer.submit(Task(run=run, author=author, ids=[params.id]))
+    return store.on_writer(run, author=author, ids=[params.id])
+
+
+def _purge(store: Store, writer: Writer, id: str) -> results.Purged:
+    state = writer.state
+    writer.scanner.scan_all()
+    if not state.history().paths_of(id):
+        raise NotFound(f"history has no record {id[:200]!r}", "`memctl history` shows the ids.")
+    # A backup holds a past version too.
+    writer.recorder.settle()
+    backups.delete_backups(writer.committer)
+    doc = state.catalog.doc(id)
+    erased = retention.purge(state.journal, id, doc, state.catalog.title_and_hook(doc))
+    store.drop_derived()
+    warnings = []
+    if not state.journal.erase_freed_space():
+        warnings.append(
+            "another program has the journal open, so its log may still hold the text: purge again"
+        )
+    if any(backup.swap.id == id for backup in writer.recorder.backups):
+        warnings.append("a hidden copy of an earlier version stays in the store until its writer closes it")
+    if store.metadata(metadata.SYNC):
+        warnings.append("what was pushed stays in the remote's history, and the next sync fetches that again")
+    if doc:
+        warnings.append(f"{doc.path} is unchanged, and its current text stays in the journal")
+    return {"id": id, "versions": erased, "warnings": warnings}

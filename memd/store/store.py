@@ -1,202 +1,231 @@
-"""The state of one open store.
+"""`Store`: the handle through which other packages use a store."""
 
-Only its writer thread changes it. Other threads read `catalog` and `seq` under `lock`, which is never held
-during I/O, and so never wait behind a write.
-"""
-
-import os
+import math
 import shutil
 import threading
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
-from memd.config.settings import Settings
+from memd import limits, results
 from memd.errors import Unavailable
-from memd.logger import Log
-from memd.store.files.closer import Closer
+from memd.store import refresh
 from memd.store.files.disk import Disk
-from memd.store.files.folder import Folder, StatSignature
-from memd.store.files.lock import Ownership
-from memd.store.files.swap import Swap, Swapper
-from memd.store.journal.database import Journal
-from memd.store.leases import LeaseCredentials, Leases
-from memd.store.model import layout
+from memd.store.files.folder import Folder
+from memd.store.journal.history import History
+from memd.store.journal.metadata import Kind
 from memd.store.model.catalog import Catalog
-from memd.store.model.commit import Commit, paths_of
-from memd.store.plan.draft import Draft, ReadCache
-from memd.store.usage import Warmth
-from memd.store.writer.changed_paths import Dirty
-from memd.times import Clock
-
-_IDS_IN_LOG = 20
+from memd.store.model.commit import Author
+from memd.store.model.document import Doc
+from memd.store.state import Snapshot, StoreInfo
+from memd.store.writer.jobs import CommitJob, Task
+from memd.store.writer.loop import Writer
 
 
 class Closable(Protocol):
     def close(self) -> None: ...
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Closable)
 
 
+class Current(NamedTuple):
+    """A doc and its entry, as they were at commit `seq`."""
+
+    doc: Doc
+    title_and_hook: tuple[str, str] | None
+    seq: int
+
+
 class Store:
-    journal: Journal
-    folder: Folder
-    swapper: Swapper
-    leases: Leases
+    """An open store. Any thread may call any method.
 
-    def __init__(
-        self, root: str, home: str, *, name: str, settings: Settings, log: Log, clock: Clock, disk: Disk
-    ) -> None:
-        self.root = root
-        self.home = home
-        """Its own folder in the state directory."""
-        self.name = name
-        self.settings = settings
-        self.log = log
-        self.clock = clock
-        self.disk = disk
-        self.ownership = Ownership(root)
+    Code that already runs on the writer thread, such as a commit's plan, must not wait for the writer: it
+    may not call a `refresh` method, or ask a returned future for its result.
+    """
 
-        self.lock = threading.Lock()
-        self.catalog = Catalog()
-        self.seq = 0
-        self.last_time = 0
-        self.managed = False
-        self.on_commit: list[Callable[[], None]] = []
-        self.on_new_root: list[Callable[[], None]] = []
-
+    def __init__(self, writer: Writer) -> None:
+        self.info = writer.state.info
+        self.usage = writer.state.usage
+        self._writer = writer
+        self._state = writer.state
         self._attached: dict[object, Closable] = {}
         self._attaching = threading.Lock()
         self._closed = False
-        self.warmth = Warmth()
-        self.dirty = Dirty(clock)
-        self.stamps: dict[str, StatSignature | None] = {}
-        self.unreadable: dict[str, str] = {}
-        """By path, why each such file or folder cannot be read."""
-        self.in_flight: Collection[str] = ()
-        """The paths that a commit is swapping now. Until it is published, the journal speaks for them."""
-        self.unsettled = False
-        """Whether the journal has yet to hear that the last batch is over."""
-        self.rolled_back: Sequence[Swap] = ()
-        """The swaps of a void batch. Recovery needs their temporaries until it is settled."""
-        self.displaced: list[tuple[Swap, float]] = []
-        """The finished swaps whose temporaries are still there, and since when."""
-        self.closer = Closer()
 
-        self.vanished: str | None = None
-        """What is gone: the root or the index."""
-        self.fault: str | None = None
-        """Why the store has to recover before it takes another write."""
-        self.unknown_outcome_keys: set[str] = set()
+    @classmethod
+    def open(cls, info: StoreInfo) -> "Store":
+        """Lock the store, recover or adopt it, and start its writer thread."""
+        writer = Writer(info, Disk())
+        writer.start()
+        return cls(writer)
+
+    def close(self) -> None:
+        """Finish the queued jobs, then release everything. A deferred job is refused."""
+        self._writer.stop()
+        with self._attaching:
+            self._closed = True
+            self._detach()
+        self._writer.close()
+
+    # The store's condition
 
     @property
-    def notebook(self) -> bool:
-        return self.folder.notebook
+    def seq(self) -> int:
+        return self._state.seq
+
+    @property
+    def managed(self) -> bool:
+        return self._state.managed
+
+    @property
+    def missing(self) -> bool:
+        """Whether the root or the index is gone. History can still be read."""
+        return self._state.missing is not None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the store is recovering from a failed write. The journal may then be closed."""
+        return self._state.failure is not None
 
     @property
     def offline(self) -> str | None:
-        return self.fault or self.vanished
+        """Why the store takes no writes, or None if it takes them."""
+        return self._state.failure or self._state.missing
 
-    def refusal(self) -> Unavailable:
-        hint = (
-            "memd keeps trying to recover it. Check the disk and `memctl log`."
-            if self.fault
-            else f"Put it back, or bring it back from history: memctl restore --all --seq {self.seq}"
-        )
-        return Unavailable(f"the store {self.root} is offline: {self.offline}", hint)
-
-    def snapshot(self) -> tuple[Catalog, int]:
-        with self.lock:
-            return self.catalog.copy(), self.seq
-
-    def draft(self) -> Draft:
-        return self.draft_on(self.catalog, ReadCache(self.folder))
-
-    def draft_on(self, catalog: Catalog, read_cache: ReadCache) -> Draft:
-        now = self.clock.now()
-        draft = Draft(catalog, read_cache, self.settings, now)
-        draft.usage_score = lambda doc: self.warmth.of(doc, now)
-        draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
-        return draft
-
-    def next_time(self) -> int:
-        """Later than any commit's, even if the clock was set back, so that a time names one state."""
-        self.last_time = max(self.last_time + 1, int(self.clock.now() * 1e6))
-        return self.last_time
-
-    def record(self, commits: Sequence[Commit] = ()) -> None:
-        """Journal and publish commits that need no change on disk."""
-        self.append(commits, ())
-        self.publish(commits)
-
-    def append(self, commits: Sequence[Commit], swaps: Sequence[Swap]) -> None:
-        self.journal.append(commits, swaps)
-        self.displaced += [(swap, self.clock.monotonic()) for swap in self.rolled_back]
-        self.unsettled, self.rolled_back = bool(swaps), ()
-
-    def publish(self, commits: Sequence[Commit]) -> None:
-        if not commits:
-            return
-        versions = [version for commit in commits for version in commit.versions]
-        latest = {version.id: version.new for version in versions}
-        docs = {id: doc and doc.without_data() for id, doc in latest.items()}
-        with self.lock:
-            self.catalog.update(docs)
-            self.seq = commits[-1].seq
-        for path in paths_of(versions):
-            self.stamps.pop(path, None)
-        used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
-        self.warmth.use(filter(None, map(self.catalog.doc, used)), commits[-1].time / 1e6)
-        for commit in commits:
-            author = commit.author
-            self.log.info(
-                "outside_write" if author.source in ("outside", "agent") else "commit",
-                seq=commit.seq,
-                actor=author.actor,
-                source=author.source,
-                **logged_ids(commit.ids),
-            )
-        for listener in self.on_commit:
-            listener()
-
-    def mark_managed(self) -> None:
-        if not self.managed:
-            self.journal.note("store", {"managed": True})
-            self.managed = True
+    def offline_error(self) -> Unavailable:
+        return self._state.offline_error()
 
     @property
-    def derived(self) -> str:
-        """The folder for what can be made again from the files, such as the search index."""
-        return os.path.join(self.home, "derived")
+    def is_locked(self) -> bool:
+        """Whether the writer holds the root's lock, as it does unless it has found the root missing."""
+        return self._state.ownership.held
+
+    @property
+    def unreadable(self) -> Mapping[str, str]:
+        """By path, why a file or folder cannot be read."""
+        return self._state.unreadable
+
+    def leases(self) -> list[results.Lease]:
+        return [lease.to_json() for lease in self._state.leases.current()]
+
+    # Reading
+
+    @property
+    def folder(self) -> Folder:
+        """Read-only access to the files as they are on disk now."""
+        return self._state.folder
+
+    def look_up(self, find: Callable[[Catalog], T]) -> T:
+        """Return `find(catalog)`. Commits wait meanwhile, so `find` must be quick, and do no I/O."""
+        return self._state.look_up(find)
+
+    def doc(self, id: str) -> Doc | None:
+        return self.look_up(lambda catalog: catalog.doc(id))
+
+    def current(self, id: str) -> Current | None:
+        def find(catalog: Catalog) -> Current | None:
+            doc = catalog.doc(id)
+            return Current(doc, catalog.title_and_hook(doc), self.seq) if doc else None
+
+        return self.look_up(find)
+
+    def snapshot(self) -> Snapshot:
+        """Copy the catalog, for work that is too slow for `look_up`."""
+        return self._state.snapshot()
+
+    def read(self, doc: Doc, seq: int) -> bytes:
+        """Return the bytes of a doc that the catalog had at `seq`."""
+        return self._state.read(doc, seq)
+
+    def history(self) -> History:
+        """Return the commits that have been published so far."""
+        return self._state.history()
+
+    def metadata(self, kind: Kind[T]) -> T:
+        return self._state.journal.metadata(kind)
+
+    # Catching up with outside writes, since the watcher runs a moment behind the disk
+
+    def refresh(self, max_files: float = math.inf) -> None:
+        """Record every outside write. In a store of over `max_files`, only those that the watcher saw."""
+        refresh.whole_store(self._writer, max_files)
+
+    def refresh_paths(self, paths: Iterable[str]) -> None:
+        """Record the outside writes to `paths`, and those that the watcher saw."""
+        refresh.paths(self._writer, paths)
+
+    def refresh_record(self, id: str) -> None:
+        """Record any outside write to this record or to its entry."""
+        refresh.record(self._writer, id)
+
+    def path_changed(self, path: str | None) -> None:
+        """Note that `path` may have changed on disk. None means that any path may have."""
+        self._writer.path_changed(path)
+
+    # Writing
+
+    def commit(self, job: CommitJob) -> Future[results.Committed]:
+        return self._writer.submit(job)
+
+    def on_writer(
+        self,
+        work: Callable[[Writer], T],
+        *,
+        author: Author | None = None,
+        ids: Iterable[str] = (),
+        timeout: float = limits.WAIT_SECONDS,
+    ) -> Future[T]:
+        """Queue `work` to run alone on the writer thread. `Job` describes the other arguments."""
+        task = Task(run=lambda: work(self._writer), author=author, ids=list(ids), timeout=timeout)
+        return self._writer.submit(task)
+
+    def save_metadata(
+        self, kind: Kind[Any], values: Mapping[str, object], *, author: Author | None = None
+    ) -> Future[None]:
+        """Set these keys, and keep the others. A value of None deletes its key."""
+        return self.on_writer(lambda writer: writer.state.journal.save_metadata(kind, values), author=author)
+
+    def update_metadata(self, kind: Kind[T], change: Callable[[T], Mapping[str, object]]) -> Future[T]:
+        """Save the keys that `change` returns for the current values, atomically. Yields the new values."""
+
+        def update(writer: Writer) -> T:
+            journal = writer.state.journal
+            if values := change(journal.metadata(kind)):
+                journal.save_metadata(kind, values)
+            return journal.metadata(kind)
+
+        return self.on_writer(update)
+
+    def mark_managed(self) -> Future[None]:
+        return self.on_writer(lambda writer: writer.recorder.mark_managed())
+
+    # What other packages keep for as long as the store is open
+
+    def on_commit(self, callback: Callable[[], None]) -> None:
+        """Call `callback` on the writer thread after each commit. It must not block."""
+        self._state.on_commit.append(callback)
+
+    def on_new_root(self, callback: Callable[[], None]) -> None:
+        """Call `callback` on the writer thread when the store's folder goes, returns or is replaced."""
+        self._state.on_new_root.append(callback)
 
     def attached(self, make: Callable[["Store"], C]) -> C:
-        """This store's one `make(self)`, made on first use and closed with it. For any thread."""
+        """Return this store's single `make(store)`. It is made on first use, and closed with the store."""
         with self._attaching:
             if self._closed:
-                raise Unavailable(f"the store {self.name} is closed", "Try again in a moment.")
+                raise Unavailable(f"the store {self.info.name} is closed", "Try again in a moment.")
             if make not in self._attached:
                 self._attached[make] = make(self)
             return cast(C, self._attached[make])
 
     def drop_derived(self) -> None:
+        """Close the attached objects, and delete the data that can be rebuilt."""
         with self._attaching:
             self._detach()
-            shutil.rmtree(self.derived, ignore_errors=True)
+            shutil.rmtree(self.info.derived_dir, ignore_errors=True)
 
     def _detach(self) -> None:
         while self._attached:
             self._attached.popitem()[1].close()
-
-    def close(self) -> None:
-        with self._attaching:
-            self._closed = True
-            self._detach()
-        self.closer.flush()
-        self.journal.close()
-        self.ownership.release()
-
-
-def logged_ids(ids: Sequence[str]) -> dict[str, Any]:
-    """`id` is the first, so that one filter serves for every line."""
-    shown = [id[:200] for id in ids[:_IDS_IN_LOG]]
-    return {"id": shown[0] if shown else None, "ids": shown, "count": len(ids)}

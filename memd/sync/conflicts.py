@@ -10,12 +10,11 @@ from concurrent.futures import Future
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
-from memd.store import writes
+from memd.store import Store, writes
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
 from memd.store.plan import budget, changes, indexing, lookup, request_checks
 from memd.store.plan.draft import Draft
-from memd.store.writer.loop import Writer
 from memd.sync import pages
 
 _ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
@@ -39,8 +38,8 @@ def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) ->
         draft.write(layout.id_of(copy), copy, data)
 
 
-def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committed]:
-    writes.check_writable(writer.store)
+def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]:
+    writes.check_writable(store)
     lookup.check_id(params.id)
     if (params.keep is None) == (params.body is None):
         raise Invalid("give either a side to keep, or a body", "`memctl audit` shows the sides.")
@@ -69,7 +68,7 @@ def resolve(writer: Writer, params: protocol.Resolve) -> Future[results.Committe
         draft.affected_ids[doc.id] = None
 
     intent = ["resolve", params.id, params.keep, params.body]
-    return writer.submit(writes.request_for(params, plan, intent, "resolve a conflict"))
+    return store.commit(writes.job_for(params, plan, intent, "resolve a conflict"))
 
 
 def _take(draft: Draft, doc: Doc, copy: Doc) -> None:

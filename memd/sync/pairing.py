@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from memd.store.journal.trail import Trail
+from memd.store import Trail
 from memd.store.model import identity, layout
 from memd.store.model.document import Doc, describe
 from memd.store.plan.draft import Draft

@@ -8,9 +8,8 @@ from memd.markdown.merge import merge_record
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
 from memd.markdown.text import Text, decode, with_eol
-from memd.store.files import ages
-from memd.store.journal.trail import Trail
-from memd.store.model import identity, layout
+from memd.store import Trail
+from memd.store.model import document, identity, layout
 from memd.store.model.document import describe
 from memd.store.plan import budget, overflow
 from memd.store.plan.draft import Draft, state_of
@@ -208,7 +207,7 @@ def _write_record(draft: Draft, path: str, outcome: _Outcome) -> None:
         draft.write(ours.id, path, outcome.data)
     elif state_of(draft.at(path)) != state_of(arriving):  # Two machines can make the same conflict copy.
         [doc] = identity.assign_ids([arriving], lambda id: draft.doc(id) is not None)
-        draft.put(ages.dated(doc, draft.now))
+        draft.put(document.dated(doc, draft.now))
     if outcome.lost is not None:
         conflicts.keep_copy(draft, path, outcome.lost, outcome.lost_entry)
 

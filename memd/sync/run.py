@@ -13,17 +13,12 @@ from memd import protocol, results, times
 from memd.errors import Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import decode
-from memd.store import reads
-from memd.store.journal.trail import Trail
-from memd.store.leases import LeaseCredentials
+from memd.store import CommitJob, Snapshot, Store, metadata
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
+from memd.store.model.lease import LeaseCredentials
 from memd.store.plan.draft import Draft
-from memd.store.refresh import refresh
-from memd.store.store import Store
-from memd.store.writer.jobs import CommitJob, Task
-from memd.store.writer.loop import Writer
 from memd.sync import trees
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull
@@ -52,31 +47,35 @@ _turns: dict[str, threading.Lock] = {}
 
 
 def is_set_up(store: Store) -> bool:
-    return "remote" in store.journal.notes("sync")
+    return "remote" in store.metadata(metadata.SYNC)
 
 
 def status(store: Store) -> results.SyncState | None:
-    notes = {} if store.fault else store.journal.notes("sync")
+    notes: metadata.SyncMetadata = {} if store.failed else store.metadata(metadata.SYNC)
     if "remote" not in notes:
         return None
-    last = notes.get("last", {})
+    last = notes.get("last")
     remote, name = shown(notes["remote"]), notes["name"]
-    return {"remote": remote, "name": name, "last": last.get("time"), "problems": last.get("problems", [])}
+    return {
+        "remote": remote,
+        "name": name,
+        "last": last["time"] if last else None,
+        "problems": last["problems"] if last else [],
+    }
 
 
-def sync(writer: Writer, params: protocol.Sync) -> results.Synced:
-    store = writer.store
-    with _turns.setdefault(store.home, threading.Lock()):
+def sync(store: Store, params: protocol.Sync) -> results.Synced:
+    with _turns.setdefault(store.info.state_dir, threading.Lock()):
         if store.offline:
-            raise store.refusal()
-        attempt = _Sync(writer, params)
+            raise store.offline_error()
+        attempt = _Sync(store, params)
         if not params.off:
             attempt.run()
         return attempt.result
 
 
-def job(writer: Writer) -> str:
-    done = sync(writer, protocol.Sync())
+def job(store: Store) -> str:
+    done = sync(store, protocol.Sync())
     if done["problems"]:
         raise Unavailable(done["problems"][0])
     return (
@@ -85,12 +84,12 @@ def job(writer: Writer) -> str:
 
 
 class _Sync:
-    def __init__(self, writer: Writer, params: protocol.Sync) -> None:
-        self.writer, self.store, self.params = writer, writer.store, params
-        self.notes = self.store.journal.notes("sync")
+    def __init__(self, store: Store, params: protocol.Sync) -> None:
+        self.store, self.params = store, params
+        self.notes = self.store.metadata(metadata.SYNC)
         self._set_up()
         remote, name = self.notes.get("remote", ""), self.notes.get("name", "")
-        self.repository = Repository(os.path.join(self.store.derived, "sync.git"), remote, name)
+        self.repository = Repository(os.path.join(self.store.info.derived_dir, "sync.git"), remote, name)
         self.memory = self.store.attached(_Memory)
         self.result: results.Synced = {
             "remote": shown(remote),
@@ -105,8 +104,8 @@ class _Sync:
 
     def _note(self, **values: Any) -> None:
         if changed := {key: value for key, value in values.items() if self.notes.get(key) != value}:
-            self.writer.submit(Task(run=lambda store: store.journal.note("sync", changed))).result()
-            self.notes = {key: value for key, value in (self.notes | changed).items() if value is not None}
+            self.store.save_metadata(metadata.SYNC, changed).result()
+            self.notes = self.store.metadata(metadata.SYNC)
 
     def _set_up(self) -> None:
         params = self.params
@@ -142,17 +141,16 @@ class _Sync:
             problems.append(from_os("use memd's copy of the remote", error).message)
         except MemdError as error:
             problems.append(f"{error.message.rstrip('.')}. {error.hint}")
-        with self.store.lock:
-            self.result["conflicts"] = sorted(self.store.catalog.conflicts())
+        self.result["conflicts"] = sorted(self.store.look_up(Catalog.conflicts))
         problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_SHOWN]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
-        self._note(last={"time": times.iso(self.store.clock.now()), "problems": problems})
+        self._note(last={"time": times.iso(self.store.info.clock.now()), "problems": problems})
         counts = {key: len(self.result[key]) for key in ("pulled", "pushed", "conflicts", "problems")}
-        self.store.log.info("sync", seq=self.store.seq, actor=self.params.actor or "memd", **counts)
+        self.store.info.log.info("sync", seq=self.store.seq, actor=self.params.actor or "memd", **counts)
 
     def _round(self) -> None:
         head = self.repository.fetch()
-        refresh(self.writer, _WALKED_FILES)
+        self.store.refresh(_WALKED_FILES)
         base = self._base(head)
         theirs = self._tree(head)
         self.result["problems"] += [
@@ -161,13 +159,13 @@ class _Sync:
         if head and (head != base or self.notes.get("refused")):
             self._pull(self._tree(base), theirs, head, self.repository.moves(base, head))
         self.memory.trees = {head: theirs} if head else {}
-        if not self.store.settings.read_only:
+        if not self.store.info.settings.read_only:
             self._push(theirs, head)
 
     def _base(self, head: str | None) -> str | None:
         """The last commit that both the store and the remote have."""
         notes, base = self.notes, self.notes.get("base")
-        if (merging := notes.get("merging")) and self.store.journal.has_key(merging["key"]):
+        if (merging := notes.get("merging")) and self.store.history().has_key(merging["key"]):
             base = merging["head"]
         if (
             head
@@ -184,15 +182,15 @@ class _Sync:
         known = self.memory.trees
         if commit and commit not in known:
             checked = next(iter(known.values()), Tree({}, {})).files
-            known[commit] = trees.read_tree(self.repository, commit, self.store.notebook, checked)
+            known[commit] = trees.read_tree(self.repository, commit, self.store.folder.notebook, checked)
         return known[commit] if commit else Tree({}, {})
 
-    def _ours(self) -> tuple[Catalog, int, Files]:
-        catalog, seq = self.store.snapshot()
-        return catalog, seq, self.memory.blob_ids.of(catalog, lambda doc: reads.read(self.store, doc, seq))
+    def _ours(self) -> tuple[Snapshot, Files]:
+        copy = self.store.snapshot()
+        return copy, self.memory.blob_ids.of(copy.catalog, copy.read)
 
     def _pull(self, old: Tree, new: Tree, head: str, moves: dict[str, str]) -> None:
-        store, ours = self.store, self._ours()[2]
+        store, ours = self.store, self._ours()[1]
         # A file that was refused was never merged, and one that is ignored now has not been removed.
         base = {path: id for path, id in old.files.items() if path not in self.notes.get("refused", ())}
         theirs = new.files | {
@@ -218,7 +216,7 @@ class _Sync:
 
         def plan(draft: Draft) -> None:
             pull = Pull(draft, Sides(base, self.memory.blob_ids.of(draft, draft.read), theirs, moves, blob))
-            pull.plan(Trail(store.journal, store.seq), yes=self.params.yes)
+            pull.plan(store.history().trail(), yes=self.params.yes)
             draft.affected_ids = dict.fromkeys(
                 id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
             )
@@ -231,27 +229,28 @@ class _Sync:
             refused=sorted({*self.notes.get("refused", ()), *refused}) or None,
         )
         author = Author("sync", "sync", self.params.reason or f"pull {head[:12]}")
-        claim = LeaseCredentials(self.params.lease, self.params.session)
-        self.writer.submit(
-            CommitJob(plan=plan, author=author, claim=claim, key=key, fingerprint=head)
+        lease = LeaseCredentials(self.params.lease, self.params.session)
+        self.store.commit(
+            CommitJob(plan=plan, author=author, credentials=lease, key=key, fingerprint=head)
         ).result()
         self._note(base=head, merging=None, refused=sorted(refused) or None)
         self.result["pulled"] += pulled
         self.result["problems"] += [f"{path} was not pulled: {why}" for path, why in refused.items()]
 
     def _push(self, theirs: Tree, head: str | None) -> None:
-        store, (catalog, seq, ours) = self.store, self._ours()
+        store, (copy, ours) = self.store, self._ours()
+        catalog, history = copy.catalog, copy.history()
         if store.offline:
-            raise store.refusal()
+            raise store.offline_error()
         untouchable = {*self.notes.get("refused", ()), *store.unreadable}
         changed = [
             doc for path, id in ours.items() if theirs.files.get(path) != id and (doc := catalog.at(path))
         ]
         gone = theirs.files.keys() - ours.keys() - untouchable
         files: dict[str, bytes | None] = dict.fromkeys(gone)
-        dismissed = store.journal.notes("dismissed")
+        dismissed = store.metadata(metadata.DISMISSED)
         for doc in (doc for doc in changed if doc.path not in untouchable):
-            data = reads.read(store, doc, seq)
+            data = copy.read(doc)
             if not layout.is_plain_path(doc.path):
                 self.result["problems"].append(
                     f"{doc.path!r} was not pushed: other machines would refuse its name"
@@ -261,14 +260,14 @@ class _Sync:
                     f"{doc.path} was not pushed: it holds a secret. See `memctl audit`."
                 )
                 # If it has moved here, the others must keep it where it was.
-                for (path,) in store.journal.query("SELECT DISTINCT path FROM versions WHERE id = ?", doc.id):
+                for path in history.paths_of(doc.id):
                     files.pop(path, None)
             else:
                 files[doc.path] = data
         if not files:
             return
         names = sorted(files)
-        trail = Trail(store.journal, seq)
+        trail = history.trail()
         lasts = ((path, trail.last_at(path)) for path in gone if path in files)
         moves = {path: doc.path for path, was in lasts if was and (doc := catalog.doc(was.id))}
         commit = self.repository.commit(head, files, moves)

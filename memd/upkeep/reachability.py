@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from memd.markdown.page import Page, is_subindex
 from memd.markdown.text import decode
-from memd.store.files.folder import Folder
+from memd.store import Folder
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc

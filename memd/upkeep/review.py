@@ -11,51 +11,49 @@ from memd.config.settings import DAY, ReviewSettings
 from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.text import printable
-from memd.store import provenance, reads, writes
+from memd.store import Store, metadata, reads, writes
 from memd.store.model import layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 from memd.store.plan import budget, lookup, record_checks
 from memd.store.plan.draft import Draft
-from memd.store.store import Store
-from memd.store.writer.jobs import Task
-from memd.store.writer.loop import Writer
-from memd.upkeep import review_dates, snapshot
+from memd.upkeep import review_dates
+from memd.upkeep.snapshot import take_snapshot
 
 # A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
 _RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
 _HOOK_PATIENCE_SECONDS = 0.25
 
 
-def review(writer: Writer, params: protocol.Review) -> results.Review:
-    store, taken = writer.store, snapshot.take(writer)
-    view, settings = taken.draft, store.settings.review
+def review(store: Store, params: protocol.Review) -> results.Review:
+    taken = take_snapshot(store)
+    view, settings = taken.draft, store.info.settings.review
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
     waiting = queue(view, settings, now)
     if params.all:
         docs = sorted(view.records(), key=lambda doc: (review_dates.due(doc, settings), doc.id))
     elif params.now is None:
-        docs = _among(waiting, _offer_today(writer, waiting, now))
+        docs = _among(waiting, _offer_today(store, waiting, now))
     else:
-        docs = _among(waiting, _topped_up(store, waiting, now))
+        docs = _among(waiting, _topped_up(store, store.metadata(metadata.REVIEW), waiting, now))
     return {"records": [shown(store, view, taken.seq, doc, now) for doc in docs], "due": len(waiting)}
 
 
-def job(writer: Writer) -> str:
-    made = review(writer, protocol.Review())
+def job(store: Store) -> str:
+    made = review(store, protocol.Review())
     return f"{made['due']:,} due, {len(made['records']):,} offered today" if made["due"] else "nothing is due"
 
 
-def offer(writer: Writer) -> list[results.Due]:
+def offer(store: Store) -> list[results.Due]:
     """Today's share, for the start of a session: it reads no file, and does not wait out a long write."""
-    store = writer.store
     if store.offline:
         return []
-    (view, seq), now = store.snapshot(), store.clock.now()
-    waiting = queue(view, store.settings.review, now)
-    ids = _topped_up(store, waiting, now)
+    copy, now = store.snapshot(), store.info.clock.now()
+    view, seq = copy.catalog, copy.seq
+    waiting = queue(view, store.info.settings.review, now)
+    ids = _topped_up(store, store.metadata(metadata.REVIEW), waiting, now)
     with contextlib.suppress(MemdError, TimeoutError):
-        ids = _offer_today(writer, waiting, now, _HOOK_PATIENCE_SECONDS)
+        ids = _offer_today(store, waiting, now, _HOOK_PATIENCE_SECONDS)
     return [shown(store, view, seq, doc, now) for doc in _among(waiting, ids)]
 
 
@@ -82,29 +80,31 @@ def _risk(doc: Doc) -> float:
     return risk if math.isfinite(risk) else 0.0
 
 
-def _offered(store: Store, now: float) -> list[str]:
-    ids: list[str] = store.journal.notes("review").get(date.fromtimestamp(now).isoformat(), [])
-    return ids
+def _day(now: float) -> str:
+    return date.fromtimestamp(now).isoformat()
 
 
-def _topped_up(store: Store, waiting: list[Doc], now: float) -> list[str]:
-    """Those that were handled keep their places, so that handling five does not bring five more."""
-    ids = dict.fromkeys([*_offered(store, now), *(doc.id for doc in waiting)])
-    return list(ids)[: store.settings.review.per_day]
+def _topped_up(store: Store, offers: dict[str, list[str]], waiting: list[Doc], now: float) -> list[str]:
+    """Return the ids already offered today, plus due ones up to the daily limit.
+
+    Records that have since been renewed keep their places, so that handling five does not bring five more.
+    """
+    ids = dict.fromkeys([*offers.get(_day(now), ()), *(doc.id for doc in waiting)])
+    return list(ids)[: store.info.settings.review.per_day]
 
 
-def _offer_today(writer: Writer, waiting: list[Doc], now: float, patience: float | None = None) -> list[str]:
-    def run(store: Store) -> list[str]:
-        ids = _topped_up(store, waiting, now)  # Another session may have made the offer meanwhile.
-        if ids != _offered(store, now):
-            other_days = dict.fromkeys(store.journal.notes("review"))
-            store.journal.note("review", other_days | {date.fromtimestamp(now).isoformat(): ids})
-        return ids
+def _offer_today(store: Store, waiting: list[Doc], now: float, timeout: float | None = None) -> list[str]:
+    """Return today's offer, and save it if it has changed."""
+    today = _day(now)
 
-    ids = _topped_up(writer.store, waiting, now)
-    if ids != _offered(writer.store, now):
-        ids = writer.submit(Task(run=run)).result(patience)
-    return ids
+    def change(offers: dict[str, list[str]]) -> dict[str, list[str] | None]:
+        ids = _topped_up(store, offers, waiting, now)
+        return {} if ids == offers.get(today, []) else dict.fromkeys(offers) | {today: ids}
+
+    offers = store.metadata(metadata.REVIEW)
+    if change(offers):  # Computed again on the writer, since another session may make the offer meanwhile.
+        offers = store.update_metadata(metadata.REVIEW, change).result(timeout)
+    return offers.get(today, [])
 
 
 def _among(waiting: list[Doc], ids: Iterable[str]) -> list[Doc]:
@@ -127,25 +127,25 @@ def shown(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.D
         "hook": summary["hook"],
         "type": stated("type"),
         "touched": times.iso(doc.touched),
-        "due": times.iso(review_dates.due(doc, store.settings.review)),
+        "due": times.iso(review_dates.due(doc, store.info.settings.review)),
         "age_days": max(0, int((now - doc.touched) // DAY)),
-        "author": stated("author") or provenance.writer(store, doc, seq),
+        "author": stated("author") or store.history().last_actor(doc.id, seq),
         "source": stated("source"),
         "risk": stated("risk"),
     }
 
 
-def renew(writer: Writer, params: protocol.Renew) -> Future[results.Committed]:
-    writes.check_writable(writer.store)
+def renew(store: Store, params: protocol.Renew) -> Future[results.Committed]:
+    writes.check_writable(store)
     lookup.check_id(params.id)
     if not (params.reason or "").strip():
         raise Invalid(
             f"renewing {params.id[:200]} needs a reason", "Say how you know that it still holds (--reason)."
         )
     intent = ["renew", params.id, params.if_rev]
-    request = writes.request_for(params, lambda draft: _renew(draft, params), intent)
+    request = writes.job_for(params, lambda draft: _renew(draft, params), intent)
     request.ids = [params.id]
-    return writer.submit(request)
+    return store.commit(request)
 
 
 def _renew(draft: Draft, params: protocol.Renew) -> None:

@@ -134,10 +134,10 @@ def store_of(count, hook="a hook"):
 
 def all_upkeep(rig):
     """What the daemon does unasked."""
-    rig.store.mark_managed()
+    rig.writer.recorder.mark_managed()
     rig.idle(3600)
-    scheduled_sweep.sweep_job(rig.writer, True)
-    review.job(rig.writer)
+    scheduled_sweep.sweep_job(rig.store, True)
+    review.job(rig.store)
 
 
 @pytest.mark.parametrize(("count", "old"), [(10, "n0"), (10, "n9"), (14, "n0"), (14, "n13")])

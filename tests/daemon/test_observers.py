@@ -33,7 +33,7 @@ def watch(box, monkeypatch):
         def start(rig, **options):
             started = Watcher(open_log(str(box.state / "memd.log")), **options)
             stack.callback(started.stop)
-            started.add(rig.writer)
+            started.add(rig.store)
             marks(rig)
             return started
 
@@ -41,7 +41,7 @@ def watch(box, monkeypatch):
 
 
 def marks(rig):
-    return rig.store.dirty.take(only_due=False).keys()
+    return rig.writer.scanner.changed_paths.take(only_due=False).keys()
 
 
 def assert_heard(rig, path):
@@ -73,7 +73,7 @@ def test_a_commits_own_swap_is_no_hint_but_any_other_rename_is(make_rig, watch):
     rig = make_rig({"ours.md": "", "theirs.md": ""})
     watch(rig)
     hints = []
-    rig.writer.hint = hints.append
+    rig.store.path_changed = hints.append
     rig.edit("ours", append="through memd")
     rig.put(".theirs.md.tmp", "as an editor saves\n")
     (rig.root / ".theirs.md.tmp").rename(rig.root / "theirs.md")
@@ -87,7 +87,7 @@ def test_a_commit_through_a_symlink_is_a_hint_for_the_file_behind_it(make_rig, w
     watch(rig)
     rig.list()
     hints = []
-    rig.writer.hint = hints.append
+    rig.store.path_changed = hints.append
     rig.edit("alias", append="through the link")
     wait_for(lambda: "real.md" in hints)
 
@@ -179,7 +179,7 @@ def test_a_notebooks_new_folder_is_found_by_its_parents_event_alone(make_rig, wa
 
 
 def test_an_event_may_spell_the_root_in_another_unicode_form(rig):
-    hints = watcher._Hints("/h\u00e9/mem", rig.writer, None, rig.log)
+    hints = watcher._Handler("/h\u00e9/mem", rig.store, None, rig.log)
     hints.dispatch(events.FileModifiedEvent(unicodedata.normalize("NFD", "/h\u00e9/mem/sub/a.md")))
     assert list(marks(rig)) == ["sub/a.md"]
 

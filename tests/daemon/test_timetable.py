@@ -5,7 +5,8 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from memd.daemon.timetable import JitteredInterval, Timing, corrected, first_timing
+from memd.daemon.timetable import JitteredInterval, corrected, first_timing
+from memd.store import Timing
 
 HOUR, DAY = 3600, 86400
 

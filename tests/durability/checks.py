@@ -33,7 +33,7 @@ def dead_pointers(root):
 
 def journal_files(rig):
     """The store as the journal has it."""
-    return {doc.path: doc.data for doc in versions.Archive(rig.store.journal).at(rig.store.seq).docs()}
+    return {doc.path: doc.data for doc in versions.Archive(rig.state.journal).at(rig.store.seq).docs()}
 
 
 def clobbered(rig):
@@ -45,7 +45,7 @@ def clobbered(rig):
 
 def assert_at_rest(rig):
     rig.idle(6)
-    assert rig.store.fault is None
+    assert rig.state.failure is None
     assert temporaries(rig) == []
     assert journal_files(rig) == rig.files()
     assert [line for line in rig.log if line["event"] == "internal"] == []

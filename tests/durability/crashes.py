@@ -54,7 +54,7 @@ class Trial:
         self._waiting = []
 
         rig = Rig(folder / "start", checks.FILES)
-        rig.store.mark_managed()
+        rig.writer.recorder.mark_managed()
         rig.close()
         (rig.root / "a.md").chmod(PRIVATE)
         inodes = {path.name: Inode.of(path) for path in rig.root.iterdir()}
@@ -212,7 +212,7 @@ class Run:
         self.heard = tuple(_meaning(checks.answer(future)) for future in futures)
         if UNKNOWN not in self.heard and self.rig.files() not in self.trial.allowed(self.heard, self.raced):
             raise Violation("the files are not as the answer says")
-        if self.rig.store.fault:
+        if self.rig.state.failure:
             self.fault = (_likeness(self.disk.after_power_cut(lambda: True)), self.journal[1])
         self._cut_now("the reply")
 
@@ -224,14 +224,14 @@ class Run:
 
     def check(self):
         rig, trial = self.rig, self.trial
-        if rig.store.fault:
+        if rig.state.failure:
             # A client that retries now must not be told "nothing was changed" of a commit that will land.
             again = [_meaning(checks.answer(future)) for future in self._send()]
             pairs = zip(self.heard, again, strict=True)
             self.heard = tuple(second if first == UNKNOWN else first for first, second in pairs)
         rig.idle(6)
         self.recovered_at, self.failures = self.steps, {}
-        if rig.store.fault:
+        if rig.state.failure:
             rig.idle(6)
         self._cut_now("rest")
         self.cuts = self.race = False

@@ -69,7 +69,7 @@ def test_the_checker_fails_when_an_fsync_is_taken_out(tmp_path, skipped, violati
 def test_the_journal_syncs_each_transaction(rig):
     """The simulated disk takes that for granted."""
     for _ in range(2):
-        with rig.store.journal.transaction() as db:
+        with rig.state.journal.transaction() as db:
             names = ("journal_mode", "synchronous", "fullfsync")
             assert [db.execute(f"PRAGMA {name}").fetchone()[0] for name in names] == ["wal", 2, 1]
         rig.restart()

@@ -134,12 +134,12 @@ class Memory(RuleBasedStateMachine):
         if notice == "restart":
             if moves_files:
                 # Until a commit is settled, a file that it made and that is gone counts as never made.
-                self.rig.store.record()
+                self.rig.writer.recorder.append((), ())
             self.rig.restart()
         elif notice == "list":
             self.rig.list()
         elif notice == "watcher":
-            self.rig.writer.hint(None)
+            self.rig.store.path_changed(None)
             self.rig.idle(1)
             assert self.rig.store.seq == self.seq
 

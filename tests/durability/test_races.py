@@ -64,14 +64,14 @@ def at_each_step(tmp_path, atomic_swap, change, name, write):
                 else:
                     write(target)
 
-            rig.store.disk.before = before
+            rig.disk.before = before
             outcome = answer(rig.send(change, key="k"))
             rig.idle(6)
-            rig.store.disk.before = None
+            rig.disk.before = None
             if len(steps) <= step:
                 assert step >= 8
                 return
-            rig.writer.hint(name)
+            rig.store.path_changed(name)
             rig.idle()
             yield rig, outcome
 
@@ -162,7 +162,7 @@ def on_swaps(rig, name, *actions):
         if (kind, path) == ("rename", str(rig.root / name)) and actions:
             actions.pop(0)(rig.root / name)
 
-    rig.store.disk.before = before
+    rig.disk.before = before
 
 
 def nothing(path):
@@ -193,13 +193,13 @@ def test_three_lost_races_give_busy_to_that_request_alone(stepped, races, lands)
 
 
 def test_a_displaced_file_that_is_deleted_at_once_does_not_apply_the_change_twice(stepped, monkeypatch):
-    exchange = stepped.store.disk.exchange
+    exchange = stepped.disk.exchange
 
     def then_git_clean(ours, theirs):
         exchange(ours, theirs)
         os.unlink(ours)
 
-    monkeypatch.setattr(stepped.store.disk, "exchange", then_git_clean)
+    monkeypatch.setattr(stepped.disk, "exchange", then_git_clean)
     stepped.commit(OURS)
     assert stepped.text("a.md") == FILES["a.md"] + "our line\n"
 
@@ -242,7 +242,7 @@ def test_a_displaced_write_outlasts_a_root_that_is_away_for_a_while(stepped, old
         stepped.idle()
         away = stepped.root.rename(stepped.root.with_name("away"))
         stepped.idle(6)
-        stepped.store.record()
+        stepped.writer.recorder.append((), ())
         away.rename(stepped.root)
         stepped.idle(6)
         file.write(THEIRS)
@@ -267,7 +267,7 @@ def test_a_displaced_write_that_cannot_be_deleted_is_rescued_once(stepped, old_f
     with (stepped.root / "a.md").open("a") as file:
         stepped.commit(OURS)
         file.write(THEIRS)
-    stepped.store.disk.before = lambda kind, path: kind == "unlink" and fail(kind, path, errno.EROFS)
+    stepped.disk.before = lambda kind, path: kind == "unlink" and fail(kind, path, errno.EROFS)
     stepped.idle(1800)
     seq = stepped.store.seq
     stepped.idle(1800)

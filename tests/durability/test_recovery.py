@@ -35,10 +35,10 @@ def crash(rig, change, at):
             raise Killed
         steps.append(kind)
 
-    rig.store.disk.before = before
+    rig.disk.before = before
     with pytest.raises(Killed):
         rig.commit(change, key="k")
-    rig.store.disk.before = None
+    rig.disk.before = None
     rig.close()
 
 
@@ -80,7 +80,7 @@ def test_a_disk_that_refuses_one_file_refuses_only_its_request(rig, step, code):
         if kind == step and "b.md" in path:
             fail(kind, path, code)
 
-    rig.store.disk.before = before
+    rig.disk.before = before
     futures = [rig.send({"op": "edit", "id": id, "append": "more", "hook": "new hook"}) for id in "abc"]
     rig.writer.step()
     assert [future.result()["seq"] for future in futures[::2]] == [2, 3]
@@ -92,7 +92,7 @@ def test_a_disk_that_refuses_one_file_refuses_only_its_request(rig, step, code):
 
 
 def test_a_full_journal_refuses_only_the_request_that_does_not_fit(rig):
-    with rig.store.journal.transaction() as db:
+    with rig.state.journal.transaction() as db:
         db.execute(f"PRAGMA max_page_count = {db.execute('PRAGMA page_count').fetchone()[0] + 2}")
     futures = [rig.send({"op": "edit", "id": "b", "append": "word " * 50_000}), rig.send(EDIT)]
     assert answer(futures[0]) == "io"
@@ -145,10 +145,10 @@ def test_a_file_system_without_swaps_or_hard_links_still_sees_a_race(make_rig, m
 
     def before(kind, path):
         if kind == "link":
-            rig.store.disk.before = None
+            rig.disk.before = None
             rig.put("a.md", "theirs\n")
 
-    rig.store.disk.before = before
+    rig.disk.before = before
     rig.commit(EDIT)
     assert rig.text("a.md") == "theirs\nour line\n"
     assert_at_rest(rig)
@@ -242,10 +242,10 @@ def test_losing_the_state_directory_loses_no_record_nor_a_displaced_write(rig):
         elif rig.text("a.md") == EDITED:
             raise Killed  # Before the batch is made void, so their write is only in the temporary.
 
-    rig.store.disk.before = before
+    rig.disk.before = before
     with pytest.raises(Killed):
         rig.commit(EDIT)
-    rig.store.disk.before = None
+    rig.disk.before = None
     files = rig.files()
     rig.close()
     shutil.rmtree(rig.home)

@@ -1,14 +1,14 @@
 import pytest
 
+from memd.errors import Busy
 from memd.hooks import events, file_tools
 from memd.hooks.seen_files import SeenFiles
-from memd.store.writer.jobs import Deferred
 from tests.hooks.replay import event
 
 
-def step(rig, function, name, session):
+def step(rig, function, name, session, *timeout):
     sent = events.parse(event(name, session, "/", tool_name="Write"), None)
-    return function(rig.store, SeenFiles(), sent, "MEMORY.md")
+    return function(rig.store, SeenFiles(), sent, "MEMORY.md", *timeout).result()
 
 
 def is_open(rig):
@@ -18,10 +18,10 @@ def is_open(rig):
 
 
 def test_a_lease_runs_out_after_a_refused_permission(rig):
-    step(rig, file_tools.before_write, "PreToolUse", "s1")
+    step(rig, file_tools.before_write, "PreToolUse", "s1", 0)
     rig.clock.advance(4)
-    with pytest.raises(Deferred):
-        step(rig, file_tools.before_write, "PreToolUse", "s2")
+    with pytest.raises(Busy):
+        step(rig, file_tools.before_write, "PreToolUse", "s2", 0)
     rig.clock.advance(1)
     rig.put("MEMORY.md", "an editor\n")
     assert is_open(rig)
@@ -30,7 +30,7 @@ def test_a_lease_runs_out_after_a_refused_permission(rig):
 
 def test_the_file_stays_closed_for_a_moment_after_the_write(rig, monkeypatch):
     monkeypatch.setattr(rig.clock, "now", lambda: 2e9 + rig.clock.ahead)
-    step(rig, file_tools.before_write, "PreToolUse", "s1")
+    step(rig, file_tools.before_write, "PreToolUse", "s1", 0)
     rig.put("MEMORY.md", "the agent\n")
     step(rig, file_tools.after_write, "PostToolUse", "s1")
     rig.clock.advance(0.24)

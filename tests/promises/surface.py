@@ -11,7 +11,6 @@ import memd
 from memd import errors, protocol, results
 from memd.cli import app
 from memd.config import loader, settings
-from memd.daemon.methods.table import METHODS
 from memd.mcp import tools
 from memd.upkeep.audit.checks import CHECKS
 from tests.promises import spelling
@@ -46,7 +45,7 @@ def _commands(command, name):
 
 
 def _wire():
-    shapes = {f"method {name}": method.params for name, method in METHODS.items()}
+    shapes = {f"method {name}": method.params for name, method in protocol.METHODS.items()}
     shapes |= {
         f"change {change.__struct_config__.tag}": change for change in typing.get_args(protocol.Change)
     }
@@ -55,7 +54,7 @@ def _wire():
         for field in msgspec.structs.fields(shape):
             yield f"{name} {field.name}{' (required)' * field.required}"
             yield from _typed(f"{name} {field.encode_name}", spelling.of(field.type))
-    for name, result in vars(results).items():
+    for name, result in (vars(protocol) | vars(results)).items():
         if typing.is_typeddict(result):
             for field, hint in typing.get_type_hints(result).items():
                 yield f"result {name} {field}"

@@ -24,7 +24,7 @@ class Searcher:
 
     @property
     def scopes(self):
-        return [Scope(kind, rig.writer) for kind, rig in zip(("project", "user"), self.rigs, strict=False)]
+        return [Scope(kind, rig.store) for kind, rig in zip(("project", "user"), self.rigs, strict=False)]
 
     def search(self, query, **params):
         return self.engine.search(self.scopes, protocol.Search(query=query, **params))
@@ -33,10 +33,10 @@ class Searcher:
         return [hit["id"] for hit in self.search(query, **params)["hits"]]
 
     def context(self, id, query=None):
-        return self.engine.context(self.rigs[0].writer, protocol.Context(id=id, query=query))
+        return self.engine.context(self.rigs[0].store, protocol.Context(id=id, query=query))
 
     def neighbours(self, id):
-        return [each["id"] for each in self.engine.neighbours(self.rigs[0].writer, id)]
+        return [each["id"] for each in self.engine.neighbours(self.rigs[0].store, id)]
 
     def pointers(self, prompt, given=()):
         return [hit["id"] for hit in self.engine.pointers(self.scopes, prompt, lambda _, id: id in given)]

@@ -74,5 +74,5 @@ def test_time_cools_a_rule_more_slowly_and_deletes_nothing(rig):
     rig.add("rule", type="feedback")
     rig.add("note", type="project")
     later = rig.clock.now() + 60 * 86400
-    rule, note = (rig.store.warmth.of(rig.store.catalog.doc(id), later) for id in ("rule", "note"))
+    rule, note = (rig.store.usage.score(rig.state.catalog.doc(id), later) for id in ("rule", "note"))
     assert rule > 5 * note > 0

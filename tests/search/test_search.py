@@ -98,7 +98,7 @@ def test_search_sees_every_commit_and_outside_write(rig, find, monkeypatch, smal
     def put(path, text):
         rig.put(path, text)
         if not small:
-            rig.writer.hint(path)
+            rig.store.path_changed(path)
 
     assert find.ids("walrus") == []
     if not small:
@@ -123,8 +123,8 @@ def test_a_warm_search_reads_no_file_and_a_restart_only_the_changed_one(rig, fin
     read, paths = rig.store.folder.read, []
     monkeypatch.setattr(rig.store.folder, "read", lambda path: paths.append(path) or read(path))
     monkeypatch.setattr(rig.store.folder, "walk", None)
-    monkeypatch.setattr(rig.store.catalog, "docs", None)
-    monkeypatch.setattr(rig.store.catalog, "copy", None)
+    monkeypatch.setattr(rig.state.catalog, "docs", None)
+    monkeypatch.setattr(rig.state.catalog, "copy", None)
     assert find.ids("soup") == find.ids("soup") == ["lunch", "ui"]
     assert paths == ["ui.md"]
 
@@ -162,7 +162,7 @@ def test_a_damaged_index_is_rebuilt(rig, find, damage, running):
     find.ids("soup")
     if not running:
         rig.restart()
-    folder = Path(rig.store.derived)
+    folder = Path(rig.store.info.derived_dir)
     DAMAGE[damage](folder / "search.db")
     assert find.ids("soup") == ["lunch"]
     assert folder.stat().st_mode & 0o777 == 0o700
@@ -185,7 +185,7 @@ def test_purge_leaves_no_word_in_the_index(rig, find):
     rig.remove("zoo")
     rig.purge("zoo")
     assert find.ids("zzwalrus soup") == ["lunch"]
-    assert not any(b"zzwalrus" in path.read_bytes() for path in Path(rig.store.derived).iterdir())
+    assert not any(b"zzwalrus" in path.read_bytes() for path in Path(rig.store.info.derived_dir).iterdir())
 
 
 def test_only_the_facts_that_held_then(rig, find):
@@ -222,8 +222,9 @@ def test_warmth_only_breaks_ties(make_rig):
 
 def test_the_narrower_scope_stands_in_for_what_it_hides(make_rig):
     project = make_rig({"tabs.md": note("Tabs here", subject="Indentation")})
-    user = make_rig({"spaces.md": note("Four spaces", subject="indentation"), "tea.md": note("Four teas")})
-    user.store.name = "user"
+    user = make_rig(
+        {"spaces.md": note("Four spaces", subject="indentation"), "tea.md": note("Four teas")}, name="user"
+    )
     find = Searcher(project, user)
     hits = find.search("four spaces")["hits"]
     assert [(hit["id"], hit["store"]) for hit in hits] == [("tabs", "mem"), ("tea", "user")]

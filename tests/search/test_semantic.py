@@ -69,7 +69,7 @@ def test_meaning_finds_what_words_do_not_and_follows_commits(rig, find, folder, 
 
 def test_a_watched_store_is_embedded_openings_first_once_a_model_is_there(rig, find, folder):
     (folder / "model.onnx").rename(folder / "away")
-    find.engine.watch(rig.writer)
+    find.engine.watch(rig.store)
     found = find.search("car")
     assert (found["mode"], len(found["hits"])) == ("keyword", 1)
     assert str(folder) in found["warnings"][0]

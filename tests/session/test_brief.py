@@ -11,18 +11,18 @@ HERE = handoff.Place("/work/app", "main")
 
 
 def write(rig, place=HERE, **params):
-    return handoff.write(rig.writer, protocol.Handoff(**params), place).result()
+    return handoff.write(rig.store, protocol.Handoff(**params), place).result()
 
 
 def test_it_is_empty_when_there_is_nothing_to_say(rig):
     rig.add("loaded", set={"pinned": True})
-    assert brief([Scope("project", rig.writer)], None, 4000) == {"text": "", "ids": []}
+    assert brief([Scope("project", rig.store)], None, 4000) == {"text": "", "ids": []}
 
 
 def test_it_has_the_pinned_records_that_are_not_loaded(make_rig):
     index = "- [A](a.md)\n" + "prose\n" * 200 + "- [B](b.md) — past the cut\n"
     rig = make_rig({"MEMORY.md": index} | {f"{id}.md": PINNED.format(id) for id in "abc"})
-    told = brief([Scope("project", rig.writer)], None, 4000)
+    told = brief([Scope("project", rig.store)], None, 4000)
     assert sorted(told["ids"]) == ["b", "c"]
     assert "- b: B — past the cut\n  The body of b." in told["text"] and "did not load (b)" in told["text"]
 
@@ -31,7 +31,7 @@ def test_it_has_the_pinned_records_that_are_not_loaded(make_rig):
 def test_it_keeps_to_its_limit(make_rig, limit):
     rig, pages = make_rig({f"n{n}.md": PINNED.format(n) for n in range(300)}), make_rig({"MEMORY.md": ""})
     assert write(pages, body="word " * 1500)["warnings"]
-    told = brief([Scope("project", rig.writer)], handoff.current(pages.writer, HERE), limit)
+    told = brief([Scope("project", rig.store)], handoff.current(pages.store, HERE), limit)
     assert len(told["text"]) <= limit and all(f"- {id}:" in told["text"] for id in told["ids"])
     if limit == 4000:
         assert "It goes on" in told["text"] and told["text"].endswith(f"and {300 - len(told['ids'])} more.")
@@ -51,7 +51,7 @@ def test_a_handoff_is_versioned_guarded_and_in_no_index(make_rig):
         with pytest.raises(error):
             write(rig, **params)
     rig.clock.advance(3 * DAY + 1)
-    page = handoff.current(rig.writer, HERE)
+    page = handoff.current(rig.store, HERE)
     assert (page["body"], page["age"]) == ("Goal: two\n", "3 days")
     assert rig.get(HERE.id, seq=first["seq"])["body"] == "Goal: one\n"
     assert not rig.get(HERE.id)["indexed"] and not rig.repair("sweep")["changed"]
@@ -60,7 +60,7 @@ def test_a_handoff_is_versioned_guarded_and_in_no_index(make_rig):
 def test_a_handoff_ends_when_it_is_done_or_expires(rig):
     write(rig, body="x")
     assert write(rig, done=True)["changed"] and not write(rig, done=True)["changed"]
-    assert handoff.current(rig.writer, HERE) is None
+    assert handoff.current(rig.store, HERE) is None
     write(rig, body="x")
     rig.clock.advance(14 * DAY + 1)
-    assert handoff.current(rig.writer, HERE) is None
+    assert handoff.current(rig.store, HERE) is None

@@ -68,7 +68,7 @@ class Team:
         for rig in self.chance.sample(self.rigs, 3):
             seq = rig.store.seq
             with contextlib.suppress(errors.OverBudget):
-                scheduled_sweep.sweep_job(rig.writer, True)
+                scheduled_sweep.sweep_job(rig.store, True)
             busy |= bool(self.sync(rig)) or rig.store.seq != seq
         return busy
 

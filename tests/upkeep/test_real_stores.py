@@ -39,7 +39,7 @@ def test_the_repairs_leave_nothing_to_find_and_lose_no_word(store, tmp_path):
     copy_store(store, tmp_path / "mem")
     rig = Rig(tmp_path)
     original = rig.files()
-    ages = {doc.id: doc.touched for doc in rig.store.catalog.records()}
+    ages = {doc.id: doc.touched for doc in rig.state.catalog.records()}
     for name in ("sweep", "compact", "migrate"):
         rig.repair(name)
     result = rig.audit()
@@ -53,7 +53,7 @@ def test_the_repairs_leave_nothing_to_find_and_lose_no_word(store, tmp_path):
     assert words(original["MEMORY.md"]) <= set().union(*map(words, repaired.values()))
     for path in original.keys() - {"MEMORY.md"}:
         assert words(original[path]) <= words(repaired[path]), path
-    assert {id: rig.store.catalog.doc(id).touched for id in ages} == ages
+    assert {id: rig.state.catalog.doc(id).touched for id in ages} == ages
     rig.restore(all=True, seq=1, apply=True, prune=True)
     assert rig.files() == original
     rig.close()

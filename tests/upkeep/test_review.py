@@ -6,6 +6,7 @@ import pytest
 
 from memd import errors, protocol, times
 from memd.config.settings import ReviewSettings, Settings
+from memd.store import metadata
 from memd.upkeep import review as reviews
 from tests.rig import DAY
 
@@ -77,7 +78,7 @@ def test_a_year_of_renewals_does_not_rebuild_the_cliff(rig):
     renewals = Counter()
     for _ in range(365):
         next_noon(rig)
-        today = [each["id"] for each in reviews.offer(rig.writer)]
+        today = [each["id"] for each in reviews.offer(rig.store)]
         assert len(today) <= 5
         for id in today:
             renew(rig, id)
@@ -109,11 +110,11 @@ def test_handling_five_does_not_bring_five_more(make_rig):
     rig.add("successor", supersedes=first[3])
     rig.put("urgent.md", note(risk="critical"))
     rig.restart()
-    assert offered(rig) == [each["id"] for each in reviews.offer(rig.writer)] == first[4:]
-    assert reviews.job(rig.writer) == "9 due, 1 offered today"
+    assert offered(rig) == [each["id"] for each in reviews.offer(rig.store)] == first[4:]
+    assert reviews.job(rig.store) == "9 due, 1 offered today"
     next_noon(rig)
     assert offered(rig)[:2] == ["urgent", first[4]] and len(offered(rig)) == 5
-    assert len(rig.store.journal.notes("review")) == 1
+    assert len(rig.store.metadata(metadata.REVIEW)) == 1
 
 
 def test_a_short_offer_is_topped_up_within_the_day(make_rig):
@@ -129,24 +130,26 @@ def test_a_short_offer_is_topped_up_within_the_day(make_rig):
 def test_the_offer_is_stored_only_when_it_changes_and_never_for_another_time(make_rig, monkeypatch):
     rig = make_rig(old_notes(7))
     next_noon(rig)
-    files, stored, keep = rig.files(), [], rig.store.journal.note
+    files, stored, keep = rig.files(), [], rig.state.journal.save_metadata
     monkeypatch.setattr(
-        rig.store.journal, "note", lambda kind, values: (stored.append(kind), keep(kind, values))
+        rig.state.journal,
+        "save_metadata",
+        lambda kind, values: (stored.append(kind.name), keep(kind, values)),
     )
     assert len(offered(rig, now="2099-01-01")) == 5 and offered(rig, now="1000d") == []
     assert len(offered(rig, all=True)) == 7 and stored == []
     for _ in range(2):
-        reviews.job(rig.writer)
-        reviews.offer(rig.writer)
+        reviews.job(rig.store)
+        reviews.offer(rig.store)
     assert stored == ["review"]
     assert rig.files() == files and rig.store.seq == 1 and not rig.store.managed
 
 
 def test_the_offer_for_a_hook_needs_neither_the_folder_nor_the_writer(make_rig, monkeypatch):
     rig = make_rig(old_notes(7))
-    monkeypatch.setattr(rig.store, "folder", None)
-    never_turned = reviews.Writer(rig.store)
-    assert len(reviews.offer(never_turned)) == 5
+    monkeypatch.setattr(rig.state, "folder", None)
+    monkeypatch.setattr(rig.writer, "submit", lambda job: job.future)  # No job is ever run.
+    assert len(reviews.offer(rig.store)) == 5
 
 
 def test_riskiest_first(make_rig):
@@ -184,7 +187,7 @@ def test_what_is_not_due(make_rig):
 
 def test_a_ttl_that_means_never(make_rig):
     rig = make_rig(old_notes(1), settings=Settings(review=ReviewSettings(ttl={"default": 99_999_999 * DAY})))
-    assert reviews.job(rig.writer) == "nothing is due" and days_left(rig, "n00") > 100 * 365
+    assert reviews.job(rig.store) == "nothing is due" and days_left(rig, "n00") > 100 * 365
 
 
 def test_each_comes_with_its_age_author_and_source(make_rig):

@@ -1,16 +1,16 @@
-"""The `hook` method: find the store that an event is about, and answer as the agent expects."""
+"""The `hook` method: find the store that an event is about, and answer in the agent's format."""
 
 import asyncio
 import os
 import re
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from memd import protocol, results
+from memd import protocol
 from memd.config import claude_code, known_stores
 from memd.config.known_stores import Known
 from memd.config.resolve import Choice
+from memd.daemon.context import Context
 from memd.daemon.methods import recall
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
@@ -19,53 +19,52 @@ from memd.hooks import events, file_tools, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.search.engine import Engine
+from memd.store import Store
 from memd.store.model import layout
-from memd.store.model.commit import Author
-from memd.store.store import Store
-from memd.store.writer.jobs import Task
-from memd.store.writer.loop import Writer
-
-T = TypeVar("T")
 
 _AGENT_MEMORY = re.compile(r"(.*/agent-memory(?:-local)?/[^/]+)/")
+"""Matches a path inside a sub-agent's memory folder, and captures that folder."""
 _POLL_SECONDS = 0.01
 
 
-class Place(NamedTuple):
-    """A file of a store, which may not have been made yet."""
+class StoreFile(NamedTuple):
+    """A file in a store. The file and the store may not exist yet."""
 
     store: Known
     path: str
 
 
 class Hooks:
+    """Handles every hook event. A failure in memd never blocks the agent: it gets an empty answer."""
+
     def __init__(self, registry: Registry, engine: Engine) -> None:
         self._registry = registry
         self._engine = engine
-        everywhere = (
+        all_settings = (
             registry.config.settings,
             *(store.settings for store in registry.config.stores.values()),
         )
-        self._recalls_on_prompt = any(settings.recall.on_prompt for settings in everywhere)
+        self._recalls_on_prompt = any(settings.recall.on_prompt for settings in all_settings)
         self._seen_files = SeenFiles()
-        self._first_writes: dict[Place, tuple[str, float]] = {}
-        """Leases in a memory directory that has no index yet, and so no queue: the holder, and until when."""
+        self._first_writes: dict[StoreFile, tuple[str, float]] = {}
+        """The holder and expiry of each tool lease in a folder that has no index yet, and so is no store."""
 
-    async def handle(self, params: protocol.Hook) -> results.Hooked:
+    async def handle(self, _: Context, params: protocol.Hook) -> protocol.Hooked:
         event = events.parse(params.event, params.client)
         deadline = time.monotonic() + params.patience
         output = None
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
-            output = events.context(event, await self._tell(params, event))
-        elif places := await asyncio.to_thread(self._places, params, event, self._registry.known()):
+            output = events.context(event, await self._context_for(params, event))
+        elif files := await asyncio.to_thread(self._store_files, params, event, self._registry.known()):
             if event.kind == "before_tool" and event.action != "read":
-                output = await self._before(event, places, deadline)
+                output = await self._before(event, files, deadline)
             elif event.kind in ("after_tool", "tool_failed"):
-                told = [await self._after(event, place) for place in places]
-                output = events.context(event, "\n".join(filter(None, told)))
+                warnings = [await self._after(event, target) for target in files]
+                output = events.context(event, "\n".join(filter(None, warnings)))
         return {"output": output}
 
-    async def _tell(self, params: protocol.Hook, event: Event) -> str:
+    async def _context_for(self, params: protocol.Hook, event: Event) -> str:
+        """Return the text to add to the session at its start, or with a prompt."""
         registry = self._registry
         if event.kind == "prompt" and not self._recalls_on_prompt:
             return ""
@@ -85,40 +84,41 @@ class Hooks:
             session_start.session_start, scopes, home, handoff, limit, self._seen_files, event
         )
 
-    async def _open(self, store: Known) -> Writer | None:
+    async def _open(self, store: Known) -> Store | None:
         if slot := self._registry.lookup(store.path):
-            return slot.writer
+            return slot.store
         try:
-            return (await self._registry.open(Choice(store, ""))).writer
-        except MemdError:  # The registry has logged it. The agent goes on as it would without memd.
+            return (await self._registry.open(Choice(store, ""))).store
+        except MemdError:  # The registry has logged the error. The agent continues as it would without memd.
             return None
 
-    def _places(self, params: protocol.Hook, event: Event, known: list[Known]) -> list[Place]:
-        files = (_real(path) for path in event.paths if layout.is_markdown(path))
-        places = (self._place(params, event, file, known) for file in files)
-        return [place for place in places if place]
+    def _store_files(self, params: protocol.Hook, event: Event, known: list[Known]) -> list[StoreFile]:
+        """Return those of the tool's files that are in a store."""
+        paths = (_real(path) for path in event.paths if layout.is_markdown(path))
+        files = (self._locate(params, event, path, known) for path in paths)
+        return [target for target in files if target]
 
-    def _place(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> Place | None:
-        around = [store for store in known if file.startswith(os.path.join(store.path, ""))]
-        store = max(around, key=lambda store: len(store.path), default=None)
+    def _locate(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> StoreFile | None:
+        enclosing = [store for store in known if file.startswith(os.path.join(store.path, ""))]
+        store = max(enclosing, key=lambda store: len(store.path), default=None)
         if not store or not layout.belongs(os.path.relpath(file, store.path), False):
             store = self._new_store(params, event, file, known)
         if not store:
             return None
         path = os.path.relpath(file, store.path)
         slot = self._registry.lookup(store.path)
-        notebook = bool(slot and slot.writer and slot.writer.store.notebook)
-        return Place(store, path) if layout.belongs(path, notebook) else None
+        notebook = bool(slot and slot.store and slot.store.folder.notebook)
+        return StoreFile(store, path) if layout.belongs(path, notebook) else None
 
     def _new_store(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> Known | None:
-        """The memory directory that the agent is writing to, if discovery has not come to it yet."""
+        """Return the agent's memory folder that holds `file`, for a store that is not discovered yet."""
         if not self._registry.config.discover:
             return None
         home = claude_code.config_dir(params.claude_config_dir)
         projects = re.escape(os.path.realpath(os.path.join(home, "projects")))
         usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
         memories = [claude_code.Memory(usual[1], known_stores.label_of(usual[1]))] if usual else []
-        if folder := _in_project(event):
+        if folder := _project_folder(event):
             project = claude_code.project_at(folder)
             memories.insert(0, claude_code.memory_for(project, folder, home, params.claude_project_dir_name))
         for memory in memories:
@@ -127,19 +127,20 @@ class Hooks:
                 return known_stores.find(known, root) or Known(memory.label, root, "claude")
         return None
 
-    async def _before(self, event: Event, places: list[Place], deadline: float) -> dict[str, Any] | None:
-        for place in places:
+    async def _before(self, event: Event, files: list[StoreFile], deadline: float) -> dict[str, Any] | None:
+        """Take a tool lease on each file. Returns the reply that denies the tool, or None to allow it."""
+        for target in files:
             try:
-                await self._await_first_write(event, place, deadline)
-                if writer := await self._open(place.store):
-                    await self._in_turn(
-                        writer, event, place, file_tools.before_write, deadline - time.monotonic()
-                    )
+                await self._await_first_write(event, target, deadline)
+                if store := await self._open(target.store):
+                    timeout = deadline - time.monotonic()
+                    leased = file_tools.before_write(store, self._seen_files, event, target.path, timeout)
+                    await asyncio.wrap_future(leased)
                 else:
-                    settings = self._registry.config.settings_for(place.store.name)
-                    file_tools.check_allowed(settings, place.store.name, place.path)
-                    await self._await_first_write(event, place, deadline)
-                    self._first_writes[place] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
+                    settings = self._registry.config.settings_for(target.store.name)
+                    file_tools.check_allowed(settings, target.store.name, target.path)
+                    await self._await_first_write(event, target, deadline)
+                    self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
             except Busy as busy:
                 return events.denial(
                     event, f"{busy.message}. Wait a moment, read the file again, and try again."
@@ -150,53 +151,44 @@ class Hooks:
                 continue
         return None
 
-    async def _await_first_write(self, event: Event, place: Place, deadline: float) -> None:
+    async def _await_first_write(self, event: Event, target: StoreFile, deadline: float) -> None:
+        """Wait until nobody else holds this file in `_first_writes`. Raises Busy at the deadline."""
         while True:
             now = time.monotonic()
             self._first_writes = {key: held for key, held in self._first_writes.items() if held[1] > now}
-            holder, _ = self._first_writes.get(place, (event.caller_id, now))
+            holder, _ = self._first_writes.get(target, (event.caller_id, now))
             if holder == event.caller_id:
                 return
             if now >= deadline:
-                raise Busy(f"{place.path} is being written by {holder}")
+                raise Busy(f"{target.path} is being written by {holder}")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _after(self, event: Event, place: Place) -> str:
+    async def _after(self, event: Event, target: StoreFile) -> str:
+        """Record a finished read or write. Returns the warnings for the agent, if any."""
         succeeded = event.kind == "after_tool"
-        writer = await self._open(place.store)
+        store = await self._open(target.store)
         if event.action == "read":
-            if writer and succeeded:
-                await asyncio.to_thread(
-                    file_tools.after_read, writer.store, self._seen_files, event, place.path
-                )
+            if store and succeeded:
+                await asyncio.to_thread(file_tools.after_read, store, self._seen_files, event, target.path)
             return ""
-        if self._first_writes.get(place, ("", 0))[0] == event.caller_id:
-            self._first_writes[place] = event.caller_id, time.monotonic() + file_tools.AFTERMATH_SECONDS
+        if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
+            self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS
+        if not store:
+            return ""
         try:
-            return await self._in_turn(writer, event, place, file_tools.after_write, 0.5) if writer else ""
+            return await asyncio.wrap_future(
+                file_tools.after_write(store, self._seen_files, event, target.path)
+            )
         except MemdError:
             return ""
 
-    async def _in_turn(
-        self,
-        writer: Writer,
-        event: Event,
-        place: Place,
-        step: Callable[[Store, SeenFiles, Event, str], T],
-        patience: float,
-    ) -> T:
-        task = Task(
-            run=lambda store: step(store, self._seen_files, event, place.path),
-            author=Author(event.session or "agent", "agent"),
-            ids=[layout.id_of(place.path)],
-            patience=patience,
-        )
-        outcome: T = await asyncio.wrap_future(writer.submit(task))
-        return outcome
 
+def _project_folder(event: Event) -> str | None:
+    """Return the folder that decides the session's stores.
 
-def _in_project(event: Event) -> str | None:
-    """The working directory, since a worktree can have stores of its own, unless it is in another project."""
+    That is the working directory, since a worktree can have stores of its own. But after a `cd` into another
+    project, it is the folder in which the agent was started.
+    """
     here, started = event.cwd, event.project_dir
     if not here or not started or here == started:
         return here or started
@@ -206,7 +198,7 @@ def _in_project(event: Event) -> str | None:
 def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
     return protocol.InStore(
         store=params.store,
-        cwd=_in_project(event) or params.cwd,
+        cwd=_project_folder(event) or params.cwd,
         agent=event.agent_type if event.agent else None,
         claude_config_dir=params.claude_config_dir,
         claude_project_dir_name=params.claude_project_dir_name,
@@ -214,6 +206,6 @@ def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
 
 
 def _real(path: str) -> str:
-    """The file keeps its own name: if it is a symlink, that is the name under which its store knows it."""
+    """Resolve symlinks in the folder only. A store knows a symlinked file by the link's own name."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)

@@ -1,60 +1,62 @@
-"""`watch`. Each reader pulls from the journal at its own pace, so there is no gap and nothing to overflow."""
+"""The `watch` method. Each client reads from the journal at its own pace, so nothing is queued or skipped."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
-from memd import results
-from memd.daemon import jsonrpc
+from memd import protocol, results
+from memd.daemon.context import Context
+from memd.daemon.handlers import Handler, Ordered
 from memd.daemon.registry import StoreSlot, stopping
-from memd.errors import Busy, MemdError, NotFound
-from memd.store.journal.commits import commits_after
-from memd.store.store import Store
-
-if TYPE_CHECKING:
-    from memd.daemon.connection import Connection
+from memd.errors import Busy, NotFound
+from memd.store import Store
 
 STALL_SECONDS = 5.0
-_PAGE = 200
+"""A client that reads nothing for this long is dropped."""
+_COMMITS_PER_READ = 200
 
 
-async def start(
-    connection: "Connection", slot: StoreSlot, store: Store, after: int | None
-) -> results.Watching:
+async def _watch(context: Context, params: protocol.Watch) -> protocol.Watching:
+    slot = await context.slot(params)
+    store = slot.open_store()
     seq = store.seq
-    if after is None:
-        after = seq
-    elif after > seq:
+    after = seq if params.after is None else params.after
+    if after > seq:
         raise NotFound(
             f"there is no commit {after}: the latest is {seq}",
             "If the history was reset, read the store again and watch from the latest commit.",
         )
-    await asyncio.to_thread(commits_after, store, after, 1)  # Refuse now, if those commits were pruned.
-    # The task first runs after the caller has sent the reply.
-    connection.follow(slot, _follow(connection, slot, store, after))
+    await _commits_after(store, after, 1)  # Raises now if those commits were pruned.
+    # The feed's task first runs after this reply has been sent.
+    context.peer.follow(slot, _feed(context, slot, store, after))
     return {"store": slot.known.path, "after": after, "seq": seq}
 
 
-async def _follow(connection: "Connection", slot: StoreSlot, store: Store, after: int) -> None:
+async def _commits_after(store: Store, seq: int, limit: int) -> list[results.Commit]:
+    return await asyncio.to_thread(store.history().commits_after, seq, limit)
+
+
+async def _feed(context: Context, slot: StoreSlot, store: Store, after: int) -> None:
+    """Send each commit after `after`. When that ends, send `dropped` with the reason, and hang up."""
     changed = asyncio.Event()
     slot.listeners.add(changed)
     try:
-        while slot.writer is not None:
+        while slot.store is not None:
             changed.clear()
-            commits = await asyncio.to_thread(commits_after, store, after, _PAGE)
+            commits = await _commits_after(store, after, _COMMITS_PER_READ)
             for commit in commits:
-                if not await connection.keeps_up(STALL_SECONDS):
+                if not await context.peer.keeps_up(STALL_SECONDS):
                     raise Busy("this reader fell behind", f"Watch again with `after` set to {after}.")
-                connection.send(jsonrpc.notification("commit", {**commit, "store": slot.known.path}))
+                context.notify("commit", {**commit, "store": slot.known.path})
                 after = commit["seq"]
-            if len(commits) < _PAGE:
+            if len(commits) < _COMMITS_PER_READ:
                 await changed.wait()
         raise slot.error or stopping()
     except Exception as cause:
-        error = cause if isinstance(cause, MemdError) else connection.explain(cause)
-        connection.daemon.log.info("watch_dropped", store=slot.known.name, seq=after, kind=error.kind)
-        connection.send(
-            jsonrpc.notification("dropped", {**error.to_json(), "store": slot.known.path, "after": after})
-        )
-        connection.finish()
+        error = context.services.error_for(cause)
+        context.services.log.info("watch_dropped", store=slot.known.name, seq=after, kind=error.kind)
+        context.notify("dropped", {**error.to_json(), "store": slot.known.path, "after": after})
+        context.peer.finish()
     finally:
         slot.listeners.discard(changed)
+
+
+HANDLERS: dict[str, Handler] = {"watch": Ordered(_watch)}

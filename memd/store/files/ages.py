@@ -9,21 +9,10 @@ from functools import cache
 from msgspec import structs
 
 from memd import git
-from memd.markdown.header import parse_date
-from memd.store.model.document import Doc, describe
+from memd.store.model.document import Doc, dated, describe
 
 # A pathspec for the whole repository, since the store's folder may itself have been moved.
 _MARKDOWN = ":(icase)*.md"
-
-
-def dated(doc: Doc, now: float, changed: float | None = None) -> Doc:
-    """Return `doc` with `touched` set to the latest of `changed` and its header's dates, but at most `now`.
-
-    `doc.touched` comes in as the file's mtime. A copy or a checkout resets that, so it is only the fallback.
-    """
-    stated = (parse_date(value) for key in ("confirmed", "modified") if (value := doc.header.get(key)))
-    known = filter(None, (*stated, changed))
-    return structs.replace(doc, touched=min(now, max(known, default=doc.touched)))
 
 
 def at_adoption(root: str, docs: list[Doc], now: float) -> list[Doc]:

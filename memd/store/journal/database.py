@@ -1,7 +1,7 @@
 """One SQLite database for each store: every version of every file, and who wrote it and why.
 
-The end of `append` is the commit point. Only the store's writer thread writes; `query` is for any thread,
-which must ask for nothing past the store's published seq, since a later commit may still be made void.
+The end of `append` is the commit point. Any thread may call `query` and `metadata`, but must not ask for
+commits past the store's published seq, which may still be aborted. The other methods are for the writer.
 """
 
 import contextlib
@@ -9,8 +9,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from msgspec import DecodeError, Struct, ValidationError, convert, json
 
@@ -19,10 +19,15 @@ from memd.errors import Unavailable
 from memd.store.files.disk import Disk
 from memd.store.files.swap import Swap
 from memd.store.journal import delta
+from memd.store.journal.metadata import STORE, Kind
 from memd.store.model.commit import Commit, Version
+
+T = TypeVar("T")
 
 FORMAT = 1
 FILE_NAME = "journal.db"
+PENDING, ABORTED, SETTLED = "pending", "void", "settled"
+"""The states of a swap, as they are stored."""
 _VALUES_PER_QUERY = 64
 
 _SCHEMA = f"""
@@ -37,7 +42,7 @@ CREATE TABLE commits (
     ids TEXT NOT NULL,          -- JSON: the records whose bytes, path or entry changed
     key TEXT,
     fingerprint TEXT,           -- of the request, to tell a retry from a reused key
-    result TEXT                 -- JSON: the first answer; NULL once a lost race has made it untrue
+    result TEXT                 -- JSON: the first answer; NULL once an outside write has replaced the commit
 );
 CREATE UNIQUE INDEX commits_by_key ON commits (key) WHERE key IS NOT NULL;
 CREATE TABLE versions (
@@ -47,19 +52,19 @@ CREATE TABLE versions (
     hash TEXT,                  -- NULL: removed
     touched REAL NOT NULL,
     cut INTEGER NOT NULL DEFAULT 0,  -- earlier versions were pruned or purged
-    depth INTEGER NOT NULL,
+    depth INTEGER NOT NULL,     -- with the next three: the bytes, as a delta (see delta.py)
     head INTEGER NOT NULL,
     tail INTEGER NOT NULL,
     middle BLOB NOT NULL
 );
 CREATE UNIQUE INDEX versions_by_id ON versions (id, seq);
 CREATE INDEX versions_by_seq ON versions (seq);
-CREATE TABLE swaps (            -- a row lasts until its displaced file is deleted
+CREATE TABLE swaps (            -- a row lasts until the swap's backup is deleted
     temporary TEXT PRIMARY KEY,
-    state TEXT NOT NULL,        -- pending, void or settled
+    state TEXT NOT NULL,        -- pending, void (aborted) or settled
     swap TEXT NOT NULL          -- JSON
 ) WITHOUT ROWID;
-CREATE TABLE notes (
+CREATE TABLE notes (            -- see metadata.py
     kind TEXT NOT NULL,
     key TEXT NOT NULL,
     value TEXT NOT NULL,        -- JSON
@@ -70,21 +75,24 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-# After these the transaction is certainly not on disk. After any other, such as a failed fsync, it may be.
+# After these errors the transaction is certainly not on disk. After a failed fsync, say, it may be.
 _REFUSALS = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
 class Corrupt(sqlite3.DatabaseError):
-    """The journal's pages are sound, but what they hold is not."""
+    """The journal is damaged in a way that SQLite itself does not report."""
 
 
 class Receipt(Struct, frozen=True):
+    """What the journal remembers of a request that had an idempotency key."""
+
     seq: int
     fingerprint: str
     result: dict[str, Any] | None
 
 
 def is_refusal(error: BaseException) -> bool:
+    """Return whether this SQLite error means that the database was left unchanged."""
     return str(getattr(error, "sqlite_errorname", "")).startswith(_REFUSALS)
 
 
@@ -93,9 +101,9 @@ def is_corruption(error: BaseException) -> bool:
     return isinstance(error, Corrupt) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
-def set_aside(home: str) -> str:
-    """Move a corrupt journal out of the way, for whoever wants to salvage it. Gives its new path."""
-    path = os.path.join(home, FILE_NAME)
+def set_aside(state_dir: str) -> str:
+    """Rename a corrupt journal, so that someone can still salvage it. Returns its new path."""
+    path = os.path.join(state_dir, FILE_NAME)
     aside = f"{path}.corrupt-{time.time_ns()}"
     for suffix in ("-shm", "-wal", ""):
         with contextlib.suppress(FileNotFoundError):
@@ -104,10 +112,11 @@ def set_aside(home: str) -> str:
 
 
 class Journal:
-    def __init__(self, home: str) -> None:
-        """Open it, or make it. Raises a corruption as it comes, and leaves any other bad journal alone."""
-        self.path = os.path.join(home, FILE_NAME)
-        self._reaped: list[str] = []
+    def __init__(self, state_dir: str) -> None:
+        """Open or create the journal. Corruption is raised as it is, and any other failure as Unavailable."""
+        self.path = os.path.join(state_dir, FILE_NAME)
+        self._deleted_backups: list[str] = []
+        """Their rows are deleted in the next `append`, which saves a transaction."""
         self._reading = threading.Lock()
         with contextlib.ExitStack() as opened:
             try:
@@ -120,20 +129,20 @@ class Journal:
                     raise
                 raise Unavailable(
                     f"cannot open the journal {self.path}: {error}",
-                    "It was left as it is. Free the disk, mend its permissions, or close what has it open.",
+                    "It is unchanged. Check its permissions, the free space, and that nothing has it locked.",
                 ) from None
-            self.token: str = self.notes("store").get("token", "")
-            """Marks this journal's temporary files."""
+            self.token: str = self.metadata(STORE).get("token", "")
+            """Part of the name of each temporary that this journal's commits make."""
             if not self.token:
-                raise Corrupt("it has lost its token")
-            # Damage that is found now sets the journal aside. Later it would not.
+                raise Corrupt("its token is missing")
+            # Read every swap now: damage sets the journal aside only if it is found while opening.
             for (text,) in self.query("SELECT swap FROM swaps"):
-                self._decode(text, Swap, "swap")
+                self._convert(_from_json(text), Swap, "swap")
             opened.pop_all()
 
     def _connect(self, opened: contextlib.ExitStack) -> sqlite3.Connection:
         db = sqlite3.connect(self.path, timeout=1, isolation_level=None, check_same_thread=False)
-        opened.callback(db.close)  # The first pragma reads the schema, and so may meet the damage.
+        opened.callback(db.close)  # The first pragma reads the schema, and so may raise on a corrupt file.
         db.text_factory = _to_text
         db.execute("PRAGMA cache_size = -1000")
         return db
@@ -154,7 +163,9 @@ class Journal:
             self._db.executescript(_SCHEMA)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA journal_size_limit = 8388608")
-        self._db.executescript("BEGIN IMMEDIATE; ROLLBACK;")  # Fails now if someone holds a lock on it.
+        self._db.executescript(
+            "BEGIN IMMEDIATE; ROLLBACK;"
+        )  # Fails now if another program has the journal locked.
 
     def close(self) -> None:
         with self._reading:
@@ -180,39 +191,43 @@ class Journal:
             raise
 
     def make_durable(self) -> None:
+        """End the transaction. It is a method of its own so that tests can inject a crash here."""
         self._db.execute("COMMIT")
 
     def append(self, commits: Sequence[Commit] = (), swaps: Iterable[Swap] = ()) -> None:
-        """Also settles every earlier swap, so that a steady stream of commits pays nothing for that."""
+        """Add commits and their pending swaps. The same transaction settles the earlier swaps."""
         with self.transaction() as db:
-            db.executemany("DELETE FROM swaps WHERE temporary = ?", [(name,) for name in self._reaped])
+            db.executemany(
+                "DELETE FROM swaps WHERE temporary = ?", [(name,) for name in self._deleted_backups]
+            )
             db.execute("UPDATE swaps SET state = 'settled' WHERE state != 'settled'")
             self._insert(commits)
-            self._put_swaps(swaps, "pending")
-        self._reaped.clear()
+            self._put_swaps(swaps, PENDING)
+        self._deleted_backups.clear()
 
-    def void(self, first_seq: int, swaps: Iterable[Swap], winner: Commit | None) -> None:
-        """Take back the last batch, keys and all, and record the outside write that beat it.
+    def abort(self, first_seq: int, swaps: Iterable[Swap], winner: Commit | None) -> None:
+        """Delete the last batch, with its idempotency keys, and add the outside write that beat it.
 
-        No one has seen the batch's numbers, so the next commits get them and a watch sees no gap.
+        No client has seen the batch's seq numbers, so the next commits reuse them, and a watch sees no gap.
         """
         with self.transaction() as db:
             db.execute("DELETE FROM commits WHERE seq >= ?", (first_seq,))
             db.execute("DELETE FROM versions WHERE seq >= ?", (first_seq,))
-            self._put_swaps(swaps, "void")
+            self._put_swaps(swaps, ABORTED)
             self._insert([winner] if winner else [])
 
-    def disown(self, seqs: Iterable[int]) -> None:
-        """A retry of these commits must not hear that they are on disk."""
+    def forget_results(self, seqs: Iterable[int]) -> None:
+        """Make a retry of these commits fail, since an outside write has replaced them on disk."""
         with self.transaction() as db:
             db.executemany("UPDATE commits SET result = NULL WHERE seq = ?", [(seq,) for seq in seqs])
 
-    def has_key(self, key: str) -> bool:
-        """Unlike `receipt`, this may be asked from any thread."""
-        return bool(self.query("SELECT 1 FROM commits WHERE key = ?", key))
+    def last_commit(self) -> tuple[int, int]:
+        """Return the last commit's seq and time, or two zeros for an empty journal."""
+        [(seq, time)] = self.query("SELECT coalesce(max(seq), 0), coalesce(time, 0) FROM commits")
+        return seq, time
 
     def used_keys(self, keys: Sequence[str]) -> set[str]:
-        """Those that have a receipt, in one query for a whole batch."""
+        """Return those of `keys` that have a receipt. This is faster than `receipt` for a whole batch."""
         used: set[str] = set()
         for start in range(0, len(keys), _VALUES_PER_QUERY):
             some = keys[start : start + _VALUES_PER_QUERY]
@@ -228,40 +243,41 @@ class Journal:
 
     def swaps(self, state: str) -> list[Swap]:
         rows = self.query("SELECT swap FROM swaps WHERE state = ?", state)
-        return sorted((self._decode(text, Swap, "swap") for (text,) in rows), key=lambda swap: swap.order)
+        swaps = (self._convert(_from_json(text), Swap, "swap") for (text,) in rows)
+        return sorted(swaps, key=lambda swap: swap.order)
 
     def forget_swap(self, swap: Swap) -> None:
-        self._reaped.append(swap.temporary)
+        self._deleted_backups.append(swap.temporary)
 
-    def notes(self, kind: str, shape: Any = Any) -> dict[str, Any]:
-        """The notes of one kind by key, each converted to `shape`."""
-        rows = self.query("SELECT key, value FROM notes WHERE kind = ?", kind)
-        return {key: self._decode(value, shape, f"{kind} note") for key, value in rows}
+    def metadata(self, kind: Kind[T]) -> T:
+        rows = self.query("SELECT key, value FROM notes WHERE kind = ?", kind.name)
+        return self._convert({key: _from_json(value) for key, value in rows}, kind.type, f"{kind.name} value")
 
-    def _decode(self, text: str, shape: Any, what: str) -> Any:
-        """Broken JSON is damage. Valid JSON of another shape may be another version's, and must be kept."""
+    def _convert(self, value: object, shape: type[T], what: str) -> T:
+        """Check a decoded value's type. Another shape is not damage: another version may have written it."""
         try:
-            # In two steps: a typed decode can report a wrong type before it reaches the broken part.
-            return convert(json.decode(text), shape)
+            return convert(value, shape)
         except ValidationError as error:
             raise Unavailable(
                 f"the journal {self.path} has a {what} that this memd cannot read: {error}",
                 "Upgrade memd, or use the version that wrote it. The journal was left as it is.",
             ) from None
-        except DecodeError as error:
-            raise Corrupt(f"it holds a damaged value: {error}") from None
 
-    def note(self, kind: str, values: dict[str, Any]) -> None:
-        """Keep small facts about the store. A value of None deletes its key."""
-        with self.transaction() as db:
-            for key, value in values.items():
-                if value is None:
-                    db.execute("DELETE FROM notes WHERE kind = ? AND key = ?", (kind, key))
-                else:
-                    db.execute("REPLACE INTO notes VALUES (?, ?, ?)", (kind, key, to_json(value)))
+    def save_metadata(self, kind: Kind[Any], values: Mapping[str, object]) -> None:
+        """Set these keys in a transaction of their own. A value of None deletes its key."""
+        with self.transaction():
+            self.put_metadata(kind, values)
+
+    def put_metadata(self, kind: Kind[Any], values: Mapping[str, object]) -> None:
+        """Like `save_metadata`, inside the caller's transaction."""
+        for key, value in values.items():
+            if value is None:
+                self._db.execute("DELETE FROM notes WHERE kind = ? AND key = ?", (kind.name, key))
+            else:
+                self._db.execute("REPLACE INTO notes VALUES (?, ?, ?)", (kind.name, key, to_json(value)))
 
     def erase_freed_space(self) -> bool:
-        """Empty the write-ahead log, which holds old pages. False if an outside reader prevents it."""
+        """Empty the write-ahead log, which holds old pages. Returns False if another program prevents it."""
         with self._reading:
             self._db.executescript("PRAGMA incremental_vacuum;")
             return bool(self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0)
@@ -283,7 +299,10 @@ class Journal:
     def _version_row(
         self, seq: int, version: Version, last: dict[str, tuple[str | None, int]]
     ) -> tuple[object, ...]:
-        """`last` has the hash and depth of each version that this transaction has already stored."""
+        """Return the row for one version, as a delta where possible.
+
+        `last` has, by id, the hash and depth of the latest version that this transaction has stored.
+        """
         id, old, new, base = version
         stored = delta.whole(b"" if new is None else new.data or b"")
         if old and new and base is not None:
@@ -324,8 +343,15 @@ def _to_text(stored: bytes) -> str:
         raise Corrupt("it holds damaged text") from None
 
 
+def _from_json(text: str) -> Any:
+    try:
+        return json.decode(text)
+    except DecodeError as error:
+        raise Corrupt(f"it holds a damaged value: {error}") from None
+
+
 def failure(error: sqlite3.Error | OSError) -> errors.IoFailure:
-    """The error for a client whose commit the journal refused."""
+    """Return the error to report when the journal cannot be used."""
     if isinstance(error, OSError):
         return errors.from_os("write the journal", error)
     return errors.IoFailure(
@@ -334,12 +360,15 @@ def failure(error: sqlite3.Error | OSError) -> errors.IoFailure:
 
 
 def _make_private_file(path: str) -> None:
-    """SQLite gives its log the mode of the database, and syncs no folder above the one they are in."""
+    """Create the empty database file, readable only by this user, and fsync the folders above it.
+
+    SQLite copies this file's mode to its write-ahead log, and fsyncs only the folder that holds them.
+    """
     if os.path.exists(path):
         return
-    home = os.path.dirname(path)
-    os.makedirs(os.path.dirname(home), mode=0o700, exist_ok=True)
-    os.makedirs(home, mode=0o700, exist_ok=True)
+    folder = os.path.dirname(path)
+    os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
+    os.makedirs(folder, mode=0o700, exist_ok=True)
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     for _ in range(3):
         path = os.path.dirname(path)

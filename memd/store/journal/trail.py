@@ -1,4 +1,4 @@
-"""What history knows about a missing file or a missing entry."""
+"""Tracing a missing file or a missing entry back through history."""
 
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from memd.store.model.document import Doc
 _COMMITS_SEARCHED = 200
 
 
-class Whereabouts(NamedTuple):
+class LastSeen(NamedTuple):
     id: str
     seq: int
-    """The last commit at which it was at that path."""
+    """The last commit that gave the record a version at that path."""
 
 
 class Loss(NamedTuple):
@@ -28,27 +28,29 @@ class Loss(NamedTuple):
 
 
 class Trail:
-    """Without a journal, it knows nothing."""
+    """The history up to `seq`. Without a journal, as in an audit with no daemon, it finds nothing."""
 
-    def __init__(self, journal: Journal | None, seq: int) -> None:
+    def __init__(self, journal: Journal | None = None, seq: int = 0) -> None:
         self._journal = journal
         self._seq = seq
         self._past = cache(Archive(journal).at) if journal else None
 
     @cached_property
-    def _last_at(self) -> dict[str, Whereabouts]:
+    def _last_at(self) -> dict[str, LastSeen]:
         last = "SELECT path, id, max(seq) FROM versions WHERE hash IS NOT NULL AND seq <= ? GROUP BY path"
         rows = self._journal.query(last, self._seq) if self._journal else []
-        return {path: Whereabouts(id, seq) for path, id, seq in rows}
+        return {path: LastSeen(id, seq) for path, id, seq in rows}
 
-    def last_at(self, path: str) -> Whereabouts | None:
+    def last_at(self, path: str) -> LastSeen | None:
+        """Return the record that was last at `path`."""
         return self._last_at.get(path)
 
     def losses(self, doc: Doc) -> list[Loss]:
-        """Newest first. Adoption is none of them."""
+        """Return the commits that left this record without an entry, newest first. Adoption is not one."""
         if not self._journal or not self._past:
             return []
-        # Only a change to a page drops an entry, and a file that is made is stored whole.
+        # Only two kinds of commit can be a loss: one that changes a page, and one that creates the file,
+        # which is then stored whole (depth 0).
         rows = self._journal.query(
             """SELECT seq, time, source, reason FROM commits WHERE seq BETWEEN 2 AND ? AND instr(ids, ?)
                AND seq IN (SELECT seq FROM versions WHERE id GLOB 'MEMORY*' OR (id = ? AND depth = 0))

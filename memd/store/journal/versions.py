@@ -1,4 +1,4 @@
-"""The store as the journal recorded it at an earlier commit."""
+"""Reading past versions of files, and the whole store as it was at an earlier commit."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -15,6 +15,8 @@ from memd.store.model.document import Doc, describe, digest
 
 
 class Row(NamedTuple):
+    """One version of a file, without its bytes. A `hash` of None means that the file was removed."""
+
     id: str
     seq: int
     path: str
@@ -23,11 +25,11 @@ class Row(NamedTuple):
 
 
 class Erased(NotFound):
-    """What was asked for was pruned or purged."""
+    """The version or commit that was asked for has been pruned or purged."""
 
 
 def row_at(journal: Journal, id: str, seq: int) -> Row | None:
-    """The version that was current at `seq`; None before the first. Raises Erased."""
+    """Return the version that was current at `seq`, or None before the first. Raises Erased."""
     last = "FROM versions WHERE id = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
     rows = journal.query(f"SELECT id, seq, path, hash, touched {last}", id, seq)
     if rows:
@@ -42,6 +44,7 @@ def row_at(journal: Journal, id: str, seq: int) -> Row | None:
 
 
 def bytes_of(journal: Journal, row: Row) -> bytes:
+    """Rebuild a version from the last whole copy before it, and the deltas since."""
     chain = journal.query(
         """SELECT depth, head, tail, middle FROM versions WHERE id = ?1 AND seq <= ?2 AND seq >=
            (SELECT seq FROM versions WHERE id = ?1 AND seq <= ?2 AND depth = 0 ORDER BY seq DESC LIMIT 1)
@@ -56,17 +59,24 @@ def bytes_of(journal: Journal, row: Row) -> bytes:
 
 
 def recorded_bytes(journal: Journal, id: str, seq: int) -> bytes | None:
+    """Return a file's bytes at `seq`, or None if it did not exist then."""
     row = row_at(journal, id, seq)
     return bytes_of(journal, row) if row and row.hash else None
 
 
+def has_hash(journal: Journal, seq: int, hash: str) -> bool:
+    """Return whether commit `seq` stored a version with this hash."""
+    return bool(journal.query("SELECT 1 FROM versions WHERE seq = ? AND hash = ?", seq, hash))
+
+
 def latest_docs(journal: Journal) -> list[Doc]:
+    """Return the docs of the store as the last commit left it."""
     rows = map(Row._make, journal.query("SELECT id, max(seq), path, hash, touched FROM versions GROUP BY id"))
     return [describe(r.id, r.path, bytes_of(journal, r), r.touched).without_data() for r in rows if r.hash]
 
 
 class Archive:
-    """What several views of the past share, so that each is cheap. It lasts for one request."""
+    """Makes `Past` views, and caches the lookups that they share. Use one for a single request."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -94,12 +104,15 @@ class Archive:
 
 
 class Past(View):
-    """Its docs carry their bytes. Only `doc` raises Erased; the other ways leave such a file out."""
+    """The store at commit `seq`. Its docs carry their bytes.
+
+    For a pruned or purged file, `doc` raises Erased, and the other methods leave the file out.
+    """
 
     def __init__(self, archive: Archive, seq: int) -> None:
         self.seq = seq
         self.erased: set[str] = set()
-        """The ids that were left out so far."""
+        """The ids that have been left out so far."""
         self._archive = archive
         self._docs: dict[str, Doc | None] = {}
 
@@ -127,7 +140,7 @@ class Past(View):
         return self._pages
 
     def knows_entries(self) -> bool:
-        """A record's last versions can outlast the index of their day."""
+        """Return whether the pages are complete. Pruning can keep a record's version and drop its index."""
         return bool(self.pages()) and self.erased.isdisjoint(self._archive.page_ids)
 
     @cached_property

@@ -136,3 +136,13 @@ def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:
     if confirmed and confirmed != old.header.get("confirmed") and (moment := parse_date(confirmed)):
         return structs.replace(new, touched=max(old.touched, min(moment, now)))
     return new
+
+
+def dated(doc: Doc, now: float, changed: float | None = None) -> Doc:
+    """Return `doc` with `touched` set to the latest of `changed` and its header's dates, but at most `now`.
+
+    `doc.touched` comes in as the file's mtime. A copy or a checkout resets that, so it is only the fallback.
+    """
+    stated = (parse_date(value) for key in ("confirmed", "modified") if (value := doc.header.get(key)))
+    known = filter(None, (*stated, changed))
+    return structs.replace(doc, touched=min(now, max(known, default=doc.touched)))

@@ -222,7 +222,9 @@ def _lift_above_cut(draft: Draft) -> None:
     rest, text = entries.take_entries(page, lifted), "".join(entry.text for entry in lifted)
     # Try positions from the cut upward. All lines of a code fence or comment settle to the same position,
     # and groupby drops those repeats.
-    places = (safe_position(rest, line, is_row=True) for line in range(max(0, cut - text.count("\n")), -1, -1))
+    places = (
+        safe_position(rest, line, is_row=True) for line in range(max(0, cut - text.count("\n")), -1, -1)
+    )
     for line, _ in itertools.groupby(places):
         page = entries.insert_entry(rest, text, before_line=line)
         cut = page_cut(page, settings) or len(page.lines)

@@ -1,21 +1,23 @@
-"""Planning a batch: every request on top of those before it, with no change to the disk or the journal."""
+"""Planning a batch: each job on top of those before it. No file is changed here."""
 
 import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from memd.errors import Conflict, Internal, Invalid, MemdError, OutcomeUnknown
+from memd.errors import Conflict, Internal, Invalid, MemdError
 from memd.store.files.swap import Staged, Swap, temporary_for
 from memd.store.journal.database import Receipt
 from memd.store.model.commit import Commit, paths_of
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft, Stale
-from memd.store.store import Store
-from memd.store.writer import scanner
+from memd.store.state import State
 from memd.store.writer.jobs import CommitJob, Deferred, being_written, wait_for_lease
+from memd.store.writer.recorder import Recorder
+from memd.store.writer.scanner import Scanner
 
 Outcome = dict[str, Any] | MemdError | Deferred
+"""A job's result, its error, or the reason to try it again later."""
 
 
 @dataclass
@@ -23,61 +25,63 @@ class Batch:
     draft: Draft
     commits: list[Commit] = field(default_factory=list)
     outcomes: dict[CommitJob, Outcome] = field(default_factory=dict)
-    """None of them is true until the batch has landed, since each may rest on those before it."""
-    owners: dict[int, CommitJob] = field(default_factory=dict)
-    """By seq."""
+    """Provisional until the batch commits, since each may depend on the jobs before it."""
+    jobs_by_seq: dict[int, CommitJob] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
+    """By idempotency key, for a retry that is in the same batch as its first attempt."""
 
 
-def plan(store: Store, requests: list[CommitJob]) -> Batch:
-    """Outside writes that get in the way are recorded first, which is the only thing that this writes."""
-    unsettled: set[str] = set()
+def plan(scanner: Scanner, jobs: list[CommitJob]) -> Batch:
+    """Plan the jobs. If one meets an unrecorded outside write, record that write and plan them all again."""
+    postponed: set[str] = set()
     for attempt in range(3):
-        batch, stale = _try_plan(store, requests, unsettled)
+        batch, stale = _try_plan(scanner.recorder, jobs, postponed)
         if not stale or attempt == 2:
             break
-        # A request stops at its first stale file. If there was a second, there may be thousands.
-        marks = dict.fromkeys(stale, store.clock.monotonic()) | store.dirty.take(only_due=False)
-        unsettled = scanner.scan_all(store) if attempt else scanner.scan(store, marks)
-        unsettled |= {
-            path for path in stale if (r := batch.draft.read_cache.reading(path)) and r.being_written
-        }
+        # A job stops at its first stale file. If it then meets a second, there may be thousands.
+        postponed = scanner.scan_all() if attempt else scanner.scan_now(stale)
+        files = batch.draft.read_cache
+        postponed |= {path for path in stale if (file := files.reading(path)) and file.being_written}
     return batch
 
 
-def _try_plan(store: Store, requests: list[CommitJob], unsettled: Collection[str]) -> tuple[Batch, set[str]]:
-    batch, stale = Batch(store.draft()), set()
-    batch.draft.being_written = unsettled
-    used = store.journal.used_keys([request.key for request in requests if request.key])
-    for request in requests:
+def _try_plan(
+    recorder: Recorder, jobs: list[CommitJob], postponed: Collection[str]
+) -> tuple[Batch, set[str]]:
+    """Return the batch, and the paths that turned out to differ from the catalog."""
+    state, batch, stale = recorder.state, Batch(recorder.draft()), set()
+    batch.draft.being_written = postponed
+    used_keys = state.journal.used_keys([job.key for job in jobs if job.key])
+    for job in jobs:
         outcome: Outcome
         try:
-            outcome = _replay(store, batch, request, used) or _add(store, batch, request)
+            outcome = _earlier_result(state, batch, job, used_keys) or _add(recorder, batch, job)
         except Stale as file:
             outcome = Deferred(being_written(file.path))
-            if file.path not in unsettled:
+            if file.path not in postponed:
                 stale.add(file.path)
         except (MemdError, Deferred) as refusal:
-            # Its traceback leads back to the batch, whose files would stay in memory until a full collection.
+            # The traceback refers to the batch. That cycle would keep its files in memory until a full GC.
             outcome = refusal.with_traceback(None)
         except (sqlite3.Error, OSError):
             raise
-        except Exception as fault:
-            store.log.error("internal", exc_info=fault)
-            outcome = Internal(f"memd failed on this request: {type(fault).__name__}", "Nothing was changed.")
-        batch.outcomes[request] = outcome
+        except Exception as error:
+            state.info.log.error("internal", exc_info=error)
+            outcome = Internal(f"memd failed on this request: {type(error).__name__}", "Nothing was changed.")
+        batch.outcomes[job] = outcome
     return batch, stale
 
 
-def _replay(store: Store, batch: Batch, request: CommitJob, used: set[str]) -> dict[str, Any] | None:
-    if request.key is None:
+def _earlier_result(state: State, batch: Batch, job: CommitJob, used_keys: set[str]) -> dict[str, Any] | None:
+    """Return the first attempt's result if `job` is a retry, or None if its key is new."""
+    if job.key is None:
         return None
-    receipt = store.journal.receipt(request.key) if request.key in used else batch.receipts.get(request.key)
+    receipt = state.journal.receipt(job.key) if job.key in used_keys else batch.receipts.get(job.key)
     if not receipt:
         return None
-    if receipt.fingerprint != request.fingerprint:
+    if receipt.fingerprint != job.fingerprint:
         raise Invalid(
-            f"the key {request.key} was used for another request, commit {receipt.seq}",
+            f"the key {job.key} was used for another request, commit {receipt.seq}",
             "Give each new request a new key.",
         )
     if receipt.result is None:
@@ -89,77 +93,71 @@ def _replay(store: Store, batch: Batch, request: CommitJob, used: set[str]) -> d
     return receipt.result
 
 
-def outcome_unknown(key: str | None) -> OutcomeUnknown:
-    return OutcomeUnknown(
-        "the disk failed in the middle of the commit, which may or may not have landed",
-        "Send it again with the same key once the store has recovered, or look at `memctl history`.",
-        key=key,
-    )
-
-
-def _add(store: Store, batch: Batch, request: CommitJob) -> dict[str, Any]:
-    if store.vanished and not request.revives:
-        raise store.refusal()
+def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
+    """Plan one job, add its commit to the batch if it changes anything, and return its result."""
+    state = recorder.state
+    if state.missing and not job.allow_missing:
+        raise state.offline_error()
     draft = batch.draft.child()
-    request.plan(draft)
+    job.plan(draft)
     versions = draft.versions()
     for path in paths_of(versions):
-        wait_for_lease(store, path, request.claim)
-
-    seq = store.seq + len(batch.commits) + bool(versions)
+        wait_for_lease(state, path, job.credentials)
+    seq = state.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.affected_ids]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
     result["overflow"] = list(draft.overflowed)
     if versions:
-        ids, key = draft.changed_ids(), request.key
+        ids, key = draft.changed_ids(), job.key
         batch.commits.append(
-            Commit(seq, store.next_time(), request.author, ids, versions, key, request.fingerprint, result)
+            Commit(seq, recorder.next_time(), job.author, ids, versions, key, job.fingerprint, result)
         )
-        batch.owners[seq] = request
-        if key and request.fingerprint:
-            batch.receipts[key] = Receipt(seq, request.fingerprint, result)
+        batch.jobs_by_seq[seq] = job
+        if key and job.fingerprint:
+            batch.receipts[key] = Receipt(seq, job.fingerprint, result)
         batch.draft.apply_unchecked({version.id: version.new for version in versions})
     return result
 
 
-def files_of(store: Store, batch: Batch) -> list[Staged]:
-    """What has to happen on disk, in an order that never shows a reader a pointer to nothing."""
+def files_of(state: State, batch: Batch) -> list[Staged]:
+    """Return the file swaps that carry out the batch, in the order in which to make them."""
     seqs: dict[str, list[int]] = {}
-    by_hand: set[str] = set()
+    not_by_upkeep: set[str] = set()
     for commit in batch.commits:
         for version in commit.versions:
             seqs.setdefault(version.id, []).append(commit.seq)
             if commit.author.source != "upkeep":
-                by_hand.add(version.id)
-
+                not_by_upkeep.add(version.id)
     differences = batch.draft.differences()
     before = {old.path: old for _, old, _ in differences if old}
     after = {new.path: new for _, _, new in differences if new}
     files: list[Staged] = []
-    for path in sorted(before.keys() | after.keys(), key=lambda path: (_turn(after.get(path)), path)):
+    for path in sorted(before.keys() | after.keys(), key=lambda path: (_swap_order(after.get(path)), path)):
         old, new = before.get(path), after.get(path)
         doc = new or old
         if not doc or (old and new and old.hash == new.hash):
             continue
-        read_cache, earlier = batch.draft.read_cache, store.catalog.doc(doc.id)
-        reading = read_cache.reading(path) if old else None
-        # A symlink is written through, but it is the link that is removed.
-        place = reading.place if reading and new else store.folder.place_for(path)
+        read_cache, earlier = batch.draft.read_cache, state.catalog.doc(doc.id)
+        on_disk = read_cache.reading(path) if old else None
+        # An edit goes through a symlink to its target, but a removal deletes the link itself.
+        place = on_disk.place if on_disk and new else state.folder.place_for(path)
         swap = Swap(
             order=len(files),
             id=doc.id,
             path=path,
             place=place,
-            temporary=temporary_for(place, store.journal.token, through_link=place != path),
+            temporary=temporary_for(place, state.journal.token, through_link=place != path),
             old=old.hash if old else None,
             new=new.hash if new else None,
-            old_mtime_ns=reading.stat.st_mtime_ns if reading else 0,
+            old_mtime_ns=on_disk.stat.st_mtime_ns if on_disk else 0,
             seqs=tuple(seqs[doc.id]),
         )
-        like = reading or (earlier and read_cache.reading(earlier.path))
+        # A moved record takes its mode and owner from its old path.
+        like = on_disk or (earlier and read_cache.reading(earlier.path))
+        # A move, or a repair that leaves the body alone, must not make the record look fresh.
         untouched = earlier is not None and not doc.page and earlier.touched == doc.touched
         housekeeping = untouched and (
-            doc.id not in by_hand or (earlier is not None and earlier.hash == doc.hash)
+            doc.id not in not_by_upkeep or (earlier is not None and earlier.hash == doc.hash)
         )
         files.append(Staged(swap, new.data if new else None, like.stat if like else None, housekeeping))
     if len({file.swap.place for file in files}) < len(files):
@@ -167,5 +165,6 @@ def files_of(store: Store, batch: Batch) -> list[Staged]:
     return files
 
 
-def _turn(new: Doc | None) -> int:
+def _swap_order(new: Doc | None) -> int:
+    """Records, then overflow pages, then the index, then removals: no pointer leads to a missing file."""
     return 3 if new is None else {"overflow": 1, "index": 2}.get(new.role, 0)

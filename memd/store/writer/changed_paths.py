@@ -1,4 +1,4 @@
-"""The paths that may have changed from outside, and when each is worth a look."""
+"""The paths that an outside write may have changed, debounced until each is worth scanning."""
 
 import threading
 
@@ -6,21 +6,23 @@ from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, QUIET_SECONDS
 from memd.times import Clock
 
 EVERYTHING = ""
+"""In place of a path: any file may have changed."""
 
 
-class Dirty:
-    """The watcher marks from its own thread; the writer does the rest."""
+class ChangedPaths:
+    """The watcher's thread calls `mark`. Only the writer calls the other methods."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
         self._marks: dict[str, tuple[float, float]] = {}
+        """By path, when it was first and last marked."""
         self._missing_since: dict[str, float] = {}
         self.next_due: float | None = None
-        """No path is due before this."""
+        """No path is due before this time. None if no path is marked."""
 
     def mark(self, path: str) -> bool:
-        """True if the writer has to be woken for it."""
+        """Note that `path` may have changed. Returns True if the writer must be woken to set its timer."""
         now = self._clock.monotonic()
         with self._lock:
             first, _ = self._marks.get(path, (now, now))
@@ -31,30 +33,30 @@ class Dirty:
             return True
 
     def take(self, *, only_due: bool) -> dict[str, float]:
-        """Unmark paths, and give the time at which each was first marked."""
+        """Unmark paths, and return each with the time at which it was first marked."""
         now = self._clock.monotonic()
         with self._lock:
             due = {
-                p: min(last + QUIET_SECONDS, first + MAX_DEBOUNCE_SECONDS)
-                for p, (first, last) in self._marks.items()
+                path: min(last + QUIET_SECONDS, first + MAX_DEBOUNCE_SECONDS)
+                for path, (first, last) in self._marks.items()
             }
             taken = {path: self._marks.pop(path)[0] for path in due if due[path] <= now or not only_due}
-            # A checkout marks thousands of paths, a moment apart. They are looked at in groups.
+            # A git checkout marks thousands of paths, a moment apart. A minimum wait scans them in groups.
             soonest = min((due[path] for path in self._marks), default=None)
             self.next_due = soonest and max(soonest, now + QUIET_SECONDS / 4)
         return taken
 
     def put_back(self, path: str, first: float | None) -> None:
-        """Look again soon. `first` keeps the wait for a file that never goes quiet bounded."""
+        """Mark `path` again. Keeping its `first` time bounds the wait for a file that never goes quiet."""
         self.mark(path)
         if first is not None:
             with self._lock:
                 self._marks[path] = (first, self._marks[path][1])
 
-    def still_missing(self, paths: set[str]) -> set[str]:
-        """Of all that are missing now, those gone for long enough not to be in the middle of a save."""
+    def still_missing(self, missing: set[str]) -> set[str]:
+        """Return those of all the `missing` paths that have been gone for too long to be in mid-save."""
         now = self._clock.monotonic()
-        self._missing_since = {path: self._missing_since.get(path, now) for path in paths}
+        self._missing_since = {path: self._missing_since.get(path, now) for path in missing}
         return {path for path, since in self._missing_since.items() if now - since >= QUIET_SECONDS}
 
     def found(self, path: str) -> None:

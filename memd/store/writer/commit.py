@@ -1,8 +1,8 @@
-"""The commit: plan, stage, journal, swap, check what was displaced, sync, answer.
+"""The commit protocol: plan, stage, journal, swap, check the backups, fsync, answer.
 
-Before the journal's transaction a failure changes nothing, and is a refusal. After it, the batch either
-lands, or is made void and taken back; if neither can be done, the store must recover and the answer is
-`outcome_unknown`.
+The journal's transaction is the commit point. A failure before it changes nothing, and is a refusal. After
+it, the batch is either applied, or aborted and rolled back. If neither can be done, the store must recover,
+and the answer is `outcome_unknown`.
 """
 
 import contextlib
@@ -12,14 +12,15 @@ import sqlite3
 from msgspec import structs
 
 from memd import errors
-from memd.errors import Busy, MemdError
-from memd.store.files.swap import Race, Swap
+from memd.errors import Busy, MemdError, OutcomeUnknown
+from memd.store.files.closer import Closer
+from memd.store.files.disk import Disk
+from memd.store.files.swap import Race, Swap, Swapper
 from memd.store.journal import database
 from memd.store.model.document import revise
-from memd.store.store import Store
-from memd.store.writer import lifecycle, scanner
-from memd.store.writer.batch import Batch, Outcome, files_of, outcome_unknown, plan
+from memd.store.writer.batch import Batch, Outcome, files_of, plan
 from memd.store.writer.jobs import CommitJob
+from memd.store.writer.scanner import Scanner
 
 _TRIES = 3
 # A rename that fails with one of these has changed nothing, and trying again would not help.
@@ -35,110 +36,138 @@ _REFUSED = {
 
 
 class _Refused(Exception):
-    """The batch cannot be written. The files and the journal are as they were."""
+    """The batch cannot be written. The files and the journal are unchanged."""
 
     def __init__(self, error: MemdError) -> None:
         super().__init__(error.message)
         self.error = error
 
 
-def run(store: Store, requests: list[CommitJob]) -> dict[CommitJob, Outcome]:
-    if store.fault:
-        return {r: outcome_unknown(r.key) if _may_land(store, r.key) else store.refusal() for r in requests}
-    try:
-        batch = plan(store, requests)
-    except (sqlite3.Error, OSError) as error:
-        if not database.is_refusal(error):
-            lifecycle.set_fault(store, error)
-        return dict.fromkeys(requests, database.failure(error))
+class Committer:
+    """Changes the store's files. `recovery`, `backups` and `lifecycle` reach the disk through it too."""
 
-    try:
-        _land(store, batch)
-    except _Refused as refused:
-        if len(requests) == 1:
-            return {requests[0]: refused.error}
-        # One at a time, so that only the culprit is refused.
-        return {request: run(store, [request])[request] for request in requests}
-    except Race as race:
-        return _retry(store, batch, race)
-    except Exception as error:
-        lifecycle.set_fault(store, error)
-        store.unknown_outcome_keys.update(request.key for request in requests if request.key)
-        return {request: outcome_unknown(request.key) for request in requests}
-    finally:
-        store.in_flight = ()
-    return batch.outcomes
+    def __init__(self, scanner: Scanner, disk: Disk) -> None:
+        self.scanner = scanner
+        self.recorder = scanner.recorder
+        self.state = scanner.state
+        self.disk = disk
+        self.closer = Closer()
+        self.unknown_outcome_keys: set[str] = set()
+        """The idempotency keys of the batch that was under way when the store failed."""
 
+    @property
+    def swapper(self) -> Swapper:
+        return Swapper(self.state.folder, self.disk)
 
-def _may_land(store: Store, key: str | None) -> bool:
-    """Whether an earlier attempt under this key, perhaps before a crash, has landed or still could."""
-    try:
-        return key is not None and (
-            key in store.unknown_outcome_keys or store.journal.receipt(key) is not None
-        )
-    except sqlite3.Error:
-        return True
-
-
-def _land(store: Store, batch: Batch) -> None:
-    if not batch.commits:
-        return
-    try:
-        files = files_of(store, batch)
-        store.swapper.stage(files)
-    except MemdError as error:
-        raise _Refused(error) from None
-    except OSError as error:
-        raise _Refused(errors.from_os(f"write {error.filename}", error)) from None
-    swaps = [file.swap for file in files]
-
-    try:
-        store.append(batch.commits, swaps)
-    except sqlite3.Error as error:
-        if not database.is_refusal(error):
-            raise
-        store.swapper.discard(swap.temporary for swap in swaps)
-        raise _Refused(database.failure(error)) from None
-    store.in_flight = {swap.path for swap in swaps}
-
-    for done, swap in enumerate(swaps):
+    def run(self, jobs: list[CommitJob]) -> dict[CommitJob, Outcome]:
+        """Commit the jobs as one batch, and return each one's outcome."""
+        state = self.state
+        if state.failure:
+            return {
+                job: _outcome_unknown(job.key) if self._may_be_applied(job.key) else state.offline_error()
+                for job in jobs
+            }
         try:
-            store.swapper.swap_in(swap)
+            batch = plan(self.scanner, jobs)
+        except (sqlite3.Error, OSError) as error:
+            if not database.is_refusal(error):
+                state.fail(error)
+            return dict.fromkeys(jobs, database.failure(error))
+        try:
+            self._apply(batch)
+        except _Refused as refused:
+            if len(jobs) == 1:
+                return {jobs[0]: refused.error}
+            # Run the jobs one at a time, so that only the one that caused this is refused.
+            return {job: self.run([job])[job] for job in jobs}
         except Race as race:
-            _take_back(store, swaps, done + race.swapped, race)
-            raise
+            return self._retry(batch, race)
+        except Exception as error:
+            state.fail(error)
+            self.unknown_outcome_keys.update(job.key for job in jobs if job.key)
+            return {job: _outcome_unknown(job.key) for job in jobs}
+        finally:
+            state.in_flight = ()
+        return batch.outcomes
+
+    def _may_be_applied(self, key: str | None) -> bool:
+        """Return whether an earlier attempt under this key was applied, or could still be by recovery."""
+        try:
+            return key is not None and (
+                key in self.unknown_outcome_keys or self.state.journal.receipt(key) is not None
+            )
+        except sqlite3.Error:
+            return True
+
+    def _apply(self, batch: Batch) -> None:
+        """Write a planned batch to the journal and the files. Raises _Refused or Race if not applied."""
+        if not batch.commits:
+            return
+        recorder, swapper = self.recorder, self.swapper
+        try:
+            files = files_of(self.state, batch)
+            swapper.stage(files)
+        except MemdError as error:
+            raise _Refused(error) from None
         except OSError as error:
-            if error.errno not in _REFUSED:
+            raise _Refused(errors.from_os(f"write {error.filename}", error)) from None
+        swaps = [file.swap for file in files]
+        try:
+            recorder.append(batch.commits, swaps)
+        except sqlite3.Error as error:
+            if not database.is_refusal(error):
                 raise
-            _take_back(store, swaps, done, None)
-            raise _Refused(errors.from_os(f"replace {swap.path}", error)) from None
-    store.swapper.sync_folders(swaps)
-    store.displaced += [(swap, store.clock.monotonic()) for swap in swaps]
-    store.publish(batch.commits)
-    if any(commit.author.source == "client" for commit in batch.commits):
-        with contextlib.suppress(sqlite3.Error):  # The commit stands, and the next one tries again.
-            store.mark_managed()
+            swapper.discard(swap.temporary for swap in swaps)
+            raise _Refused(database.failure(error)) from None
+        self.state.in_flight = {swap.path for swap in swaps}
+        for done, swap in enumerate(swaps):
+            try:
+                swapper.swap_in(swap)
+            except Race as race:
+                self._roll_back(swaps, done + race.swapped, race)
+                raise
+            except OSError as error:
+                if error.errno not in _REFUSED:
+                    raise
+                self._roll_back(swaps, done, None)
+                raise _Refused(errors.from_os(f"replace {swap.path}", error)) from None
+        swapper.sync_folders(swaps)
+        recorder.add_backups(swaps)
+        recorder.publish(batch.commits)
+        if any(commit.author.source == "client" for commit in batch.commits):
+            with contextlib.suppress(sqlite3.Error):  # The commit stands, and the next one tries again.
+                recorder.mark_managed()
+
+    def _roll_back(self, swaps: list[Swap], swapped: int, race: Race | None) -> None:
+        """Abort the batch, and undo its first `swapped` swaps.
+
+        In a race the outside write wins, since memd's client can retry and the outside writer cannot.
+        """
+        state, swapper, winner = self.state, self.swapper, None
+        if race and race.data is not None and (known := state.catalog.at(race.swap.path)):
+            raced = revise(known, known.path, race.data, state.info.clock.now())
+            winner = self.scanner.outside_commit({known.id: raced})
+            swaps = [structs.replace(s, old=raced.hash) if s is race.swap else s for s in swaps]
+        state.journal.abort(state.seq + 1, swaps, winner)
+        self.recorder.rolled_back = swaps
+        for swap in reversed(swaps[:swapped]):
+            swapper.swap_back(swap)
+        swapper.sync_folders(swaps)
+        self.recorder.publish([winner] if winner else [])
+
+    def _retry(self, batch: Batch, race: Race) -> dict[CommitJob, Outcome]:
+        """Run the jobs of a rolled-back batch again, except those that have lost too many races."""
+        self.state.info.log.info("race", id=race.swap.id, seq=self.state.seq)
+        for seq in race.swap.seqs:
+            batch.jobs_by_seq[seq].races += 1
+        busy = Busy(f"another program keeps writing {race.swap.path}", "Try again when it has finished.")
+        again = [job for job in batch.outcomes if job.races < _TRIES]
+        return dict.fromkeys(batch.outcomes, busy) | self.run(again)
 
 
-def _take_back(store: Store, swaps: list[Swap], swapped: int, race: Race | None) -> None:
-    """The outside write wins, since its author cannot try again and ours can."""
-    winner = None
-    if race and race.data is not None and (known := store.catalog.at(race.swap.path)):
-        raced = revise(known, known.path, race.data, store.clock.now())
-        winner = scanner.outside_commit(store, {known.id: raced})
-        swaps = [structs.replace(s, old=raced.hash) if s is race.swap else s for s in swaps]
-    store.journal.void(store.seq + 1, swaps, winner)
-    store.rolled_back = swaps
-    for swap in reversed(swaps[:swapped]):
-        store.swapper.swap_back(swap)
-    store.swapper.sync_folders(swaps)
-    store.publish([winner] if winner else [])
-
-
-def _retry(store: Store, batch: Batch, race: Race) -> dict[CommitJob, Outcome]:
-    store.log.info("race", id=race.swap.id, seq=store.seq)
-    for seq in race.swap.seqs:
-        batch.owners[seq].races += 1
-    busy = Busy(f"{race.swap.path} keeps being written from outside", "Try again when that is done.")
-    again = [request for request in batch.outcomes if request.races < _TRIES]
-    return dict.fromkeys(batch.outcomes, busy) | run(store, again)
+def _outcome_unknown(key: str | None) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        "the disk failed in the middle of the commit, which may or may not have been applied",
+        "Send it again with the same key once the store has recovered, or look at `memctl history`.",
+        key=key,
+    )

@@ -1,4 +1,4 @@
-"""What waits in a store's queue."""
+"""The jobs that wait in a store's queue."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -7,14 +7,17 @@ from typing import Any
 
 from memd import limits
 from memd.errors import Busy, MemdError
-from memd.store.leases import LeaseCredentials
 from memd.store.model.commit import Author
+from memd.store.model.lease import LeaseCredentials
 from memd.store.plan.draft import Draft
-from memd.store.store import Store
+from memd.store.state import State
 
 
 class Deferred(Exception):
-    """The job has to stand aside, for as long as `blocked` says, and gets `refusal` if that is too long."""
+    """The job cannot run yet. The writer runs later jobs, and retries this one once `blocked()` is false.
+
+    If the job's timeout passes first, it fails with `refusal`.
+    """
 
     def __init__(self, refusal: MemdError, blocked: Callable[[], bool] = lambda: False) -> None:
         super().__init__(refusal.message)
@@ -23,42 +26,48 @@ class Deferred(Exception):
 
 
 def being_written(path: str) -> Busy:
-    return Busy(f"{path} is being written from outside", "Try again when that is done.", path=path)
+    return Busy(f"another program is writing {path}", "Try again when it has finished.", path=path)
 
 
-def wait_for_lease(store: Store, path: str, claim: LeaseCredentials) -> None:
-    """Make the job stand aside while another holds the file."""
-    if lease := store.leases.against(path, claim):
-        raise Deferred(lease.refusal(), lambda: store.leases.against(path, claim) is not None)
+def wait_for_lease(state: State, path: str, credentials: LeaseCredentials) -> None:
+    """Raise Deferred if someone else holds a lease on `path`."""
+    if lease := state.leases.against(path, credentials):
+        raise Deferred(lease.refusal(), lambda: state.leases.against(path, credentials) is not None)
 
 
 @dataclass(kw_only=True, eq=False)
 class Job:
     author: Author | None = None
+    """Who asked. A refusal is logged only for a job that has an author."""
     ids: list[str] = field(default_factory=list)
-    """What it is about, for the log."""
-    patience: float = limits.WAIT_SECONDS
+    """The records that the job is about, for the log."""
+    timeout: float = limits.WAIT_SECONDS
+    """How long the job may stay deferred."""
     future: Future[Any] = field(default_factory=Future)
-    wait: Deferred | None = None
+    deferred: Deferred | None = None
     deadline: float | None = None
+    """Set when the job is first deferred."""
 
 
 @dataclass(kw_only=True, eq=False)
 class CommitJob(Job):
-    """A commit to be. `plan` may be run several times, each on a fresh draft."""
+    """A request for one commit."""
 
     plan: Callable[[Draft], None]
+    """Makes the changes on a draft. It may run several times, each time on a fresh draft."""
     author: Author
-    claim: LeaseCredentials = field(default_factory=LeaseCredentials)
+    credentials: LeaseCredentials = field(default_factory=LeaseCredentials)
     key: str | None = None
     fingerprint: str | None = None
-    revives: bool = False
-    """It is taken even when the root or the index is gone."""
+    """A hash of the request, which tells a retry from another request that reuses the key."""
+    allow_missing: bool = False
+    """Run even if the root or the index is gone, as `restore` must."""
     races: int = 0
+    """How often an outside write has beaten this job."""
 
 
 @dataclass(kw_only=True, eq=False)
 class Task(Job):
-    """Any other work that needs the store to itself."""
+    """Any other work that must run on the writer thread."""
 
-    run: Callable[[Store], Any]
+    run: Callable[[], Any]

@@ -1,4 +1,4 @@
-"""The one thread that works a store's queue. Everything that memd writes passes through here."""
+"""The writer: the one thread that runs a store's jobs. Every write to a store passes through here."""
 
 import itertools
 import sqlite3
@@ -7,137 +7,155 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from memd.errors import Internal, MemdError
+from memd.errors import MemdError, explain
+from memd.store.files.disk import Disk
 from memd.store.journal import database
-from memd.store.store import Store, logged_ids
-from memd.store.writer import backups, commit, lifecycle
+from memd.store.state import State, StoreInfo
+from memd.store.writer import backups, lifecycle
 from memd.store.writer.batch import Outcome
 from memd.store.writer.changed_paths import EVERYTHING
+from memd.store.writer.commit import Committer
 from memd.store.writer.jobs import CommitJob, Deferred, Job, Task
 from memd.store.writer.queue import WriteQueue
-from memd.store.writer.timers import Chores
+from memd.store.writer.recorder import Recorder, logged_ids
+from memd.store.writer.scanner import Scanner
+from memd.store.writer.timers import Timers
 
 _RETRY_SECONDS = 0.02
-"""How often a job that stands aside is looked at."""
+"""How often a deferred job is checked."""
 
 
 class Writer:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._inbox = WriteQueue()
-        self._aside: list[Job] = []
-        self._chores = Chores(store)
-        self._thread = threading.Thread(target=self._work, name=f"writer {store.name}", daemon=True)
+    """Any thread may call `submit` and `path_changed`. `recorder`, `scanner` and `committer` are for jobs."""
+
+    def __init__(self, info: StoreInfo, disk: Disk) -> None:
+        """Open the store, on the caller's thread."""
+        self.state = State(info)
+        self.recorder = Recorder(self.state)
+        self.scanner = Scanner(self.recorder)
+        self.committer = Committer(self.scanner, disk)
+        lifecycle.open_store(self.committer)
+        self._clock = info.clock
+        self._queue = WriteQueue()
+        self._deferred: list[Job] = []
+        self._timers = Timers(self.committer)
+        self._thread = threading.Thread(target=self._work, name=f"writer {info.name}", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        """Finish what is queued, and close the store. A job that stands aside is refused."""
-        self._inbox.close()
-        self._thread.join()
+        """Take no more jobs, and wait for the thread to finish those that are queued."""
+        self._queue.close()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def close(self) -> None:
+        """Close the journal and unlock the store, once the thread has stopped."""
+        lifecycle.close(self.committer)
 
     def submit(self, job: Job) -> Future[Any]:
-        self._inbox.put(job)
+        self._queue.put(job)
         return job.future
 
-    def hint(self, path: str | None) -> None:
-        """`path` may have changed; or, with None, anything."""
-        if self.store.dirty.mark(path or EVERYTHING):
-            self._inbox.wake()
+    def path_changed(self, path: str | None) -> None:
+        if self.scanner.changed_paths.mark(path or EVERYTHING):
+            self._queue.wake()
 
     def _work(self) -> None:
-        while self._inbox.wait(self._idle_seconds):
+        while self._queue.wait(self._idle_seconds):
             self.step()
-        for job in self._aside:
-            assert job.wait
-            self._answer(job, job.wait.refusal)
-        if not self.store.fault:
-            self._guarded(self._chores.settle)
-            self._guarded(self._chores.save_warmth)
-        self.store.close()
+        for job in self._deferred:
+            assert job.deferred
+            self._answer(job, job.deferred.refusal)
+        if not self.state.failure:
+            self._guarded(self._timers.settle)
+            self._guarded(self._timers.save_usage)
 
     def _idle_seconds(self) -> float:
-        seconds = max(0.0, self._chores.next_due() - self.store.clock.monotonic())
-        return min(seconds, _RETRY_SECONDS) if self._aside else seconds
+        seconds = max(0.0, self._timers.next_due() - self._clock.monotonic())
+        return min(seconds, _RETRY_SECONDS) if self._deferred else seconds
 
     def step(self) -> None:
-        """One turn: the jobs that can go, as few batches as possible, then whatever chores are due."""
-        store = self.store
-        jobs, self._aside = self._aside + self._inbox.take(), []
-        if jobs and not store.fault:
-            self._guarded(lambda: lifecycle.follow_root(store))
+        """Run the jobs that are ready, in as few batches as possible, then the timers that are due."""
+        state = self.state
+        jobs, self._deferred = self._deferred + self._queue.take(), []
+        if jobs and not state.failure:
+            self._guarded(lambda: lifecycle.follow_root(self.committer))
         ready = []
         for job in jobs:
-            if job.wait and job.wait.blocked():
-                self._answer(job, job.wait)
+            if job.deferred and job.deferred.blocked():
+                self._answer(job, job.deferred)
             else:
                 ready.append(job)
-        seq = store.seq
-        for is_request, group in itertools.groupby(ready, lambda job: isinstance(job, CommitJob)):
-            if is_request:
+        seq = state.seq
+        for are_commits, group in itertools.groupby(ready, lambda job: isinstance(job, CommitJob)):
+            if are_commits:
                 self._commit([job for job in group if isinstance(job, CommitJob)])
             else:
                 for task in group:
                     assert isinstance(task, Task)
-                    started, outcome = store.clock.monotonic(), self._run(task)
-                    self._reap(started)
+                    started, outcome = self._clock.monotonic(), self._run(task)
+                    self._delete_backups(started)
                     self._answer(task, outcome)
-        if store.seq != seq:
-            self._chores.after_commit()
-        self._guarded(self._chores.do_due)
+        if state.seq != seq:
+            self._timers.after_commit()
+        self._guarded(self._timers.run_due)
 
-    def _commit(self, requests: list[CommitJob]) -> None:
-        store = self.store
-        sound, seq, started = not store.fault, store.seq, store.clock.monotonic()
+    def _commit(self, jobs: list[CommitJob]) -> None:
+        state = self.state
+        had_failed, seq, started = state.failure, state.seq, self._clock.monotonic()
         try:
-            outcomes = commit.run(store, requests)
-        except Exception as fault:
-            outcomes = dict.fromkeys(requests, self._internal(fault))
-        committed = min(len(requests), store.seq - seq)  # Planning may have recorded outside writes too.
-        self._reap(started)
-        self._inbox.wait_for_batch(committed, store.clock.monotonic() - started)
-        for request in requests:
-            self._answer(request, outcomes[request])
-        if sound and store.fault:
-            self._chores.after_fault()
+            outcomes = self.committer.run(jobs)
+        except Exception as error:
+            outcomes = dict.fromkeys(jobs, self._internal(error))
+        committed = min(len(jobs), state.seq - seq)  # Planning may have recorded outside writes too.
+        self._delete_backups(started)
+        self._queue.wait_for_batch(committed, self._clock.monotonic() - started)
+        for job in jobs:
+            self._answer(job, outcomes[job])
+        if state.failure and not had_failed:
+            self._timers.after_failure()
 
-    def _reap(self, started: float) -> None:
-        """Before the answer, or a `git add` that follows it would stage the displaced files."""
-        if self.store.displaced and not self.store.fault:
-            self._guarded(lambda: backups.reap_since(self.store, started))
+    def _delete_backups(self, since: float) -> None:
+        """Called before a job is answered, so that a `git add` right after it finds no backup to stage."""
+        if self.recorder.backups and not self.state.failure:
+            self._guarded(lambda: backups.delete_backups_since(self.committer, since))
 
     def _run(self, task: Task) -> Any:
-        if self.store.fault:
-            return self.store.refusal()
+        """Return the task's result, or the error or `Deferred` that it ended with."""
+        if self.state.failure:
+            return self.state.offline_error()
         try:
-            return task.run(self.store)
+            return task.run()
         except (MemdError, Deferred) as refusal:
             return refusal
         except (sqlite3.Error, OSError) as error:
             if not database.is_refusal(error):
-                lifecycle.set_fault(self.store, error)
+                self.state.fail(error)
             return database.failure(error)
-        except Exception as fault:
-            return self._internal(fault)
+        except Exception as error:
+            return self._internal(error)
 
-    def _internal(self, fault: Exception) -> Internal:
-        self.store.log.error("internal", exc_info=fault)
-        lifecycle.set_fault(self.store, fault)
-        return Internal(f"memd failed: {type(fault).__name__}", "`memctl log` has the details.")
+    def _internal(self, error: Exception) -> MemdError:
+        """Handle a bug. It may have left the state half changed, so the store is reopened."""
+        self.state.info.log.error("internal", exc_info=error)
+        self.state.fail(error)
+        return explain(error, "write to the store")
 
     def _answer(self, job: Job, outcome: Outcome) -> None:
+        """Complete the job's future, or defer the job if it has time left."""
         if isinstance(outcome, Deferred):
-            now = self.store.clock.monotonic()
-            job.deadline = job.deadline or now + job.patience
+            now = self._clock.monotonic()
+            job.deadline = job.deadline or now + job.timeout
             if now < job.deadline and not job.future.cancelled():
-                job.wait = outcome
-                self._aside.append(job)
+                job.deferred = outcome
+                self._deferred.append(job)
                 return
             outcome = outcome.refusal
         if isinstance(outcome, MemdError) and job.author:
-            fields = {"kind": outcome.kind, "actor": job.author.actor, "seq": self.store.seq}
-            self.store.log.info("refusal", **fields, **logged_ids(job.ids))
+            fields = {"kind": outcome.kind, "actor": job.author.actor, "seq": self.state.seq}
+            self.state.info.log.info("refusal", **fields, **logged_ids(job.ids))
         if not job.future.set_running_or_notify_cancel():
             return
         if isinstance(outcome, MemdError):
@@ -145,11 +163,11 @@ class Writer:
         else:
             job.future.set_result(outcome)
 
-    def _guarded(self, chore: Callable[[], object]) -> None:
-        """Whatever goes wrong in a chore, the thread lives on and the store recovers."""
+    def _guarded(self, work: Callable[[], object]) -> None:
+        """Run `work`. Whatever it raises, the thread survives, and the store is reopened."""
         try:
-            chore()
+            work()
         except (sqlite3.Error, OSError, MemdError) as error:
-            lifecycle.set_fault(self.store, error)
-        except Exception as fault:
-            self._internal(fault)
+            self.state.fail(error)
+        except Exception as error:
+            self._internal(error)

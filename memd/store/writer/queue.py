@@ -1,4 +1,4 @@
-"""A store's queue: any thread puts jobs in, and its writer waits for them and takes them out."""
+"""A store's queue. Any thread puts jobs in, and the writer waits for them and takes them out."""
 
 import threading
 from collections.abc import Callable
@@ -6,8 +6,9 @@ from collections.abc import Callable
 from memd.errors import Unavailable
 from memd.store.writer.jobs import CommitJob, Job
 
-_TURN_JOBS = 256
+_MAX_BATCH = 256
 _GATHER_SECONDS = 0.01
+"""The longest that a batch waits for more jobs."""
 
 
 class WriteQueue:
@@ -16,7 +17,8 @@ class WriteQueue:
         self._jobs: list[Job] = []
         self._closed = False
         self._expected = 0
-        self._patience = 0.0
+        """How many jobs the next batch waits for."""
+        self._gather_timeout = 0.0
 
     def put(self, job: Job) -> None:
         with self._changed:
@@ -38,29 +40,29 @@ class WriteQueue:
             self._changed.notify()
 
     def wait_for_batch(self, answered: int, seconds: float) -> None:
-        """Let the next batch wait for the clients that are about to be answered, for as long as theirs took.
+        """Make the next `wait` allow up to `seconds` for the `answered` clients to send their next commits.
 
-        Busy clients would otherwise settle into two groups that take turns, at twice the syncs. A client
-        that is alone never waits, and nor does a task, which shares no syncs.
+        Busy clients would otherwise fall into two groups that alternate, at twice the fsyncs. A single
+        client never waits, and nor does a task, which shares no fsyncs.
         """
         with self._changed:
-            company = min(answered + len(self._jobs), _TURN_JOBS)
-            if company > 1 and all(isinstance(job, CommitJob) for job in self._jobs):
-                self._expected, self._patience = company, min(seconds, _GATHER_SECONDS)
+            expected = min(answered + len(self._jobs), _MAX_BATCH)
+            if expected > 1 and all(isinstance(job, CommitJob) for job in self._jobs):
+                self._expected, self._gather_timeout = expected, min(seconds, _GATHER_SECONDS)
 
     def wait(self, idle_seconds: Callable[[], float]) -> bool:
-        """Until there is a job, a `wake`, or the time is up. False once it is closed and empty."""
+        """Block until a job, a `wake` or the idle timeout. Returns False once closed and empty."""
         with self._changed:
             if self._expected:
-                self._changed.wait_for(lambda: len(self._jobs) >= self._expected, self._patience)
+                self._changed.wait_for(lambda: len(self._jobs) >= self._expected, self._gather_timeout)
                 self._expected = 0
             if not self._jobs:
                 if self._closed:
                     return False
-                self._changed.wait(idle_seconds())  # Asked under the lock, so that no `wake` is missed.
+                self._changed.wait(idle_seconds())  # Computed under the lock, so that no `wake` is missed.
             return True
 
     def take(self) -> list[Job]:
         with self._changed:
-            taken, self._jobs = self._jobs[:_TURN_JOBS], self._jobs[_TURN_JOBS:]
+            taken, self._jobs = self._jobs[:_MAX_BATCH], self._jobs[_MAX_BATCH:]
         return taken

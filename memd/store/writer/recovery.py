@@ -1,125 +1,138 @@
-"""Finishing what a crash or a failing disk interrupted. It may itself be cut short at any point, and rerun.
+"""Finishing a commit that a crash or a disk failure interrupted. Recovery can itself be cut short and rerun.
 
-- A pending swap whose file holds the new bytes is done. One whose file still has the old bytes and mtime is
-  rolled forward. Anything else is an outside write, which stays.
-- A commit that lost a file in that way goes on to remove no other, which the outside write may point to.
-- A void swap is taken back, never forward.
-- No temporary is deleted while it may hold bytes that the journal lacks.
+1. A pending swap whose file holds the new bytes is done. One whose file still has the old bytes and the old
+   mtime is rolled forward. Any other content is an outside write, which stays.
+2. A commit that lost a file to an outside write removes no further file, since that write may point to it.
+3. An aborted swap is rolled back, never forward.
+4. No temporary is deleted while it may hold bytes that the journal lacks.
 """
 
 import os
 from typing import Literal
 
 from memd.store.files.disk import ASIDE
-from memd.store.files.folder import FileRead, Unreadable
+from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.files.swap import Race, Staged, Swap, parse_temporary
 from memd.store.journal import versions
+from memd.store.journal.database import ABORTED, PENDING, SETTLED
 from memd.store.model import layout
 from memd.store.model.document import digest
-from memd.store.store import Store
 from memd.store.writer import backups
+from memd.store.writer.commit import Committer
 
 _UNREADABLE = "unreadable"
+"""Stands for the hash of a file that cannot be read, and equals no real hash."""
 
 
 def verdict(swap: Swap, hash: str | None, mtime_ns: int) -> Literal["done", "forward", "clobbered"]:
+    """Apply rule 1 to a pending swap, given the hash and mtime that its file has now."""
     if hash == swap.new:
         return "done"
-    # Without the mtime, an outside write that put the old bytes back would be overruled.
+    # Without the mtime, an outside write that put the old bytes back would be overwritten.
     return "forward" if (hash, mtime_ns) == (swap.old, swap.old_mtime_ns) else "clobbered"
 
 
 def was_swapped(swap: Swap, hash: str | None, temporary_hash: str | None) -> bool:
-    """Whether a void swap is in place, going by what the file and its temporary hold."""
+    """Return whether an aborted swap is still in effect, given the hashes of its file and its temporary."""
     if hash != swap.new:
         return False
     return temporary_hash is None if swap.old is None else temporary_hash not in (None, swap.new)
 
 
-def recover(store: Store) -> None:
-    """The catalog must be loaded, and the root locked."""
-    journal = store.journal
-    void, pending = journal.swaps("void"), journal.swaps("pending")
-    for swap in (*void, *pending):
-        _finish_exchange(store, swap)
-    for swap in reversed(void):
-        if was_swapped(swap, _look(store, swap.place)[0], _look(store, swap.temporary)[0]):
-            store.swapper.swap_back(swap)
-    beaten: set[int] = set()
+def recover(committer: Committer) -> None:
+    """Roll each unsettled swap forward or back. The catalog must be loaded, and the root locked."""
+    state, recorder = committer.state, committer.recorder
+    journal, folder = state.journal, state.folder
+    aborted, pending = journal.swaps(ABORTED), journal.swaps(PENDING)
+    for swap in (*aborted, *pending):
+        _finish_exchange(committer, swap)
+    for swap in reversed(aborted):
+        if was_swapped(swap, _read(folder, swap.place)[0], _read(folder, swap.temporary)[0]):
+            committer.swapper.swap_back(swap)
+    lost_seqs: set[int] = set()
     for swap in pending:
-        spared = swap.new is None and not beaten.isdisjoint(swap.seqs)
-        if spared or not _complete(store, swap, pending):
-            beaten.update(swap.seqs)
-            journal.disown(swap.seqs)
+        skip_removal = swap.new is None and not lost_seqs.isdisjoint(swap.seqs)
+        if skip_removal or not _roll_forward(committer, swap, pending):
+            lost_seqs.update(swap.seqs)
+            journal.forget_results(swap.seqs)
             if swap.new:
-                backups.report_clobbered(store, swap.id, swap.path, swap.seqs[-1])
-    if void or pending:
-        store.swapper.sync_folders((*void, *pending))
-        store.record()
-        store.log.info("recovered", seq=store.seq, files=len(void) + len(pending))
-    store.displaced = [(swap, store.clock.monotonic()) for swap in journal.swaps("settled")]
+                backups.report_clobbered(state, swap.id, swap.path, swap.seqs[-1])
+    if aborted or pending:
+        committer.swapper.sync_folders((*aborted, *pending))
+        recorder.append((), ())  # Settles them.
+        state.info.log.info("recovered", seq=state.seq, files=len(aborted) + len(pending))
+    recorder.backups = []
+    recorder.add_backups(journal.swaps(SETTLED))
 
 
-def _look(store: Store, place: str) -> tuple[str | None, FileRead | None]:
+def _read(folder: Folder, place: str) -> tuple[str | None, FileRead | None]:
+    """Return a file's hash and content, or two Nones if it is missing. Raises on a transient error."""
     try:
-        reading = store.folder.read(place)
+        file = folder.read(place)
     except Unreadable as unreadable:
         if unreadable.passing:
             raise unreadable.error from None
         return _UNREADABLE, None
-    return (digest(reading.data) if reading else None), reading
+    return (digest(file.data) if file else None), file
 
 
-def _finish_exchange(store: Store, swap: Swap) -> None:
-    """Without an atomic swap, a crash can leave the displaced file one rename short of its place."""
-    temporary = store.folder.absolute(swap.temporary)
+def _finish_exchange(committer: Committer, swap: Swap) -> None:
+    """Complete a non-atomic swap that a crash left with the backup under its intermediate name."""
+    temporary = committer.state.folder.absolute(swap.temporary)
     if not os.path.lexists(temporary + ASIDE):
         return
-    if os.path.lexists(temporary):  # Then nothing was replaced, and this is a second name or a copy.
-        store.disk.unlink(temporary + ASIDE)
+    if os.path.lexists(temporary):  # Then the file was not replaced yet, and this is only a link or a copy.
+        committer.disk.unlink(temporary + ASIDE)
     else:
-        store.disk.move(temporary + ASIDE, temporary)
+        committer.disk.move(temporary + ASIDE, temporary)
 
 
-def _complete(store: Store, swap: Swap, batch: list[Swap]) -> bool:
-    hash, reading = _look(store, swap.place)
-    outcome = verdict(swap, hash, reading.stat.st_mtime_ns if reading else 0)
+def _roll_forward(committer: Committer, swap: Swap, batch: list[Swap]) -> bool:
+    """Make a pending swap if it is still to be made. Returns False if an outside write took its place."""
+    state = committer.state
+    hash, file = _read(state.folder, swap.place)
+    outcome = verdict(swap, hash, file.stat.st_mtime_ns if file else 0)
     if outcome != "forward":
         return outcome == "done"
-    # The staged file's name was never synced, so the journal is what can be relied on.
-    data = versions.recorded_bytes(store.journal, swap.id, store.seq) if swap.new else None
-    store.disk.unlink(store.folder.absolute(swap.temporary))
-    store.swapper.stage([Staged(swap, data, reading.stat if reading else _moved_from(store, swap, batch))])
+    # The temporary's name was never fsynced, so the bytes are taken from the journal.
+    data = versions.recorded_bytes(state.journal, swap.id, state.seq) if swap.new else None
+    committer.disk.unlink(state.folder.absolute(swap.temporary))
+    committer.swapper.stage(
+        [Staged(swap, data, file.stat if file else _moved_from(state.folder, swap, batch))]
+    )
     try:
-        store.swapper.swap_in(swap)
+        committer.swapper.swap_in(swap)
     except Race as race:
-        return race.swapped  # Then the outside write is in the temporary, which is rescued from there.
+        return race.swapped  # If so, the outside write is in the backup, and is rescued from there.
     return True
 
 
-def _moved_from(store: Store, swap: Swap, batch: list[Swap]) -> os.stat_result | None:
-    """The file whose mode and owner a moved record keeps, wherever the crash left it."""
+def _moved_from(folder: Folder, swap: Swap, batch: list[Swap]) -> os.stat_result | None:
+    """Return the stat of a moved record's old file, whose mode and owner the new one keeps."""
     for source in batch:
         if source.id == swap.id and source.new is None:
-            reading = _look(store, source.place)[1] or _look(store, source.temporary)[1]
-            return reading.stat if reading else None
+            file = _read(folder, source.place)[1] or _read(folder, source.temporary)[1]
+            return file.stat if file else None
     return None
 
 
-def clear_leftovers(store: Store) -> None:
-    """After the scan, so that what is rescued here is recorded beside the files as they are."""
-    known = {swap.temporary for swap, _ in store.displaced}
-    for temporary in store.folder.walk().temporaries:
+def clear_leftovers(committer: Committer) -> None:
+    """Delete the temporaries that the journal has no row for.
+
+    Call this after a scan, so that rescued bytes are recorded on top of the files as they are.
+    """
+    state, recorder = committer.state, committer.recorder
+    known = {backup.swap.temporary for backup in recorder.backups}
+    for temporary in state.folder.walk().temporaries:
         parsed = parse_temporary(temporary)
         if not parsed or temporary in known:
             continue
         token, path = parsed
-        if token == store.journal.token and not temporary.endswith(ASIDE):
-            # Staged for a batch that never reached its commit point, or reaped already.
-            store.swapper.discard([temporary])
+        if token == state.journal.token and not temporary.endswith(ASIDE):
+            # Staged for a batch that never reached its commit point, or a backup that was already checked.
+            committer.swapper.discard([temporary])
         else:
-            # From a journal that is lost, so it may be the only copy of a displaced write, or still be open.
-            hash = _look(store, path)[0]
-            swap = Swap(0, layout.id_of(path), path, path, temporary, hash, hash, 0, ())
-            store.displaced.append((swap, store.clock.monotonic()))
-    backups.reap(store)
+            # Its journal is lost, so it may hold the only copy of a write, or still be open.
+            hash = _read(state.folder, path)[0]
+            recorder.add_backups([Swap(0, layout.id_of(path), path, path, temporary, hash, hash, 0, ())])
+    backups.delete_backups(committer)

@@ -1,224 +1,251 @@
-"""Recording outside writes. A scan compares bytes, and changes nothing in the store."""
+"""Recording outside writes. A scan compares the files with the catalog, and changes no file.
+
+A scan works on `marks`: the paths to look at, each with the time at which it was first marked. With
+`debounce`, a file that is in the middle of being saved is postponed to a later scan.
+"""
 
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from memd import limits
+from memd import limits, phrases
 from memd.errors import TooLarge
 from memd.store.files import ages
 from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, StatSignature, Unreadable, signature_of
-from memd.store.journal import versions as past
-from memd.store.model import identity, layout
+from memd.store.journal.versions import recorded_bytes
+from memd.store.model import document, identity, layout
 from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import Doc, describe, digest, revise
-from memd.store.store import Store
-from memd.store.writer.changed_paths import EVERYTHING
+from memd.store.writer.changed_paths import EVERYTHING, ChangedPaths
+from memd.store.writer.recorder import Recorder
 
 OUTSIDE = "outside"
-_NOBODY = Author(OUTSIDE, "outside")
+_UNKNOWN_AUTHOR = Author(OUTSIDE, "outside")
 _NAMED_IN_REASON = 10
 
 
 @dataclass
-class _Found:
+class _Differences:
+    """How the files differ from the catalog."""
+
     changed: dict[str, Doc | None] = field(default_factory=dict)
+    """By id, what is to be recorded. None is a removal."""
     new: list[Doc] = field(default_factory=list)
+    """The files at unknown paths. Each is a new record or a renamed one."""
     missing: set[str] = field(default_factory=set)
-    unsettled: set[str] = field(default_factory=set)
-    stamps: dict[str, StatSignature | None] = field(default_factory=dict)
+    postponed: set[str] = field(default_factory=set)
+    signatures: dict[str, StatSignature | None] = field(default_factory=dict)
 
 
-def scan(store: Store, marks: dict[str, float], *, patient: bool = True) -> set[str]:
-    """Record what changed at the marked paths. Gives the paths left for later, which stay marked.
+class Scanner:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.state = recorder.state
+        self._clock = self.state.info.clock
+        self.changed_paths = ChangedPaths(self._clock)
 
-    `marks` says since when each path has waited. Patience waits for a save that is under way.
-    """
-    try:
-        unsettled = _scan(store, marks, patient)
-    except BaseException:
-        store.dirty.put_back(EVERYTHING, None)
-        raise
-    for path in unsettled:
-        store.dirty.put_back(path, marks.get(path))
-    return unsettled
+    def scan(self, marks: dict[str, float], *, debounce: bool = True) -> set[str]:
+        """Record what changed at the marked paths. Returns the postponed paths, which are marked again."""
+        try:
+            postponed = self._scan(marks, debounce)
+        except BaseException:
+            self.changed_paths.put_back(EVERYTHING, None)
+            raise
+        for path in postponed:
+            self.changed_paths.put_back(path, marks.get(path))
+        return postponed
 
+    def scan_now(self, paths: Iterable[str], *, debounce: bool = True) -> set[str]:
+        """Scan `paths`, and every path that the watcher has marked, whether or not it is due."""
+        marks = dict.fromkeys(paths, self._clock.monotonic()) | self.changed_paths.take(only_due=False)
+        return self.scan(marks, debounce=debounce)
 
-def scan_all(store: Store, *, patient: bool = True) -> set[str]:
-    marks = store.dirty.take(only_due=False)
-    return scan(store, {EVERYTHING: store.clock.monotonic(), **marks}, patient=patient)
+    def scan_all(self, *, debounce: bool = True) -> set[str]:
+        return self.scan_now([EVERYTHING], debounce=debounce)
 
+    def _scan(self, marks: dict[str, float], debounce: bool) -> set[str]:
+        state, found = self.state, _Differences()
+        whole = EVERYTHING in marks or state.missing is not None
+        if not whole:
+            for path in marks:
+                if layout.belongs(path, state.folder.notebook):
+                    self._examine(path, marks, debounce, found)
+            # A missing file may have been renamed. And on a file system that ignores case, a "new" file
+            # may be a known one under another spelling. Only a listing of the whole store shows which.
+            whole = bool(found.missing or found.new)
+        if whole:
+            found = self._examine_all(marks, debounce)
+        gone = self.changed_paths.still_missing(found.missing) if whole and debounce else found.missing
+        if just_missing := found.missing - gone:
+            found.postponed |= just_missing
+            self._postpone_pages(found, marks)
+        if whole and not self._check_index(found, gone, debounce):
+            return found.postponed
+        self._identify_new_files(found, gone)
+        for author, changes in self._by_author(found.changed).items():
+            if commit := self.outside_commit(changes, author):
+                self.recorder.record([commit])
+        state.signatures.update(found.signatures)
+        return found.postponed
 
-def _scan(store: Store, marks: dict[str, float], patient: bool) -> set[str]:
-    found = _Found()
-    whole = EVERYTHING in marks or store.vanished is not None
-    if not whole:
-        # On a file system that ignores case, a path can be read under a name that is not the file's.
-        # A missing one may have been renamed. Only a listing tells.
-        for path in marks:
-            if layout.belongs(path, store.notebook):
-                _examine(store, path, marks, patient, found)
-        whole = bool(found.missing or found.new)
-    if whole:
-        found = _examine_all(store, marks, patient)
-    gone = store.dirty.still_missing(found.missing) if whole and patient else found.missing
-    if in_doubt := found.missing - gone:
-        found.unsettled |= in_doubt
-        _hold_pages(store, found, marks)
+    def _examine_all(self, marks: dict[str, float], debounce: bool) -> _Differences:
+        state = self.state
+        found, listing = _Differences(), state.folder.walk()
+        if len(listing.files) > limits.STORE_FILES + len(state.catalog.pages()) + 1 and state.seq == 0:
+            raise TooLarge(
+                f"{state.info.root} has more than {limits.STORE_FILES:,} Markdown files",
+                "Check that this is the memory folder, or split it into several stores.",
+            )
+        state.unreadable = listing.problems | {
+            path: why for path, why in state.unreadable.items() if path in listing.files
+        }
+        for path, signature in listing.files.items():
+            if signature is None or path in marks or signature != state.signatures.get(path):
+                self._examine(path, marks, debounce, found)
+        # The files in a folder that cannot be listed are not known to be deleted.
+        unlisted = tuple(path for path in listing.problems if path.endswith("/") or not path)
+        for doc in state.catalog.docs():
+            if doc.path not in listing.files and not doc.path.startswith(unlisted):
+                found.missing.add(doc.path)
+        return found
 
-    if whole and not _check_index(store, found, gone, patient):
-        return found.unsettled
-    _place_new_files(store, found, gone)
-    for author, changes in _by_author(store, found.changed).items():
-        if commit := outside_commit(store, changes, author):
-            store.record([commit])
-    store.stamps.update(found.stamps)
-    return found.unsettled
-
-
-def _examine_all(store: Store, marks: dict[str, float], patient: bool) -> _Found:
-    found, listing = _Found(), store.folder.walk()
-    if len(listing.files) > limits.STORE_FILES + len(store.catalog.pages()) + 1 and store.seq == 0:
-        raise TooLarge(
-            f"{store.root} has more than {limits.STORE_FILES:,} Markdown files",
-            "Check that this is the memory folder, or split it into several stores.",
-        )
-    store.unreadable = listing.problems | {
-        p: why for p, why in store.unreadable.items() if p in listing.files
-    }
-    for path, stamp in listing.files.items():
-        if stamp is None or path in marks or stamp != store.stamps.get(path):
-            _examine(store, path, marks, patient, found)
-    unlisted = tuple(path for path in listing.problems if path.endswith("/") or not path)
-    for doc in store.catalog.docs():
-        if doc.path not in listing.files and not doc.path.startswith(unlisted):
-            found.missing.add(doc.path)
-    return found
-
-
-def _examine(store: Store, path: str, marks: dict[str, float], patient: bool, found: _Found) -> None:
-    known = store.catalog.at(path)
-    store.stamps.pop(path, None)
-    try:
-        reading = store.folder.read(path)
-    except Unreadable as unreadable:
-        if store.unreadable.get(path) != unreadable.error.message:
-            store.log.warning("unreadable", path=path, kind=unreadable.error.kind)
-            store.unreadable = store.unreadable | {path: unreadable.error.message}
-        return
-    if path in store.unreadable:
-        store.unreadable = {other: why for other, why in store.unreadable.items() if other != path}
-    if not reading:
-        if known:
-            found.missing.add(path)
-        return
-    store.dirty.found(path)
-    now = store.clock.monotonic()
-    if reading.being_written and patient:
-        if now - marks.get(path, now) < MAX_DEBOUNCE_SECONDS:
-            found.unsettled.add(path)
+    def _examine(self, path: str, marks: dict[str, float], debounce: bool, found: _Differences) -> None:
+        """Read one file, and add to `found` how it differs from the catalog."""
+        state = self.state
+        known = state.catalog.at(path)
+        state.signatures.pop(path, None)
+        try:
+            file = state.folder.read(path)
+        except Unreadable as unreadable:
+            if state.unreadable.get(path) != unreadable.error.message:
+                state.info.log.warning("unreadable", path=path, kind=unreadable.error.kind)
+                state.unreadable = state.unreadable | {path: unreadable.error.message}
             return
-        store.dirty.mark(path)
-    found.stamps[path] = signature_of(reading.stat)
-    if not known:
-        found.new.append(describe(layout.id_of(path), path, reading.data, reading.stat.st_mtime))
-    elif digest(reading.data) != known.hash:
-        # A write from while memd was down is as old as the file says.
-        written = min(store.clock.now(), max(reading.stat.st_mtime, known.touched))
-        found.changed[known.id] = revise(known, path, reading.data, store.clock.now() if patient else written)
+        if path in state.unreadable:
+            state.unreadable = {other: why for other, why in state.unreadable.items() if other != path}
+        if not file:
+            if known:
+                found.missing.add(path)
+            return
+        self.changed_paths.found(path)
+        if file.being_written and debounce:
+            if self._may_wait(path, marks):
+                found.postponed.add(path)
+                return
+            self.changed_paths.mark(path)
+        found.signatures[path] = signature_of(file.stat)
+        if not known:
+            found.new.append(describe(layout.id_of(path), path, file.data, file.stat.st_mtime))
+        elif digest(file.data) != known.hash:
+            now = self._clock.now()
+            # A scan without debounce finds writes from while memd was down. Their mtime dates them.
+            written = now if debounce else min(now, max(file.stat.st_mtime, known.touched))
+            found.changed[known.id] = revise(known, path, file.data, written)
+
+    def _may_wait(self, path: str, marks: dict[str, float]) -> bool:
+        now = self._clock.monotonic()
+        return now - marks.get(path, now) < MAX_DEBOUNCE_SECONDS
+
+    def _postpone_pages(self, found: _Differences, marks: dict[str, float]) -> None:
+        """Hold back changed pages while a file has only just gone missing.
+
+        A rename and its corrected entry should be one commit. The page alone would look like a dropped entry.
+        """
+        for id, doc in list(found.changed.items()):
+            if doc and doc.page and self._may_wait(doc.path, marks):
+                del found.changed[id], found.signatures[doc.path]
+                found.postponed.add(doc.path)
+
+    def _check_index(self, found: _Differences, gone: set[str], debounce: bool) -> bool:
+        """Take the store offline if its index is gone, or back online. Returns False to record nothing."""
+        state = self.state
+        known = state.catalog.has(layout.INDEX)
+        arrived = any(doc.path == layout.INDEX for doc in found.new)
+        if layout.INDEX in found.postponed and (layout.INDEX in found.missing or not known):
+            return False
+        missing = None
+        if layout.INDEX in gone or not (known or arrived):
+            why = f"{layout.INDEX} is missing" if os.path.isdir(state.info.root) else "its folder is missing"
+            missing = state.unreadable.get(layout.INDEX, why)
+        if missing != state.missing:
+            if missing:
+                state.info.log.warning("offline")
+            else:
+                state.info.log.info("online")
+            state.missing = missing
+        # While MEMORY.md is missing, background scans record nothing: an unplugged drive or a git checkout
+        # in progress is not a deletion.
+        return not (missing and debounce)
+
+    def _identify_new_files(self, found: _Differences, gone: set[str]) -> None:
+        """Add the removals, the renames and the new records to `found.changed`, each under its id."""
+        catalog, now = self.state.catalog, self._clock.now()
+        missing = {doc.id: doc for path in found.missing if (doc := catalog.at(path))}
+        renames = identity.match_renames(missing.values(), found.new)
+        found.changed.update({id: None for id, doc in missing.items() if doc.path in gone})
+        for doc in found.new:
+            if old := renames.get(doc.path):
+                assert doc.data is not None
+                if old.path in gone:
+                    found.changed[old.id] = revise(old, doc.path, doc.data, now)
+                else:  # This may be an editor's backup copy, with the original about to return.
+                    found.postponed.add(doc.path)
+                    del found.signatures[doc.path]
+
+        def is_taken(id: str) -> bool:
+            return bool(found.changed[id] if id in found.changed else catalog.doc(id))
+
+        new = identity.assign_ids((doc for doc in found.new if doc.path not in renames), is_taken)
+        adopting = self.state.seq == 0
+        dated = (
+            ages.at_adoption(self.state.info.root, new, now)
+            if adopting
+            else (document.dated(d, now) for d in new)
+        )
+        found.changed.update({doc.id: doc for doc in dated})
+
+    def _by_author(self, changes: dict[str, Doc | None]) -> dict[Author, dict[str, Doc | None]]:
+        """Group changes by author. A change to a file under a tool lease is that agent's.
+
+        The changes of unknown authors come first, since they may free a path that an agent's change takes.
+        """
+        state = self.state
+        groups: dict[Author, dict[str, Doc | None]] = {_UNKNOWN_AUTHOR: {}}
+        for id, new in changes.items():
+            doc = new or state.catalog.doc(id)
+            author = state.leases.author_of(doc.path) if doc and state.seq else None
+            groups.setdefault(author or _UNKNOWN_AUTHOR, {})[id] = new
+        return groups
+
+    def outside_commit(
+        self, changes: dict[str, Doc | None], author: Author = _UNKNOWN_AUTHOR
+    ) -> Commit | None:
+        """Return the next commit, for changes that are already on disk. None if they change nothing."""
+        state, draft = self.state, self.recorder.draft()
+        draft.apply_unchecked(changes)
+        draft.affected_ids = dict.fromkeys(changes)
+        versions = [
+            Version(id, old, new, recorded_bytes(state.journal, id, state.seq) if old and new else None)
+            for id, old, new in draft.differences()
+        ]
+        if not versions:
+            return None
+        time = self.recorder.next_time()
+        if state.seq == 0:
+            return Commit(1, time, Author("memd", "outside", "adopted"), sorted(changes), versions)
+        ids, before = draft.changed_ids(), state.catalog
+        kept = (doc for id in ids if (doc := draft.doc(id)))
+        dropped = [
+            doc.id for doc in kept if not draft.entry(doc) and before.title_and_hook(before.doc(doc.id))
+        ]
+        reason = "; ".join(filter(None, (author.reason, _dropped_reason(dropped))))
+        return Commit(state.seq + 1, time, structs.replace(author, reason=reason), ids, versions)
 
 
-def _hold_pages(store: Store, found: _Found, marks: dict[str, float]) -> None:
-    """A rename and its mended entry make one commit. The index alone would read as a dropped entry."""
-    now = store.clock.monotonic()
-    for id, doc in list(found.changed.items()):
-        if doc and doc.page and now - marks.get(doc.path, now) < MAX_DEBOUNCE_SECONDS:
-            del found.changed[id], found.stamps[doc.path]
-            found.unsettled.add(doc.path)
-
-
-def _check_index(store: Store, found: _Found, gone: set[str], patient: bool) -> bool:
-    """Take the store offline or back online. False if nothing is to be recorded now."""
-    known = store.catalog.has(layout.INDEX)
-    arrived = any(doc.path == layout.INDEX for doc in found.new)
-    if layout.INDEX in found.unsettled and (layout.INDEX in found.missing or not known):
-        return False
-    vanished = None
-    if layout.INDEX in gone or not (known or arrived):
-        missing = f"{layout.INDEX} is missing" if os.path.isdir(store.root) else "its folder is missing"
-        vanished = store.unreadable.get(layout.INDEX, missing)
-    if vanished != store.vanished:
-        if vanished:
-            store.log.warning("offline")
-        else:
-            store.log.info("online")
-        store.vanished = vanished
-    # An unplugged drive or a checkout in progress is no deletion, so patience records nothing meanwhile.
-    return not (vanished and patient)
-
-
-def _place_new_files(store: Store, found: _Found, gone: set[str]) -> None:
-    catalog, now = store.catalog, store.clock.now()
-    missing = {doc.id: doc for path in found.missing if (doc := catalog.at(path))}
-    renames = identity.match_renames(missing.values(), found.new)
-    found.changed.update({id: None for id, doc in missing.items() if doc.path in gone})
-    for doc in found.new:
-        if old := renames.get(doc.path):
-            assert doc.data is not None
-            if old.path in gone:
-                found.changed[old.id] = revise(old, doc.path, doc.data, now)
-            else:  # Or it is an editor's backup, and the file is about to return.
-                found.unsettled.add(doc.path)
-                del found.stamps[doc.path]
-
-    def is_taken(id: str) -> bool:
-        return bool(found.changed[id] if id in found.changed else catalog.doc(id))
-
-    new = identity.assign_ids((doc for doc in found.new if doc.path not in renames), is_taken)
-    dated = (ages.dated(doc, now) for doc in new) if store.seq else ages.at_adoption(store.root, new, now)
-    found.changed.update({doc.id: doc for doc in dated})
-
-
-def _by_author(store: Store, changes: dict[str, Doc | None]) -> dict[Author, dict[str, Doc | None]]:
-    """A change to a file under a tool lease is that agent's. The others come first, freeing their paths."""
-    groups: dict[Author, dict[str, Doc | None]] = {_NOBODY: {}}
-    for id, new in changes.items():
-        doc = new or store.catalog.doc(id)
-        author = store.leases.author_of(doc.path) if doc and store.seq else None
-        groups.setdefault(author or _NOBODY, {})[id] = new
-    return groups
-
-
-def outside_commit(store: Store, changes: dict[str, Doc | None], author: Author = _NOBODY) -> Commit | None:
-    """The next commit, for files that are already so on disk."""
-    draft = store.draft()
-    draft.apply_unchecked(changes)
-    draft.affected_ids = dict.fromkeys(changes)
-    versions = [
-        Version(id, old, new, past.recorded_bytes(store.journal, id, store.seq) if old and new else None)
-        for id, old, new in draft.differences()
-    ]
-    if not versions:
-        return None
-    if store.seq == 0:
-        author = Author("memd", "outside", "adopted")
-        return Commit(1, store.next_time(), author, sorted(changes), versions)
-    ids = draft.changed_ids()
-    kept = (doc for id in ids if (doc := draft.doc(id)))
-    dropped = [
-        doc.id
-        for doc in kept
-        if not draft.entry(doc) and store.catalog.title_and_hook(store.catalog.doc(doc.id))
-    ]
-    author = structs.replace(author, reason="; ".join(filter(None, (author.reason, _reason(dropped)))))
-    return Commit(store.seq + 1, store.next_time(), author, ids, versions)
-
-
-def _reason(dropped: Collection[str]) -> str:
-    if not dropped:
+def _dropped_reason(ids: list[str]) -> str:
+    if not ids:
         return ""
-    more = len(dropped) - _NAMED_IN_REASON
-    names = ", ".join(list(dropped)[:_NAMED_IN_REASON]) + (f" and {more} more" if more > 0 else "")
-    return f"dropped the {'entry' if len(dropped) == 1 else 'entries'} of {names}"
+    names = phrases.first_few(ids, _NAMED_IN_REASON)
+    return f"dropped the {'entry' if len(ids) == 1 else 'entries'} of {names}"

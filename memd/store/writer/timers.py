@@ -1,84 +1,86 @@
-"""What a store's writer does between jobs, and when each of those things is due."""
+"""The writer's periodic work between jobs, and when each part of it is due."""
 
 import contextlib
 import math
 import sqlite3
 
 from memd.store.journal import retention
-from memd.store.store import Store
-from memd.store.writer import backups, lifecycle, scanner
+from memd.store.writer import backups, lifecycle
+from memd.store.writer.commit import Committer
 
 _SETTLE_SECONDS = 0.02
-"""How long a batch waits for the next to settle it."""
+"""How long a batch waits for the next one to settle it, before it gets a transaction of its own."""
 _TICK_SECONDS = 2.0
-"""How often the root is checked, recovery is tried again, and displaced files are looked at."""
+"""How often the root is checked, a failed store is reopened, and backups are deleted."""
 _RESCAN_SECONDS = 60.0
-_SAVE_SECONDS = 30.0
+_SAVE_USAGE_SECONDS = 30.0
 
 
-class Chores:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        now = store.clock.monotonic()
+class Timers:
+    def __init__(self, committer: Committer) -> None:
+        self._committer = committer
+        self._scanner, self._recorder, self._state = committer.scanner, committer.recorder, committer.state
+        self._clock = self._state.info.clock
+        now = self._clock.monotonic()
         self._settle_at = self._tick_at = now
         self._rescan_at = now + _RESCAN_SECONDS
-        self._save_at = now + _SAVE_SECONDS
-        self._sized_seq, self._pruned_bytes = store.seq, 0
+        self._save_usage_at = now + _SAVE_USAGE_SECONDS
+        self._size_checked_seq, self._pruned_bytes = self._state.seq, 0
 
     def after_commit(self) -> None:
-        self._settle_at = self._store.clock.monotonic() + _SETTLE_SECONDS
+        self._settle_at = self._clock.monotonic() + _SETTLE_SECONDS
 
-    def after_fault(self) -> None:
-        self._tick_at = self._store.clock.monotonic()
+    def after_failure(self) -> None:
+        self._tick_at = self._clock.monotonic()
 
     def next_due(self) -> float:
-        store = self._store
-        if store.fault:
+        if self._state.failure:
             return self._tick_at
-        settle_at = self._settle_at if store.unsettled else math.inf
-        return min(self._tick_at, settle_at, store.dirty.next_due or math.inf)
+        settle_at = self._settle_at if self._recorder.has_pending_swaps else math.inf
+        return min(self._tick_at, settle_at, self._scanner.changed_paths.next_due or math.inf)
 
-    def do_due(self) -> None:
-        store = self._store
-        now = store.clock.monotonic()
+    def run_due(self) -> None:
+        state, changed = self._state, self._scanner.changed_paths
+        now = self._clock.monotonic()
         if now >= self._tick_at:
             self._tick_at = now + _TICK_SECONDS
             self._tick(now)
-        if store.fault:
+        if state.failure:
             return
-        if store.unsettled and now >= self._settle_at:
+        if self._recorder.has_pending_swaps and now >= self._settle_at:
             self.settle()
-        if store.dirty.next_due is not None and now >= store.dirty.next_due:
-            lifecycle.follow_root(store)
-            if not store.fault and (marks := store.dirty.take(only_due=True)):
-                scanner.scan(store, marks)
+        if changed.next_due is not None and now >= changed.next_due:
+            lifecycle.follow_root(self._committer)
+            if not state.failure and (marks := changed.take(only_due=True)):
+                self._scanner.scan(marks)
 
     def _tick(self, now: float) -> None:
-        store = self._store
-        if store.fault:
-            lifecycle.reopen(store)
+        state, settings = self._state, self._state.info.settings
+        if state.failure:
+            lifecycle.reopen(self._committer)
             return
-        lifecycle.follow_root(store)
-        if store.fault:
+        lifecycle.follow_root(self._committer)
+        if state.failure:
             return
-        backups.reap(store)
+        backups.delete_backups(self._committer)
         if now >= self._rescan_at:
-            scanner.scan_all(store)
-            # A large store is scanned less often, so that an idle daemon stays idle.
-            self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (store.clock.monotonic() - now))
-        if now >= self._save_at:
-            self._save_at = now + _SAVE_SECONDS
-            self.save_warmth()
-        if store.seq != self._sized_seq and not store.settings.read_only:
-            self._sized_seq = store.seq
-            with contextlib.suppress(sqlite3.OperationalError):  # The hourly job tries too, and reports it.
-                self._pruned_bytes = retention.keep_within_size(store, self._pruned_bytes)
+            self._scanner.scan_all()
+            # Rescans take at most a thousandth of the time, so that a large idle store costs little.
+            self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (self._clock.monotonic() - now))
+        if now >= self._save_usage_at:
+            self._save_usage_at = now + _SAVE_USAGE_SECONDS
+            self.save_usage()
+        if state.seq != self._size_checked_seq and not settings.read_only:
+            self._size_checked_seq = state.seq
+            with contextlib.suppress(sqlite3.OperationalError):  # The hourly prune job reports such errors.
+                self._pruned_bytes = retention.keep_within_size(
+                    state.journal, settings.history, state.seq, self._clock.now(), self._pruned_bytes
+                )
 
-    def save_warmth(self) -> None:
-        with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking a store offline for.
-            self._store.warmth.save(self._store.journal)
+    def save_usage(self) -> None:
+        with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking the store offline for.
+            self._state.usage.save(self._state.journal)
 
     def settle(self) -> None:
-        if self._store.unsettled:
-            self._store.record()
-        backups.reap(self._store)
+        self._recorder.settle()
+        backups.delete_backups(self._committer)

@@ -11,7 +11,6 @@ from memd.markdown import credentials
 from memd.markdown.budget import units
 from memd.markdown.record import SCHEMA
 from memd.markdown.text import printable
-from memd.store.journal.trail import Trail
 from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow
@@ -47,10 +46,10 @@ class Contents(NamedTuple):
 class AuditInput:
     """What several checks need, worked out once."""
 
-    def __init__(self, survey: UpkeepSnapshot) -> None:
-        self.survey = survey
-        self.draft = survey.draft
-        self.command = survey.command
+    def __init__(self, snapshot: UpkeepSnapshot) -> None:
+        self.snapshot = snapshot
+        self.draft = snapshot.draft
+        self.command = snapshot.command
         self.records = sorted(self.draft.records(), key=lambda doc: doc.path)
 
     @cached_property
@@ -60,10 +59,10 @@ class AuditInput:
     @cached_property
     def contents(self) -> list[Contents]:
         docs = sorted(self.draft.docs(), key=lambda doc: doc.path)
-        return [self._contents(doc) for doc in self.survey.counting("reading", docs)]
+        return [self._contents(doc) for doc in self.snapshot.with_progress("reading", docs)]
 
     def _contents(self, doc: Doc) -> Contents:
-        saved = self.survey.text(doc)
+        saved = self.snapshot.text(doc)
         text, first = saved.text, dict[str, int]()
         for found in credentials.find(text):
             first.setdefault(found.name, found.start)
@@ -112,7 +111,7 @@ def orphan(facts: AuditInput) -> Iterator[RawFinding]:
 
 
 def dangling(facts: AuditInput) -> Iterator[RawFinding]:
-    trail = Trail(facts.survey.journal, facts.survey.seq)
+    trail = facts.snapshot.trail
     for path, pages in facts.reach.dangling.items():
         message, fix = f"is linked from {_some(pages)}, but is not there", facts.command("sweep", "--apply")
         was = trail.last_at(path)
@@ -180,7 +179,7 @@ def _unread_date(doc: Doc) -> str | None:
 
 
 def unreadable(facts: AuditInput) -> Iterator[RawFinding]:
-    for path, problem in facts.survey.unreadable.items():
+    for path, problem in facts.snapshot.unreadable.items():
         yield RawFinding("error", path, problem, facts.command("dismiss", "unreadable", path))
     for each in facts.contents:
         if each.garbled:
@@ -188,7 +187,7 @@ def unreadable(facts: AuditInput) -> Iterator[RawFinding]:
 
 
 def clobbered(facts: AuditInput) -> Iterator[RawFinding]:
-    for path, lost in facts.survey.clobbered.items():
+    for path, lost in facts.snapshot.clobbered.items():
         message = f"lost a write to a race; history has it at commit {_some(list(map(str, lost['seqs'])))}"
         yield RawFinding(
             "warning", path, message, facts.command("restore", lost["id"], "--seq", lost["seqs"][-1])

@@ -1,37 +1,32 @@
 """`audit`, which changes nothing, and `dismiss`."""
 
-from concurrent.futures import Future
 from typing import get_args
 
 from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
 from memd.markdown import credentials
 from memd.markdown.text import printable
-from memd.store import writes
+from memd.store import Store, metadata, writes
 from memd.store.model import layout
 from memd.store.plan import budget
-from memd.store.store import Store
-from memd.store.writer.jobs import Task
-from memd.store.writer.loop import Writer
-from memd.upkeep import snapshot as surveys
 from memd.upkeep.audit.checks import CHECKS, AuditInput, Severity
-from memd.upkeep.snapshot import Progress, UpkeepSnapshot
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 
-def audit(writer: Writer, params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
-    return examine(surveys.take(writer, params.store, progress), params.now)
+def audit(store: Store, params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
+    return examine(take_snapshot(store, params.store, progress), params.now)
 
 
-def examine(survey: UpkeepSnapshot, now: str | None = None) -> results.Audit:
-    draft = survey.draft
+def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
+    draft = snapshot.draft
     if now is not None:
         draft.now = times.parse_when(now, draft.now)
-    facts = AuditInput(survey)
+    facts = AuditInput(snapshot)
     findings: dict[tuple[str, str], results.Finding] = {}
     dismissed = set()
     for kind, check in CHECKS.items():
         for severity, path, message, fix in check(facts):
-            if survey.is_dismissed(kind, path):
+            if snapshot.is_dismissed(kind, path):
                 dismissed.add((kind, path))
             else:
                 shown = credentials.redact(printable(message))
@@ -47,7 +42,7 @@ def examine(survey: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     # Every topic file is counted, so that "none is stale" cannot mean "half could not be read".
     shapes: results.Shapes = {"none": 0, "flat": 0, "nested": 0, "unknown": 0}
     unread = {
-        path for path in survey.unreadable if layout.is_markdown(path) and layout.role_of(path) == "record"
+        path for path in snapshot.unreadable if layout.is_markdown(path) and layout.role_of(path) == "record"
     }
     shapes["unknown"] = len(unread)
     for doc in facts.records:
@@ -62,22 +57,20 @@ def examine(survey: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     }
 
 
-def dismiss(writer: Writer, params: protocol.Dismiss) -> results.Dismissed:
+def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:
     kind, path = params.kind, params.path.removeprefix("./")
     if kind not in CHECKS:
         raise Invalid(f"there is no kind of finding {kind[:40]!r}", f"The kinds are {', '.join(CHECKS)}.")
-    survey = surveys.take(writer)
-    if path not in {found.path for found in CHECKS[kind](AuditInput(survey))}:
+    snapshot = take_snapshot(store)
+    if path not in {found.path for found in CHECKS[kind](AuditInput(snapshot))}:
         raise NotFound(
             f"{path[:200]} has no {kind} finding", "Give the kind and path as `memctl audit` shows them."
         )
 
-    def run(store: Store) -> None:
-        if kind == "clobbered":  # It tells of an event, which no later change to the file brings back.
-            store.journal.note("clobbered", {path: None})
-        else:
-            store.journal.note("dismissed", {f"{kind} {path}": survey.state_of(path)})
-
-    done: Future[None] = writer.submit(Task(run=run, author=writes.author_of(params)))
-    done.result()
+    author = writes.author_of(params)
+    if kind == "clobbered":  # This finding reports a past event, so no later change to the file repeats it.
+        store.save_metadata(metadata.CLOBBERED, {path: None}, author=author).result()
+    else:
+        dismissal = {f"{kind} {path}": snapshot.state_of(path)}
+        store.save_metadata(metadata.DISMISSED, dismissal, author=author).result()
     return {"kind": kind, "path": path}

@@ -10,7 +10,7 @@ from memd import phrases
 from memd.markdown import entries
 from memd.markdown.budget import units
 from memd.markdown.page import Entry, Page
-from memd.store.journal.trail import Trail
+from memd.store import Trail
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow, titles
@@ -25,20 +25,20 @@ from memd.upkeep.snapshot import UpkeepSnapshot
 _MERGED_SINGLY = 50
 
 
-def plan(survey: UpkeepSnapshot) -> list[str]:
-    draft = survey.draft
+def plan(snapshot: UpkeepSnapshot) -> list[str]:
+    draft = snapshot.draft
     room = overflow.share(draft.settings.index, budget.TIDY)
     folder = draft.read_cache.folder
     orphans = {doc.id for doc in reachability.trace(draft, draft.read, folder).orphans}
 
-    steps = _merge_duplicates(draft) + _shorten_entries(survey) + compact_prose.move_blocks(draft, room)
+    steps = _merge_duplicates(draft) + _shorten_entries(snapshot) + compact_prose.move_blocks(draft, room)
     if not overflow.fits(budget.size(draft), room):
         steps += _move_details(draft)
     compact_overflow.move_entries(draft, room)
     steps += compact_prose.move_rest(draft, room)
     # Moved text may have held the only pointer to a record.
     lost = [doc for doc in reachability.trace(draft, draft.read, folder).orphans if doc.id not in orphans]
-    steps += sweep.reindex(survey, Trail(None, 0), lost)
+    steps += sweep.reindex(snapshot, Trail(), lost)
     compact_overflow.move_entries(draft, room)
 
     if count := len(draft.overflowed):
@@ -142,8 +142,8 @@ def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> N
         draft.write_page(page_doc, entries.edit_entry(page_of(page_doc), first, hook=hook))
 
 
-def _shorten_entries(survey: UpkeepSnapshot) -> list[str]:
-    draft, limit = survey.draft, survey.draft.settings.index.max_line_chars
+def _shorten_entries(snapshot: UpkeepSnapshot) -> list[str]:
+    draft, limit = snapshot.draft, snapshot.draft.settings.index.max_line_chars
     page, room = page_of(draft.index()), overflow.share(draft.settings.index, budget.TIDY)
     crowded = not overflow.fits(budget.size(draft), room)
 
@@ -154,7 +154,7 @@ def _shorten_entries(survey: UpkeepSnapshot) -> list[str]:
     long = [entry for entry in page.entries(draft) if is_long(entry)]
     edits, count = [], 0
     with _trying_page(draft, layout.INDEX) as trial:
-        for start, same in groupby(survey.counting("shortening", long), key=lambda entry: entry.line):
+        for start, same in groupby(snapshot.with_progress("shortening", long), key=lambda entry: entry.line):
             # Each line is edited as a page of its own, so that the index is parsed once, not once an entry.
             stop = page.wrapped_end(start, len(page.lines[start].slots) - 1)
             whole = part = Page.parse(page.path, "".join(x.text for x in page.lines[start:stop]), page.eol)

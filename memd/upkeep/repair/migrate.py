@@ -21,9 +21,9 @@ def lacking(doc: Doc) -> list[str]:
     return [key for key, present in has.items() if not present]
 
 
-def plan(survey: UpkeepSnapshot) -> list[str]:
-    draft, done = survey.draft, 0
-    for doc in survey.counting("migrating", sorted(draft.records(), key=lambda doc: doc.path)):
+def plan(snapshot: UpkeepSnapshot) -> list[str]:
+    draft, done = snapshot.draft, 0
+    for doc in snapshot.with_progress("migrating", sorted(draft.records(), key=lambda doc: doc.path)):
         if doc.schema > record.SCHEMA:
             draft.warnings.append(f"{doc.path} is left alone: its schema, {doc.schema}, is from a newer memd")
         elif lacking(doc):

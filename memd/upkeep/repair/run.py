@@ -13,18 +13,13 @@ from msgspec import structs
 from memd import protocol, results
 from memd.errors import MemdError
 from memd.markdown import credentials
-from memd.store import writes
-from memd.store.journal import commits
+from memd.store import CommitJob, Store, reads, writes
 from memd.store.model import layout
 from memd.store.model.commit import Version
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
-from memd.store.store import Store
-from memd.store.writer.jobs import CommitJob, Task
-from memd.store.writer.loop import Writer
-from memd.upkeep import snapshot as surveys
 from memd.upkeep.repair import compact, migrate, sweep
-from memd.upkeep.snapshot import Progress, UpkeepSnapshot
+from memd.upkeep.snapshot import Progress, UpkeepSnapshot, live_snapshot, take_snapshot
 
 Planner = Callable[[UpkeepSnapshot], list[str]]
 """Makes its changes on the survey's draft, and tells them in words."""
@@ -33,30 +28,29 @@ PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "m
 
 
 def repair(
-    name: str, writer: Writer, params: protocol.Repair, progress: Progress | None = None
+    name: str, store: Store, params: protocol.Repair, progress: Progress | None = None
 ) -> results.Repaired:
     request = None
     if params.apply:
-        writes.check_writable(writer.store)
-        request = writes.request_for(params, lambda _: None, name, name)
+        writes.check_writable(store)
+        request = writes.job_for(params, lambda _: None, name, name)
         request.author = structs.replace(request.author, source="upkeep")
-    repaired = run(writer, PLANNERS[name], request, params.store, progress)
+    repaired = run(store, PLANNERS[name], request, params.store, progress)
     if repaired["changed"]:
         with contextlib.suppress(MemdError):  # The commit stands, whatever becomes of this.
-            writer.submit(Task(run=Store.mark_managed)).result()
+            store.mark_managed().result()
     return repaired
 
 
 def run(
-    writer: Writer,
+    store: Store,
     planner: Planner,
     request: CommitJob | None,
     named: str | None = None,
     progress: Progress | None = None,
 ) -> results.Repaired:
     """`request` says who applies the plan; without one, it is only shown."""
-    store = writer.store
-    preview = surveys.take(writer, named, progress)
+    preview = take_snapshot(store, named, progress)
     draft, steps = preview.draft, _plan(planner, preview)
     result: Any = {"seq": preview.seq, "records": [], "changed": False}
     result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
@@ -67,26 +61,26 @@ def run(
 
         def plan_in_turn(live: Draft) -> None:
             nonlocal changed, steps
-            steps = _plan(planner, surveys.on(store, live, store.seq, named, progress))
+            steps = _plan(planner, live_snapshot(store, live, named, progress))
             changed = _with_old_bytes(live)
             if progress:
                 progress("writing", 0, len(changed))
 
         request.plan = plan_in_turn
-        result = writer.submit(request).result()
-    files = [commits.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
+        result = store.commit(request).result()
+    files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
     for file in files:
         file["diff"] = credentials.redact(file["diff"])
     return {**result, "applied": request is not None, "steps": steps if files else [], "files": files}  # type: ignore[typeddict-item]
 
 
 def _is_retry(store: Store, request: CommitJob) -> bool:
-    return bool(request.key and store.journal.has_key(request.key))
+    return bool(request.key and store.history().has_key(request.key))
 
 
-def _plan(planner: Planner, survey: UpkeepSnapshot) -> list[str]:
-    draft = survey.draft
-    steps = planner(survey)
+def _plan(planner: Planner, snapshot: UpkeepSnapshot) -> list[str]:
+    draft = snapshot.draft
+    steps = planner(snapshot)
     if draft.differences():
         budget.keep_budget(draft)
     draft.warnings[:] = dict.fromkeys(draft.warnings)

@@ -8,7 +8,7 @@ from memd.markdown import credentials, entries
 from memd.markdown.budget import Size, units
 from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
-from memd.store.journal.trail import Loss, Trail
+from memd.store import Loss, Trail
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import budget, indexing, overflow, titles
@@ -20,17 +20,17 @@ _TYPE_PREFIX = re.compile(r"(?:user|feedback|project|reference)-")
 _ROUNDS = 20
 
 
-def plan(survey: UpkeepSnapshot, spared: Collection[str] = ()) -> list[str]:
+def plan(snapshot: UpkeepSnapshot, spared: Collection[str] = ()) -> list[str]:
     """`spared` are the ids of orphans to leave alone."""
-    draft, trail = survey.draft, Trail(survey.journal, survey.seq)
+    draft, trail = snapshot.draft, snapshot.trail
     steps = relink_overflow(draft)
     # A second-tier index that gets an entry brings its own dead links into reach, and so on.
     for _ in range(_ROUNDS):
         found = reachability.trace(draft, draft.read, draft.read_cache.folder)
         orphans = [
-            d for d in found.orphans if d.id not in spared and not survey.is_dismissed("orphan", d.path)
+            d for d in found.orphans if d.id not in spared and not snapshot.is_dismissed("orphan", d.path)
         ]
-        done = _mend_links(survey, trail, found) or _retire(survey) or reindex(survey, trail, orphans)
+        done = _mend_links(snapshot, trail, found) or _retire(snapshot) or reindex(snapshot, trail, orphans)
         if not done:
             break
         steps += done
@@ -44,13 +44,13 @@ def relink_overflow(draft: Draft) -> list[str]:
     return ["mend the links to the overflow pages"] if changed else []
 
 
-def _retire(survey: UpkeepSnapshot) -> list[str]:
-    draft, steps = survey.draft, []
+def _retire(snapshot: UpkeepSnapshot) -> list[str]:
+    draft, steps = snapshot.draft, []
     for doc in sorted(draft.records(), key=lambda doc: doc.path):
         end = validity.ends(doc)
         over = not validity.is_current(doc, draft.now) and (end is None or end <= draft.now)
         # A record that names itself, or its own predecessor, has nothing that takes its place.
-        if over and not _is_circular(draft, doc) and not survey.is_dismissed("superseded", doc.path):
+        if over and not _is_circular(draft, doc) and not snapshot.is_dismissed("superseded", doc.path):
             why = "is superseded" if doc.header.get("superseded_by") else "has expired"
             with draft.trying(doc.path) as trial:
                 indexing.remove_record(trial, trial.doc(doc.id) or doc)
@@ -68,11 +68,11 @@ def _is_circular(draft: Draft, doc: Doc) -> bool:
     return link is not None and link.id == doc.id
 
 
-def _mend_links(survey: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
-    draft, steps, fates = survey.draft, [], dict[str, str | None]()
+def _mend_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
+    draft, steps, fates = snapshot.draft, [], dict[str, str | None]()
     aliases = _aliases(found.orphans) if found.dangling else {}
-    for missing in survey.counting("mending links", list(found.dangling)):
-        if survey.is_dismissed("dangling", missing):
+    for missing in snapshot.with_progress("mending links", list(found.dangling)):
+        if snapshot.is_dismissed("dangling", missing):
             continue
         was = trail.last_at(missing)
         moved = draft.doc(was.id) if was else _namesake(draft, missing, aliases)
@@ -80,7 +80,7 @@ def _mend_links(survey: UpkeepSnapshot, trail: Trail, found: reachability.Reach)
         if moved:
             steps.append(f"aim the link to {missing} at {moved.path}")
         elif was and not layout.is_reserved(was.id):
-            offer = survey.command("restore", was.id, "--seq", was.seq)
+            offer = snapshot.command("restore", was.id, "--seq", was.seq)
             steps.append(f"unlink {missing}, and keep the line's words; to have the file back: {offer}")
         else:
             steps.append(f"unlink {missing}, and keep the line's words")
@@ -116,11 +116,11 @@ def _namesake(draft: Draft, missing: str, aliases: dict[str, set[str]]) -> Doc |
     return draft.at(next(iter(paths))) if len(paths) == 1 else None
 
 
-def reindex(survey: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[str]:
+def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[str]:
     """Into overflow if the index is fairly full or has dropped it before, so as never to fight a trim."""
-    draft, steps, spilled = survey.draft, [], []
+    draft, steps, spilled = snapshot.draft, [], []
     room = overflow.share(draft.settings.index, budget.TIDY)
-    for doc in survey.counting(
+    for doc in snapshot.with_progress(
         "indexing", sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
     ):
         dropped = [loss for loss in trail.losses(doc) if loss.entry]
@@ -132,7 +132,7 @@ def reindex(survey: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[st
                 indexing.insert(draft, doc, text)
                 steps.append(f"index {doc.path}")
             else:
-                survey.text(draft.index()).encode(text)
+                snapshot.text(draft.index()).encode(text)
                 spilled.append(text)
                 steps.append(f"index {doc.path} on an overflow page")
         except MemdError as refusal:

@@ -81,7 +81,7 @@ def test_only_a_change_to_the_body_counts(tmp_path, hashing):
     expected = {"edited.md": 200, "migrated.md": 300, "crlf.md": 300, odd: 300}
     assert ages(repo.root) == expected
     rig = Rig(tmp_path)
-    assert ages_of(rig.store.catalog) == expected
+    assert ages_of(rig.state.catalog) == expected
     rig.close()
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from memd import errors
 from memd.config.settings import HistorySettings, Settings
-from memd.store.journal import commits, delta, retention
+from memd.store import writes
+from memd.store.journal import delta
 from tests.rig import DAY
 
 
@@ -41,7 +42,7 @@ def test_appends_to_a_large_file_do_not_store_it_whole(make_rig):
     rig = make_rig({"big.md": random.Random(1).randbytes(100_000).hex() + "\n"})
     for number in range(100):
         rig.edit("big", append=f"line {number}")
-    rig.store.journal.erase_freed_space()
+    rig.state.journal.erase_freed_space()
     assert len(journal_bytes(rig)) < 2 * 200_000
     assert rig.get("big", seq=51)["text"].endswith("line 49\n")
 
@@ -51,17 +52,17 @@ def test_pruning_keeps_recent_history_and_each_files_last_twenty(make_rig):
     for number in range(30):
         rig.edit("busy", append=str(number))
     rig.clock.advance(89 * DAY)
-    assert retention.prune(rig.store) == 0
+    assert writes.prune(rig.store).result() == 0
     rig.clock.advance(2 * DAY)
     rig.edit("calm", append="recent")
-    assert retention.prune(rig.store) == 11
+    assert writes.prune(rig.store).result() == 11
     rig.restart()
     assert rig.get("busy", seq=12)["text"].endswith("9\n10\n")
     assert rig.get("calm", seq=31)["text"] == "as adopted"
     for gone in (
         lambda: rig.get("busy", seq=11),
         lambda: rig.restore(all=True, seq=20),
-        lambda: commits.commits_after(rig.store, 1, 5),
+        lambda: rig.store.history().commits_after(1, 5),
     ):
         with pytest.raises(errors.NotFound, match="pruned"):
             gone()
@@ -72,7 +73,7 @@ def test_pruning_keeps_the_journal_within_its_size(make_rig):
     noise = random.Random(1)
     for _ in range(80):
         rig.edit("a", body=noise.randbytes(8000).hex(), force=True)
-    retention.prune(rig.store)
+    writes.prune(rig.store).result()
     assert (rig.home / "journal.db").stat().st_size <= 0.5 * 2**20
     assert rig.get("a", seq=81)["text"] == rig.text("a.md")
     assert rig.get("a", seq=62)

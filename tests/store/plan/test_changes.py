@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import unicodedata
 
@@ -5,6 +6,7 @@ import pytest
 
 from memd import errors, limits
 from memd.config.settings import Settings
+from memd.store import Store
 
 NOTE = "---\nname: Deploy\ndescription: how: it works #1\ntype: project\n---\n\nport 8080\n"
 STORE = {
@@ -70,10 +72,8 @@ def test_invariant_bytes_are_kept(make_rig, encode):
 
 
 def test_invariant_one_writer(rig, tmp_path):
-    from memd.store.writer.lifecycle import open_store
-
     with pytest.raises(errors.Busy):
-        open_store(str(rig.root), str(tmp_path / "other"), name="m", settings=Settings(), log=rig.log)
+        Store.open(dataclasses.replace(rig.store.info, state_dir=str(tmp_path / "other")))
 
 
 def test_invariant_no_silent_skip(rig, tmp_path):

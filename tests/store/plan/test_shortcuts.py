@@ -39,7 +39,7 @@ def test_a_draft_finds_after_each_kind_of_change_what_the_catalog_then_finds(mak
 
     for first in steps:
         for second in (step for step in steps if step is not first):
-            draft, catalog = rig.store.draft(), rig.store.catalog.copy()
+            draft, catalog = rig.writer.recorder.draft(), rig.state.catalog.copy()
             for step in (first, second):
                 step(draft := draft.child())
                 catalog.update(draft.changes)

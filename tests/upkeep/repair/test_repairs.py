@@ -65,13 +65,13 @@ def test_sweep_retires_only_what_is_over(rig):
 
 def test_compact_moves_a_long_hook_into_its_record_without_ageing_it(make_rig):
     rig = make_rig(ROTTEN)
-    mtime, touched = (rig.root / "a.md").stat().st_mtime_ns, rig.store.catalog.doc("a").touched
+    mtime, touched = (rig.root / "a.md").stat().st_mtime_ns, rig.state.catalog.doc("a").touched
     rig.repair("compact")
     line = rig.text().splitlines()[0]
     assert len(line) <= 200 and line.endswith("word…")
     assert rig.text("a.md") == f"a\n\n## From the index\n\n- A — {'word ' * 60}end\n"
     assert (rig.root / "a.md").stat().st_mtime_ns == mtime + 10**9
-    assert rig.store.catalog.doc("a").touched == touched
+    assert rig.state.catalog.doc("a").touched == touched
 
 
 def test_compact_merges_duplicates_keeping_both_texts(make_rig):

@@ -15,7 +15,7 @@ def sweep(rig, managed=True, wait=601):
     rig.idle(1)
     rig.ids()
     rig.clock.advance(wait)
-    return scheduled_sweep.sweep_job(rig.writer, managed)
+    return scheduled_sweep.sweep_job(rig.store, managed)
 
 
 def orphans(rig):
@@ -88,7 +88,7 @@ def test_it_accepts_a_checkout_waits_for_a_merge_and_sees_through_other_commits(
     rig.put("MEMORY.md", INDEX)
     git(rig, "checkout", "-b", "main")
     git(rig, "commit", "-am", "whole")
-    scheduled_sweep.note_head(rig.writer)
+    scheduled_sweep.note_head(rig.store)
 
     git(rig, "checkout", "trimmed")
     sweep(rig)

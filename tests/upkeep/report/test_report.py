@@ -10,6 +10,7 @@ from datetime import datetime
 import pytest
 
 from memd import protocol
+from memd.store import metadata
 from memd.upkeep import review
 from memd.upkeep.report import collect
 from tests.rig import DAY
@@ -60,9 +61,9 @@ def adds(count):
 def untidy(make_rig):
     """Markup, a credential and an endless word, wherever someone's text is shown."""
     rig = make_rig(
-        {f"{MARKUP}.md": "an orphan\n", f"{TOKEN}.md": TOKEN, "MEMORY.md": "- [Gone](gone.md) — x\n"}
+        {f"{MARKUP}.md": "an orphan\n", f"{TOKEN}.md": TOKEN, "MEMORY.md": "- [Gone](gone.md) — x\n"},
+        name=f"</title>{MARKUP}",
     )
-    rig.store.name = f"</title>{MARKUP}"
     rig.commit(*adds(99), actor="first", reason="x" * 190 + TOKEN)
     for number, text in enumerate([MARKUP, TOKEN, "w" * 90]):
         add = {"op": "add", "id": f"odd{number}", "title": text, "hook": "h", "allow_secret": True}
@@ -81,7 +82,7 @@ def test_it_tells_what_the_audit_and_the_history_tell_and_changes_nothing(untidy
     assert re.search(
         r"first client fact-0, fact-1, fact-2, fact-3 and 95 more 1 ", words(section(page, "writers"))
     )
-    assert (untidy.files(), untidy.store.seq, untidy.store.journal.notes("review")) == (files, seq, {})
+    assert (untidy.files(), untidy.store.seq, untidy.store.metadata(metadata.REVIEW)) == (files, seq, {})
 
 
 def test_text_stays_text_and_no_part_of_a_credential_is_shown(untidy):

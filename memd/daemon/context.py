@@ -1,0 +1,145 @@
+"""What a method's handler may use: the daemon's services, and the client that sent the request."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from memd import protocol
+from memd.daemon import jsonrpc
+from memd.daemon.registry import Registry, StoreSlot, stopping
+from memd.daemon.scheduler import Scheduler
+from memd.errors import MemdError, NotFound, explain
+from memd.logger import Log
+from memd.search.engine import Engine
+from memd.store import Store
+from memd.store.model import layout
+from memd.store.plan import request_checks
+
+_CHOICE_SECONDS = 1.0
+"""How long a connection reuses its last choice of store, which spares a busy client the disk lookups."""
+
+
+@dataclass
+class Services:
+    """The parts of the daemon that all connections share. Use them on the event loop, unless noted."""
+
+    registry: Registry
+    engine: Engine
+    scheduler: Scheduler
+    log: Log
+    socket_path: str
+    readers: Executor
+    """The thread pool for short blocking work. Any thread may submit to it."""
+    stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
+    _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    _posted: deque[Callable[[], None]] = field(default_factory=deque)
+    _woken: bool = False
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop_requested.is_set()
+
+    def stop(self, cause: str) -> None:
+        if not self.stopping:
+            self.log.info("stopping", cause=cause)
+            self.stop_requested.set()
+
+    def post(self, callback: Callable[[], None]) -> None:
+        """Run `callback` on the event loop, from any thread. A whole batch of answers costs one wake-up."""
+        self._posted.append(callback)
+        if not self._woken:
+            self._woken = True
+            self._loop.call_soon_threadsafe(self._run_posted)
+
+    def _run_posted(self) -> None:
+        self._woken = False
+        while self._posted:
+            try:
+                self._posted.popleft()()
+            except Exception as error:
+                self.log.error("internal", exc_info=error)
+
+    def error_for(self, cause: Exception) -> MemdError:
+        """Return the error to send to a client for any exception. An unexpected one is logged."""
+        if not isinstance(cause, MemdError):
+            if self.stopping:  # The store was closed in the middle of a read.
+                return stopping()
+            self.log.error("internal", exc_info=cause)
+        return explain(cause, "carry out the request")
+
+
+class Peer(Protocol):
+    """The part of a client's connection that outlasts one answer."""
+
+    def send(self, line: bytes) -> None: ...
+    def follow(self, slot: StoreSlot, feed: Coroutine[object, None, None]) -> None: ...
+    async def keeps_up(self, seconds: float) -> bool: ...
+    def finish(self) -> None: ...
+
+
+class Context:
+    """Each connection has one, and passes it to every handler."""
+
+    def __init__(self, services: Services, peer: Peer) -> None:
+        self.services = services
+        self.registry = services.registry
+        self.peer = peer
+        self._chosen: tuple[tuple[object, ...], float, StoreSlot] | None = None
+        """The last choice of store: what it depended on, when it expires, and its result."""
+
+    def notify(self, method: str, params: object) -> None:
+        """Send the client a JSON-RPC notification."""
+        self.peer.send(jsonrpc.notification(method, params))
+
+    async def store(self, where: protocol.InStore) -> Store:
+        """Return the store that the request means, and open it if needed."""
+        return (await self.slot(where)).open_store()
+
+    async def slot(self, where: protocol.InStore) -> StoreSlot:
+        """Like `store`, but return the registry's entry for it."""
+        if slot := self.open_slot(where):
+            return slot
+        choice = await self.registry.choose(where)
+        try:
+            slot = await self.registry.open(choice, cwd=where.cwd)
+        except NotFound:
+            read_only = self.registry.config.settings_for(choice.store.name).read_only
+            if choice.made_by != "add" or read_only or not _creates_record(where):
+                raise
+            slot = await self.registry.open(choice, make=True)
+        self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
+        return slot
+
+    def open_slot(self, where: protocol.InStore) -> StoreSlot | None:
+        """Return the request's store if it is open, and finding it needs no I/O."""
+        if where.store is not None and where.scope is None and (slot := self.registry.lookup(where.store)):
+            return slot
+        if self._chosen and self._chosen[0] == self._choice_key(where) and time.monotonic() < self._chosen[1]:
+            return self._chosen[2]
+        return None
+
+    def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
+        overrides = where.claude_config_dir, where.claude_project_dir_name
+        return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides
+
+
+def _creates_record(params: protocol.InStore) -> bool:
+    """Return whether the request adds a record, which creates a project's store if it has none.
+
+    An invalid request raises here, so that it leaves no empty store behind.
+    """
+    if not isinstance(params, protocol.Commit):
+        return False
+    request_checks.check(params.changes)
+    new = [
+        change
+        for change in params.changes
+        if isinstance(change, protocol.Add) or (isinstance(change, protocol.Edit) and change.create)
+    ]
+    for change in new:
+        layout.path_for_new(change.id, notebook=False)
+    return bool(new)

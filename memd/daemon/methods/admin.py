@@ -1,0 +1,128 @@
+"""The methods about the daemon and its stores as wholes: status, creating, forgetting and syncing."""
+
+import asyncio
+import os
+
+from memd import protocol, results
+from memd.config import claude_code, known_stores
+from memd.daemon import progress
+from memd.daemon.context import Context
+from memd.daemon.handlers import Handler, Instant, Ordered, queued
+from memd.daemon.registry import StoreSlot
+from memd.daemon.threads import in_own_thread
+from memd.errors import MemdError, NotFound
+from memd.store import reads, writes
+from memd.sync import conflicts
+from memd.sync import run as sync
+from memd.version import PROTOCOL, __version__
+
+_ADOPTION_SECONDS = 3.0
+"""How long `stores` waits for stores that are being adopted, before it lists them as they are."""
+
+
+def _hello(*_: object) -> results.Hello:
+    return {"version": __version__, "protocol": PROTOCOL, "pid": os.getpid()}
+
+
+def _stop(context: Context, _: protocol.Stop) -> protocol.Stopping:
+    context.services.stop("stop")
+    return {"pid": os.getpid()}
+
+
+async def _status(context: Context, params: protocol.Status) -> object:
+    registry = context.registry
+    status = {**_hello(), "socket": context.services.socket_path, "store": None, "budget": None}
+    if params.store is None and params.cwd is None:
+        return {**status, "why": "no store was named"}
+    try:
+        choice = await registry.choose(params)
+        slot = await registry.open(choice, cwd=params.cwd)
+    except NotFound as error:
+        if params.store is not None:
+            raise
+        return {**status, "why": f"{error.message}. {error.hint}"}
+    store = slot.open_store()
+    return {
+        **status,
+        **await asyncio.to_thread(reads.status, store),
+        "store": choice.path,
+        "why": choice.why,
+        "name": slot.known.name,
+        "managed": slot.managed,
+        "scopes": [
+            {"scope": each.label, "store": each.name, "read_only": each.store.info.settings.read_only}
+            for each in await registry.scopes(params)
+        ],
+        "sync": await asyncio.to_thread(sync.status, store),
+        "jobs": await context.services.scheduler.status(slot),
+    }
+
+
+async def _init(context: Context, params: protocol.Init) -> results.Init:
+    registry = context.registry
+    choice = await registry.choose(params)
+    created = not await in_own_thread(lambda: known_stores.has_index(choice.path))
+    slot = await registry.open(choice, make=True)
+    if created:  # A store that has only its history left was opened offline, and still has no index.
+        await in_own_thread(lambda: registry.make(slot.known))
+    await asyncio.wrap_future(writes.manage(slot.open_store(), params))
+    return {"store": choice.path, "name": slot.known.name, "created": created}
+
+
+async def _stores(context: Context, params: protocol.Stores) -> results.Stores:
+    registry = context.registry
+    if params.forget is not None:
+        await registry.forget(params.forget)
+    if attempts := await registry.refresh():
+        await asyncio.wait(attempts, timeout=_ADOPTION_SECONDS)
+    slots = [slot for slot in registry.slots.values() if not _is_unused_default(slot)]
+    return {"stores": await in_own_thread(lambda: [_describe(slot) for slot in slots])}
+
+
+def _is_unused_default(slot: StoreSlot) -> bool:
+    """Return whether this is the personal or the handoff store, and nothing has created it yet."""
+    not_created = slot.store is None and (slot.error is None or isinstance(slot.error, NotFound))
+    return slot.known.origin == "user" and not_created
+
+
+def _describe(slot: StoreSlot) -> results.KnownStore:
+    known, store = slot.known, slot.store
+    records, problem = None, slot.error.message if slot.error else "it is still being read"
+    if store is not None:
+        try:
+            status = reads.status(store)
+            records, problem = status["records"], status["offline"]
+        except MemdError as error:
+            problem = error.message
+    return {
+        "name": known.name,
+        "path": known.path,
+        "origin": known.origin,
+        "state": "offline" if problem else "online",
+        "problem": problem,
+        "managed": slot.managed,
+        "records": records,
+        "stranded": claude_code.is_stranded(known.path),
+    }
+
+
+async def _sync(context: Context, params: protocol.Sync) -> results.Synced:
+    with progress.relayed(context, params, "syncing"):
+        slot = await context.slot(params)
+        store = slot.open_store()
+        try:
+            return await in_own_thread(lambda: sync.sync(store, params))
+        finally:
+            if params.remote or params.off:
+                context.services.scheduler.follow_sync(slot)
+
+
+HANDLERS: dict[str, Handler] = {
+    "hello": Instant(_hello),
+    "stop": Instant(_stop),
+    "status": Ordered(_status),
+    "stores": Ordered(_stores),
+    "init": Ordered(_init),
+    "sync": Ordered(_sync),
+    "resolve": queued(conflicts.resolve),
+}

@@ -1,0 +1,225 @@
+"""Queries on a store's commits. Any thread may use them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import json
+
+from memd import results, times
+from memd.errors import Invalid, NotFound
+from memd.store.journal import metadata, versions
+from memd.store.journal.database import Journal, to_json
+from memd.store.journal.trail import Trail
+from memd.store.journal.versions import Archive, Erased, Past
+from memd.store.model import layout, validity
+from memd.store.model.document import Doc
+
+_COLUMNS = "seq, time, actor, reason, source, ids"
+# Commit 1 is the adoption, which wrote nothing, and upkeep only tidies.
+_ACTOR = """SELECT actor FROM versions JOIN commits USING (seq)
+            WHERE id = ? AND seq BETWEEN 2 AND ? AND source != 'upkeep' ORDER BY seq {} LIMIT 1"""
+
+
+class RetiredFact(NamedTuple):
+    """A record that was removed after it was superseded or had expired."""
+
+    doc: Doc
+    """Its last version, with its bytes."""
+    view: Past
+    """The store just before the removal."""
+
+
+class Written(NamedTuple):
+    """One commit by a client or an agent."""
+
+    time: float
+    actor: str
+    chars: int
+    """How many characters the commit added to the journal."""
+    ids: list[str]
+
+
+class History:
+    """The commits up to `seq`. It caches lookups, so use one for a single request."""
+
+    def __init__(self, journal: Journal, seq: int) -> None:
+        self.seq = seq
+        self.archive = Archive(journal)
+        self._journal = journal
+        self._query = journal.query
+
+    # Finding commits
+
+    def horizon(self) -> int:
+        """Return the oldest commit at which the whole store can be read. No later commit was pruned."""
+        return self._journal.metadata(metadata.STORE).get("horizon", 0)
+
+    def check_complete(self, seq: int) -> None:
+        """Raise Erased unless the whole store can be read at `seq`."""
+        if seq < (oldest := self.horizon()):
+            raise Erased(
+                f"history before commit {oldest} was pruned",
+                "Only each file's last versions are kept from then: name one record.",
+            )
+
+    def resolve_seq(self, seq: int | None, as_of: str | None, now: float) -> int:
+        """Return the commit that a request names, by its number or by a time."""
+        if as_of is not None and seq is None:
+            last = "SELECT max(seq) FROM commits WHERE time <= ? AND seq <= ?"
+            [(seq,)] = self._query(last, round(times.parse_when(as_of, now) * 1e6), self.seq)
+            if seq is None:
+                raise NotFound(
+                    f"history does not reach back to {as_of}", "`memctl history` shows where it starts."
+                )
+        elif as_of is not None or seq is None:
+            raise Invalid("give either a commit (seq) or a time (as_of)", "`memctl history` shows both.")
+        self._check_exists(seq)
+        return seq
+
+    def _check_exists(self, seq: int) -> None:
+        if not 1 <= seq <= self.seq:
+            raise NotFound(f"there is no commit {seq}", f"The latest is {self.seq}.")
+
+    def commit(self, seq: int) -> results.Commit:
+        self._check_exists(seq)
+        rows = self._query(f"SELECT {_COLUMNS} FROM commits WHERE seq = ?", seq)
+        if not rows:
+            raise Erased(f"commit {seq} was pruned", "`memctl history` shows what is left.")
+        return _commit(rows[0])
+
+    def commits_after(self, seq: int, limit: int) -> list[results.Commit]:
+        """Return the next commits, oldest first. Raises Erased if pruning has left a gap."""
+        sql = f"SELECT {_COLUMNS} FROM commits WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
+        rows = self._query(sql, seq, self.seq, limit)
+        if seq < self.seq and (not rows or rows[-1][0] != seq + len(rows)):
+            raise Erased(
+                f"the commits after {seq} were pruned", f"Read the store again, and watch from {self.seq}."
+            )
+        return [_commit(row) for row in rows]
+
+    def select(
+        self,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+        since: float | None = None,
+        limit: int | None = None,
+    ) -> list[results.Commit]:
+        """Return the commits that match every filter that is given, newest first."""
+        tests: dict[str, object] = {"seq <= ?": self.seq}
+        if id is not None and layout.is_reserved(id):
+            tests["seq IN (SELECT seq FROM versions WHERE id = ?)"] = id
+        elif id is not None:
+            tests["instr(ids, ?)"] = to_json(id)
+        if by is not None:
+            tests["actor = ?"] = by
+        if since is not None:
+            tests["time >= ?"] = round(since * 1e6)
+        sql = f"SELECT {_COLUMNS} FROM commits WHERE {' AND '.join(tests)} ORDER BY seq DESC LIMIT ?"
+        return [_commit(row) for row in self._query(sql, *tests.values(), limit or -1)]
+
+    def has_key(self, key: str) -> bool:
+        """Return whether a commit was made under this idempotency key."""
+        return bool(self._query("SELECT 1 FROM commits WHERE key = ?", key))
+
+    def identity_of(self, seq: int) -> str:
+        """Return a string that tells commit `seq` from one of that number in any other journal or backup."""
+        return f"{self._journal.token} {self._query('SELECT time FROM commits WHERE seq = ?', seq)}"
+
+    def last_outside_write(self) -> float:
+        """Return the time of the latest write that bypassed memd, or 0 if there was none."""
+        last = """SELECT time FROM commits WHERE source IN ('outside', 'agent') AND seq BETWEEN 2 AND ?
+                  ORDER BY seq DESC LIMIT 1"""
+        return next((time / 1e6 for (time,) in self._query(last, self.seq)), 0.0)
+
+    def written_since(self, since: float, limit: int) -> list[Written]:
+        """Return the commits that clients and agents made after the time `since`, newest first."""
+        rows = self._query(
+            """SELECT time, actor, ids, (SELECT sum(length(CAST(middle AS TEXT))) FROM versions
+                                         WHERE versions.seq = commits.seq)
+               FROM commits WHERE source IN ('client', 'agent') AND seq <= ? AND time > ?
+               ORDER BY seq DESC LIMIT ?""",
+            *(self.seq, int(since * 1e6), limit),
+        )
+        return [Written(time / 1e6, actor, chars or 0, json.decode(ids)) for time, actor, ids, chars in rows]
+
+    # Reading past versions
+
+    def at(self, seq: int) -> Past:
+        """Return the store as commit `seq` left it."""
+        return self.archive.at(seq)
+
+    def bytes_at(self, id: str, seq: int) -> bytes | None:
+        return versions.recorded_bytes(self._journal, id, seq)
+
+    def files_changed(self, seq: int) -> list[str]:
+        """Return the ids of the files that a commit changed, pages included."""
+        return [id for (id,) in self._query("SELECT id FROM versions WHERE seq = ? ORDER BY path", seq)]
+
+    def sample_versions(self, id: str, samples: int) -> list[tuple[int, float]]:
+        """Return the seq and time of a file's first version, and of its last in each of `samples` periods."""
+        source = "FROM versions JOIN commits USING (seq) WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
+        [(count, first, start, end)] = self._query(
+            f"SELECT count(*), min(seq), min(time), max(time) {source}", id, self.seq
+        )
+        if not count:
+            return []
+        period = 1 if count <= samples else (end - start) // samples + 1
+        sql = f"SELECT max(seq), time {source} GROUP BY (time - ?) / ?"
+        rows = self._query(sql, id, self.seq, start, period)
+        return [(seq, time / 1e6) for seq, time in sorted({(first, start), *rows})]
+
+    def retired_facts(self) -> Iterator[RetiredFact]:
+        removed = self._query(
+            """SELECT id, seq, time
+               FROM (SELECT id, max(seq) AS seq, hash FROM versions WHERE seq <= ? GROUP BY id)
+               JOIN commits USING (seq) WHERE hash IS NULL""",
+            self.seq,
+        )
+        views: dict[int, Past] = {}
+        for id, seq, time in removed:
+            view = views.setdefault(seq, self.at(seq - 1))
+            try:
+                doc = view.doc(id)
+            except Erased:
+                continue
+            if doc and doc.role == "record" and not validity.is_current(doc, time / 1e6):
+                yield RetiredFact(doc, view)
+
+    # One record's past
+
+    def trail(self) -> Trail:
+        return Trail(self._journal, self.seq)
+
+    def last_seen(self, id: str) -> int | None:
+        """Return the commit that made the record's last version, even if the record was removed since."""
+        last = "SELECT max(seq) FROM versions WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
+        seq: int | None = self._query(last, id, self.seq)[0][0]
+        return seq
+
+    def paths_of(self, id: str) -> list[str]:
+        """Return every path that the record has had."""
+        sql = "SELECT DISTINCT path FROM versions WHERE id = ? AND seq <= ?"
+        return [path for (path,) in self._query(sql, id, self.seq)]
+
+    def last_actor(self, id: str, seq: int) -> str | None:
+        """Return who last wrote the record's file, up to commit `seq`."""
+        return next((actor for (actor,) in self._query(_ACTOR.format("DESC"), id, seq)), None)
+
+    def first_actor(self, id: str, seq: int) -> str | None:
+        """Return who made the record's file. None if it is older than the history that is left."""
+        if self._query("SELECT 1 FROM versions WHERE id = ? AND (seq = 1 OR cut) LIMIT 1", id):
+            return None
+        return next((actor for (actor,) in self._query(_ACTOR.format("ASC"), id, seq)), None)
+
+
+def _commit(row: Any) -> results.Commit:
+    seq, time, actor, reason, source, ids = row
+    return {
+        "seq": seq,
+        "time": times.iso(time / 1e6, precise=True),
+        "actor": actor,
+        "reason": reason,
+        "source": source,
+        "ids": json.decode(ids),
+    }

@@ -1,0 +1,100 @@
+"""Every kind of small value that the journal keeps beside its commits, in the `notes` table.
+
+A row has a kind, a key and a JSON value. A kind's type describes all of its rows together, as a mapping from
+key to value. The kinds' names, the keys and the field names are stored, so none of them may change.
+"""
+
+from dataclasses import dataclass
+from typing import Generic, TypedDict, TypeVar
+
+from msgspec import Struct
+
+from memd.store.model.lease import Lease
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    name: str
+    type: type[T]
+
+
+class StoreMetadata(TypedDict, total=False):
+    token: str
+    """Random. It marks the temporaries that this journal's commits make."""
+    notebook: bool
+    managed: bool
+    horizon: int
+    """The oldest commit at which the whole store can still be read. Pruning raises it."""
+    set_aside: str
+    """The path of the corrupt journal that this one replaced."""
+
+
+class Clobbered(TypedDict):
+    id: str
+    seqs: list[int]
+    """The commits whose version of the file lost a race."""
+
+
+class SweepMetadata(TypedDict, total=False):
+    head: str
+    """The git commit that was checked out at the last sweep."""
+    adopted: list[str]
+    """The ids that were already orphans at adoption."""
+    accepted: dict[str, int]
+    """By id, the commit in which a git checkout made the record an orphan."""
+
+
+class Merging(TypedDict):
+    head: str
+    key: str
+    """The idempotency key of the commit that merges `head`. If the journal has it, the merge happened."""
+
+
+class LastSync(TypedDict):
+    time: str
+    problems: list[str]
+
+
+class SyncMetadata(TypedDict, total=False):
+    remote: str
+    name: str
+    base: str
+    """The latest git commit of the remote that the store has merged."""
+    merging: Merging
+    """Set while a pull is under way."""
+    pushing: str
+    """The git commit that is being pushed."""
+    refused: list[str]
+    """The paths that the last pull could not write."""
+    last: LastSync
+
+
+class Timing(Struct, frozen=True):
+    """One job's schedule and last result, as saved in the journal."""
+
+    every: float
+    beat: float
+    """`next` without its jitter. Beats are `every` apart, so the jitter never adds up."""
+    next: float
+    last: float | None = None
+    ok: bool | None = None
+    result: str | None = None
+
+
+STORE = Kind("store", StoreMetadata)
+LEASES = Kind("lease", dict[str, Lease])
+"""By path."""
+USAGE = Kind("warmth", dict[str, tuple[float, float]])
+"""By id: the record's usage score at its last use, and the time of that use."""
+CLOBBERED = Kind("clobbered", dict[str, Clobbered])
+"""By path."""
+DISMISSED = Kind("dismissed", dict[str, str])
+"""By "KIND PATH" of a finding: the file's hash, or other state, for which the dismissal holds."""
+REVIEW = Kind("review", dict[str, list[str]])
+"""By date: the ids that were offered for review on that day."""
+SWEEP = Kind("sweep", SweepMetadata)
+SYNC = Kind("sync", SyncMetadata)
+JOBS = Kind("job", dict[str, Timing])
+"""By the job's name."""

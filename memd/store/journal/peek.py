@@ -1,0 +1,50 @@
+"""Reading a journal without opening its store, for an audit with no daemon. Nothing is written or locked."""
+
+import contextlib
+import os
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import convert, json
+
+from memd.store.journal.database import FILE_NAME, FORMAT
+from memd.store.journal.metadata import Kind
+
+T = TypeVar("T")
+
+
+class KnownFile(NamedTuple):
+    id: str
+    hash: str
+    touched: float
+
+
+@dataclass
+class Peek:
+    files: dict[str, KnownFile] = field(default_factory=dict)
+    """By path, the latest version of each file that the journal has."""
+    _rows: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def metadata(self, kind: Kind[T]) -> T:
+        return convert(self._rows.get(kind.name, {}), kind.type)
+
+
+def peek(state_dir: str) -> Peek:
+    """Return what the journal in `state_dir` holds. A missing, damaged or newer one reads as empty."""
+    file = Path(state_dir, FILE_NAME).absolute()
+    # Even a read-only connection creates a write-ahead log, unless the database is declared immutable.
+    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
+    with (
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1)) as db,
+    ):
+        if db.execute("PRAGMA user_version").fetchone()[0] <= FORMAT:
+            rows: dict[str, dict[str, Any]] = {}
+            for kind, key, value in db.execute("SELECT kind, key, value FROM notes"):
+                rows.setdefault(kind, {})[key] = json.decode(value)
+            latest = db.execute("SELECT path, id, hash, touched, max(seq) FROM versions GROUP BY id")
+            files = {path: KnownFile(id, hash, touched) for path, id, hash, touched, _ in latest if hash}
+            return Peek(files, rows)
+    return Peek()

@@ -1,0 +1,60 @@
+"""A lease: one holder's exclusive right to write a file, until it expires."""
+
+from msgspec import Struct, field
+
+from memd import results, times
+from memd.errors import Busy
+from memd.store.model.commit import Author
+
+
+class ToolLease(Struct, frozen=True):
+    """What a lease also holds when an agent hook took it, for the agent's own Write or Edit."""
+
+    caller_id: str
+    """The session, or one of its sub-agents."""
+    author: Author
+    seq: int
+    """The store's latest commit before the tool wrote."""
+    hash: str | None
+    """The file's hash before the tool wrote."""
+
+
+class Lease(Struct, frozen=True):
+    """It is stored in the journal under these field names."""
+
+    id: str
+    path: str
+    token: str
+    holder: str
+    session: str | None
+    expires: float
+    tool: ToolLease | None = field(default=None, name="turn")
+    """Set for a tool lease, which has no token, and blocks even its own session's commits."""
+
+    def to_json(self) -> results.Lease:
+        """Return what anyone may know of the lease, which leaves out its token."""
+        return {"id": self.id, "holder": self.holder, "expires": times.iso(self.expires)}
+
+    def refusal(self) -> Busy:
+        """Return the error for a write that this lease blocks."""
+        if self.tool:
+            return Busy(f"{self.path} is being written by {self.holder}", "Try again.", **self.to_json())
+        return Busy(
+            f"{self.id} is leased to {self.holder} until {times.iso(self.expires)}",
+            "Try again later. If the lease is yours, pass its token with --lease.",
+            **self.to_json(),
+        )
+
+
+class LeaseCredentials(Struct, frozen=True):
+    """What a request presents to prove that it holds a lease."""
+
+    token: str | None = None
+    session: str | None = None
+    caller_id: str | None = None
+    """Only an agent hook sets this."""
+
+    def holds(self, lease: Lease) -> bool:
+        if lease.tool:
+            return self.caller_id == lease.tool.caller_id
+        return self.token == lease.token or (self.session is not None and self.session == lease.session)

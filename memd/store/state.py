@@ -1,0 +1,168 @@
+"""What a store's writer publishes for every thread to read."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeVar
+
+from memd.config.settings import Settings
+from memd.errors import MemdError, Unavailable
+from memd.logger import Log
+from memd.store.files.folder import Folder, StatSignature, Unreadable
+from memd.store.files.lock import Ownership
+from memd.store.journal import versions
+from memd.store.journal.database import Journal
+from memd.store.journal.history import History
+from memd.store.leases import Leases
+from memd.store.model import layout
+from memd.store.model.catalog import Catalog
+from memd.store.model.document import Doc, digest
+from memd.store.model.lease import LeaseCredentials
+from memd.store.plan.draft import Draft, ReadCache
+from memd.store.usage import Usage
+from memd.times import Clock
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    """What never changes while a store is open."""
+
+    root: str
+    """The real path of the store's folder."""
+    state_dir: str
+    """This store's own folder in memd's state directory."""
+    name: str
+    settings: Settings
+    log: Log
+    clock: Clock
+
+    @property
+    def derived_dir(self) -> str:
+        """The folder for data that can be rebuilt, such as the search index."""
+        return os.path.join(self.state_dir, "derived")
+
+
+class State:
+    """Only the writer assigns these fields. Any thread may read them, except `catalog`.
+
+    The writer changes `catalog` in place, so other threads read it through `look_up` or `snapshot`. Their
+    lock is never held during I/O, so a reader never waits for the disk on the writer's account.
+    """
+
+    # `load` sets these three, and replaces them when the store is reopened after a failure.
+    journal: Journal
+    folder: Folder
+    leases: Leases
+
+    def __init__(self, info: StoreInfo) -> None:
+        self.info = info
+        self.ownership = Ownership(info.root)
+        self.usage = Usage()
+        self._lock = threading.Lock()
+        self.catalog = Catalog()
+        self.seq = 0
+        """The latest published commit."""
+        self.managed = False
+        self.signatures: dict[str, StatSignature | None] = {}
+        """By path, each file's stat when it was last compared. While that holds, it need not be read."""
+        self.unreadable: dict[str, str] = {}
+        """By path, why a file or folder cannot be read. The writer replaces it, and never changes it."""
+        self.in_flight: Collection[str] = ()
+        """The paths that a commit is swapping now. They differ from the catalog until it is published."""
+        self.missing: str | None = None
+        """Says that the root or the index is missing, while it is."""
+        self.failure: str | None = None
+        """Why the store must be reopened before it takes another write."""
+        self.on_commit: list[Callable[[], None]] = []
+        self.on_new_root: list[Callable[[], None]] = []
+
+    def load(self, journal: Journal, folder: Folder, leases: Leases, catalog: Catalog, seq: int) -> None:
+        self.folder, self.leases, self.signatures = folder, leases, {}
+        with self._lock:
+            self.journal, self.catalog, self.seq = journal, catalog, seq
+
+    def publish(self, docs: dict[str, Doc | None], seq: int) -> None:
+        """Make the commits up to `seq` visible. `docs` has their changes by id. None is a removal."""
+        with self._lock:
+            self.catalog.update(docs)
+            self.seq = seq
+
+    def fail(self, error: BaseException) -> None:
+        """Take the store offline until the writer has reopened it."""
+        if self.failure is None:
+            code = getattr(error, "sqlite_errorname", None) or getattr(error, "errno", None)
+            self.info.log.error("fault", seq=self.seq, error=type(error).__name__, code=code)
+        self.failure = error.message if isinstance(error, MemdError) else f"{type(error).__name__}: {error}"
+
+    def offline_error(self) -> Unavailable:
+        hint = (
+            "memd keeps trying to recover it. Check the disk and `memctl log`."
+            if self.failure
+            else f"Put it back, or restore it from history: memctl restore --all --seq {self.seq}"
+        )
+        return Unavailable(f"the store {self.info.root} is offline: {self.failure or self.missing}", hint)
+
+    def look_up(self, find: Callable[[Catalog], T]) -> T:
+        """Return `find(catalog)`, with no commit published meanwhile. `find` must be quick, and do no I/O."""
+        with self._lock:
+            return find(self.catalog)
+
+    def snapshot(self) -> "Snapshot":
+        with self._lock:
+            return Snapshot(self, self.catalog.copy(), self.seq, self.unreadable)
+
+    def history(self) -> History:
+        return History(self.journal, self.seq)
+
+    def read(self, doc: Doc, seq: int) -> bytes:
+        """Return the bytes that `doc` had at `seq`: from its file, or else from the journal."""
+        with contextlib.suppress(Unreadable):
+            found = self.folder.read(doc.path)
+            if found and digest(found.data) == doc.hash:
+                return found.data
+        return versions.recorded_bytes(self.journal, doc.id, seq) or b""
+
+    def draft(self, catalog: Catalog, read_cache: ReadCache) -> Draft:
+        now = self.info.clock.now()
+        draft = Draft(catalog, read_cache, self.info.settings, now)
+        draft.usage_score = lambda doc: self.usage.score(doc, now)
+        draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
+        return draft
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A store as it was at one commit. It stays the same while later commits are made."""
+
+    _state: State
+    catalog: Catalog
+    seq: int
+    unreadable: dict[str, str]
+
+    def read(self, doc: Doc) -> bytes:
+        return self._state.read(doc, self.seq)
+
+    def history(self) -> History:
+        return History(self._state.journal, self.seq)
+
+    def draft(self) -> Draft:
+        """Return a draft for planning outside the queue. It is never stale, and is never committed."""
+        return self._state.draft(self.catalog, _SnapshotFiles(self._state.folder, self))
+
+
+class _SnapshotFiles(ReadCache):
+    """Serves each file as the snapshot has it, whatever is on disk now."""
+
+    def __init__(self, folder: Folder, snapshot: Snapshot) -> None:
+        super().__init__(folder)
+        self._snapshot = snapshot
+
+    def reading(self, path: str) -> None:
+        return None
+
+    def expect(self, doc: Doc) -> bytes:
+        return self._snapshot.read(doc)

@@ -1,0 +1,100 @@
+"""Appending commits to the journal, and publishing them to readers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from memd.store.files.swap import Swap
+from memd.store.journal import metadata
+from memd.store.model.commit import Commit, paths_of
+from memd.store.plan.draft import Draft, ReadCache
+from memd.store.state import State
+
+_IDS_IN_LOG = 20
+
+
+class Backup(NamedTuple):
+    """A finished swap whose temporary, which holds the replaced bytes, has not been deleted yet."""
+
+    swap: Swap
+    since: float
+
+
+class Recorder:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.reset(0)
+
+    def reset(self, last_time: int) -> None:
+        """Start again from a journal that was just opened, whose last commit was made at `last_time`."""
+        self._last_time = last_time
+        self.has_pending_swaps = False
+        """Whether the journal still lists the last batch's swaps as pending."""
+        self.rolled_back: Sequence[Swap] = ()
+        """The swaps of an aborted batch. Recovery needs their temporaries until the batch is settled."""
+        self.backups: list[Backup] = []
+
+    def draft(self) -> Draft:
+        """Return an empty draft over the live catalog, which re-reads from disk each file that it uses."""
+        return self.state.draft(self.state.catalog, ReadCache(self.state.folder))
+
+    def next_time(self) -> int:
+        """Return the next commit's time in microseconds.
+
+        It always increases, even if the clock was set back, so that a time identifies one state of the store.
+        """
+        self._last_time = max(self._last_time + 1, int(self.state.info.clock.now() * 1e6))
+        return self._last_time
+
+    def record(self, commits: Sequence[Commit]) -> None:
+        """Journal and publish commits that need no change on disk."""
+        self.append(commits, ())
+        self.publish(commits)
+
+    def settle(self) -> None:
+        """Tell the journal that the last batch is finished, unless a later transaction already has."""
+        if self.has_pending_swaps:
+            self.append((), ())
+
+    def append(self, commits: Sequence[Commit], swaps: Sequence[Swap]) -> None:
+        """Journal commits and their pending swaps, and settle all earlier swaps. This is the commit point."""
+        self.state.journal.append(commits, swaps)
+        self.add_backups(self.rolled_back)
+        self.has_pending_swaps, self.rolled_back = bool(swaps), ()
+
+    def add_backups(self, swaps: Iterable[Swap]) -> None:
+        self.backups += [Backup(swap, self.state.info.clock.monotonic()) for swap in swaps]
+
+    def publish(self, commits: Sequence[Commit]) -> None:
+        """Make journaled commits visible to readers, log them, and notify the listeners."""
+        if not commits:
+            return
+        state = self.state
+        versions = [version for commit in commits for version in commit.versions]
+        latest = {version.id: version.new for version in versions}
+        state.publish({id: doc and doc.without_data() for id, doc in latest.items()}, commits[-1].seq)
+        for path in paths_of(versions):
+            state.signatures.pop(path, None)
+        used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
+        state.usage.use(filter(None, map(state.catalog.doc, used)), commits[-1].time / 1e6)
+        for commit in commits:
+            author = commit.author
+            state.info.log.info(
+                "outside_write" if author.source in ("outside", "agent") else "commit",
+                seq=commit.seq,
+                actor=author.actor,
+                source=author.source,
+                **logged_ids(commit.ids),
+            )
+        for listener in state.on_commit:
+            listener()
+
+    def mark_managed(self) -> None:
+        if not self.state.managed:
+            self.state.journal.save_metadata(metadata.STORE, {"managed": True})
+            self.state.managed = True
+
+
+def logged_ids(ids: Sequence[str]) -> dict[str, Any]:
+    """Return the log fields for some ids. `id` repeats the first, so that one filter works on every event."""
+    shown = [id[:200] for id in ids[:_IDS_IN_LOG]]
+    return {"id": shown[0] if shown else None, "ids": shown, "count": len(ids)}
