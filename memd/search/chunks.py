@@ -1,4 +1,4 @@
-"""A record's body in pieces of about 120 words. A whole note is too much for one score or one vector."""
+"""Splits a record's body into chunks of about 120 words. A whole note is too long for one score or vector."""
 
 import re
 from collections.abc import Iterator
@@ -16,13 +16,13 @@ _WORD = re.compile(rf"[{CJK}]|[^\s{CJK}]{{1,100}}")
 
 class Chunk(NamedTuple):
     line: int
-    """In the file, from 1."""
+    """The chunk's first line in the file, counted from 1."""
     heading: str | None
     text: str
 
 
 def body_lines(data: bytes, header_end: int) -> list[str]:
-    """The file's lines, with the header blank and the secrets redacted, so that each keeps its number."""
+    """Return the file's lines with the header blanked and secrets redacted. Line numbers are preserved."""
     decoded = decode(data)
     if decoded.binary:
         return []
@@ -37,16 +37,20 @@ def body_lines(data: bytes, header_end: int) -> list[str]:
 
 
 def split(lines: list[str]) -> list[Chunk]:
-    """Cuts fall between lines where they can, so that an append leaves the earlier chunks as they were."""
+    """Return the chunks of `lines`.
+
+    Chunks end at line breaks where possible, so that an append leaves the earlier chunks unchanged.
+    """
     titles = {each.line: each.title for each in headings(lines, literal_lines(lines))}
     chunks: list[Chunk] = []
     heading, start, text, count = None, Chunk(0, None, ""), "", 0
     for number, line in enumerate(lines):
         heading = titles.get(number, heading)
         for piece, words in _pieces(line):
-            # A line goes to the side that leaves the chunk nearer to its size.
+            # Add the piece only if that brings the chunk closer to its target size.
             full = count + words / 2 > _WORDS or len(text) + len(piece) > CHARS
-            # Short sections go together, but the tail of a long one does not lend the next its heading.
+            # Short sections share a chunk. The tail of a long section does not, because the next
+            # section would then appear under the wrong heading.
             is_tail = bool(chunks) and start.line - 1 not in titles
             if text and (full or (number in titles and (is_tail or count >= _WORDS / 2))):
                 chunks.append(start._replace(text=text.rstrip()))
@@ -59,7 +63,7 @@ def split(lines: list[str]) -> list[Chunk]:
 
 
 def _pieces(line: str) -> Iterator[tuple[str, int]]:
-    """A long line in parts, each with its number of words."""
+    """Yield the line, in several pieces if it is long, each with its word count."""
     if len(line) <= CHARS // 2:
         yield line, len(line.split() if line.isascii() else _WORD.findall(line))
         return

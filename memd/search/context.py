@@ -1,4 +1,4 @@
-"""The step between a hit and the whole record: its best passages, its links, and what was written with it."""
+"""Builds the `context` reply: a record's best passages, its links, and records from around the same time."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -17,24 +17,25 @@ from memd.search.ranking import Scale
 from memd.store import to_json
 from memd.store.model.document import Doc
 
-_PASSAGES = 3
-_LINKS = 8
-_AROUND = 5
+_MAX_PASSAGES = 3
+_MAX_LINKS = 8
+_MAX_AROUND = 5
 _AROUND_SECONDS = 3 * DAY
 
 
 def describe(
     index: Index, doc: Doc, data: bytes, query: str, embedder: Embedder | NoModel
 ) -> results.Context:
+    """Return the context of `doc`, whose content is `data`. `query` selects the passages."""
     store = index.store
     lines = chunks.body_lines(data, doc.header.end)
-    title, hook = hits.wording(store, doc)
+    title, hook = hits.title_and_hook(store, doc)
 
-    def listed(docs: Iterable[Doc | None]) -> list[results.Neighbour]:
+    def as_neighbours(docs: Iterable[Doc | None]) -> list[results.Neighbour]:
         found: dict[str, Doc] = {}
         for other in filter(None, docs):
             found[other.id] = other
-            if len(found) == _LINKS:
+            if len(found) == _MAX_LINKS:
                 break
         return [hits.neighbour(store, other) for other in found.values()]
 
@@ -44,40 +45,42 @@ def describe(
         "hook": hook,
         "age_days": hits.age_days(doc, store.info.clock.now()),
         "passages": _passages(index, doc, chunks.split(lines), query, embedder),
-        "links": listed(_target(index, link, doc) for link in links.written_in(doc, lines)),
-        "backlinks": listed(_sources(index, doc)),
-        "around": listed(islice(_around(index, doc), _AROUND)),
+        "links": as_neighbours(_target(index, link, doc) for link in links.outgoing(doc, lines)),
+        "backlinks": as_neighbours(_backlinks(index, doc)),
+        "around": as_neighbours(islice(_around(index, doc), _MAX_AROUND)),
     }
 
 
 def _passages(
     index: Index, doc: Doc, body: list[chunks.Chunk], query: str, embedder: Embedder | NoModel
 ) -> list[results.Passage]:
+    """Return the chunks that best match `query`, or the first chunks if none matches."""
     n, terms = index.number_of(doc.id), words.terms(query)
-    by_words, cosines = keywords.in_record(index, n, terms), {}
+    bm25_scores, cosines = keywords.in_record(index, n, terms), {}
     if terms and len(body) > 1 and isinstance(embedder, Embedder):
         with contextlib.suppress(NoModel):
             cosines = semantic.in_record(embedder, index, n, query)
-    scale = Scale(max(by_words.values(), default=0.0), cosines.values(), query)
+    scale = Scale(max(bm25_scores.values(), default=0.0), cosines.values(), query)
     scores = {
         part: score
         for part in range(1, len(body) + 1)
-        if (score := scale.score(by_words.get(part, 0.0), cosines.get(part))) is not None
+        if (score := scale.score(bm25_scores.get(part, 0.0), cosines.get(part))) is not None
     }
     best = [body[part - 1] for part in sorted(scores, key=lambda part: -scores[part])] or body
     return [
         {"line": line, "heading": heading and words.short(heading, hits.TITLE_CHARS), "text": text}
-        for line, heading, text in best[:_PASSAGES]
+        for line, heading, text in best[:_MAX_PASSAGES]
     ]
 
 
 def _target(index: Index, link: Pointer, source: Doc) -> Doc | None:
+    """Return the record that a link in `source` points to, or None."""
     named = index.db.query("SELECT min(id) FROM records WHERE name = ? AND NOT retired", link.stems[0])
     return index.store.look_up(lambda catalog: links.target(link, source, catalog, named[0][0]))
 
 
-def _sources(index: Index, doc: Doc) -> Iterator[Doc]:
-    """The last written first."""
+def _backlinks(index: Index, doc: Doc) -> Iterator[Doc]:
+    """Yield the records that link to `doc`, most recently touched first."""
     found = index.db.query(
         """SELECT id, link FROM links JOIN records USING (n)
            WHERE stem IN (SELECT value FROM json_each(?)) ORDER BY touched DESC, id LIMIT 1000""",
@@ -97,11 +100,12 @@ def _sources(index: Index, doc: Doc) -> Iterator[Doc]:
 
 
 def _around(index: Index, doc: Doc) -> Iterator[Doc | None]:
+    """Return the current records that were touched within a few days of `doc`, closest in time first."""
     side = """SELECT * FROM (SELECT id, touched FROM records
               WHERE touched BETWEEN {} AND id != ?3 AND coalesce(current_until > ?4, 1)
               ORDER BY touched {} LIMIT ?5)"""
     found = index.db.query(
         f"{side.format('?1 - ?2 AND ?1', 'DESC')} UNION {side.format('?1 AND ?1 + ?2', 'ASC')}",
-        *(doc.touched, _AROUND_SECONDS, doc.id, index.store.info.clock.now(), _AROUND),
+        *(doc.touched, _AROUND_SECONDS, doc.id, index.store.info.clock.now(), _MAX_AROUND),
     )
     return (index.store.doc(id) for id, _ in sorted(found, key=lambda row: abs(row[1] - doc.touched)))

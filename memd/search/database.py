@@ -1,4 +1,4 @@
-"""The file that holds a store's search index. All of it can be made again, so damage is never mended."""
+"""The SQLite file of a store's search index. It holds only derived data, so damage is fixed by a rebuild."""
 
 import contextlib
 import os
@@ -11,7 +11,10 @@ from memd.store import is_refusal
 
 FORMAT = 1
 PART_BITS = 20
-"""A row of `texts` is numbered `record << PART_BITS | part`. Part 0 is the head, and the chunks follow."""
+"""A row of `texts` has the rowid `record number << PART_BITS | part`.
+
+Part 0 is the record's head: its title, hook and keywords. The chunks of its body are parts 1 and up.
+"""
 
 _PRAGMAS = (
     "journal_mode = WAL",
@@ -22,8 +25,8 @@ _PRAGMAS = (
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE meta (
-    build TEXT NOT NULL,        -- tells the worker that its copy of the vectors is from another file
-    mark TEXT NOT NULL,         -- names the last commit that was followed
+    build TEXT NOT NULL,        -- random; tells the embedding worker that the file was rebuilt
+    mark TEXT NOT NULL,         -- the identity of the last commit that was indexed
     seq INTEGER NOT NULL,
     model TEXT NOT NULL,
     texts INTEGER NOT NULL
@@ -39,7 +42,7 @@ CREATE TABLE records (
     starts REAL,
     ends REAL,
     current_until REAL,
-    retired INTEGER NOT NULL    -- only history has it
+    retired INTEGER NOT NULL    -- 1 if the record exists only in history
 );
 CREATE INDEX records_by_name ON records (name);
 CREATE INDEX records_by_touch ON records (touched);
@@ -56,7 +59,7 @@ CREATE INDEX pending_in_turn ON pending (part > 1, n, part);
 CREATE TABLE waiting (n INTEGER PRIMARY KEY);  -- the records in `pending`, which are quicker to count
 CREATE TABLE vectors (n INTEGER NOT NULL, part INTEGER NOT NULL, digest TEXT NOT NULL, data BLOB NOT NULL);
 CREATE UNIQUE INDEX vectors_by_record ON vectors (n, part);
--- The records whose vectors changed, for the worker to follow.
+-- The records whose vectors changed, so that the embedding worker can update its copy.
 CREATE TABLE moved (at INTEGER PRIMARY KEY AUTOINCREMENT, n INTEGER NOT NULL UNIQUE);
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -64,27 +67,30 @@ COMMIT;
 
 
 class IndexReplaced(Exception):
-    """The index was closed or replaced under its user, who can start again."""
+    """The search index was closed or replaced while in use. The caller can retry."""
 
 
 class Damaged(Exception):
+    """The search index is corrupt or has an unknown format, and must be rebuilt."""
+
     def __init__(self, db: "Database", cause: object) -> None:
         super().__init__(f"{db.path}: {cause}")
         self.db = db
 
 
 class Database:
-    """For any thread. It is held for one short statement or transaction at a time."""
+    """A thread-safe connection. Its lock is held for one short statement or transaction at a time."""
 
     def __init__(self, folder: str) -> None:
         self.path = os.path.join(folder, "search.db")
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
-        self._file: tuple[int, int] | None = None
+        self._file_id: tuple[int, int] | None = None
         self._closed = False
 
     @contextlib.contextmanager
-    def _held(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
+        """Hold the lock, and turn errors that indicate corruption into Damaged."""
         with self._lock:
             try:
                 yield
@@ -94,11 +100,11 @@ class Database:
                 raise Damaged(self, error) from None
 
     def open(self) -> bool:
-        """True if it had to be opened, so that nothing which was known of it still holds."""
-        with self._held():
+        """Open or create the file. Return True if it was not open already, so that cached state is stale."""
+        with self._locked():
             if self._closed:
                 raise IndexReplaced
-            if self._db and self._file == self._identity():
+            if self._db and self._file_id == self._identity():
                 return False
             if self._db or not os.path.exists(self.path):
                 self.discard()
@@ -108,21 +114,22 @@ class Database:
             self._db = db = sqlite3.connect(
                 self.path, timeout=1, isolation_level=None, check_same_thread=False
             )
-            self._file = self._identity()
+            self._file_id = self._identity()
             try:
                 for pragma in _PRAGMAS:
                     db.execute(f"PRAGMA {pragma}")
-                (found,) = db.execute("PRAGMA user_version").fetchone()
-                if found == 0:
+                (version,) = db.execute("PRAGMA user_version").fetchone()
+                if version == 0:
                     db.executescript(_SCHEMA)
             except sqlite3.Error:
-                self._disconnect()  # Or the next call would take it for open, with no tables.
+                self._disconnect()  # Otherwise the next call would use a database with no tables.
                 raise
-            if found not in (0, FORMAT):
-                raise Damaged(self, f"it has format {found}")
+            if version not in (0, FORMAT):
+                raise Damaged(self, f"unsupported format version {version}")
             return True
 
     def _identity(self) -> tuple[int, int] | None:
+        """Return the file's device and inode numbers, or None if it is missing."""
         try:
             status = os.stat(self.path)
         except FileNotFoundError:
@@ -130,20 +137,21 @@ class Database:
         return status.st_dev, status.st_ino
 
     def query(self, sql: str, *values: object) -> list[Any]:
-        with self._held():
+        with self._locked():
             if not self._db:
                 raise IndexReplaced
             return self._db.execute(sql, values).fetchall()
 
     def meta(self, columns: str) -> Any:
+        """Return these columns from the only row of the `meta` table."""
         rows = self.query(f"SELECT {columns} FROM meta")
         if len(rows) != 1:
-            raise Damaged(self, "it has lost its own description")
+            raise Damaged(self, "the meta table does not have exactly one row")
         return rows[0]
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._held():
+        with self._locked():
             if not self._db:
                 raise IndexReplaced
             self._db.execute("BEGIN IMMEDIATE")
@@ -151,9 +159,10 @@ class Database:
                 yield self._db
 
     def discard(self) -> None:
+        """Delete the database files, so that the next `open` starts with an empty index."""
         with self._lock:
             if self._closed:
-                return  # The path may be its successor's by now.
+                return  # A newer Database may be using the same path by now.
             self._disconnect()
             for suffix in ("-wal", "-shm", ""):
                 with contextlib.suppress(OSError):

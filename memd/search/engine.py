@@ -1,4 +1,4 @@
-"""Search, as the daemon sees it. Every method blocks, and any thread may call it."""
+"""The daemon's interface to search. Every method blocks, and any thread may call it."""
 
 import contextlib
 import time
@@ -11,20 +11,20 @@ from memd.embedding.embedder import Embedder, NoModel
 from memd.errors import MemdError
 from memd.logger import Log
 from memd.search import chunks, context, hits, relevance, rows, semantic, words
-from memd.search.index import Index, using
-from memd.search.indexer import Background
+from memd.search.index import Index, with_indexes
+from memd.search.indexer import BackgroundIndexer
 from memd.search.ranking import rank
 from memd.session.scopes import Scope
 from memd.store import Store, reads
 from memd.store.model.document import Doc
 from memd.store.plan import lookup
 
-MOST_HITS = 50
+MAX_HITS = 50
 
 _SMALL_STORE = 300
-"""Up to this many files, looking at every one is cheap."""
-_EMBEDDED_AT_ONCE = 24
-_FEW = 3
+"""Up to this many files, it is cheap to check all of them for outside writes before a search."""
+_MAX_INLINE_EMBEDS = 24
+_MAX_SUGGESTIONS = 3
 _NEIGHBOUR_SECONDS = 0.04
 _NEIGHBOUR_BYTES = 64_000
 _POINTER_SECONDS = 0.9
@@ -33,10 +33,10 @@ _POINTER_SECONDS = 0.9
 class Engine:
     def __init__(self, settings: RecallSettings, log: Log) -> None:
         self._embedder = Embedder(settings, log)
-        self._background = Background(self._embedder, log)
+        self._background = BackgroundIndexer(self._embedder, log)
 
     def watch(self, store: Store) -> None:
-        """Keep this store embedded for as long as it is open, whenever there is a model."""
+        """Keep this store's embeddings up to date while it is open and a model is available."""
         self._background.watch(store)
 
     def close(self) -> None:
@@ -44,7 +44,10 @@ class Engine:
         self._embedder.close()
 
     def search(self, scopes: Sequence[Scope], params: protocol.Search) -> results.Found:
-        """A store that has vanished is left out, with a warning, unless it is the only one."""
+        """Return the best hits in `scopes`.
+
+        A missing store is skipped with a warning. If every store is missing, that is an error.
+        """
         for scope in scopes:
             scope.store.refresh(_SMALL_STORE)
         warnings = [words.short(s.store.offline_error().message, 300) for s in scopes if s.store.missing]
@@ -53,104 +56,112 @@ class Engine:
         scopes = [scope for scope in scopes if not scope.store.missing]
         now = scopes[0].store.info.clock.now() if scopes else time.time()
         valid_at = None if params.valid_at is None else times.parse_when(params.valid_at, now)
-        wanted, query = hits.Filter(now, valid_at, params.type), words.trimmed(params.query)
+        filters, query = hits.Filter(now, valid_at, params.type), words.trimmed(params.query)
 
         def work(indexes: list[Index]) -> results.Found:
             for index in indexes:
-                index.follow()
-            facts = [index.take_in_retired() for index in indexes if valid_at is not None]
-            embedder = self._model_for(indexes, _EMBEDDED_AT_ONCE)
-            ranking = rank(indexes, query, [index.excluded(*wanted) for index in indexes], embedder)
-            found = hits.candidates(scopes, indexes, ranking.records, wanted, facts)
+                index.catch_up()
+            facts = [index.index_retired() for index in indexes if valid_at is not None]
+            embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS)
+            ranking = rank(indexes, query, [index.excluded(*filters) for index in indexes], embedder)
+            found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
             no_model = ranking.no_model
             return {
                 "mode": "keyword" if no_model else "hybrid",
                 "pending": 0 if no_model else sum(map(semantic.pending, indexes)),
                 "hits": [
-                    hits.hit(scopes, each, wanted) for each in islice(found, min(params.limit, MOST_HITS))
+                    hits.hit(scopes, each, filters) for each in islice(found, min(params.limit, MAX_HITS))
                 ],
                 "warnings": [*warnings, *([no_model.warning] if no_model and no_model.warning else [])],
             }
 
-        return using([scope.store for scope in scopes], work)
+        return with_indexes([scope.store for scope in scopes], work)
 
     def context(self, store: Store, params: protocol.Context) -> results.Context:
+        """Return a record's best passages, its links, and the records written around the same time."""
         lookup.check_id(params.id)
         store.refresh(_SMALL_STORE)
         if not store.doc(params.id):
-            reads.get(store, protocol.Get(id=params.id))  # Looks on disk, and else says what became of it.
+            reads.get(store, protocol.Get(id=params.id))  # Checks the disk, or raises a helpful error.
         if store.missing:
             raise store.offline_error()
         query = words.trimmed(params.query or "")
 
         def work(indexes: list[Index]) -> results.Context:
-            indexes[0].follow()
+            indexes[0].catch_up()
             if not (found := store.current(params.id)):
                 raise lookup.not_found(store.snapshot().catalog, params.id)
-            embedder = self._model_for(indexes, _EMBEDDED_AT_ONCE) if query else NoModel()
+            embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS) if query else NoModel()
             return context.describe(indexes[0], found.doc, store.read(found.doc, found.seq), query, embedder)
 
-        return using([store], work)
+        return with_indexes([store], work)
 
     def neighbours(self, store: Store, id: str) -> list[results.Neighbour]:
-        """The current records that say nearly what this one does, or none if finding out would take time."""
+        """Return the current records that nearly duplicate this one, or [] if the check would be slow."""
         deadline = time.monotonic() + _NEIGHBOUR_SECONDS
-        scopes, wanted = [Scope("project", store)], hits.Filter(store.info.clock.now())
+        scopes, filters = [Scope("project", store)], hits.Filter(store.info.clock.now())
 
         def work(indexes: list[Index]) -> list[results.Neighbour]:
             (index,), found = indexes, store.current(id)
-            if not found or found.doc.size > _NEIGHBOUR_BYTES or not index.follow(deadline, _SMALL_STORE):
+            if not found or found.doc.size > _NEIGHBOUR_BYTES or not index.catch_up(deadline, _SMALL_STORE):
                 return []
-            gist = _gist(store, found.doc, found.seq)
+            summary = _summary(store, found.doc, found.seq)
             embedder = self._model_for(indexes) if self._embedder.is_warm else NoModel()
-            excluded = index.excluded(*wanted) | {index.number_of(id)}
-            ranking = rank(indexes, gist, [excluded], embedder, deadline)
+            excluded = index.excluded(*filters) | {index.number_of(id)}
+            ranking = rank(indexes, summary, [excluded], embedder, deadline)
             close = [
                 hits.neighbour(store, doc)
-                for ranked, _, doc, *_ in islice(hits.candidates(scopes, indexes, ranking.records, wanted), 5)
+                for ranked, _, doc, *_ in islice(
+                    hits.candidates(scopes, indexes, ranking.records, filters), 5
+                )
                 if doc.size <= _NEIGHBOUR_BYTES
-                and relevance.says_the_same(gist, _gist(store, doc, store.seq), ranked.cosine)
+                and relevance.is_near_duplicate(summary, _summary(store, doc, store.seq), ranked.cosine)
             ]
-            return close[:_FEW]
+            return close[:_MAX_SUGGESTIONS]
 
         with contextlib.suppress(MemdError):
-            return using([store], work)
+            return with_indexes([store], work)
         return []
 
     def pointers(
         self, scopes: Sequence[Scope], prompt: str, exclude: Callable[[Scope, str], bool]
     ) -> list[results.Hit]:
-        """The few records that a prompt is clearly about. Usually there are none."""
+        """Return the few records that a prompt is clearly about. Usually there are none."""
         deadline, query = time.monotonic() + _POINTER_SECONDS, words.trimmed(prompt)
         scopes = [scope for scope in scopes if not scope.store.missing]
         if not scopes or not relevance.has_a_topic(query):
             return []
-        wanted = hits.Filter(scopes[0].store.info.clock.now())
+        filters = hits.Filter(scopes[0].store.info.clock.now())
 
         def work(indexes: list[Index]) -> list[results.Hit]:
-            behind = [index for index in indexes if not index.follow(deadline - _POINTER_SECONDS / 2)]
+            behind = [index for index in indexes if not index.catch_up(deadline - _POINTER_SECONDS / 2)]
             for index in behind:
                 self._background.index_soon(index.store)
             if behind:
                 return []
-            excluded = [index.excluded(*wanted) for index in indexes]
+            excluded = [index.excluded(*filters) for index in indexes]
             ranking = rank(indexes, query, excluded, self._model_for(indexes), deadline)
             relevant = [each for each in ranking.records if relevance.is_on_topic(each, ranking.terms)]
-            # Those left out are not made up for: asking again must not dredge up ever worse matches.
-            best = islice(hits.candidates(scopes, indexes, relevant, wanted), _FEW)
-            return [hits.hit(scopes, each, wanted) for each in best if not exclude(each.scope, each.doc.id)]
+            # Excluded hits are not replaced, or a repeated prompt would get ever worse matches.
+            best = islice(hits.candidates(scopes, indexes, relevant, filters), _MAX_SUGGESTIONS)
+            return [hits.hit(scopes, each, filters) for each in best if not exclude(each.scope, each.doc.id)]
 
         with contextlib.suppress(MemdError):
-            return using([scope.store for scope in scopes], work)
+            return with_indexes([scope.store for scope in scopes], work)
         return []
 
     def _model_for(self, indexes: Sequence[Index], embed_now: int = 0) -> Embedder | NoModel:
+        """Return the embedder, or a NoModel that says why there is none.
+
+        An index with at most `embed_now` pending texts is embedded now. Larger backlogs are left to the
+        background thread.
+        """
         try:
             name = self._embedder.ready()
             for index in indexes:
                 index.use_model(name)
                 if embed_now:
-                    semantic.embed_if_little(self._embedder, index, embed_now)
+                    semantic.embed_small_backlog(self._embedder, index, embed_now)
                 if semantic.pending(index):
                     self._background.watch(index.store)
         except NoModel as no_model:
@@ -158,7 +169,7 @@ class Engine:
         return self._embedder
 
 
-def _gist(store: Store, doc: Doc, seq: int) -> str:
+def _summary(store: Store, doc: Doc, seq: int) -> str:
     """Return a record's title, hook, keywords and opening text, for comparing it with another."""
     title_and_hook = store.look_up(lambda catalog: catalog.title_and_hook(doc))
     opening = "".join(chunks.body_lines(store.read(doc, seq), doc.header.end)).strip()

@@ -1,4 +1,4 @@
-"""From ranked records to a reply of a fixed size."""
+"""Turns ranked records into search hits of bounded size."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,21 +19,27 @@ TITLE_CHARS = 100
 HOOK_CHARS = 200
 _WHY_CHARS = 120
 _WORDS_SHOWN = 5
-_CLOSE = 0.3
+_SIMILAR_COSINE = 0.3
 
 
 class Filter(NamedTuple):
+    """The conditions that a hit must meet."""
+
     now: float
     valid_at: float | None = None
     type: str | None = None
 
-    def holds(self, doc: Doc) -> bool:
+    def is_valid(self, doc: Doc) -> bool:
+        """Return whether `doc` was valid at `valid_at`, or is current if no time was given."""
         if self.valid_at is None:
             return validity.is_current(doc, self.now)
         return validity.holds_at(doc, self.valid_at)
 
     def passes(self, doc: Doc) -> bool:
-        return self.holds(doc) and (self.type is None or self.type.casefold() == (doc.type or "").casefold())
+        """Return whether `doc` meets both the time and the type condition."""
+        return self.is_valid(doc) and (
+            self.type is None or self.type.casefold() == (doc.type or "").casefold()
+        )
 
 
 class Candidate(NamedTuple):
@@ -41,45 +47,52 @@ class Candidate(NamedTuple):
     scope: Scope
     doc: Doc
     fact: RetiredFact | None = None
-    stands_in: bool = False
-    """It is here for a wider scope's record that matched, and that it hides."""
+    is_substitute: bool = False
+    """True if the record that matched is in a wider scope, and this record hides it."""
 
 
 def candidates(
     scopes: Sequence[Scope],
     indexes: Sequence[Index],
     ranked: Iterable[Ranked],
-    wanted: Filter,
+    filters: Filter,
     facts: Sequence[Mapping[str, RetiredFact]] = (),
 ) -> Iterator[Candidate]:
-    """Best first. Among equals the warmer leads, and then the one in the narrower scope."""
+    """Yield the ranked records that pass the filters, best first.
+
+    Ties go to the higher usage, then to the narrower scope. A hidden record is replaced by the record that
+    hides it.
+    """
     seen = set()
-    for _, equals in itertools.groupby(ranked, lambda each: each.score):
+    for _, tied in itertools.groupby(ranked, lambda each: each.score):
         found = []
-        for each in equals:
-            scope, id = scopes[each.place], indexes[each.place].id_of(each.n)
-            fact = facts[each.place].get(id) if facts else None
+        for each in tied:
+            scope, id = scopes[each.store_number], indexes[each.store_number].id_of(each.n)
+            fact = facts[each.store_number].get(id) if facts else None
             doc = fact.doc if fact else scope.store.doc(id)
-            if doc and wanted.passes(doc):
+            if doc and filters.passes(doc):
                 found.append(Candidate(each, scope, doc, fact))
-        found.sort(key=lambda c: (-c.scope.store.usage.score(c.doc, wanted.now), c.ranked.place, c.doc.id))
+        found.sort(
+            key=lambda c: (-c.scope.store.usage.score(c.doc, filters.now), c.ranked.store_number, c.doc.id)
+        )
         for candidate in found:
-            narrower = scoping.on_subject(scopes[: candidate.ranked.place], candidate.doc, wanted.now)
-            if winner := next((pair for pair in narrower if wanted.holds(pair[1])), None):
-                candidate = Candidate(candidate.ranked, *winner, stands_in=True)
-            if (key := (candidate.scope, candidate.doc.id)) not in seen and wanted.passes(candidate.doc):
+            narrower = scoping.on_subject(scopes[: candidate.ranked.store_number], candidate.doc, filters.now)
+            if winner := next((pair for pair in narrower if filters.is_valid(pair[1])), None):
+                candidate = Candidate(candidate.ranked, *winner, is_substitute=True)
+            if (key := (candidate.scope, candidate.doc.id)) not in seen and filters.passes(candidate.doc):
                 seen.add(key)
                 yield candidate
 
 
-def hit(scopes: Sequence[Scope], candidate: Candidate, wanted: Filter) -> results.Hit:
-    ranked, scope, doc, fact, stands_in = candidate
-    title, hook = wording(scope.store, doc, fact)
+def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter) -> results.Hit:
+    """Return the hit for a candidate, as it appears in the reply."""
+    ranked, scope, doc, fact, is_substitute = candidate
+    title, hook = title_and_hook(scope.store, doc, fact)
     why = short(_why(ranked), _WHY_CHARS)
-    hidden = [] if fact else scoping.hidden_by(scopes, scope, doc, wanted.now)
-    if names := [f"{other.id} in {where.name}" for where, other in hidden if wanted.holds(other)]:
+    hidden = [] if fact else scoping.hidden_by(scopes, scope, doc, filters.now)
+    if names := [f"{other.id} in {where.name}" for where, other in hidden if filters.is_valid(other)]:
         hides = f"hides {short(', '.join(names), _WHY_CHARS)}"
-        why = f"{hides}, which matched: {why}" if stands_in else f"{why}; {hides}"
+        why = f"{hides}, which matched: {why}" if is_substitute else f"{why}; {hides}"
     found: results.Hit = {
         "id": doc.id,
         "store": scope.name,
@@ -87,7 +100,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, wanted: Filter) -> result
         "hook": hook,
         "type": doc.type and short(doc.type, 40),
         "score": ranked.score,
-        "age_days": age_days(doc, wanted.now),
+        "age_days": age_days(doc, filters.now),
         "why": why,
     }
     if fact:
@@ -96,18 +109,20 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, wanted: Filter) -> result
 
 
 def _why(ranked: Ranked) -> str:
-    shown = list(ranked.places.items())[:_WORDS_SHOWN]
+    """Return a short explanation of why the record matched."""
+    shown = list(ranked.fields.items())[:_WORDS_SHOWN]
     reasons = [
-        f"{', '.join(found)} in {place}"
-        for place in ("title", "keywords", "hook", "body")
-        if (found := [word for word, where in shown if where == place])
+        f"{', '.join(found)} in {field}"
+        for field in ("title", "keywords", "hook", "body")
+        if (found := [word for word, where in shown if where == field])
     ]
-    if not reasons or (ranked.cosine or 0) >= _CLOSE:
+    if not reasons or (ranked.cosine or 0) >= _SIMILAR_COSINE:
         reasons.append("by meaning")
     return "; ".join(reasons)
 
 
-def wording(store: Store, doc: Doc, fact: RetiredFact | None = None) -> tuple[str, str]:
+def title_and_hook(store: Store, doc: Doc, fact: RetiredFact | None = None) -> tuple[str, str]:
+    """Return the record's title and hook, shortened for a reply."""
     if fact:
         summary = reads.summarize(fact.view, doc)
     else:
@@ -116,7 +131,7 @@ def wording(store: Store, doc: Doc, fact: RetiredFact | None = None) -> tuple[st
 
 
 def neighbour(store: Store, doc: Doc) -> results.Neighbour:
-    return {"id": doc.id, "title": wording(store, doc)[0]}
+    return {"id": doc.id, "title": title_and_hook(store, doc)[0]}
 
 
 def age_days(doc: Doc, now: float) -> int:

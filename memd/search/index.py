@@ -1,4 +1,4 @@
-"""A store's search index, which follows the journal when it is asked to and never on the commit path."""
+"""A store's search index. It catches up with the journal on demand, so it never slows a commit."""
 
 import math
 import sqlite3
@@ -16,62 +16,70 @@ from memd.store.model.catalog import Catalog
 T = TypeVar("T")
 
 _STEP_SECONDS = 0.05
-_COMMITS_FOLLOWED = 2000
-"""Past this many, it is quicker to compare every record."""
-_TRIES = 4
+_MAX_COMMITS_BEHIND = 2000
+"""If the index is more commits behind than this, it is quicker to compare every record."""
+_MAX_ATTEMPTS = 4
 
 
 class Index:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.db = Database(store.info.derived_dir)
-        self._following = threading.Lock()
+        self._update_lock = threading.Lock()
         self._seq: int | None = None
         """The commit that the index has reached once `_todo` is empty."""
-        self._mark = ""
+        self._commit_identity = ""
         self._saved = True
         self._todo: dict[str, None] = {}
 
     def close(self) -> None:
         self.db.close()
 
-    def follow(self, deadline: float = math.inf, most: float = math.inf) -> bool:
-        """Catch up with the store. False if that takes past `deadline`, or more than `most` records."""
+    def catch_up(self, deadline: float = math.inf, max_records: float = math.inf) -> bool:
+        """Index the store's new commits, and return whether the index is now up to date.
+
+        Stops at `deadline`. Indexes nothing if more than `max_records` records need checking.
+        """
         wait = -1 if deadline == math.inf else max(0.0, deadline - time.monotonic())
-        if not self._following.acquire(timeout=wait):
+        if not self._update_lock.acquire(timeout=wait):
             return False
         try:
-            if not self._plan(most):
+            if not self._queue_changes(max_records):
                 return False
             while self._todo and time.monotonic() < deadline:
                 self._step(min(deadline, time.monotonic() + _STEP_SECONDS))
             if not self._todo and not self._saved:
-                self.db.query("UPDATE meta SET seq = ?, mark = ?", self._seq, self._mark)
+                self.db.query("UPDATE meta SET seq = ?, mark = ?", self._seq, self._commit_identity)
                 self._saved = True
             return not self._todo
         finally:
-            self._following.release()
+            self._update_lock.release()
 
-    def _plan(self, most: float) -> bool:
+    def _queue_changes(self, max_records: float) -> bool:
+        """Add the records that may have changed to `_todo`. Return False if they exceed `max_records`."""
         store = self.store
         if self.db.open() or self._seq is None:
             self._seq, self._todo = None, {}
-            self._seq, self._mark = self.db.meta("seq, mark")
+            self._seq, self._commit_identity = self.db.meta("seq, mark")
         assert self._seq is not None
         seq = store.seq
         ids = self._changed_since(self._seq, seq)
         if ids is None:
-            if store.look_up(Catalog.count) > most:
+            if store.look_up(Catalog.count) > max_records:
                 return False
             docs = store.look_up(lambda catalog: list(catalog.docs()))
             ids = [id for (id,) in self.db.query("SELECT id FROM records")] + [doc.id for doc in docs]
         if ids or seq != self._seq:
             self._todo |= dict.fromkeys(ids)
-            self._seq, self._mark, self._saved = seq, self.store.history().identity_of(seq), False
-        return len(self._todo) <= most
+            self._seq, self._commit_identity, self._saved = seq, self.store.history().identity_of(seq), False
+        return len(self._todo) <= max_records
 
     def _changed_since(self, since: int, seq: int) -> list[str] | None:
-        if not 0 <= seq - since <= _COMMITS_FOLLOWED or self._mark != self.store.history().identity_of(since):
+        """Return the ids changed by the commits after `since`, or None if every record must be compared."""
+        if (
+            not 0 <= seq - since <= _MAX_COMMITS_BEHIND
+            or self._commit_identity != self.store.history().identity_of(since)
+        ):
             return None
         if since == seq:
             return []
@@ -82,19 +90,20 @@ class Index:
         return [id for commit in commits for id in commit["ids"]]
 
     def _step(self, until: float) -> None:
+        """Index records from `_todo` in one transaction, until the monotonic time `until`."""
         store = self.store
         changes: dict[str, rows.Rows | None] = {}
         seen = []
         for id in reversed(self._todo):
-            doc, wording, seq = store.current(id) or (None, None, 0)
+            doc, title_and_hook, seq = store.current(id) or (None, None, 0)
             known = self.db.query("SELECT state FROM records WHERE id = ?", id)
             if not doc or doc.role != "record":
                 changes[id] = None
-            elif known != [(rows.state_of(doc, wording, False),)]:
+            elif known != [(rows.fingerprint(doc, title_and_hook, False),)]:
                 try:
-                    changes[id] = rows.describe(doc, wording, store.read(doc, seq))
+                    changes[id] = rows.describe(doc, title_and_hook, store.read(doc, seq))
                 except Erased:
-                    raise IndexReplaced from None  # A purge has overtaken this step.
+                    raise IndexReplaced from None  # A purge erased this version meanwhile.
             seen.append(id)
             if time.monotonic() >= until:
                 break
@@ -110,38 +119,46 @@ class Index:
                 else:
                     rows.remove(db, id)
 
-    def take_in_retired(self) -> dict[str, RetiredFact]:
-        """Index the facts that only history has. Only a search of the past pays for finding them."""
-        with self._following:
+    def index_retired(self) -> dict[str, RetiredFact]:
+        """Index the facts that exist only in history, and return them by id.
+
+        Finding them is slow, so only a search with `valid_at` calls this.
+        """
+        with self._update_lock:
             facts = {fact.doc.id: fact for fact in self.store.history().retired_facts()}
             known = dict(self.db.query("SELECT id, state FROM records WHERE retired"))
             self._write(dict.fromkeys(known.keys() - facts.keys()))
             for id, (doc, view) in facts.items():
-                wording = view.title_and_hook(doc)
-                if known.get(id) != rows.state_of(doc, wording, True):
-                    self._write({id: rows.describe(doc, wording, doc.data or b"", retired=True)})
+                title_and_hook = view.title_and_hook(doc)
+                if known.get(id) != rows.fingerprint(doc, title_and_hook, True):
+                    self._write({id: rows.describe(doc, title_and_hook, doc.data or b"", retired=True)})
             return facts
 
     def excluded(self, now: float, valid_at: float | None = None, type: str | None = None) -> set[int]:
-        """The records that a search with these filters must not give."""
-        tests: dict[str, object] = {"current_until <= ?1": now}
+        """Return the numbers of the records that these filters exclude."""
+        conditions: dict[str, object] = {"current_until <= ?1": now}
         if valid_at is not None:
-            tests = {"starts > ?1 OR ends <= ?1": valid_at}
+            conditions = {"starts > ?1 OR ends <= ?1": valid_at}
         if type is not None:
-            tests["type != ?2"] = type.casefold()
-        found = self.db.query(f"SELECT n FROM records WHERE {' OR '.join(tests)}", *tests.values())
+            conditions["type != ?2"] = type.casefold()
+        found = self.db.query(f"SELECT n FROM records WHERE {' OR '.join(conditions)}", *conditions.values())
         return {n for (n,) in found}
 
     def id_of(self, n: int) -> str:
+        """Return the id of record number `n`, or an empty string if there is none."""
         found = self.db.query("SELECT id FROM records WHERE n = ?", n)
         return str(found[0][0]) if found else ""
 
     def number_of(self, id: str) -> int:
+        """Return the record's number in the search index, or 0 if it is not indexed."""
         found = self.db.query("SELECT n FROM records WHERE id = ?", id)
         return int(found[0][0]) if found else 0
 
     def use_model(self, name: str) -> None:
-        """Two models' vectors cannot be compared, so another model means another index."""
+        """Record which model makes the vectors. If it has changed, delete the index and raise IndexReplaced.
+
+        Vectors from different models cannot be compared.
+        """
         (before,) = self.db.meta("model")
         if not before:
             self.db.query("UPDATE meta SET model = ?", name)
@@ -150,25 +167,27 @@ class Index:
             raise IndexReplaced
 
 
-def using(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T:
-    """`work` on the stores' indexes. It starts again if one is closed under it, or proves damaged."""
-    fault: Exception | None = None
-    for _ in range(_TRIES):
+def with_indexes(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T:
+    """Return the result of `work` on the stores' indexes. Retry if an index is replaced or is damaged."""
+    failure: Exception | None = None
+    for _ in range(_MAX_ATTEMPTS):
         indexes = [store.attached(Index) for store in stores]
         try:
             return work(indexes)
         except IndexReplaced:
             continue
         except Damaged as damage:
-            fault = damage
+            failure = damage
             damage.db.discard()
             for index in indexes:
                 if index.db is damage.db:
                     index.store.info.log.warning("search_index_rebuilt")
         except (sqlite3.Error, OSError) as error:
-            fault = error
+            failure = error
             break
-    if fault:
+    if failure:
         hint = "Check the space and permissions of memd's state directory."
-        raise IoFailure(f"cannot use the search index: {fault}", hint)
-    raise Unavailable("the search index keeps being replaced", "Try again in a moment.")
+        raise IoFailure(f"cannot use the search index: {failure}", hint)
+    raise Unavailable(
+        "the search index was replaced repeatedly while it was in use", "Try again in a moment."
+    )

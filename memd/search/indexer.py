@@ -1,4 +1,4 @@
-"""The one thread that keeps the open stores embedded. It steps back while they are being written."""
+"""The background thread that embeds the open stores' records. It slows down while they are being written."""
 
 import threading
 import time
@@ -7,26 +7,26 @@ from memd.embedding.embedder import Embedder, NoModel
 from memd.errors import MemdError
 from memd.logger import Log
 from memd.search import semantic
-from memd.search.index import Index, using
+from memd.search.index import Index, with_indexes
 from memd.store import Store
 
-_SETTLE_SECONDS = 0.5
-"""A burst of commits is taken as one."""
+_DEBOUNCE_SECONDS = 0.5
+"""The debounce delay, so that a burst of commits is handled in one pass."""
 _RECHECK_SECONDS = 60.0
-"""For a model that has been fetched meanwhile, or has sat out its pause."""
+"""How often to check whether a model was downloaded, or its back-off after a failure has ended."""
 _STEP_SECONDS = 0.02
 _YIELD_SECONDS = 0.25
-_TEXTS = 8
+_BATCH_SIZE = 8
 
 
-class Background:
+class BackgroundIndexer:
     def __init__(self, embedder: Embedder, log: Log) -> None:
         self._embedder = embedder
         self._log = log
         self._lock = threading.Lock()
         self._stores: dict[str, Store] = {}
-        self._asked_for: set[str] = set()
-        """The homes of the stores whose keyword index is wanted even without a model."""
+        self._requested: set[str] = set()
+        """The state directories of the stores that need a keyword index even if there is no model."""
         self._wake = threading.Event()
         self._closed = threading.Event()
         self._written = False
@@ -36,17 +36,18 @@ class Background:
         with self._lock:
             if self._stores.get(store.info.state_dir) is not store:
                 self._stores[store.info.state_dir] = store
-                store.on_commit(self._committed)
+                store.on_commit(self._on_commit)
             if not self._thread:
                 self._thread = threading.Thread(target=self._work, name="embedding", daemon=True)
                 self._thread.start()
         self._wake.set()
 
     def index_soon(self, store: Store) -> None:
-        self._asked_for.add(store.info.state_dir)
+        """Update the store's keyword index in the background, even if there is no model."""
+        self._requested.add(store.info.state_dir)
         self.watch(store)
 
-    def _committed(self) -> None:
+    def _on_commit(self) -> None:
         self._written = True
         if not self._wake.is_set():
             self._wake.set()
@@ -60,7 +61,7 @@ class Background:
         while True:
             if not busy:
                 self._wake.wait(_RECHECK_SECONDS)
-            if self._closed.wait(0 if busy else _SETTLE_SECONDS):
+            if self._closed.wait(0 if busy else _DEBOUNCE_SECONDS):
                 return
             if not busy or self._wake.is_set():
                 self._wake.clear()
@@ -69,7 +70,7 @@ class Background:
             busy = [store for store in busy if self._step(store)]
 
     def _step(self, store: Store) -> bool:
-        """True if the store has more to do."""
+        """Do a little work on one store, and return whether more remains. Stop watching a closed store."""
         try:
             store.attached(Index)
         except MemdError:
@@ -78,11 +79,11 @@ class Background:
                     del self._stores[store.info.state_dir]
             return False
         try:
-            more = using([store], lambda indexes: self._advance(indexes[0]))
+            more = with_indexes([store], lambda indexes: self._advance(indexes[0]))
         except (NoModel, MemdError):
-            return False  # A search meets the same fault, and has someone to tell.
-        except Exception as fault:
-            self._log.error("internal", exc_info=fault)
+            return False  # The next search gets the same error, and can report it.
+        except Exception as error:
+            self._log.error("internal", exc_info=error)
             return False
         if more and self._written:
             self._written = False
@@ -90,10 +91,11 @@ class Background:
         return more
 
     def _advance(self, index: Index) -> bool:
-        if index.store.info.state_dir not in self._asked_for:
+        """Update the keyword index or embed one batch. Return whether there may be more to do."""
+        if index.store.info.state_dir not in self._requested:
             self._embedder.ready()
-        if not index.follow(time.monotonic() + _STEP_SECONDS):
+        if not index.catch_up(time.monotonic() + _STEP_SECONDS):
             return True
-        self._asked_for.discard(index.store.info.state_dir)
+        self._requested.discard(index.store.info.state_dir)
         index.use_model(self._embedder.ready())
-        return semantic.embed_some(self._embedder, index, _TEXTS, background=True)
+        return semantic.embed_some(self._embedder, index, _BATCH_SIZE, background=True)

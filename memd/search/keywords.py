@@ -1,7 +1,7 @@
-"""BM25 over chunks, with one rarity for each word across all the stores searched.
+"""Scores chunks with BM25, using one inverse document frequency (IDF) per word across all searched stores.
 
-FTS5's own rarity is per table, and is zero for a word in half of its rows, as in any store of two notes.
-So each word is looked up alone, and only the part of FTS5's score that counts occurrences is kept.
+FTS5 computes IDF per table, and makes it zero for a word in half of the rows, as in any store of two notes.
+So each word is queried separately, and only the term frequency part of FTS5's score is kept.
 """
 
 import math
@@ -19,16 +19,16 @@ from memd.store import to_json
 
 T = TypeVar("T")
 
-_TERMS = 32
+_MAX_TERMS = 32
 _COMMON = 1000
-"""A word in more rows than this is scored only for the candidates, so that a large store costs no more."""
-_COMMON_TERMS = 8
+"""A word in more rows than this is scored only for the candidates, which keeps large stores fast."""
+_MAX_COMMON_TERMS = 8
 _CANDIDATES = 200
-_PART = (1 << PART_BITS) - 1
-# With endless weights a score is its rarity alone, so the quotient is the occurrences' part, from 0 to 1.
-_OCCURRENCES = f"""
+_PART_MASK = (1 << PART_BITS) - 1
+# With huge weights, bm25() depends only on the IDF. Dividing by it leaves the term frequency part, 0 to 1.
+_TERM_FREQUENCY = f"""
 SELECT rowid, bm25(texts, 3, 2.5, 3, 1) / bm25(texts, 1e12, 1e12, 1e12, 1e12),
-       CASE WHEN rowid & {_PART} THEN 'body' WHEN bm25(texts, 1, 0, 0, 0) < 0 THEN 'title'
+       CASE WHEN rowid & {_PART_MASK} THEN 'body' WHEN bm25(texts, 1, 0, 0, 0) < 0 THEN 'title'
             WHEN bm25(texts, 0, 0, 1, 0) < 0 THEN 'keywords' ELSE 'hook' END
 FROM texts WHERE texts MATCH ?"""
 _AMONG = f"rowid >> {PART_BITS} IN (SELECT value FROM json_each(?))"
@@ -36,23 +36,23 @@ _AMONG = f"rowid >> {PART_BITS} IN (SELECT value FROM json_each(?))"
 
 class Term(NamedTuple):
     word: str
-    rarity: float
+    idf: float
     rows: list[int]
-    """How many rows of each index have it."""
+    """For each index, the number of rows that contain the word."""
 
 
 class Match:
-    """What one record has of the query."""
+    """One record's keyword scores for a query: that of its head, and that of its best chunk."""
 
-    __slots__ = ("best", "head", "parts", "places")
+    __slots__ = ("best", "fields", "head", "parts")
 
     def __init__(self) -> None:
         self.head = 0.0
         self.best = 0.0
         self.parts: dict[int, float] = {}
         """What each chunk adds to the head's score."""
-        self.places: dict[str, str] = {}
-        """By word, the best place that has it."""
+        self.fields: dict[str, str] = {}
+        """For each matched word, the best field that contains it: title, keywords, hook or body."""
 
     @property
     def score(self) -> float:
@@ -64,44 +64,49 @@ def _until(deadline: float, items: Iterable[T]) -> Iterator[T]:
 
 
 def weigh(indexes: Sequence[Index], query_words: Sequence[str], deadline: float = math.inf) -> list[Term]:
-    """Rarest first, so those that no record has lead."""
+    """Return a Term for each word, rarest first. Words that no record contains come first of all."""
     total = sum(index.db.meta("texts")[0] for index in indexes)
     terms = []
     for word in _until(deadline, query_words):
         count = "SELECT count(*) FROM texts WHERE texts MATCH ?"
         rows = [index.db.query(count, words.phrase(word))[0][0] for index in indexes]
         terms.append(Term(word, math.log(1 + (max(0, total - sum(rows)) + 0.5) / (sum(rows) + 0.5)), rows))
-    return sorted(terms, key=lambda term: -term.rarity)
+    return sorted(terms, key=lambda term: -term.idf)
 
 
 def coverage(terms: Sequence[Term], matched: Collection[str]) -> float:
-    """The matched words' share of the query, each word counting by its rarity."""
-    return sum(term.rarity for term in terms if term.word in matched) / (sum(t.rarity for t in terms) or 1)
+    """Return the fraction of the query that the matched words make up, weighted by IDF."""
+    return sum(term.idf for term in terms if term.word in matched) / (sum(t.idf for t in terms) or 1)
 
 
 def match(
-    index: Index, place: int, terms: Sequence[Term], excluded: Collection[int], deadline: float
+    index: Index, store_number: int, terms: Sequence[Term], excluded: Collection[int], deadline: float
 ) -> dict[int, Match]:
-    """By record number. `place` is this index's among those that the terms were weighed on."""
-    present = [term for term in [term for term in terms if any(term.rows)][:_TERMS] if term.rows[place]]
+    """Return the matches in one index, by record number.
+
+    `store_number` is the position of `index` in the list that was passed to `weigh`.
+    """
+    present = [
+        term for term in [term for term in terms if any(term.rows)][:_MAX_TERMS] if term.rows[store_number]
+    ]
     found: dict[int, Match] = defaultdict(Match)
     for term in _until(deadline, present):
-        if term.rows[place] <= _COMMON:
-            _add(found, term, index.db.query(_OCCURRENCES, words.phrase(term.word)), excluded)
-    common = [term for term in present if term.rows[place] > _COMMON][:_COMMON_TERMS]
+        if term.rows[store_number] <= _COMMON:
+            _add(found, term, index.db.query(_TERM_FREQUENCY, words.phrase(term.word)), excluded)
+    common = [term for term in present if term.rows[store_number] > _COMMON][:_MAX_COMMON_TERMS]
     if common and time.monotonic() < deadline:
         candidates = set(nlargest(_CANDIDATES, found, key=lambda n: found[n].score))
-        among = to_json(list(_fill(index, candidates, common, excluded, deadline)))
+        among = to_json(list(_top_up(index, candidates, common, excluded, deadline)))
         for term in _until(deadline, common):
-            rows = index.db.query(f"{_OCCURRENCES} AND {_AMONG}", words.phrase(term.word), among)
+            rows = index.db.query(f"{_TERM_FREQUENCY} AND {_AMONG}", words.phrase(term.word), among)
             _add(found, term, rows, excluded)
     return dict(found)
 
 
-def _fill(
+def _top_up(
     index: Index, candidates: set[int], common: list[Term], excluded: Collection[int], deadline: float
 ) -> set[int]:
-    """Where rare words give too few candidates: the records that are likeliest to score on common ones."""
+    """Return `candidates`, topped up with the records most likely to score well on the common words."""
     phrases = [words.phrase(term.word) for term in common]
     every, some = " AND ".join(phrases), " OR ".join(phrases)
     sql = f"""SELECT DISTINCT rowid >> {PART_BITS} FROM texts WHERE texts MATCH ? AND NOT {_AMONG}
@@ -116,30 +121,32 @@ def _fill(
 def _add(
     found: dict[int, Match], term: Term, rows: list[tuple[int, float, str]], excluded: Collection[int]
 ) -> None:
-    """Rows come in order, so a record's head comes before its chunks."""
+    """Add one term's scores to `found`. `rows` must be in rowid order: a record's head before its chunks."""
     last, in_head = 0, 0.0
-    for row, share, place in rows:
-        n, part = row >> PART_BITS, row & _PART
+    for row, frequency, field in rows:
+        n, part = row >> PART_BITS, row & _PART_MASK
         if n in excluded:
             continue
         record = found[n]
         if n != last:
             last, in_head = n, 0.0
-            record.places[term.word] = place
+            record.fields[term.word] = field
         if part:
-            # As in BM25 itself, a word counts for less each time that it comes again.
-            gain = record.parts[part] = record.parts.get(part, 0.0) + term.rarity * share * (1 - in_head)
+            # As in BM25 itself, each repeat of a word adds less to the score.
+            gain = record.parts[part] = record.parts.get(part, 0.0) + term.idf * frequency * (1 - in_head)
             record.best = max(record.best, gain)
         else:
-            in_head = share
-            record.head += term.rarity * share
+            in_head = frequency
+            record.head += term.idf * frequency
 
 
 def in_record(index: Index, n: int, query_words: Sequence[str]) -> dict[int, float]:
-    """The score of each chunk of one record that has a word of the query."""
+    """Return the score of each chunk of record `n` that contains a query word, by part number."""
     found: dict[int, Match] = defaultdict(Match)
-    for term in [term for term in weigh([index], query_words) if any(term.rows)][:_TERMS]:
+    for term in [term for term in weigh([index], query_words) if any(term.rows)][:_MAX_TERMS]:
         span = (n << PART_BITS, (n + 1) << PART_BITS)
-        rows = index.db.query(f"{_OCCURRENCES} AND rowid > ? AND rowid < ?", words.phrase(term.word), *span)
+        rows = index.db.query(
+            f"{_TERM_FREQUENCY} AND rowid > ? AND rowid < ?", words.phrase(term.word), *span
+        )
         _add(found, term, rows, ())
     return found[n].parts

@@ -1,4 +1,4 @@
-"""When memd may speak unasked. A rank says which record is best; these say whether it is good enough."""
+"""Thresholds for suggesting a record without a search. Even the best-ranked record may be irrelevant."""
 
 from collections.abc import Sequence
 
@@ -9,25 +9,31 @@ from memd.search.ranking import Ranked
 _TOPIC_WORDS = 3
 _ON_TOPIC_COSINE = 0.30
 _ON_TOPIC_SHARE = 0.4
-_SAME_COSINE = 0.6
-_SAME_WORDS = 0.5
+_DUPLICATE_COSINE = 0.6
+_DUPLICATE_WORD_SHARE = 0.5
 
 
 def has_a_topic(prompt: str) -> bool:
+    """Return whether the prompt has enough content words to search for."""
     return len(words.content_words(prompt)) >= _TOPIC_WORDS
 
 
 def is_on_topic(record: Ranked, terms: Sequence[Term]) -> bool:
-    """By keywords: the record has a good share of what is rare in the prompt, and its head has some of it."""
+    """Return whether the record is relevant enough to suggest for a prompt.
+
+    Without a cosine, the record must match two words or more, one of them outside its body, and cover
+    enough of the prompt, weighted by IDF.
+    """
     if record.cosine is not None:
         return record.cosine >= _ON_TOPIC_COSINE
-    in_head = any(place != "body" for place in record.places.values())
-    return len(record.places) >= 2 and in_head and coverage(terms, record.places) >= _ON_TOPIC_SHARE
+    in_head = any(field != "body" for field in record.fields.values())
+    return len(record.fields) >= 2 and in_head and coverage(terms, record.fields) >= _ON_TOPIC_SHARE
 
 
-def says_the_same(one: str, other: str, cosine: float | None) -> bool:
+def is_near_duplicate(one: str, other: str, cosine: float | None) -> bool:
+    """Return whether two texts are near duplicates, by their cosine or by the words that they share."""
     ours, theirs = set(words.content_words(one)), set(words.content_words(other))
     shared = len(ours & theirs)
-    return (cosine or 0) >= _SAME_COSINE or (
-        shared >= _TOPIC_WORDS and shared >= _SAME_WORDS * len(ours | theirs)
+    return (cosine or 0) >= _DUPLICATE_COSINE or (
+        shared >= _TOPIC_WORDS and shared >= _DUPLICATE_WORD_SHARE * len(ours | theirs)
     )

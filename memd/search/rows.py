@@ -1,4 +1,4 @@
-"""One record as rows of the search index."""
+"""Converts a record to rows of the search index, and writes them."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from memd.store.model.document import Doc, digest
 _HEAD_CHARS = 1000
 _JOINER = re.compile(r"(?<=[^\W_])[_-](?=[^\W_])")
 
-Wording = tuple[str, str] | None
+TitleAndHook = tuple[str, str] | None
 
 
 class Rows(NamedTuple):
@@ -30,23 +30,28 @@ class Rows(NamedTuple):
     links: list[Pointer]
 
 
-def state_of(doc: Doc, wording: Wording, retired: bool) -> str:
-    return digest(ascii((doc.hash, doc.path, doc.touched, wording, retired)).encode())
+def fingerprint(doc: Doc, title_and_hook: TitleAndHook, retired: bool) -> str:
+    """Return a hash that changes whenever the record must be indexed again."""
+    return digest(ascii((doc.hash, doc.path, doc.touched, title_and_hook, retired)).encode())
 
 
-def head_of(doc: Doc, wording: Wording) -> tuple[str, str, str]:
-    """Title, hook and keywords. The header's name and description often just repeat the entry's."""
-    title, hook = wording or (doc.header.get("title") or "", doc.header.get("hook") or "")
+def head_of(doc: Doc, title_and_hook: TitleAndHook) -> tuple[str, str, str]:
+    """Return the record's head: its title, hook and keywords.
+
+    The header's name and description are left out if they mostly repeat other text, as they often do.
+    """
+    title, hook = title_and_hook or (doc.header.get("title") or "", doc.header.get("hook") or "")
     get = doc.header.get
     name = words.short(get("name") or doc.id, _HEAD_CHARS)
     return (
-        _joined(title, name if " " in name else _JOINER.sub(" ", name)),
-        _joined(get("description"), hook),
-        _joined(get("keywords"), get("subject")),
+        _join_distinct(title, name if " " in name else _JOINER.sub(" ", name)),
+        _join_distinct(get("description"), hook),
+        _join_distinct(get("keywords"), get("subject")),
     )
 
 
-def _joined(*texts: str | None) -> str:
+def _join_distinct(*texts: str | None) -> str:
+    """Return the texts joined together, without any that mostly repeats the words of the earlier ones."""
     kept: list[str] = []
     seen: set[str] = set()
     for text in (words.short(text, _HEAD_CHARS) for text in texts if text):
@@ -57,33 +62,34 @@ def _joined(*texts: str | None) -> str:
     return ". ".join(kept)
 
 
-def describe(doc: Doc, wording: Wording, data: bytes, *, retired: bool = False) -> Rows:
+def describe(doc: Doc, title_and_hook: TitleAndHook, data: bytes, *, retired: bool = False) -> Rows:
+    """Return the rows for a record whose content is `data`."""
     lines = chunks.body_lines(data, doc.header.end)
     body = [chunk.text for chunk in chunks.split(lines)]
-    head = head_of(doc, wording)
+    head = head_of(doc, title_and_hook)
     # Words that the head leaves out as near repeats must still be found.
     get = doc.header.get
     known = set(words.terms(" ".join(head)))
-    stated = (*(wording or ()), printable(doc.id), get("name"), get("subject"))
+    stated = (*(title_and_hook or ()), printable(doc.id), get("name"), get("subject"))
     rest = words.content_words(" ".join(words.short(text, _HEAD_CHARS) for text in stated if text))
     title, hook, keywords = map(words.searchable, head)
     hook = " ".join([hook, *(word for word in rest if word not in known)])
     return Rows(
         doc,
-        state_of(doc, wording, retired),
+        fingerprint(doc, title_and_hook, retired),
         retired,
         [(title, hook, keywords, ""), *(("", "", "", words.searchable(text)) for text in body)],
         [". ".join(filter(None, head)), *body],
-        [] if retired else links.written_in(doc, lines),
+        [] if retired else links.outgoing(doc, lines),
     )
 
 
 def put(db: sqlite3.Connection, rows: Rows) -> None:
-    """A part whose text is as it was keeps its vector."""
+    """Insert or replace a record's rows. A part whose text is unchanged keeps its vector."""
     doc = rows.doc
     ends = validity.ends(doc)
     superseded = bool(doc.header.get("superseded_by"))
-    facts = (
+    values = (
         *(rows.state, links.name_of(doc), (doc.type or "").casefold(), doc.touched),
         validity.moment(doc, "valid_from"),
         doc.touched if superseded and ends is None else ends,
@@ -94,7 +100,9 @@ def put(db: sqlite3.Connection, rows: Rows) -> None:
     if n := _number(db, doc.id):
         vectors = dict(db.execute("SELECT digest, data FROM vectors WHERE n = ?", (n,)))
         _delete(db, n)
-    n = db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, doc.id, *facts)).lastrowid
+    n = db.execute(
+        "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, doc.id, *values)
+    ).lastrowid
     assert n
     db.executemany(
         "INSERT INTO texts (rowid, title, hook, keywords, body) VALUES (?, ?, ?, ?, ?)",

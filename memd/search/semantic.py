@@ -1,4 +1,4 @@
-"""What the model is asked about an index. Each function may raise NoModel."""
+"""Requests to the embedding model about a search index. Each request may raise NoModel."""
 
 import base64
 import math
@@ -13,15 +13,19 @@ from memd.search.index import Index
 class Nearest(NamedTuple):
     lowest: float | None
     cosines: dict[int, float]
-    """By record number."""
+    """The cosine similarity to the query, by record number."""
 
 
 def pending(index: Index) -> int:
+    """Return the number of records that are not fully embedded yet."""
     return int(index.db.query("SELECT count(*) FROM waiting")[0][0])
 
 
 def embed_some(embedder: Embedder, index: Index, count: int, *, background: bool) -> bool:
-    """Every record's head and opening go before the rest of any. False if there was nothing to do."""
+    """Embed up to `count` pending texts. Return False if there were none.
+
+    The head and first chunk of every record come before the later chunks of any record.
+    """
     work = index.db.query(
         "SELECT n, part, digest, text FROM pending ORDER BY part > 1, n, part LIMIT ?", count
     )
@@ -42,10 +46,10 @@ def embed_some(embedder: Embedder, index: Index, count: int, *, background: bool
     return True
 
 
-def embed_if_little(embedder: Embedder, index: Index, most: int) -> None:
-    """So that what was just written is found by its meaning at once."""
-    if not index.db.query("SELECT 1 FROM pending LIMIT 1 OFFSET ?", most):
-        embed_some(embedder, index, most, background=False)
+def embed_small_backlog(embedder: Embedder, index: Index, limit: int) -> None:
+    """Embed all pending texts if there are at most `limit`, so that new writes are searchable at once."""
+    if not index.db.query("SELECT 1 FROM pending LIMIT 1 OFFSET ?", limit):
+        embed_some(embedder, index, limit, background=False)
 
 
 def nearest(
@@ -56,16 +60,17 @@ def nearest(
     also: Sequence[Collection[int]],
     deadline: float,
 ) -> list[Nearest]:
-    asked = [
+    """Return, for each index, the cosines of the records nearest to `query` and of those in `also`."""
+    requests = [
         {"path": index.db.path, "excluded": list(left_out), "also": list(wanted)}
         for index, left_out, wanted in zip(indexes, excluded, also, strict=True)
     ]
-    answers = _ask(embedder, indexes, {"op": "nearest", "query": query, "indexes": asked}, deadline)
+    answers = _ask(embedder, indexes, {"op": "nearest", "query": query, "indexes": requests}, deadline)
     return [Nearest(answer["lowest"], dict(answer["cosines"])) for answer in answers]
 
 
 def in_record(embedder: Embedder, index: Index, n: int, query: str) -> dict[int, float]:
-    """The cosine of each chunk of one record."""
+    """Return the cosine of each chunk of record `n`, by part number."""
     answer = _ask(embedder, [index], {"op": "parts", "query": query, "path": index.db.path, "n": n})
     return {part: cosine for part, cosine in answer if part}
 
@@ -73,6 +78,7 @@ def in_record(embedder: Embedder, index: Index, n: int, query: str) -> dict[int,
 def _ask(
     embedder: Embedder, indexes: Sequence[Index], request: dict[str, Any], deadline: float = math.inf
 ) -> Any:
+    """Return the embedder's reply. Raise Damaged if it cannot read the vectors of an index."""
     try:
         return embedder.ask(request, deadline)
     except Unreadable as error:

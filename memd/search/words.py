@@ -1,4 +1,4 @@
-"""Text as the keyword index reads it. A query is only ever words: no character in it is syntax."""
+"""Tokenizes text for the keyword index. A query is plain words: no character in it has a special meaning."""
 
 import re
 import unicodedata
@@ -11,10 +11,10 @@ CJK = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\u
 _CJK_RUN = re.compile(f"[{CJK}]+")
 # Combining marks are not `\w`, yet are the vowels of many scripts.
 _WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])*+")
-_CLITIC = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
+_CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
 _QUERY_CHARS = 4000
 _WORD_CHARS = 64
-_WORDS = 96
+_MAX_TERMS = 96
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -31,14 +31,15 @@ _STOP_WORDS = frozenset(
 
 
 def searchable(text: str) -> str:
-    """Chinese, Japanese and Korean runs become overlapping pairs, since no space marks their words.
+    """Return `text` with Chinese, Japanese and Korean runs split into overlapping character pairs (bigrams).
 
-    A run's last character also stands alone, so that every character starts some token.
+    These scripts do not mark words with spaces. A run's last character is also a token by itself, so that
+    every character starts some token.
     """
-    return _paired(text, tail=True)
+    return _bigrams(text, tail=True)
 
 
-def _paired(text: str, *, tail: bool) -> str:
+def _bigrams(text: str, *, tail: bool) -> str:
     def pairs(run: re.Match[str]) -> str:
         starts = len(run[0]) if tail else max(1, len(run[0]) - 1)
         return f" {' '.join(run[0][at : at + 2] for at in range(starts))} "
@@ -47,38 +48,46 @@ def _paired(text: str, *, tail: bool) -> str:
 
 
 def trimmed(query: str) -> str:
-    """A pasted log has its question at one end or the other."""
+    """Return the query with secrets redacted, and with its middle removed if it is too long.
+
+    Both ends are kept, because the question about a pasted log comes before or after it.
+    """
     if len(query) > _QUERY_CHARS:
         query = f"{query[: _QUERY_CHARS // 2]}\n{query[-_QUERY_CHARS // 2 :]}"
     return credentials.redact(printable(query))
 
 
 def _words(text: str) -> list[str]:
-    found = _WORD.findall(_CLITIC.sub("", _paired(text, tail=False).lower()))
+    found = _WORD.findall(_CONTRACTION.sub("", _bigrams(text, tail=False).lower()))
     return [word for word in dict.fromkeys(found) if len(word) <= _WORD_CHARS]
 
 
 def content_words(text: str) -> list[str]:
+    """Return the distinct words of `text` in lower case, without stop words."""
     return [word for word in _words(text) if word not in _STOP_WORDS]
 
 
 def terms(query: str) -> list[str]:
-    """Stop words count only in a query that has nothing else."""
+    """Return the words to search for. Stop words are kept only if the query has no other words."""
     found = content_words(query) or _words(query)
-    return found if len(found) <= _WORDS else found[: _WORDS // 2] + found[-_WORDS // 2 :]
+    return found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :]
 
 
 def phrase(term: str) -> str:
-    """`term` for FTS5's MATCH. It has no quote to escape."""
+    """Return `term` quoted for FTS5's MATCH. A term never contains a quote, so nothing needs escaping."""
     return f'"{term}" *' if len(term) == 1 and _CJK_RUN.match(term) else f'"{term}"'
 
 
 def is_latin(text: str) -> bool:
+    """Return whether at least half of the letters are in the Latin script."""
     letters = [char for char in text if char.isalpha()]
     return 2 * sum(char < "\u0250" for char in letters) >= len(letters)
 
 
 def short(text: str, chars: int) -> str:
-    """One line for a reply. Secrets go before the cut, which would leave one unrecognisable."""
+    """Return `text` as one line of at most `chars` characters.
+
+    Secrets are redacted first, because a truncated secret would no longer be recognised.
+    """
     line = " ".join(credentials.redact(printable(text[: chars + 1000])).split())
     return line if len(line) <= chars else line[: chars - 1].rstrip() + "…"

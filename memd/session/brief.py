@@ -1,6 +1,6 @@
-"""What a session is given beyond the index: its handoff, pinned records that are not loaded, and notices.
+"""Builds the brief: a session's handoff, the pinned records that its index did not load, and notices.
 
-It is computed each time, has a fixed limit, and is empty when there is nothing to say.
+The brief is computed on each request, has a size limit, and is empty if there is nothing to report.
 """
 
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from memd.store.model.document import Doc
 from memd.store.plan import budget, titles
 from memd.upkeep import review
 
-_NAMED = 5
+_MAX_IDS_IN_NOTICE = 5
 _PINNED_BODY_CHARS = 400
-_SMALLEST_PART = 80
+_MIN_SECTION_CHARS = 80
 
 
 def brief(
@@ -30,69 +30,88 @@ def brief(
     loaded: dict[str, int | None] | None = None,
     with_notices: bool = True,
 ) -> results.Brief:
-    """`loaded` names the stores whose index the session has, each with the line at which that was cut
-    short, if it was by anyone but the agent. By default that is the project's."""
+    """Return the brief, of at most `limit` characters, and the ids of the pinned records in it.
+
+    `loaded` has a key for each store whose index the session has loaded. The value is the line at which
+    that index was truncated, or None if only the agent's own budget applies. By default, only the project's
+    index counts as loaded.
+    """
     if loaded is None:
         loaded = {scope.name: None for scope in scopes if scope.kind == "project"}
     online = [scope for scope in scopes if not scope.store.offline]
-    catalogs = {scope: _fresh(scope) for scope in online}
-    told = [
+    catalogs = {scope: _refreshed_catalog(scope) for scope in online}
+    notice_lines = [
         line
         for scope in online
         if with_notices and scope.name in loaded
         for line in notices(scope, catalogs[scope])
     ]
-    tail = "\n".join(f"memd: {line}" for line in told)
+    tail = "\n".join(f"memd: {line}" for line in notice_lines)
     tail = tail if len(tail) <= limit // 2 else titles.shorten(tail, limit // 2)
-    pinned = [(scope, doc) for scope in online for doc in _pinned(online, scope, catalogs[scope], loaded)]
+    pinned = [
+        (scope, doc) for scope in online for doc in _unloaded_pinned(online, scope, catalogs[scope], loaded)
+    ]
 
     room, parts = limit - len(tail) - 2, []
     if handoff:
-        parts.append(_handoff(handoff, room * 3 // 4 if pinned else room))
+        parts.append(_format_handoff(handoff, room * 3 // 4 if pinned else room))
         room -= len(parts[0]) + 2
-    listed, ids = _list(pinned, catalogs, room, labelled=any(scope.kind != "project" for scope in scopes))
+    listed, ids = _format_pinned(
+        pinned, catalogs, room, labelled=any(scope.kind != "project" for scope in scopes)
+    )
     return {
         "text": credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, tail)))))[:limit],
         "ids": ids,
     }
 
 
-def _fresh(scope: Scope) -> Catalog:
-    """Without a walk of the store, which a session's start cannot wait for."""
+def _refreshed_catalog(scope: Scope) -> Catalog:
+    """Return the store's catalog after rechecking only MEMORY.md. A full scan would delay the session."""
     scope.store.refresh_paths([layout.INDEX])
     return scope.store.snapshot().catalog
 
 
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
-    told = []
+    """Return the notices for a store: its index is over budget, or records are due for review."""
+    notice_lines = []
     used = budget.usage(catalog, scope.store.info.settings.index)
     if budget.is_over(used):
-        lost = used["unloaded"]
-        what = f"{len(lost)} of its entries did not load ({_some(lost)})" if lost else "its end did not load"
-        told.append(f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room.")
+        unloaded = used["unloaded"]
+        what = (
+            f"{len(unloaded)} of its entries did not load ({_first_ids(unloaded)})"
+            if unloaded
+            else "its end did not load"
+        )
+        notice_lines.append(
+            f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room."
+        )
     if not scope.store.info.settings.read_only and (
         due := [each["id"] for each in review.offer(scope.store)]
     ):
-        told.append(f"due for review, when there is a moment: {_some(due)}. See `memctl review`.")
-    return told
+        notice_lines.append(
+            f"due for review, when there is a moment: {_first_ids(due)}. See `memctl review`."
+        )
+    return notice_lines
 
 
-def _some(ids: list[str]) -> str:
-    return phrases.first_few([id[:100] for id in ids], _NAMED)
+def _first_ids(ids: list[str]) -> str:
+    return phrases.first_few([id[:100] for id in ids], _MAX_IDS_IN_NOTICE)
 
 
-def _handoff(page: results.HandoffPage, room: int) -> str:
+def _format_handoff(page: results.HandoffPage, room: int) -> str:
+    """Return the handoff with a heading, truncated to `room` characters, or an empty string if none fits."""
     head = f"Handoff for this worktree and branch, written {page['age']} ago:\n"
-    end = "\n[It goes on: `memctl handoff`, or the memd tool `handoff`, has all of it.]"
+    end = "\n[Truncated. Read all of it with `memctl handoff` or the memd tool `handoff`.]"
     body = page["body"].strip()
     if len(head) + len(body) <= room:
         return head + body
     return head + body[: room - len(head) - len(end)] + end if room > len(head) + len(end) else ""
 
 
-def _pinned(
+def _unloaded_pinned(
     scopes: Sequence[Scope], scope: Scope, catalog: Catalog, loaded: dict[str, int | None]
 ) -> list[Doc]:
+    """Return the scope's current pinned records that are neither loaded nor hidden, rules first."""
     store, now = scope.store, scope.store.info.clock.now()
     cut = loaded.get(store.info.name, 0)
     cut = budget.cut_line(catalog, store.info.settings.index) if cut is None else cut
@@ -114,11 +133,14 @@ def _pinned(
     return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.usage.score(doc, now), doc.id))
 
 
-def _list(
+def _format_pinned(
     pinned: list[tuple[Scope, Doc]], catalogs: dict[Scope, Catalog], room: int, *, labelled: bool
 ) -> tuple[str, list[str]]:
-    """As many as fit. Each gets its share of the room for the start of its body."""
-    if not pinned or room < _SMALLEST_PART:
+    """Return the text and the ids of as many pinned records as fit in `room` characters.
+
+    Each record gets an equal share of the room, and uses what is spare for the start of its body.
+    """
+    if not pinned or room < _MIN_SECTION_CHARS:
         return "", []
     lines, ids = ["Pinned memories:"], list[str]()
     room -= len(lines[0]) + len(f"\n... and {len(pinned):,} more.")
@@ -131,7 +153,7 @@ def _list(
         )
         if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
             line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
-        if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _SMALLEST_PART // 2:
+        if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _MIN_SECTION_CHARS // 2:
             body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
             if (start := titles.shorten(titles.plain(body), spare)) and start != summary["hook"]:
                 line += f"\n  {start}"

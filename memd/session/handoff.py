@@ -1,7 +1,7 @@
-"""One short page for each worktree and branch, which carries work over to the next session.
+"""Handoffs: one short page for each worktree and branch, which passes work on to the next session.
 
-The pages are records of a store of their own, which no session has among its scopes. So they have history
-and guards, and are in no index and no search.
+Handoffs are records in a separate store that is not a scope of any session. So they get history and write
+checks, but appear in no index and no search.
 """
 
 import hashlib
@@ -21,11 +21,13 @@ from memd.store.plan.draft import Draft
 
 MAX_CHARS = 8000
 _FOLDER = "pages"
-# A linked folder holds no orphans, so upkeep gives these pages no entries.
+# Files in a folder that the index links to are not orphans, so the sweep adds no entries for handoffs.
 _INDEX = f"memd keeps a handoff for each worktree and branch in [{_FOLDER}]({_FOLDER}/).\n"
 
 
 class Place(NamedTuple):
+    """The worktree and branch that a handoff belongs to."""
+
     worktree: str
     branch: str | None
 
@@ -37,12 +39,14 @@ class Place(NamedTuple):
 
 
 def place_of(cwd: str | None) -> Place:
+    """Return the worktree and branch of `cwd`. Outside git, `cwd` itself counts as the worktree."""
     if not cwd or not os.path.isabs(cwd) or "\0" in cwd:
-        raise Invalid("a handoff belongs to a working directory", "Give `cwd`, as an absolute path.")
+        raise Invalid("a handoff needs a working directory", "Give `cwd`, as an absolute path.")
     return Place(git.top(cwd) or os.path.realpath(cwd), git.branch(cwd))
 
 
 def current(store: Store, place: Place) -> results.HandoffPage | None:
+    """Return the handoff for `place`, or None if there is none or it has expired."""
     try:
         page = reads.get(store, protocol.Get(id=place.id))
     except NotFound:
@@ -62,6 +66,7 @@ def current(store: Store, place: Place) -> results.HandoffPage | None:
 
 
 def write(store: Store, params: protocol.Handoff, place: Place) -> Future[results.Committed]:
+    """Queue a commit that replaces the handoff, or removes it if `params.done` is set."""
     body = params.body
     if (body is None) != params.done:
         raise Invalid("give either a body, or done", "`done` ends the handoff; a body replaces it.")
@@ -77,7 +82,9 @@ def write(store: Store, params: protocol.Handoff, place: Place) -> Future[result
     def plan(draft: Draft) -> None:
         old = lookup.find(draft, place.id)
         if old and params.if_rev not in (None, draft.rev(old)):
-            raise record_checks.conflict(draft, old, "another session has written the handoff since")
+            raise record_checks.conflict(
+                draft, old, "another session has changed the handoff since you read it"
+            )
         if body is not None:
             text_checks.check_secrets(
                 protocol.Edit(id=place.id, body=body, allow_secret=params.allow_secret), ""

@@ -10,7 +10,7 @@ from memd.store.model.document import Doc
 
 
 class Scope(NamedTuple):
-    """A session's scopes are listed narrowest first."""
+    """One store that a session sees. A session's scopes are listed narrowest first."""
 
     kind: scoping.Kind
     store: Store
@@ -25,7 +25,7 @@ class Scope(NamedTuple):
 
 
 def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
-    """The current records of these scopes that have the same subject as `doc`."""
+    """Return the current records in these scopes that have the same subject as `doc`."""
     found = []
     for scope in scopes if doc.subject else ():
         others = scope.store.look_up(lambda catalog: catalog.labelled("subject", doc.subject or ""))
@@ -36,9 +36,10 @@ def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scop
 
 
 def is_hidden(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> bool:
-    """On the same subject, the narrower scope wins."""
+    """Return whether a narrower scope has a current record on the same subject as `doc`."""
     return bool(on_subject(scopes[: scopes.index(scope)], doc, now))
 
 
 def hidden_by(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+    """Return the records that `doc` hides: those on the same subject in wider scopes."""
     return on_subject(scopes[scopes.index(scope) + 1 :], doc, now)

@@ -1,6 +1,7 @@
-"""What each session was given or asked for, and how many characters it cost. No prompt is ever stored.
+"""Logs what each session loaded, searched and opened, and its size in characters. Prompts are never stored.
 
-It is a record of use and not of memory, so it is written without syncs, and a fault in it fails nothing.
+The trace holds usage data and no notes, so it is written without fsync, and its errors never fail a
+request.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ Kind = Literal["loaded", "injected", "searched", "opened"]
 NO_SESSION = "-"
 _KEEP_SECONDS = 90 * DAY
 _KEEP_STEPS = 50_000
-_SHOWN = 200
+_MAX_SHOWN = 200
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
@@ -32,7 +33,9 @@ CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTE
 """
 
 
-class _Steps:
+class _TraceDatabase:
+    """The SQLite database that holds one store's trace."""
+
     def __init__(self, store: Store) -> None:
         self._lock = threading.Lock()
         self._path = os.path.join(store.info.state_dir, "trace.db")
@@ -40,6 +43,7 @@ class _Steps:
         self._closed = False
 
     def run(self, sql: str, *values: object) -> list[Any]:
+        """Run a statement and return its rows, or [] on any error. A corrupt database is deleted."""
         with self._lock:
             if self._closed:
                 return []
@@ -48,7 +52,7 @@ class _Steps:
                 return self._db.execute(sql, values).fetchall()
             except sqlite3.Error as error:
                 if is_corruption(error):
-                    self._start_afresh()
+                    self._discard()
                 return []
 
     def _open(self) -> sqlite3.Connection:
@@ -62,7 +66,7 @@ class _Steps:
             raise
         return db
 
-    def _start_afresh(self) -> None:
+    def _discard(self) -> None:
         if self._db:
             self._db.close()
         self._db = None
@@ -85,7 +89,7 @@ def note(
     ids: Iterable[str] = (),
     query: str | None = None,
 ) -> None:
-    """A search's `ids` are its hits."""
+    """Add a step to the session's trace. For a search, `ids` are the hits."""
     row = (
         store.info.clock.now(),
         session or NO_SESSION,
@@ -95,33 +99,37 @@ def note(
         query and credentials.redact(query[:2000])[:200],
     )
     with contextlib.suppress(MemdError):
-        store.attached(_Steps).run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", *row)
+        store.attached(_TraceDatabase).run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", *row)
     if kind == "injected":
         store.info.log.info("injected", actor=session, ids=json.decode(row[4]), chars=chars, seq=store.seq)
 
 
 def injected(store: Store, session: str) -> set[str]:
-    """The ids that this session has been given already."""
-    rows = store.attached(_Steps).run(
+    """Return the ids that memd has already added to this session's context."""
+    rows = store.attached(_TraceDatabase).run(
         "SELECT ids FROM steps WHERE session = ? AND kind = 'injected'", session
     )
     return {id for (ids,) in rows for id in json.decode(ids)}
 
 
 def prune(store: Store) -> None:
+    """Delete the steps that are past the age limit or the count limit."""
     old = "DELETE FROM steps WHERE time < ? OR rowid <= (SELECT max(rowid) FROM steps) - ?"
-    store.attached(_Steps).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
+    store.attached(_TraceDatabase).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
 
 
 def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
-    """Oldest first. Writes come from the journal, so that tracing costs a commit nothing."""
-    rows = store.attached(_Steps).run("SELECT time, session, kind, chars, ids, query FROM steps")
+    """Return every step as (time, session, step), oldest first.
+
+    Writes are read from the journal, so that tracing adds no work to a commit.
+    """
+    rows = store.attached(_TraceDatabase).run("SELECT time, session, kind, chars, ids, query FROM steps")
     written = store.history().written_since(store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
     rows += [(each.time, each.actor, "written", each.chars, to_json(each.ids), None) for each in written]
     return [
         (
             time,
-            who,
+            session,
             {
                 "time": times.iso(time),
                 "kind": kind,
@@ -130,11 +138,12 @@ def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
                 "query": query,
             },
         )
-        for time, who, kind, chars, ids, query in sorted(rows, key=lambda row: row[0])
+        for time, session, kind, chars, ids, query in sorted(rows, key=lambda row: row[0])
     ]
 
 
 def trace(store: Store, params: protocol.Trace) -> results.Trace:
+    """Return usage statistics for all sessions, or for the session `params.of` along with its steps."""
     by_session: dict[str, list[results.Step]] = {}
     for _, session, step in _steps(store):
         if params.of in (None, session):
@@ -145,23 +154,23 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
     steps = [step for each in by_session.values() for step in each]
     opened = {id for step in steps if step["kind"] == "opened" for id in step["ids"]}
     searches = sorted((step for step in steps if step["kind"] == "searched"), key=lambda step: step["time"])
-    never = sorted(doc.id for doc in store.snapshot().catalog.records() if doc.id not in opened)
+    never_opened = sorted(doc.id for doc in store.snapshot().catalog.records() if doc.id not in opened)
     sessions = sorted(
         map(_summary, by_session, by_session.values()), key=lambda each: each["last"], reverse=True
     )
-    shown = steps[-_SHOWN:] if params.of else []
+    shown = steps[-_MAX_SHOWN:] if params.of else []
     for step in shown:
-        step["ids"] = step["ids"][:_SHOWN]
+        step["ids"] = step["ids"][:_MAX_SHOWN]
     return {
-        "sessions": sessions[:_SHOWN],
+        "sessions": sessions[:_MAX_SHOWN],
         "steps": shown,
         "searches": len(searches),
         "followed": sum(map(_followed, by_session.values())),
         "found_nothing": list(dict.fromkeys(s["query"] or "" for s in reversed(searches) if not s["ids"]))[
-            :_SHOWN
+            :_MAX_SHOWN
         ],
-        "never_opened": never[:_SHOWN],
-        "never_opened_count": len(never),
+        "never_opened": never_opened[:_MAX_SHOWN],
+        "never_opened_count": len(never_opened),
     }
 
 
@@ -173,7 +182,7 @@ def _summary(session: str, steps: list[results.Step]) -> results.Session:
 
 
 def _followed(steps: list[results.Step]) -> int:
-    """How many searches had one of their hits opened before the next search."""
+    """Return how many searches had one of their hits opened before the next search."""
     count, hits = 0, set[str]()
     for step in steps:
         if step["kind"] == "searched":

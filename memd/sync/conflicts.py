@@ -1,7 +1,8 @@
-"""A true conflict keeps both texts as files, until `resolve`.
+"""Keeps both versions of a merge conflict as files, until `resolve` picks one.
 
-The record has the remote's text, A. The text that lost, B, is beside it in `NAME.conflict-HASH.md`, which
-syncs like any file, so every machine has the same two. No index points at it, and no agent loads it.
+The record gets the remote's text (side A). The local text (side B) is saved next to it as `NAME.conflict-
+HASH.md`. That copy syncs like any file, so every machine has both sides. No index points to it, and no
+agent loads it.
 """
 
 import os
@@ -22,7 +23,7 @@ _LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 
 def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) -> None:
-    """`entry` is the losing side's entry, if the entries disagree too."""
+    """Write `data` as a conflict copy of `path`. `entry` is the local entry, if the entries conflict too."""
     if entry:
         saved = decode(data)
         text = saved.text + with_eol(_ENTRY_MARK + entry, saved.eol)
@@ -39,6 +40,7 @@ def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) ->
 
 
 def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]:
+    """Queue a commit that keeps one side of a conflict, or a new body, and removes the conflict copies."""
     writes.check_writable(store)
     lookup.check_id(params.id)
     if (params.keep is None) == (params.body is None):
@@ -53,14 +55,14 @@ def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]
             raise lookup.not_found(draft, params.id)
         copies = draft.conflicts().get(doc.id, [])
         if not copies:
-            raise NotFound(f"{doc.id} has no conflict", "`memctl audit` lists those that there are.")
+            raise NotFound(f"{doc.id} has no conflict", "`memctl audit` lists the conflicts.")
         sides = dict(zip(_LETTERS, copies, strict=False))
         if params.body is not None:
             edit = protocol.Edit(id=doc.id, body=params.body, force=True, allow_secret=params.allow_secret)
             request_checks.check([edit])
             changes.apply(draft, [edit], actor)
         elif (keep := (params.keep or "").upper()) in sides:
-            _take(draft, doc, sides[keep])
+            _apply_copy(draft, doc, sides[keep])
         elif keep != "A":
             raise Invalid(f"{doc.id} has no side {keep[:10]!r}", f"Its sides are A, {', '.join(sides)}.")
         for copy in copies:
@@ -71,13 +73,14 @@ def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]
     return store.commit(writes.job_for(params, plan, intent, "resolve a conflict"))
 
 
-def _take(draft: Draft, doc: Doc, copy: Doc) -> None:
+def _apply_copy(draft: Draft, doc: Doc, copy: Doc) -> None:
+    """Replace `doc` with the text of a conflict copy, and restore any entry that was saved in the copy."""
     saved = decode(draft.read(copy))
     if doc.page:
-        pages.take_prose(draft, doc, saved)
+        pages.replace_prose(draft, doc, saved)
     else:
         text, marked, entry = saved.text.rpartition(with_eol(_ENTRY_MARK, saved.eol))
         doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
         if marked:
-            indexing.put_entry(draft, doc, pages.aimed_at(with_eol(entry, "\n"), doc.path))
+            indexing.put_entry(draft, doc, pages.retarget_entry(with_eol(entry, "\n"), doc.path))
     budget.keep_budget(draft)

@@ -1,4 +1,4 @@
-"""Planning what arrives from the remote, as one commit on the files as they are."""
+"""Plans a pull: merges the remote's changes into the store's current files, as one commit."""
 
 from dataclasses import dataclass, field
 
@@ -17,15 +17,17 @@ from memd.sync import conflicts, pages
 from memd.sync.pairing import Pair, Sides, is_page, pairs
 from memd.sync.trees import Files
 
-_FEW = 2
+_ALWAYS_ALLOWED_REMOVALS = 2
 
 
 @dataclass
 class _Outcome:
+    """The result of merging one file. `data` is None if the file is removed."""
+
     pair: Pair
     data: bytes | None
     lost: bytes | None = None
-    """Our text, if it lost a true conflict."""
+    """Our text, if it lost a conflict."""
     lost_entry: str | None = None
 
 
@@ -34,25 +36,26 @@ class Pull:
     draft: Draft
     sides: Sides
     refused: dict[str, str] = field(default_factory=dict)
-    """By path, why a file of the remote could not be taken."""
+    """The remote files that could not be written, as {path: reason}."""
 
     def plan(self, trail: Trail, *, yes: bool) -> None:
+        """Add the merged records and pages to the draft. `yes` allows removing most of the records."""
         draft = self.draft
         found = pairs(draft, self.sides, trail)
         base, ours, theirs = self._pages(found)
-        files = FileSet({*self.sides.ours, *self.sides.theirs, *self.sides.base} - _left_behind(found))
+        files = FileSet({*self.sides.ours, *self.sides.theirs, *self.sides.base} - _vacated_paths(found))
         listings = {
-            path: [pages.listed(side, path, files) for side in (base, ours, theirs)]
+            path: [pages.entries_of(side, path, files) for side in (base, ours, theirs)]
             for path in pages.touched_paths(base, (ours, theirs), files)
         }
         merged = [self._merge(pair, listings.get(pair.path)) for pair in found]
         outcomes = {each.pair.path: each for each in merged if each.data is not None}
-        leaving = [each.pair.ours for each in merged if each.data is None and each.pair.ours]
+        removed = [each.pair.ours for each in merged if each.data is None and each.pair.ours]
         wanted = {path: self._entries(path, listing, outcomes) for path, listing in listings.items()}
         if not yes:
-            _check_removals(draft, sum(doc.role == "record" for doc in leaving))
+            _check_removals(draft, sum(doc.role == "record" for doc in removed))
 
-        for doc in leaving:
+        for doc in removed:
             draft.remove(doc)
         self._write_records(outcomes)
         self._write_pages(base, ours, theirs, files)
@@ -75,14 +78,14 @@ class Pull:
         return found
 
     def _pages(self, found: list[Pair]) -> list[dict[str, Page]]:
-        """Each side's pages, with their pointers aimed at where the files end up."""
+        """Return the pages of the base, ours and theirs, with pointers updated for moved files."""
         sides, aligned = self.sides, []
-        olds = (
+        old_paths = (
             [p.base for p in found],
             [p.ours.path if p.ours else None for p in found],
             [p.theirs for p in found],
         )
-        for files, paths in zip((sides.base, sides.ours, sides.theirs), olds, strict=True):
+        for files, paths in zip((sides.base, sides.ours, sides.theirs), old_paths, strict=True):
             side = self._side_pages(files)
             moves = [
                 (old, pair.path) for old, pair in zip(paths, found, strict=True) if old and old != pair.path
@@ -94,18 +97,19 @@ class Pull:
             aligned.append(side)
         return aligned
 
-    def _merge(self, pair: Pair, listing: list[list[pages.Listed]] | None) -> _Outcome:
+    def _merge(self, pair: Pair, listing: list[list[pages.EntryInfo]] | None) -> _Outcome:
+        """Return the three-way merge of one file. `listing` has its entries in the base, ours and theirs."""
         sides = self.sides
         base = sides.blob(sides.base[pair.base]) if pair.base else None
         theirs = sides.blob(sides.theirs[pair.theirs]) if pair.theirs else None
         ours = self.draft.read(pair.ours) if pair.ours else None
         if ours is None or theirs is None:
-            # An edit beats a delete, and a new path or a new entry is an edit too.
+            # An edit wins over a delete. A move or a changed entry also counts as an edit.
             kept, side = (theirs, 2) if ours is None else (ours, 1)
             reworded = (
                 listing is not None
                 and listing[side]
-                and pages.words(listing[side]) != pages.words(listing[0])
+                and pages.contents(listing[side]) != pages.contents(listing[0])
             )
             return _Outcome(pair, kept if kept != base or reworded or pair.path != pair.base else None)
         if ours in (base, theirs):
@@ -124,12 +128,13 @@ class Pull:
             return _Outcome(pair, theirs, ours)
 
     def _entries(
-        self, path: str, listing: list[list[pages.Listed]], outcomes: dict[str, _Outcome]
-    ) -> list[pages.Listed]:
+        self, path: str, listing: list[list[pages.EntryInfo]], outcomes: dict[str, _Outcome]
+    ) -> list[pages.EntryInfo]:
+        """Return a record's merged entries. If our entry loses a conflict, add it to `outcomes`."""
         base, ours, theirs = listing
         outcome = outcomes.get(path)
         if outcome and outcome.pair.base and not (outcome.pair.ours and outcome.pair.theirs):
-            return ours if outcome.pair.ours else theirs  # The delete took the entry too, and has lost.
+            return ours if outcome.pair.ours else theirs  # An edit won over a delete: keep its entries.
         wanted, lost = pages.merge_entries(path, base, ours, theirs)
         if lost and (doc := outcome.pair.ours if outcome else self.draft.at(path)):
             outcome = outcomes.setdefault(path, _Outcome(Pair(path, doc, path), self.draft.read(doc)))
@@ -138,7 +143,7 @@ class Pull:
 
     def _write_records(self, outcomes: dict[str, _Outcome]) -> None:
         draft = self.draft
-        # Those that are here go first, since a new file may be taking the path of one that moves.
+        # Write existing files first, because a new file may take the old path of one that moves.
         for path, outcome in sorted(outcomes.items(), key=lambda each: not each[1].pair.ours):
             trial = draft.child()
             try:
@@ -156,20 +161,20 @@ class Pull:
             style = decode(
                 sides.blob(sides.theirs[path]) if other is not None else draft.read(doc) if doc else b""
             )
-            rival = None
+            our_version = None
             if mine in (old, other) or (not mine and other):
                 text = other
             elif other == old:
                 text, style = mine, decode(draft.read(doc)) if doc else style
             else:
-                merged, rival = pages.merge_text(old or "", mine or "", other or "", path, files)
+                merged, our_version = pages.merge_text(old or "", mine or "", other or "", path, files)
                 text = with_eol(merged, style.eol)
             if text is None and doc and doc.role == "overflow":
                 draft.remove(doc)
             elif text is not None:
-                draft.write(layout.id_of(path), path, _saved(style, text))
-            if rival:
-                conflicts.keep_copy(draft, path, _saved(style, with_eol(rival, style.eol)))
+                draft.write(layout.id_of(path), path, _encode(style, text))
+            if our_version:
+                conflicts.keep_copy(draft, path, _encode(style, with_eol(our_version, style.eol)))
 
     def _drop_entries(self, path: str, files: FileSet) -> None:
         for page_doc in self.draft.pages():
@@ -178,44 +183,46 @@ class Pull:
                 self.draft.write_page(page_doc, entries.take_entries(page, found))
 
 
-def _saved(style: Text, text: str) -> bytes:
+def _encode(style: Text, text: str) -> bytes:
+    """Return `text` in the encoding of `style`, or in UTF-8 if that encoding cannot represent it."""
     try:
         return style.encode(text)
     except Invalid:
         return text.encode(errors="replace")
 
 
-def _left_behind(found: list[Pair]) -> set[str]:
-    """The paths that files are moving away from."""
-    olds = {
+def _vacated_paths(found: list[Pair]) -> set[str]:
+    """Return the old paths of the files that move, unless another file takes them."""
+    old_paths = {
         old
         for pair in found
         for old in (pair.base, pair.ours.path if pair.ours else None, pair.theirs)
         if old
     }
-    return olds - {pair.path for pair in found}
+    return old_paths - {pair.path for pair in found}
 
 
 def _write_record(draft: Draft, path: str, outcome: _Outcome) -> None:
     assert outcome.data is not None
-    ours, arriving = outcome.pair.ours, describe("", path, outcome.data, draft.now)
-    claim = identity.claimed_id(arriving)
-    if ours and claim not in (None, ours.id) and not draft.doc(claim or ""):
+    ours, incoming = outcome.pair.ours, describe("", path, outcome.data, draft.now)
+    header_id = identity.claimed_id(incoming)
+    if ours and header_id not in (None, ours.id) and not draft.doc(header_id or ""):
         draft.remove(ours)  # Another record has taken its place.
         ours = None
     if ours:
         draft.write(ours.id, path, outcome.data)
-    elif state_of(draft.at(path)) != state_of(arriving):  # Two machines can make the same conflict copy.
-        [doc] = identity.assign_ids([arriving], lambda id: draft.doc(id) is not None)
+    elif state_of(draft.at(path)) != state_of(incoming):  # Two machines can make the same conflict copy.
+        [doc] = identity.assign_ids([incoming], lambda id: draft.doc(id) is not None)
         draft.put(document.dated(doc, draft.now))
     if outcome.lost is not None:
         conflicts.keep_copy(draft, path, outcome.lost, outcome.lost_entry)
 
 
 def _check_removals(draft: Draft, removed: int) -> None:
+    """Raise Denied if the pull would remove more than half of the records, unless that is very few."""
     records = len(draft.base.records())
-    if removed > _FEW and 2 * removed > records:
+    if removed > _ALWAYS_ALLOWED_REMOVALS and 2 * removed > records:
         raise Denied(
             f"the pull would remove {removed:,} of the store's {records:,} records, so nothing was synced",
-            "If that is meant, run `memctl sync --yes`. History keeps them.",
+            "To remove them, run `memctl sync --yes`. They stay in history.",
         )

@@ -1,7 +1,8 @@
-"""One sync: fetch, merge what arrived through the store's queue, and push what is ours.
+"""Runs one sync: fetch, merge the remote's changes through the store's writer, then push local changes.
 
-The network is used only on the caller's thread. All that has to outlast a kill is in the journal: `base`,
-the remote commit that the store has merged, and before each step that moves it, how to tell if it happened.
+Only the caller's thread uses the network. The state that must survive a crash is in the journal's metadata.
+`base` is the last remote git commit that the store has merged. `merging` and `pushing` are saved before
+each step that advances `base`, so that the next sync can tell whether the step finished.
 """
 
 import os
@@ -26,14 +27,14 @@ from memd.sync.repository import PushRejected, Repository, blob_id, shown
 from memd.sync.trees import Files, Tree
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
-_ROUNDS = 5
-_WALKED_FILES = 2000
-"""Past this, an outside write that the watcher has yet to see goes with the next sync."""
-_SHOWN = 20
+_MAX_ATTEMPTS = 5
+_MAX_SCANNED_FILES = 2000
+"""A larger store is not scanned first, so an outside write that the watcher has not seen syncs next time."""
+_MAX_PROBLEMS = 20
 
 
-class _Memory:
-    """What one sync leaves for the next, to spare it work."""
+class _Cache:
+    """Blob ids and git trees that are cached between the syncs of one store."""
 
     def __init__(self, store: Store) -> None:
         self.blob_ids = trees.BlobIds()
@@ -43,7 +44,7 @@ class _Memory:
         self.trees.clear()
 
 
-_turns: dict[str, threading.Lock] = {}
+_locks: dict[str, threading.Lock] = {}
 
 
 def is_set_up(store: Store) -> bool:
@@ -51,11 +52,12 @@ def is_set_up(store: Store) -> bool:
 
 
 def status(store: Store) -> results.SyncState | None:
-    notes: metadata.SyncMetadata = {} if store.failed else store.metadata(metadata.SYNC)
-    if "remote" not in notes:
+    """Return the store's remote and the outcome of its last sync, or None if sync is not set up."""
+    state: metadata.SyncMetadata = {} if store.failed else store.metadata(metadata.SYNC)
+    if "remote" not in state:
         return None
-    last = notes.get("last")
-    remote, name = shown(notes["remote"]), notes["name"]
+    last = state.get("last")
+    remote, name = shown(state["remote"]), state["name"]
     return {
         "remote": remote,
         "name": name,
@@ -65,7 +67,8 @@ def status(store: Store) -> results.SyncState | None:
 
 
 def sync(store: Store, params: protocol.Sync) -> results.Synced:
-    with _turns.setdefault(store.info.state_dir, threading.Lock()):
+    """Sync the store, or forget its remote if `params.off` is set. One sync of a store runs at a time."""
+    with _locks.setdefault(store.info.state_dir, threading.Lock()):
         if store.offline:
             raise store.offline_error()
         attempt = _Sync(store, params)
@@ -75,6 +78,7 @@ def sync(store: Store, params: protocol.Sync) -> results.Synced:
 
 
 def job(store: Store) -> str:
+    """Run a scheduled sync and return a one-line summary. Raise Unavailable if it had a problem."""
     done = sync(store, protocol.Sync())
     if done["problems"]:
         raise Unavailable(done["problems"][0])
@@ -86,11 +90,11 @@ def job(store: Store) -> str:
 class _Sync:
     def __init__(self, store: Store, params: protocol.Sync) -> None:
         self.store, self.params = store, params
-        self.notes = self.store.metadata(metadata.SYNC)
+        self.state = self.store.metadata(metadata.SYNC)
         self._set_up()
-        remote, name = self.notes.get("remote", ""), self.notes.get("name", "")
+        remote, name = self.state.get("remote", ""), self.state.get("name", "")
         self.repository = Repository(os.path.join(self.store.info.derived_dir, "sync.git"), remote, name)
-        self.memory = self.store.attached(_Memory)
+        self.cache = self.store.attached(_Cache)
         self.result: results.Synced = {
             "remote": shown(remote),
             "name": name,
@@ -102,37 +106,40 @@ class _Sync:
             "problems": [],
         }
 
-    def _note(self, **values: Any) -> None:
-        if changed := {key: value for key, value in values.items() if self.notes.get(key) != value}:
+    def _save_state(self, **values: Any) -> None:
+        """Save the values that changed to the store's sync metadata."""
+        if changed := {key: value for key, value in values.items() if self.state.get(key) != value}:
             self.store.save_metadata(metadata.SYNC, changed).result()
-            self.notes = self.store.metadata(metadata.SYNC)
+            self.state = self.store.metadata(metadata.SYNC)
 
     def _set_up(self) -> None:
+        """Validate and save the remote and the name, or clear the sync metadata if `params.off` is set."""
         params = self.params
         if params.off:
-            return self._note(**dict.fromkeys(self.notes))
-        remote, name = params.remote or self.notes.get("remote"), params.name or self.notes.get("name")
+            return self._save_state(**dict.fromkeys(self.state))
+        remote, name = params.remote or self.state.get("remote"), params.name or self.state.get("name")
         if not remote or not name:
             raise Invalid(
-                "this store has no remote yet", "Give both once: memctl sync --remote URL --name NAME"
+                "this store has no remote yet", "Set one up with: memctl sync --remote URL --name NAME"
             )
         if not _NAME.fullmatch(name) or ".." in name or name.endswith((".", ".lock")):
             raise Invalid(
-                f"{name[:60]!r} cannot name a store in a remote", "Use letters, digits, _, - and dots."
+                f"{name[:60]!r} is not a valid name for a synced store", "Use letters, digits, _, - and dots."
             )
         if remote.startswith("-") or not remote.isprintable() or not (":" in remote or os.path.isabs(remote)):
             raise Invalid(f"{shown(remote)[:100]!r} is not a remote", "Give a git URL, or an absolute path.")
-        if name != self.notes.get("name"):  # What was merged says nothing about another store.
-            self._note(**dict.fromkeys(self.notes))
-        return self._note(remote=remote, name=name)
+        if name != self.state.get("name"):  # The saved state applies only to the old name.
+            self._save_state(**dict.fromkeys(self.state))
+        return self._save_state(remote=remote, name=name)
 
     def run(self) -> None:
+        """Sync, retrying if another machine pushes first. Failures go to the result's `problems`."""
         problems = self.result["problems"]
         try:
             self.repository.prepare()
-            for remaining in reversed(range(_ROUNDS)):
+            for remaining in reversed(range(_MAX_ATTEMPTS)):
                 try:
-                    self._round()
+                    self._attempt()
                     break
                 except PushRejected:
                     if not remaining:
@@ -142,57 +149,59 @@ class _Sync:
         except MemdError as error:
             problems.append(f"{error.message.rstrip('.')}. {error.hint}")
         self.result["conflicts"] = sorted(self.store.look_up(Catalog.conflicts))
-        problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_SHOWN]
+        problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_MAX_PROBLEMS]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
-        self._note(last={"time": times.iso(self.store.info.clock.now()), "problems": problems})
+        self._save_state(last={"time": times.iso(self.store.info.clock.now()), "problems": problems})
         counts = {key: len(self.result[key]) for key in ("pulled", "pushed", "conflicts", "problems")}
         self.store.info.log.info("sync", seq=self.store.seq, actor=self.params.actor or "memd", **counts)
 
-    def _round(self) -> None:
+    def _attempt(self) -> None:
+        """Fetch, merge and push once."""
         head = self.repository.fetch()
-        self.store.refresh(_WALKED_FILES)
+        self.store.refresh(_MAX_SCANNED_FILES)
         base = self._base(head)
         theirs = self._tree(head)
         self.result["problems"] += [
             f"{path} in the remote {why}, and is ignored" for path, why in theirs.ignored.items()
         ]
-        if head and (head != base or self.notes.get("refused")):
+        if head and (head != base or self.state.get("refused")):
             self._pull(self._tree(base), theirs, head, self.repository.moves(base, head))
-        self.memory.trees = {head: theirs} if head else {}
+        self.cache.trees = {head: theirs} if head else {}
         if not self.store.info.settings.read_only:
             self._push(theirs, head)
 
     def _base(self, head: str | None) -> str | None:
-        """The last commit that both the store and the remote have."""
-        notes, base = self.notes, self.notes.get("base")
-        if (merging := notes.get("merging")) and self.store.history().has_key(merging["key"]):
+        """Save and return the merge base: the last git commit that both the store and the remote have."""
+        state, base = self.state, self.state.get("base")
+        if (merging := state.get("merging")) and self.store.history().has_key(merging["key"]):
             base = merging["head"]
         if (
             head
-            and (pushing := notes.get("pushing"))
+            and (pushing := state.get("pushing"))
             and self.repository.common_ancestor(pushing, head) == pushing
         ):
             base = pushing
-        # If the remote was rewound or replaced, what it has lost is ours to push again.
+        # If the remote was rewound or replaced, the changes that it lost must be pushed again.
         base = self.repository.common_ancestor(base, head) if base and head else None
-        self._note(base=base, merging=None, pushing=None)
+        self._save_state(base=base, merging=None, pushing=None)
         return base
 
     def _tree(self, commit: str | None) -> Tree:
-        known = self.memory.trees
+        known = self.cache.trees
         if commit and commit not in known:
             checked = next(iter(known.values()), Tree({}, {})).files
             known[commit] = trees.read_tree(self.repository, commit, self.store.folder.notebook, checked)
         return known[commit] if commit else Tree({}, {})
 
     def _ours(self) -> tuple[Snapshot, Files]:
-        copy = self.store.snapshot()
-        return copy, self.memory.blob_ids.of(copy.catalog, copy.read)
+        snapshot = self.store.snapshot()
+        return snapshot, self.cache.blob_ids.of(snapshot.catalog, snapshot.read)
 
     def _pull(self, old: Tree, new: Tree, head: str, moves: dict[str, str]) -> None:
+        """Merge the remote's changes from `old` to `new` into the store, as one commit."""
         store, ours = self.store, self._ours()[1]
-        # A file that was refused was never merged, and one that is ignored now has not been removed.
-        base = {path: id for path, id in old.files.items() if path not in self.notes.get("refused", ())}
+        # A refused file was never merged, so it is not in the base. An ignored file is not a removal.
+        base = {path: id for path, id in old.files.items() if path not in self.state.get("refused", ())}
         theirs = new.files | {
             path: base[path]
             for path in (*new.ignored, layout.INDEX)
@@ -215,7 +224,7 @@ class _Sync:
         pulled: list[str] = []
 
         def plan(draft: Draft) -> None:
-            pull = Pull(draft, Sides(base, self.memory.blob_ids.of(draft, draft.read), theirs, moves, blob))
+            pull = Pull(draft, Sides(base, self.cache.blob_ids.of(draft, draft.read), theirs, moves, blob))
             pull.plan(store.history().trail(), yes=self.params.yes)
             draft.affected_ids = dict.fromkeys(
                 id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
@@ -224,33 +233,34 @@ class _Sync:
             refused.update(pull.refused)
 
         key = f"sync-{os.urandom(12).hex()}"
-        self._note(
+        self._save_state(
             merging={"head": head, "key": key},
-            refused=sorted({*self.notes.get("refused", ()), *refused}) or None,
+            refused=sorted({*self.state.get("refused", ()), *refused}) or None,
         )
         author = Author("sync", "sync", self.params.reason or f"pull {head[:12]}")
         lease = LeaseCredentials(self.params.lease, self.params.session)
         self.store.commit(
             CommitJob(plan=plan, author=author, credentials=lease, key=key, fingerprint=head)
         ).result()
-        self._note(base=head, merging=None, refused=sorted(refused) or None)
+        self._save_state(base=head, merging=None, refused=sorted(refused) or None)
         self.result["pulled"] += pulled
         self.result["problems"] += [f"{path} was not pulled: {why}" for path, why in refused.items()]
 
     def _push(self, theirs: Tree, head: str | None) -> None:
-        store, (copy, ours) = self.store, self._ours()
-        catalog, history = copy.catalog, copy.history()
+        """Push the files that differ from `theirs`, except those with a secret or an unsafe name."""
+        store, (snapshot, ours) = self.store, self._ours()
+        catalog, history = snapshot.catalog, snapshot.history()
         if store.offline:
             raise store.offline_error()
-        untouchable = {*self.notes.get("refused", ()), *store.unreadable}
+        skipped = {*self.state.get("refused", ()), *store.unreadable}
         changed = [
             doc for path, id in ours.items() if theirs.files.get(path) != id and (doc := catalog.at(path))
         ]
-        gone = theirs.files.keys() - ours.keys() - untouchable
-        files: dict[str, bytes | None] = dict.fromkeys(gone)
+        removed = theirs.files.keys() - ours.keys() - skipped
+        files: dict[str, bytes | None] = dict.fromkeys(removed)
         dismissed = store.metadata(metadata.DISMISSED)
-        for doc in (doc for doc in changed if doc.path not in untouchable):
-            data = copy.read(doc)
+        for doc in (doc for doc in changed if doc.path not in skipped):
+            data = snapshot.read(doc)
             if not layout.is_plain_path(doc.path):
                 self.result["problems"].append(
                     f"{doc.path!r} was not pushed: other machines would refuse its name"
@@ -259,7 +269,7 @@ class _Sync:
                 self.result["problems"].append(
                     f"{doc.path} was not pushed: it holds a secret. See `memctl audit`."
                 )
-                # If it has moved here, the others must keep it where it was.
+                # If the record was moved locally, do not delete its old path from the remote.
                 for path in history.paths_of(doc.id):
                     files.pop(path, None)
             else:
@@ -268,15 +278,19 @@ class _Sync:
             return
         names = sorted(files)
         trail = history.trail()
-        lasts = ((path, trail.last_at(path)) for path in gone if path in files)
-        moves = {path: doc.path for path, was in lasts if was and (doc := catalog.doc(was.id))}
+        last_versions = ((path, trail.last_at(path)) for path in removed if path in files)
+        moves = {
+            path: doc.path
+            for path, previous in last_versions
+            if previous and (doc := catalog.doc(previous.id))
+        }
         commit = self.repository.commit(head, files, moves)
-        self._note(pushing=commit)
+        self._save_state(pushing=commit)
         self.repository.push(commit)
-        self._note(base=commit, pushing=None)
+        self._save_state(base=commit, pushing=None)
         pushed = {path: id for path, id in theirs.files.items() if path not in files}
         pushed |= {path: blob_id(data) for path, data in files.items() if data is not None}
-        self.memory.trees = {
+        self.cache.trees = {
             commit: Tree(pushed, {p: why for p, why in theirs.ignored.items() if p not in files})
         }
         self.result["pushed"] += [

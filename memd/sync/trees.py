@@ -1,4 +1,4 @@
-"""The files of a commit from the remote, which is not trusted, and the store's files as git names them."""
+"""Lists files by git blob id: those of a remote git commit, which is untrusted, and those of the store."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,24 +11,24 @@ from memd.store.model.document import Doc
 from memd.sync.repository import Repository, blob_id
 
 Files = dict[str, str]
-"""By path, the id of its blob."""
+"""Git blob ids, by path."""
 
-_REGULAR = ("100644", "100755")
-_PULL_BYTES = 2**30
+_REGULAR_FILE_MODES = ("100644", "100755")
+_MAX_PULL_BYTES = 2**30
 
 
 class Tree(NamedTuple):
     files: Files
     ignored: dict[str, str]
-    """By path, why."""
+    """The files that sync ignores, as {path: reason}."""
 
 
 def read_tree(repository: Repository, commit: str, notebook: bool, known: Files) -> Tree:
-    """`known` are files whose sizes have been checked before."""
+    """Return a git commit's accepted and ignored files. `known` files were checked before."""
     tree = Tree({}, {})
     for raw, item in repository.tree(commit).items():
         path = raw.decode(errors="backslashreplace")
-        if item.mode not in _REGULAR:
+        if item.mode not in _REGULAR_FILE_MODES:
             tree.ignored[path] = "is a symlink or a submodule"
         elif known.get(path) == item.id or (layout.is_plain_path(path) and layout.belongs(path, notebook)):
             tree.files[path] = item.id
@@ -36,14 +36,15 @@ def read_tree(repository: Repository, commit: str, notebook: bool, known: Files)
             tree.ignored[path] = "is not a Markdown file inside the store"
     if len(tree.files) > limits.STORE_FILES * 1.01:
         raise TooLarge(
-            f"the remote has more than {limits.STORE_FILES:,} files", "Nothing was pulled. Check its name."
+            f"the remote has more than {limits.STORE_FILES:,} files",
+            "Nothing was pulled. Check the remote and the store's name.",
         )
     new = {path: id for path, id in tree.files.items() if known.get(path) != id}
     sizes = repository.sizes(set(new.values()))
     for path in [path for path, id in new.items() if sizes[id] > limits.FILE_BYTES]:
         del tree.files[path], new[path]
         tree.ignored[path] = f"is larger than {limits.FILE_BYTES // 2**20} MiB"
-    if sum(sizes[id] for id in new.values()) > _PULL_BYTES:
+    if sum(sizes[id] for id in new.values()) > _MAX_PULL_BYTES:
         raise TooLarge(
             "the remote has more than 1 GiB of new text", "Nothing was pulled. Check who pushed it."
         )
@@ -57,6 +58,7 @@ class BlobIds:
         self._by_hash: dict[str, str] = {}
 
     def of(self, view: View, read: Callable[[Doc], bytes]) -> Files:
+        """Return the blob id of every file in `view`, by path."""
         known, docs = self._by_hash, list(view.docs())
         self._by_hash = ids = {doc.hash: known.get(doc.hash) or blob_id(read(doc)) for doc in docs}
         return {doc.path: ids[doc.hash] for doc in docs}

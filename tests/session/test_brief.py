@@ -34,7 +34,7 @@ def test_it_keeps_to_its_limit(make_rig, limit):
     told = brief([Scope("project", rig.store)], handoff.current(pages.store, HERE), limit)
     assert len(told["text"]) <= limit and all(f"- {id}:" in told["text"] for id in told["ids"])
     if limit == 4000:
-        assert "It goes on" in told["text"] and told["text"].endswith(f"and {300 - len(told['ids'])} more.")
+        assert "Truncated." in told["text"] and told["text"].endswith(f"and {300 - len(told['ids'])} more.")
 
 
 def test_a_handoff_is_versioned_guarded_and_in_no_index(make_rig):

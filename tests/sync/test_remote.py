@@ -145,7 +145,7 @@ def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote
     a.edit("n", append="a1")
     a.sync()
     b.edit("n", append="b1")
-    calls, note = iter(range(1, 99)), run._Sync._note
+    calls, note = iter(range(1, 99)), run._Sync._save_state
 
     def dying(self, **values):
         if next(calls) == step + 1:
@@ -153,7 +153,7 @@ def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote
         note(self, **values)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(run._Sync, "_note", dying)
+        patch.setattr(run._Sync, "_save_state", dying)
         b.sync()
     b.restart()
     (b.home / "derived/sync.git/refs/memd/remote.lock").touch()
