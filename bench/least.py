@@ -82,7 +82,7 @@ def _work(loop: asyncio.AbstractEventLoop) -> None:
         for path, data in files.items():
             disk.write(f"{path}.tmp", data, None, 0)
             if len(files) > 1:
-                disk.hasten(f"{path}.tmp")
+                disk.start_writeback(f"{path}.tmp")
         for path in files:
             disk.sync(f"{path}.tmp")
         with journal:

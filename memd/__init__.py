@@ -1,6 +1,6 @@
 """Database guarantees for an agent's Markdown memory directory. Start with `memd.Client`."""
 
-# Names load on first use, and even `typing` stays out: every hook call runs this file.
+# Every hook call imports this file, so names load lazily and even `typing` is not imported.
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:

@@ -7,7 +7,10 @@ from typing import Any, ClassVar
 
 
 class MemdError(Exception):
-    """`details` are further JSON fields, such as a conflict's current `rev` and `text`."""
+    """The base class of memd's errors.
+
+    `details` holds extra JSON fields, such as a conflict's current `rev` and `text`.
+    """
 
     kind: ClassVar[str] = "internal"
     exit_code: ClassVar[int] = 7
@@ -23,7 +26,7 @@ class MemdError(Exception):
 
 
 class Conflict(MemdError):
-    """The record is not as the caller last saw it."""
+    """The record has changed since the caller read it."""
 
     kind, exit_code = "conflict", 3
 
@@ -35,7 +38,7 @@ class Exists(MemdError):
 
 
 class Busy(MemdError):
-    """Someone else has the file or the store. The same request may work later."""
+    """Another writer holds the file or the store. The same request may work later."""
 
     kind, exit_code = "busy", 3
 
@@ -47,7 +50,7 @@ class NotFound(MemdError):
 
 
 class Invalid(MemdError):
-    """The request or the config is wrong as it stands."""
+    """The request or the config is invalid."""
 
     kind, exit_code = "invalid", 5
 
@@ -83,19 +86,19 @@ class Unavailable(MemdError):
 
 
 class OutcomeUnknown(MemdError):
-    """The commit may have landed. A retry under the same key is safe, and tells."""
+    """The commit may have been applied. A retry with the same key is safe, and returns the outcome."""
 
     kind, exit_code = "outcome_unknown", 6
 
 
 class IoFailure(MemdError):
-    """The disk refused. Nothing was changed."""
+    """A disk operation failed. Nothing was changed."""
 
     kind, exit_code = "io", 7
 
 
 class Internal(MemdError):
-    """A fault in memd itself."""
+    """A bug in memd."""
 
 
 _BY_KIND = {error.kind: error for error in MemdError.__subclasses__()}
@@ -110,7 +113,7 @@ _OS_HINTS = {
 
 
 def from_json(data: dict[str, Any]) -> MemdError:
-    """The error that `to_json` described. A kind from a newer memd reads as `internal`."""
+    """Return the error that `to_json` serialised. An unknown kind, from a newer memd, becomes `Internal`."""
     details = dict(data)
     error = _BY_KIND.get(details.pop("kind", ""), Internal)
     return error(details.pop("message", ""), details.pop("hint", ""), **details)
@@ -128,6 +131,6 @@ def explain(cause: Exception, doing: str) -> MemdError:
 
 
 def from_os(doing: str, error: OSError) -> IoFailure:
-    """`doing` completes the sentence "cannot ...", as in "write notes.md"."""
+    """Convert an OSError to an IoFailure. `doing` completes "cannot ...", as in "write notes.md"."""
     hint = _OS_HINTS.get(error.errno or 0, "Check the disk, then try again.")
     return IoFailure(f"cannot {doing}: {error.strerror or error}", hint)

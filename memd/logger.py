@@ -1,4 +1,4 @@
-"""What memd's packages need of a log. The daemon supplies the real one."""
+"""The logging interface that memd's packages use. The daemon supplies the implementation."""
 
 from typing import Any, Protocol
 

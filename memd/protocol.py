@@ -57,7 +57,7 @@ class Edit(Strict, frozen=True, kw_only=True, tag_field="op", tag="edit"):
     unset: list[str] = []
     if_rev: str | None = None
     force: bool = False
-    """Lets `body` go without `if_rev`. It waives nothing else."""
+    """Allows `body` without `if_rev`. All other checks still apply."""
     create: bool = False
     allow_secret: bool = False
 
@@ -77,7 +77,7 @@ Change = Add | Edit | Remove | Move
 
 
 class InStore(Strict, frozen=True, kw_only=True):
-    """Which store is meant: `store` if given, else the one for a session that works in `cwd`."""
+    """Selects the store: `store` if given, else the store of a session that works in `cwd`."""
 
     store: str | None = None
     """A name or an absolute path."""
@@ -91,12 +91,12 @@ class InStore(Strict, frozen=True, kw_only=True):
     agent: Name | None = None
     """The name of the sub-agent that is calling, whose own store is then among its scopes."""
     session: Name | None = None
-    """The caller's agent session. It holds the leases that it took, and its reads are in its trace."""
+    """The caller's agent session, which owns the leases that it takes. Its reads go into its trace."""
 
 
 class Write(InStore, frozen=True, kw_only=True):
     key: Name | None = None
-    """A retry with the same key gets the first answer."""
+    """An idempotency key: a retry with the same key returns the first result."""
     actor: Name | None = None
     reason: Reason | None = None
     lease: Name | None = None
@@ -187,7 +187,7 @@ class Purge(Write, frozen=True, kw_only=True):
 
 class Watch(InStore, frozen=True, kw_only=True):
     after: Seq | None = None
-    """The last seq that the caller has seen. Left out, the watch starts now."""
+    """The last seq that the caller has seen. If omitted, the watch starts now."""
 
 
 class Watching(TypedDict):
@@ -222,7 +222,7 @@ class Review(InStore, frozen=True, kw_only=True):
 
 
 class Renew(Write, frozen=True, kw_only=True):
-    """It needs a `reason`."""
+    """Confirms that a record is still true. `reason` is required."""
 
     id: str
     if_rev: str | None = None
@@ -230,7 +230,7 @@ class Renew(Write, frozen=True, kw_only=True):
 
 class Hook(InStore, frozen=True, kw_only=True):
     event: dict[str, Any]
-    """What the agent gave its hook."""
+    """The JSON that the agent passed to its hook."""
     client: AgentName | None = None
     patience: Annotated[float, Meta(ge=0, le=6)] = 1.5
     """How many seconds to wait for a lease."""
@@ -247,7 +247,7 @@ class Report(InStore, frozen=True, kw_only=True):
 
 class Search(InStore, frozen=True, kw_only=True):
     query: str
-    """Plain text: no character has a meaning of its own."""
+    """Plain text, with no query syntax."""
     limit: Annotated[int, Meta(ge=1, le=2**62)] = 5
     type: str | None = None
     valid_at: str | None = None
@@ -263,7 +263,7 @@ class Brief(InStore, frozen=True):
 
 
 class Handoff(Write, frozen=True, kw_only=True):
-    """For the worktree and branch of `cwd`. With neither `body` nor `done`, it only reads."""
+    """Reads or writes the handoff of `cwd`'s worktree and branch. `body` or `done` makes it a write."""
 
     body: str | None = None
     done: bool = False
@@ -273,7 +273,7 @@ class Handoff(Write, frozen=True, kw_only=True):
 
 class Trace(InStore, frozen=True, kw_only=True):
     of: Name | None = None
-    """The session to show. Left out: a summary of the store."""
+    """The session to show. If omitted, the result is a summary of the store."""
 
 
 class Sync(Write, frozen=True, kw_only=True):
@@ -290,7 +290,7 @@ class Sync(Write, frozen=True, kw_only=True):
 class Resolve(Write, frozen=True, kw_only=True):
     id: str
     keep: str | None = None
-    """A is the record as it stands, and B the copy beside it."""
+    """"A" keeps the record as it is, and "B" keeps its conflict copy."""
     body: str | None = None
     allow_secret: bool = False
 

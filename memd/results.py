@@ -1,4 +1,4 @@
-"""What the daemon answers, as JSON. Fields are only ever added. Times are ISO 8601, in UTC."""
+"""The daemon's JSON results. Fields are only ever added. Times are ISO 8601, in UTC."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -36,7 +36,7 @@ class Lease(TypedDict):
     holder: str
     expires: str
     token: NotRequired[str]
-    """Given only to the one who takes the lease."""
+    """Returned only to the caller that takes the lease."""
     released: NotRequired[bool]
 
 
@@ -60,11 +60,11 @@ class SyncState(TypedDict):
     name: str
     last: str | None
     problems: list[str]
-    """Of the last run."""
+    """The problems of the last sync."""
 
 
 class Status(Hello):
-    """The fields after `budget` are there when a store was chosen and is open."""
+    """The daemon's status. The fields after `budget` are present if a store was chosen and is open."""
 
     socket: str
     store: str | None
@@ -133,9 +133,9 @@ class Provenance(TypedDict):
     source: str | None
     changed_by: str | None
     confirmed: str
-    """Its last touch."""
+    """When the body last changed, or the record was last confirmed."""
     store: str
-    """Where it applies: the name of its store."""
+    """The name of the record's store."""
     subject: str | None
     valid_from: str | None
     valid_until: str | None
@@ -149,7 +149,7 @@ class Record(Summary):
     text: str
     """The whole file."""
     header: dict[str, Any]
-    """Its keys, top-level and nested alike. Single values are strings, as they are written."""
+    """The header's keys, both top-level and nested. Scalar values are strings, as written."""
     provenance: Provenance
 
 
@@ -173,7 +173,7 @@ class Committed(TypedDict):
     similar: NotRequired[list[Neighbour]]
     """After an add: the records that say nearly the same."""
     changed: bool
-    """False if the files were already so. No commit was made then, and `seq` is the latest one."""
+    """False if there was nothing to change. Then no commit was made, and `seq` is the latest one."""
 
 
 class Commit(TypedDict):
@@ -228,7 +228,7 @@ class Finding(TypedDict):
     path: str
     message: str
     fix: str
-    """A command."""
+    """The shell command that fixes the problem."""
 
 
 class Shapes(TypedDict):
@@ -236,17 +236,17 @@ class Shapes(TypedDict):
     flat: int
     nested: int
     unknown: int
-    """Also the files that cannot be read."""
+    """Includes the files that cannot be read."""
 
 
 class Audit(TypedDict):
     store: str
     files: int
-    """Topic files. The shapes sum to it."""
+    """The number of records, which is also the sum of `shapes`."""
     shapes: Shapes
     budget: Budget
     findings: list[Finding]
-    """Gravest first, one for each kind and path."""
+    """Most severe first, one for each kind and path."""
     dismissed: int
 
 
@@ -258,7 +258,7 @@ class Dismissed(TypedDict):
 class Repaired(Committed):
     applied: bool
     steps: list[str]
-    """What it does, in words."""
+    """A description of each step of the repair."""
     files: list[FileChange]
 
 
@@ -279,7 +279,7 @@ class Due(TypedDict):
 
 class Review(TypedDict):
     records: list[Due]
-    """Today's share of those that are due, riskiest first; with `all`, every record, soonest first."""
+    """The due records offered today, riskiest first. With `all`: every record, soonest first."""
     due: int
     """How many are due in all."""
 
@@ -293,7 +293,7 @@ class Hit(TypedDict):
     store: str
     """The name of its store."""
     scope: NotRequired[str]
-    """What to give as `scope` to open it."""
+    """The `scope` to pass when opening the record."""
     title: str
     hook: str
     type: str | None
@@ -342,7 +342,7 @@ class HandoffPage(TypedDict):
     author: str | None
     written: str
     age: str
-    """As in "3 hours"."""
+    """For example, "3 hours"."""
     expires: str
 
 
@@ -367,11 +367,11 @@ class Session(TypedDict):
     first: str
     last: str
     chars: dict[str, int]
-    """By kind of step."""
+    """The number of characters, by kind of step."""
 
 
 class Trace(TypedDict):
-    """With a session: its `steps`, and the other fields count only it."""
+    """How a store is used. If a session is given, `steps` lists its steps and all counts are its own."""
 
     sessions: list[Session]
     steps: list[Step]
@@ -387,7 +387,7 @@ class Synced(TypedDict):
     remote: str
     name: str
     ok: bool
-    """There is no problem and no conflict."""
+    """True if there are no problems and no conflicts."""
     seq: int
     pulled: list[str]
     pushed: list[str]

@@ -1,4 +1,4 @@
-"""The release, and the socket protocol that it speaks."""
+"""The version of memd, and of its socket protocol."""
 
 __version__ = "0.2.0"
 PROTOCOL = 1

@@ -101,7 +101,7 @@ class Call:
             store=self.named_store and environment.store_name_or_path(self.named_store),
             scope=self.scope,
             agent=self.agent or os.environ.get("MEMD_AGENT") or None,
-            **environment.whereabouts(),
+            **environment.location_params(),
         )
         return scopes.choose(where, loader.load()).path
 

@@ -1,4 +1,4 @@
-"""The socket's methods, typed. Standard library only, so that a script or a hook starts fast."""
+"""The typed Python client. It imports only the standard library, so that scripts and hooks start fast."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from memd.client.connection import Connection, OnProgress
 
     When = str | date
-    """A date or datetime, its ISO form, or a duration ago such as "2h". Local, unless it names a zone."""
+    """A date or datetime, its ISO form, or a duration ago such as "2h". Local time by default."""
 
     class Write(TypedDict, total=False):
-        """What every write also takes."""
+        """The keyword arguments that every write accepts."""
 
         reason: str | None
         key: str | None
@@ -31,21 +31,21 @@ if TYPE_CHECKING:
         lease: str | None
 
 
-_TIMES = frozenset({"as_of", "since", "valid_at", "now"})
+_TIME_PARAMS = frozenset({"as_of", "since", "valid_at", "now"})
 
 
 class Client:
-    """A handle on one store. Threads may share it. It connects on first use, and again when it must.
+    """A handle on one store. Threads may share it. It connects on first use, and reconnects as needed.
 
     `store` is a name or a path. Without one, it is $MEMD_STORE, else the store for the working directory.
-    `scope` picks another of the stores that a session there sees: "user", "agent", or a team store's name.
-    `agent` (default: $MEMD_AGENT) names the sub-agent that is calling, whose own store is then among them.
+    `scope` selects another of the session's stores: "user", "agent", or a team store's name.
+    `agent` (default: $MEMD_AGENT) names the sub-agent that is calling, which adds its store to the scopes.
     `actor` defaults to the agent session in the environment, else the user; `lease` to $MEMD_LEASE.
     `autostart` defaults to true unless MEMD_AUTOSTART=0. `timeout` is the wait for one answer, in seconds.
-    A method that takes `progress` calls it now and then, and waits for as long as the daemon is at work.
+    A method that takes `progress` calls it periodically, and waits for as long as the daemon is working.
 
     Every failure is a `MemdError`. A write whose reply is lost is sent again under the same key, so it is
-    applied once. `OutcomeUnknown` means that this failed too; its `details["key"]` lets you go on trying.
+    applied once. `OutcomeUnknown` means that this failed too; retry with the key in `details["key"]`.
     """
 
     def __init__(
@@ -65,10 +65,10 @@ class Client:
         if autostart is None:
             autostart = environment.may_autostart()
         session = environment.session()
-        self._session = _given(session=session)
+        self._session = _without_none(session=session)
         self._store = None if store is None else environment.store_name_or_path(store)
-        self._scope = _given(scope=scope, agent=agent or os.environ.get("MEMD_AGENT") or None)
-        self._writer = _given(
+        self._scope = _without_none(scope=scope, agent=agent or os.environ.get("MEMD_AGENT") or None)
+        self._writer = _without_none(
             actor=actor or session or environment.user(), lease=lease or os.environ.get("MEMD_LEASE") or None
         )
         address = (
@@ -98,8 +98,8 @@ class Client:
         if not (declared := METHODS.get(method)):  # It may be a method of a newer daemon.
             return self._read(method, **params)
         if declared.needs_store:
-            params = self._complete(params, write=declared.writes(params.get), cwd=declared.needs_cwd)
-        return self._transport.call(method, _given(**params))
+            params = self._with_defaults(params, write=declared.writes(params.get), cwd=declared.needs_cwd)
+        return self._transport.call(method, _without_none(**params))
 
     def hello(self) -> results.Hello:
         return cast("results.Hello", self._transport.call("hello", {}))
@@ -109,7 +109,7 @@ class Client:
 
     def stores(self, *, forget: str | os.PathLike[str] | None = None) -> results.Stores:
         name = None if forget is None else environment.store_name_or_path(forget)
-        return cast("results.Stores", self._transport.call("stores", _given(forget=name)))
+        return cast("results.Stores", self._transport.call("stores", _without_none(forget=name)))
 
     def stop(self) -> int:
         """Ask the daemon to finish its queue and exit. Returns its pid. Never starts one."""
@@ -150,7 +150,7 @@ class Client:
         allow_secret: bool = False,
         **write: Unpack[Write],
     ) -> results.Committed:
-        change = _given(
+        change = _without_none(
             op="add",
             id=id,
             title=title,
@@ -180,11 +180,14 @@ class Client:
         allow_secret: bool = False,
         **write: Unpack[Write],
     ) -> results.Committed:
-        """`replace` is (old, new). `body` needs `if_rev` or `force`; `append` and `replace` need neither."""
+        """Change a record.
+
+        `replace` is (old, new). `body` needs `if_rev` or `force`; `append` and `replace` need neither.
+        """
         if isinstance(replace, tuple):
             old, new = replace
             replace = {"old": old, "new": new}
-        change = _given(
+        change = _without_none(
             op="edit",
             id=id,
             append=append,
@@ -202,18 +205,18 @@ class Client:
         return self.commit([change], **write)
 
     def remove(self, id: str, *, if_rev: str | None = None, **write: Unpack[Write]) -> results.Committed:
-        return self.commit([_given(op="remove", id=id, if_rev=if_rev)], **write)
+        return self.commit([_without_none(op="remove", id=id, if_rev=if_rev)], **write)
 
     def move(
         self, id: str, path: str, *, if_rev: str | None = None, **write: Unpack[Write]
     ) -> results.Committed:
-        """`path` is relative to the store."""
-        return self.commit([_given(op="move", id=id, path=path, if_rev=if_rev)], **write)
+        """Move a record's file to `path`, which is relative to the store."""
+        return self.commit([_without_none(op="move", id=id, path=path, if_rev=if_rev)], **write)
 
     def lease(
         self, id: str, *, ttl: float | str | None = None, release: str | None = None, **write: Unpack[Write]
     ) -> results.Lease:
-        """Take or renew the lease on a record. With `release`, its token, give it back."""
+        """Take or renew the lease on a record. To release it, pass its token as `release`."""
         return cast("results.Lease", self._write("lease", id=id, ttl=ttl, release=release, **write))
 
     def history(
@@ -250,7 +253,10 @@ class Client:
         prune: bool = False,
         **write: Unpack[Write],
     ) -> results.Restored:
-        """One record is restored at once. With `all`, the answer is only a plan unless `apply` is set."""
+        """Restore one record, or with `all` the whole store.
+
+        With `all`, this only returns a plan unless `apply` is set.
+        """
         restored = self._write(
             "restore", id=id, seq=seq, as_of=as_of, all=all, apply=apply, prune=prune, **write
         )
@@ -261,8 +267,8 @@ class Client:
         return cast("results.Purged", self._write("purge", id=id, yes=yes, **write))
 
     def audit(self, *, now: When | None = None, progress: OnProgress | None = None) -> results.Audit:
-        """Check the store, and change nothing. `now` moves the clock for the check."""
-        return cast("results.Audit", self._long("audit", progress, now=now))
+        """Check the store, and change nothing. `now` overrides the current time."""
+        return cast("results.Audit", self._call_with_progress("audit", progress, now=now))
 
     def dismiss(self, kind: str, path: str, **write: Unpack[Write]) -> results.Dismissed:
         """Silence a finding until its file changes."""
@@ -271,20 +277,20 @@ class Client:
     def sweep(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
     ) -> results.Repaired:
-        """Mend orphans, dead pointers and superseded records. Only a plan, unless `apply` is set."""
-        return cast("results.Repaired", self._long("sweep", progress, apply=apply, **write))
+        """Fix orphans, dead pointers and superseded records. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._call_with_progress("sweep", progress, apply=apply, **write))
 
     def compact(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
     ) -> results.Repaired:
-        """Shrink the index without losing a word. Only a plan, unless `apply` is set."""
-        return cast("results.Repaired", self._long("compact", progress, apply=apply, **write))
+        """Shrink the index without losing any text. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._call_with_progress("compact", progress, apply=apply, **write))
 
     def migrate(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
     ) -> results.Repaired:
         """Complete each record's header. Only a plan, unless `apply` is set."""
-        return cast("results.Repaired", self._long("migrate", progress, apply=apply, **write))
+        return cast("results.Repaired", self._call_with_progress("migrate", progress, apply=apply, **write))
 
     def review(self, *, all: bool = False, now: When | None = None) -> results.Review:
         return cast("results.Review", self._read("review", all=all, now=now))
@@ -294,23 +300,23 @@ class Client:
         return cast("results.Committed", self._write("renew", id=id, if_rev=if_rev, **write))
 
     def report(self, *, progress: OnProgress | None = None) -> results.Report:
-        return cast("results.Report", self._long("report", progress))
+        return cast("results.Report", self._call_with_progress("report", progress))
 
     def search(
         self, query: str, *, limit: int | None = None, type: str | None = None, valid_at: When | None = None
     ) -> results.Found:
-        """The current records that best match plain text; with `valid_at`, those that were true then."""
+        """Return the current records that best match `query`, or those that were true at `valid_at`."""
         return cast(
             "results.Found", self._read("search", query=query, limit=limit, type=type, valid_at=valid_at)
         )
 
     def context(self, id: str, *, query: str | None = None) -> results.Context:
-        """A record's passages that match `query`, its links both ways, and what was written around it."""
+        """Return a record's passages that match `query`, its links, and records written near it in time."""
         return cast("results.Context", self._read("context", id=id, query=query))
 
     def brief(self) -> results.Brief:
-        """What a session that starts in the working directory is given beyond the index."""
-        params = self._complete({}, write=False, cwd=True)
+        """Return the text that memd adds at the start of a session in the working directory."""
+        params = self._with_defaults({}, write=False, cwd=True)
         return cast("results.Brief", self._transport.call("brief", params))
 
     def handoff(
@@ -322,13 +328,13 @@ class Client:
         allow_secret: bool = False,
         **write: Unpack[Write],
     ) -> results.Handoff:
-        """Read the page of the current worktree and branch. `body` replaces it; `done` ends it."""
+        """Return the handoff of the current worktree and branch. `body` replaces it; `done` ends it."""
         params = {"body": body, "done": done, "if_rev": if_rev, "allow_secret": allow_secret, **write}
-        params = self._complete(params, write=body is not None or bool(done), cwd=True)
+        params = self._with_defaults(params, write=body is not None or bool(done), cwd=True)
         return cast("results.Handoff", self._transport.call("handoff", params))
 
     def trace(self, session: str | None = None) -> results.Trace:
-        """One session's steps, or a summary of how the store is used."""
+        """Return one session's steps, or a summary of how the store is used."""
         return cast("results.Trace", self._read("trace", of=session))
 
     def sync(
@@ -362,45 +368,48 @@ class Client:
         return cast("results.Committed", done)
 
     def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
-        """Sent once. No key covers a sync, and a repeat would carry `yes` over to whatever came since."""
-        params = _given(**params) | {"progress": True}
+        """Send a sync request, without retrying.
+
+        A sync has no idempotency key, and a retry would apply `yes` to changes that arrived since.
+        """
+        params = _without_none(**params) | {"progress": True}
         if "remote" in params:
             params["remote"] = _remote(params["remote"])
-        frame, connection = encode("sync", self._complete(params, write=True)), None
+        frame, connection = encode("sync", self._with_defaults(params, write=True)), None
         try:
             connection = self._transport.connect("sync")
             return connection.request(frame, time.monotonic() + self._transport.timeout, progress)
         except Lost as lost:
-            fault = unanswered(self._transport.socket, lost)
+            failure = unanswered(self._transport.socket, lost)
             if connection is None or not lost.sent:
-                raise fault from None
+                raise failure from None
             raise errors.OutcomeUnknown(
-                f"the sync may not have finished: {fault.message}",
-                "Nothing is lost. Sync again, and it goes on from where it stopped.",
+                f"the sync may not have finished: {failure.message}",
+                "Nothing is lost. Sync again to continue from where it stopped.",
             ) from None
         finally:
             if connection:
                 connection.close()
 
     def _read(self, method: str, /, **params: Any) -> Any:
-        return self._transport.call(method, self._complete(params, write=False))
+        return self._transport.call(method, self._with_defaults(params, write=False))
 
     def _write(self, method: str, /, **params: Any) -> Any:
-        return self._transport.call(method, self._complete(params, write=True))
+        return self._transport.call(method, self._with_defaults(params, write=True))
 
-    def _long(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
+    def _call_with_progress(self, method: str, progress: OnProgress | None, /, **params: Any) -> Any:
         """Call a method that can take minutes, and that writes only if `apply` is set."""
         # Progress is requested even with no callback, since it shows that the daemon is not stuck.
-        params = self._complete({**params, "progress": True}, write=bool(params.get("apply")))
+        params = self._with_defaults({**params, "progress": True}, write=bool(params.get("apply")))
         return self._transport.call(method, params, progress)
 
     def watch(self, after: int | None = None) -> Generator[results.Commit, None, None]:
-        """Each commit after the seq `after` (default: from this call on), in order and without gaps.
+        """Yield each commit after the seq `after` (default: now), in order and without gaps.
 
-        It has its own connection, and waits for as long as it takes. When the daemon stops, it raises
+        The watch has its own connection, and no timeout. When the daemon stops, it raises
         Unavailable. Any error that ends it has `details["after"]`, which is where to resume.
         """
-        connection, watching = self._subscribe(self._complete({"after": after}, write=False))
+        connection, watching = self._subscribe(self._with_defaults({"after": after}, write=False))
         return self._follow(connection, watching["store"], watching["after"])
 
     def _subscribe(self, params: dict[str, Any]) -> tuple[Connection, protocol.Watching]:
@@ -427,7 +436,7 @@ class Client:
                 elif message.get("method") == "dropped":
                     if not isinstance(why := errors.from_json(message["params"]), errors.Busy):
                         raise why
-                    # This reader fell behind, and the journal has what it missed.
+                    # This reader fell behind. Subscribe again to get the missed commits from the journal.
                     connection.close()
                     connection, _ = self._subscribe({"store": store, "after": after})
         except Lost:
@@ -440,35 +449,43 @@ class Client:
         finally:
             connection.close()
 
-    def _complete(self, params: dict[str, Any], *, write: bool, cwd: bool = False) -> dict[str, Any]:
+    def _with_defaults(self, params: dict[str, Any], *, write: bool, cwd: bool = False) -> dict[str, Any]:
         """Return the parameters of a method that needs a store, with this client's defaults filled in.
 
         `cwd` adds the working directory even if a store is named.
         """
-        params = _given(**params)
+        params = _without_none(**params)
         filled = self._session.copy()
         if cwd and "cwd" not in params:
-            filled |= _given(**environment.whereabouts())
+            filled |= _without_none(**environment.location_params())
         if "store" in params:
             params["store"] = environment.store_name_or_path(params["store"])
         elif "cwd" not in params:
-            filled |= {"store": self._store} if self._store else _given(**environment.whereabouts())
+            filled |= (
+                {"store": self._store} if self._store else _without_none(**environment.location_params())
+            )
             filled |= self._scope
         if write:
             filled |= self._writer
             filled["key"] = _new_key()
-        for name in _TIMES.intersection(params):
-            params[name] = _moment(params[name])
+        for name in _TIME_PARAMS.intersection(params):
+            params[name] = _absolute_time(params[name])
         return filled | params
 
 
 def _new_key() -> str:
-    """The time comes first, so that the keys of a batch go to one page of the journal's index."""
+    """Return a new idempotency key.
+
+    It starts with the time, so that the keys of a batch share a page of the journal's SQLite index.
+    """
     return f"{time.time_ns() >> 20:012x}{os.urandom(10).hex()}"
 
 
 def _remote(remote: str | os.PathLike[str]) -> str:
-    """A local path is made absolute, since the daemon works elsewhere. The rule for a URL is git's."""
+    """Return a git remote, with a local path made absolute.
+
+    The daemon has a different working directory. URLs are recognised by git's rule.
+    """
     if remote == "":
         raise errors.Invalid("the remote is empty", "Give a git URL or a path.")
     if isinstance(remote, str) and (":" in remote.partition("/")[0] or remote.startswith("-")):
@@ -476,12 +493,15 @@ def _remote(remote: str | os.PathLike[str]) -> str:
     return environment.absolute(remote)
 
 
-def _given(**fields: Any) -> dict[str, Any]:
+def _without_none(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _moment(when: When) -> str:
-    """Fixed here, because the daemon's zone may differ, and a retry must mean the same moment."""
+def _absolute_time(when: When) -> str:
+    """Return `when` as an absolute ISO time.
+
+    The client resolves it, because the daemon's time zone may differ and a retry must mean the same time.
+    """
     from memd import times
 
     return times.iso(times.parse_when(str(when), time.time()), precise=True)

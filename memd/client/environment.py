@@ -1,4 +1,4 @@
-"""What a client's environment says about who is calling, and from where."""
+"""Read the caller's identity and location from the environment."""
 
 import os
 
@@ -54,8 +54,8 @@ def store_name_or_path(store: str | os.PathLike[str]) -> str:
     return store if isinstance(store, str) and not looks_like_path(store) else absolute(store)
 
 
-def whereabouts() -> dict[str, str | None]:
-    """What the daemon needs to choose a store for a caller that names none."""
+def location_params() -> dict[str, str | None]:
+    """Return the parameters from which the daemon chooses a store, if the caller names none."""
     config_dir = os.environ.get("CLAUDE_CONFIG_DIR")
     return {
         "cwd": _cwd(),

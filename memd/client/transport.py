@@ -1,10 +1,11 @@
-"""Get one request answered: connect, start the daemon if need be, and repeat what is safe to repeat.
+"""Send a request: connect, start the daemon if needed, and retry when that is safe.
 
-1. A new connection begins with `hello`. So no write is ever left in the socket of a hung daemon, to land
-   after its caller was told `unavailable`, and none goes to a daemon that speaks another protocol.
-   A daemon that is older is replaced first, if this client may start one.
-2. Once a write may have arrived, only the store's own verdict on its key ends the doubt. Every other
-   ending is `outcome_unknown`. A request without a key is taken for a read, and simply asked again.
+1. A new connection begins with `hello`. So a write is never left in a hung daemon's socket, to be applied
+after its caller got `unavailable`, and never goes to a daemon with another protocol. An older daemon is
+replaced first, if this client may start one.
+
+2. Once a write may have arrived, only the store's answer for its idempotency key tells whether it was
+applied. Any other failure is `outcome_unknown`. A request without a key is treated as a read, and retried.
 """
 
 from __future__ import annotations
@@ -23,14 +24,17 @@ if TYPE_CHECKING:
 HELLO_SECONDS = 10.0
 RETRY_SECONDS = 10.0
 
-# These speak of the daemon's state now, not of what became of an earlier try.
-_NO_VERDICT = (errors.Unavailable, errors.Busy, errors.IoFailure, errors.Internal)
-# Any memd understands these, and they are the way out of a version mismatch.
+# These errors describe the daemon's current state, not the outcome of an earlier attempt.
+_INCONCLUSIVE_ERRORS = (errors.Unavailable, errors.Busy, errors.IoFailure, errors.Internal)
+# Every version supports these methods, which are needed to resolve a version mismatch.
 _ANY_PROTOCOL = frozenset({"hello", "status", "stop"})
 
 
 class Transport:
-    """Each request has a connection to itself, so a thread that waits for a lease holds up no other."""
+    """A pool of connections to the daemon.
+
+    Each request has its own connection, so a thread that waits for a lease blocks no other.
+    """
 
     def __init__(self, socket: str, *, autostart: bool, timeout: float) -> None:
         self.socket = socket
@@ -46,37 +50,39 @@ class Transport:
     def call(self, method: str, params: dict[str, Any], progress: OnProgress | None = None) -> Any:
         frame = encode(method, params)
         key = params.get("key")
-        in_doubt = False
-        give_up: float | None = None
-        pause = 0.01
+        maybe_applied = False
+        retry_deadline: float | None = None
+        backoff = 0.01
         while True:
             connection = None
-            fault: errors.MemdError
+            failure: errors.MemdError
             try:
                 connection = self._reuse() or self.connect(method)
-                return self._exchange(connection, method, frame, give_up, progress)
+                return self._exchange(connection, method, frame, retry_deadline, progress)
             except Lost as lost:
-                fault = unanswered(self.socket, lost)
-                in_doubt |= key is not None and connection is not None and lost.sent
-                if lost.silent and not in_doubt:
-                    raise fault from None
+                failure = unanswered(self.socket, lost)
+                maybe_applied |= key is not None and connection is not None and lost.sent
+                if lost.silent and not maybe_applied:
+                    raise failure from None
             except errors.OutcomeUnknown as error:
-                fault, in_doubt = error, True
+                failure, maybe_applied = error, True
             except errors.MemdError as error:
-                if not in_doubt or (connection is not None and not isinstance(error, _NO_VERDICT)):
+                if not maybe_applied or (
+                    connection is not None and not isinstance(error, _INCONCLUSIVE_ERRORS)
+                ):
                     raise
-                fault = error
-            give_up = give_up or time.monotonic() + min(self.timeout, RETRY_SECONDS)
-            if time.monotonic() + pause >= give_up:
-                raise _unknown(fault, key) if in_doubt else fault
-            time.sleep(pause)
-            pause = min(2 * pause, 1.0)
+                failure = error
+            retry_deadline = retry_deadline or time.monotonic() + min(self.timeout, RETRY_SECONDS)
+            if time.monotonic() + backoff >= retry_deadline:
+                raise _outcome_unknown(failure, key) if maybe_applied else failure
+            time.sleep(backoff)
+            backoff = min(2 * backoff, 1.0)
 
     def connect(self, method: str) -> Connection:
-        """A new connection, fit for `method`. The caller closes it."""
-        patience = min(self.timeout, HELLO_SECONDS)
+        """Return a new connection to a daemon that can serve `method`. The caller closes it."""
+        hello_timeout = min(self.timeout, HELLO_SECONDS)
         try:
-            connection = Connection(self.socket, time.monotonic() + patience)
+            connection = Connection(self.socket, time.monotonic() + hello_timeout)
         except NoDaemon:
             if not self.autostart or method == "stop":
                 raise
@@ -84,7 +90,7 @@ class Transport:
 
             connection = autostart.start(self.socket)
         try:
-            hello = connection.request(encode("hello", {}), time.monotonic() + patience)
+            hello = connection.request(encode("hello", {}), time.monotonic() + hello_timeout)
             hello = hello if isinstance(hello, dict) else {}
             release = hello.get("version"), hello.get("protocol")
             if method not in _ANY_PROTOCOL and release != (__version__, PROTOCOL):
@@ -92,7 +98,7 @@ class Transport:
 
                 if self.autostart and upgrade.is_older(hello):
                     connection.close()
-                    connection, hello = upgrade.replace(self.socket, patience)
+                    connection, hello = upgrade.replace(self.socket, hello_timeout)
                 if hello.get("protocol") != PROTOCOL:
                     raise errors.Unavailable(*upgrade.mismatch(hello))
         except BaseException:
@@ -105,20 +111,20 @@ class Transport:
         connection: Connection,
         method: str,
         frame: bytes,
-        give_up: float | None,
+        retry_deadline: float | None,
         progress: OnProgress | None,
     ) -> Any:
         # Even the last retry gets time to be answered.
-        wait = self.timeout if give_up is None else min(self.timeout, RETRY_SECONDS)
-        in_step = False
+        wait = self.timeout if retry_deadline is None else min(self.timeout, RETRY_SECONDS)
+        reusable = False
         try:
             result = connection.request(frame, time.monotonic() + wait, progress)
-            in_step = True
+            reusable = True
         except errors.MemdError as error:
-            in_step = not isinstance(error, errors.Unavailable)
+            reusable = not isinstance(error, errors.Unavailable)
             raise
         finally:
-            if in_step and method not in _ANY_PROTOCOL:
+            if reusable and method not in _ANY_PROTOCOL:
                 self._idle.append(connection)
             else:
                 connection.close()
@@ -142,9 +148,9 @@ class Transport:
             return None
 
 
-def _unknown(fault: errors.MemdError, key: str | None) -> errors.OutcomeUnknown:
+def _outcome_unknown(failure: errors.MemdError, key: str | None) -> errors.OutcomeUnknown:
     return errors.OutcomeUnknown(
-        f"the write may or may not have landed: {fault.message}",
+        f"the write may or may not have been applied: {failure.message}",
         f"Send it again under the key {key} (`--key {key}`): it is then applied at most once.",
         key=key,
     )

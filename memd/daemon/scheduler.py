@@ -175,7 +175,7 @@ class Scheduler:
 
     def _note_git_head(self, store: Store) -> None:
         try:
-            scheduled_sweep.note_head(store)
+            scheduled_sweep.save_git_head(store)
         except MemdError:  # The store is offline or closed. Its first sweep notes HEAD too.
             return
         except Exception as error:

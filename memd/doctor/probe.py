@@ -14,7 +14,7 @@ from pathlib import Path
 from memd import errors
 from memd.daemon.watcher import is_remote
 from memd.store.files.disk import Disk
-from memd.store.files.lock import Ownership
+from memd.store.files.lock import RootLock
 
 
 class _FallbackDetector(Disk):
@@ -52,7 +52,7 @@ def _swaps(scratch: Path) -> bool:
 
 def _locks(scratch: str) -> bool:
     """Return whether a folder can be locked, and a second lock on it is then refused."""
-    first, second = Ownership(scratch), Ownership(scratch)
+    first, second = RootLock(scratch), RootLock(scratch)
     try:
         first.take()
         second.take()

@@ -1,4 +1,4 @@
-"""What a model reads: the daemon's answers cut to a bounded size, and its errors in the tools' terms."""
+"""Format the daemon's results for a model: bound their size, and reword errors in terms of tools."""
 
 import json
 import re
@@ -13,23 +13,23 @@ PAGE_CHARS = 8_000
 PAGE_ITEMS = 100
 TEXT_CHARS = 30_000
 """More than a full index, so that MEMORY is read in one call."""
-_FEW = 10
+_SHORT_LIST_ITEMS = 10
 _LINE_CHARS = 500
 
 _PARTIAL = "No rev is given for a part, since a body made from it would lose the rest: use append or replace."
-# Where the daemon's own hint would send a model the wrong way.
-_RECOVERY = {
+# These replace the daemon's hints, which would mislead a model.
+_MODEL_HINTS = {
     "conflict": "Read the record again with `show`, then redo your change.",
     "exists": (
         "Read that record with `show`. If its fact has changed, `add` yours under a new id, with supersedes; "
         "else change it with `edit`. Another fact needs an id and a subject of its own."
     ),
     "busy": "Nothing was changed. Wait a few seconds, then make the same call again.",
-    "outcome_unknown": "Do not repeat the call yet: first see with `history` or `show` whether it landed.",
+    "outcome_unknown": "Do not repeat the call yet: check with `history` or `show` whether it was applied.",
     "secret": "Save where the secret is kept, not its value. If it is harmless, pass allow_secret: true.",
     "over_budget": "Put the text in a record of its own, with `add`.",
     "unavailable": "Try once more. Meanwhile the memory's Markdown files can be read as they are.",
-    "internal": "Tell the user. Before you repeat a write, see with `history` whether it landed.",
+    "internal": "Tell the user. Before you repeat a write, see with `history` whether it was applied.",
 }
 _FOR_THE_USER = frozenset({"unavailable", "internal"})
 _REDO = (
@@ -44,16 +44,22 @@ def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def some(name: str, items: Sequence[Any]) -> Json:
-    """The first few of a side list, and its length if there are more."""
-    return {name: items[:_FEW], **({f"{name}_total": len(items)} if len(items) > _FEW else {})}
+def first_few(name: str, items: Sequence[Any]) -> Json:
+    """Return the first few items under `name`, and the total count if there are more."""
+    return {
+        name: items[:_SHORT_LIST_ITEMS],
+        **({f"{name}_total": len(items)} if len(items) > _SHORT_LIST_ITEMS else {}),
+    }
 
 
 def page(name: str, items: Sequence[Any], offset: int, narrow: str = "") -> Json:
-    """As many items from `offset` as fit, and always one. `narrow` names the arguments that filter them."""
+    """Return as many items from `offset` as fit, and at least one.
+
+    `narrow` names the tool's arguments that filter the items.
+    """
     shown: list[Json] = []
     room = PAGE_CHARS
-    for item in map(_clipped, items[offset : offset + PAGE_ITEMS]):
+    for item in map(_truncated, items[offset : offset + PAGE_ITEMS]):
         room -= len(compact(item)) + 1
         if shown and room < 0:
             break
@@ -65,8 +71,8 @@ def page(name: str, items: Sequence[Any], offset: int, narrow: str = "") -> Json
     return {name: shown, "more": more}
 
 
-def _clipped(item: Json) -> Json:
-    # A fix is a command, and half of one may do something else.
+def _truncated(item: Json) -> Json:
+    # Never truncate a fix: part of a command may do something else.
     return {
         key: f"{value[:_LINE_CHARS]}…"
         if isinstance(value, str) and len(value) > _LINE_CHARS and key != "fix"
@@ -75,44 +81,52 @@ def _clipped(item: Json) -> Json:
     }
 
 
-def filled(fields: Json) -> Json:
+def without_empty(fields: Json) -> Json:
+    """Return `fields` without the empty values."""
     return {key: value for key, value in fields.items() if value not in (None, "", [])}
 
 
 def found(result: Json) -> Json:
-    """The order of the hits says what their scores would."""
-    hits = [filled({**hit, "score": None}) for hit in result["hits"]]
-    return {**filled(result), "hits": hits}
+    """Format a search result. Scores are omitted, since the hits are already in order."""
+    hits = [without_empty({**hit, "score": None}) for hit in result["hits"]]
+    return {**without_empty(result), "hits": hits}
 
 
 def summary(record: Json) -> Json:
-    """Without the fields that say nothing. A rev is for one who has read the record, so `show` gives it."""
+    """Format a record for `list`, omitting fields that have their usual value.
+
+    The rev is omitted too, so that a model has to read the record with `show` before it replaces it.
+    """
     usual: Json = {"path": f"{record['id']}.md", "type": None, "indexed": True, "warnings": []}
     return {key: value for key, value in record.items() if key != "rev" and usual.get(key, ...) != value}
 
 
 def record(shown: Json, offset: int) -> Json:
+    """Format a record for `show`, with one page of its body from `offset`."""
     body, end = shown["body"], offset + TEXT_CHARS
     reply = {key: value for key, value in shown.items() if key != "text"}
-    reply["provenance"] = filled(shown["provenance"])
+    reply["provenance"] = without_empty(shown["provenance"])
     if offset == 0 and len(body) <= end:
         return reply
     del reply["rev"]
-    onward = f"Call again with offset={end}, or narrow with section." if end < len(body) else "It ends here."
-    return {**reply, "body": body[offset:end], "more": f"{onward} {_PARTIAL}"}
+    next_step = (
+        f"Call again with offset={end}, or narrow with section." if end < len(body) else "It ends here."
+    )
+    return {**reply, "body": body[offset:end], "more": f"{next_step} {_PARTIAL}"}
 
 
 def committed(done: Json) -> Json:
-    return {**done, **some("overflow", done["overflow"])}
+    return {**done, **first_few("overflow", done["overflow"])}
 
 
-def refusal(error: MemdError, tools: Container[str], called: str = "") -> Json:
+def error_reply(error: MemdError, tools: Container[str], called: str = "") -> Json:
+    """Format an error, with a hint that a model can follow. `called` is the tool that failed."""
     reply = error.to_json()
-    reply.pop("key", None)  # No tool takes one.
+    reply.pop("key", None)  # No tool takes an idempotency key.
     hint = _COMMAND.sub(lambda match: f"`{match[1]}`" if match[1] in tools else match[0], error.hint)
-    if error.kind in _RECOVERY:
-        theirs = f" For the user: {error.hint}" if error.hint and error.kind in _FOR_THE_USER else ""
-        hint = _RECOVERY[error.kind] + theirs
+    if error.kind in _MODEL_HINTS:
+        user_hint = f" For the user: {error.hint}" if error.hint and error.kind in _FOR_THE_USER else ""
+        hint = _MODEL_HINTS[error.kind] + user_hint
     elif "memctl" in hint or "--store" in hint:
         hint += " Commands and flags are for the user's shell."
     if error.kind == "conflict" and called == "handoff":

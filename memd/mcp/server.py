@@ -1,6 +1,6 @@
 """The MCP server on standard input and output.
 
-It uses the SDK's low-level server, since the high-level one drops unknown arguments without a word.
+It uses the SDK's low-level server, since the high-level one silently drops unknown arguments.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from memd.client.api import Client
 from memd.mcp import replies, tools
 from memd.version import __version__
 
-# Codex shows only about 250 characters, so the first paragraph has to do alone.
+# Codex shows only about 250 characters, so the first paragraph must stand alone.
 INSTRUCTIONS = """\
 This project's lasting memory, shared with other sessions. To recall: search, then context on a hit, then \
 show if you need it all. Save with add and edit, not file tools, so that no write is lost. One fact per \
@@ -44,7 +44,7 @@ _NAME_CHARS = 200
 
 
 def serve(store: str | None, scope: str | None = None, agent: str | None = None) -> None:
-    """Answer until standard input closes. Without `store`, it is the project's."""
+    """Serve requests until standard input closes. `store` defaults to the project's store."""
     # The SDK reads in a thread that cannot be cancelled, so a KeyboardInterrupt would wait for the next line.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -67,9 +67,9 @@ async def _run(client: Client) -> None:
 
         def work() -> None:
             if answer.set_running_or_notify_cancel():
-                answer.set_result(_answer(session, params.name, params.arguments or {}))
+                answer.set_result(_run_tool(session, params.name, params.arguments or {}))
 
-        # A pool's threads are joined at exit, so a hung memd would keep this process alive.
+        # Use a daemon thread: a pool's threads are joined at exit, so a hung memd would block the exit.
         threading.Thread(target=work, daemon=True).start()
         text, failed = await asyncio.wrap_future(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
@@ -85,14 +85,15 @@ async def _run(client: Client) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _answer(session: tools.Session, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+def _run_tool(session: tools.Session, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+    """Run a tool, and return its JSON reply and whether it failed."""
     try:
         return replies.compact(tools.run(session, name, arguments)), False
     except Exception as error:
         if not isinstance(error, errors.MemdError):
             logging.getLogger(__name__).exception("the tool %s failed", name)
         failure = errors.explain(error, f"run the tool {name}")
-    return replies.compact({"error": replies.refusal(failure, tools.TOOLS, name)}), True
+    return replies.compact({"error": replies.error_reply(failure, tools.TOOLS, name)}), True
 
 
 def _session_name(context: ServerRequestContext[Any]) -> str:

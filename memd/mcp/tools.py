@@ -1,7 +1,7 @@
-"""The MCP tools. Each is a row of TOOLS, and takes its arguments' types from the socket method that it calls.
+"""The MCP tools. Each is a row of TOOLS, and takes its argument types from its socket method.
 
-The list is in every session's context, so each word of it has a cost. No tool takes a store: a session
-reaches only its own scopes, which the daemon works out from where the server runs.
+The tool list is in every session's context, so descriptions are kept short. No tool takes a store: a session
+can use only its own scopes, which the daemon derives from the server's working directory.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -62,7 +62,9 @@ class Tool:
     def fields(self) -> dict[str, Any]:
         """Each argument's type, with its description."""
         return {
-            name: _described(_plain(self._parameters[name].type), text) if isinstance(text, str) else text
+            name: _with_description(_bare_type(self._parameters[name].type), text)
+            if isinstance(text, str)
+            else text
             for name, text in self.arguments.items()
         }
 
@@ -78,14 +80,14 @@ class Tool:
         return {"readOnlyHint": True, "openWorldHint": False}
 
 
-def _plain(type: Any) -> Any:
+def _bare_type(type: Any) -> Any:
     """Return a type without its `| None` and its bounds, which would only lengthen the schema."""
     if get_origin(type) in (Union, UnionType):
-        return reduce(or_, (_plain(each) for each in get_args(type) if each is not NoneType))
+        return reduce(or_, (_bare_type(each) for each in get_args(type) if each is not NoneType))
     return get_args(type)[0] if get_origin(type) is Annotated else type
 
 
-def _described(type: Any, description: str) -> Any:
+def _with_description(type: Any, description: str) -> Any:
     return Annotated[type, Meta(description=description)] if description else type
 
 
@@ -95,7 +97,7 @@ def _search(session: Session, **params: Any) -> Json:
 
 def _context(session: Session, **params: Any) -> Json:
     context = session.call("context", **params)
-    return replies.filled({**context, "passages": [*map(replies.filled, context["passages"])]})
+    return replies.without_empty({**context, "passages": [*map(replies.without_empty, context["passages"])]})
 
 
 def _handoff(session: Session, **params: Any) -> Json:
@@ -109,7 +111,7 @@ def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> 
     try:
         listing = session.call("list", **params)
     except NotFound as error:
-        # A store that was named, and is missing, is still a mistake to report.
+        # A project with no store yet has no records. Any other missing store is an error.
         if error.details.get("missing") != "project_store":
             raise
         listing = {"records": [], "problems": []}
@@ -120,7 +122,7 @@ def _list(session: Session, match: str = "", offset: int = 0, **params: Any) -> 
         if all(word in "{id} {title} {hook}".format_map(record).casefold() for word in words)
     ]
     page = replies.page("records", records, offset, "match or type")
-    return {**page, "total": len(records), **replies.some("problems", listing["problems"])}
+    return {**page, "total": len(records), **replies.first_few("problems", listing["problems"])}
 
 
 def _show(session: Session, offset: int = 0, **params: Any) -> Json:
@@ -136,18 +138,18 @@ def _change(
 
 
 def _add(session: Session, keywords: Sequence[str] = (), subject: str = "", **fields: Any) -> Json:
-    keys = replies.filled(
+    keys = replies.without_empty(
         {"keywords": [word for word in keywords if word.strip()], "subject": subject.strip()}
     )
     given = fields.pop("set", {})
-    if twice := [key for key in given if key.casefold() in keys]:
-        raise Invalid(f"{twice[0]} is given twice, so nothing was done", "Leave it out of set.")
+    if repeated := [key for key in given if key.casefold() in keys]:
+        raise Invalid(f"{repeated[0]} is given twice, so nothing was done", "Leave it out of set.")
     return _change("add", session, set=given | keys, **fields)
 
 
 def _history(session: Session, offset: int = 0, **params: Any) -> Json:
     commits = session.call("history", limit=offset + replies.PAGE_ITEMS + 1, **params)["commits"]
-    short = [{**commit, **replies.some("ids", commit["ids"])} for commit in commits]
+    short = [{**commit, **replies.first_few("ids", commit["ids"])} for commit in commits]
     return replies.page("commits", short, offset, "id, since or by")
 
 
@@ -157,7 +159,7 @@ def _audit(session: Session, kind: str | None = None, offset: int = 0, **params:
     findings = [finding for finding in audit["findings"] if kind in (None, finding["kind"])]
     return {
         **audit,
-        "budget": {**audit["budget"], **replies.some("unloaded", audit["budget"]["unloaded"])},
+        "budget": {**audit["budget"], **replies.first_few("unloaded", audit["budget"]["unloaded"])},
         "kinds": {each: kinds.count(each) for each in dict.fromkeys(kinds)},
         **replies.page("findings", findings, offset, "kind"),
     }
@@ -199,7 +201,7 @@ TOOLS: dict[str, Tool] = {
         "List the current records: id, title and hook.",
         "list",
         {
-            "match": _described(str, "Words in the id, title or hook"),
+            "match": _with_description(str, "Words in the id, title or hook"),
             "type": "",
             "all": "Also superseded and expired ones",
             "valid_at": _VALID_AT,
@@ -214,7 +216,7 @@ TOOLS: dict[str, Tool] = {
         {
             "id": "",
             "section": "Only what is under this heading",
-            "seq": _described(_Count, "As it was after this commit"),
+            "seq": _with_description(_Count, "As it was after this commit"),
             "as_of": _WHEN,
             "offset": _Count,
             "scope": "The hit's",
@@ -230,10 +232,10 @@ TOOLS: dict[str, Tool] = {
             "hook": "The gist in one short line, which every session sees",
             "type": "user, feedback, project or reference",
             "body": "Markdown, with no header",
-            "keywords": _described(
+            "keywords": _with_description(
                 list[str], "Always give: words someone would search for, categories included"
             ),
-            "subject": _described(
+            "subject": _with_description(
                 str, "The one thing that this is the current fact about, such as staging port"
             ),
             "set": "Header keys, such as source, pinned, expires",
@@ -295,7 +297,7 @@ TOOLS: dict[str, Tool] = {
     "audit": Tool(
         "Check the memory: index size, orphans, dead links, secrets. Each fix is a shell command.",
         "audit",
-        {"kind": _described(str, "Only findings of this kind"), "offset": _Count, "scope": ""},
+        {"kind": _with_description(str, "Only findings of this kind"), "offset": _Count, "scope": ""},
         _audit,
     ),
     "review": Tool(
@@ -316,7 +318,7 @@ TOOLS: dict[str, Tool] = {
 
 
 def described() -> list[Json]:
-    """The tools as `tools/list` gives them."""
+    """Return the tool definitions for `tools/list`."""
     return [
         {
             "name": name,
@@ -335,7 +337,7 @@ def described() -> list[Json]:
 
 def _schema(type: Any) -> Json:
     schema = msgspec.json.schema(type)
-    # Not every client follows a reference.
+    # Inline the definition, since not every client resolves `$ref`.
     if schema.pop("$ref", None):
         (target,) = schema.pop("$defs").values()
         schema |= {key: value for key, value in target.items() if key != "title"}
@@ -346,19 +348,19 @@ def run(session: Session, name: str, arguments: Json) -> Json:
     if name not in TOOLS:
         raise Invalid(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
     tool = TOOLS[name]
-    arguments = _checked(name, tool, arguments)
+    arguments = _validate_arguments(name, tool, arguments)
     reply: Json = tool.run(session, **arguments) if tool.run else session.call(tool.method, **arguments)
     return reply
 
 
-def _checked(name: str, tool: Tool, arguments: Json) -> Json:
-    """A null counts as left out, as on the socket."""
-    takes = f"`{name}` takes: {', '.join(tool.fields)}."
+def _validate_arguments(name: str, tool: Tool, arguments: Json) -> Json:
+    """Validate a tool's arguments, and return those that are not null, as the socket does."""
+    usage = f"`{name}` takes: {', '.join(tool.fields)}."
     given = {}
     for field, value in arguments.items():
         if field not in tool.fields:
             guess = "".join(f"Did you mean {near}? " for near in get_close_matches(field, tool.fields, n=1))
-            raise Invalid(f"there is no argument {field[:100]!r}, so nothing was done", guess + takes)
+            raise Invalid(f"there is no argument {field[:100]!r}, so nothing was done", guess + usage)
         if value is None:
             continue
         try:
@@ -368,5 +370,5 @@ def _checked(name: str, tool: Tool, arguments: Json) -> Json:
             raise Invalid(f"{field}: {error}", f"Send it again, with {field} as {shape}.") from None
         given[field] = value
     if missing := [field for field in tool.required if field not in given]:
-        raise Invalid(f"`{name}` needs {' and '.join(missing)}", takes)
+        raise Invalid(f"`{name}` needs {' and '.join(missing)}", usage)
     return given

@@ -91,7 +91,7 @@ def put(db: sqlite3.Connection, rows: Rows) -> None:
     superseded = bool(doc.header.get("superseded_by"))
     values = (
         *(rows.state, links.name_of(doc), (doc.type or "").casefold(), doc.touched),
-        validity.moment(doc, "valid_from"),
+        validity.header_date(doc, "valid_from"),
         doc.touched if superseded and ends is None else ends,
         -math.inf if superseded or rows.retired else ends,
         rows.retired,

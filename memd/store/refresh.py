@@ -47,7 +47,7 @@ def whole_store(writer: Writer, max_files: float) -> None:
 
     every_path = listing.files.keys() | {doc.path for doc in catalog.docs()}
     problems_changed = listing.problems.keys() != state.unreadable.keys() - listing.files.keys()
-    if state.missing or not state.ownership.is_current() or problems_changed or any(map(differs, every_path)):
+    if state.missing or not state.root_lock.is_current() or problems_changed or any(map(differs, every_path)):
         paths(writer, [EVERYTHING])
 
 

@@ -11,7 +11,7 @@ from memd.config.settings import Settings
 from memd.errors import MemdError, Unavailable
 from memd.logger import Log
 from memd.store.files.folder import Folder, StatSignature, Unreadable
-from memd.store.files.lock import Ownership
+from memd.store.files.lock import RootLock
 from memd.store.journal import versions
 from memd.store.journal.database import Journal
 from memd.store.journal.history import History
@@ -60,7 +60,7 @@ class State:
 
     def __init__(self, info: StoreInfo) -> None:
         self.info = info
-        self.ownership = Ownership(info.root)
+        self.root_lock = RootLock(info.root)
         self.usage = Usage()
         self._lock = threading.Lock()
         self.catalog = Catalog()
@@ -161,8 +161,8 @@ class _SnapshotFiles(ReadCache):
         super().__init__(folder)
         self._snapshot = snapshot
 
-    def reading(self, path: str) -> None:
+    def read(self, path: str) -> None:
         return None
 
-    def expect(self, doc: Doc) -> bytes:
+    def verified_bytes(self, doc: Doc) -> bytes:
         return self._snapshot.read(doc)

@@ -100,7 +100,7 @@ class Store:
     @property
     def is_locked(self) -> bool:
         """Whether the writer holds the root's lock, as it does unless it has found the root missing."""
-        return self._state.ownership.held
+        return self._state.root_lock.held
 
     @property
     def unreadable(self) -> Mapping[str, str]:

@@ -1,1 +1,1 @@
-"""Finding and mending the ways in which a store rots. Checks and planners only work on a draft."""
+"""Audit, repair, review and report on a store. Checks and planners work only on a draft."""

@@ -1,6 +1,6 @@
-"""What the index leads to: its second-tier indexes, the records in reach, and the links to nothing.
+"""Find the sub-indexes and records that the index leads to, and the pointers to missing files.
 
-A link in an ordinary body does not count, since an agent has no reason to open that body.
+A link in an ordinary record's body does not count, since an agent has no reason to open that record.
 """
 
 import os
@@ -17,17 +17,17 @@ from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
-# As Syncthing and Dropbox name them.
+# The names that Syncthing and Dropbox give to conflict copies.
 _CONFLICT_COPY = re.compile(r"\.sync-conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z")
 
 
 @dataclass
 class Reach:
     pages: dict[str, Page] = field(default_factory=dict)
-    """By path: the index, and each second-tier index that it reaches."""
+    """The index and each reachable sub-index, by path."""
     orphans: list[Doc] = field(default_factory=list)
     dangling: dict[str, list[str]] = field(default_factory=dict)
-    """By the missing path, the pages that link it."""
+    """Maps each missing path to the pages that link to it."""
 
 
 def is_conflict_copy(path: str) -> bool:
@@ -35,14 +35,16 @@ def is_conflict_copy(path: str) -> bool:
 
 
 def trace(view: View, read: Callable[[Doc], bytes], folder: Folder) -> Reach:
-    tiers = dict(_second_tiers(view, read))
+    """Follow the pointers from the index, and return the pages reached, orphans and dead links."""
+    index_pages = dict(_index_pages(view, read))
     reach, reached = Reach(), set[str]()
-    _follow(view, [layout.INDEX] if layout.INDEX in tiers else [], tiers, reach.pages, reached)
+    _follow(view, [layout.INDEX] if layout.INDEX in index_pages else [], index_pages, reach.pages, reached)
     folders: set[str | None] = set()
     for path, page in reach.pages.items():
         folders |= {pointer.local_path(path) for line in page.lines for pointer in line.pointers}
         for missing in sorted(page.missing(view)):
-            # A missing folder marks a path in the project. A file that is there may be no record.
+            # If the parent folder is missing too, the link is to a file of the project, not of the store. A
+            # file that exists but is not a record is not dangling either.
             parent = folder.absolute(posixpath.dirname(missing))
             if os.path.isdir(parent) and not folder.exists(missing):
                 reach.dangling.setdefault(missing, []).append(path)
@@ -51,24 +53,25 @@ def trace(view: View, read: Callable[[Doc], bytes], folder: Folder) -> Reach:
 
     def is_orphan(doc: Doc) -> bool:
         parents = [doc.path[:at] for at, char in enumerate(doc.path) if char == "/"]
-        in_place = any(
+        covered_by_folder = any(
             parent in folders or f"{parent}.md" in reached or posixpath.basename(parent).lower() == "archive"
             for parent in parents
         )
-        diary = _DATED.match(posixpath.basename(doc.path)) and not doc.type
+        dated_note = _DATED.match(posixpath.basename(doc.path)) and not doc.type
         retired = doc.header.get("superseded_by") or is_conflict_copy(doc.path)
-        return not (in_place or diary or retired)
+        return not (covered_by_folder or dated_note or retired)
 
-    # An unlinked second-tier index is the one orphan, and stands for the files that it lists.
-    lost = sorted((doc for doc in view.records() if doc.path not in reached), key=lambda doc: doc.path)
+    # Report an unlinked sub-index as one orphan, rather than every file that it lists.
+    unreached = sorted((doc for doc in view.records() if doc.path not in reached), key=lambda doc: doc.path)
     listed = set[str]()
-    for path in tiers.keys() - reach.pages.keys():
-        listed |= tiers[path].targets(view) - tiers.keys()
-    reach.orphans = [doc for doc in lost if doc.path not in listed and is_orphan(doc)]
+    for path in index_pages.keys() - reach.pages.keys():
+        listed |= index_pages[path].targets(view) - index_pages.keys()
+    reach.orphans = [doc for doc in unreached if doc.path not in listed and is_orphan(doc)]
     return reach
 
 
-def _second_tiers(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[str, Page]]:
+def _index_pages(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[str, Page]]:
+    """Yield the path and page of the index, each overflow file and each sub-index."""
     for doc in view.docs():
         if doc.page:
             yield doc.path, doc.page
@@ -80,12 +83,12 @@ def _second_tiers(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[st
 
 
 def _follow(
-    view: View, queue: list[str], tiers: dict[str, Page], pages: dict[str, Page], reached: set[str]
+    view: View, queue: list[str], index_pages: dict[str, Page], pages: dict[str, Page], reached: set[str]
 ) -> None:
     while queue:
         path = queue.pop()
         if path not in pages:
-            pages[path] = tiers[path]
-            targets = tiers[path].targets(view)
+            pages[path] = index_pages[path]
+            targets = index_pages[path].targets(view)
             reached |= targets
-            queue += sorted(targets & tiers.keys(), reverse=True)
+            queue += sorted(targets & index_pages.keys(), reverse=True)

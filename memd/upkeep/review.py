@@ -1,4 +1,4 @@
-"""`review`, which offers a few due records a day, and `renew`. Nothing is removed for being old."""
+"""`review`, which offers a few due records a day, and `renew`. Old records are never removed."""
 
 import contextlib
 import math
@@ -22,43 +22,54 @@ from memd.upkeep.snapshot import take_snapshot
 
 # A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
 _RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
-_HOOK_PATIENCE_SECONDS = 0.25
+_HOOK_TIMEOUT_SECONDS = 0.25
 
 
 def review(store: Store, params: protocol.Review) -> results.Review:
-    taken = take_snapshot(store)
-    view, settings = taken.draft, store.info.settings.review
+    snapshot = take_snapshot(store)
+    view, settings = snapshot.draft, store.info.settings.review
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
-    waiting = queue(view, settings, now)
+    due_docs = queue(view, settings, now)
     if params.all:
         docs = sorted(view.records(), key=lambda doc: (review_dates.due(doc, settings), doc.id))
     elif params.now is None:
-        docs = _among(waiting, _offer_today(store, waiting, now))
+        docs = _with_ids(due_docs, _offer_today(store, due_docs, now))
     else:
-        docs = _among(waiting, _topped_up(store, store.metadata(metadata.REVIEW), waiting, now))
-    return {"records": [shown(store, view, taken.seq, doc, now) for doc in docs], "due": len(waiting)}
+        docs = _with_ids(due_docs, _todays_ids(store, store.metadata(metadata.REVIEW), due_docs, now))
+    return {
+        "records": [describe_due(store, view, snapshot.seq, doc, now) for doc in docs],
+        "due": len(due_docs),
+    }
 
 
 def job(store: Store) -> str:
-    made = review(store, protocol.Review())
-    return f"{made['due']:,} due, {len(made['records']):,} offered today" if made["due"] else "nothing is due"
+    """Run the scheduled review, and return a one-line summary."""
+    result = review(store, protocol.Review())
+    return (
+        f"{result['due']:,} due, {len(result['records']):,} offered today"
+        if result["due"]
+        else "nothing is due"
+    )
 
 
 def offer(store: Store) -> list[results.Due]:
-    """Today's share, for the start of a session: it reads no file, and does not wait out a long write."""
+    """Return today's records to review, for the start of a session.
+
+    This reads no file, and waits only briefly for the writer.
+    """
     if store.offline:
         return []
     copy, now = store.snapshot(), store.info.clock.now()
     view, seq = copy.catalog, copy.seq
-    waiting = queue(view, store.info.settings.review, now)
-    ids = _topped_up(store, store.metadata(metadata.REVIEW), waiting, now)
+    due_docs = queue(view, store.info.settings.review, now)
+    ids = _todays_ids(store, store.metadata(metadata.REVIEW), due_docs, now)
     with contextlib.suppress(MemdError, TimeoutError):
-        ids = _offer_today(store, waiting, now, _HOOK_PATIENCE_SECONDS)
-    return [shown(store, view, seq, doc, now) for doc in _among(waiting, ids)]
+        ids = _offer_today(store, due_docs, now, _HOOK_TIMEOUT_SECONDS)
+    return [describe_due(store, view, seq, doc, now) for doc in _with_ids(due_docs, ids)]
 
 
 def queue(view: View, settings: ReviewSettings, now: float) -> list[Doc]:
-    """Every record that is due, riskiest first."""
+    """Return the records that are due for review, riskiest first."""
     index = view.at(layout.INDEX)
     loaded = {entry.target for entry in index.page.entries(view)} if index and index.page else set()
     dates = {doc.id: review_dates.due(doc, settings) for doc in view.records()}
@@ -84,21 +95,21 @@ def _day(now: float) -> str:
     return date.fromtimestamp(now).isoformat()
 
 
-def _topped_up(store: Store, offers: dict[str, list[str]], waiting: list[Doc], now: float) -> list[str]:
+def _todays_ids(store: Store, offers: dict[str, list[str]], due_docs: list[Doc], now: float) -> list[str]:
     """Return the ids already offered today, plus due ones up to the daily limit.
 
     Records that have since been renewed keep their places, so that handling five does not bring five more.
     """
-    ids = dict.fromkeys([*offers.get(_day(now), ()), *(doc.id for doc in waiting)])
+    ids = dict.fromkeys([*offers.get(_day(now), ()), *(doc.id for doc in due_docs)])
     return list(ids)[: store.info.settings.review.per_day]
 
 
-def _offer_today(store: Store, waiting: list[Doc], now: float, timeout: float | None = None) -> list[str]:
+def _offer_today(store: Store, due_docs: list[Doc], now: float, timeout: float | None = None) -> list[str]:
     """Return today's offer, and save it if it has changed."""
     today = _day(now)
 
     def change(offers: dict[str, list[str]]) -> dict[str, list[str] | None]:
-        ids = _topped_up(store, offers, waiting, now)
+        ids = _todays_ids(store, offers, due_docs, now)
         return {} if ids == offers.get(today, []) else dict.fromkeys(offers) | {today: ids}
 
     offers = store.metadata(metadata.REVIEW)
@@ -107,12 +118,13 @@ def _offer_today(store: Store, waiting: list[Doc], now: float, timeout: float | 
     return offers.get(today, [])
 
 
-def _among(waiting: list[Doc], ids: Iterable[str]) -> list[Doc]:
+def _with_ids(due_docs: list[Doc], ids: Iterable[str]) -> list[Doc]:
     wanted = set(ids)
-    return [doc for doc in waiting if doc.id in wanted]
+    return [doc for doc in due_docs if doc.id in wanted]
 
 
-def shown(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.Due:
+def describe_due(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.Due:
+    """Return a record as `review` lists it."""
     summary = reads.summarize(view, doc)
 
     def stated(key: str) -> str | None:
@@ -160,7 +172,7 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if doc.header.shape == "unknown":
         raise Invalid(
             f"{doc.path} has a header of unknown shape: {doc.header.problem}",
-            f"Mend the header (`memctl edit {doc.id}`), then renew it.",
+            f"Fix the header (`memctl edit {doc.id}`), then renew it.",
         )
     if not validity.is_current(doc, draft.now):
         draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")

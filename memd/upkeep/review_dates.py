@@ -7,8 +7,8 @@ from memd.config.settings import DAY, ReviewSettings
 from memd.store.model.document import Doc
 
 _LONGEST_TTL = 365 * DAY
-_NEVER = 1000 * _LONGEST_TTL
-"""A config may give any TTL, and a date has to stay one that can be written."""
+_MAX_CONFIGURED_TTL = 1000 * _LONGEST_TTL
+"""Caps a configured TTL, so that the due date can still be formatted."""
 
 
 def renewals(doc: Doc) -> int:
@@ -17,13 +17,19 @@ def renewals(doc: Doc) -> int:
 
 
 def ttl(doc: Doc, settings: ReviewSettings) -> float:
-    """Each renewal doubles it, up to a year, or the queue of a large store would never drain."""
-    base = min(settings.ttl.get((doc.type or "").casefold(), settings.ttl["default"]), _NEVER)
+    """Return the seconds between a record's reviews.
+
+    Each renewal doubles the interval, up to a year. Otherwise a large store's queue would never drain.
+    """
+    base = min(settings.ttl.get((doc.type or "").casefold(), settings.ttl["default"]), _MAX_CONFIGURED_TTL)
     return max(base, min(base * (1 << min(renewals(doc), 30)), _LONGEST_TTL))
 
 
 def due(doc: Doc, settings: ReviewSettings) -> float:
-    """The TTL after the last touch, give or take a third. A hash decides, so a restart moves nothing."""
+    """Return when a record is due: its TTL after it was last touched, plus or minus a third.
+
+    The jitter comes from a hash, so a restart does not change the date.
+    """
     seed = hashlib.sha256(f"{doc.id}\n{times.iso(doc.touched)[:10]}".encode()).digest()
-    share = int.from_bytes(seed[:8]) / 2**64
-    return doc.touched + ttl(doc, settings) * (2 + 2 * share) / 3
+    jitter = int.from_bytes(seed[:8]) / 2**64
+    return doc.touched + ttl(doc, settings) * (2 + 2 * jitter) / 3

@@ -198,7 +198,7 @@ def test_a_bad_call_changes_nothing_and_says_how_to_recover(agent, home, tool, a
 
 def test_a_write_in_doubt_is_not_to_be_repeated_blindly():
     doubt = errors.OutcomeUnknown("no answer", "Send it again (`--key 7f`).", key="7f")
-    error = replies.refusal(doubt, tools.TOOLS)
+    error = replies.error_reply(doubt, tools.TOOLS)
     assert "7f" not in json.dumps(error)
     assert "`history`" in error["hint"]
 

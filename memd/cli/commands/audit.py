@@ -68,7 +68,7 @@ def _audit_without_daemon(
         )
 
     if store is None:
-        return run(**environment.whereabouts())
+        return run(**environment.location_params())
     try:
         return run(store=environment.store_name_or_path(store))
     except errors.NotFound:

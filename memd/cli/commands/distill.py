@@ -96,7 +96,7 @@ def _settings(call: Call) -> DistillSettings:
 
     store = None if named is None else environment.store_name_or_path(named)
     try:
-        choice = resolve.choose(protocol.InStore(store=store, **environment.whereabouts()), configured)
+        choice = resolve.choose(protocol.InStore(store=store, **environment.location_params()), configured)
     except errors.NotFound:
         # A store may override distill.command to keep its text private, so a misspelt store name must not
         # fall back to the default command.

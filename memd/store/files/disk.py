@@ -14,7 +14,7 @@ import stat
 import sys
 from collections.abc import Iterator
 
-ASIDE = "~"
+BACKUP_SUFFIX = "~"
 """The suffix that a backup's name has for a moment during a swap, on a file system with no atomic swap."""
 
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
@@ -69,7 +69,7 @@ class Disk:
         finally:
             os.close(descriptor)
 
-    def hasten(self, path: str) -> None:
+    def start_writeback(self, path: str) -> None:
         """Start a file's writeback without waiting, so that a batch's syncs overlap. Linux only."""
         if sys.platform == "linux":
             descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
@@ -94,7 +94,7 @@ class Disk:
             return
         # No atomic swap: keep a backup through a hard link, so that the caller can still check the old bytes.
         # The only write that this misses is another process's rename between `link` and `replace`.
-        backup = temporary + ASIDE
+        backup = temporary + BACKUP_SUFFIX
         try:
             self.link(target, backup)
             self.replace(temporary, target)

@@ -43,13 +43,13 @@ class FileRead(Struct, frozen=True):
 class Unreadable(Exception):
     """Something exists at this path, so it was not deleted, but memd cannot or may not read it.
 
-    `passing` marks a transient error, such as running out of descriptors.
+    `transient` marks a transient error, such as running out of descriptors.
     """
 
-    def __init__(self, error: MemdError, *, passing: bool = False) -> None:
+    def __init__(self, error: MemdError, *, transient: bool = False) -> None:
         super().__init__(error.message)
         self.error = error
-        self.passing = passing
+        self.transient = transient
 
 
 @dataclass
@@ -127,8 +127,8 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            passing = error.errno in (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
-            raise Unreadable(errors.from_os(f"read {path}", error), passing=passing) from None
+            transient = error.errno in (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+            raise Unreadable(errors.from_os(f"read {path}", error), transient=transient) from None
 
     def place_for(self, path: str) -> str:
         """Return `path` with the symlinks among its folders resolved. The file need not exist.

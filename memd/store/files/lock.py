@@ -9,7 +9,7 @@ from memd import errors
 from memd.errors import Busy
 
 
-class Ownership:
+class RootLock:
     """An exclusive lock on a store's root directory.
 
     The directory itself is locked because a lock file could be deleted, and would clutter the store.

@@ -15,14 +15,15 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from memd import errors
-from memd.store.files.disk import ASIDE, Disk
+from memd.store.files.disk import BACKUP_SUFFIX, Disk
 from memd.store.files.folder import TEMPORARY_PREFIX, Folder, Unreadable
 from memd.store.model import layout
 from memd.store.model.document import digest
 
 _PREFIX_BYTES = TEMPORARY_PREFIX.encode()
 _TEMPORARY = re.compile(
-    rf"{re.escape(TEMPORARY_PREFIX)}([0-9a-f]{{8}})-[0-9a-f]{{12}}-(.*?)(?:\.link)?\.tmp{ASIDE}?", re.S
+    rf"{re.escape(TEMPORARY_PREFIX)}([0-9a-f]{{8}})-[0-9a-f]{{12}}-(.*?)(?:\.link)?\.tmp{BACKUP_SUFFIX}?",
+    re.S,
 )
 
 
@@ -96,7 +97,7 @@ class Swapper:
                         self.make_folder(os.path.dirname(temporary))
                     self._disk.write(temporary, file.data, file.original, _mtime_for(file))
                     if len(files) > 1:
-                        self._disk.hasten(temporary)
+                        self._disk.start_writeback(temporary)
             # Sync only after all the writes, so that the file system can flush them together.
             for file in files:
                 path = file.swap.path
@@ -146,7 +147,7 @@ class Swapper:
         if backup and digest(backup.data) != swap.old:
             raise Race(swap, swapped=True, data=backup.data)
 
-    def swap_back(self, swap: Swap) -> None:
+    def roll_back(self, swap: Swap) -> None:
         """Roll back a swap.
 
         Whatever is at the path moves to the temporary, which is checked for outside writes before it is

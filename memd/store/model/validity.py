@@ -4,7 +4,7 @@ from memd.markdown.header import parse_date
 from memd.store.model.document import Doc
 
 
-def moment(doc: Doc, key: str) -> float | None:
+def header_date(doc: Doc, key: str) -> float | None:
     """Return the date under this header key as a Unix time, or None if it is missing or malformed."""
     value = doc.header.get(key)
     return parse_date(value) if value else None
@@ -13,7 +13,7 @@ def moment(doc: Doc, key: str) -> float | None:
 def ends(doc: Doc) -> float | None:
     """Return when the record stops being valid: the earlier of `valid_until` and `expires`, or None."""
     return min(
-        (at for key in ("valid_until", "expires") if (at := moment(doc, key)) is not None), default=None
+        (at for key in ("valid_until", "expires") if (at := header_date(doc, key)) is not None), default=None
     )
 
 
@@ -28,7 +28,7 @@ def holds_at(doc: Doc, when: float) -> bool:
 
     A superseded record with no end date counts as valid until it was last touched.
     """
-    start, end = moment(doc, "valid_from"), ends(doc)
+    start, end = header_date(doc, "valid_from"), ends(doc)
     if end is None and doc.header.get("superseded_by"):
         end = doc.touched
     return (start is None or start <= when) and (end is None or when < end)

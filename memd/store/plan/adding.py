@@ -92,7 +92,7 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
         while indexing.fresh_entry(draft, old):
             indexing.put_entry(draft, old, None)
     text = decode(draft.read(old))
-    ended = validity.moment(old, "valid_until")
+    ended = validity.header_date(old, "valid_until")
     until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}
     superseded = record.set_keys(text.text, {"superseded_by": new.id, **until, **entry_keys}, text.eol)
     draft.write(old.id, old.path, text.encode(superseded))

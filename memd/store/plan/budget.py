@@ -19,7 +19,7 @@ from memd.store.plan.overflow import fits, page_of, share
 
 MARK = 80
 """The percentage of the line or character limit at which the agent starts to trim the index, losing text."""
-TIDY = 70
+COMPACT_TARGET = 70
 """The percentage of the budget to which `compact` shrinks the index."""
 _NAMED = 10
 

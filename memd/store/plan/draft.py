@@ -38,7 +38,7 @@ class ReadCache:
         self._readings: dict[str, FileRead | None] = {}
         self._verified: dict[tuple[str, str], bytes] = {}
 
-    def reading(self, path: str) -> FileRead | None:
+    def read(self, path: str) -> FileRead | None:
         """Return the file as first read, or None if it does not exist. Raises MemdError if unreadable."""
         if path not in self._readings:
             try:
@@ -47,10 +47,10 @@ class ReadCache:
                 raise unreadable.error from None
         return self._readings[path]
 
-    def expect(self, doc: Doc) -> bytes:
+    def verified_bytes(self, doc: Doc) -> bytes:
         """Return the doc's bytes from disk. Raises Stale if the file differs or is being written."""
         if (data := self._verified.get((doc.path, doc.hash))) is None:
-            reading = self.reading(doc.path)
+            reading = self.read(doc.path)
             if not reading or reading.being_written or digest(reading.data) != doc.hash:
                 raise Stale(doc.path)
             data = self._verified[doc.path, doc.hash] = reading.data
@@ -103,7 +103,7 @@ class Draft(View):
         return child
 
     @contextlib.contextmanager
-    def trying(self, path: str) -> Iterator["Draft"]:
+    def try_step(self, path: str) -> Iterator["Draft"]:
         """Yield a child draft for one step of a repair, and keep its changes if the step succeeds.
 
         If the step raises MemdError, drop its changes and add a warning about `path`.
@@ -183,7 +183,7 @@ class Draft(View):
 
     def read(self, doc: Doc) -> bytes:
         """Return the doc's planned bytes, or else its bytes on disk. Raises Stale if those have changed."""
-        return self.read_cache.expect(doc) if doc.data is None else doc.data
+        return self.read_cache.verified_bytes(doc) if doc.data is None else doc.data
 
     def text(self, doc: Doc) -> Text:
         """Return the doc's decoded text, for a partial edit. Raises Invalid if the file is binary."""
@@ -221,7 +221,7 @@ class Draft(View):
                     id=other.id,
                     rev=self.rev(other),
                 )
-        if not self._is_known_path(path) and self.read_cache.reading(path):
+        if not self._is_known_path(path) and self.read_cache.read(path):
             raise Stale(path)
 
     def _is_known_path(self, path: str) -> bool:

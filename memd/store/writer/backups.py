@@ -35,7 +35,7 @@ def delete_backups(committer: Committer) -> None:
 def delete_backups_since(committer: Committer, since: float) -> None:
     """Look only at the backups made since that time. If each is kept for minutes, there are many."""
     state, recorder = committer.state, committer.recorder
-    if not state.ownership.held:
+    if not state.root_lock.held:
         return  # The root is missing, and the backups will come back with it.
     now = state.info.clock.monotonic()
     deleted: set[str] = set()

@@ -41,7 +41,7 @@ def plan(scanner: Scanner, jobs: list[CommitJob]) -> Batch:
         # A job stops at its first stale file. If it then meets a second, there may be thousands.
         postponed = scanner.scan_all() if attempt else scanner.scan_now(stale)
         files = batch.draft.read_cache
-        postponed |= {path for path in stale if (file := files.reading(path)) and file.being_written}
+        postponed |= {path for path in stale if (file := files.read(path)) and file.being_written}
     return batch
 
 
@@ -138,7 +138,7 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
         if not doc or (old and new and old.hash == new.hash):
             continue
         read_cache, earlier = batch.draft.read_cache, state.catalog.doc(doc.id)
-        on_disk = read_cache.reading(path) if old else None
+        on_disk = read_cache.read(path) if old else None
         # An edit goes through a symlink to its target, but a removal deletes the link itself.
         place = on_disk.place if on_disk and new else state.folder.place_for(path)
         swap = Swap(
@@ -153,7 +153,7 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
             seqs=tuple(seqs[doc.id]),
         )
         # A moved record takes its mode and owner from its old path.
-        like = on_disk or (earlier and read_cache.reading(earlier.path))
+        like = on_disk or (earlier and read_cache.read(earlier.path))
         # A move, or a repair that leaves the body alone, must not make the record look fresh.
         untouched = earlier is not None and not doc.page and earlier.touched == doc.touched
         housekeeping = untouched and (

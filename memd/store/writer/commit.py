@@ -151,7 +151,7 @@ class Committer:
         state.journal.abort(state.seq + 1, swaps, winner)
         self.recorder.rolled_back = swaps
         for swap in reversed(swaps[:swapped]):
-            swapper.swap_back(swap)
+            swapper.roll_back(swap)
         swapper.sync_folders(swaps)
         self.recorder.publish([winner] if winner else [])
 

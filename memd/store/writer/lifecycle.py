@@ -26,11 +26,11 @@ def open_store(committer: Committer) -> None:
     has_index = os.path.lexists(os.path.join(root, layout.INDEX))
     if not has_index and not os.path.exists(os.path.join(state.info.state_dir, database.FILE_NAME)):
         raise NotFound(f"{root} is not a store: it has no {layout.INDEX}", f"Make it one: memctl init {root}")
-    state.ownership.take()
+    state.root_lock.take()
     try:
         _load(committer.recorder)
     except BaseException:
-        state.ownership.release()
+        state.root_lock.release()
         raise
     try:
         _catch_up(committer)
@@ -44,18 +44,18 @@ def open_store(committer: Committer) -> None:
 def close(committer: Committer) -> None:
     committer.closer.flush()
     committer.state.journal.close()
-    committer.state.ownership.release()
+    committer.state.root_lock.release()
 
 
 def reopen(committer: Committer) -> None:
     """Reload a failed store from its journal and its files, since what is in memory may be wrong."""
     state = committer.state
     try:
-        if not state.ownership.is_current():
-            state.ownership.release()
+        if not state.root_lock.is_current():
+            state.root_lock.release()
             for listener in state.on_new_root:
                 listener()
-            state.ownership.take()
+            state.root_lock.take()
         state.journal.close()
         _load(committer.recorder)
         _catch_up(committer)
@@ -71,16 +71,16 @@ def reopen(committer: Committer) -> None:
 def follow_root(committer: Committer) -> None:
     """If the store's folder has gone, come back or been replaced, lock and scan what is there now."""
     state = committer.state
-    if state.ownership.is_current():
+    if state.root_lock.is_current():
         return
     try:
-        state.ownership.take()
-        state.info.log.warning("new_root", present=state.ownership.held)
+        state.root_lock.take()
+        state.info.log.warning("new_root", present=state.root_lock.held)
         state.signatures.clear()
         for listener in state.on_new_root:
             listener()
         committer.recorder.settle()  # The last swaps were finished, in the folder that was here before.
-        if state.ownership.held:
+        if state.root_lock.held:
             recovery.recover(committer)
         committer.scanner.scan_all()
     except (OSError, sqlite3.Error, errors.MemdError) as error:
@@ -140,10 +140,10 @@ def _load_journal(recorder: Recorder) -> None:
 def _catch_up(committer: Committer) -> None:
     """Bring a freshly loaded journal and the files into agreement."""
     state = committer.state
-    if state.ownership.held:
+    if state.root_lock.held:
         recovery.recover(committer)
     if os.path.lexists(os.path.join(state.info.root, layout.INDEX)):
         committer.scanner.scan_all(debounce=False)
         recovery.clear_leftovers(committer)
     else:
-        state.missing = f"{layout.INDEX} is missing" if state.ownership.held else "its folder is missing"
+        state.missing = f"{layout.INDEX} is missing" if state.root_lock.held else "its folder is missing"

@@ -10,7 +10,7 @@
 import os
 from typing import Literal
 
-from memd.store.files.disk import ASIDE
+from memd.store.files.disk import BACKUP_SUFFIX
 from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.files.swap import Race, Staged, Swap, parse_temporary
 from memd.store.journal import versions
@@ -48,7 +48,7 @@ def recover(committer: Committer) -> None:
         _finish_exchange(committer, swap)
     for swap in reversed(aborted):
         if was_swapped(swap, _read(folder, swap.place)[0], _read(folder, swap.temporary)[0]):
-            committer.swapper.swap_back(swap)
+            committer.swapper.roll_back(swap)
     lost_seqs: set[int] = set()
     for swap in pending:
         skip_removal = swap.new is None and not lost_seqs.isdisjoint(swap.seqs)
@@ -70,7 +70,7 @@ def _read(folder: Folder, place: str) -> tuple[str | None, FileRead | None]:
     try:
         file = folder.read(place)
     except Unreadable as unreadable:
-        if unreadable.passing:
+        if unreadable.transient:
             raise unreadable.error from None
         return _UNREADABLE, None
     return (digest(file.data) if file else None), file
@@ -79,12 +79,12 @@ def _read(folder: Folder, place: str) -> tuple[str | None, FileRead | None]:
 def _finish_exchange(committer: Committer, swap: Swap) -> None:
     """Complete a non-atomic swap that a crash left with the backup under its intermediate name."""
     temporary = committer.state.folder.absolute(swap.temporary)
-    if not os.path.lexists(temporary + ASIDE):
+    if not os.path.lexists(temporary + BACKUP_SUFFIX):
         return
     if os.path.lexists(temporary):  # Then the file was not replaced yet, and this is only a link or a copy.
-        committer.disk.unlink(temporary + ASIDE)
+        committer.disk.unlink(temporary + BACKUP_SUFFIX)
     else:
-        committer.disk.move(temporary + ASIDE, temporary)
+        committer.disk.move(temporary + BACKUP_SUFFIX, temporary)
 
 
 def _roll_forward(committer: Committer, swap: Swap, batch: list[Swap]) -> bool:
@@ -128,7 +128,7 @@ def clear_leftovers(committer: Committer) -> None:
         if not parsed or temporary in known:
             continue
         token, path = parsed
-        if token == state.journal.token and not temporary.endswith(ASIDE):
+        if token == state.journal.token and not temporary.endswith(BACKUP_SUFFIX):
             # Staged for a batch that never reached its commit point, or a backup that was already checked.
             committer.swapper.discard([temporary])
         else:

@@ -34,6 +34,7 @@ def audit(params: protocol.Audit, progress: Progress | None = None) -> results.A
 
 
 def read(root: str, settings: Settings, progress: Progress | None = None) -> UpkeepSnapshot:
+    """Build a snapshot from the files under `root`, and from the journal if there is one."""
     journal = peek(known_stores.state_dir_of(root))
     notebook = journal.metadata(metadata.STORE).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
@@ -70,6 +71,6 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     catalog.update({doc.id: doc for doc in ages.at_adoption(folder.root, named, now)})
     if not catalog.has(layout.INDEX):
         raise Invalid(
-            snapshot.unreadable.get(layout.INDEX, f"{layout.INDEX} is missing"), "Mend it, then try again."
+            snapshot.unreadable.get(layout.INDEX, f"{layout.INDEX} is missing"), "Fix it, then try again."
         )
     return snapshot

@@ -18,14 +18,15 @@ def audit(store: Store, params: protocol.Audit, progress: Progress | None = None
 
 
 def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
+    """Run every check on a snapshot, and return the findings that are not dismissed."""
     draft = snapshot.draft
     if now is not None:
         draft.now = times.parse_when(now, draft.now)
-    facts = AuditInput(snapshot)
+    inputs = AuditInput(snapshot)
     findings: dict[tuple[str, str], results.Finding] = {}
     dismissed = set()
     for kind, check in CHECKS.items():
-        for severity, path, message, fix in check(facts):
+        for severity, path, message, fix in check(inputs):
             if snapshot.is_dismissed(kind, path):
                 dismissed.add((kind, path))
             else:
@@ -39,17 +40,17 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
                 }
                 findings.setdefault((kind, path), finding)
 
-    # Every topic file is counted, so that "none is stale" cannot mean "half could not be read".
+    # Count unreadable records too, so that a clean audit cannot hide files that were skipped.
     shapes: results.Shapes = {"none": 0, "flat": 0, "nested": 0, "unknown": 0}
     unread = {
         path for path in snapshot.unreadable if layout.is_markdown(path) and layout.role_of(path) == "record"
     }
     shapes["unknown"] = len(unread)
-    for doc in facts.records:
+    for doc in inputs.records:
         shapes[doc.header.shape] += doc.path not in unread
     return {
         "store": draft.read_cache.folder.root,
-        "files": len(unread | {doc.path for doc in facts.records}),
+        "files": len(unread | {doc.path for doc in inputs.records}),
         "shapes": shapes,
         "budget": budget.usage(draft, draft.settings.index),
         "findings": sorted(findings.values(), key=lambda each: get_args(Severity).index(each["severity"])),

@@ -1,4 +1,4 @@
-"""`compact`: make the index short, by moving words to where they are opened on demand. None is dropped."""
+"""`compact`: shorten the index by moving text into files that are read on demand. No text is lost."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,13 +21,13 @@ from memd.upkeep.repair import compact_overflow, compact_prose, sweep
 from memd.upkeep.repair.compact_prose import keep_in_record
 from memd.upkeep.snapshot import UpkeepSnapshot
 
-# Each merge into a hook parses the page anew. Past this many, the words go straight into the records.
+# Each merge into a hook parses the page again. Above this many, the text goes into the records.
 _MERGED_SINGLY = 50
 
 
 def plan(snapshot: UpkeepSnapshot) -> list[str]:
     draft = snapshot.draft
-    room = overflow.share(draft.settings.index, budget.TIDY)
+    room = overflow.share(draft.settings.index, budget.COMPACT_TARGET)
     folder = draft.read_cache.folder
     orphans = {doc.id for doc in reachability.trace(draft, draft.read, folder).orphans}
 
@@ -44,12 +44,14 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
     if count := len(draft.overflowed):
         steps.append(f"move the {phrases.count(count, 'coldest entry')} to overflow")
     if not overflow.fits(budget.size(draft), room):
-        draft.warnings.append(f"the index stays above {budget.TIDY}% of its budget: nothing else can move")
+        draft.warnings.append(
+            f"the index stays above {budget.COMPACT_TARGET}% of its budget: nothing else can move"
+        )
     return steps
 
 
 def duplicates(draft: Draft) -> dict[tuple[str, str], list[tuple[Doc, Entry]]]:
-    """By file and anchor, the entries that say the same thing twice, with their pages."""
+    """Return the duplicate entries and their pages, grouped by target file and anchor."""
     found: dict[tuple[str, str], list[tuple[Doc, Entry]]] = {}
     for page_doc in draft.pages():
         for entry in page_of(page_doc).entries(draft):
@@ -72,7 +74,7 @@ def _merge_duplicates(draft: Draft) -> list[str]:
     if sum(len(group) - 1 for group in duplicates(draft).values()) > _MERGED_SINGLY:
         steps = _move_details(draft) + _merge_at_once(draft)
     for path, anchor in duplicates(draft):
-        with draft.trying(path) as trial:
+        with draft.try_step(path) as trial:
             while len(group := _entries_of(trial, path, anchor)) > 1:
                 _merge(trial, group[0], group[1])
             steps.append(f"merge the entries of {path}")
@@ -81,14 +83,14 @@ def _merge_duplicates(draft: Draft) -> list[str]:
 
 @contextmanager
 def _trying_page(draft: Draft, path: str) -> Iterator[Draft]:
-    """A step that is made of smaller ones, whose warnings are kept."""
-    with draft.trying(path) as trial:
+    """Like `Draft.try_step`, but keep the warnings of the nested steps."""
+    with draft.try_step(path) as trial:
         trial.warnings = draft.warnings
         yield trial
 
 
 def _details(page: Page, entry: Entry) -> str:
-    """What is indented under an entry, unless there are entries among it."""
+    """Return the text indented under an entry, or "" if it contains entries."""
     below = page.lines[entry.end_line : page.children_end(entry)]
     return "" if any(line.slots for line in below) else "".join(line.text for line in below)
 
@@ -111,17 +113,17 @@ def _merge_at_once(draft: Draft) -> list[str]:
 
 
 def _keep_all(draft: Draft, texts: dict[str, list[str]]) -> list[str]:
-    """Add to each record its texts, in one write. Gives the paths of those that took them."""
+    """Append texts to each record in one write, and return the paths that succeeded."""
     kept = []
     for path, parts in texts.items():
-        with draft.trying(path) as trial:
+        with draft.try_step(path) as trial:
             keep_in_record(trial, path, "".join(dict.fromkeys(parts)))
             kept.append(path)
     return kept
 
 
 def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> None:
-    """The extra entry's words go into the first one's hook if they fit there, and else into the record."""
+    """Merge a duplicate entry's text into the first entry's hook if it fits, else into the record."""
     (page_doc, first), (other, second) = kept, extra
     assert first.target
     page = page_of(other)
@@ -144,7 +146,7 @@ def _merge(draft: Draft, kept: tuple[Doc, Entry], extra: tuple[Doc, Entry]) -> N
 
 def _shorten_entries(snapshot: UpkeepSnapshot) -> list[str]:
     draft, limit = snapshot.draft, snapshot.draft.settings.index.max_line_chars
-    page, room = page_of(draft.index()), overflow.share(draft.settings.index, budget.TIDY)
+    page, room = page_of(draft.index()), overflow.share(draft.settings.index, budget.COMPACT_TARGET)
     crowded = not overflow.fits(budget.size(draft), room)
 
     def is_long(entry: Entry) -> bool:
@@ -160,7 +162,7 @@ def _shorten_entries(snapshot: UpkeepSnapshot) -> list[str]:
             whole = part = Page.parse(page.path, "".join(x.text for x in page.lines[start:stop]), page.eol)
             for entry in same:
                 if entry.target and (shorter := _shortened(trial, part, entry, limit)):
-                    with trial.trying(entry.target) as attempt:
+                    with trial.try_step(entry.target) as attempt:
                         keep_in_record(attempt, entry.target, entry.text)
                         part, count = shorter, count + 1
             if part is not whole:
@@ -172,7 +174,10 @@ def _shorten_entries(snapshot: UpkeepSnapshot) -> list[str]:
 
 
 def _shortened(draft: Draft, part: Page, old: Entry, limit: int) -> Page | None:
-    """None if the entry gets no shorter, or reads otherwise without the lines around it."""
+    """Return `part` with the entry shortened.
+
+    Return None if the entry gets no shorter, or parses differently without the surrounding lines.
+    """
     assert old.target
     path, room = old.target, limit
 
@@ -182,7 +187,7 @@ def _shortened(draft: Draft, part: Page, old: Entry, limit: int) -> Page | None:
     entry = find(part)
     if not entry or (entry.title, entry.hook) != (old.title, old.hook):
         return None
-    # The links of a hook take more room than its words; `plan` keeps their records in reach.
+    # Drop the hook's links, which are long. `plan` re-indexes any record that this orphans.
     bare, shorter, length = structs.replace(entry, links=()), part, units(entry.text)
     while room > 20:
         title, hook = titles.fit(path, titles.plain(entry.title), titles.without_links(entry.hook), room)
@@ -195,11 +200,11 @@ def _shortened(draft: Draft, part: Page, old: Entry, limit: int) -> Page | None:
 
 
 def _move_details(draft: Draft) -> list[str]:
-    """The items indented under an entry are about its record, and keep the entry from moving."""
+    """Move the items indented under each entry into its record, so that the entry can overflow."""
     page = page_of(draft.index())
     texts: dict[str, list[str]] = {}
     spans: dict[str, list[tuple[int, int, list[str]]]] = {}
-    # On a shared line they are the last entry's.
+    # If entries share a line, the items belong to the last one.
     for entry in {entry.line: entry for entry in page.entries(draft) if _is_record(draft, entry)}.values():
         if entry.target and (details := _details(page, entry)):
             texts.setdefault(entry.target, []).append(entry.text + details)

@@ -1,4 +1,4 @@
-"""Moving cold entries out of the index, without leaving a skeleton of empty headings behind."""
+"""Move cold entries out of the index, and remove the headings that this leaves empty."""
 
 from memd.markdown import blocks, entries
 from memd.markdown.budget import Size
@@ -10,7 +10,10 @@ from memd.upkeep.repair.compact_prose import keep_in_record
 
 
 def move_entries(draft: Draft, room: Size) -> None:
-    """A little at a time, since each heading that goes spares some entries."""
+    """Move entries to overflow until the index fits.
+
+    This takes small steps, since each removed heading makes room for some entries.
+    """
     while not fits(used := budget.size(draft), room):
         before = page_of(draft.index())
         lines, chars = ((now - aim + 3) // 4 if now > aim else 0 for now, aim in zip(used, room, strict=True))
@@ -21,7 +24,7 @@ def move_entries(draft: Draft, room: Size) -> None:
 
 
 def _sections(page: Page) -> list[tuple[blocks.Heading, int]]:
-    """Each heading, and the line at which what stands under it ends."""
+    """Return each heading, with the line at which its section ends."""
     literal = {number for block in page.blocks for number in range(block.start, block.stop)}
     found = blocks.headings([line.text for line in page.lines], literal)
     ends = [heading.line for heading in found[1:]] + [len(page.lines)]
@@ -29,7 +32,7 @@ def _sections(page: Page) -> list[tuple[blocks.Heading, int]]:
 
 
 def _drop_emptied_headings(draft: Draft, before: Page) -> None:
-    """Its words go into the record that stood last under it."""
+    """Remove each heading that is now empty, and save its text in a record that it listed."""
     page, was = page_of(draft.index()), _sections(before)
     now, emptied = _sections(page), []
     targets = {entry.line: entry.target for entry in reversed(before.entries(draft)) if entry.target}
@@ -41,7 +44,7 @@ def _drop_emptied_headings(draft: Draft, before: Page) -> None:
         if is_title or has_parts or any(line.text.strip() for line in page.lines[heading.end : end]):
             continue
         if path := next((targets[line] for line in range(old.end, old_end) if line in targets), None):
-            with draft.trying(path) as trial:
+            with draft.try_step(path) as trial:
                 keep_in_record(trial, path, f"Listed under: {heading.title}")
                 emptied.append((heading.line, end, list[str]()))
     if emptied:

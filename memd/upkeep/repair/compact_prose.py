@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 def keep_in_record(draft: Draft, path: str, text: str) -> None:
-    """Add index text to the end of its record. That is housekeeping, and no sign that the record is fresh."""
+    """Append index text to its record, without marking the record as touched."""
     doc = draft.at(path)
     assert doc
     record_checks.check_schema(doc)
@@ -46,7 +46,10 @@ def keep_in_record(draft: Draft, path: str, text: str) -> None:
 
 
 def move_blocks(draft: Draft, room: Size) -> list[str]:
-    """The largest first, until the index fits. Prose is loaded for a reason, so no more moves than must."""
+    """Move blocks of prose into new records, largest first.
+
+    This stops once the index fits, since the owner put the prose there to be loaded.
+    """
     page, used = page_of(draft.index()), budget.size(draft)
     limit = draft.settings.index.max_line_chars
     sizes = {block: measure(_text(page, block)) for block in _blocks(draft, page)}
@@ -68,7 +71,7 @@ def move_blocks(draft: Draft, room: Size) -> list[str]:
 
 
 def move_rest(draft: Draft, room: Size) -> list[str]:
-    """When all else has moved: the scraps at the end of the index go into one record."""
+    """As a last resort, move the remaining prose at the end of the index into one record."""
     page, used = page_of(draft.index()), budget.size(draft)
     if fits(used, room):
         return []
@@ -89,7 +92,7 @@ def move_rest(draft: Draft, room: Size) -> list[str]:
     if not text.strip():
         draft.write_page(draft.index(), rest)
         return ["drop blank lines from the index"]
-    with draft.trying(layout.INDEX) as trial:
+    with draft.try_step(layout.INDEX) as trial:
         path, line = _new_record(trial, "More from the index", text, {})
         trial.write_page(trial.index(), entries.insert_entry(rest, line))
         return [f"move the last {phrases.count(len(taken), 'line')} of prose to {path}"]
@@ -101,7 +104,7 @@ def _text(page: Page, block: Block) -> str:
 
 
 def _fixed_lines(draft: Draft, page: Page) -> set[int]:
-    """The header, the entries, and the link to the overflow pages."""
+    """Return the lines that must stay: the header, the entries, and the link to the overflow pages."""
     live = (entry for entry in page.entries(draft) if entry.target)
     fixed = {number for entry in live for number in range(entry.line, entry.end_line)}
     fixed |= {number for number, _ in page.pointers_to(overflow.FIRST, draft)}
@@ -110,7 +113,7 @@ def _fixed_lines(draft: Draft, page: Page) -> set[int]:
 
 
 def _blocks(draft: Draft, page: Page) -> Iterator[Block]:
-    """Runs of lines between entries and headings. One that is a whole section takes its heading along."""
+    """Yield the runs of lines between entries and headings. A whole section includes its heading."""
     fixed = _fixed_lines(draft, page)
     for entry in page.entries(draft):
         if entry.target:
@@ -150,7 +153,7 @@ def _move(draft: Draft, chosen: list[Block]) -> list[str]:
     edits: list[tuple[int, int, list[str]]] = []
     untried: dict[str, Iterator[str]] = {}
     for block in sorted(chosen):
-        with draft.trying(layout.INDEX) as trial:
+        with draft.try_step(layout.INDEX) as trial:
             path, line = _new_record(trial, block.heading, _text(page, block), untried)
             # Entries that replace neighbouring sections make one list.
             start = (
@@ -166,7 +169,10 @@ def _move(draft: Draft, chosen: list[Block]) -> list[str]:
 
 
 def _new_record(draft: Draft, heading: str, text: str, untried: dict[str, Iterator[str]]) -> tuple[str, str]:
-    """Its path, and the line for the index. `untried` has, by stem, the names that earlier calls left."""
+    """Create a record from `text`, and return its path and its entry.
+
+    `untried` maps each stem to the names that earlier calls have not tried.
+    """
     body = with_eol(printable(text), "\n").strip("\n")
     title = titles.shorten(titles.plain(re.sub(r"[*`]", "", heading)), 60) or "Notes from the index"
     stem = "-".join(re.findall(r"[^\W_]+", title.casefold()))[:50].strip("-") or "notes"

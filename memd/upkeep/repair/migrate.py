@@ -1,4 +1,4 @@
-"""`migrate`: give every header an id, a schema and the date of its last touch."""
+"""`migrate`: give every header an id, a schema and the date when the record was last touched."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from memd.store.plan.draft import Draft
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 
-def lacking(doc: Doc) -> list[str]:
-    """The keys that `migrate` would write."""
+def missing_keys(doc: Doc) -> list[str]:
+    """Return the header keys that `migrate` would write."""
     header = doc.header
     has = {
         "id": identity.claimed_id(doc) == doc.id or not identity.can_be_claimed(doc.id),
@@ -26,8 +26,8 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
     for doc in snapshot.with_progress("migrating", sorted(draft.records(), key=lambda doc: doc.path)):
         if doc.schema > record.SCHEMA:
             draft.warnings.append(f"{doc.path} is left alone: its schema, {doc.schema}, is from a newer memd")
-        elif lacking(doc):
-            with draft.trying(doc.path) as trial:
+        elif missing_keys(doc):
+            with draft.try_step(doc.path) as trial:
                 _backfill(trial, doc)
                 done += 1
     return [f"fill in the header of {phrases.count(done, 'record')}"] if done else []
@@ -36,7 +36,7 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
 def _backfill(draft: Draft, doc: Doc) -> None:
     saved = draft.text(doc)
     known: dict[str, Any] = {"id": doc.id, "schema": record.SCHEMA, "confirmed": times.iso(doc.touched)}
-    text, values = saved.text, {key: known[key] for key in lacking(doc)}
+    text, values = saved.text, {key: known[key] for key in missing_keys(doc)}
     stated = doc.header.get("id")
     if "id" in values and stated and "id" not in doc.header.nested:
         text = keys.add_nested_key(text, "id", values.pop("id"), saved.eol)

@@ -1,7 +1,7 @@
-"""Showing and applying the plans of `sweep`, `compact` and `migrate`.
+"""Preview and apply the plans of `sweep`, `compact` and `migrate`.
 
-A plan is first made outside the queue, on a snapshot. One that has anything to do is made again when its turn
-comes, on the files as they are then, so it neither overwrites an edit nor starves behind a stream of them.
+A plan is first made on a snapshot, outside the writer's queue. If it changes anything, the writer plans it
+again on the current files. So a repair neither overwrites an edit nor is starved by a stream of edits.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from memd.upkeep.repair import compact, migrate, sweep
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, live_snapshot, take_snapshot
 
 Planner = Callable[[UpkeepSnapshot], list[str]]
-"""Makes its changes on the survey's draft, and tells them in words."""
+"""Makes its changes on the snapshot's draft, and returns a description of each step."""
 
 PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "migrate": migrate.plan}
 
@@ -37,7 +37,7 @@ def repair(
         request.author = structs.replace(request.author, source="upkeep")
     repaired = run(store, PLANNERS[name], request, params.store, progress)
     if repaired["changed"]:
-        with contextlib.suppress(MemdError):  # The commit stands, whatever becomes of this.
+        with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
             store.mark_managed().result()
     return repaired
 
@@ -46,11 +46,11 @@ def run(
     store: Store,
     planner: Planner,
     request: CommitJob | None,
-    named: str | None = None,
+    store_argument: str | None = None,
     progress: Progress | None = None,
 ) -> results.Repaired:
-    """`request` says who applies the plan; without one, it is only shown."""
-    preview = take_snapshot(store, named, progress)
+    """Plan a repair, and commit it as `request`. Without a request, only return the plan."""
+    preview = take_snapshot(store, store_argument, progress)
     draft, steps = preview.draft, _plan(planner, preview)
     result: Any = {"seq": preview.seq, "records": [], "changed": False}
     result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
@@ -59,14 +59,14 @@ def run(
     if request and (changed or _is_retry(store, request)):
         changed, steps = [], []
 
-        def plan_in_turn(live: Draft) -> None:
+        def plan_on_writer(live: Draft) -> None:
             nonlocal changed, steps
-            steps = _plan(planner, live_snapshot(store, live, named, progress))
+            steps = _plan(planner, live_snapshot(store, live, store_argument, progress))
             changed = _with_old_bytes(live)
             if progress:
                 progress("writing", 0, len(changed))
 
-        request.plan = plan_in_turn
+        request.plan = plan_on_writer
         result = store.commit(request).result()
     files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
     for file in files:
@@ -84,7 +84,7 @@ def _plan(planner: Planner, snapshot: UpkeepSnapshot) -> list[str]:
     if draft.differences():
         budget.keep_budget(draft)
     draft.warnings[:] = dict.fromkeys(draft.warnings)
-    # With the index named, an undo takes back all of its lines or none.
+    # Include the index's id, so that an undo reverts all of its lines or none.
     changed = (id for id, _, _ in draft.differences() if layout.is_record_or_index(id))
     draft.affected_ids = dict.fromkeys(changed)
     return steps

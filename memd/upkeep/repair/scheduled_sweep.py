@@ -1,4 +1,4 @@
-"""The scheduled sweep. Unless the config asks for more, it only adds, and only what was lost by accident."""
+"""The scheduled sweep. By default it only adds entries, and only those lost by accident."""
 
 from typing import Any
 
@@ -13,27 +13,28 @@ from memd.upkeep.repair import sweep
 from memd.upkeep.snapshot import UpkeepSnapshot, take_snapshot
 
 
-def note_head(store: Store) -> None:
-    """Remember where git stands, so that the first sweep can tell what came with a move from there."""
+def save_git_head(store: Store) -> None:
+    """Save git's HEAD, so that the first sweep can tell which changes came from a later checkout or pull."""
     if (
         not store.failed
         and "head" not in store.metadata(metadata.SWEEP)
         and (head := git.head(store.info.root))
     ):
-        _note(store, {"head": head})
+        _save_state(store, {"head": head})
 
 
-def _note(store: Store, values: dict[str, object]) -> None:
+def _save_state(store: Store, values: dict[str, object]) -> None:
     store.save_metadata(metadata.SWEEP, values).result()
 
 
 def sweep_job(store: Store, managed: bool) -> str:
+    """Run the scheduled sweep, and return a one-line summary."""
     if git.is_busy(store.info.root):
         return "waited for git to finish a merge or rebase"
     snapshot = take_snapshot(store)
     draft, settings = snapshot.draft, store.info.settings.sweep
     orphans = reachability.trace(draft, draft.read, store.folder).orphans
-    lost, recent = _sort_out(store, snapshot, orphans)
+    lost, recent = _classify_orphans(store, snapshot, orphans)
     if not managed or settings.mode == "report":
         why = "the store is not managed" if settings.mode != "report" else 'its mode is "report"'
         return f"orphans: {len(orphans)}; changed nothing, since {why}"
@@ -43,7 +44,8 @@ def sweep_job(store: Store, managed: bool) -> str:
         wanted = [doc for doc in found if doc.id in lost and not live.is_dismissed("orphan", doc.path)]
         return sweep.relink_overflow(live.draft) + sweep.reindex(live, live.trail, wanted)
 
-    # A link to nothing may be the first half of a save, so the rest waits for quiet.
+    # A dead link may be the first half of a save, so a full sweep waits until outside writes have stopped for
+    # the grace period.
     full = settings.mode == "full" and draft.now - store.history().last_outside_write() >= settings.grace
     request = CommitJob(plan=lambda _: None, author=Author("memd", "upkeep", "scheduled sweep"))
     done = repairs.run(store, (lambda live: sweep.plan(live, recent)) if full else only_add, request)
@@ -53,13 +55,15 @@ def sweep_job(store: Store, managed: bool) -> str:
     return f"orphans: {len(orphans)}; {repaired}"
 
 
-def _sort_out(store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc]) -> tuple[set[str], set[str]]:
-    """The ids of the orphans to re-index, and of those that are still in their grace period."""
+def _classify_orphans(
+    store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc]
+) -> tuple[set[str], set[str]]:
+    """Return the ids of the orphans to re-index, and of those still in their grace period."""
     trail = snapshot.trail
-    notes = store.metadata(metadata.SWEEP)
+    saved = store.metadata(metadata.SWEEP)
     heads = git.recent_heads(store.info.root)
-    kept: dict[str, Any] = {
-        "adopted": notes["adopted"] if "adopted" in notes else _orphans_at_adoption(store, orphans),
+    state: dict[str, Any] = {
+        "adopted": saved["adopted"] if "adopted" in saved else _orphans_at_adoption(store, orphans),
         "accepted": {},
         "head": heads[0] if heads else None,
     }
@@ -71,22 +75,22 @@ def _sort_out(store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc]) -> tup
             loss = losses[0]
             cause = (loss.seq, layout.INDEX_ID if loss.entry else doc.id)
             if cause not in came_with_git:
-                came_with_git[cause] = _came_with_git(store, *cause, heads, notes.get("head"))
-            if came_with_git[cause] or notes.get("accepted", {}).get(doc.id) == loss.seq:
-                kept["accepted"][doc.id] = loss.seq
+                came_with_git[cause] = _came_with_git(store, *cause, heads, saved.get("head"))
+            if came_with_git[cause] or saved.get("accepted", {}).get(doc.id) == loss.seq:
+                state["accepted"][doc.id] = loss.seq
                 continue
-            if _was_asked_for(loss):
+            if _was_deliberate(loss):
                 continue
-        elif doc.id in kept["adopted"]:
+        elif doc.id in state["adopted"]:
             continue
-        # With no loss of its own, it was reached through prose or a second-tier index.
+        # An orphan with no recorded loss was linked from prose or from a sub-index.
         since = losses[0].time if losses else store.history().last_outside_write()
         if snapshot.draft.now - since < store.info.settings.sweep.grace:
             recent.add(doc.id)
         elif doc.type or any(loss.entry for loss in losses):
             lost.add(doc.id)
-    if changed := {key: value for key, value in kept.items() if value != notes.get(key)}:
-        _note(store, changed)
+    if changed := {key: value for key, value in state.items() if value != saved.get(key)}:
+        _save_state(store, changed)
     return lost, recent
 
 
@@ -98,13 +102,16 @@ def _orphans_at_adoption(store: Store, orphans: list[Doc]) -> list[str]:
     return [doc.id for doc in orphans]
 
 
-def _was_asked_for(loss: Loss) -> bool:
-    """An entry taken out through memd was not lost. One lost elsewhere is for that machine's sweep."""
+def _was_deliberate(loss: Loss) -> bool:
+    """Return whether this machine's sweep should leave an entry removed.
+
+    A removal through memd was deliberate. An entry lost on another machine is left to that machine's sweep.
+    """
     return loss.source in ("client", "sync")
 
 
 def _came_with_git(store: Store, seq: int, id: str, heads: list[str], last_head: str | None) -> bool:
-    """Whether the file as this commit recorded it is one that HEAD has moved to since the last sweep."""
+    """Return whether the file at commit `seq` matches a git commit checked out since the last sweep."""
     if not heads or heads[0] == last_head:
         return False
     try:
@@ -114,9 +121,9 @@ def _came_with_git(store: Store, seq: int, id: str, heads: list[str], last_head:
     if not doc:
         return False
 
-    def has_it(head: str) -> bool:
+    def matches(head: str) -> bool:
         data = git.file_at(store.info.root, head, doc.path)
         return data is not None and data.replace(b"\r\n", b"\n") == (doc.data or b"").replace(b"\r\n", b"\n")
 
     newer = heads[: heads.index(last_head)] if last_head in heads else heads
-    return any(map(has_it, newer)) and not (last_head and has_it(last_head))
+    return any(map(matches, newer)) and not (last_head and matches(last_head))

@@ -1,4 +1,4 @@
-"""`sweep`: retire what is superseded or expired, mend links to nothing, and give orphans an entry."""
+"""`sweep`: retire superseded and expired records, fix dead links, and give orphans an entry."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -17,20 +17,20 @@ from memd.upkeep import reachability
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 _TYPE_PREFIX = re.compile(r"(?:user|feedback|project|reference)-")
-_ROUNDS = 20
+_MAX_ROUNDS = 20
 
 
-def plan(snapshot: UpkeepSnapshot, spared: Collection[str] = ()) -> list[str]:
-    """`spared` are the ids of orphans to leave alone."""
+def plan(snapshot: UpkeepSnapshot, skip_ids: Collection[str] = ()) -> list[str]:
+    """Plan a sweep, and return its steps. `skip_ids` are the orphans to leave alone."""
     draft, trail = snapshot.draft, snapshot.trail
     steps = relink_overflow(draft)
-    # A second-tier index that gets an entry brings its own dead links into reach, and so on.
-    for _ in range(_ROUNDS):
+    # Repeat, because indexing a sub-index exposes its own dead links and orphans.
+    for _ in range(_MAX_ROUNDS):
         found = reachability.trace(draft, draft.read, draft.read_cache.folder)
         orphans = [
-            d for d in found.orphans if d.id not in spared and not snapshot.is_dismissed("orphan", d.path)
+            d for d in found.orphans if d.id not in skip_ids and not snapshot.is_dismissed("orphan", d.path)
         ]
-        done = _mend_links(snapshot, trail, found) or _retire(snapshot) or reindex(snapshot, trail, orphans)
+        done = _fix_links(snapshot, trail, found) or _retire(snapshot) or reindex(snapshot, trail, orphans)
         if not done:
             break
         steps += done
@@ -41,7 +41,7 @@ def relink_overflow(draft: Draft) -> list[str]:
     before = dict(draft.changes)
     overflow.link(draft)
     changed = any(before.get(id) is not new for id, _, new in draft.differences())
-    return ["mend the links to the overflow pages"] if changed else []
+    return ["fix the links to the overflow pages"] if changed else []
 
 
 def _retire(snapshot: UpkeepSnapshot) -> list[str]:
@@ -49,10 +49,10 @@ def _retire(snapshot: UpkeepSnapshot) -> list[str]:
     for doc in sorted(draft.records(), key=lambda doc: doc.path):
         end = validity.ends(doc)
         over = not validity.is_current(doc, draft.now) and (end is None or end <= draft.now)
-        # A record that names itself, or its own predecessor, has nothing that takes its place.
+        # A record in a `superseded_by` cycle has no real replacement, so it stays.
         if over and not _is_circular(draft, doc) and not snapshot.is_dismissed("superseded", doc.path):
             why = "is superseded" if doc.header.get("superseded_by") else "has expired"
-            with draft.trying(doc.path) as trial:
+            with draft.try_step(doc.path) as trial:
                 indexing.remove_record(trial, trial.doc(doc.id) or doc)
                 steps.append(f"move {doc.path} to history: it {why}")
     return steps
@@ -68,64 +68,68 @@ def _is_circular(draft: Draft, doc: Doc) -> bool:
     return link is not None and link.id == doc.id
 
 
-def _mend_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
-    draft, steps, fates = snapshot.draft, [], dict[str, str | None]()
+def _fix_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
+    draft, steps, new_targets = snapshot.draft, [], dict[str, str | None]()
     aliases = _aliases(found.orphans) if found.dangling else {}
-    for missing in snapshot.with_progress("mending links", list(found.dangling)):
+    for missing in snapshot.with_progress("fixing links", list(found.dangling)):
         if snapshot.is_dismissed("dangling", missing):
             continue
         was = trail.last_at(missing)
-        moved = draft.doc(was.id) if was else _namesake(draft, missing, aliases)
-        fates[missing] = moved.path if moved else None
+        moved = draft.doc(was.id) if was else _find_renamed(draft, missing, aliases)
+        new_targets[missing] = moved.path if moved else None
         if moved:
-            steps.append(f"aim the link to {missing} at {moved.path}")
+            steps.append(f"change the link from {missing} to {moved.path}")
         elif was and not layout.is_reserved(was.id):
             offer = snapshot.command("restore", was.id, "--seq", was.seq)
             steps.append(f"unlink {missing}, and keep the line's words; to have the file back: {offer}")
         else:
             steps.append(f"unlink {missing}, and keep the line's words")
     written = False
-    for path in dict.fromkeys(path for missing in fates for path in found.dangling[missing]):
-        page = entries.fix_links(found.pages[path], fates, draft)
+    for path in dict.fromkeys(path for missing in new_targets for path in found.dangling[missing]):
+        page = entries.fix_links(found.pages[path], new_targets, draft)
         if page is not found.pages[path] and (page_doc := draft.at(path)):
-            with draft.trying(path) as trial:
+            with draft.try_step(path) as trial:
                 trial.write_page(page_doc, page)
                 written = True
     return steps if written else []
 
 
-def _untyped(stem: str) -> str:
+def _strip_type_prefix(stem: str) -> str:
     return stem[prefix.end() :] if (prefix := _TYPE_PREFIX.match(stem)) else stem
 
 
 def _aliases(orphans: Iterable[Doc]) -> dict[str, set[str]]:
-    """By each stem that it may once have had, the paths of the orphans."""
+    """Map each file stem that an orphan may once have had to the paths of those orphans."""
     aliases: dict[str, set[str]] = {}
     for doc in orphans:
         for name in filter(None, (doc.path, doc.id, doc.header.get("name"))):
-            aliases.setdefault(_untyped(stem_of(name)), set()).add(doc.path)
+            aliases.setdefault(_strip_type_prefix(stem_of(name)), set()).add(doc.path)
     return aliases
 
 
-def _namesake(draft: Draft, missing: str, aliases: dict[str, set[str]]) -> Doc | None:
-    """The record that a missing file has become, if only one can be."""
+def _find_renamed(draft: Draft, missing: str, aliases: dict[str, set[str]]) -> Doc | None:
+    """Return the record that a missing file was renamed to, if there is exactly one candidate."""
     if doc := draft.doc(layout.id_of(missing)):
         return doc
     stem = stem_of(missing)
-    paths = draft.named(stem) or aliases.get(_untyped(stem), ())
+    paths = draft.named(stem) or aliases.get(_strip_type_prefix(stem), ())
     return draft.at(next(iter(paths))) if len(paths) == 1 else None
 
 
 def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[str]:
-    """Into overflow if the index is fairly full or has dropped it before, so as never to fight a trim."""
-    draft, steps, spilled = snapshot.draft, [], []
-    room = overflow.share(draft.settings.index, budget.TIDY)
+    """Give each orphan an entry, and return the steps.
+
+    The entry goes to an overflow page if the index is fairly full or has dropped it twice, so that the sweep
+    never fights the agent's own trimming.
+    """
+    draft, steps, overflow_entries = snapshot.draft, [], []
+    room = overflow.share(draft.settings.index, budget.COMPACT_TARGET)
     for doc in snapshot.with_progress(
         "indexing", sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
     ):
         dropped = [loss for loss in trail.losses(doc) if loss.entry]
         try:
-            text = _as_it_was(draft, doc, dropped) or titles.entry_for(draft, doc) + "\n"
+            text = _previous_entry(draft, doc, dropped) or titles.entry_for(draft, doc) + "\n"
             used = budget.size(draft)
             fits = overflow.fits(Size(used.lines + text.count("\n"), used.chars + units(text)), room)
             if fits and len(dropped) < 2:
@@ -133,17 +137,17 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
                 steps.append(f"index {doc.path}")
             else:
                 snapshot.text(draft.index()).encode(text)
-                spilled.append(text)
+                overflow_entries.append(text)
                 steps.append(f"index {doc.path} on an overflow page")
-        except MemdError as refusal:
-            draft.warnings.append(f"{doc.path} is left alone: {refusal.message}")
-    overflow.add(draft, spilled)
+        except MemdError as error:
+            draft.warnings.append(f"{doc.path} is left alone: {error.message}")
+    overflow.add(draft, overflow_entries)
     overflow.link(draft)
     return steps
 
 
-def _as_it_was(draft: Draft, doc: Doc, dropped: list[Loss]) -> str | None:
-    """Its last entry, unless the file has moved since, or the entry was dropped for what it gave away."""
+def _previous_entry(draft: Draft, doc: Doc, dropped: list[Loss]) -> str | None:
+    """Return a record's last entry, unless the file has moved or the entry holds a credential."""
     text = dropped[0].entry if dropped else None
     usable = (
         text

@@ -33,7 +33,7 @@ def meter(label: str, used: int, limit: int) -> str:
 
 
 def months(coming: Mapping[date, int], today: date, per_day: int) -> tuple[str, int]:
-    """This month and the next ones, and how many reviews fall later."""
+    """Return the HTML calendars for the next few months, and the number of reviews due after them."""
     first, tables = today.replace(day=1), []
     weekdays = "".join(f"<th>{name[:2]}</th>" for name in calendar.day_abbr)
     for _ in range(_MONTHS):
@@ -61,7 +61,10 @@ def _cell(when: date, count: int, today: date, per_day: int) -> str:
 
 
 def sizes(samples: Sequence[Sample], budget: results.Budget) -> str:
-    """The labels are HTML and only the lines stretch, so that the text keeps its size on a phone."""
+    """Return the chart of the index's size over time.
+
+    The labels are HTML and only the lines are SVG, so that the text does not shrink on a phone.
+    """
     start, end = min(each.time for each in samples), max(each.time for each in samples)
     series = {
         "lines": [100 * each.size.lines / budget["max_lines"] for each in samples],

@@ -1,4 +1,4 @@
-"""`report`: the facts for one page about a store. It changes nothing. `report_page` lays them out."""
+"""`report`: collect the data for a store's HTML report, which `page` renders. Read-only."""
 
 import contextlib
 from collections import Counter
@@ -14,7 +14,7 @@ from memd.upkeep import review, review_dates
 from memd.upkeep.audit import run as audit
 from memd.upkeep.report import page
 from memd.upkeep.report.charts import Sample
-from memd.upkeep.report.page import ReportData, Work
+from memd.upkeep.report.page import ReportData, WriterActivity
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 _SAMPLES = 120
@@ -45,10 +45,10 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
         overdue=len(waiting),
         per_day=settings.per_day,
         coming=Counter(date.fromtimestamp(when) for when, _ in coming),
-        next_reviews=[review.shown(store, view, snapshot.seq, doc, now) for doc in first],
+        next_reviews=[review.describe_due(store, view, snapshot.seq, doc, now) for doc in first],
         sizes=[*_sizes(history, snapshot), Sample(now, budget.size(view))],
         commits=commits,
-        work=_work(commits),
+        work=_writer_activity(commits),
     )
 
 
@@ -62,13 +62,13 @@ def _sizes(history: History, snapshot: UpkeepSnapshot) -> list[Sample]:
     return samples
 
 
-def _work(commits: list[results.Commit]) -> list[Work]:
-    """Busiest first. The first commit is the adoption, which wrote nothing."""
-    work: dict[tuple[str, str], Work] = {}
+def _writer_activity(commits: list[results.Commit]) -> list[WriterActivity]:
+    """Return each writer's activity, busiest first. Commit 1 is the adoption, which wrote nothing."""
+    work: dict[tuple[str, str], WriterActivity] = {}
     for commit in commits:
         if commit["seq"] > 1:
             who = (commit["actor"], commit["source"])
-            done = work.setdefault(who, Work(*who, last=commit["time"]))
-            done.commits += 1
-            done.ids.update(dict.fromkeys(commit["ids"]))
-    return sorted(work.values(), key=lambda done: -done.commits)
+            activity = work.setdefault(who, WriterActivity(*who, last=commit["time"]))
+            activity.commits += 1
+            activity.ids.update(dict.fromkeys(commit["ids"]))
+    return sorted(work.values(), key=lambda activity: -activity.commits)

@@ -1,6 +1,6 @@
-"""The report as one page, with no script and no request. Every list is cut short, and says so.
+"""Render the report as one HTML page, with no scripts or network requests.
 
-All that a user or an agent wrote goes through `_text`.
+Long lists are truncated, with a note. All text from a user or an agent is escaped by `_text`.
 """
 
 import html
@@ -16,17 +16,19 @@ from memd.markdown.text import printable
 from memd.store.plan.budget import MARK
 from memd.upkeep.report import charts
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+)
 _FINDINGS_PER_KIND = 25
 _WRITERS = 12
 _COMMITS = 10
 _IDS = 4
 # Control characters, and those that reorder the text around them.
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass
-class Work:
+class WriterActivity:
     """What one writer did."""
 
     actor: str
@@ -34,7 +36,7 @@ class Work:
     last: str
     commits: int = 0
     ids: dict[str, None] = field(default_factory=dict)
-    """Latest first."""
+    """The ids that the writer changed, newest first."""
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,22 @@ class ReportData:
     overdue: int
     per_day: int
     coming: Mapping[date, int]
-    """How many more fall due on each local day."""
+    """The number of records that become due on each future day, in local time."""
     next_reviews: list[results.Due]
     sizes: list[charts.Sample]
     commits: list[results.Commit]
-    """The latest ones, newest first."""
-    work: list[Work]
+    """The latest commits, newest first."""
+    work: list[WriterActivity]
 
 
-def render(facts: ReportData) -> str:
-    made = datetime.fromtimestamp(facts.now).astimezone()
+def render(data: ReportData) -> str:
+    now = datetime.fromtimestamp(data.now).astimezone()
     sections = {
-        "budget": ("Budget", _budget(facts.audit["budget"])),
-        "findings": ("Findings", _findings(facts.audit)),
-        "reviews": ("Reviews", _reviews(facts)),
-        "size": ("The index over time", _size(facts)),
-        "writers": ("Who wrote what", _writers(facts)),
+        "budget": ("Budget", _budget(data.audit["budget"])),
+        "findings": ("Findings", _findings(data.audit)),
+        "reviews": ("Reviews", _reviews(data)),
+        "size": ("The index over time", _size(data)),
+        "writers": ("Who wrote what", _writers(data)),
     }
     main = "\n".join(
         f'<section id="{id}"><h2>{title}</h2>\n{body}</section>' for id, (title, body) in sections.items()
@@ -70,18 +72,18 @@ def render(facts: ReportData) -> str:
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta http-equiv="Content-Security-Policy" content="{_CONTENT_SECURITY_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(facts.name)}: memory report</title>
+<title>{_text(data.name)}: memory report</title>
 <style>
 {resources.files("memd.upkeep.report").joinpath("report.css").read_text(encoding="utf-8")}</style>
 </head>
 <body>
-<header><p class="quiet">Memory report</p><h1>{_text(facts.name)}</h1>
-<p class="quiet">{_text(facts.audit["store"], 400)}<br>
-{charts.day(made)}, {made:%H:%M} {_text(made.tzname() or "")}, at commit {facts.seq:,}</p></header>
+<header><p class="quiet">Memory report</p><h1>{_text(data.name)}</h1>
+<p class="quiet">{_text(data.audit["store"], 400)}<br>
+{charts.day(now)}, {now:%H:%M} {_text(now.tzname() or "")}, at commit {data.seq:,}</p></header>
 <main>
-{_summary(facts)}
+{_summary(data)}
 {main}
 </main>
 </body>
@@ -90,8 +92,11 @@ def render(facts: ReportData) -> str:
 
 
 def _text(text: str, limit: int = 200) -> str:
-    """Redacted before it is cut, since half a credential would no longer be recognised."""
-    shown = _UNSEEN.sub("\ufffd", credentials.redact(printable(text)))
+    """Return `text` redacted, truncated and escaped for HTML.
+
+    Redaction comes first, since a truncated credential would not be recognised.
+    """
+    shown = _CONTROL_CHARS.sub("\ufffd", credentials.redact(printable(text)))
     return html.escape(shown if len(shown) <= limit else shown[: limit - 1] + "…")
 
 
@@ -104,7 +109,7 @@ def _ids(ids: Sequence[str]) -> str:
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Each cell names its column, because on a phone the rows stack."""
+    """Return an HTML table. Each cell names its column, because the cells stack on a phone."""
     head = "".join(f"<th>{name}</th>" for name in columns)
     body = "".join(
         "<tr>"
@@ -115,16 +120,16 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<table class="list"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
 
 
-def _summary(facts: ReportData) -> str:
-    budget = facts.audit["budget"]
+def _summary(data: ReportData) -> str:
+    budget = data.audit["budget"]
     share = 100 * max(budget["lines"] / budget["max_lines"], budget["chars"] / budget["max_chars"])
-    grave = [each["severity"] for each in facts.audit["findings"] if each["severity"] != "note"]
+    severities = [each["severity"] for each in data.audit["findings"] if each["severity"] != "note"]
     fullness = "error" if share > 100 else "warning" if budget["past_mark"] else ""
     tiles = [
-        ("writers", "", *phrases.count(facts.audit["files"], "record").split()),
+        ("writers", "", *phrases.count(data.audit["files"], "record").split()),
         ("budget", fullness, f"{share:.0f}%", "of the budget"),
-        ("findings", grave[0] if grave else "", f"{len(grave):,}", "to fix"),
-        ("reviews", "", f"{facts.overdue:,}", "due for review"),
+        ("findings", severities[0] if severities else "", f"{len(severities):,}", "to fix"),
+        ("reviews", "", f"{data.overdue:,}", "due for review"),
     ]
     links = (
         f'<a href="#{id}" class="{state}"><b>{figure}</b>{words}</a>' for id, state, figure, words in tiles
@@ -180,11 +185,11 @@ def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
     )
 
 
-def _reviews(facts: ReportData) -> str:
-    grid, later = charts.months(facts.coming, date.fromtimestamp(facts.now), facts.per_day)
+def _reviews(data: ReportData) -> str:
+    grid, later = charts.months(data.coming, date.fromtimestamp(data.now), data.per_day)
     intro = (
-        f"<p><b>{facts.overdue:,} due now</b>, {sum(facts.coming.values()) - later:,} on the days below, and "
-        f"{later:,} later. <kbd>memctl review</kbd> offers up to {facts.per_day:,} a day; "
+        f"<p><b>{data.overdue:,} due now</b>, {sum(data.coming.values()) - later:,} on the days below, and "
+        f"{later:,} later. <kbd>memctl review</kbd> offers up to {data.per_day:,} a day; "
         "a day in solid blue has more than that.</p>"
     )
     rows = [
@@ -194,35 +199,40 @@ def _reviews(facts: ReportData) -> str:
             phrases.count(each["age_days"], "day"),
             _day(each["due"]),
         )
-        for each in facts.next_reviews
+        for each in data.next_reviews
     ]
     return (
         intro + grid + (f"<h3>Next up</h3>{_table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
     )
 
 
-def _size(facts: ReportData) -> str:
+def _size(data: ReportData) -> str:
     note = '<p class="quiet">As a share of each limit, for as long as memd has history.</p>'
-    return note + charts.sizes(facts.sizes, facts.audit["budget"])
+    return note + charts.sizes(data.sizes, data.audit["budget"])
 
 
-def _writers(facts: ReportData) -> str:
+def _writers(data: ReportData) -> str:
     def who(actor: str, source: str) -> str:
         return f"<b>{_text(actor, 60)}</b>" + ("" if actor == source else f"<small>{_text(source)}</small>")
 
-    if not facts.work:
+    if not data.work:
         return "<p>History holds no change yet.</p>"
     writers = [
-        (who(done.actor, done.source), _ids(list(done.ids)), f"{done.commits:,}", _day(done.last))
-        for done in facts.work[:_WRITERS]
+        (
+            who(activity.actor, activity.source),
+            _ids(list(activity.ids)),
+            f"{activity.commits:,}",
+            _day(activity.last),
+        )
+        for activity in data.work[:_WRITERS]
     ]
     commits = [
         (who(each["actor"], each["source"]), _ids(each["ids"]), _text(each["reason"]), str(each["seq"]))
-        for each in facts.commits[:_COMMITS]
+        for each in data.commits[:_COMMITS]
     ]
-    scope = f"From the last {phrases.count(len(facts.commits), 'commit')}."
-    if len(facts.work) > _WRITERS:
-        scope += f" These are the busiest {_WRITERS} of {len(facts.work):,} writers."
+    scope = f"From the last {phrases.count(len(data.commits), 'commit')}."
+    if len(data.work) > _WRITERS:
+        scope += f" These are the busiest {_WRITERS} of {len(data.work):,} writers."
     return (
         f'<p class="quiet">{scope}</p>{_table(("Writer", "Records", "Commits", "Last"), writers)}'
         f"<h3>Latest commits</h3>{_table(('Writer', 'Records', 'Reason', 'Commit'), commits)}"
