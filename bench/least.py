@@ -91,9 +91,9 @@ def _work(loop: asyncio.AbstractEventLoop) -> None:
             disk.exchange(f"{path}.tmp", path)
         disk.sync(root)
         for path in files:
-            displaced = os.open(f"{path}.tmp", os.O_RDONLY)
+            backup = os.open(f"{path}.tmp", os.O_RDONLY)
             os.unlink(f"{path}.tmp")
-            closer.add(displaced)
+            closer.add(backup)
         expected = len(batch) + _queue.qsize()
         loop.call_soon_threadsafe(_answer, answers)
 

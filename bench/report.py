@@ -9,9 +9,7 @@ _HEAD = ("Measure", "Value", "Baseline", "Ratio", "Must", "Aim", "Result")
 
 
 def as_json(machine: dict[str, Any], measures: list[Measure]) -> dict[str, Any]:
-    rows = [
-        asdict(m) | {"meets_must": m.meets(m.must), "meets_aim": m.meets(m.add_store_flags)} for m in measures
-    ]
+    rows = [asdict(m) | {"meets_must": m.meets(m.must), "meets_aim": m.meets(m.aim)} for m in measures]
     return {"machine": machine, "measures": rows}
 
 
@@ -35,10 +33,8 @@ def _row(m: Measure) -> tuple[str, ...]:
         _amount(m.baseline, m.unit),
         "" if m.ratio is None else f"{m.ratio:.2f}",
         bound(m.must),
-        bound(m.add_store_flags),
-        "aim met"
-        if m.meets(m.add_store_flags)
-        else {True: "must met", False: "MISSED", None: ""}[m.meets(m.must)],
+        bound(m.aim),
+        "aim met" if m.meets(m.aim) else {True: "must met", False: "MISSED", None: ""}[m.meets(m.must)],
     )
 
 

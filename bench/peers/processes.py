@@ -11,7 +11,7 @@ from bench.measure import BenchError
 
 _QUIET_SECONDS = 1.5  # Longer than the second that Basic Memory waits before it indexes a changed file.
 _QUIET_SHARE = 0.03  # Of a core, for each process.
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def started() -> list[int]:
@@ -29,14 +29,14 @@ def started() -> list[int]:
 
 async def settle(quiet_seconds: float = _QUIET_SECONDS) -> None:
     """Wait until the work that was put off until after the answers is done."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         before = _cpu_seconds()
         await asyncio.sleep(quiet_seconds)
         spent = (seconds - before.get(pid, 0) for pid, seconds in _cpu_seconds().items())
         if max(spent, default=0) <= _QUIET_SHARE * quiet_seconds:
             return
-    raise BenchError(f"the servers are still busy {_PATIENCE_SECONDS} s after their last answer")
+    raise BenchError(f"the servers are still busy {_TIMEOUT_SECONDS} s after their last answer")
 
 
 def _cpu_seconds() -> dict[int, float]:
