@@ -1,5 +1,6 @@
 import _socket
 import errno
+import inspect
 import os
 import signal
 import time
@@ -11,7 +12,6 @@ import pytest
 import memd
 from memd import errors, protocol
 from memd.client import api as client_module
-from memd.daemon.methods.table import METHODS
 from tests.cli.proxy import proxy, refusal
 from tests.sandbox import is_running, wait_for
 
@@ -29,10 +29,35 @@ def test_every_export_resolves_and_every_error_is_exported():
     assert not hasattr(memd, "Transport")
 
 
-def test_the_client_knows_every_write_in_the_protocol():
-    # A write that it took for a read would be repeated without a key.
-    writes = {name for name, method in METHODS.items() if issubclass(method.params, protocol.Write)}
-    assert writes == client_module._WRITES | client_module._REPAIRS
+class Sent(Exception):
+    """Ends a call once its request is known."""
+
+
+def test_each_typed_method_sends_a_declared_method_with_a_key_exactly_when_it_writes(monkeypatch):
+    # A write that the client took for a read would be repeated without a key.
+    def capture(method, params, progress=None):
+        raise Sent(method, params)
+
+    monkeypatch.setattr(client_module, "encode", capture)
+    monkeypatch.setattr(client_module.Transport, "call", staticmethod(capture))
+    client, seen = memd.Client("mem", socket="/unused/memd.sock", autostart=False), set()
+    switches = {"apply": True, "body": "text", "done": True}
+    for name, function in inspect.getmembers(client, inspect.ismethod):
+        if name.startswith("_") or name in ("call", "close"):
+            continue
+        takes = inspect.signature(function).parameters
+        required = {
+            each.name: [] if each.name == "changes" else "x"
+            for each in takes.values()
+            if each.default is each.empty and each.kind is not each.VAR_KEYWORD
+        }
+        for extra in [{}, *({key: value} for key, value in switches.items() if key in takes)]:
+            with pytest.raises(Sent) as sent:
+                function(**required, **extra)
+            method, params = sent.value.args
+            assert ("key" in params) == protocol.METHODS[method].writes(params.get), (name, extra)
+            seen.add((method, "key" in params))
+    assert {(name, True) for name, method in protocol.METHODS.items() if method.writes_with} <= seen
 
 
 def test_a_records_whole_life(box, store):

@@ -93,3 +93,17 @@ def test_a_watch_starts_now_outlives_a_half_close_and_is_told_of_the_stop(box, s
         seq + 1,
     )
     assert wire.read() is None
+
+
+def test_a_commit_and_a_handoff_sent_just_before_closing_are_carried_out(box, store, wire, connect):
+    leaving = connect()
+    # The commit's answer cannot be sent, so the daemon sees the client gone before the handoff starts.
+    leaving.socket.shutdown(socket.SHUT_RD)
+    leaving.send(
+        frame("commit", store=store, changes=append("last words"))
+        + frame("handoff", 2, cwd=box.home, body="next step")
+    )
+    leaving.close()
+    wait_for(lambda: "last words" in (store / "note.md").read_text())
+    wait_for(lambda: wire.call("handoff", cwd=box.home)["handoff"])
+    assert wire.call("handoff", cwd=box.home)["handoff"]["body"].strip() == "next step"
