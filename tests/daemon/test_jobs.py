@@ -60,8 +60,8 @@ def bad_walk(self, *args, **options):
             threading.Event().wait()
     return walk(self, *args, **options)
 walk = patch("memd.store.files.folder.Folder.walk", bad_walk)
-def bad_job(writer):
-    return threading.Event().wait() if "/hangs2" in writer.store.root else job(writer)
+def bad_job(store):
+    return threading.Event().wait() if "/hangs2" in store.info.root else job(store)
 job = patch("memd.upkeep.review.job", bad_job)
 """
 

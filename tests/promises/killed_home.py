@@ -48,10 +48,13 @@ path = "~/notes"
 history.keep = "1d"
 """
 _CLOCK = """
-import time
+import datetime, time
 shift = {at} - time.time()
 now = patch("time.time", lambda: now() + shift)
 now_ns = patch("time.time_ns", lambda: now_ns() + int(shift * 1e9))
+class Shifted(datetime.datetime):
+    now = classmethod(lambda cls, zone: cls.fromtimestamp(time.time(), zone))
+patch("apscheduler.schedulers.base.datetime", Shifted)
 """
 _STUCK_DISK = """
 import threading
