@@ -47,6 +47,7 @@ class Candidate(NamedTuple):
     scope: Scope
     doc: Doc
     fact: RetiredFact | None = None
+    """Set if the record was superseded or had expired, and is now only in history."""
     is_substitute: bool = False
     """True if the record that matched is in a wider scope, and this record hides it."""
 
@@ -60,8 +61,8 @@ def candidates(
 ) -> Iterator[Candidate]:
     """Yield the ranked records that pass the filters, best first.
 
-    Ties go to the higher usage, then to the narrower scope. A hidden record is replaced by the record that
-    hides it.
+    `scopes` runs from narrowest to widest. Ties go to the higher usage, then to the narrower scope. A current
+    record with the same `subject` in a narrower scope hides a match, and is yielded in its place.
     """
     seen = set()
     for _, tied in itertools.groupby(ranked, lambda each: each.score):
@@ -89,7 +90,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter) -> resul
     ranked, scope, doc, fact, is_substitute = candidate
     title, hook = title_and_hook(scope.store, doc, fact)
     why = short(_why(ranked), _WHY_CHARS)
-    hidden = [] if fact else scoping.hidden_by(scopes, scope, doc, filters.now)
+    hidden = [] if fact else scoping.records_hidden_by(scopes, scope, doc, filters.now)
     if names := [f"{other.id} in {where.name}" for where, other in hidden if filters.is_valid(other)]:
         hides = f"hides {short(', '.join(names), _WHY_CHARS)}"
         why = f"{hides}, which matched: {why}" if is_substitute else f"{why}; {hides}"

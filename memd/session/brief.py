@@ -151,7 +151,7 @@ def _format_pinned(
         line = titles.shorten(
             titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
         )
-        if hides := scoping.hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
+        if hides := scoping.records_hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
             line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
         if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _MIN_SECTION_CHARS // 2:
             body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)

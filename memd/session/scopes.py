@@ -40,6 +40,6 @@ def is_hidden(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> bo
     return bool(on_subject(scopes[: scopes.index(scope)], doc, now))
 
 
-def hidden_by(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+def records_hidden_by(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
     """Return the records that `doc` hides: those on the same subject in wider scopes."""
     return on_subject(scopes[scopes.index(scope) + 1 :], doc, now)

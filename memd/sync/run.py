@@ -29,7 +29,7 @@ from memd.sync.trees import Files, Tree
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _MAX_ATTEMPTS = 5
 _MAX_SCANNED_FILES = 2000
-"""A larger store is not scanned first, so an outside write that the watcher has not seen syncs next time."""
+"""A store with more files is not scanned before a sync. A write that the watcher has not seen yet waits."""
 _MAX_PROBLEMS = 20
 
 

@@ -37,7 +37,7 @@ def read_tree(repository: Repository, commit: str, notebook: bool, known: Files)
     if len(tree.files) > limits.STORE_FILES * 1.01:
         raise TooLarge(
             f"the remote has more than {limits.STORE_FILES:,} files",
-            "Nothing was pulled. Check the remote and the store's name.",
+            "Nothing was pulled. Check the --remote and --name that you gave to `memctl sync`.",
         )
     new = {path: id for path, id in tree.files.items() if known.get(path) != id}
     sizes = repository.sizes(set(new.values()))

@@ -165,7 +165,10 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if not doc:
         raise lookup.not_found(draft, params.id)
     if doc.role != "record":
-        raise Invalid(f"{doc.path} is not a record, so it is never due", "`memctl review` shows what is.")
+        raise Invalid(
+            f"{doc.path} is not a record, so it never needs a review",
+            "`memctl review` lists the records that are due.",
+        )
     if params.if_rev is not None and params.if_rev != draft.rev(doc):
         raise record_checks.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
     record_checks.check_schema(doc)

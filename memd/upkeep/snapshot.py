@@ -22,10 +22,13 @@ class UpkeepSnapshot:
     draft: Draft
     """The store's files. A repair makes its changes here."""
     trail: Trail = field(default_factory=Trail)
+    """Lookups in the store's history, such as which record was last at a path."""
     seq: int = 0
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    """By path, why a file or folder cannot be read."""
     clobbered: dict[str, metadata.Clobbered] = field(default_factory=dict)
     dismissed: dict[str, str] = field(default_factory=dict)
+    """By "KIND PATH" of each dismissed finding, the file's `state_of` when it was dismissed."""
     store_argument: str | None = None
     """How the caller named the store, so that a suggested command acts on the same one."""
     progress: Progress | None = None
@@ -62,17 +65,17 @@ def take_snapshot(
     if store.offline:
         raise store.offline_error()
     copy = store.snapshot()
-    return _around(store, copy.draft(), copy.history(), store_argument, progress)
+    return _build_snapshot(store, copy.draft(), copy.history(), store_argument, progress)
 
 
 def live_snapshot(
     store: Store, draft: Draft, store_argument: str | None, progress: Progress | None
 ) -> UpkeepSnapshot:
     """Wrap the draft of a commit that is being planned, on the writer thread."""
-    return _around(store, draft, store.history(), store_argument, progress)
+    return _build_snapshot(store, draft, store.history(), store_argument, progress)
 
 
-def _around(
+def _build_snapshot(
     store: Store, draft: Draft, history: History, store_argument: str | None, progress: Progress | None
 ) -> UpkeepSnapshot:
     return UpkeepSnapshot(
