@@ -22,6 +22,15 @@ _MAX_ROUNDS = 20
 
 def plan(snapshot: UpkeepSnapshot, skip_ids: Collection[str] = ()) -> list[str]:
     """Plan a sweep, and return its steps. `skip_ids` are the orphans to leave alone."""
+    return _repair(snapshot, skip_ids, retire=True)
+
+
+def fix_pointers(snapshot: UpkeepSnapshot) -> list[str]:
+    """Plan a sweep that retires nothing, and return its steps. It deletes no note and changes no header."""
+    return _repair(snapshot, (), retire=False)
+
+
+def _repair(snapshot: UpkeepSnapshot, skip_ids: Collection[str], *, retire: bool) -> list[str]:
     draft, trail = snapshot.draft, snapshot.trail
     steps = relink_overflow(draft)
     # Repeat, because indexing a sub-index exposes its own dead links and orphans.
@@ -30,7 +39,11 @@ def plan(snapshot: UpkeepSnapshot, skip_ids: Collection[str] = ()) -> list[str]:
         orphans = [
             d for d in found.orphans if d.id not in skip_ids and not snapshot.is_dismissed("orphan", d.path)
         ]
-        done = _fix_links(snapshot, trail, found) or _retire(snapshot) or reindex(snapshot, trail, orphans)
+        done = (
+            _fix_links(snapshot, trail, found)
+            or (retire and _retire(snapshot))
+            or reindex(snapshot, trail, orphans)
+        )
         if not done:
             break
         steps += done
