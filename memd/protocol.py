@@ -210,10 +210,17 @@ class Dismiss(Write, frozen=True, kw_only=True):
 
 
 class Repair(Write, frozen=True, kw_only=True):
-    """For `sweep`, `compact` and `migrate`."""
+    """For `fix`, `sweep` and `migrate`."""
 
     apply: bool = False
     progress: bool = False
+
+
+class Compact(Repair, frozen=True, kw_only=True):
+    index: str | None = None
+    """A proposed text for the index, which memd checks instead of shrinking the index itself."""
+    if_rev: str | None = None
+    """The rev of the index that the proposal was written from. Required to apply one."""
 
 
 class Review(InStore, frozen=True, kw_only=True):
@@ -336,7 +343,8 @@ METHODS = {
     "audit": Method(Audit, results.Audit),
     "dismiss": Method(Dismiss, results.Dismissed),
     "sweep": Method(Repair, results.Repaired, writes_with=("apply",)),
-    "compact": Method(Repair, results.Repaired, writes_with=("apply",)),
+    "compact": Method(Compact, results.Repaired, writes_with=("apply",)),
+    "fix": Method(Repair, results.Repaired, writes_with=("apply",)),
     "migrate": Method(Repair, results.Repaired, writes_with=("apply",)),
     "review": Method(Review, results.Review),
     "renew": Method(Renew, results.Committed),

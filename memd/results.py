@@ -260,6 +260,9 @@ class Repaired(Committed):
     steps: list[str]
     """A description of each step of the repair."""
     files: list[FileChange]
+    stops_loading: list[str]
+    """The lines of the index that the agent loaded before the repair, and does not load after it."""
+    starts_loading: list[str]
 
 
 class Due(TypedDict):

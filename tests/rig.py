@@ -168,4 +168,4 @@ class Rig:
         return self.call(sync, protocol.Sync, **params)
 
     def repair(self, name, apply=True, **params):
-        return repairs.repair(name, self.store, protocol.Repair(apply=apply, **params))
+        return repairs.repair(name, self.store, protocol.METHODS[name].params(apply=apply, **params))

@@ -20,7 +20,7 @@ MODULES = {
     "Read": ("read",),
     "Write": ("write",),
     "History": ("history",),
-    "Upkeep": ("audit", "upkeep"),
+    "Upkeep": ("audit", "repair", "upkeep"),
     "Recall": ("recall", "distill"),
     "Sharing": ("sharing",),
     "Agents": ("setup", "hook", "mcp"),

@@ -280,11 +280,29 @@ class Client:
         """Fix orphans, dead pointers and superseded records. Only a plan, unless `apply` is set."""
         return cast("results.Repaired", self._call_with_progress("sweep", progress, apply=apply, **write))
 
-    def compact(
+    def fix(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]
     ) -> results.Repaired:
-        """Shrink the index without losing any text. Only a plan, unless `apply` is set."""
-        return cast("results.Repaired", self._call_with_progress("compact", progress, apply=apply, **write))
+        """Fix the index's pointers and its budget. Only a plan, unless `apply` is set."""
+        return cast("results.Repaired", self._call_with_progress("fix", progress, apply=apply, **write))
+
+    def compact(
+        self,
+        *,
+        apply: bool = False,
+        index: str | None = None,
+        if_rev: str | None = None,
+        progress: OnProgress | None = None,
+        **write: Unpack[Write],
+    ) -> results.Repaired:
+        """Shrink the index without losing any text. Only a plan, unless `apply` is set.
+
+        `index` is a proposed text for it, written from the version whose rev is `if_rev`.
+        """
+        result = self._call_with_progress(
+            "compact", progress, apply=apply, index=index, if_rev=if_rev, **write
+        )
+        return cast("results.Repaired", result)
 
     def migrate(
         self, *, apply: bool = False, progress: OnProgress | None = None, **write: Unpack[Write]

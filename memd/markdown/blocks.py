@@ -17,6 +17,7 @@ _UNDERLINE = re.compile(r" {0,3}(?:=++|--++)\s*+\Z")
 # A line that cannot be a setext heading's text: blank, indented, or a list item, quote, table row, HTML tag
 # or horizontal rule.
 _NOT_A_PARAGRAPH = re.compile(r"\s|[-*+]\s|\d{1,9}[.)]\s|[>|<]|[-*_=]{3,}+\s*+\Z")
+_HORIZONTAL_RULE = re.compile(r"\s*+(?:[-*_][ \t]*+){3,}+\s*+")
 
 
 class Heading(Struct, frozen=True):
@@ -26,6 +27,10 @@ class Heading(Struct, frozen=True):
     title: str
     line: int
     end: int
+
+
+def is_horizontal_rule(line: str) -> bool:
+    return _HORIZONTAL_RULE.fullmatch(line) is not None
 
 
 def fence_of(line: str) -> str:

@@ -15,10 +15,21 @@ class Size(NamedTuple):
     lines: int
     chars: int
 
+    def plus(self, other: Size) -> Size:
+        return Size(self.lines + other.lines, self.chars + other.chars)
+
+    def minus(self, other: Size) -> Size:
+        return Size(self.lines - other.lines, self.chars - other.chars)
+
 
 def units(text: str) -> int:
     """Return the length of `text` in UTF-16 code units."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def size_of_lines(text: str) -> Size:
+    """Return what these whole lines add to the size of an index."""
+    return Size(len(split_lines(text)), units(text))
 
 
 def measure(text: str) -> Size:
@@ -46,6 +57,13 @@ def first_unloaded_line(text: str, max_lines: int, max_chars: int) -> int | None
         lines += line.endswith("\n")
         chars += units(line)
     return None
+
+
+def loaded_lines(text: str, max_lines: int, max_chars: int) -> list[str]:
+    """Return the lines that the agent loads, without their line ends, and leaving out blank ones."""
+    cut = first_unloaded_line(text, max_lines, max_chars)
+    loaded = (line for index, line in _counted_lines(text) if cut is None or index < cut)
+    return [line.rstrip("\r\n") for line in loaded if line.strip()]
 
 
 def _header_end(text: str) -> int:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from memd.markdown.blocks import headings
+from memd.markdown.blocks import headings, is_horizontal_rule
 from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
 
 _FIRST_OVERFLOW = stem_of("MEMORY-overflow-1.md")
-_HORIZONTAL_RULE = re.compile(r"\s*+(?:[-*_][ \t]*+){3,}+\s*+")
 # The punctuation at which a heading's topic ends: `Projects (3)`, `Feedback: how to work`.
 _TOPIC_END = re.compile(r"[(（:：—–&/,]| - ")
 # Words in a heading that do not help to tell which record type it is for.
@@ -86,7 +85,7 @@ def _section_end(page: Page, type: str, end: int) -> int | None:
         if index == 0 and heading.level == 1 and len(heading.title.split()) > 1:
             continue
         at = _after_text(page, found[index + 1].line if index + 1 < len(found) else end)
-        if at > heading.end and at - 1 not in skip and _HORIZONTAL_RULE.fullmatch(page.lines[at - 1].text):
+        if at > heading.end and at - 1 not in skip and is_horizontal_rule(page.lines[at - 1].text):
             at = _after_text(page, at - 1)
         return at
     return None

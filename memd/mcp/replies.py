@@ -15,6 +15,7 @@ TEXT_CHARS = 30_000
 """More than a full index, so that MEMORY is read in one call."""
 _SHORT_LIST_ITEMS = 10
 _LINE_CHARS = 500
+_PLAN_LINE_CHARS = 200
 
 _PARTIAL = "No rev is given for a part, since a body made from it would lose the rest: use append or replace."
 # These replace the daemon's hints, which would mislead a model.
@@ -119,12 +120,20 @@ def committed(done: Json) -> Json:
     return {**done, **first_few("overflow", done["overflow"])}
 
 
+def repaired(done: Json) -> Json:
+    """Format a repair: its first steps and lines, and how many files it changes, without the diffs."""
+    reply = {key: done[key] for key in ("applied", "changed", "seq")} | {"files_changed": len(done["files"])}
+    for name in ("stops_loading", "starts_loading", "steps", "overflow"):
+        reply |= first_few(name, [line[:_PLAN_LINE_CHARS] for line in done[name]])
+    return reply | {"warnings": done["warnings"][:PAGE_ITEMS]}  # Each rule that stops loading is named here.
+
+
 def error_reply(error: MemdError, tools: Container[str], called: str = "") -> Json:
     """Format an error, with a hint that a model can follow. `called` is the tool that failed."""
     reply = error.to_json()
     reply.pop("key", None)  # No tool takes an idempotency key.
     hint = _COMMAND.sub(lambda match: f"`{match[1]}`" if match[1] in tools else match[0], error.hint)
-    if error.kind in _MODEL_HINTS:
+    if error.kind in _MODEL_HINTS and (error.kind, called) != ("over_budget", "compact"):
         user_hint = f" For the user: {error.hint}" if error.hint and error.kind in _FOR_THE_USER else ""
         hint = _MODEL_HINTS[error.kind] + user_hint
     elif "memctl" in hint or "--store" in hint:

@@ -165,6 +165,10 @@ def _audit(session: Session, kind: str | None = None, offset: int = 0, **params:
     }
 
 
+def _repair(method: str, session: Session, **params: Any) -> Json:
+    return replies.repaired(session.call(method, progress=True, **params))
+
+
 def _review(session: Session, offset: int = 0, **params: Any) -> Json:
     review = session.call("review", **params)
     return {**review, **replies.page("records", review["records"], offset)}
@@ -176,6 +180,7 @@ def _renew(session: Session, **params: Any) -> Json:
 
 _Count = Annotated[int, Meta(ge=0)]
 _WHEN = "ISO date, or a time ago such as 2d"
+_APPLY = "Else only a plan"
 _VALID_AT = "Those that were true on this date"
 
 TOOLS: dict[str, Tool] = {
@@ -299,6 +304,19 @@ TOOLS: dict[str, Tool] = {
         "audit",
         {"kind": _with_description(str, "Only findings of this kind"), "offset": _Count, "scope": ""},
         _audit,
+    ),
+    "fix": Tool(
+        "Fix orphans, dead links and a full index. Keeps rules, and deletes nothing.",
+        "fix",
+        {"apply": _APPLY, "scope": ""},
+        partial(_repair, "fix"),
+        destructive=False,
+    ),
+    "compact": Tool(
+        "Propose a shorter index (show MEMORY first). memd checks it, and files all that it leaves out.",
+        "compact",
+        {"index": "The whole new text", "if_rev": "MEMORY's rev", "apply": _APPLY, "scope": ""},
+        partial(_repair, "compact"),
     ),
     "review": Tool(
         "List records that are due for a check. Verify each, then renew, edit or remove it.",

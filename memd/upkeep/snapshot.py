@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from memd.markdown.text import Text, decode
@@ -32,6 +32,10 @@ class UpkeepSnapshot:
     store_argument: str | None = None
     """How the caller named the store, so that a suggested command acts on the same one."""
     progress: Progress | None = None
+
+    def on(self, draft: Draft) -> "UpkeepSnapshot":
+        """Return this snapshot with another draft, such as that of a step that may fail."""
+        return replace(self, draft=draft)
 
     def text(self, doc: Doc) -> Text:
         return decode(self.draft.read(doc))

@@ -1,4 +1,4 @@
-"""The commands that repair a store, review its records and report on it."""
+"""The commands that review a store's records and report on it."""
 
 from __future__ import annotations
 
@@ -14,39 +14,6 @@ from memd.cli.options import command, completer, id_argument, when_option
 
 if TYPE_CHECKING:
     from memd import results
-
-_apply = click.option("--apply", is_flag=True, help="Apply the plan, as one commit that `undo` reverses.")
-
-
-@command("sweep", "memctl sweep", "memctl sweep --apply", write=True)
-@_apply
-def sweep(call: Call, apply: bool) -> None:
-    """Re-index orphans, fix dead links, and remove superseded records.
-
-    It prints the plan and its diff, unless --apply is given.
-    """
-    _repair(call, "sweep", apply)
-
-
-@command("compact", "memctl compact", "memctl compact --apply", write=True)
-@_apply
-def compact(call: Call, apply: bool) -> None:
-    """Shrink the index without losing any text.
-
-    Long entries and prose move into records, duplicates merge, and rarely used entries move to overflow
-    pages. It prints the plan and its diff, unless --apply is given.
-    """
-    _repair(call, "compact", apply)
-
-
-@command("migrate", "memctl migrate", "memctl migrate --apply", write=True)
-@_apply
-def migrate(call: Call, apply: bool) -> None:
-    """Add id, schema and confirmed to each header that lacks them.
-
-    It prints the plan and its diff, unless --apply is given.
-    """
-    _repair(call, "migrate", apply)
 
 
 @command("review", "memctl review", "memctl review --all")
@@ -96,31 +63,6 @@ def report(call: Call, file: str) -> None:
     except OSError as error:
         raise errors.from_os(f"write {file}", error) from None
     call.report({"path": path}, lambda _: output.line(f"wrote {path}"))
-
-
-def _repair(call: Call, name: str, apply: bool) -> None:
-    """Run the repair called `name`: sweep, compact or migrate."""
-    with progress.display() as draw:
-        result: results.Repaired = getattr(call.client(), name)(apply=apply, progress=draw, **call.write)
-    call.report(result, lambda _: _describe_repair(call, name, result))
-
-
-def _describe_repair(call: Call, name: str, result: results.Repaired) -> None:
-    for step in result["steps"]:
-        output.line(f"- {tables.one_line(call.add_store_flags(step))}")
-    files = phrases.count(len(result["files"]), "file")
-    if result["changed"]:
-        # A retry with the same idempotency key returns the seq, but no files.
-        output.line(f"seq {result['seq']}" + (f": changed {files}" if result["files"] else ""))
-        summary = f"To undo it: {call.suggest('undo', result['seq'])}"
-    elif result["files"] and not result["applied"]:
-        output.line()
-        tables.diffs(result["files"])
-        summary = f"This is a plan: --apply changes {files}."
-    else:
-        summary = f"There is nothing to {name}."
-    output.warnings(result["warnings"])
-    output.note(summary)
 
 
 def _describe_review(call: Call, result: results.Review) -> None:

@@ -1,10 +1,14 @@
 """Tracing a missing file or a missing entry back through history."""
 
+from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from memd.markdown.text import decode
 from memd.store.journal.database import Journal, to_json
-from memd.store.journal.versions import Archive, Erased
+from memd.store.journal.versions import Archive, Erased, Row, bytes_of
+from memd.store.model import layout
 from memd.store.model.document import Doc
 
 _COMMITS_SEARCHED = 200
@@ -44,6 +48,24 @@ class Trail:
     def last_at(self, path: str) -> LastSeen | None:
         """Return the record that was last at `path`."""
         return self._last_at.get(path)
+
+    def written_at(self, lines: Iterable[str]) -> float | None:
+        """Return when the index first had all of these lines, or None if its history is not known."""
+        if not (journal := self._journal):
+            return None
+        sql = (
+            "SELECT id, seq, path, hash, touched FROM versions WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
+        )
+        rows = [Row(*row) for row in journal.query(f"{sql} ORDER BY seq", layout.INDEX_ID, self._seq)]
+        if not rows:
+            return None
+
+        def lines_of(row: Row) -> set[str]:
+            return {line.strip() for line in decode(bytes_of(journal, row)).text.splitlines()}
+
+        # A line that the repair itself has changed is in no version.
+        wanted = lines_of(rows[-1]).intersection(map(str.strip, lines))
+        return rows[bisect_left(rows, True, key=lambda row: wanted <= lines_of(row))].touched
 
     def losses(self, doc: Doc) -> list[Loss]:
         """Return the commits that left this record without an entry, newest first. Adoption is not one."""

@@ -62,6 +62,11 @@ class Doc(Struct, frozen=True, gc=False):
         return (self.type or "").casefold() in ("feedback", "user")
 
     @property
+    def is_moved_index_text(self) -> bool:
+        """Whether this record holds text that a repair moved out of the index."""
+        return self.header.get("source") == layout.INDEX
+
+    @property
     def schema(self) -> int:
         """The schema version in the header, or 0 if that is missing or not a number."""
         stated = self.header.get("schema") or ""

@@ -1,21 +1,25 @@
-"""Keeping the index within its budget, by moving its coldest entries to the overflow pages."""
+"""Keeping the index within its budget, by moving entries to the overflow pages."""
 
 import itertools
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 
 from memd import phrases, results
 from memd.config.settings import IndexSettings
 from memd.errors import OverBudget
-from memd.markdown import entries
-from memd.markdown.budget import Size, first_unloaded_line, measure, units
-from memd.markdown.page import Entry, Page
+from memd.markdown import entries, sections
+from memd.markdown.budget import Size, first_unloaded_line, measure, size_of_lines
+from memd.markdown.outline import Node, Outline
+from memd.markdown.page import Page
 from memd.markdown.placement import safe_position
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 from memd.store.plan import overflow as pages
+from memd.store.plan import ranking
 from memd.store.plan.draft import Draft
 from memd.store.plan.overflow import fits, page_of, share
+from memd.store.plan.ranking import Ranked, Tier
 
 MARK = 80
 """The percentage of the line or character limit at which the agent starts to trim the index, losing text."""
@@ -71,20 +75,21 @@ def page_cut(index: Page, settings: IndexSettings) -> int | None:
 def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
     """Move entries to overflow so that the draft does not take the index past the mark.
 
-    An index that is already past the mark may keep its size. If too few entries can move, and the index would
-    grow beyond the full budget, raise OverBudget unless `refuse` is False.
+    An index that is already past the mark may keep its size, and a new rule may take it up to the limit. If
+    too few entries can move, and the index would grow beyond the limit, raise OverBudget unless `refuse` is
+    False. Prose never moves here, since that takes a repair's plan.
     """
     if not any(map(layout.is_reserved, draft.changes)):
         _restore_overflow_link(draft)
         return
     settings, before = draft.settings.index, size(draft.base)
-    # A lost link to the overflow pages is restored even past the mark, and pushes no entry out.
-    lost_link = draft.base.has(pages.FIRST) and not pages.is_linked(page_of(draft.index()))
-    make_room(draft, _at_least(share(settings, MARK), before), link=not lost_link)
+    room, limit = _at_least(share(settings, MARK), before), _at_least(share(settings, 100), before)
+    if _link_is_past_cut(draft):
+        room = room.minus(pages.LINK_SIZE)
+    if not fits(size(draft), room):
+        limit = _make_room(draft, room, limit)
     after = size(draft)
-    if pages.is_linked(page_of(draft.index())) and not _was_linked(draft):
-        after = Size(after.lines - 1, after.chars - units(pages.LINK) - 2)
-    if refuse and not fits(after, _at_least(share(settings, 100), before)):
+    if refuse and not fits(after, limit):
         raise OverBudget(
             f"the index would have {after.lines} lines and {after.chars:,} characters, and the agent loads "
             f"only {settings.max_lines} and {settings.max_chars:,}",
@@ -95,10 +100,24 @@ def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
     _lift_above_cut(draft)
 
 
-def _was_linked(draft: Draft) -> bool:
-    """Return whether the index linked to the overflow pages before this draft."""
-    index = draft.base.at(layout.INDEX)
-    return index is not None and pages.is_linked(page_of(index))
+def fewest(order: Sequence[Ranked], is_enough: Callable[[list[Node]], bool]) -> list[Ranked]:
+    """Return the shortest start of `order` whose items are enough, or else all of it."""
+    items = [each.item for each in order]
+    if is_enough([]):
+        return []
+    return list(order[: bisect_left(range(len(items)), True, key=lambda count: is_enough(items[:count]))])
+
+
+def send_to_overflow(draft: Draft, outline: Outline, items: Sequence[Node]) -> None:
+    """Add these items of the index to the overflow pages. The caller takes them out of the index."""
+    pages.add_listings(draft, sections.listings(outline, items))
+    draft.overflowed |= {doc.id: None for item in items for doc in ranking.records_of(draft, item)}
+
+
+def _link_is_past_cut(draft: Draft) -> bool:
+    page = page_of(draft.index())
+    link = page.entry(pages.FIRST, draft) if pages.is_linked(page) else None
+    return link is not None and link.line >= pages.cut_of(page, draft.settings.index)
 
 
 def _at_least(room: Size, used: Size) -> Size:
@@ -116,63 +135,74 @@ def _restore_overflow_link(draft: Draft) -> None:
         _lift_above_cut(draft)
 
 
-def make_room(draft: Draft, room: Size, *, link: bool = True) -> None:
-    """Move just enough entries to overflow for the index to fit in `room`, or else all that can move.
+def _make_room(draft: Draft, room: Size, limit: Size) -> Size:
+    """Move just enough entries to overflow for the index to fit in `room`. Return the size that it may have.
 
-    With `link`, also link the overflow pages, and count that line in the index's size.
+    Protected entries move only for the sake of this request's own rules, and only at the `limit`.
     """
-    while not fits(used := size(draft), room):
-        index = draft.index()
-        page = page_of(index)
-        if link and not pages.is_linked(page):
-            used = Size(used.lines + 1, used.chars + units(pages.LINK) + 1)
-        leaving = _choose_entries(
-            page, _movable_entries(draft, page), Size(used.lines - room.lines, used.chars - room.chars)
-        )
-        if not leaving:
-            return
-        taken = sorted(
-            (entry for group in leaving.values() for entry in group), key=lambda e: (e.line, e.slot)
-        )
-        draft.write_page(index, entries.take_entries(page, taken))
-        pages.add(draft, [entry.text for entry in taken])
-        draft.overflowed |= dict.fromkeys(leaving)
-        if link:
-            pages.link(draft)
+    outline = Outline(page_of(draft.index()), draft)
+    ranked = ranking.rank(draft, outline)
+    lesser, own_lesser, protected, own_rules = _candidates(draft, ranked)
+    if not fits(size(draft.base), share(draft.settings.index, 100)):
+        # Only an entry that the agent loads makes room for a line that it is to load.
+        cut = pages.cut_of(outline.page, draft.settings.index)
+        if own_lesser or own_rules or _link_is_past_cut(draft):
+            lesser = [each for each in lesser if each.item.start < cut]
+        if own_rules:
+            limit = limit.plus(_unprotected_tail(outline, ranked, cut))
+    # A link that an outside edit dropped is restored even past the mark, and pushes no entry out.
+    needs_link = not pages.is_linked(outline.page) and not draft.base.has(pages.FIRST)
+
+    def fits_in(target: Size) -> Callable[[list[Node]], bool]:
+        with_link = target.minus(pages.LINK_SIZE) if needs_link else target
+        return lambda leaving: fits(measure(outline.without(leaving)), with_link if leaving else target)
+
+    order = lesser + own_lesser
+    leaving = fewest(order, fits_in(room))
+    if own_rules and not fits_in(limit)([each.item for each in leaving]):
+        order += protected + own_rules
+        leaving = fewest(order, fits_in(limit))
+    if leaving:
+        leaving += itertools.takewhile(lambda each: each.unit == leaving[-1].unit, order[len(leaving) :])
+        items = [each.item for each in leaving]
+        draft.write_text(draft.index(), outline.without(items))
+        send_to_overflow(draft, outline, items)
+    return limit
 
 
-def _movable_entries(draft: Draft, page: Page) -> dict[str, list[Entry]]:
-    """Return the entries that may move to overflow, by record id, with those to move first at the front.
+def _candidates(draft: Draft, ranked: list[Ranked]) -> tuple[list[Ranked], ...]:
+    """Sort the entries that a commit may move into four lists, each in the order in which they leave.
 
-    A record's entries move together, so that its rev stays the same.
+    They are: lesser entries, this request's own lesser entries, protected entries, and its own rules.
     """
-    groups: dict[str, list[Entry]] = {}
-    for entry in page.entries(draft):
-        if entry.target:
-            groups.setdefault(entry.target, []).append(entry)
-    order = {id: number for number, id in enumerate(draft.affected_ids, 1)}
+    turns = {id: turn for turn, id in enumerate(draft.affected_ids)}
+    lesser, protected = list[Ranked](), list[Ranked]()
+    own: dict[Ranked, int] = {}
+    for each in ranked:
+        if not (docs := ranking.records_of(draft, each.item)):
+            continue
+        is_new = all(_is_new_in_index(draft, doc) for doc in docs)
+        turn = max(turns.get(doc.id, -1) for doc in docs)
+        if is_new or (turn >= 0 and (not each.tier.is_protected or each.tier == Tier.RULE)):
+            own[each] = turn
+        elif each.tier != Tier.KEPT:
+            (protected if each.tier.is_protected else lesser).append(each)
+    in_turn = sorted(own, key=lambda each: (each.tier == Tier.KEPT, own[each]))
+    own_rules = [each for each in in_turn if each.is_rule or each.tier == Tier.KEPT]
+    return (
+        lesser,
+        [each for each in in_turn if not each.is_rule and each.tier != Tier.KEPT],
+        protected,
+        own_rules,
+    )
 
-    def rank(doc: Doc) -> tuple[bool, bool, bool, int, float]:
-        pinned = doc.header.flag("pinned")
-        return (
-            pinned,
-            doc.id in order,
-            doc.is_rule or doc.may_be_subindex,
-            order.get(doc.id, 0),
-            draft.usage_score(doc),
-        )
 
-    def may_move(doc: Doc) -> bool:
-        # If an entry with nested items moved, those items would seem to belong to the entry above.
-        childless = all(page.children_end(entry) == entry.end_line for entry in groups[doc.path])
-        return (
-            doc.role == "record"
-            and childless
-            and (not doc.header.flag("pinned") or _is_new_in_index(draft, doc))
-        )
-
-    docs = (doc for path in groups if (doc := draft.at(path)) and may_move(doc))
-    return {doc.id: groups[doc.path] for doc in sorted(docs, key=rank)}
+def _unprotected_tail(outline: Outline, ranked: list[Ranked], cut: int) -> Size:
+    """Return the size of the text just above the cut that a new rule may push past it."""
+    start = max(
+        (each.item.stop for each in ranked if each.tier.is_protected and each.item.start < cut), default=0
+    )
+    return size_of_lines("".join(line.text for line in outline.page.lines[start:cut]))
 
 
 def _is_new_in_index(draft: Draft, doc: Doc) -> bool:
@@ -182,42 +212,18 @@ def _is_new_in_index(draft: Draft, doc: Doc) -> bool:
     return doc.id in draft.affected_ids and (not located or located.page_doc.role != "index")
 
 
-def _choose_entries(page: Page, movable: dict[str, list[Entry]], excess: Size) -> dict[str, list[Entry]]:
-    """Return the first of the `movable` entries, enough to free `excess` lines and characters.
-
-    Moving an entry that shares its line frees no line. If only such entries are left, choose those of one
-    line.
-    """
-    lines, chars = excess
-    chosen: dict[str, list[Entry]] = {}
-    on_shared_lines: dict[str, list[Entry]] = {}
-    for id, group in movable.items():
-        if lines <= 0 and chars <= 0:
-            break
-        alone = [entry for entry in group if not page.lines[entry.line].shared]
-        if not alone and chars <= 0:  # Other entries share its line, so moving it frees no line.
-            on_shared_lines[id] = group
-            continue
-        chosen[id] = group
-        lines -= sum(entry.end_line - entry.line for entry in alone)
-        chars -= sum(units(entry.text) for entry in group)
-    if on_shared_lines and not chosen:
-        line = next(iter(on_shared_lines.values()))[0].line
-        return {id: group for id, group in on_shared_lines.items() if group[0].line == line}
-    return chosen
-
-
 def _lift_above_cut(draft: Draft) -> None:
-    """If the index is over budget, move this request's new entries up into the part that the agent loads."""
-    settings = draft.settings.index
-    if page_cut(page_of(draft.index()), settings) is None:
+    """If the index is over budget, move the new entries and the overflow link up to where they are loaded.
+
+    Nothing moves if that would push a protected item past the cut.
+    """
+    settings, page = draft.settings.index, page_of(draft.index())
+    if (cut := page_cut(page, settings)) is None:
         return
     paths = [doc.path for id in draft.affected_ids if (doc := draft.doc(id)) and _is_new_in_index(draft, doc)]
-    paths += [] if _was_linked(draft) else [pages.FIRST]
-    page = page_of(draft.index())
-    lifted = [entry for path in paths if (entry := page.entry(path, draft))]
-    cut = page_cut(page, settings) or 0
-    if all(entry.end_line <= cut for entry in lifted):
+    paths.append(pages.FIRST)
+    found = [entry for path in paths if (entry := page.entry(path, draft))]
+    if not (lifted := [entry for entry in found if entry.end_line > cut]):
         return
     rest, text = entries.take_entries(page, lifted), "".join(entry.text for entry in lifted)
     # Try positions from the cut upward. All lines of a code fence or comment settle to the same position,
@@ -225,12 +231,16 @@ def _lift_above_cut(draft: Draft) -> None:
     places = (
         safe_position(rest, line, is_row=True) for line in range(max(0, cut - text.count("\n")), -1, -1)
     )
+    new, line = page, 0
     for line, _ in itertools.groupby(places):
-        page = entries.insert_entry(rest, text, before_line=line)
-        cut = page_cut(page, settings) or len(page.lines)
-        if all((entry := page.entry(path, draft)) is None or entry.end_line <= cut for path in paths):
+        new = entries.insert_entry(rest, text, before_line=line)
+        new_cut = pages.cut_of(new, settings)
+        moved = (new.entry(each.target or "", draft) for each in lifted)
+        if all(entry is None or entry.end_line <= new_cut for entry in moved):
             break
-    draft.write_page(draft.index(), page)
+    ranked = ranking.rank(draft, Outline(page, draft))
+    if not any(each.tier >= Tier.TOP and line < each.item.stop <= cut for each in ranked):
+        draft.write_page(draft.index(), new)
 
 
 def notice(ids: Iterable[str]) -> list[str]:

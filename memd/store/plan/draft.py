@@ -96,11 +96,18 @@ class Draft(View):
 
     def child(self) -> "Draft":
         """Return a new draft on top of this draft, which must not change while the child is in use."""
-        child = Draft(self, self.read_cache, self.settings, self.now)
-        child.being_written = self.being_written
-        child.usage_score = self.usage_score
-        child.index_is_free = self.index_is_free
-        return child
+        return self._on(self)
+
+    def sibling(self) -> "Draft":
+        """Return a new draft on the same base, without this draft's changes."""
+        return self._on(self.base)
+
+    def _on(self, base: "Catalog | Draft") -> "Draft":
+        new = Draft(base, self.read_cache, self.settings, self.now)
+        new.being_written = self.being_written
+        new.usage_score = self.usage_score
+        new.index_is_free = self.index_is_free
+        return new
 
     @contextlib.contextmanager
     def try_step(self, path: str) -> Iterator["Draft"]:
@@ -248,7 +255,11 @@ class Draft(View):
 
         A sub-index keeps its `touched` time, since fixing its pointers does not show that it is up to date.
         """
-        data = decode(self.read(page_doc)).encode(page.text)
+        self.write_text(page_doc, page.text)
+
+    def write_text(self, page_doc: Doc, text: str) -> None:
+        """Like `write_page`, for text that has not been parsed."""
+        data = decode(self.read(page_doc)).encode(text)
         self.write(page_doc.id, page_doc.path, data, touched=None if page_doc.page else page_doc.touched)
 
     def put(self, new: Doc) -> None:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 
 from memd.errors import MemdError
-from memd.markdown import entries
+from memd.markdown import entries, sections
+from memd.markdown.outline import Outline
 from memd.markdown.page import Page, is_subindex
 from memd.markdown.pointers import stem_of
-from memd.markdown.text import decode
+from memd.markdown.text import decode, with_eol
 from memd.store.model.catalog import LocatedEntry
 from memd.store.model.document import Doc
-from memd.store.plan import titles
+from memd.store.plan import overflow, ranking, titles
 from memd.store.plan.draft import Draft
 
 
@@ -39,15 +40,22 @@ def move_entry_to_index(draft: Draft, doc: Doc) -> None:
     """Move a record's entry to the index, if it is on an overflow page."""
     located = fresh_entry(draft, doc)
     if located and located.page_doc.role == "overflow":
-        draft.write_page(located.page_doc, entries.take_entries(located.page, [located.entry]))
-        insert(draft, doc, located.entry.text)
+        outline = Outline(located.page, draft)
+        if item := outline.item_at(located.entry.line):
+            overflow.bring_back(draft, outline, {item: doc.type})
 
 
 def insert(draft: Draft, doc: Doc, text: str) -> None:
     """Add `text` to the index as the record's entry, at the place for its type."""
-    index = draft.index()
-    assert index.page
-    draft.write_page(index, entries.insert_entry(index.page, text, type=doc.type))
+    page = overflow.page_of(draft.index())
+    new = entries.insert_entry(page, text, type=doc.type)
+    if ranking.is_in_kept_section(draft, new, doc.path):
+        # The owner's marker is for the owner's lines. With this one, the section would grow without end.
+        outline = Outline(page, draft)
+        if heading := sections.other_notes(outline):
+            listing = sections.Listing(with_eol(text, "\n").rstrip("\n") + "\n", heading)
+            new = page.with_text(sections.insert(outline, [listing]))
+    draft.write_page(draft.index(), new)
 
 
 def put_entry(draft: Draft, doc: Doc, text: str | None) -> None:

@@ -4,12 +4,14 @@ One line of the index links to the first overflow page, and that page lists the 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from memd.config.settings import IndexSettings
-from memd.markdown import budget, entries
-from memd.markdown.page import Entry, Page
+from memd.markdown import budget, entries, sections
+from memd.markdown.outline import Node, Outline
+from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
+from memd.markdown.sections import Listing
 from memd.markdown.text import decode, with_eol
 from memd.store.model import layout
 from memd.store.model.document import Doc
@@ -19,6 +21,7 @@ FIRST = layout.overflow_path(1)
 """The path of the first overflow page."""
 LINK = f"- [More memories]({FIRST}) — entries that did not fit here; look there too"
 """The line in the index that links to the first overflow page."""
+LINK_SIZE = budget.size_of_lines(LINK + "\n")
 
 _TITLE = "# More memories"
 _LIST_PREFIX = "More pages: "
@@ -51,28 +54,50 @@ def is_linked(index: Page) -> bool:
     return _FIRST_STEM in index.stems
 
 
+def cut_of(page: Page, settings: IndexSettings) -> int:
+    """Return how many of the page's lines come before the cut, which is all of them if it fits."""
+    cut = budget.first_unloaded_line(page.text, settings.max_lines, settings.max_chars)
+    return len(page.lines) if cut is None else cut
+
+
 def add(draft: Draft, texts: Sequence[str], *, after: int = 0) -> None:
-    """Append entries to the first overflow pages numbered above `after` that have room, or to new pages."""
+    """Add entries to the first overflow pages numbered above `after` that have room, or to new pages."""
+    add_listings(draft, [Listing(with_eol(text, "\n").strip() + "\n") for text in texts], after=after)
+
+
+def add_listings(draft: Draft, listings: Sequence[Listing], *, after: int = 0) -> None:
+    """Like `add`, for entries that keep their headings."""
     # Fill pages to only 80%, which leaves the first page room for its list of the others.
     room = share(draft.settings.index, 80)
-    remaining = [text.strip() + "\n" for text in reversed(texts)]
+    remaining = list(reversed(listings))
     for number in itertools.count(after + 1):
         if not remaining:
             return
         doc = draft.at(layout.overflow_path(number))
-        text = page_of(doc).text if doc else f"{_TITLE}\n\n"
-        lines, chars = text.count("\n"), budget.units(text)
-        taken: list[str] = []
+        used = budget.size_of_lines(page_of(doc).text if doc else f"{_TITLE}\n\n")
+        taken: list[Listing] = []
         while remaining:
-            lines, chars = lines + remaining[-1].count("\n"), chars + budget.units(remaining[-1]) + 1
-            if not fits(budget.Size(lines, chars), room) and (doc or taken):
+            text, parents = remaining[-1]
+            if not taken or taken[-1].parents != parents:
+                text += "".join(f"\n{parent.text}" for parent in parents)
+            used = used.plus(budget.size_of_lines(text))
+            if not fits(used, room) and (doc or taken):
                 break
             taken.append(remaining.pop())
-        # Insert table rows separately from list items, so that each table gets blank lines around it.
-        for _, group in itertools.groupby(taken, lambda text: text.startswith("|")):
-            doc = draft.at(layout.overflow_path(number)) or _new_page(draft, number)
-            page = page_of(doc)
-            draft.write_page(doc, entries.insert_entry(page, "".join(group), before_line=len(page.lines)))
+        if taken:
+            doc = doc or _new_page(draft, number)
+            draft.write_text(doc, sections.insert(Outline(page_of(doc), draft), taken))
+
+
+def bring_back(draft: Draft, outline: Outline, items: Mapping[Node, str | None]) -> None:
+    """Move items of an overflow page to the index: under their headings, or else their record type's."""
+    page_doc = draft.at(outline.page.path)
+    assert page_doc
+    draft.write_text(page_doc, outline.without(items))
+    for type in dict.fromkeys(items.values()):
+        listings = sections.listings(outline, (item for item in items if items[item] == type))
+        index = Outline(page_of(draft.index()), draft)
+        draft.write_text(draft.index(), sections.insert(index, listings, type))
 
 
 def _new_page(draft: Draft, number: int) -> Doc:
@@ -110,8 +135,10 @@ def link(draft: Draft) -> None:
 
 
 def _is_empty(page: Page) -> bool:
-    """Return whether a page has only memd's title and list of pages. Any other text keeps the page."""
-    return all(line.text.strip() in ("", _TITLE) or line.text.startswith(_LIST_PREFIX) for line in page.lines)
+    """Return whether a page has only headings and the list of pages. Any other text keeps the page."""
+    return all(
+        not line.text.strip() or line.text.startswith(("# ", "##", _LIST_PREFIX)) for line in page.lines
+    )
 
 
 def _update_page_list(draft: Draft, first: Doc, others: list[str]) -> None:
@@ -127,14 +154,14 @@ def _update_page_list(draft: Draft, first: Doc, others: list[str]) -> None:
         return
     page = entries.replace_lines(page, *((n, n + 1, []) for n in listed))
     page = entries.replace_lines(page, (min(1, len(page.lines)), min(1, len(page.lines)), wanted))
-    spilled: list[Entry] = []
+    spilled: list[Listing] = []
     while not fits(budget.measure(page.text), share(draft.settings.index, 100)):
-        movable = [entry for entry in page.entries(draft) if layout.role_of(entry.target or "") == "record"]
-        last = movable[-20:]
+        outline = Outline(page, draft)
+        last = [item for item in outline.items if item.entries][-20:]
         if not last:
             break
-        page, spilled = entries.take_entries(page, last), [*last, *spilled]
+        page, spilled = page.with_text(outline.without(last)), sections.listings(outline, last) + spilled
     draft.write_page(first, page)
     if spilled:
-        add(draft, [entry.text for entry in spilled], after=1)
+        add_listings(draft, spilled, after=1)
         link(draft)

@@ -11,6 +11,7 @@ from memd.store.plan.draft import Draft
 _TITLE_CHARS = 60
 _CLAUSE_END = re.compile(r"[.!?;](?=\s)|[。！？；]|\s[—–](?=\s)")
 _LINK = re.compile(r"!?\[([^\[\]]+)\]\([^()]*\)|\[\[([^\[\]]+)\]\]")
+_BOLD = re.compile(r"(?<![\w/*])\*\*(?=[^\s/])((?:(?!\*\*).){1,400})\*\*")
 _MARKUP = re.compile(r"\A[\s#>*+-]+|\*\*")
 
 
@@ -44,7 +45,7 @@ def plain(text: str) -> str:
 
 def without_links(text: str) -> str:
     """Return `plain(text)` without link or bold markup, which a hook would show as raw Markdown."""
-    return plain(_LINK.sub(lambda link: link[1] or link[2], text[:2000]).replace("**", ""))
+    return plain(_LINK.sub(lambda link: link[1] or link[2], _BOLD.sub(r"\1", text[:2000])))
 
 
 def fit(path: str, title: str, hook: str, limit: int) -> tuple[str, str]:

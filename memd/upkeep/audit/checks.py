@@ -16,7 +16,7 @@ from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow
 from memd.upkeep import reachability, review_dates
 from memd.upkeep.repair import migrate
-from memd.upkeep.repair.compact import duplicates
+from memd.upkeep.repair.duplicates import duplicates
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 Severity = Literal["error", "warning", "note"]

@@ -1,4 +1,4 @@
-"""Preview and apply the plans of `sweep`, `compact` and `migrate`.
+"""Preview and apply the plans of `fix`, `sweep`, `compact` and `migrate`.
 
 A plan is first made on a snapshot, outside the writer's queue. If it changes anything, the writer plans it
 again on the current files. So a repair neither overwrites an edit nor is starved by a stream of edits.
@@ -6,40 +6,71 @@ again on the current files. So a repair neither overwrites an edit nor is starve
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from memd import protocol, results
-from memd.errors import MemdError
+from memd.errors import Invalid, MemdError
 from memd.markdown import credentials
 from memd.store import CommitJob, Store, reads, writes
 from memd.store.model import layout
 from memd.store.model.commit import Version
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
-from memd.upkeep.repair import compact, migrate, sweep
+from memd.upkeep.repair import compact, loading, migrate, proposal, sweep
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, live_snapshot, take_snapshot
 
 Planner = Callable[[UpkeepSnapshot], list[str]]
 """Makes its changes on the snapshot's draft, and returns a description of each step."""
 
-PLANNERS: dict[str, Planner] = {"sweep": sweep.plan, "compact": compact.plan, "migrate": migrate.plan}
+PLANNERS: dict[str, Planner] = {
+    "fix": compact.plan_fix,
+    "sweep": sweep.plan,
+    "compact": compact.plan,
+    "migrate": migrate.plan,
+}
 
 
 def repair(
     name: str, store: Store, params: protocol.Repair, progress: Progress | None = None
 ) -> results.Repaired:
-    request = None
+    planner, request = _planner(name, params), None
     if params.apply:
         writes.check_writable(store)
         request = writes.job_for(params, lambda _: None, name, name)
         request.author = structs.replace(request.author, source="upkeep")
-    repaired = run(store, PLANNERS[name], request, params.store, progress)
+    repaired = run(store, planner, request, params.store, progress)
     if repaired["changed"]:
         with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
             store.mark_managed().result()
     return repaired
+
+
+def within_budget(planner: Planner) -> Planner:
+    """Return a planner that also keeps the index within its budget, as a commit does."""
+
+    def plan(snapshot: UpkeepSnapshot) -> list[str]:
+        steps = planner(snapshot)
+        if snapshot.draft.differences():
+            budget.keep_budget(snapshot.draft)
+        return steps
+
+    return plan
+
+
+def _planner(name: str, params: protocol.Repair) -> Planner:
+    if not isinstance(params, protocol.Compact) or (params.index is None and params.if_rev is None):
+        return within_budget(PLANNERS[name])
+    if params.index is None:
+        raise Invalid("if_rev is only for a proposed index", "Give the index too, or leave if_rev out.")
+    if params.apply and params.if_rev is None:
+        raise Invalid(
+            "a proposed index needs the rev of the index that it was written from",
+            "`memctl show MEMORY` prints the rev. Pass it as --if-rev.",
+        )
+    return partial(proposal.plan, params.index, params.if_rev)
 
 
 def run(
@@ -50,45 +81,50 @@ def run(
     progress: Progress | None = None,
 ) -> results.Repaired:
     """Plan a repair, and commit it as `request`. Without a request, only return the plan."""
+    is_retry = request is not None and _is_retry(store, request)
     preview = take_snapshot(store, store_argument, progress)
-    draft, steps = preview.draft, _plan(planner, preview)
+    draft = preview.draft
+    # A retry gets the first reply. Planning it again could fail, as when its `if_rev` is out of date by now.
+    plan = _Plan([], [], [], []) if is_retry else _plan(planner, preview)
     result: Any = {"seq": preview.seq, "records": [], "changed": False}
     result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
-    changed = _with_old_bytes(draft)
 
-    if request and (changed or _is_retry(store, request)):
-        changed, steps = [], []
+    if request and (plan.changed or is_retry):
 
         def plan_on_writer(live: Draft) -> None:
-            nonlocal changed, steps
-            steps = _plan(planner, live_snapshot(store, live, store_argument, progress))
-            changed = _with_old_bytes(live)
+            nonlocal plan
+            plan = _plan(planner, live_snapshot(store, live, store_argument, progress))
             if progress:
-                progress("writing", 0, len(changed))
+                progress("writing", 0, len(plan.changed))
 
         request.plan = plan_on_writer
         result = store.commit(request).result()
-    files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in changed]
+    files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in plan.changed]
     for file in files:
         file["diff"] = credentials.redact(file["diff"])
-    return {**result, "applied": request is not None, "steps": steps if files else [], "files": files}  # type: ignore[typeddict-item]
+    result = result | {"stops_loading": plan.stops_loading, "starts_loading": plan.starts_loading}
+    return {**result, "applied": request is not None, "steps": plan.steps if files else [], "files": files}  # type: ignore[typeddict-item]
 
 
 def _is_retry(store: Store, request: CommitJob) -> bool:
     return bool(request.key and store.history().has_key(request.key))
 
 
-def _plan(planner: Planner, snapshot: UpkeepSnapshot) -> list[str]:
+class _Plan(NamedTuple):
+    steps: list[str]
+    changed: list[Version]
+    """With the old bytes of each file, for the diff."""
+    stops_loading: list[str]
+    starts_loading: list[str]
+
+
+def _plan(planner: Planner, snapshot: UpkeepSnapshot) -> _Plan:
     draft = snapshot.draft
     steps = planner(snapshot)
-    if draft.differences():
-        budget.keep_budget(draft)
-    draft.warnings[:] = dict.fromkeys(draft.warnings)
+    differences = draft.differences()
+    stops, starts, warnings = loading.compare(draft) if differences else ([], [], [])
+    draft.warnings[:] = dict.fromkeys(warnings + draft.warnings)
     # Include the index's id, so that an undo reverts all of its lines or none.
-    changed = (id for id, _, _ in draft.differences() if layout.is_record_or_index(id))
-    draft.affected_ids = dict.fromkeys(changed)
-    return steps
-
-
-def _with_old_bytes(draft: Draft) -> list[Version]:
-    return [Version(id, old, new, draft.read(old) if old else None) for id, old, new in draft.differences()]
+    draft.affected_ids = dict.fromkeys(id for id, _, _ in differences if layout.is_record_or_index(id))
+    changed = [Version(id, old, new, draft.read(old) if old else None) for id, old, new in differences]
+    return _Plan(steps, changed, stops, starts)

@@ -48,7 +48,8 @@ def sweep_job(store: Store, managed: bool) -> str:
     # the grace period.
     full = settings.mode == "full" and draft.now - store.history().last_outside_write() >= settings.grace
     request = CommitJob(plan=lambda _: None, author=Author("memd", "upkeep", "scheduled sweep"))
-    done = repairs.run(store, (lambda live: sweep.plan(live, recent)) if full else only_add, request)
+    planner = (lambda live: sweep.plan(live, recent)) if full else only_add
+    done = repairs.run(store, repairs.within_budget(planner), request)
     repaired = (
         f"repairs: {len(done['steps'])}, in commit {done['seq']}" if done["changed"] else "changed nothing"
     )

@@ -1,0 +1,106 @@
+"""Moves items from one page to another, where they stand under the same headings as before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from memd.markdown import entries
+from memd.markdown.outline import Node, Outline
+from memd.markdown.page import is_overflow
+from memd.markdown.placement import place
+from memd.markdown.text import with_eol
+
+
+class Parent(NamedTuple):
+    """A heading, a table's header or the bullet above a nested list."""
+
+    text: str
+    needs_blank_line: bool
+
+
+class Listing(NamedTuple):
+    """An item that is on its way to another page. Its text has "\\n" line ends."""
+
+    text: str
+    parents: tuple[Parent, ...] = ()
+    """Outermost first."""
+
+
+def listings(outline: Outline, items: Iterable[Node]) -> list[Listing]:
+    """Return these items in page order, each with its parents."""
+    in_order = sorted(items, key=lambda item: item.start)
+    return [Listing(_text(outline, item), _parents(outline, item.parent)) for item in in_order]
+
+
+def other_notes(outline: Outline) -> tuple[Parent, ...]:
+    """Return a heading for entries that belong under none of the page's sections, if it has sections."""
+    levels = [node.level for node in outline.nodes if node.kind == "heading" and node is not outline.title]
+    return (Parent(f"{'#' * max(2, min(levels))} Other notes\n", True),) if levels else ()
+
+
+def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) -> str:
+    """Return the page's text with each listing last under its parents, which are added if they are missing.
+
+    A listing without parents goes under the heading for the record `type` in an index, and above the first
+    section in an overflow page.
+    """
+    page = outline.page
+    ends: dict[tuple[Parent, ...], int] = {}
+    last: tuple[Parent, ...] = ()
+    for node in outline.nodes:
+        if node not in outline.fixed:
+            last = _parents(outline, node.parent if node.kind == "item" else node)
+            ends[last] = node.stop
+    ends[()] = _above_sections(outline) if is_overflow(page.path) else place(page, type)
+
+    groups: dict[tuple[Parent, ...], list[str]] = {}
+    for listing in added:
+        groups.setdefault(listing.parents, []).append(listing.text)
+    new_sections = ""
+    for parents, texts in groups.items():
+        if parents not in ends:
+            shared = next(
+                (n for n, pair in enumerate(zip(parents, last, strict=False)) if pair[0] != pair[1]), None
+            )
+            for parent in parents[min(len(parents), len(last)) if shared is None else shared :]:
+                new_sections += "\n" * parent.needs_blank_line + parent.text
+            new_sections += _joined(texts)
+            last = parents
+    if new_sections:
+        at = place(page, None)
+        is_spaced = not at or not page.lines[at - 1].text.strip() or page.lines[at - 1].is_row
+        page = entries.insert_entry(
+            page, new_sections.lstrip("\n") if is_spaced else new_sections, before_line=at
+        )
+    # From the bottom up, so that the positions above stay valid.
+    for parents in sorted(groups.keys() & ends.keys(), key=lambda each: (-ends[each], each)):
+        page = entries.insert_entry(page, _joined(groups[parents]), before_line=ends[parents])
+    return page.text
+
+
+def _text(outline: Outline, node: Node) -> str:
+    return with_eol(outline.text(node), "\n").rstrip("\n") + "\n"
+
+
+def _parents(outline: Outline, innermost: Node | None) -> tuple[Parent, ...]:
+    nodes = [node for node in (innermost.lineage() if innermost else ()) if node not in outline.fixed]
+    lines = outline.page.lines
+    return tuple(Parent(_text(outline, node), not lines[node.start].is_item) for node in reversed(nodes))
+
+
+def _above_sections(outline: Outline) -> int:
+    """Return the line after the items that stand directly under the page's title."""
+    for before, node in pairwise(outline.nodes):
+        if node.kind == "heading" and node is not outline.title:
+            return before.stop
+    return len(outline.page.lines)
+
+
+def _joined(texts: list[str]) -> str:
+    """Join items, with a blank line between a table row and anything else."""
+    parts = texts[:1]
+    for above, text in pairwise(texts):
+        parts += ["\n" * (above.startswith("|") != text.startswith("|")), text]
+    return "".join(parts)
