@@ -40,6 +40,11 @@ def place(page: Page, type: str | None) -> int:
     return at + 1 if at and at < end and (not in_list or lines[at - 1].is_row) else at
 
 
+def has_section(page: Page, type: str | None) -> bool:
+    """Return whether the page has a heading that names this record type."""
+    return type is not None and _section_end(page, type, len(page.lines)) is not None
+
+
 def safe_position(page: Page, at: int, *, is_row: bool) -> int:
     """Return the line index near `at` where an insertion splits no block, table or wrapped entry.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memd.markdown import entries
 from memd.markdown.outline import Node, Outline
 from memd.markdown.page import is_overflow
-from memd.markdown.placement import place
+from memd.markdown.placement import has_section, place
 from memd.markdown.text import with_eol
 
 
@@ -43,8 +43,8 @@ def other_notes(outline: Outline) -> tuple[Parent, ...]:
 def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) -> str:
     """Return the page's text with each listing last under its parents, which are added if they are missing.
 
-    A listing without parents goes under the heading for the record `type` in an index, and above the first
-    section in an overflow page.
+    In an index, a listing without parents goes under the heading for the record `type`. If there is none among
+    several, it goes under `other_notes`. In an overflow page, it goes above the first section.
     """
     page = outline.page
     ends: dict[tuple[Parent, ...], int] = {}
@@ -55,9 +55,13 @@ def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) 
             ends[last] = node.stop
     ends[()] = _above_sections(outline) if is_overflow(page.path) else place(page, type)
 
+    has_several = sum(node.kind == "heading" and node is not outline.title for node in outline.nodes) > 1
+    has_place = is_overflow(page.path) or not has_several or has_section(page, type)
+    default = () if has_place else other_notes(outline)
+
     groups: dict[tuple[Parent, ...], list[str]] = {}
     for listing in added:
-        groups.setdefault(listing.parents, []).append(listing.text)
+        groups.setdefault(listing.parents or default, []).append(listing.text)
     new_sections = ""
     for parents, texts in groups.items():
         if parents not in ends:

@@ -64,6 +64,10 @@ def is_rules_heading(title: str) -> bool:
     return _RULES_HEADING.search(title) is not None
 
 
+def is_open_heading(title: str) -> bool:
+    return _OPEN.search(title) is not None
+
+
 def is_finished_line(text: str) -> bool:
     return _FINISHED_LINE.match(text) is not None
 
@@ -71,7 +75,7 @@ def is_finished_line(text: str) -> bool:
 def is_log_heading(title: str, now: float) -> bool:
     """Return whether a heading is about a certain day or about finished work, and not about open work."""
     is_past = _FINISHED_HEADING.search(title) is not None or date_in(title, now) is not None
-    return is_past and not _OPEN.search(title)
+    return is_past and not is_open_heading(title)
 
 
 def leading_date(text: str, now: float) -> float | None:

@@ -49,8 +49,7 @@ def insert(draft: Draft, doc: Doc, text: str) -> None:
     """Add `text` to the index as the record's entry, at the place for its type."""
     page = overflow.page_of(draft.index())
     new = entries.insert_entry(page, text, type=doc.type)
-    if ranking.is_in_kept_section(draft, new, doc.path):
-        # The owner's marker is for the owner's lines. With this one, the section would grow without end.
+    if ranking.is_misplaced(draft, new, doc):
         outline = Outline(page, draft)
         if heading := sections.other_notes(outline):
             listing = sections.Listing(with_eol(text, "\n").rstrip("\n") + "\n", heading)

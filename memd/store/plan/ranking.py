@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -94,14 +95,26 @@ def has_keep_marker(outline: Outline, node: Node) -> bool:
     return _KEEP.search(re.sub(r"`[^`\n]*`", "", text)) is not None
 
 
-def is_in_kept_section(draft: Draft, page: Page, path: str) -> bool:
-    """Return whether the entry for `path` is under a heading that is marked `<!-- memd:keep -->`."""
-    if not _KEEP.search(page.text) or not (entry := page.entry(path, draft)):
+def is_misplaced(draft: Draft, page: Page, doc: Doc) -> bool:
+    """Return whether a new entry is under a heading that would give it a rank that is not its own.
+
+    That is a heading of logs or finished work, one marked `<!-- memd:keep -->`, or one of rules if it is none.
+    """
+    entry = page.entry(doc.path, draft)
+    titles = [line.text for line in page.lines[: entry.line if entry else 0] if line.text.startswith("#")]
+
+    def misleads(title: str) -> bool:
+        return cues.is_log_heading(title, draft.now) or (
+            cues.is_rules_heading(title) and not is_rule_record(doc)
+        )
+
+    # Most indexes have no such heading, and then an `add` need not build the outline.
+    if not entry or not (any(map(misleads, titles)) or _KEEP.search(page.text)):
         return False
     outline = Outline(page, draft)
     marked = {node.section for node in outline.nodes if has_keep_marker(outline, node)}
     item = outline.item_at(entry.line)
-    return item is not None and not marked.isdisjoint(outline.headings(item))
+    return any(each in marked or misleads(each.title) for each in (outline.headings(item) if item else ()))
 
 
 class _Section(NamedTuple):
@@ -111,6 +124,8 @@ class _Section(NamedTuple):
     rules: bool = False
     emphatic: bool = False
     log: bool = False
+    open: bool = False
+    """About work in progress, where a date does not make an item a log."""
     date: float | None = None
 
 
@@ -167,6 +182,7 @@ class _Ranking:
             rules=above.rules or cues.is_rules_heading(words) or cues.is_order(words),
             emphatic=above.emphatic or cues.is_emphatic(words),
             log=above.log or is_log,
+            open=not is_log and (above.open or cues.is_open_heading(words)),
             date=(cues.date_in(words, self.draft.now) if is_log else None) or above.date,
         )
 
@@ -209,8 +225,8 @@ class _Ranking:
         draft, section, text = self.draft, self._section_of(item), self.outline.text(item)
         docs = records_of(draft, item)
         described = [*docs, *self._linked_records(item)] if ALSO in text[:20] else docs
-        typed = bool(docs) and all(doc.type for doc in docs)
-        is_rule = any(map(is_rule_record, described)) or cues.is_order(text) or (section.rules and not typed)
+        by_heading = section.rules and not (self._is_typed_as_other(item) and item.section in self._mixed)
+        is_rule = any(map(is_rule_record, described)) or cues.is_order(text) or by_heading
         retired = bool(docs) and not any(validity.is_current(doc, draft.now) for doc in docs)
         if section.kept or any(doc.header.flag("pinned") for doc in docs):
             return Tier.KEPT, is_rule, None
@@ -224,11 +240,23 @@ class _Ranking:
         entry = item.entries[0] if len(item.entries) == 1 else None
         date = self._date_of_entry(entry) if entry else cues.leading_date(text, draft.now)
         finished = cues.is_finished_line(text) or (entry is not None and cues.is_finished_line(entry.hook))
-        if section.log or date or finished:
+        if section.log or (date and not section.open) or finished:
             return Tier.LOG, False, section.date or date or (docs[0].touched if docs else None)
         emphatic = section.rules or section.emphatic or cues.is_emphatic(text)
         emphatic = emphatic or any(doc.may_be_subindex for doc in docs)
         return Tier.EMPHATIC if emphatic else Tier.ORDINARY, False, None
+
+    def _is_typed_as_other(self, item: Node) -> bool:
+        docs = records_of(self.draft, item)
+        return bool(docs) and all(doc.type and not doc.is_rule for doc in docs)
+
+    @cached_property
+    def _mixed(self) -> set[Node]:
+        """The sections that are mostly entries of other types, as when agents append below the last heading."""
+        balance = Counter[Node]()
+        for item in self.outline.items:
+            balance[item.section] += 1 if self._is_typed_as_other(item) else -1
+        return {section for section, excess in balance.items() if excess > 0}
 
     def _date_of_entry(self, entry: Entry) -> float | None:
         """A date in the hook does not count: living notes have those too."""

@@ -14,6 +14,8 @@ from memd.store.plan.ranking import Ranked, Tier
 from memd.upkeep.repair import moved_text, shorten
 from memd.upkeep.snapshot import UpkeepSnapshot
 
+_STUB = Size(4, 800)
+"""So little prose is not worth a record of its own."""
 _SLACK = 10
 """The percentage of the budget that may leave beyond what is needed, so that a section stays whole."""
 
@@ -66,7 +68,7 @@ def evict(snapshot: UpkeepSnapshot, room: Size) -> list[str]:
         leaving = index.fewest(index.lesser, room)
     limit = share(draft.settings.index, 100)
     if index.fits_without(leaving, limit):
-        leaving = _without_stubs(index, leaving + _rest_of_unit(index, leaving), limit)
+        leaving = _without_stubs(index, leaving + _rest_of_unit(index, leaving), room, limit)
     else:
         leaving = index.fewest([each for each in index.ranked if each.tier != Tier.KEPT], limit)
     if not leaving and not index.crowded:
@@ -115,14 +117,18 @@ def _needs_blank_lines(index: _Index, leaving: list[Ranked], room: Size) -> bool
 
 def _rest_of_unit(index: _Index, leaving: list[Ranked]) -> list[Ranked]:
     """Return what is left of the last section to leave, unless that is a lot."""
-    after = index.lesser[len(leaving) :] if leaving else []
+    after = index.lesser[index.lesser.index(leaving[-1]) + 1 :] if leaving else []
     rest = list(itertools.takewhile(lambda each: each.unit == leaving[-1].unit, after))
     slack = share(index.draft.settings.index, _SLACK)
     return rest if fits(moved_text.size_of(index.outline, rest), slack) else []
 
 
-def _without_stubs(index: _Index, leaving: list[Ranked], limit: Size) -> list[Ranked]:
-    """Leave the prose where it is if the entry for its new record would take as much room."""
+def _without_stubs(index: _Index, leaving: list[Ranked], room: Size, limit: Size) -> list[Ranked]:
+    """Leave prose where it is if it is short and entries can go instead, or if moving it would free nothing."""
+    if fits(moved_text.size_of(index.outline, [each for each in leaving if not each.item.entries]), _STUB):
+        instead = index.fewest([each for each in index.lesser if each.item.entries], room)
+        if index.fits_without(instead, room):
+            return instead + [each for each in _rest_of_unit(index, instead) if each.item.entries]
     only_entries = [each for each in leaving if each.item.entries]
     moved, kept = (index.size_without([each.item for each in some]) for some in (leaving, only_entries))
     return only_entries if fits(kept, moved) and fits(kept, limit) else leaving

@@ -154,7 +154,7 @@ def _describe(outline: Outline, items: list[Node]) -> tuple[str, str, str]:
 
 
 def _subject(heading: Node) -> str:
-    text = re.sub(r"\A[^\w`/.]+", "", heading_text(heading))
+    text = re.sub(r"\A[^\w`/.(\[]+", "", heading_text(heading))
     return titles.shorten(_SUBJECT_END.split(text, maxsplit=1)[0], 40)
 
 
