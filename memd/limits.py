@@ -14,3 +14,5 @@ WAIT_SECONDS = 6.0
 """How long a write waits, by default, for a file that is leased or being written."""
 LEASE_SECONDS = 24 * 3600.0
 """The longest lease that a client may ask for."""
+NO_BUDGET = 2**31 - 1
+"""Each limit of the index, in a folder that another program generates."""

@@ -3,7 +3,7 @@
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from typing import Literal
 
     EventKind = Literal[
@@ -45,6 +45,19 @@ class Agent:
     """The longest brief that memd gives the agent."""
     max_context_bytes: int | None = None
     """The agent's limit on all the context from one hook, if it counts in bytes."""
+
+    # Memory folders
+
+    def writes_notes_in(self, root: str) -> bool:
+        """Return whether the path `root` is where the agent keeps an ordinary store, whatever is in it."""
+        return False
+
+    def generates(self, names: set[str], read: "Callable[[str], bytes]") -> bool:
+        """Return whether the agent generates the folder that has these names, so memd must not repair it.
+
+        `read` returns the start of a file in the folder, or no bytes if there is no such file.
+        """
+        return False
 
     # Hook events
 

@@ -1,6 +1,7 @@
 """Claude Code. Where it keeps memory, which is memd's default store, is in `memd.config.claude_code`."""
 
 import os
+import re
 
 from memd import paths
 from memd.agents.base import PATH_CHARS, Agent, count_field, field, text_field
@@ -25,6 +26,9 @@ class Claude(Agent):
 
     loads_index = True
     sub_agents_have_stores = True
+
+    def writes_notes_in(self, root: str) -> bool:
+        return re.search(r"/\.claude/projects/[^/]+/memory/?\Z", root) is not None
 
     tools = {"Read": "read", "Write": "write", "Edit": "write", "MultiEdit": "write"}
     overwrite_advice = "Read it again, all of it, or use Edit."

@@ -1,4 +1,4 @@
-"""Codex. It has no memory folder of its own, and changes files with one tool, `apply_patch`."""
+"""Codex. It generates a memory folder, which is no place for notes, and changes files with one tool, `apply_patch`."""
 
 import os
 import re
@@ -6,9 +6,16 @@ import re
 from memd import paths
 from memd.agents.base import PATH_CHARS, Agent, field, text_field
 
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _PATCH_HEADER = r"(?m)^[^\S\n]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.*\S)"
 """A patch line that names a file; Codex ignores white space around it. Not compiled, to keep imports fast."""
 _MAX_PATCH_FILES = 50
+_SUMMARY_START = rb"(?s)(?:\xef\xbb\xbf)?(?:---\r?\n.*?\n---\s+)?v1(?:\r?\n|\Z)"
+"""The version line of `memory_summary.md`. An earlier `migrate` may have put a header above it."""
 
 
 class Codex(Agent):
@@ -22,6 +29,11 @@ class Codex(Agent):
     sub_agents_have_stores = False
     # Codex cuts the middle out of context that is longer than about 10,000 bytes.
     max_context_bytes = 9500
+
+    def generates(self, names: set[str], read: "Callable[[str], bytes]") -> bool:
+        if "rollout_summaries" in names and not names.isdisjoint(("raw_memories.md", "memory_summary.md")):
+            return True
+        return re.match(_SUMMARY_START, read("memory_summary.md")) is not None
 
     tools = {"apply_patch": "write"}
     overwrite_advice = "Patch it with Update File."

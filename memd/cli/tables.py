@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from memd import phrases
+from memd import limits, phrases
 from memd.cli import output
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ def fields(pairs: Sequence[tuple[str, object]]) -> None:
 def budget(used: results.Budget) -> list[tuple[str, object]]:
     """Return rows for `fields` that say how full the index is."""
     index = "{lines:,} of {max_lines:,} lines, {chars:,} of {max_chars:,} characters".format_map(used)
-    if used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
+    if used["max_lines"] == limits.NO_BUDGET:
+        index = "{lines:,} lines, {chars:,} characters; no budget applies".format_map(used)
+    elif used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
         index += ": the agent does not load all of it"
     elif used.get("past_mark"):
         index += ": past the 80% mark, where the agent starts to trim it"

@@ -6,7 +6,9 @@ To add a key, add a field with one of the types below, and describe the key in d
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
+
+from memd.limits import NO_BUDGET
 
 HOUR = 3600.0
 DAY = 24 * HOUR
@@ -87,3 +89,7 @@ class Settings(Struct, frozen=True):
     recall: RecallSettings = RecallSettings()
     sync: SyncSettings = SyncSettings()
     distill: DistillSettings = DistillSettings()
+
+    def without_budget(self) -> "Settings":
+        """Return these settings with no limit on the index, for a folder that another program generates."""
+        return structs.replace(self, index=IndexSettings(NO_BUDGET, NO_BUDGET, NO_BUDGET))

@@ -35,7 +35,7 @@ def after_write(store: Store, catalog: View, new: Doc, seq_before: int) -> str:
 
 def _dropped_entries(store: Store, catalog: View, old: Doc | None, new: Doc) -> list[str]:
     """Warn of the entries that left a page, if nothing else leads to their files."""
-    if not (old and old.page and new.page):
+    if store.generator or not (old and old.page and new.page):
         return []
     dropped = {
         entry.target: entry
@@ -64,9 +64,9 @@ def _index_too_full(store: Store, old: Doc | None, new: Doc) -> list[str]:
     """Warn if the index is over its budget, or has just passed the mark."""
     if new.role != "index" or not new.page:
         return []
-    settings = store.info.settings.index
+    settings = store.index_settings
     before, after = measure(old.page.text) if old and old.page else Size(0, 0), measure(new.page.text)
-    advice = "`memctl compact --apply` makes room and loses nothing; do not drop entries by hand."
+    advice = "`memctl fix --apply` makes room and loses nothing; do not drop entries by hand."
     if not fits(after, share(settings, 100)):
         return [
             f"{new.path} is over its budget: it has {after.lines} lines and {after.chars:,} characters, and "

@@ -171,7 +171,7 @@ def index_loaded(
 ) -> int:
     """Note that the session has the index up to line `cut`, or the budget's cut. Returns the characters."""
     page = page_of(index)
-    cut = page_cut(page, store.info.settings.index) if cut is None else cut
+    cut = page_cut(page, store.index_settings) if cut is None else cut
     unread = () if cut is None else ((cut, len(page.lines)),)
     seen_files.load(event.caller_id, store.folder.absolute(index.path), Seen(index.hash, unread))
     return sum(len(line.text) for line in page.lines[:cut])

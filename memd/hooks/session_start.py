@@ -73,7 +73,7 @@ def _index_of(scope: Scope) -> Doc | None:
 
 def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | None]:
     """Return the index as text for an agent that does not load it, and the line at which it was cut."""
-    page, settings = page_of(index), scope.store.info.settings.index
+    page, settings = page_of(index), scope.store.index_settings
     if not page.text.strip():
         return "", None
     head = (

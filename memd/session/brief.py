@@ -74,7 +74,7 @@ def _refreshed_catalog(scope: Scope) -> Catalog:
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
     """Return the notices for a store: its index is over budget, or records are due for review."""
     notice_lines = []
-    used = budget.usage(catalog, scope.store.info.settings.index)
+    used = budget.usage(catalog, scope.store.index_settings)
     if budget.is_over(used):
         unloaded = used["unloaded"]
         what = (
@@ -82,9 +82,7 @@ def notices(scope: Scope, catalog: Catalog) -> list[str]:
             if unloaded
             else "its end did not load"
         )
-        notice_lines.append(
-            f"{layout.INDEX} is over its budget, so {what}. `memctl compact --apply` makes room."
-        )
+        notice_lines.append(f"{layout.INDEX} is over its budget, so {what}. `memctl fix --apply` makes room.")
     if not scope.store.info.settings.read_only and (
         due := [each["id"] for each in review.offer(scope.store)]
     ):
@@ -114,7 +112,7 @@ def _unloaded_pinned(
     """Return the scope's current pinned records that are neither loaded nor hidden, rules first."""
     store, now = scope.store, scope.store.info.clock.now()
     cut = loaded.get(store.info.name, 0)
-    cut = budget.cut_line(catalog, store.info.settings.index) if cut is None else cut
+    cut = budget.cut_line(catalog, store.index_settings) if cut is None else cut
 
     def is_loaded(doc: Doc) -> bool:
         placed = catalog.entry(doc)

@@ -143,7 +143,7 @@ def status(store: Store) -> dict[str, Any]:
     store.refresh()
     snapshot = store.snapshot()
     return {
-        "budget": None if store.missing else budget.usage(snapshot.catalog, store.info.settings.index),
+        "budget": None if store.missing else budget.usage(snapshot.catalog, store.index_settings),
         "managed": store.managed,
         "offline": store.offline,
         "seq": snapshot.seq,

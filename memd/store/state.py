@@ -53,10 +53,13 @@ class State:
     lock is never held during I/O, so a reader never waits for the disk on the writer's account.
     """
 
-    # `load` sets these three, and replaces them when the store is reopened after a failure.
+    # `load` sets these five, and replaces them when the store is reopened after a failure.
     journal: Journal
     folder: Folder
     leases: Leases
+    generator: str | None
+    settings: Settings
+    """The settings in effect: those of the config, with no budget if another program generates the folder."""
 
     def __init__(self, info: StoreInfo) -> None:
         self.info = info
@@ -82,6 +85,8 @@ class State:
 
     def load(self, journal: Journal, folder: Folder, leases: Leases, catalog: Catalog, seq: int) -> None:
         self.folder, self.leases, self.signatures = folder, leases, {}
+        self.generator = folder.generator
+        self.settings = self.info.settings.without_budget() if folder.generator else self.info.settings
         with self._lock:
             self.journal, self.catalog, self.seq = journal, catalog, seq
 
@@ -128,7 +133,7 @@ class State:
 
     def draft(self, catalog: Catalog, read_cache: ReadCache) -> Draft:
         now = self.info.clock.now()
-        draft = Draft(catalog, read_cache, self.info.settings, now)
+        draft = Draft(catalog, read_cache, self.settings, now)
         draft.usage_score = lambda doc: self.usage.score(doc, now)
         draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
         return draft

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from memd import limits, results
+from memd.config.settings import IndexSettings
 from memd.errors import Unavailable
 from memd.store import refresh
 from memd.store.files.disk import Disk
@@ -111,6 +112,16 @@ class Store:
         return [lease.to_json() for lease in self._state.leases.current()]
 
     # Reading
+
+    @property
+    def generator(self) -> str | None:
+        """The program that generates the store's folder, if any."""
+        return self._state.generator
+
+    @property
+    def index_settings(self) -> IndexSettings:
+        """The limits that the index is held to. A folder that another program generates has none."""
+        return self._state.settings.index
 
     @property
     def folder(self) -> Folder:

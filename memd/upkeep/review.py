@@ -29,7 +29,7 @@ def review(store: Store, params: protocol.Review) -> results.Review:
     snapshot = take_snapshot(store)
     view, settings = snapshot.draft, store.info.settings.review
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
-    due_docs = queue(view, settings, now)
+    due_docs = [] if store.generator else queue(view, settings, now)
     if params.all:
         docs = sorted(view.records(), key=lambda doc: (review_dates.due(doc, settings), doc.id))
     elif params.now is None:
@@ -57,7 +57,7 @@ def offer(store: Store) -> list[results.Due]:
 
     This reads no file, and waits only briefly for the writer.
     """
-    if store.offline:
+    if store.offline or store.generator:
         return []
     copy, now = store.snapshot(), store.info.clock.now()
     view, seq = copy.catalog, copy.seq

@@ -7,9 +7,11 @@ import os
 import posixpath
 import re
 import unicodedata
+from functools import partial
 from typing import Literal
 
 from memd import limits
+from memd.agents import AGENTS
 from memd.errors import Invalid
 from memd.markdown.page import OVERFLOW
 
@@ -68,18 +70,58 @@ def belongs(path: str, notebook: bool) -> bool:
 
 
 def is_notebook(root: str) -> bool:
-    """Return whether `root` is a notebook: its notes are dated files in `memory/`, as OpenClaw keeps them."""
-    try:
-        notes = os.listdir(os.path.join(root, NOTEBOOK_FOLDER))
-        with open(os.path.join(root, INDEX), "rb", opener=_open_no_follow) as index:
-            links = re.findall(rb"\]\((?:\./)?([^()/:\n]{1,255}\.md)\)", index.read(limits.FILE_BYTES) or b"")
-    except OSError:
+    """Return whether `root` is a notebook: its notes are dated files in `memory/`, as OpenClaw keeps them.
+
+    An OpenClaw workspace is one from the start, before it has a dated note.
+    """
+    notes = _names_in(os.path.join(root, NOTEBOOK_FOLDER))
+    index = os.path.join(root, INDEX)
+    if INDEX in notes or os.path.islink(index) or not os.path.isfile(index):
         return False
-    if INDEX in notes or not any(_DATED.match(name) and is_markdown(name) for name in notes):
+    has_dated_note = any(_DATED.match(name) and is_markdown(name) for name in notes)
+    return (has_dated_note and not _index_lists_records(root)) or _is_openclaw_workspace(root)
+
+
+def generator_of(root: str, notebook: bool) -> str | None:
+    """Return the name of the program that generates the folder `root`, or None for an ordinary store."""
+    if any(agent.writes_notes_in(root) for agent in AGENTS.values()):
+        return None
+    if notebook or _is_openclaw_workspace(root):
+        return "OpenClaw"
+    names, read = _names_in(root), partial(_read_start, root, size=1024)
+    return next((agent.title for agent in AGENTS.values() if agent.generates(names, read)), None)
+
+
+def _is_openclaw_workspace(root: str) -> bool:
+    """Return whether `root` has the files that OpenClaw creates, and is no store that borrows their names."""
+    names = _names_in(root)
+    if not {"SOUL.md", "AGENTS.md"} <= names or any(each.writes_notes_in(root) for each in AGENTS.values()):
         return False
-    # If MEMORY.md links to several records next to it, this is an ordinary store with a `memory/` folder.
+    has_third = not names.isdisjoint(("IDENTITY.md", "USER.md", "TOOLS.md", "HEARTBEAT.md"))
+    return ".openclaw" in names or (has_third and not _index_lists_records(root))
+
+
+def _index_lists_records(root: str) -> bool:
+    """Return whether MEMORY.md links to several records next to it, as that of an ordinary store does."""
+    links = re.findall(rb"\]\((?:\./)?([^()/:\n]{1,255}\.md)\)", _read_start(root, INDEX, limits.FILE_BYTES))
     linked = {os.fsdecode(link) for link in links}
-    return sum(role_of(n) == "record" and os.path.exists(os.path.join(root, n)) for n in linked) < 3
+    return sum(role_of(n) == "record" and os.path.exists(os.path.join(root, n)) for n in linked) >= 3
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _read_start(root: str, name: str, size: int) -> bytes:
+    """Return up to `size` bytes of a file, or none if it cannot be read."""
+    try:
+        with open(os.path.join(root, name), "rb", opener=_open_no_follow) as file:
+            return file.read(size) or b""
+    except OSError:
+        return b""
 
 
 def _open_no_follow(path: str, flags: int) -> int:

@@ -29,6 +29,8 @@ def _save_state(store: Store, values: dict[str, object]) -> None:
 
 def sweep_job(store: Store, managed: bool) -> str:
     """Run the scheduled sweep, and return a one-line summary."""
+    if generator := store.generator:
+        return f"changed nothing, since {generator} generates this folder"
     if git.is_busy(store.info.root):
         return "waited for git to finish a merge or rebase"
     snapshot = take_snapshot(store)
