@@ -47,9 +47,15 @@ class UpkeepSnapshot:
                 self.progress(step, done, len(items))
             yield item
 
-    def command(self, *words: object) -> str:
-        """Return a quoted `memctl` command line for this store."""
+    def command(self, *words: object, about: str | None = None) -> str:
+        """Return a quoted `memctl` command line for this store.
+
+        `about` is the id or path among `words`. If it looks like an option, it moves to the end, after `--`.
+        """
         store = ("--store", self.store_argument) if self.store_argument else ()
+        if about and about.startswith("-"):
+            at = words.index(about)
+            words, store = (*words[:at], *words[at + 1 :], *store, "--", about), ()
         return shlex.join(map(str, ("memctl", *words, *store)))
 
     def state_of(self, path: str) -> str:

@@ -1,6 +1,7 @@
 """The audit's checks. Each yields the findings of one kind; to add one, give it a row in CHECKS."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -15,13 +16,13 @@ from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow
 from memd.upkeep import reachability, review_dates
-from memd.upkeep.repair import migrate
 from memd.upkeep.repair.duplicates import duplicates
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 Severity = Literal["error", "warning", "note"]
 
 _MAX_NAMES = 5
+_MAX_VALUE_CHARS = 300
 _DATES = ("expires", "valid_until", "valid_from", "confirmed", "modified")
 _NO_DATE = ("never", "none", "n/a", "true", "false", "yes", "no")
 _CONFLICT_MARKERS = re.compile(r"^<{7} .*\n(?:(?!<{7} ).*\n)*?={7}\r?\n", re.M)
@@ -61,6 +62,16 @@ class AuditInput:
         docs = sorted(self.draft.docs(), key=lambda doc: doc.path)
         return [self._contents(doc) for doc in self.snapshot.with_progress("reading", docs)]
 
+    def by_hand(self, doc: Doc, *, in_body: bool = False) -> str:
+        """Return the command that opens a file in the user's editor, for what only a person can fix.
+
+        `memctl edit` shows only the body, and refuses some files. Otherwise the editor gets the file itself.
+        """
+        editable = doc.role in ("record", "index") and doc.schema <= SCHEMA
+        if in_body and editable and not self.snapshot.text(doc).problem:
+            return self.command("edit", doc.id, about=doc.id)
+        return f"${{EDITOR:-vi}} {shlex.quote(self.draft.read_cache.folder.absolute(doc.path))}"
+
     def _contents(self, doc: Doc) -> Contents:
         saved = self.snapshot.text(doc)
         text, first = saved.text, dict[str, int]()
@@ -76,6 +87,10 @@ def _first_few(names: list[str]) -> str:
     return phrases.first_few(names, _MAX_NAMES)
 
 
+def _can_set_keys(doc: Doc) -> bool:
+    return doc.header.shape != "unknown" and doc.schema <= SCHEMA
+
+
 def over_budget(inputs: AuditInput) -> Iterator[RawFinding]:
     used = budget.usage(inputs.draft, inputs.draft.settings.index)
     if budget.is_over(used):
@@ -84,7 +99,7 @@ def over_budget(inputs: AuditInput) -> Iterator[RawFinding]:
             f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
             f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
         )
-        yield RawFinding("error", layout.INDEX, message, inputs.command("compact", "--apply"))
+        yield RawFinding("error", layout.INDEX, message, inputs.command("fix", "--apply"))
 
 
 def long_line(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -97,7 +112,7 @@ def long_line(inputs: AuditInput) -> Iterator[RawFinding]:
 
 
 def orphan(inputs: AuditInput) -> Iterator[RawFinding]:
-    fix = inputs.command("sweep", "--apply")
+    fix = inputs.command("fix", "--apply")
     for doc in inputs.reach.orphans:
         message = "has no pointer from the index, so no agent will find it"
         if doc.path.casefold() == layout.INDEX.casefold():
@@ -117,25 +132,26 @@ def dangling(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, pages in inputs.reach.dangling.items():
         message, fix = (
             f"is linked from {_first_few(pages)}, but is not there",
-            inputs.command("sweep", "--apply"),
+            inputs.command("fix", "--apply"),
         )
         previous = trail.last_at(path)
         if previous and (moved := inputs.draft.doc(previous.id)):
             message += f"; it was renamed to {moved.path}"
         elif previous and not layout.is_reserved(previous.id):
             message += "; history has it"
-            fix = inputs.command("restore", previous.id, "--seq", previous.seq)
+            fix = inputs.command("restore", previous.id, "--seq", previous.seq, about=previous.id)
         yield RawFinding("warning", path, message, fix)
 
 
 def duplicate(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, count in {path: len(group) for (path, _), group in duplicates(inputs.draft).items()}.items():
-        yield RawFinding("warning", path, f"has {count} entries", inputs.command("compact", "--apply"))
+        yield RawFinding("warning", path, f"has {count} entries", inputs.command("fix", "--apply"))
     for doc in inputs.records:
         claim = identity.claimed_id(doc)
         if claim and claim != doc.id and (owner := inputs.draft.doc(claim)):
             message = f"claims the id {claim}, which {owner.path} has, so its id is {doc.id}"
-            yield RawFinding("warning", doc.path, message, inputs.command("migrate", "--apply"))
+            fix = inputs.command("migrate", "--apply") if _can_set_keys(doc) else inputs.by_hand(doc)
+            yield RawFinding("warning", doc.path, message, fix)
 
 
 def stale(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -144,9 +160,9 @@ def stale(inputs: AuditInput) -> Iterator[RawFinding]:
         if validity.is_current(doc, now) and (when := review_dates.due(doc, settings)) <= now:
             days = int((now - doc.touched) // DAY)
             message = f"was last touched {days} days ago, and fell due on {times.iso(when)[:10]}"
-            yield RawFinding(
-                "note", doc.path, message, inputs.command("renew", doc.id, "--reason", "still true")
-            )
+            renew = inputs.command("renew", doc.id, "--reason", "still true", about=doc.id)
+            dismiss = inputs.command("dismiss", "stale", doc.path, about=doc.path)
+            yield RawFinding("note", doc.path, message, renew if _can_set_keys(doc) else dismiss)
 
 
 def superseded(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -159,38 +175,58 @@ def superseded(inputs: AuditInput) -> Iterator[RawFinding]:
 
 def schema(inputs: AuditInput) -> Iterator[RawFinding]:
     for doc in inputs.records:
-        manual_fix = inputs.command("edit", doc.id, "--replace", "OLD", "NEW")
         if doc.schema > SCHEMA:
-            message = f"has schema {doc.schema}, and this memd knows only up to {SCHEMA}, so it is not edited"
-            yield RawFinding("warning", doc.path, message, "pipx upgrade agent-memd")
+            message = f"has schema {doc.schema}, and this memd knows only up to {SCHEMA}: upgrade to edit it"
+            fix = inputs.command("dismiss", "schema", doc.path, about=doc.path)
+            yield RawFinding("warning", doc.path, message, fix)
         elif doc.header.problem:
             unknown = "has a header of unknown shape: " if doc.header.shape == "unknown" else ""
-            yield RawFinding("warning", doc.path, unknown + doc.header.problem, manual_fix)
-        elif key := _invalid_date_key(doc):
-            value = (doc.header.get(key) or "")[:60]
-            message = f"has `{key}: {value}`, which is ignored: the date is invalid or ambiguous"
-            yield RawFinding(
-                "warning", doc.path, message, inputs.command("edit", doc.id, "--set", f"{key}=YYYY-MM-DD")
-            )
-        elif lacking := migrate.missing_keys(doc):
-            message = f"has a header that lacks {', '.join(lacking)}"
-            yield RawFinding("note", doc.path, message, inputs.command("migrate", "--apply"))
+            yield RawFinding("warning", doc.path, unknown + doc.header.problem, _header_fix(inputs, doc))
+        elif dates := _invalid_dates(doc):
+            key, value = next(iter(dates.items()))
+            message = f"has `{key}: {value[:60]}`, which is ignored: the date is invalid or ambiguous"
+            yield RawFinding("warning", doc.path, message, _date_fix(inputs, doc, dates))
 
 
-def _invalid_date_key(doc: Doc) -> str | None:
-    """Return the first date key of the header whose value is not a valid date."""
-    stated = (key for key in _DATES if (doc.header.get(key) or "never").casefold() not in _NO_DATE)
-    return next((key for key in stated if validity.header_date(doc, key) is None), None)
+def _fits_a_command(value: str) -> bool:
+    return len(value) <= _MAX_VALUE_CHARS and value.isprintable() and credentials.redact(value) == value
+
+
+def _header_fix(inputs: AuditInput, doc: Doc) -> str:
+    """Return a command that sets a badly quoted value again, which quotes it, or else opens an editor."""
+    for key in ("name", "description"):
+        value = doc.header.get(key)
+        if f"quoting of {key!r}" in (doc.header.problem or "") and value and _fits_a_command(value):
+            return inputs.command("edit", doc.id, "--set", f"{key}={value}", about=doc.id)
+    return inputs.by_hand(doc)
+
+
+def _invalid_dates(doc: Doc) -> dict[str, str]:
+    """Return the values of the header's date keys that are not valid dates, by key."""
+    stated = {key: doc.header.get(key) or "never" for key in _DATES}
+    return {
+        key: value
+        for key, value in stated.items()
+        if value.casefold() not in _NO_DATE and validity.header_date(doc, key) is None
+    }
+
+
+def _date_fix(inputs: AuditInput, doc: Doc, dates: dict[str, str]) -> str:
+    """Return a command that keeps each value under `KEY_note`, since memd cannot know which date is meant."""
+    words: list[str] = []
+    for key, value in dates.items():
+        if not _fits_a_command(value) or doc.header.get(f"{key}_note"):
+            return inputs.by_hand(doc)
+        words += ["--unset", key, "--set", f"{key}_note={value}"]
+    return inputs.command("edit", doc.id, *words, about=doc.id)
 
 
 def unreadable(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, problem in inputs.snapshot.unreadable.items():
-        yield RawFinding("error", path, problem, inputs.command("dismiss", "unreadable", path))
+        yield RawFinding("error", path, problem, inputs.command("dismiss", "unreadable", path, about=path))
     for each in inputs.contents:
         if each.encoding_problem:
-            yield RawFinding(
-                "warning", each.doc.path, each.encoding_problem, inputs.command("edit", each.doc.id)
-            )
+            yield RawFinding("warning", each.doc.path, each.encoding_problem, inputs.by_hand(each.doc))
 
 
 def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -198,16 +234,18 @@ def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:
         message = (
             f"lost a write to a race; history has it at commit {_first_few(list(map(str, lost['seqs'])))}"
         )
-        yield RawFinding(
-            "warning", path, message, inputs.command("restore", lost["id"], "--seq", lost["seqs"][-1])
-        )
+        restore = inputs.command("restore", lost["id"], "--seq", lost["seqs"][-1], about=lost["id"])
+        # The finding reports a past event, so only a dismissal ends it.
+        dismiss = inputs.command("dismiss", "clobbered", path, about=path)
+        yield RawFinding("warning", path, message, f"{restore} && {dismiss}")
 
 
 def secret(inputs: AuditInput) -> Iterator[RawFinding]:
     for each in inputs.contents:
         if each.secrets:
-            id = each.doc.id
-            fix = f"{inputs.command('edit', id)} && {inputs.command('purge', id, '--yes')}"
+            id, header = each.doc.id, inputs.snapshot.text(each.doc).text[: each.doc.header.end]
+            edit = inputs.by_hand(each.doc, in_body=credentials.redact(header) == header)
+            fix = f"{edit} && {inputs.command('purge', id, '--yes', about=id)}"
             yield RawFinding("error", each.doc.path, f"holds what looks like {_first_few(each.secrets)}", fix)
 
 
@@ -216,22 +254,25 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
         owner = inputs.draft.doc(id) or copies[0]
         if owner.role == "conflict":
             message = "is one side of a conflict over a record that has since been removed"
-            yield RawFinding("warning", owner.path, message, inputs.command("remove", id))
+            yield RawFinding("warning", owner.path, message, inputs.command("remove", id, about=id))
         else:
             sides = ", ".join(
                 f"{letter} is {copy.path}" for letter, copy in zip("BCDEF", copies, strict=False)
             )
             message = f"was changed in two ways on two machines: A is this file, {sides}"
-            yield RawFinding("warning", owner.path, message, inputs.command("resolve", id, "--keep", "A"))
+            yield RawFinding(
+                "warning", owner.path, message, inputs.command("resolve", id, "--keep", "A", about=id)
+            )
     for each in inputs.contents:
         doc = each.doc
         if each.conflicted:
-            yield RawFinding(
-                "warning", doc.path, "has git's conflict markers in it", inputs.command("edit", doc.id)
+            fix = inputs.by_hand(
+                doc, in_body="<<<<<<< " not in inputs.snapshot.text(doc).text[: doc.header.end]
             )
+            yield RawFinding("warning", doc.path, "has git's conflict markers in it", fix)
         elif doc.role == "record" and reachability.is_conflict_copy(doc.path):
             message = "is one side of a conflict between machines; keep what you need of it, then remove it"
-            yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id))
+            yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id, about=doc.id))
 
 
 CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
@@ -251,3 +292,6 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         stale,
     )
 }
+
+KINDS_IN_GENERATED_FOLDERS = ("secret", "unreadable", "clobbered", "sync_conflict")
+"""The checks that hold in a folder that another program generates. The others assume memd's conventions."""

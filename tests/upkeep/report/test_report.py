@@ -76,7 +76,7 @@ def test_it_tells_what_the_audit_and_the_history_tell_and_changes_nothing(untidy
     files, seq, page = untidy.files(), untidy.store.seq, page_of(untidy)
     assert f"Lines {untidy.audit()['budget']['lines']} of 200" in words(section(page, "budget"))
     findings = words(section(page, "findings"))
-    assert "gone.md is linked from MEMORY.md, but is not there memctl sweep --apply" in findings
+    assert "gone.md is linked from MEMORY.md, but is not there memctl fix --apply" in findings
     assert "stale 104 files" in findings and "And 79 more" in findings
     assert "104 due now" in words(section(page, "reviews"))
     assert re.search(
@@ -140,6 +140,6 @@ def test_in_a_browser(untidy, tmp_path):
     phone, desktop = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom, re.S)[1])).values()
     for seen in (phone, desktop):
         assert (seen["overflow"], seen["foreign"]) == (0, 0)
-        assert MARKUP in seen["text"] and "memctl sweep --apply" in seen["text"]
+        assert MARKUP in seen["text"] and "memctl fix --apply" in seen["text"]
         assert [seen["meter"], seen["curve"]] == pytest.approx([share, share], abs=0.02)
     assert (phone["background"], desktop["background"]) == ("rgb(245, 245, 242)", "rgb(18, 20, 23)")

@@ -1,0 +1,113 @@
+"""Each fix that the audit prints is pasted into a shell on a terminal, and its finding must go."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+import yaml
+
+from memd import protocol
+from memd.upkeep.audit import run as audit
+from memd.upkeep.audit.checks import CHECKS
+from tests.sandbox import Sandbox
+from tests.upkeep.audit.test_audit import lose_a_write
+
+TOKEN = "ghp_" + "aB3x" * 9
+LINK = "- [A](a.md) — hook\n"
+MARKERS = "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"
+CLAIM = "metadata:\n  id: a\n"
+OLD = "confirmed: 2020-01-01\n"
+# The person at the editor takes out whatever is wrong in the text that they are shown.
+EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:/d' -e 's/^caf.*/cafe/' "$1" > "$1.new"
+mv "$1.new" "$1"
+"""
+
+
+def header(lines):
+    return f"---\n{lines}---\nbody\n"
+
+
+CASES = {
+    "over_budget": {"MEMORY.md": LINK + "".join(f"- day {n} was fine\n" for n in range(210))},
+    "long_line": {"MEMORY.md": f"- [A](a.md) — {'many words ' * 30}\n"},
+    "orphan": {"b.md": "lost\n"},
+    "dangling": {"MEMORY.md": LINK + "- [B](b.md) — gone\n"},
+    "duplicate entry": {"MEMORY.md": LINK * 2},
+    "duplicate id": {"a.md": header(CLAIM), "b.md": header(CLAIM)},
+    "stale": {"a.md": header(OLD)},
+    "stale with an id like an option": {"-b it's.md": header(OLD)},
+    "stale with an unknown header": {"a.md": header(f"meta:\n  type: user\n{OLD}")},
+    "superseded": {"b.md": header("superseded_by: a\n")},
+    "schema in TOML": {"a.md": "+++\ntype = 'x'\n+++\nbody\n"},
+    "schema with bad dates": {"a.md": header("expires: after Bob's $launch\nvalid_from: 03/04/2021\n")},
+    "schema with bad quotes": {"a.md": header('name: "Pass" means merge\ntype: user\n')},
+    "schema that is newer": {"a.md": header("schema: 99\n")},
+    "unreadable size": {"b.md": "x" * (4 * 2**20 + 1)},
+    "unreadable bytes": {"a.md": b"caf\xe9 \x81\xff\n"},
+    "secret in a body": {"a.md": f"body\n{TOKEN}\n"},
+    "secret in a header": {"a.md": header(f"type: user\ntoken: {TOKEN}\n")},
+    "secret in the index": {"MEMORY.md": f"{LINK}{TOKEN}\n"},
+    "secret in a guide": {"README.md": f"text\n{TOKEN}\n"},
+    "sync_conflict markers": {"a.md": MARKERS},
+    "sync_conflict markers in the index": {"MEMORY.md": LINK + MARKERS},
+    "sync_conflict copy": {"a.conflict-1234abcd.md": "theirs\n"},
+    "sync_conflict copy alone": {"b.conflict-1234abcd.md": "theirs\n"},
+    "sync_conflict of Syncthing": {"a.sync-conflict-20260101-120000-ABCDEFG.md": "theirs\n"},
+}
+
+
+@pytest.fixture(scope="module")
+def daemon_box():
+    with Sandbox() as box:
+        (box.home / "editor").write_text(EDITOR)
+        box.env["EDITOR"] = f"sh {box.home}/editor"
+        box.start()
+        yield box
+
+
+def paste(box, command):
+    screen, tty = pty.openpty()
+    try:
+        done = subprocess.run(
+            command, shell=True, env=box.env, cwd=box.home, stdin=tty, stdout=tty, stderr=subprocess.PIPE
+        )
+    finally:
+        os.close(tty)
+        os.close(screen)
+    assert done.returncode == 0, (command, done.stderr)
+
+
+def test_every_kind_is_covered():
+    assert {case.split()[0] for case in CASES} | {"clobbered"} == CHECKS.keys()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_pasted_fix_ends_its_finding(daemon_box, case):
+    store = daemon_box.make_store(case, {"MEMORY.md": LINK, "a.md": "body\n", **CASES[case]})
+    client = daemon_box.client(str(store))
+
+    def findings():
+        return [each for each in client.audit()["findings"] if each["kind"] == case.split()[0]]
+
+    [finding] = findings()
+    paste(daemon_box, finding["fix"])
+    assert findings() == []
+    assert (store / "a.md").exists() and (store / "MEMORY.md").exists()
+    if "quotes" in case:
+        assert finding["fix"].startswith("memctl edit")
+        assert yaml.safe_load((store / "a.md").read_text().split("---")[1])["name"] == '"Pass" means merge'
+    if "dates" in case:
+        assert "after Bob's $launch" in client.get("a")["text"].replace("''", "'")
+
+
+def test_the_fix_for_a_lost_write_brings_it_back(rig):
+    """The race needs a writer that is turned by hand, so this one calls `restore` in process."""
+    rig.add("a")
+    lose_a_write(rig)
+    restore, dismiss = rig.findings("clobbered")["a.md"]["fix"].split(" && ")
+    *words, seq = restore.split()
+    assert (words, dismiss) == (["memctl", "restore", "a", "--seq"], "memctl dismiss clobbered a.md")
+    rig.restore("a", seq=int(seq))
+    rig.call(audit.dismiss, protocol.Dismiss, kind="clobbered", path="a.md")
+    assert "late" in rig.text("a.md") and not rig.findings("clobbered")
