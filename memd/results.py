@@ -240,6 +240,8 @@ class Shapes(TypedDict):
 
 
 class Audit(TypedDict):
+    verdict: str
+    """Two lines of plain words: how much of the index the agent loads, and what is wrong."""
     store: str
     files: int
     """The number of records, which is also the sum of `shapes`."""

@@ -153,15 +153,24 @@ def _history(session: Session, offset: int = 0, **params: Any) -> Json:
     return replies.page("commits", short, offset, "id, since or by")
 
 
-def _audit(session: Session, kind: str | None = None, offset: int = 0, **params: Any) -> Json:
+def _audit(session: Session, kind: str | None = None, offset: int | None = None, **params: Any) -> Json:
     audit = session.call("audit", progress=True, **params)
-    kinds = [finding["kind"] for finding in audit["findings"]]
-    findings = [finding for finding in audit["findings"] if kind in (None, finding["kind"])]
+    by_kind: dict[str, list[Json]] = {}
+    for finding in audit["findings"]:
+        by_kind.setdefault(finding["kind"], []).append(finding)
+    if kind is None and offset is None:
+        examples = [finding for group in by_kind.values() for finding in group[:_AUDIT_EXAMPLES]]
+        listed = replies.page("findings", examples, 0)
+        if len(listed["findings"]) < len(audit["findings"]):
+            listed["more"] = "These are examples. Call again with kind for all findings of that kind."
+    else:
+        findings = audit["findings"] if kind is None else by_kind.get(kind, [])
+        listed = replies.page("findings", findings, offset or 0, "kind")
     return {
         **audit,
         "budget": {**audit["budget"], **replies.first_few("unloaded", audit["budget"]["unloaded"])},
-        "kinds": {each: kinds.count(each) for each in dict.fromkeys(kinds)},
-        **replies.page("findings", findings, offset, "kind"),
+        "kinds": {each: len(group) for each, group in by_kind.items()},
+        **listed,
     }
 
 
@@ -178,6 +187,7 @@ def _renew(session: Session, **params: Any) -> Json:
     return replies.committed(session.call("renew", **params))
 
 
+_AUDIT_EXAMPLES = 2
 _Count = Annotated[int, Meta(ge=0)]
 _WHEN = "ISO date, or a time ago such as 2d"
 _APPLY = "Else only a plan"
@@ -302,7 +312,7 @@ TOOLS: dict[str, Tool] = {
     "audit": Tool(
         "Check the memory: index size, orphans, dead links, secrets. Each fix is a shell command.",
         "audit",
-        {"kind": _with_description(str, "Only findings of this kind"), "offset": _Count, "scope": ""},
+        {"kind": _with_description(str, "List all findings of this kind"), "offset": _Count, "scope": ""},
         _audit,
     ),
     "fix": Tool(

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,11 +59,23 @@ def test_audit_exit_codes(box):
     assert box.memctl("audit", "--store", store, "--now", "soon").returncode == 5
 
 
+def test_an_audit_with_many_kinds_fits_a_screen_and_all_has_everything(box):
+    bodies = {"old": OLD, "key": "ghp_" + "aB3x" * 9, "toml": "+++\na = 1\n+++\n", "bad": b"\x81\xff"}
+    bodies |= {"past": "---\nexpires: 2020-01-01\n---\n", "both": "<<<<<<< a\nx\n=======\ny\n>>>>>>> b\n"}
+    notes = {f"{name}{n}.md": body for name, body in bodies.items() for n in range(20)}
+    index = "".join(f"- [Old](old{n}.md)\n- [Gone](gone{n}.md)\n" for n in range(20)) * 6
+    store = box.make_store(files={"MEMORY.md": index, **notes})
+    brief, whole = (box.memctl("audit", "--store", store, *flags).stdout for flags in ((), ("--all",)))
+    kinds = len(re.findall(r"(?m)^\w+: \d", whole))
+    assert kinds == 10 == brief.count("\n  fix") and len(brief.splitlines()) <= 40
+    assert brief.startswith("The agent loads only 200 of") and all(name in whole for name in notes)
+
+
 def test_audit_groups_findings_and_dismiss_silences_one(box, rotten):
     box.start()
     shown = box.memctl("audit").stdout
     orphans = next(group for group in shown.split("\n\n") if group.startswith("orphan: 6 warnings"))
-    assert (orphans.count("lost"), orphans.count("fix: memctl sweep --apply")) == (6, 1)
+    assert (orphans.count("lost"), orphans.count("fix: memctl fix --apply")) == (3, 1)
     assert "7; headers: 1 nested, 0 flat, 6 none, 0 unknown" in shown
     assert "which --all lists" in shown
     assert box.memctl("audit", "--all").stdout.count("lost5.md") > shown.count("lost5.md")

@@ -19,12 +19,15 @@ from memd.client.connection import NoDaemon, Sandboxed
 if TYPE_CHECKING:
     from memd import results
 
-_NOTES_SHOWN = 3
+_SCREEN_LINES = 35
+_MAX_EXAMPLES = 3
+_EXAMPLE_CHARS = 110
+_MIN_MESSAGE_CHARS = 40
 _STYLES = {"error": output.RED, "warning": output.YELLOW, "note": output.CYAN}
 
 
 @command("audit", "memctl audit", "memctl audit --store . --json    # in CI")
-@click.option("--all", is_flag=True, help="List every note, not only the first few of each kind.")
+@click.option("--all", is_flag=True, help="List every finding in full, not only a few of each kind.")
 @when_option("--now", "Check as if it were this time.")
 def audit(call: Call, all: bool, now: str | None) -> None:
     """Check a store, and say how to fix what is wrong.
@@ -77,39 +80,66 @@ def _audit_without_daemon(
         return run(store=environment.absolute(store))
 
 
-def _describe(call: Call, result: results.Audit, all_notes: bool) -> None:
+def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
+    # A daemon of an earlier release gives no verdict.
+    for sentence in result.get("verdict", "").splitlines():
+        output.line(sentence, output.BOLD)
+    output.line()
     shapes = "{nested:,} nested, {flat:,} flat, {none:,} none, {unknown:,} unknown".format_map(
         result["shapes"]
     )
-    files = f"{result['files']:,}; headers: {shapes}"
-    tables.fields([("store", result["store"]), *tables.budget(result["budget"]), ("files", files)])
+    budget = [row for row in tables.budget(result["budget"]) if show_all or row[0] != "unloaded"]
+    fields = [("store", result["store"]), *budget, ("files", f"{result['files']:,}; headers: {shapes}")]
+    tables.fields(fields)
+
     groups: dict[tuple[str, str], list[results.Finding]] = {}
     for finding in result["findings"]:
         groups.setdefault((finding["severity"], finding["kind"]), []).append(
             {**finding, "fix": call.add_store_flags(finding["fix"])}
         )
-    for (severity, kind), group in groups.items():
-        output.line()
+    # The verdict and the totals take five lines. Each kind takes three, besides its examples.
+    lines_per_kind = (_SCREEN_LINES - 5 - len(fields)) // max(1, len(groups))
+    examples = max(1, min(_MAX_EXAMPLES, lines_per_kind - 3))
+    for number, ((severity, kind), group) in enumerate(groups.items()):
+        if show_all or not number or lines_per_kind > 3:
+            output.line()
         output.line(f"{kind}: {phrases.count(len(group), severity)}", _STYLES.get(severity, ""))
-        _describe_group(group, show_all=all_notes or severity != "note" or len(group) <= _NOTES_SHOWN + 1)
+        if show_all:
+            _list_all(group)
+        else:
+            _list_examples(group, examples)
 
     counts = Counter(finding["severity"] for finding in result["findings"])
     totals = ", ".join(phrases.count(number, severity) for severity, number in counts.items())
     dismissed = f"; {result['dismissed']:,} dismissed" if result["dismissed"] else ""
+    hidden = 0 if show_all else sum(len(group[examples:]) for group in groups.values())
+    more = f"; {hidden:,} not shown, which --all lists" if hidden else ""
     output.line()
-    output.line((totals or "no findings") + dismissed, output.BOLD)
+    output.line((totals or "no findings") + dismissed + more, output.BOLD)
 
 
-def _describe_group(group: list[results.Finding], *, show_all: bool) -> None:
+def _list_all(group: list[results.Finding]) -> None:
     """Print the findings of one kind. A fix that all of them share is printed once."""
     same_fix = len({finding["fix"] for finding in group}) == 1
-    for finding in group if show_all else group[:_NOTES_SHOWN]:
-        path, message = finding["path"], finding["message"]
-        text = message if message.startswith(f"{path} ") else f"{path}: {message}"
-        output.line(f"  {tables.one_line(text)}")
+    for finding in group:
+        output.line(f"  {_one_line(finding)}")
         if not same_fix:
             output.line(f"    fix: {finding['fix']}", output.BOLD)
-    if not show_all:
-        output.line(f"  and {len(group) - _NOTES_SHOWN:,} more, which --all lists", output.DIM)
     if same_fix:
         output.line(f"  fix: {group[0]['fix']}", output.BOLD)
+
+
+def _list_examples(group: list[results.Finding], examples: int) -> None:
+    """Print a few findings of one kind, and one fix: the one that most of them share."""
+    fix, fixed = Counter(finding["fix"] for finding in group).most_common(1)[0]
+    for finding in sorted(group, key=lambda each: each["fix"] != fix)[:examples]:
+        # The path is never cut, since `dismiss` needs it.
+        text, width = _one_line(finding), max(_EXAMPLE_CHARS, len(finding["path"]) + _MIN_MESSAGE_CHARS)
+        output.line(f"  {text if len(text) <= width else text[: width - 1] + '…'}")
+    which = "" if fixed == len(group) else " for the first" if fixed == 1 else f" for {fixed:,} of them"
+    output.line(f"  fix{which}: {fix}", output.BOLD)
+
+
+def _one_line(finding: results.Finding) -> str:
+    path, message = finding["path"], finding["message"]
+    return tables.one_line(message if message.startswith(f"{path} ") else f"{path}: {message}")

@@ -9,7 +9,8 @@ from memd.markdown.text import printable
 from memd.store import Store, metadata, writes
 from memd.store.model import layout
 from memd.store.plan import budget
-from memd.upkeep.audit.checks import CHECKS, AuditInput, Severity
+from memd.upkeep.audit.checks import CHECKS, KINDS_IN_GENERATED_FOLDERS, AuditInput, Severity
+from memd.upkeep.audit.verdict import verdict
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 
@@ -25,8 +26,8 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     inputs = AuditInput(snapshot)
     findings: dict[tuple[str, str], results.Finding] = {}
     dismissed = set()
-    for kind, check in CHECKS.items():
-        for severity, path, message, fix in check(inputs):
+    for kind in KINDS_IN_GENERATED_FOLDERS if draft.read_cache.folder.generator else CHECKS:
+        for severity, path, message, fix in CHECKS[kind](inputs):
             if snapshot.is_dismissed(kind, path):
                 dismissed.add((kind, path))
             else:
@@ -48,12 +49,15 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     shapes["unknown"] = len(unread)
     for doc in inputs.records:
         shapes[doc.header.shape] += doc.path not in unread
+    used = budget.usage(draft, draft.settings.index)
+    ordered = sorted(findings.values(), key=lambda each: get_args(Severity).index(each["severity"]))
     return {
+        "verdict": verdict(draft, used, ordered),
         "store": draft.read_cache.folder.root,
         "files": len(unread | {doc.path for doc in inputs.records}),
         "shapes": shapes,
-        "budget": budget.usage(draft, draft.settings.index),
-        "findings": sorted(findings.values(), key=lambda each: get_args(Severity).index(each["severity"])),
+        "budget": used,
+        "findings": ordered,
         "dismissed": len(dismissed),
     }
 

@@ -43,7 +43,7 @@ KNOWN_BAD = {
     "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),
     "stale": (lambda rig: rig.clock.advance(41 * 86400), "a.md", "note"),
     "superseded": (in_header("superseded_by: b\n"), "a.md", "note"),
-    "schema": (lambda rig: rig.put("a.md", "+++\ntype = 'x'\n+++\n"), "a.md", "warning"),
+    "schema": (lambda rig: rig.put("a.md", "---\nexpires: soon\n---\n"), "a.md", "warning"),
     "unreadable": (lambda rig: (rig.root / "b.md").symlink_to("/"), "b.md/", "error"),
     "clobbered": (lose_a_write, "a.md", "warning"),
     "secret": (appending("a.md", "ghp_" + "aB3x" * 9), "a.md", "error"),
@@ -99,6 +99,20 @@ def test_schema_drift_an_old_record_of_each_shape_is_stale(make_rig):
     assert unknown["severity"] == "warning" and "unknown shape" in unknown["message"]
     alone = audit.examine(offline.read(str(rig.root), Settings()))
     assert alone == result
+
+
+def test_a_header_that_only_lacks_memds_keys_is_healthy(make_rig):
+    result = make_rig({"MEMORY.md": LINK, "a.md": "---\nname: A\ntype: user\n---\ntext\n"}).audit()
+    assert result["findings"] == []
+    assert result["verdict"] == "The agent loads the whole index.\nNothing needs fixing."
+
+
+def test_the_verdict_says_what_the_agent_misses(make_rig):
+    rig = make_rig({"MEMORY.md": "- line\n" * 210 + LINK, "a.md": "x", "b.md": "x"})
+    assert rig.audit()["verdict"].splitlines() == [
+        "The agent loads only 200 of the index's 211 lines, and misses 1 entry.",
+        "To fix: an index that is too long, 1 file that no agent will find.",
+    ]
 
 
 def test_examples_and_project_paths_are_no_dead_links(make_rig):
