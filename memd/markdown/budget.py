@@ -35,7 +35,7 @@ def size_of_lines(text: str) -> Size:
 def measure(text: str) -> Size:
     """Return the size of an index, leaving out its header, whole-line comments and outer whitespace."""
     counted = (
-        "".join(line for _, line in _counted_lines(text)) if "<!--" in text else text[_header_end(text) :]
+        "".join(line for _, line in counted_lines(text)) if "<!--" in text else text[_header_end(text) :]
     )
     counted = counted.strip()
     return Size(counted.count("\n") + 1 if counted else 0, units(counted))
@@ -50,7 +50,7 @@ def first_unloaded_line(text: str, max_lines: int, max_chars: int) -> int | None
     if size.lines <= max_lines and size.chars <= max_chars:
         return None
     lines = chars = 0
-    for index, line in _counted_lines(text):
+    for index, line in counted_lines(text):
         line = line if chars else line.lstrip()
         if line and (lines >= max_lines or chars + units(line.rstrip("\r\n")) > max_chars):
             return index
@@ -62,7 +62,7 @@ def first_unloaded_line(text: str, max_lines: int, max_chars: int) -> int | None
 def loaded_lines(text: str, max_lines: int, max_chars: int) -> list[str]:
     """Return the lines that the agent loads, without their line ends, and leaving out blank ones."""
     cut = first_unloaded_line(text, max_lines, max_chars)
-    loaded = (line for index, line in _counted_lines(text) if cut is None or index < cut)
+    loaded = (line for index, line in counted_lines(text) if cut is None or index < cut)
     return [line.rstrip("\r\n") for line in loaded if line.strip()]
 
 
@@ -72,7 +72,7 @@ def _header_end(text: str) -> int:
     return layout.end if layout else 0
 
 
-def _counted_lines(text: str) -> list[tuple[int, str]]:
+def counted_lines(text: str) -> list[tuple[int, str]]:
     """Return each line that counts towards the budget, with its index.
 
     A comment is left out only if it is closed, is outside code fences, and shares no line with other text.

@@ -278,6 +278,9 @@ def test_replies_on_a_large_store_are_bounded_and_page_to_the_end(agent, home):
     orphans = [each["path"] for each in session.client.audit()["findings"] if each["kind"] == "orphan"]
     assert len(orphans) >= 199
     assert [each["path"] for each in everything("audit", "findings", kind="orphan")] == orphans
+    brief = call("audit")
+    assert brief["kinds"]["orphan"] == len(orphans) and "that no agent will find" in brief["verdict"]
+    assert [each["path"] for each in brief["findings"] if each["kind"] == "orphan"] == orphans[:2]
     commits = everything("history", "commits")
     assert [each["seq"] for each in commits] == [each["seq"] for each in session.client.history()["commits"]]
     assert commits[-1]["ids_total"] >= 600

@@ -9,14 +9,16 @@ from typing import Literal, NamedTuple
 from memd import phrases, times
 from memd.config.settings import DAY
 from memd.markdown import credentials
-from memd.markdown.budget import units
+from memd.markdown.budget import measure, units
+from memd.markdown.outline import Outline
 from memd.markdown.record import SCHEMA
 from memd.markdown.text import printable
 from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import budget, overflow
+from memd.store.plan import budget, overflow, ranking
 from memd.upkeep import reachability, review_dates
 from memd.upkeep.repair.duplicates import duplicates
+from memd.upkeep.repair.shorten import overlong_entries
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 Severity = Literal["error", "warning", "note"]
@@ -99,15 +101,26 @@ def over_budget(inputs: AuditInput) -> Iterator[RawFinding]:
             f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
             f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
         )
-        yield RawFinding("error", layout.INDEX, message, inputs.command("fix", "--apply"))
+        fix = inputs.command("fix", "--apply")
+        if not _kept_text_fits(inputs):
+            message += "; what is pinned or marked memd:keep is too long by itself"
+            fix = inputs.by_hand(inputs.draft.index(), in_body=True)
+        yield RawFinding("error", layout.INDEX, message, fix)
+
+
+def _kept_text_fits(inputs: AuditInput) -> bool:
+    """Return whether the index would fit once everything that a repair may move had left it."""
+    draft = inputs.draft
+    outline = Outline(overflow.page_of(draft.index()), draft)
+    movable = [each.item for each in ranking.rank(draft, outline) if each.tier != ranking.Tier.KEPT]
+    return overflow.fits(measure(outline.without(movable)), overflow.share(draft.settings.index, 100))
 
 
 def long_line(inputs: AuditInput) -> Iterator[RawFinding]:
     limit = inputs.draft.settings.index.max_line_chars
-    lengths = (units(line.text.rstrip("\r\n")) for line in overflow.page_of(inputs.draft.index()).lines)
-    if long := [length for length in lengths if length > limit]:
-        lines = phrases.count(len(long), "line")
-        message = f"has {lines} over {limit} characters; the longest has {max(long):,}"
+    if long := [units(each.entry.text.rstrip("\r\n")) for each in overlong_entries(inputs.draft)]:
+        entries = phrases.count(len(long), "entry")
+        message = f"has {entries} over {limit} characters; the longest has {max(long):,}"
         yield RawFinding("note", layout.INDEX, message, inputs.command("compact", "--apply"))
 
 

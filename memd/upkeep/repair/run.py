@@ -122,7 +122,7 @@ def _plan(planner: Planner, snapshot: UpkeepSnapshot) -> _Plan:
     draft = snapshot.draft
     if generator := draft.read_cache.folder.generator:
         draft.warnings.append(f"{generator} generates this folder, so memd does not repair it")
-        return []
+        return _Plan([], [], [], [])
     steps = planner(snapshot)
     differences = draft.differences()
     stops, starts, warnings = loading.compare(draft) if differences else ([], [], [])

@@ -12,7 +12,7 @@ from memd.store.model import layout, validity
 from memd.store.plan import budget
 from memd.upkeep import review, review_dates
 from memd.upkeep.audit import run as audit
-from memd.upkeep.report import page
+from memd.upkeep.report import index_view, page
 from memd.upkeep.report.charts import Sample
 from memd.upkeep.report.page import ReportData, WriterActivity
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
@@ -42,6 +42,7 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
         now=now,
         seq=snapshot.seq,
         audit=audit.examine(snapshot),
+        index=None if store.generator else index_view.of(view),
         overdue=len(waiting),
         per_day=settings.per_day,
         coming=Counter(date.fromtimestamp(when) for when, _ in coming),

@@ -15,6 +15,7 @@ from memd.markdown import credentials
 from memd.markdown.text import printable
 from memd.store.plan.budget import MARK
 from memd.upkeep.report import charts
+from memd.upkeep.report.index_view import IndexView, Line
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -23,6 +24,8 @@ _FINDINGS_PER_KIND = 25
 _WRITERS = 12
 _COMMITS = 10
 _IDS = 4
+_UNLOADED_LINES = 150
+_LINE_CHARS = 2000
 # Control characters, and those that reorder the text around them.
 _CONTROL_CHARS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -45,6 +48,8 @@ class ReportData:
     now: float
     seq: int
     audit: results.Audit
+    index: IndexView | None
+    """None in a folder that another program generates, which has no budget and no reviews."""
     overdue: int
     per_day: int
     coming: Mapping[date, int]
@@ -58,13 +63,17 @@ class ReportData:
 
 def render(data: ReportData) -> str:
     now = datetime.fromtimestamp(data.now).astimezone()
-    sections = {
-        "budget": ("Budget", _budget(data.audit["budget"])),
-        "findings": ("Findings", _findings(data.audit)),
-        "reviews": ("Reviews", _reviews(data)),
-        "size": ("The index over time", _size(data)),
-        "writers": ("Who wrote what", _writers(data)),
-    }
+    findings, writers = ("Findings", _findings(data.audit)), ("Who wrote what", _writers(data))
+    sections = {"findings": findings, "writers": writers}
+    if data.index:
+        sections = {
+            "budget": ("Budget", _budget(data.audit["budget"])),
+            "findings": findings,
+            "index": ("What the agent loads", _index(data.index)),
+            "reviews": ("Reviews", _reviews(data)),
+            "size": ("The index over time", _size(data)),
+            "writers": writers,
+        }
     main = "\n".join(
         f'<section id="{id}"><h2>{title}</h2>\n{body}</section>' for id, (title, body) in sections.items()
     )
@@ -132,9 +141,12 @@ def _summary(data: ReportData) -> str:
         ("reviews", "", f"{data.overdue:,}", "due for review"),
     ]
     links = (
-        f'<a href="#{id}" class="{state}"><b>{figure}</b>{words}</a>' for id, state, figure, words in tiles
+        f'<a href="#{id}" class="{state}"><b>{figure}</b>{words}</a>'
+        for id, state, figure, words in tiles
+        if data.index or id in ("writers", "findings")
     )
-    return f"<nav>{''.join(links)}</nav>"
+    verdict = _text(data.audit["verdict"], 1000).replace("\n", "<br>")
+    return f"""<p class="verdict">{verdict}</p><nav>{"".join(links)}</nav>"""
 
 
 def _budget(budget: results.Budget) -> str:
@@ -151,6 +163,55 @@ def _budget(budget: results.Budget) -> str:
             f"<p>Overflow pages hold the entries of {phrases.count(budget['overflow'], 'record')}.</p>"
         )
     return "\n".join(parts)
+
+
+def _index(index: IndexView) -> str:
+    moved = [line for lines in index.overflow.values() for line in lines]
+    loaded, cut, waiting = (
+        sum(line.starts_rule for line in lines) for lines in (index.loaded, index.past_cut, moved)
+    )
+    missed = [
+        f"{count:,} {where}" for count, where in ((cut, "past the cut"), (waiting, "in overflow")) if count
+    ]
+    parts = [
+        f"<p>The agent loads <b>{phrases.count(loaded, 'rule')}</b>"
+        + (f', and misses <b class="error">{" and ".join(missed)}</b>' if missed else "")
+        + '.</p><p class="quiet">Marked below: <span class="rule">a rule</span> '
+        '<span class="kept">pinned or kept</span>. Blank lines and comments are left out.</p>',
+        _folded("Loaded", index.loaded, _listing(index.loaded)),
+    ]
+    if index.past_cut:
+        parts.append('<p class="cut">The cut: the agent loads nothing below this line</p>')
+        listing = _listing(index.past_cut, _first_with_rules(index.past_cut))
+        parts.append(_folded("Past the cut", index.past_cut, listing))
+    if moved:
+        shown = _first_with_rules(moved)
+        pages = "".join(
+            f"<h3>{_text(path)}</h3>{_listing(lines, shown)}" for path, lines in index.overflow.items()
+        )
+        parts.append(_folded("In overflow, read only on demand", moved, pages))
+    return "\n".join(parts)
+
+
+def _first_with_rules(lines: list[Line]) -> set[Line]:
+    """Choose the lines to show of a long list: rules before any others."""
+    return set(sorted(lines, key=lambda line: line.kind != "rule")[:_UNLOADED_LINES])
+
+
+def _folded(title: str, lines: list[Line], body: str) -> str:
+    count = phrases.count(len(lines), "line")
+    return f'<details open><summary><b>{title}</b> <span class="quiet">{count} of text</span></summary>{body}</details>'
+
+
+def _listing(lines: list[Line], only: set[Line] | None = None) -> str:
+    rows = [
+        f'<li class="{line.kind}" data-line="{line.number}">{_text(line.text, _LINE_CHARS)}</li>\n'
+        for line in lines
+        if only is None or line in only
+    ]
+    left_out = len(lines) - len(rows)
+    more = f'<p class="quiet">{phrases.count(left_out, "line")} not shown.</p>' if left_out else ""
+    return f'<ol class="page" tabindex="0">\n{"".join(rows)}</ol>{more}' if rows else more
 
 
 def _findings(audit: results.Audit) -> str:
@@ -176,7 +237,7 @@ def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
         for each in group[:_FINDINGS_PER_KIND]
     )
     if (more := len(group) - _FINDINGS_PER_KIND) > 0:
-        items += f'<li class="quiet">And {more:,} more. <kbd>memctl audit</kbd> lists them.</li>'
+        items += f'<li class="quiet">And {more:,} more. <kbd>memctl audit --all</kbd> lists them.</li>'
     return (
         f"<details{'' if severity == 'note' else ' open'}><summary>"
         f'<span class="badge {severity}">{severity}</span> <b>{kind}</b> '

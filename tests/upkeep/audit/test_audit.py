@@ -37,7 +37,11 @@ def in_header(text):
 # By kind: what rots a sound store, and the path and severity of the one finding that it must give.
 KNOWN_BAD = {
     "over_budget": (appending("MEMORY.md", "line\n" * 199), "MEMORY.md", "error"),
-    "long_line": (appending("MEMORY.md", "x" * 201), "MEMORY.md", "note"),
+    "long_line": (
+        lambda rig: rig.put("MEMORY.md", "- filler\n" * 30 + f"- [A](a.md) — {'word ' * 50}\n"),
+        "MEMORY.md",
+        "note",
+    ),
     "orphan": (lambda rig: rig.put("MEMORY.md", "<!-- [A](a.md) -->\n"), "a.md", "warning"),
     "dangling": (appending("MEMORY.md", "- [B](b.md)\n"), "b.md", "warning"),
     "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),

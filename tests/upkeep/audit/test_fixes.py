@@ -19,7 +19,7 @@ MARKERS = "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"
 CLAIM = "metadata:\n  id: a\n"
 OLD = "confirmed: 2020-01-01\n"
 # The person at the editor takes out whatever is wrong in the text that they are shown.
-EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:/d' -e 's/^caf.*/cafe/' "$1" > "$1.new"
+EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:|^- spare/d' -e 's/^caf.*/cafe/' "$1" > "$1.new"
 mv "$1.new" "$1"
 """
 
@@ -30,8 +30,28 @@ def header(lines):
 
 CASES = {
     "over_budget": {"MEMORY.md": LINK + "".join(f"- day {n} was fine\n" for n in range(210))},
+    "over_budget with rules": {"MEMORY.md": LINK + "".join(f"- NEVER touch {n}\n" for n in range(210))},
+    "over_budget in one line": {"MEMORY.md": LINK + "word " * 6000},
+    "over_budget that is kept": {"MEMORY.md": LINK + "## Mine\n<!-- memd:keep -->\n" + "- spare\n" * 210},
     "long_line": {"MEMORY.md": f"- [A](a.md) — {'many words ' * 30}\n"},
     "orphan": {"b.md": "lost\n"},
+    "orphan with an odd name": {"b (it's) [x]#1.md": "lost\n"},
+    "orphan that is empty": {"b.md": ""},
+    "orphan overflow page": {"MEMORY-overflow-1.md": "- some text\n"},
+    "dangling in prose": {"MEMORY.md": LINK + "\nAs [this](b.md) says.\n"},
+    "dangling in a sub-index": {
+        "MEMORY.md": LINK + "- [All](index.md) — more\n",
+        "index.md": "".join(f"- [X]({name}.md) — hook\n" for name in "bcde"),
+        **{f"{name}.md": name for name in "cde"},
+    },
+    "duplicate of a guide": {
+        "MEMORY.md": LINK + "".join(f"- [R](README.md) — {word * 30}\n" for word in ("one ", "two ")),
+        "README.md": "text\n",
+    },
+    "duplicate of a newer record": {
+        "MEMORY.md": "".join(f"- [A](a.md) — {word * 30}\n" for word in ("one ", "two ")),
+        "a.md": header("schema: 99\n"),
+    },
     "dangling": {"MEMORY.md": LINK + "- [B](b.md) — gone\n"},
     "duplicate entry": {"MEMORY.md": LINK * 2},
     "duplicate id": {"a.md": header(CLAIM), "b.md": header(CLAIM)},
@@ -99,6 +119,26 @@ def test_a_pasted_fix_ends_its_finding(daemon_box, case):
         assert yaml.safe_load((store / "a.md").read_text().split("---")[1])["name"] == '"Pass" means merge'
     if "dates" in case:
         assert "after Bob's $launch" in client.get("a")["text"].replace("''", "'")
+
+
+def test_the_fix_for_an_orphan_deletes_nothing(daemon_box):
+    files = {
+        "MEMORY.md": LINK,
+        "a.md": "[old](old.md)\n",
+        "old.md": header("superseded_by: a.md\n"),
+        "b.md": "x",
+    }
+    store = daemon_box.make_store("retired", files)
+    findings = daemon_box.client(str(store)).audit()["findings"]
+    [fix] = {each["fix"] for each in findings if each["kind"] == "orphan"}
+    paste(daemon_box, fix)
+    assert all((store / path).read_text() == files[path] for path in ("a.md", "old.md", "b.md"))
+
+
+@pytest.mark.parametrize("line", ["word " * 60, f"- [A](a.md) — NEVER {'do that ' * 30}"])
+def test_a_long_line_that_compact_would_leave_is_no_finding(make_rig, line):
+    rig = make_rig({"MEMORY.md": f"{line}\n", "a.md": "body\n"})
+    assert not rig.findings("long_line") and not rig.repair("compact")["changed"]
 
 
 def test_the_fix_for_a_lost_write_brings_it_back(rig):

@@ -93,6 +93,32 @@ def test_text_stays_text_and_no_part_of_a_credential_is_shown(untidy):
     assert "default-src 'none'" in page and not re.search(r"https?:|url\(|@import", page)
 
 
+def test_the_index_is_shown_with_its_cut_its_rules_and_its_overflow(make_rig):
+    key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq\n"
+    index = f"# Notes\n<!-- unseen -->\n- NEVER push {MARKUP}\n- [More](MEMORY-overflow-1.md)\n{key}"
+    index += "".join(f"- fact {n}\n" for n in range(400)) + "- ALWAYS test\n"
+    files = {"MEMORY.md": index, "MEMORY-overflow-1.md": "- [Tone](tone.md) — short\n- [B](b.md) — cold\n"}
+    page = section(
+        page_of(make_rig({**files, "tone.md": "---\ntype: feedback\n---\n", "b.md": "x"})), "index"
+    )
+    assert "loads 1 rule , and misses 1 past the cut and 1 in overflow" in words(page)
+    loaded, past_cut, moved = re.findall("<ol.*?</ol>", page, re.S)
+    assert loaded.count("<li") == 200 and "fact 194<" in loaded and "fact 195<" in past_cut
+    assert page.index(loaded) < page.index('class="cut"') < page.index(past_cut)
+    assert [
+        [html.unescape(x) for x in re.findall('"rule"[^>]*>(.*)</li', part)]
+        for part in (loaded, past_cut, moved)
+    ] == [[f"- NEVER push {MARKUP}"], ["- ALWAYS test"], ["- [Tone](tone.md) — short"]]
+    assert "56 lines not shown" in page and "cold" in moved
+    assert not re.search("unseen|MIIE|<img", page)
+
+
+def test_a_generated_folder_has_no_budget_or_reviews(make_rig):
+    page = page_of(make_rig({"MEMORY.md": "text\n", "memory_summary.md": "v1\n"}))
+    assert re.findall('<section id="(\\w+)"', page) == ["findings", "writers"]
+    assert "Codex generates this folder" in page and "of the budget" not in page
+
+
 def test_the_calendar_has_each_review_on_its_day(rig):
     rig.commit(*adds(60))
     due = [each["due"] for each in rig.call(review.review, protocol.Review, all=True)["records"]]
