@@ -11,7 +11,7 @@ from collections.abc import Callable
 from memd import limits, protocol
 from memd.daemon import jsonrpc
 from memd.errors import MemdError
-from memd.markdown import budget, entries, merge, record
+from memd.markdown import budget, entries, merge, record, relink
 from memd.markdown.dates import parse_date
 from memd.markdown.header import read_header
 from memd.markdown.page import Entry, Page, changed_stems
@@ -99,7 +99,9 @@ def index(data: bytes) -> None:
         assert _keeps(split_lines(page.text), added.text), "an add changed a line"
     if entry := page.entry("a.md", FILES):
         with contextlib.suppress(MemdError):
-            _check_edit(page, entry, entries.drop_entry(page, entry), None)
+            dropped = entries.drop_entry(page, entry, FILES)
+            if page.children_end(entry) == entry.end_line:  # Otherwise the items under it change too.
+                _check_edit(page, entry, dropped, None)
         with contextlib.suppress(MemdError):
             _check_edit(page, entry, entries.take_entries(page, [entry]), None)
         with contextlib.suppress(MemdError):
@@ -108,9 +110,9 @@ def index(data: bytes) -> None:
             with contextlib.suppress(MemdError):
                 _check_edit(page, entry, entries.edit_entry(page, entry, hook=hook), (entry.title, hook))
     with contextlib.suppress(MemdError):
-        entries.remove_pointers(page, "a.md", FILES)
+        relink.remove_pointers(page, ["a.md"], FILES)
     with contextlib.suppress(MemdError):
-        moved = entries.move_pointers(page, "a.md", "sub/moved.md", FILES)
+        moved = relink.move_pointers(page, "a.md", "sub/moved.md", FILES)
         assert len(moved.lines) == len(page.lines), "a move changed the number of lines"
 
 

@@ -1,4 +1,4 @@
-"""Adds, edits and removes the entries and pointers of a page.
+"""Adds, edits and removes the entries of a page.
 
 - Each edit returns a new page, and changes only the text of the entries concerned. Where that would change
   how the text around them parses, the edit adds a blank line, or gives an entry a separate line.
@@ -10,16 +10,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from memd.errors import Invalid
 from memd.markdown.inline import escape, one_line
 from memd.markdown.line import Line, Slot
-from memd.markdown.page import Entry, Page
+from memd.markdown.page import Entry, Page, indent
 from memd.markdown.placement import place, safe_position
 from memd.markdown.pointers import Files, Pointer, encode_target
-from memd.markdown.respell import link_to, retarget, unlink
+from memd.markdown.respell import link_to
 from memd.markdown.text import line_end
 
 # `(start, stop, new)`: replace `lines[start:stop]` with the lines `new`, which have no line ends.
@@ -83,7 +83,7 @@ def edit_entry(page: Page, entry: Entry, *, title: str | None = None, hook: str 
         expected_hook, source = _render_hook(hook, kept, pipe)
         edits.append(_hook_edit(line, slot, source))
     stop = entry.line + 1 if hook is None else entry.end_line
-    edited = _splice(page, (entry.line, stop, [_replace_spans(text, edits)]))
+    edited = _splice(page, (entry.line, stop, [replace_spans(text, edits)]))
     expected = (entry.title if title is None else title, expected_hook)
     if len(edited.slots(entry.line)) == len(line.slots) and edited.words(entry.line, entry.slot) == expected:
         return edited
@@ -145,7 +145,7 @@ def _move_to_own_line(page: Page, entry: Entry, text: str) -> Page:
         moved = _move_to_own_line(page.with_text(page.text + page.eol), entry, text)
         return moved.with_text(moved.text.removesuffix(page.eol))
     shared = page.lines[entry.line].shared
-    rest = drop_entry(page, entry, keep_links=False)
+    rest = take_entries(page, [entry])
     return insert_entry(rest, text, before_line=entry.line + shared)
 
 
@@ -166,7 +166,7 @@ def replace_entry(page: Page, entry: Entry, text: str) -> Page:
         return _splice(page, (entry.line, entry.end_line, lines))
     if line.shared and len(earlier.lines) == 1 and not first.is_row and not first.shared:
         slot, source = line.slots[entry.slot], first.text[first.slots[0].start : first.slots[0].end]
-        spliced = _replace_spans(line.text.rstrip("\r\n"), [(slot.start, slot.end, source)])
+        spliced = replace_spans(line.text.rstrip("\r\n"), [(slot.start, slot.end, source)])
         edited = _splice(page, (entry.line, entry.end_line, [spliced]))
         if len(edited.slots(entry.line)) == len(line.slots):
             return edited
@@ -174,13 +174,10 @@ def replace_entry(page: Page, entry: Entry, text: str) -> Page:
     return edit_entry(page, entry, title=title.replace("\t", " "), hook=hook.replace("\t", " "))
 
 
-def drop_entry(page: Page, entry: Entry, *, keep_links: bool = True) -> Page:
-    """Remove one entry. Its links to other records stay on a "See also" line, where they are not entries.
-
-    Pass `keep_links=False` if `entry.text`, which includes those links, is moving to another page.
-    """
+def drop_entry(page: Page, entry: Entry, files: Files) -> Page:
+    """Remove one entry and the items under it. Its links to other records stay on a "See also" line."""
     _checked_slot(page, entry)
-    return _splice(page, _removal_edit(page, [entry], keep_links))
+    return _splice(page, _removal_with_children(page, [entry], files))
 
 
 def take_entries(page: Page, taken: Sequence[Entry]) -> Page:
@@ -194,27 +191,30 @@ def replace_lines(page: Page, *edits: tuple[int, int, list[str]]) -> Page:
     return _splice(page, *sorted(edits))
 
 
-def unlink_pointers(page: Page, pointers: Sequence[tuple[int, Pointer]]) -> Page:
-    """Replace links with their plain text. `pointers` holds `(line index, pointer)` pairs in page order."""
-    return _replace_pointers(
-        page, [(line, each, unlink(page.lines[line].text, each)) for line, each in pointers]
-    )
+def _removal_with_children(page: Page, entries: list[Entry], files: Files) -> _LineEdit:
+    """Return the edit that removes entries of one line for good, with the items under them.
 
-
-def fix_links(page: Page, new_paths: Mapping[str, str | None], files: Files) -> Page:
-    """Fix dead links. `new_paths` maps each missing path to its new path, or to None to unlink it."""
-    changes = []
-    for index, line in enumerate(page.lines):
-        for pointer in line.pointers:
-            if (old := pointer.missing(page.path, files)) and old in new_paths:
-                new = new_paths[old]
-                text = (
-                    retarget(page.path, line.text, pointer, old, new, files)
-                    if new
-                    else unlink(line.text, pointer)
-                )
-                changes.append((index, pointer, text))
-    return _replace_pointers(page, changes)
+    An item that is itself an entry stays, and moves up a level. Otherwise it would seem to belong to the
+    entry above. Links to other records in the removed items are kept.
+    """
+    index, stop, rest = _removal_edit(page, entries, keep_links=True)
+    line = page.lines[index]
+    if not line.is_item or line.open_comment is not None or len(entries) < len(line.slots):
+        return index, stop, rest
+    margin, end = line.text[: indent(line.text)], page.nested_end(index, stop)
+    own = {entries[0].target, page.path, None}
+    links: dict[str, None] = {}
+    while stop < end:
+        child, after = page.lines[stop], stop + 1
+        if {slot.pointer.resolve(page.path, files) for slot in page.slots(stop)} - own:
+            after, depth = page.nested_end(stop, after), indent(child.text)
+            below = (each.text.rstrip("\r\n") for each in page.lines[stop:after])
+            rest += [margin + text[min(depth, indent(text)) :] if text else "" for text in below]
+        else:
+            others = (each for each in child.pointers if each.resolve(page.path, files) not in own)
+            links |= dict.fromkeys(child.text[each.start : each.end] for each in others)
+        stop = after
+    return index, end, rest + [f"{margin}- See also {' and '.join(links)}"] * bool(links)
 
 
 def _removal_edit(page: Page, entries: list[Entry], keep_links: bool) -> _LineEdit:
@@ -258,8 +258,7 @@ def _remainder(line: Line, staying: list[int]) -> list[str]:
         return [joined]
     label = text[: line.slots[0].start].rstrip()
     labels = [] if _BULLET.fullmatch(label + " ") else [label]
-    indent = text[: len(text) - len(text.lstrip(" \t"))]
-    items = [indent + _as_item(text, slot) for slot in slots]
+    items = [text[: indent(text)] + _as_item(text, slot) for slot in slots]
     return [*labels, *items[:-1], items[-1] + text[line.slots[-1].end :]]
 
 
@@ -291,33 +290,25 @@ def _rejoin(text: str, slots: Sequence[Slot], staying: list[int]) -> str:
     return "".join([*parts, text[slots[-1].end :]])
 
 
-def remove_pointers(page: Page, path: str, files: Files) -> Page:
-    """Remove the file's entries, and replace other links to it with their plain text."""
-    by_line = groupby(page.entries_for(path, files), key=lambda entry: entry.line)
-    if edits := [_removal_edit(page, list(entries), keep_links=True) for _, entries in by_line]:
+def remove_entries(page: Page, paths: Iterable[str], files: Files) -> Page:
+    """Remove the entries of these files, with the items under them."""
+    paths = list(paths)
+    # An entry that is under another one moves up first, and goes in the next round.
+    while found := sorted((e for path in paths for e in page.entries_for(path, files)), key=lambda e: e.line):
+        edits: list[_LineEdit] = []
+        for line, same in groupby(found, key=lambda entry: entry.line):
+            if not edits or edits[-1][1] <= line:
+                edits.append(_removal_with_children(page, list(same), files))
         page = _splice(page, *edits)
-    return unlink_pointers(page, [found for found in page.pointers_to(path, files) if found[1].is_link])
+    return page
 
 
-def move_pointers(page: Page, old: str, new: str, files: Files) -> Page:
-    """Make every pointer to `old` point to `new`, keeping its style. `files` is from before the move."""
-    changes = [
-        (line, each, retarget(page.path, page.lines[line].text, each, old, new, files))
-        for line, each in page.pointers_to(old, files)
-    ]
-    return _replace_pointers(page, changes)
-
-
-def _replace_pointers(page: Page, changes: list[tuple[int, Pointer, str]]) -> Page:
-    """Apply `(line index, pointer, new text)` changes, which must be in line order."""
-    if not changes:
-        return page
-    lines = [line.text for line in page.lines]
-    for index, group in groupby(changes, key=lambda change: change[0]):
-        lines[index] = _replace_spans(
-            lines[index], [(pointer.start, pointer.end, text) for _, pointer, text in group]
-        )
-    return page.with_text("".join(lines))
+def with_children(page: Page, entry: Entry) -> str:
+    """Return an entry's `text`, followed by the items under it unless one of those is an entry."""
+    line, below = page.lines[entry.line], page.lines[entry.end_line : page.children_end(entry)]
+    if line.shared or line.open_comment is not None or any(each.slots for each in below):
+        return entry.text
+    return entry.text + "".join(each.text.rstrip("\r\n") + "\n" for each in below)
 
 
 def _checked_slot(page: Page, entry: Entry) -> tuple[Line, Slot]:
@@ -328,7 +319,7 @@ def _checked_slot(page: Page, entry: Entry) -> tuple[Line, Slot]:
     return page.lines[entry.line], slots[entry.slot]
 
 
-def _replace_spans(text: str, edits: list[tuple[int, int, str]]) -> str:
+def replace_spans(text: str, edits: list[tuple[int, int, str]]) -> str:
     """Apply `(start, stop, new)` replacements, which must not overlap, to `text`."""
     parts, done = [], 0
     for start, stop, new in sorted(edits):

@@ -165,7 +165,7 @@ class Outline:
             elif line.is_row or line.opens_fence:
                 self._add(Node("item", at, stop, table or parent, entries=self._entries_in(at, stop)))
             elif line.is_item or at in self._entries:
-                own, stop = stop, self._nested_end(at, stop, end)
+                own, stop = stop, min(end, self.page.nested_end(at, stop))
                 entries = self._entries_in(at, stop)
                 is_group = at not in self._entries and (entries or stop - at > _MAX_ITEM_LINES)
                 if is_group and own < stop and depth < _MAX_DEPTH:
@@ -201,18 +201,6 @@ class Outline:
             else:
                 return stop
 
-    def _nested_end(self, at: int, stop: int, end: int) -> int:
-        """Return the index after everything from `stop` on that is indented deeper than line `at`."""
-        depth, ahead = _indent(self._lines[at]), stop
-        while ahead < end:
-            if self._is_blank(ahead):
-                ahead += 1
-            elif _indent(self._lines[ahead]) > depth:
-                ahead = stop = min(end, self._own_end(ahead))
-            else:
-                break
-        return stop
-
     def _is_decoration(self, at: int, stop: int) -> bool:
         """Return whether these lines are only a comment or a horizontal rule."""
         text = "".join(self._lines[at:stop]).strip()
@@ -221,10 +209,6 @@ class Outline:
 
     def _entries_in(self, start: int, stop: int) -> list[Entry]:
         return [entry for index in range(start, stop) for entry in self._entries.get(index, ())]
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip(" \t"))
 
 
 def _is_overflow_link(node: Node) -> bool:

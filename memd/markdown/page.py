@@ -10,6 +10,7 @@ line.py parses each line alone. This module adds the rules that need the other l
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
@@ -23,10 +24,6 @@ from memd.markdown.pointers import Files, Pointer, stem_of
 from memd.markdown.text import split_lines
 
 OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
-# A stem that suggests an index: `memory-tools`, `project-index` or `archive`.
-_INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
-# A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
-_LEADING_STEM = re.compile(r"\n[^\w\n`]{0,12}+(?:`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-])")
 # After a line that ends with one of these, an indented pointer is a new entry.
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
 
@@ -100,33 +97,43 @@ class Page(Struct, frozen=True):
 
     @property
     def stems(self) -> Collection[str]:
-        """The stems of all pointers on the page. A file whose `stem_of` is not among them has no pointer."""
+        """The stems of all pointers on the page. A file whose stem and alias are not among them has none."""
         return self._by_stem.keys()
 
     def pointers_to(self, path: str, files: Files) -> Iterator[tuple[int, Pointer]]:
         """Yield each pointer to the file, whether or not it is an entry, with the index of its line."""
-        stem = stem_of(path)
-        for index in self._by_stem.get(stem, ()):
+        stems = self._stems_for(path, files)
+        for index in self._lines_with(stems):
             for pointer in self.lines[index].pointers:
-                if stem in pointer.stems and pointer.resolve(self.path, files) == path:
+                if not stems.isdisjoint(pointer.stems) and pointer.resolve(self.path, files) == path:
                     yield index, pointer
 
     def entries_for(self, path: str, files: Files) -> Iterator[Entry]:
         """Yield each entry for the file, in order."""
-        stem = stem_of(path)
-        for index in self._by_stem.get(stem, ()):
+        stems = self._stems_for(path, files)
+        for index in self._lines_with(stems):
             for number, slot in enumerate(self.slots(index)):
-                if stem in slot.pointer.stems and slot.pointer.resolve(self.path, files) == path:
+                if (
+                    not stems.isdisjoint(slot.pointer.stems)
+                    and slot.pointer.resolve(self.path, files) == path
+                ):
                     yield self._entry(index, number, path, None, files)
 
     def entry(self, path: str, files: Files) -> Entry | None:
         """Return the first entry for the file, or None."""
-        if (entry := self._entry_cache.get(path)) and files.has(path):
+        by_alias = files.alias_of(path) in self._by_stem
+        if not by_alias and (entry := self._entry_cache.get(path)) and files.has(path):
             return entry
         entry = next(self.entries_for(path, files), None)
-        if entry and self._is_cacheable(entry, path):
+        if entry and not by_alias and self._is_cacheable(entry, path):
             self._entry_cache[path] = entry
         return entry
+
+    def _stems_for(self, path: str, files: Files) -> set[str]:
+        return {stem for stem in (stem_of(path), files.alias_of(path)) if stem and stem in self._by_stem}
+
+    def _lines_with(self, stems: set[str]) -> list[int]:
+        return sorted({index for stem in stems for index in self._by_stem[stem]})
 
     def lone_line(self, stem: str) -> str | None:
         """Return the text of the only line with this stem, or None if there is not exactly one.
@@ -191,12 +198,29 @@ class Page(Struct, frozen=True):
 
     def children_end(self, entry: Entry) -> int:
         """Return the index of the line after an entry's children, which are the lines indented under it."""
-        depth, end = _indent(self.lines[entry.line].text), entry.end_line
-        while (
-            end < len(self.lines) and self.lines[end].text.strip() and _indent(self.lines[end].text) > depth
-        ):
-            end += 1
+        return self.nested_end(entry.line, entry.end_line)
+
+    def nested_end(self, parent: int, start: int) -> int:
+        """Return the index after the lines from `start` on that are indented deeper than line `parent`.
+
+        Blank lines between them count, and so does the whole of a code fence or comment that one opens.
+        """
+        depth, end, ahead = indent(self.lines[parent].text), start, start
+        while ahead < len(self.lines):
+            text = self.lines[ahead].text
+            if not text.strip():
+                ahead += 1
+            elif indent(text) > depth:
+                ahead = end = self._block_end(ahead)
+            else:
+                break
         return end
+
+    def _block_end(self, index: int) -> int:
+        """Return the index after a line and any block that it opens."""
+        at = bisect_left(self.blocks, index, key=lambda block: block.start)
+        opens = at < len(self.blocks) and self.blocks[at].start == index
+        return self.blocks[at].stop if opens else index + 1
 
     def wrapped_end(self, index: int, number: int) -> int:
         """Return the index of the line after slot `number` of line `index` and its continuation lines.
@@ -248,7 +272,7 @@ class Page(Struct, frozen=True):
         return all(len(self._by_stem.get(stem, ())) <= 1 for stem in pointer.stems)
 
 
-def _indent(line: str) -> int:
+def indent(line: str) -> int:
     return len(line) - len(line.lstrip(" \t"))
 
 
@@ -317,43 +341,6 @@ def _with_literal_opener(line: Line) -> Line:
 
 def is_overflow(path: str) -> bool:
     return OVERFLOW.fullmatch(path) is not None
-
-
-def may_be_subindex(path: str, text: str) -> bool:
-    """Return whether a record could be a sub-index. If so, `is_subindex` decides.
-
-    This errs towards True, and is far cheaper than parsing every record as a page.
-    """
-    if _INDEX_NAME.search(stem_of(path)):
-        return True
-    # Searching for one character is many times faster than for two, so check for one before counting.
-    links = max(
-        text.count(".md") if "." in text else 0,
-        text.count("](") if "]" in text else 0,
-        text.count("[[") if "[" in text else 0,
-        len(_LEADING_STEM.findall(text)),
-    )
-    # `is_subindex` needs entries on half of the lines. Allow four lines for each wrapped entry.
-    return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
-
-
-def is_subindex(page: Page, files: Files) -> bool:
-    """Return whether the page counts as an index, so that the files it points to are not orphans.
-
-    An overflow page always counts. Any other must point to three files, and either be named like an index or
-    have five entries, with entries on at least half of its non-blank lines.
-    """
-    if is_overflow(page.path):
-        return True
-    if len(page.stems) < 3 or len(page.targets(files) - {page.path}) < 3:
-        return False
-    if _INDEX_NAME.search(stem_of(page.path)):
-        return True
-    entries = [entry for entry in page.entries(files) if entry.target is not None]
-    entry_lines = {index for entry in entries for index in range(entry.line, entry.end_line)}
-    skipped = {index for block in page.blocks for index in range(block.start, block.stop)}
-    non_blank = sum(bool(line.text.strip()) for index, line in enumerate(page.lines) if index not in skipped)
-    return len(entries) >= 5 and 2 * len(entry_lines) >= non_blank
 
 
 def changed_stems(before: Page | None, after: Page | None) -> set[str]:

@@ -3,13 +3,14 @@
 A pointer is of one of these kinds:
 - "link": `[Title](notes/a.md)`
 - "wiki": `[[a]]` or `[[a|Title]]`
-- "name": a file name such as `a.md`, bare or in a code span
+- "name": a file name such as `a.md` or `@./a.md`, bare or in a code span
 - "stem": a file name without `.md`: bare if it starts with a record type (`feedback_tests`), or any words
   joined by `_` or `-` in a code span
 - "url": a link to the web or to an anchor, which never resolves to a file
 
-Paths are POSIX strings, relative to the store. A pointer can only resolve to a path whose `stem_of` is among
-its `stems`, so a page can find the pointers to one file without resolving all the others.
+Paths are POSIX strings, relative to the store. A pointer can only resolve to a file whose `stem_of` or alias
+is among its `stems`, so a page can find the pointers to one file without resolving all the others. A file's
+alias is the stem of the `name` in its header, and only a wikilink goes by it.
 """
 
 from __future__ import annotations
@@ -104,16 +105,26 @@ def encode_target(path: str) -> str:
 class Files(Protocol):
     """The set of files that pointers are resolved against."""
 
+    @property
+    def folder_name(self) -> str:
+        """The name of the store's folder, or "" if it is not known."""
+
     def has(self, path: str, /) -> bool: ...
 
     def named(self, stem: str, /) -> Collection[str]:
         """Return the paths whose `stem_of` is `stem`."""
 
+    def aliased(self, stem: str, /) -> Collection[str]:
+        """Return the paths whose alias is `stem`."""
+
+    def alias_of(self, path: str, /) -> str | None: ...
+
 
 class FileSet:
-    """An implementation of `Files` for a fixed list of paths."""
+    """An implementation of `Files` for a fixed list of paths, which have no aliases."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], folder_name: str = "") -> None:
+        self.folder_name = folder_name
         self._paths = frozenset(paths)
         self._by_stem: dict[str, list[str]] = {}
         for path in self._paths:
@@ -124,6 +135,12 @@ class FileSet:
 
     def named(self, stem: str) -> Collection[str]:
         return self._by_stem.get(stem, ())
+
+    def aliased(self, stem: str) -> Collection[str]:
+        return ()
+
+    def alias_of(self, path: str) -> str | None:
+        return None
 
 
 class Pointer(Struct, frozen=True, gc=False):
@@ -160,7 +177,7 @@ class Pointer(Struct, frozen=True, gc=False):
         """Return the path of the file that this pointer means on the page at `page_path`, or None.
 
         An exact path wins over one that differs in case or Unicode form. Failing both, a wikilink or a stem
-        that names no folder means the least nested file with that stem.
+        that names no folder means the least nested file with that stem. Last, a wikilink may be an alias.
         """
         if self.kind == "url":
             return None
@@ -168,7 +185,7 @@ class Pointer(Struct, frozen=True, gc=False):
         if "/" not in page_path and self.path.endswith(".md") and files.has(self.path):
             return self.path
         tried = []
-        for candidate in self._candidates(posixpath.dirname(page_path)):
+        for candidate in self._candidates(posixpath.dirname(page_path), files.folder_name):
             if files.has(candidate):
                 return candidate
             tried.append(candidate)
@@ -180,18 +197,20 @@ class Pointer(Struct, frozen=True, gc=False):
                     return path
         if by_stem and same_stem and "/" not in self.path:
             return min(same_stem, key=lambda path: path.count("/"))
-        return None
+        return min(files.aliased(self.stems[0]), default=None) if self.kind == "wiki" else None
 
-    def _candidates(self, folder: str) -> Iterator[str]:
+    def _candidates(self, folder: str, store_name: str) -> Iterator[str]:
         """Yield the paths to try, in order, each with and without an added `.md`.
 
         A spelling is taken relative to the page's `folder`, then to the store, and then as whatever follows
-        `/memory/` in it, which covers a path such as `~/project/memory/a.md`.
+        `/memory/` or the store's name in it. That covers `~/project/memory/a.md` and `memory-bank/a.md`.
         """
         for spelling in self.spellings:
             bases = [posixpath.join(folder, spelling), spelling.lstrip("/")]
-            _, memory, tail = f"/{spelling}".rpartition("/memory/")
-            for base in [*bases, tail] if memory else bases:
+            for name in filter(None, ("memory", store_name)):
+                _, found, tail = f"/{spelling}".rpartition(f"/{name}/")
+                bases += [tail] if found else []
+            for base in bases:
                 path = posixpath.normpath(base)
                 if not _leaves_store(path) and not base.endswith("/"):
                     if path[-3:].lower() != ".md":
@@ -341,7 +360,16 @@ def _bare_name(line: str, start: int, stop: int) -> Pointer | None:
     spellings = [unquote(name, errors="surrogateescape"), name]
     if not name.isascii() and (tail := _AFTER_CJK.search(name[-_MAX_TARGET:])):
         spellings.append(tail[1])
-    return _pointer("name", start, end, (start, stop), None, anchor, *spellings)
+    return _name_pointer(start, end, (start, stop), anchor, *spellings)
+
+
+def _name_pointer(
+    start: int, end: int, target: tuple[int, int], anchor: str, *spellings: str
+) -> Pointer | None:
+    """Build a file name's pointer. Agents write `@a.md` for `a.md`, but a name may start with `@` too."""
+    if spellings[0].startswith("@"):
+        target, spellings = (target[0] + 1, target[1]), (spellings[0][1:], *spellings)
+    return _pointer("name", start, end, target, None, anchor, *spellings)
 
 
 def _in_code(line: str, start: int, width: int, end: int) -> Pointer | None:
@@ -355,7 +383,7 @@ def _in_code(line: str, start: int, width: int, end: int) -> Pointer | None:
         if "://" in code:
             return None
         path = name[1].replace("\\", "/")
-        return _pointer("name", start, end, (at, at + len(path)), None, code.partition("#")[2], path)
+        return _name_pointer(start, end, (at, at + len(path)), code.partition("#")[2], path)
     if _CODE_STEM.fullmatch(code):
         return _pointer("stem", start, end, (at, at + len(code)), None, "", code)
     return None

@@ -18,6 +18,16 @@ class _FilesAfterMove(Struct, frozen=True):
     old: str
     new: str
 
+    @property
+    def folder_name(self) -> str:
+        return self.files.folder_name
+
+    def aliased(self, stem: str) -> Collection[str]:
+        return [self.new if path == self.old else path for path in self.files.aliased(stem)]
+
+    def alias_of(self, path: str) -> str | None:
+        return self.files.alias_of(self.old if path == self.new else path)
+
     def has(self, path: str) -> bool:
         return path == self.new or (path != self.old and self.files.has(path))
 
@@ -27,8 +37,10 @@ class _FilesAfterMove(Struct, frozen=True):
 
 
 def relative(page_path: str, path: str) -> str:
-    """Return `path` relative to the folder of the page at `page_path`."""
-    return posixpath.relpath(f"/{path}", f"/{posixpath.dirname(page_path)}")
+    """Return `path`, which may lead out of the store, relative to the folder of the page at `page_path`."""
+    # Stand-ins for the store's parents, since a `..` above the root would be dropped.
+    root = "/?" * path.count("..")
+    return posixpath.relpath(f"{root}/{path}", f"{root}/{posixpath.dirname(page_path)}")
 
 
 def link_to(page_path: str, path: str, label: str, anchor: str) -> str:
@@ -47,6 +59,9 @@ def retarget(page_path: str, line: str, pointer: Pointer, old: str, new: str, fi
 
     The pointer keeps its style if that style can name `new`. Otherwise it becomes a Markdown link.
     """
+    moved = _FilesAfterMove(files, old, new)
+    if pointer.kind == "wiki" and pointer.resolve(page_path, moved) == new:
+        return line[pointer.start : pointer.end]
     start, stop = pointer.target_span
     before, after = line[pointer.start : start], line[stop : pointer.end]
     label = line[slice(*pointer.label_span)] if pointer.label_span else None
@@ -59,7 +74,6 @@ def retarget(page_path: str, line: str, pointer: Pointer, old: str, new: str, fi
         name = pointer.spellings[-1]
         if name != written and stem_of(name) == stem_of(old):
             return f"{written.removesuffix(name)} {relative(page_path, new)}{after}"
-    moved = _FilesAfterMove(files, old, new)
     for target in _spellings(page_path, pointer, old, new):
         text = before + (encode_target(target) if pointer.kind == "link" else target) + after
         # Accept a spelling only if it parses back as one whole pointer to `new`.
@@ -91,7 +105,7 @@ def _spellings(page_path: str, pointer: Pointer, old: str, new: str) -> Iterator
     prefix = (written + suffix).removesuffix(old)
     if pointer.kind in ("wiki", "stem") and "/" not in written:
         yield posixpath.basename(new).removesuffix(suffix)
-    if prefix.endswith("memory/") and prefix != written + suffix:
+    if prefix.strip("./") and prefix != written + suffix:  # The path leads to the store from outside.
         yield (prefix + new).removesuffix(suffix)
     yield ("./" if written.startswith("./") and not path.startswith("../") else "") + path.removesuffix(
         suffix

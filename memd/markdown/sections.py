@@ -40,11 +40,17 @@ def other_notes(outline: Outline) -> tuple[Parent, ...]:
     return (Parent(f"{'#' * max(2, min(levels))} Other notes\n", True),) if levels else ()
 
 
+def has_place_for(outline: Outline, type: str | None) -> bool:
+    """Return whether the page has a section for records of this type, or too few sections to need one."""
+    has_several = sum(node.kind == "heading" and node is not outline.title for node in outline.nodes) > 1
+    return is_overflow(outline.page.path) or not has_several or has_section(outline.page, type)
+
+
 def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) -> str:
     """Return the page's text with each listing last under its parents, which are added if they are missing.
 
-    In an index, a listing without parents goes under the heading for the record `type`. If there is none among
-    several, it goes under `other_notes`. In an overflow page, it goes above the first section.
+    In an index, a listing without parents goes under the heading for the record `type`. If there is none
+    among several, it goes under `other_notes`. In an overflow page, it goes above the first section.
     """
     page = outline.page
     ends: dict[tuple[Parent, ...], int] = {}
@@ -55,9 +61,7 @@ def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) 
             ends[last] = node.stop
     ends[()] = _above_sections(outline) if is_overflow(page.path) else place(page, type)
 
-    has_several = sum(node.kind == "heading" and node is not outline.title for node in outline.nodes) > 1
-    has_place = is_overflow(page.path) or not has_several or has_section(page, type)
-    default = () if has_place else other_notes(outline)
+    default = () if has_place_for(outline, type) else other_notes(outline)
 
     groups: dict[tuple[Parent, ...], list[str]] = {}
     for listing in added:

@@ -133,7 +133,9 @@ def error_reply(error: MemdError, tools: Container[str], called: str = "") -> Js
     reply = error.to_json()
     reply.pop("key", None)  # No tool takes an idempotency key.
     hint = _COMMAND.sub(lambda match: f"`{match[1]}`" if match[1] in tools else match[0], error.hint)
-    if error.kind in _MODEL_HINTS and (error.kind, called) != ("over_budget", "compact"):
+    # The hint for the budget is about prose in the index. It would mislead for a long hook, or a proposal.
+    keeps_hint = error.kind == "over_budget" and (called == "compact" or "max_line_chars" in error.details)
+    if error.kind in _MODEL_HINTS and not keeps_hint:
         user_hint = f" For the user: {error.hint}" if error.hint and error.kind in _FOR_THE_USER else ""
         hint = _MODEL_HINTS[error.kind] + user_hint
     elif "memctl" in hint or "--store" in hint:

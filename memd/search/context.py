@@ -99,13 +99,15 @@ def _backlinks(index: Index, doc: Doc) -> Iterator[Doc]:
             yield source
 
 
-def _around(index: Index, doc: Doc) -> Iterator[Doc | None]:
+def _around(index: Index, doc: Doc) -> Iterator[Doc]:
     """Return the current records that were touched within a few days of `doc`, closest in time first."""
     side = """SELECT * FROM (SELECT id, touched FROM records
               WHERE touched BETWEEN {} AND id != ?3 AND coalesce(current_until > ?4, 1)
               ORDER BY touched {} LIMIT ?5)"""
+    now = index.store.info.clock.now()
     found = index.db.query(
         f"{side.format('?1 - ?2 AND ?1', 'DESC')} UNION {side.format('?1 AND ?1 + ?2', 'ASC')}",
-        *(doc.touched, _AROUND_SECONDS, doc.id, index.store.info.clock.now(), _MAX_AROUND),
+        *(doc.touched, _AROUND_SECONDS, doc.id, now, _MAX_AROUND),
     )
-    return (index.store.doc(id) for id, _ in sorted(found, key=lambda row: abs(row[1] - doc.touched)))
+    docs = (index.store.doc(id) for id, _ in sorted(found, key=lambda row: abs(row[1] - doc.touched)))
+    return (each for each in docs if each and index.store.is_current(each, now))

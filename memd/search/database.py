@@ -9,7 +9,7 @@ from typing import Any
 
 from memd.store import is_refusal
 
-FORMAT = 1
+FORMAT = 2
 PART_BITS = 20
 """A row of `texts` has the rowid `record number << PART_BITS | part`.
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
 from memd import protocol, results, times
 from memd.config.settings import RecallSettings
 from memd.embedding.embedder import Embedder, NoModel
@@ -79,7 +81,7 @@ class Engine:
 
     def context(self, store: Store, params: protocol.Context) -> results.Context:
         """Return a record's best passages, its links, and the records written around the same time."""
-        lookup.check_id(params.id)
+        params = replace(params, id=store.id_for(params.id))
         store.refresh(_SMALL_STORE)
         if not store.doc(params.id):
             reads.get(store, protocol.Get(id=params.id))  # Checks the disk, or raises a helpful error.

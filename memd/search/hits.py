@@ -13,6 +13,7 @@ from memd.session import scopes as scoping
 from memd.session.scopes import Scope
 from memd.store import RetiredFact, Store, reads
 from memd.store.model import validity
+from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 TITLE_CHARS = 100
@@ -29,15 +30,19 @@ class Filter(NamedTuple):
     valid_at: float | None = None
     type: str | None = None
 
-    def is_valid(self, doc: Doc) -> bool:
+    def is_valid(self, scope: Scope, doc: Doc, fact: RetiredFact | None = None) -> bool:
         """Return whether `doc` was valid at `valid_at`, or is current if no time was given."""
-        if self.valid_at is None:
-            return validity.is_current(doc, self.now)
-        return validity.holds_at(doc, self.valid_at)
 
-    def passes(self, doc: Doc) -> bool:
+        def is_valid_in(view: View) -> bool:
+            if self.valid_at is None:
+                return validity.is_current(view, doc, self.now)
+            return validity.holds_at(view, doc, self.valid_at)
+
+        return is_valid_in(fact.view) if fact else scope.store.look_up(is_valid_in)
+
+    def passes(self, scope: Scope, doc: Doc, fact: RetiredFact | None) -> bool:
         """Return whether `doc` meets both the time and the type condition."""
-        return self.is_valid(doc) and (
+        return self.is_valid(scope, doc, fact) and (
             self.type is None or self.type.casefold() == (doc.type or "").casefold()
         )
 
@@ -71,16 +76,17 @@ def candidates(
             scope, id = scopes[each.store_number], indexes[each.store_number].id_of(each.n)
             fact = facts[each.store_number].get(id) if facts else None
             doc = fact.doc if fact else scope.store.doc(id)
-            if doc and filters.passes(doc):
+            if doc and filters.passes(scope, doc, fact):
                 found.append(Candidate(each, scope, doc, fact))
         found.sort(
             key=lambda c: (-c.scope.store.usage.score(c.doc, filters.now), c.ranked.store_number, c.doc.id)
         )
         for candidate in found:
             narrower = scoping.on_subject(scopes[: candidate.ranked.store_number], candidate.doc, filters.now)
-            if winner := next((pair for pair in narrower if filters.is_valid(pair[1])), None):
+            if winner := next((pair for pair in narrower if filters.is_valid(*pair)), None):
                 candidate = Candidate(candidate.ranked, *winner, is_substitute=True)
-            if (key := (candidate.scope, candidate.doc.id)) not in seen and filters.passes(candidate.doc):
+            key = (candidate.scope, candidate.doc.id)
+            if key not in seen and filters.passes(candidate.scope, candidate.doc, candidate.fact):
                 seen.add(key)
                 yield candidate
 
@@ -91,7 +97,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter) -> resul
     title, hook = title_and_hook(scope.store, doc, fact)
     why = short(_why(ranked), _WHY_CHARS)
     hidden = [] if fact else scoping.records_hidden_by(scopes, scope, doc, filters.now)
-    if names := [f"{other.id} in {where.name}" for where, other in hidden if filters.is_valid(other)]:
+    if names := [f"{other.id} in {where.name}" for where, other in hidden if filters.is_valid(where, other)]:
         hides = f"hides {short(', '.join(names), _WHY_CHARS)}"
         why = f"{hides}, which matched: {why}" if is_substitute else f"{why}; {hides}"
     found: results.Hit = {

@@ -87,13 +87,13 @@ def describe(doc: Doc, title_and_hook: TitleAndHook, data: bytes, *, retired: bo
 def put(db: sqlite3.Connection, rows: Rows) -> None:
     """Insert or replace a record's rows. A part whose text is unchanged keeps its vector."""
     doc = rows.doc
+    # Only the dates are indexed. Whether a record is superseded depends on other files, so a query checks it.
     ends = validity.ends(doc)
-    superseded = bool(doc.header.get("superseded_by"))
     values = (
         *(rows.state, links.name_of(doc), (doc.type or "").casefold(), doc.touched),
         validity.header_date(doc, "valid_from"),
-        doc.touched if superseded and ends is None else ends,
-        -math.inf if superseded or rows.retired else ends,
+        ends,
+        -math.inf if rows.retired else ends,
         rows.retired,
     )
     vectors: dict[str, bytes] = {}

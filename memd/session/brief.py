@@ -126,7 +126,9 @@ def _unloaded_pinned(
     wanted = (
         d
         for d in docs
-        if validity.is_current(d, now) and not is_loaded(d) and not scoping.is_hidden(scopes, scope, d, now)
+        if validity.is_current(catalog, d, now)
+        and not is_loaded(d)
+        and not scoping.is_hidden(scopes, scope, d, now)
     )
     return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.usage.score(doc, now), doc.id))
 

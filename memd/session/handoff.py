@@ -14,9 +14,9 @@ from memd import git, protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
 from memd.store import Store, reads, writes
-from memd.store.model import layout, validity
+from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, lookup, record_checks, text_checks
+from memd.store.plan import lookup, record_checks, relocation, text_checks
 from memd.store.plan.draft import Draft
 
 MAX_CHARS = 8000
@@ -52,7 +52,7 @@ def current(store: Store, place: Place) -> results.HandoffPage | None:
     except NotFound:
         return None
     doc = store.doc(place.id)
-    if not doc or not validity.is_current(doc, store.info.clock.now()):
+    if not doc or not store.is_current(doc, store.info.clock.now()):
         return None
     return {
         "id": doc.id,
@@ -91,7 +91,7 @@ def write(store: Store, params: protocol.Handoff, place: Place) -> Future[result
             )
             _put(draft, place, old, body, actor)
         elif old:
-            indexing.remove_record(draft, old)
+            relocation.remove_records(draft, [old])
         draft.affected_ids[place.id] = None
 
     return store.commit(writes.job_for(params, plan, ["handoff", place.id, body, params.if_rev]))

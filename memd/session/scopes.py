@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from memd.config import scopes as scoping
 from memd.store import Store
-from memd.store.model import validity
 from memd.store.model.document import Doc
 
 
@@ -30,7 +29,9 @@ def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scop
     for scope in scopes if doc.subject else ():
         others = scope.store.look_up(lambda catalog: catalog.labelled("subject", doc.subject or ""))
         found += [
-            (scope, other) for other in others if other.role == "record" and validity.is_current(other, now)
+            (scope, other)
+            for other in others
+            if other.role == "record" and scope.store.is_current(other, now)
         ]
     return found
 

@@ -6,6 +6,8 @@ A read waits for the writer only to have an outside write recorded.
 import os
 from typing import Any
 
+from msgspec.structs import replace
+
 from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
 from memd.markdown import record
@@ -21,7 +23,7 @@ from memd.store.store import Store
 
 
 def get(store: Store, params: protocol.Get) -> results.Record:
-    lookup.check_id(params.id)
+    params = replace(params, id=store.id_for(params.id))
     now = store.info.clock.now()
     if params.seq is not None or params.as_of is not None:
         store.refresh()
@@ -120,11 +122,13 @@ def listing(store: Store, params: protocol.List) -> results.Listing:
     docs, retired = view.records(), []
     if params.valid_at is not None:
         when = times.parse_when(params.valid_at, now)
-        docs = [doc for doc in docs if validity.holds_at(doc, when)]
+        docs = [doc for doc in docs if validity.holds_at(view, doc, when)]
         if params.as_of is None:
-            retired = [fact for fact in history.retired_facts() if validity.holds_at(fact.doc, when)]
+            retired = [
+                fact for fact in history.retired_facts() if validity.holds_at(fact.view, fact.doc, when)
+            ]
     elif not params.all:
-        docs = [doc for doc in docs if validity.is_current(doc, listed_at)]
+        docs = [doc for doc in docs if validity.is_current(view, doc, listed_at)]
     records = [summarize(view, doc) for doc in docs]
     for fact in retired:
         records.append(summarize(fact.view, fact.doc))
@@ -170,7 +174,7 @@ def _past_problems(store: Store) -> list[results.Problem]:
 
 def history(store: Store, params: protocol.History) -> results.History:
     if params.id is not None:
-        lookup.check_id(params.id)
+        params = replace(params, id=store.id_for(params.id))
     store.refresh()
     past = store.history()
     since = None if params.since is None else times.parse_when(params.since, store.info.clock.now())

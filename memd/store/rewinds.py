@@ -10,7 +10,7 @@ from memd.errors import Invalid, NotFound
 from memd.store.journal import metadata, retention
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan import lookup, revert
+from memd.store.plan import revert
 from memd.store.plan.draft import Draft
 from memd.store.reads import file_change
 from memd.store.store import Store
@@ -47,7 +47,7 @@ def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
     if (params.id is None) != params.all or (params.prune and not params.all):
         raise Invalid("give either an id, or all with an optional prune", "See `memctl restore --help`.")
     if params.id is not None:
-        lookup.check_id(params.id)
+        params = structs.replace(params, id=store.id_for(params.id))
     ids = [params.id] if params.id else []
     return store.on_writer(lambda writer: _restore(writer, params), author=author_of(params), ids=ids)
 
@@ -95,7 +95,7 @@ def _restore(writer: Writer, params: protocol.Restore) -> Any:
 
 def purge(store: Store, params: protocol.Purge) -> Future[results.Purged]:
     check_writable(store)
-    lookup.check_id(params.id)
+    params = structs.replace(params, id=store.id_for(params.id))
     if not params.yes:
         raise Invalid(f"purging {params.id} cannot be undone", "Pass --yes to erase its past versions.")
     author = author_of(params)

@@ -121,7 +121,7 @@ class State:
             return Snapshot(self, self.catalog.copy(), self.seq, self.unreadable)
 
     def history(self) -> History:
-        return History(self.journal, self.seq)
+        return History(self.journal, self.seq, self.folder.name)
 
     def read(self, doc: Doc, seq: int) -> bytes:
         """Return the bytes that `doc` had at `seq`: from its file, or else from the journal."""
@@ -152,7 +152,7 @@ class Snapshot:
         return self._state.read(doc, self.seq)
 
     def history(self) -> History:
-        return History(self._state.journal, self.seq)
+        return History(self._state.journal, self.seq, self.catalog.folder_name)
 
     def draft(self) -> Draft:
         """Return a draft for planning outside the queue. It is never stale, and is never committed."""

@@ -15,9 +15,11 @@ from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder
 from memd.store.journal.history import History
 from memd.store.journal.metadata import Kind
+from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
+from memd.store.plan import lookup
 from memd.store.state import Snapshot, StoreInfo
 from memd.store.writer.jobs import CommitJob, Task
 from memd.store.writer.loop import Writer
@@ -134,6 +136,21 @@ class Store:
 
     def doc(self, id: str) -> Doc | None:
         return self.look_up(lambda catalog: catalog.doc(id))
+
+    def id_for(self, name: str) -> str:
+        """Return the id that a caller means by `name`, which is an id or a file's path. Raises Invalid."""
+        if not layout.is_markdown(name) or self.doc(name):
+            lookup.check_id(name)
+            return name
+        path = name.removeprefix(self.folder.absolute("")).removeprefix("./")
+        lookup.check_id(path)
+        if doc := self.look_up(lambda catalog: catalog.at(path)):
+            return doc.id
+        known = None if self.failed else self.history().id_for(path)
+        return known or (layout.id_of(path) if self.folder.exists(path) else name)
+
+    def is_current(self, doc: Doc, now: float) -> bool:
+        return self.look_up(lambda catalog: validity.is_current(catalog, doc, now))
 
     def current(self, id: str) -> Current | None:
         def find(catalog: Catalog) -> Current | None:

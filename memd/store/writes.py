@@ -4,10 +4,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from msgspec import json
+from msgspec.structs import replace
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
 from memd.store.journal import retention
+from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import digest
 from memd.store.model.lease import LeaseCredentials
@@ -48,11 +50,19 @@ def check_writable(store: Store) -> None:
 
 def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
     check_writable(store)
-    request_checks.check(params.changes)
+    by_id = [_with_ids(store, change) for change in params.changes]
+    request_checks.check(by_id)
     actor = author_of(params).actor
-    job = job_for(params, lambda draft: changes.apply(draft, params.changes, actor), params.changes)
-    job.ids = [change.id for change in params.changes]
+    job = job_for(params, lambda draft: changes.apply(draft, by_id, actor), params.changes)
+    job.ids = [change.id for change in by_id]
     return store.commit(job)
+
+
+def _with_ids(store: Store, change: protocol.Change) -> protocol.Change:
+    """Return the change with the id of each existing record that it names by its path."""
+    if not isinstance(change, protocol.Add):
+        return replace(change, id=store.id_for(change.id)) if layout.is_markdown(change.id) else change
+    return replace(change, supersedes=store.id_for(change.supersedes)) if change.supersedes else change
 
 
 def manage(store: Store, params: protocol.Init) -> Future[None]:
@@ -68,7 +78,7 @@ def manage(store: Store, params: protocol.Init) -> Future[None]:
 def lease(store: Store, params: protocol.Lease) -> Future[results.Lease]:
     """Take or renew a lease, or release it."""
     check_writable(store)
-    lookup.check_id(params.id)
+    params = replace(params, id=store.id_for(params.id))
     ttl = times.parse_duration(params.ttl) if isinstance(params.ttl, str) else params.ttl
     seconds = _DEFAULT_LEASE_SECONDS if ttl is None else ttl
     if not 0 < seconds <= limits.LEASE_SECONDS:

@@ -8,6 +8,8 @@ agent loads it.
 import os
 from concurrent.futures import Future
 
+from msgspec.structs import replace
+
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
@@ -42,7 +44,7 @@ def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) ->
 def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]:
     """Queue a commit that keeps one side of a conflict, or a new body, and removes the conflict copies."""
     writes.check_writable(store)
-    lookup.check_id(params.id)
+    params = replace(params, id=store.id_for(params.id))
     if (params.keep is None) == (params.body is None):
         raise Invalid("give either a side to keep, or a body", "`memctl audit` shows the sides.")
     actor = writes.author_of(params).actor

@@ -148,7 +148,7 @@ def _compare(
 ) -> tuple[list[EntryInfo], list[tuple[Doc, Entry]]]:
     """Return the wanted entries that the record lacks, and the unwanted entries that it has."""
     missing, extra = list(wanted), []
-    for page_doc in draft.pages_naming(stem_of(doc.path)):
+    for page_doc in draft.pages_for(doc):
         for entry in page_of(page_doc).entries_for(doc.path, draft):
             if match := next((each for each in missing if each.contents == _contents_of(entry)), None):
                 missing.remove(match)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from memd.errors import Denied, Invalid, MemdError
-from memd.markdown import entries
+from memd.markdown import entries, relink
 from memd.markdown.merge import merge_record
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
@@ -93,7 +93,7 @@ class Pull:
             names = FileSet(files) if moves else None
             for old, new in moves:
                 assert names
-                side = {path: entries.move_pointers(page, old, new, names) for path, page in side.items()}
+                side = {path: relink.move_pointers(page, old, new, names) for path, page in side.items()}
             aligned.append(side)
         return aligned
 

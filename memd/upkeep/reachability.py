@@ -1,6 +1,6 @@
 """Find the sub-indexes and records that the index leads to, and the pointers to missing files.
 
-A link in an ordinary record's body does not count, since an agent has no reason to open that record.
+A link in an ordinary record's prose does not count, since an agent has no reason to open that record.
 """
 
 import os
@@ -8,17 +8,29 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from memd.markdown.page import Page, is_subindex
-from memd.markdown.text import decode
+from memd.markdown.page import Page
+from memd.markdown.pointers import Files, Pointer
 from memd.store import Folder
-from memd.store.model import layout
+from memd.store.model import layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
-# The names that Syncthing and Dropbox give to conflict copies.
-_CONFLICT_COPY = re.compile(r"\.sync-conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z")
+# The names that Syncthing, Dropbox, Nextcloud and Obsidian give to conflict copies.
+_CONFLICT_COPY = re.compile(r"\.sync-conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z", re.I)
+# What iCloud, Google Drive and OneDrive add to a copy's name: ` 2`, ` (1)` or the name of the computer.
+_COPY_SUFFIX = re.compile(
+    r"(?: [2-9]| ?\(\d{1,2}\)| copy(?: \d)?"
+    r"|-(?:DESKTOP|LAPTOP)-[A-Z0-9]+(?:-\d)?|-[^-/]*(?:MacBook|iMac)[^/]*)(?=\.md\Z)"
+)
+
+
+class DeadPointer(NamedTuple):
+    page_path: str
+    line: int
+    pointer: Pointer
 
 
 @dataclass
@@ -26,28 +38,32 @@ class Reach:
     pages: dict[str, Page] = field(default_factory=dict)
     """The index and each reachable sub-index, by path."""
     orphans: list[Doc] = field(default_factory=list)
-    dangling: dict[str, list[str]] = field(default_factory=dict)
-    """Maps each missing path to the pages that link to it."""
+    dangling: dict[str, list[DeadPointer]] = field(default_factory=dict)
+    """The pointers to each missing path."""
+    copies: list[Doc] = field(default_factory=list)
+    """The files that a cloud drive or a sync program made from one side of a conflict."""
 
 
-def is_conflict_copy(path: str) -> bool:
-    return _CONFLICT_COPY.search(path) is not None
+def trace(view: View, read: Callable[[Doc], bytes], folder: Folder, former: Files | None = None) -> Reach:
+    """Follow the pointers from the index, and return the pages reached, orphans and dead pointers.
 
-
-def trace(view: View, read: Callable[[Doc], bytes], folder: Folder) -> Reach:
-    """Follow the pointers from the index, and return the pages reached, orphans and dead links."""
+    `former` are the files that the store once had. An entry for one of them is dead in whatever form.
+    """
+    copies = {doc.path: doc for doc in view.records() if _looks_like_copy(view, doc.path)}
     index_pages = dict(_index_pages(view, read))
     reach, reached = Reach(), set[str]()
-    _follow(view, [layout.INDEX] if layout.INDEX in index_pages else [], index_pages, reach.pages, reached)
+    lists = index_pages.keys() - {path for path in copies if _is_surely_copy(path)}
+    _follow(view, {path: index_pages[path] for path in lists}, reach.pages, reached)
+    # `Part 2.md` beside `Part.md` is a record like any other if the index leads to it.
+    reach.copies = [
+        doc for path, doc in sorted(copies.items()) if _is_surely_copy(path) or path not in reached
+    ]
+    copy_paths = {doc.path for doc in reach.copies}
     folders: set[str | None] = set()
     for path, page in reach.pages.items():
         folders |= {pointer.local_path(path) for line in page.lines for pointer in line.pointers}
-        for missing in sorted(page.missing(view)):
-            # If the parent folder is missing too, the link is to a file of the project, not of the store. A
-            # file that exists but is not a record is not dangling either.
-            parent = folder.absolute(posixpath.dirname(missing))
-            if os.path.isdir(parent) and not folder.exists(missing):
-                reach.dangling.setdefault(missing, []).append(path)
+        for missing, dead in _dead_pointers(page, view, folder, former):
+            reach.dangling.setdefault(missing, []).append(dead)
     if folder.notebook:
         return reach
 
@@ -58,16 +74,46 @@ def trace(view: View, read: Callable[[Doc], bytes], folder: Folder) -> Reach:
             for parent in parents
         )
         dated_note = _DATED.match(posixpath.basename(doc.path)) and not doc.type
-        retired = doc.header.get("superseded_by") or is_conflict_copy(doc.path)
+        retired = validity.successor(view, doc) or doc.path in copy_paths
         return not (covered_by_folder or dated_note or retired)
 
     # Report an unlinked sub-index as one orphan, rather than every file that it lists.
     unreached = sorted((doc for doc in view.records() if doc.path not in reached), key=lambda doc: doc.path)
     listed = set[str]()
-    for path in index_pages.keys() - reach.pages.keys():
+    for path in index_pages.keys() - reach.pages.keys() - copy_paths:
         listed |= index_pages[path].targets(view) - index_pages.keys()
     reach.orphans = [doc for doc in unreached if doc.path not in listed and is_orphan(doc)]
     return reach
+
+
+def _looks_like_copy(view: View, path: str) -> bool:
+    original, suffixes = _COPY_SUFFIX.subn("", path)
+    return _CONFLICT_COPY.search(path) is not None or (suffixes > 0 and view.has(original))
+
+
+def _is_surely_copy(path: str) -> bool:
+    """Return whether nobody would give a record the name that this copy has."""
+    return _CONFLICT_COPY.search(path) is not None or layout.role_of(_COPY_SUFFIX.sub("", path)) != "record"
+
+
+def _dead_pointers(
+    page: Page, view: View, folder: Folder, former: Files | None
+) -> Iterator[tuple[str, DeadPointer]]:
+    """Yield each dead pointer of a page, after the path that it names."""
+    for index, line in enumerate(page.lines):
+        in_entries = {slot.pointer.start for slot in page.slots(index)}
+        for pointer in line.pointers:
+            if (pointer.kind != "link" and pointer.start not in in_entries) or pointer.resolve(
+                page.path, view
+            ):
+                continue
+            missing = pointer.resolve(page.path, former) if former else None
+            if not missing and (named := pointer.missing(page.path, view)):
+                # If the parent folder is missing too, the link is to a file of the project, not of the store.
+                missing = named if os.path.isdir(folder.absolute(posixpath.dirname(named))) else None
+            # A file that exists but is not a record is not missing.
+            if missing and not folder.exists(missing):
+                yield missing, DeadPointer(page.path, index, pointer)
 
 
 def _index_pages(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[str, Page]]:
@@ -75,16 +121,12 @@ def _index_pages(view: View, read: Callable[[Doc], bytes]) -> Iterator[tuple[str
     for doc in view.docs():
         if doc.page:
             yield doc.path, doc.page
-        elif doc.may_be_subindex:
-            text = decode(read(doc))
-            page = Page.parse(doc.path, text.text, text.eol)
-            if is_subindex(page, view):
-                yield doc.path, page
+        elif doc.may_be_subindex and doc.is_subindex(page := doc.parse(read(doc)), view):
+            yield doc.path, page
 
 
-def _follow(
-    view: View, queue: list[str], index_pages: dict[str, Page], pages: dict[str, Page], reached: set[str]
-) -> None:
+def _follow(view: View, index_pages: dict[str, Page], pages: dict[str, Page], reached: set[str]) -> None:
+    queue = [layout.INDEX] if layout.INDEX in index_pages else []
     while queue:
         path = queue.pop()
         if path not in pages:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from datetime import date
 
+from msgspec.structs import replace
+
 from memd import protocol, results, times
 from memd.config.settings import DAY, ReviewSettings
 from memd.errors import Invalid, MemdError
@@ -78,7 +80,7 @@ def queue(view: View, settings: ReviewSettings, now: float) -> list[Doc]:
         pinned = doc.header.flag("pinned")
         return -_risk(doc), not pinned, not doc.is_rule, doc.path not in loaded, dates[doc.id], doc.id
 
-    late = (doc for doc in view.records() if dates[doc.id] <= now and validity.is_current(doc, now))
+    late = (doc for doc in view.records() if dates[doc.id] <= now and validity.is_current(view, doc, now))
     return sorted(late, key=urgency)
 
 
@@ -149,7 +151,7 @@ def describe_due(store: Store, view: View, seq: int, doc: Doc, now: float) -> re
 
 def renew(store: Store, params: protocol.Renew) -> Future[results.Committed]:
     writes.check_writable(store)
-    lookup.check_id(params.id)
+    params = replace(params, id=store.id_for(params.id))
     if not (params.reason or "").strip():
         raise Invalid(
             f"renewing {params.id[:200]} needs a reason", "Say how you know that it still holds (--reason)."
@@ -177,7 +179,7 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
             f"{doc.path} has a header of unknown shape: {doc.header.problem}",
             f"Fix the header (`memctl edit {doc.id}`), then renew it.",
         )
-    if not validity.is_current(doc, draft.now):
+    if not validity.is_current(draft, doc, draft.now):
         draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")
     saved = draft.text(doc)
     renewed = {"confirmed": times.iso(draft.now), "renewals": review_dates.renewals(doc) + 1}

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from memd.markdown.pointers import Files
 from memd.markdown.text import Text, decode
 from memd.store import History, Store, Trail, metadata
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
+from memd.upkeep import reachability
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
@@ -39,6 +41,15 @@ class UpkeepSnapshot:
 
     def text(self, doc: Doc) -> Text:
         return decode(self.draft.read(doc))
+
+    def former_files(self) -> Files:
+        """Return the files that the store once had, and has no more."""
+        return self.trail.former_files(self.draft)
+
+    def trace(self) -> reachability.Reach:
+        return reachability.trace(
+            self.draft, self.draft.read, self.draft.read_cache.folder, self.former_files()
+        )
 
     def with_progress(self, step: str, items: Sequence[T]) -> Iterator[T]:
         """Yield `items`, and report progress on `step` meanwhile."""

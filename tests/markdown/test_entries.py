@@ -8,12 +8,12 @@ from memd.markdown.entries import (
     edit_entry,
     entry_line,
     insert_entry,
-    move_pointers,
-    remove_pointers,
     replace_entry,
+    take_entries,
 )
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
+from memd.markdown.relink import move_pointers, remove_pointers
 from memd.markdown.text import eol_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -104,7 +104,7 @@ def test_where_an_entry_goes(shown, type, eol):
     parsed = Page.parse("MEMORY.md", before, eol)
     after = insert_entry(parsed, NEW, type=type)
     assert after.text == shown.replace("@", NEW).replace("\n", eol)
-    assert drop_entry(after, after.entry("n.md", FILES)).text == before
+    assert drop_entry(after, after.entry("n.md", FILES), FILES).text == before
 
 
 @pytest.mark.parametrize(
@@ -182,13 +182,13 @@ def test_any_edit_reads_back_and_leaves_the_neighbours(line, title, hook):
     ],
 )
 def test_drop_entry(text, result):
-    assert on_a(drop_entry, text) == result
+    assert on_a(drop_entry, text, files=FILES) == result
 
 
 def test_an_entry_moves_to_another_page_with_its_links():
     before = page("- [C](c.md) · [A](a.md) — x [B](b.md)\n  more\n")
     entry = before.entry("a.md", FILES)
-    assert drop_entry(before, entry, keep_links=False).text == "- [C](c.md)\n"
+    assert take_entries(before, [entry]).text == "- [C](c.md)\n"
     assert insert_entry(page(""), entry.text).text == "- [A](a.md) — x [B](b.md)\n  more\n"
 
 
@@ -206,13 +206,13 @@ def test_replace_entry(text, earlier, result):
 
 def test_an_entry_from_another_page_is_not_spliced():
     with pytest.raises(ValueError, match="another version"):
-        drop_entry(page("- [B](b.md)\n"), page("- [A](a.md)\n").entry("a.md", FILES))
+        drop_entry(page("- [B](b.md)\n"), page("- [A](a.md)\n").entry("a.md", FILES), FILES)
 
 
 def test_remove_pointers_keeps_the_words():
     text = "- [A](a.md)\n- a.md — x\n- [1](a.md#1) · [2](a.md#2)\n"
     text += "See [this](a.md), [[a|that]], [[a]], `[e](a.md)`.\n"
-    assert remove_pointers(page(text), "a.md", FILES).text == "See this, that, a, `[e](a.md)`.\n"
+    assert remove_pointers(page(text), ["a.md"], FILES).text == "See this, that, a, `[e](a.md)`.\n"
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def page_of(text):
 )
 def test_the_last_link_of_a_labelled_row_stays_an_entry(text, rest):
     page = page_of(text)
-    after = drop_entry(page, page.entry("a.md", FILES))
+    after = drop_entry(page, page.entry("a.md", FILES), FILES)
     assert after.text == rest
     assert after.entry("b.md", FILES).text == page.entry("b.md", FILES).text
 
@@ -40,14 +40,14 @@ def test_the_last_link_of_a_labelled_row_stays_an_entry(text, rest):
 )
 def test_an_indented_entry_does_not_become_part_of_the_hook_above(text, rest):
     page = page_of(text)
-    after = drop_entry(page, page.entry("a.md", FILES))
+    after = drop_entry(page, page.entry("a.md", FILES), FILES)
     assert after.text == rest
     assert [(each.target, each.hook) for each in after.entries(FILES)] == [("c.md", "x"), ("b.md", "")]
 
 
 def test_a_bare_name_stays_an_entry_without_its_neighbour():
     page = page_of("- b.md the second · [A](a.md)\n")
-    assert drop_entry(page, page.entry("a.md", FILES)).text == "- b.md — the second\n"
+    assert drop_entry(page, page.entry("a.md", FILES), FILES).text == "- b.md — the second\n"
 
 
 def test_an_entry_that_leaves_the_last_line_changes_no_line_end_above():
@@ -76,7 +76,7 @@ def test_unset_does_not_hand_a_stray_line_to_another_key():
 )
 def test_a_neighbour_by_a_comment_reads_as_before(text, rest):
     page = page_of(text)
-    after = drop_entry(page, page.entry("a.md", FILES))
+    after = drop_entry(page, page.entry("a.md", FILES), FILES)
     assert after.text == rest
     assert after.entry("b.md", FILES).hook == page.entry("b.md", FILES).hook
 
@@ -95,4 +95,4 @@ def test_what_would_be_a_fence_or_an_entry_by_itself_is_no_label(text):
 
 def test_a_blank_line_does_not_fuse_with_the_carriage_return_above_a_dropped_entry():
     page = page_of("x\r- [A](a.md)\n\ny\n")
-    assert drop_entry(page, page.entry("a.md", FILES)).text == "x\r\r\ny\n"
+    assert drop_entry(page, page.entry("a.md", FILES), FILES).text == "x\r\r\ny\n"

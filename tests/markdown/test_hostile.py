@@ -3,10 +3,10 @@
 import pytest
 
 from memd.markdown.budget import measure
-from memd.markdown.entries import remove_pointers
 from memd.markdown.header import read_header
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
+from memd.markdown.relink import remove_pointers
 
 FILES = FileSet(["a.md", "b.md"])
 
@@ -25,4 +25,4 @@ def test_a_huge_repetitive_text_is_read(unit):
 @pytest.mark.parametrize("joint", [" · ", "\n- "])
 def test_thousands_of_entries_for_one_file_go_in_one_pass(joint):
     page = Page.parse("MEMORY.md", "- " + f"[A](a.md){joint}" * 10_000 + "[B](b.md)\n", "\n")
-    assert remove_pointers(page, "a.md", FILES).text == "- [B](b.md)\n"
+    assert remove_pointers(page, ["a.md"], FILES).text == "- [B](b.md)\n"

@@ -1,7 +1,8 @@
 import pytest
 
-from memd.markdown.page import Page, is_subindex
+from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet, stem_of
+from memd.markdown.subindex import is_subindex
 
 FILES = FileSet(
     ["a.md", "b.md", "c.md", "my note.md", "sub/d.md", "user_big_idea.md", "café.md", "C#.md", "x(1).md"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from memd.markdown import entries, record
+from memd.markdown import entries, record, relink
 from memd.markdown.header import read_header
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
@@ -49,14 +49,14 @@ def test_entry_edits_change_only_their_span(store):
     lines = split_lines(page.text)
 
     added = entries.insert_entry(page, entries.entry_line("added.md", "New", "hook"), type="project")
-    assert entries.remove_pointers(added, "added.md", files).text.split() == page.text.split()
+    assert relink.remove_pointers(added, ["added.md"], files).text.split() == page.text.split()
 
     for entry in page.entries(files):
         if entry.target is None or page.entry(entry.target, files) != entry:
             continue
         head, tail = "".join(lines[: entry.line]), "".join(lines[entry.end_line :])
         edited = entries.edit_entry(page, entry, title="A [new] title", hook="a | b")
-        dropped = entries.drop_entry(page, entry)
+        dropped = entries.drop_entry(page, entry, files)
         for after in (edited, dropped):
             assert after.text.startswith(head if tail else head.rstrip("\r\n"))
             assert after.text.endswith(tail)
@@ -66,6 +66,6 @@ def test_entry_edits_change_only_their_span(store):
         for line in page.lines[entry.line : entry.end_line]:
             for other in {pointer.resolve(page.path, files) for pointer in line.pointers}:
                 assert other in (None, entry.target, page.path) or any(dropped.pointers_to(other, files))
-        moved = entries.move_pointers(page, entry.target, "moved/to_here.md", files)
+        moved = relink.move_pointers(page, entry.target, "moved/to_here.md", files)
         assert moved.entry("moved/to_here.md", FileSet(["moved/to_here.md"])).line == entry.line
         assert not any(moved.pointers_to(entry.target, files))

@@ -93,6 +93,7 @@ class Folder:
 
     def __init__(self, root: str, *, notebook: bool, follow_symlinks: bool) -> None:
         self.root = root
+        self.name = os.path.basename(root)
         self.notebook = notebook
         self.generator = layout.generator_of(root, notebook)
         """The program that generates this folder, if any. memd neither repairs nor reviews such a folder."""

@@ -42,9 +42,9 @@ class Written(NamedTuple):
 class History:
     """The commits up to `seq`. It caches lookups, so use one for a single request."""
 
-    def __init__(self, journal: Journal, seq: int) -> None:
+    def __init__(self, journal: Journal, seq: int, folder_name: str) -> None:
         self.seq = seq
-        self.archive = Archive(journal)
+        self.archive = Archive(journal, folder_name)
         self._journal = journal
         self._query = journal.query
 
@@ -183,13 +183,18 @@ class History:
                 doc = view.doc(id)
             except Erased:
                 continue
-            if doc and doc.role == "record" and not validity.is_current(doc, time / 1e6):
+            if doc and doc.role == "record" and not validity.is_current(view, doc, time / 1e6):
                 yield RetiredFact(doc, view)
 
     # One record's past
 
     def trail(self) -> Trail:
-        return Trail(self._journal, self.seq)
+        return Trail(self.archive, self.seq)
+
+    def id_for(self, name: str) -> str | None:
+        """Return `name` if a record ever had that id, or else the id of the last file at that path."""
+        sql = "SELECT id FROM versions WHERE id = ?1 OR path = ?1 ORDER BY id = ?1 DESC, seq DESC LIMIT 1"
+        return next((id for (id,) in self._query(sql, name)), None)
 
     def last_seen(self, id: str) -> int | None:
         """Return the commit that made the record's last version, even if the record was removed since."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from msgspec import convert, json
 
 from memd.store.journal.database import FILE_NAME, FORMAT
 from memd.store.journal.metadata import Kind
+from memd.store.journal.trail import LAST_SEEN, LastSeen, last_seen_in
 
 T = TypeVar("T")
 
@@ -25,6 +27,8 @@ class KnownFile(NamedTuple):
 class Peek:
     files: dict[str, KnownFile] = field(default_factory=dict)
     """By path, the latest version of each file that the journal has."""
+    last_seen: dict[str, LastSeen] = field(default_factory=dict)
+    """By path, the record that was last there."""
     _rows: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def metadata(self, kind: Kind[T]) -> T:
@@ -46,5 +50,5 @@ def peek(state_dir: str) -> Peek:
                 rows.setdefault(kind, {})[key] = json.decode(value)
             latest = db.execute("SELECT path, id, hash, touched, max(seq) FROM versions GROUP BY id")
             files = {path: KnownFile(id, hash, touched) for path, id, hash, touched, _ in latest if hash}
-            return Peek(files, rows)
+            return Peek(files, last_seen_in(db.execute(LAST_SEEN, (sys.maxsize,))), rows)
     return Peek()

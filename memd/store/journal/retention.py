@@ -152,5 +152,5 @@ def _without_entries(
     page = Page.parse(page_path, text.text, text.eol)
     for path in paths:
         while entry := next((e for e in page.entries_for(path, files) if (e.title, e.hook) != current), None):
-            page = entries.drop_entry(page, entry)
+            page = entries.drop_entry(page, entry, files)
     return text.encode(page.text)

@@ -1,15 +1,19 @@
 """Tracing a missing file or a missing entry back through history."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from memd.markdown.pointers import Files, FileSet
 from memd.markdown.text import decode
-from memd.store.journal.database import Journal, to_json
-from memd.store.journal.versions import Archive, Erased, Row, bytes_of
+from memd.store.journal.database import to_json
+from memd.store.journal.versions import Archive, Erased, Past, Row, bytes_of
 from memd.store.model import layout
+from memd.store.model.catalog import View
 from memd.store.model.document import Doc
+
+LAST_SEEN = "SELECT path, id, max(seq) FROM versions WHERE hash IS NOT NULL AND seq <= ? GROUP BY path"
 
 _COMMITS_SEARCHED = 200
 
@@ -18,6 +22,11 @@ class LastSeen(NamedTuple):
     id: str
     seq: int
     """The last commit that gave the record a version at that path."""
+
+
+def last_seen_in(rows: Iterable[Sequence[Any]]) -> dict[str, LastSeen]:
+    """Return the rows of the query `LAST_SEEN`, by path."""
+    return {path: LastSeen(id, seq) for path, id, seq in rows}
 
 
 class Loss(NamedTuple):
@@ -31,23 +40,53 @@ class Loss(NamedTuple):
     """The entry that was dropped; None if this commit made the file."""
 
 
-class Trail:
-    """The history up to `seq`. Without a journal, as in an audit with no daemon, it finds nothing."""
+class _FormerFiles(FileSet):
+    def __init__(
+        self, last_seen: dict[str, LastSeen], view: View, past: Callable[[int], Past] | None
+    ) -> None:
+        super().__init__(last_seen, view.folder_name)
+        self._last_seen, self._past = last_seen, past
 
-    def __init__(self, journal: Journal | None = None, seq: int = 0) -> None:
-        self._journal = journal
+    def aliased(self, stem: str) -> Collection[str]:
+        return self._by_alias.get(stem, ())
+
+    @cached_property
+    def _by_alias(self) -> dict[str | None, list[str]]:
+        found: dict[str | None, list[str]] = {}
+        for path, (id, seq) in self._last_seen.items():
+            if self._past and (doc := self._past(seq).doc(id)):
+                found.setdefault(doc.alias, []).append(path)
+        return found
+
+
+class Trail:
+    """The history up to `seq`. Without a journal, it finds nothing."""
+
+    def __init__(self, archive: Archive | None = None, seq: int = 0) -> None:
+        self._journal = archive.journal if archive else None
         self._seq = seq
-        self._past = cache(Archive(journal).at) if journal else None
+        self._past = cache(archive.at) if archive else None
+
+    @classmethod
+    def of_paths(cls, last_seen: dict[str, LastSeen]) -> "Trail":
+        """Return a trail that knows only which record was last at each path, for an audit with no daemon."""
+        trail = cls()
+        trail._last_at = last_seen
+        return trail
 
     @cached_property
     def _last_at(self) -> dict[str, LastSeen]:
-        last = "SELECT path, id, max(seq) FROM versions WHERE hash IS NOT NULL AND seq <= ? GROUP BY path"
-        rows = self._journal.query(last, self._seq) if self._journal else []
-        return {path: LastSeen(id, seq) for path, id, seq in rows}
+        return last_seen_in(self._journal.query(LAST_SEEN, self._seq)) if self._journal else {}
 
     def last_at(self, path: str) -> LastSeen | None:
         """Return the record that was last at `path`."""
         return self._last_at.get(path)
+
+    def former_files(self, view: View) -> Files:
+        """Return the files that history has at paths where `view` has none."""
+        return _FormerFiles(
+            {path: at for path, at in self._last_at.items() if not view.has(path)}, view, self._past
+        )
 
     def written_at(self, lines: Iterable[str]) -> float | None:
         """Return when the index first had all of these lines, or None if its history is not known."""

@@ -10,7 +10,7 @@ from memd.markdown.pointers import stem_of
 from memd.store.journal import delta
 from memd.store.journal.database import Corrupt, Journal
 from memd.store.model import layout
-from memd.store.model.catalog import View, in_page_order
+from memd.store.model.catalog import Label, View, in_page_order, labels_of
 from memd.store.model.document import Doc, describe, digest
 
 
@@ -78,8 +78,9 @@ def latest_docs(journal: Journal) -> list[Doc]:
 class Archive:
     """Makes `Past` views, and caches the lookups that they share. Use one for a single request."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, folder_name: str = "") -> None:
         self.journal = journal
+        self.folder_name = folder_name
 
     def at(self, seq: int) -> "Past":
         return Past(self, seq)
@@ -111,6 +112,7 @@ class Past(View):
 
     def __init__(self, archive: Archive, seq: int) -> None:
         self.seq = seq
+        self.folder_name = archive.folder_name
         self.erased: set[str] = set()
         """The ids that have been left out so far."""
         self._archive = archive
@@ -135,6 +137,17 @@ class Past(View):
 
     def docs(self) -> Iterable[Doc]:
         return self._kept({id for ids in self._archive.ids_by_path.values() for id in ids})
+
+    def labelled(self, key: Label, value: str) -> list[Doc]:
+        return self._by_label.get(f"{key} {value}", [])
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[Doc]]:
+        found = defaultdict(list)
+        for doc in self.docs():
+            for label in labels_of(doc):
+                found[label].append(doc)
+        return dict(found)
 
     def pages(self) -> list[Doc]:
         return self._pages

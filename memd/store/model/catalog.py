@@ -1,5 +1,6 @@
 """The files of a store at one moment, with lookups by id, path, name and header."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
@@ -9,7 +10,9 @@ from memd.markdown.pointers import stem_of
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
 
-_MAX_IDS_PER_DESCRIPTION = 100
+Label = Literal["subject", "description", "alias"]
+
+_MAX_IDS_PER_LABEL = 100
 
 
 class LocatedEntry(NamedTuple):
@@ -22,6 +25,9 @@ class LocatedEntry(NamedTuple):
 
 class View(ABC):
     """Read access to a store's files: as they are (Catalog), as they were (Past), or as planned (Draft)."""
+
+    folder_name: str
+    """The name of the store's folder, with which a path from the project's root may start."""
 
     @abstractmethod
     def doc(self, id: str) -> Doc | None:
@@ -43,9 +49,27 @@ class View(ABC):
     def pages(self) -> list[Doc]:
         """Return the index, then the overflow pages in order."""
 
+    @abstractmethod
+    def labelled(self, key: Label, value: str) -> list[Doc]:
+        """Return the docs with this subject, description or alias."""
+
+    def aliased(self, stem: str) -> Collection[str]:
+        return [doc.path for doc in self.labelled("alias", stem)]
+
+    def alias_of(self, path: str) -> str | None:
+        doc = self.at(path)
+        return doc.alias if doc else None
+
     def pages_naming(self, stem: str) -> list[Doc]:
-        """Return the pages that have a pointer to a file with this stem."""
+        """Return the pages that have a pointer with this stem."""
         return [doc for doc in self.pages() if doc.page and stem in doc.page.stems]
+
+    def pages_for(self, doc: Doc) -> list[Doc]:
+        """Return the pages that may have a pointer to this file, in order."""
+        pages = self.pages_naming(stem_of(doc.path))
+        if doc.alias and (more := self.pages_naming(doc.alias)):
+            return in_page_order({page.id: page for page in pages + more}.values())
+        return pages
 
     def has(self, path: str) -> bool:
         return self.at(path) is not None
@@ -59,8 +83,8 @@ class View(ABC):
         A copy whose original is gone is listed under the copy's id.
         """
         copies: dict[str, list[Doc]] = {}
-        for copy in sorted((doc for doc in self.docs() if doc.role == "conflict"), key=lambda doc: doc.path):
-            copies.setdefault((self.owner_of(copy) or copy).id, []).append(copy)
+        for each in sorted((doc for doc in self.docs() if doc.role == "conflict"), key=lambda doc: doc.path):
+            copies.setdefault((self.owner_of(each) or each).id, []).append(each)
         return copies
 
     def owner_of(self, copy: Doc) -> Doc | None:
@@ -71,7 +95,7 @@ class View(ABC):
     def entry(self, doc: Doc) -> LocatedEntry | None:
         """Return a record's entry, from the first page that has one. None if no page does."""
         if doc.role == "record":
-            for page_doc in self.pages_naming(stem_of(doc.path)):
+            for page_doc in self.pages_for(doc):
                 if page_doc.page and (entry := page_doc.page.entry(doc.path, self)):
                     return LocatedEntry(page_doc, page_doc.page, entry)
         return None
@@ -97,7 +121,8 @@ class Catalog(View):
     The tables hold only tuples and frozen docs, so a shallow copy of each table makes a snapshot.
     """
 
-    def __init__(self, docs: Iterable[Doc] = ()) -> None:
+    def __init__(self, docs: Iterable[Doc] = (), folder_name: str = "") -> None:
+        self.folder_name = folder_name
         self._by_id: dict[str, Doc] = {}
         self._by_path: dict[str, Doc] = {}
         self._pages: dict[str, Doc] = {}
@@ -134,11 +159,8 @@ class Catalog(View):
         """Return the records that may be sub-indexes. Only parsing a record tells for sure."""
         return list(self._subindexes.values())
 
-    def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
-        """Return the docs with this subject or description.
-
-        For a description, only up to `_MAX_IDS_PER_DESCRIPTION` docs are found.
-        """
+    def labelled(self, key: Label, value: str) -> list[Doc]:
+        """For a description or an alias, only up to `_MAX_IDS_PER_LABEL` docs are found."""
         return [self._by_id[id] for id in self._ids_by_label.get(f"{key} {value}", ())]
 
     def ids_like(self, id: str) -> Collection[str]:
@@ -148,7 +170,7 @@ class Catalog(View):
     def copy(self) -> "Catalog":
         snapshot = Catalog()
         for name, table in vars(self).items():
-            setattr(snapshot, name, table.copy())
+            setattr(snapshot, name, copy.copy(table))
         return snapshot
 
     def update(self, changes: dict[str, Doc | None]) -> None:
@@ -166,14 +188,14 @@ class Catalog(View):
                     _add_to(self._ids_by_fold, layout.fold(id), id)
                     _add_to(self._paths_by_stem, stem_of(new.path), new.path)
                 self._by_id[id] = self._by_path[new.path] = new
-            if not (old and new and old.header is new.header):
-                for label in _labels(old):
+            if not (old and new and old.header is new.header and old.alias == new.alias):
+                for label in labels_of(old):
                     _remove_from(self._ids_by_label, label, id)
-                for label in _labels(new):
+                for label in labels_of(new):
                     # Capped: each addition copies the tuple, and generated notes may share one description.
                     if (
                         label.startswith("subject")
-                        or len(self._ids_by_label.get(label, ())) < _MAX_IDS_PER_DESCRIPTION
+                        or len(self._ids_by_label.get(label, ())) < _MAX_IDS_PER_LABEL
                     ):
                         _add_to(self._ids_by_label, label, id)
             if new and new.may_be_subindex:
@@ -197,9 +219,11 @@ class Catalog(View):
             del self._pages[id]
 
 
-def _labels(doc: Doc | None) -> list[str]:
-    """Return the keys under which `_ids_by_label` lists this doc."""
-    labels = (("subject", doc.subject), ("description", doc.header.get("description"))) if doc else ()
+def labels_of(doc: Doc | None) -> list[str]:
+    """Return "KEY VALUE" for each label by which `View.labelled` finds this doc."""
+    if not doc:
+        return []
+    labels = (("subject", doc.subject), ("description", doc.header.get("description")), ("alias", doc.alias))
     return [f"{key} {value}" for key, value in labels if value]
 
 

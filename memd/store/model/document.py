@@ -4,11 +4,15 @@ from hashlib import sha256
 
 from msgspec import Struct, structs
 
+from memd.markdown import subindex
 from memd.markdown.fields import fenced_top
 from memd.markdown.header import Header, parse_date, read_header
-from memd.markdown.page import Page, may_be_subindex
+from memd.markdown.page import Page
+from memd.markdown.pointers import Files, stem_of
 from memd.markdown.text import decode
 from memd.store.model import layout
+
+_MAX_ALIAS_CHARS = 1024
 
 
 class Doc(Struct, frozen=True, gc=False):
@@ -35,6 +39,11 @@ class Doc(Struct, frozen=True, gc=False):
     """What is wrong with the file's encoding or header, if anything."""
     page: Page | None
     """The parsed text. Set only for the index and the overflow pages."""
+    alias: str | None
+    """The stem of a record's `name`, by which a wikilink may go, unless that is also the file's stem."""
+    has_links: bool
+    """Whether the text may have a Markdown link or a wikilink."""
+    is_mostly_links: bool
     may_be_subindex: bool
     """Whether this is a record that is worth parsing to see if it is a sub-index."""
     data: bytes | None
@@ -71,6 +80,20 @@ class Doc(Struct, frozen=True, gc=False):
         """The schema version in the header, or 0 if that is missing or not a number."""
         stated = self.header.get("schema") or ""
         return int(stated) if stated.isascii() and stated.isdigit() and len(stated) < 10 else 0
+
+    @property
+    def stems(self) -> tuple[str, ...]:
+        """The stems that a pointer to this file can have."""
+        return (stem_of(self.path), self.alias) if self.alias else (stem_of(self.path),)
+
+    def parse(self, data: bytes) -> Page:
+        """Return the file's text as a page. `data` is its bytes."""
+        text = decode(data)
+        return self.page or Page.parse(self.path, text.text, text.eol)
+
+    def is_subindex(self, page: Page, files: Files) -> bool:
+        """Return whether the pointers of this record count as the index's do. `page` is its parsed text."""
+        return self.may_be_subindex and (self.is_moved_index_text or subindex.is_subindex(page, files))
 
     def without_data(self) -> "Doc":
         return structs.replace(self, data=None)
@@ -112,6 +135,9 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
         header_hash = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
     role = previous.role if previous and previous.path == path else layout.role_of(path)
     previous_page = previous.page if previous else None
+    is_record, alias = role == "record", stem_of((header.get("name") or "").strip()[:_MAX_ALIAS_CHARS])
+    is_mostly_links = is_record and subindex.is_mostly_links(path, text)
+    is_moved_index_text = header.get("source") == layout.INDEX
     return Doc(
         id=id,
         path=path,
@@ -124,7 +150,11 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol, previous_page) if role in ("index", "overflow") else None,
-        may_be_subindex=role == "record" and may_be_subindex(path, text),
+        alias=alias if is_record and alias not in ("", stem_of(path)) else None,
+        has_links="]" in text and ("](" in text or "]]" in text),
+        is_mostly_links=is_mostly_links,
+        may_be_subindex=is_record
+        and (is_mostly_links or is_moved_index_text or subindex.may_list_records(text)),
         data=data,
     )
 

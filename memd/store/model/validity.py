@@ -1,7 +1,13 @@
-"""The period in which a record is valid, according to the dates in its header."""
+"""The period in which a record is valid, according to its header."""
+
+from collections.abc import Iterator
 
 from memd.markdown.header import parse_date
+from memd.markdown.pointers import scan
+from memd.store.model.catalog import View
 from memd.store.model.document import Doc
+
+_MAX_STATED_CHARS = 1000
 
 
 def header_date(doc: Doc, key: str) -> float | None:
@@ -17,18 +23,37 @@ def ends(doc: Doc) -> float | None:
     )
 
 
-def is_current(doc: Doc, now: float) -> bool:
+def successor(view: View, doc: Doc) -> Doc | None:
+    """Return the other record that `superseded_by` names by its id, path or name, or with a link.
+
+    Return None if it names no record, as with `superseded_by: none`. Such a record is not superseded.
+    """
+    if not (stated := (doc.header.get("superseded_by") or "").strip()[:_MAX_STATED_CHARS]):
+        return None
+
+    def candidates() -> Iterator[Doc | None]:
+        for name in (stated, *(part.strip(" []") for part in stated.split(","))):
+            yield view.doc(name)
+            yield view.doc(name.removesuffix(".md"))
+        first_word = stated.split()[0].strip("[],;")
+        for pointer in scan(f"{stated} [[{stated}]] [[{first_word}]]").pointers:
+            yield view.at(pointer.resolve(doc.path, view) or "")
+
+    return next((each for each in candidates() if each and each.role == "record" and each.id != doc.id), None)
+
+
+def is_current(view: View, doc: Doc, now: float) -> bool:
     """Return whether the record is neither superseded nor expired. A future `valid_from` is ignored."""
     end = ends(doc)
-    return not doc.header.get("superseded_by") and (end is None or now < end)
+    return (end is None or now < end) and not successor(view, doc)
 
 
-def holds_at(doc: Doc, when: float) -> bool:
+def holds_at(view: View, doc: Doc, when: float) -> bool:
     """Return whether the record was valid at `when`.
 
     A superseded record with no end date counts as valid until it was last touched.
     """
     start, end = header_date(doc, "valid_from"), ends(doc)
-    if end is None and doc.header.get("superseded_by"):
+    if end is None and successor(view, doc):
         end = doc.touched
     return (start is None or start <= when) and (end is None or when < end)

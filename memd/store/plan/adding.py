@@ -75,8 +75,10 @@ def create(
 
 def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None:
     """Mark `old` as superseded by `new` from the date `since`, and replace its entry with `entry`."""
-    if successor := old.header.get("superseded_by"):
-        raise Invalid(f"{old.id} is already superseded by {successor}", f"Supersede {successor} instead.")
+    if successor := validity.successor(draft, old):
+        raise Invalid(
+            f"{old.id} is already superseded by {successor.id}", f"Supersede {successor.id} instead."
+        )
     record_checks.check_schema(old)
     entry_keys = {}
     if located := indexing.fresh_entry(draft, old):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from memd.errors import Invalid, MemdError
 from memd.markdown import record
+from memd.markdown.inline import one_line
 from memd.markdown.text import decode
 from memd.protocol import Add, Change, Edit, Move, Remove
 from memd.store.model import layout
-from memd.store.plan import adding, budget, indexing, lookup, record_checks, text_checks
+from memd.store.plan import adding, budget, copies, indexing, lookup, record_checks, relocation, text_checks
 from memd.store.plan.draft import Draft
 
 _CHANGES_PER_BUDGET_CHECK = 200
@@ -27,10 +28,10 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
                 case Edit():
                     _edit(draft, change, actor)
                 case Remove():
-                    indexing.remove_record(draft, record_checks.checked_target(draft, change))
+                    relocation.remove_records(draft, [record_checks.checked_target(draft, change)])
                 case Move():
                     path = layout.check_record_path(change.path, draft.notebook)
-                    indexing.move_record(draft, record_checks.checked_target(draft, change), path)
+                    relocation.move_record(draft, record_checks.checked_target(draft, change), path)
         except MemdError as error:
             error.details = {"id": change.id, "change": number} | error.details
             raise
@@ -43,6 +44,7 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
             budget.keep_budget(draft)
     budget.keep_budget(draft)
     draft.warnings += budget.notice(draft.overflowed)
+    relocation.warn_of_dead_links(draft)
 
 
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:
@@ -65,6 +67,8 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     entry = located.entry if changes_entry and (located := draft.entry(doc)) else None
     text_checks.check_secrets(edit, current.text + entry.text if entry else current.text)
     text = _edited(current.text, current.eol, edit)
+    if entry and copies.follows_hook(doc, edit, entry.hook):
+        text = record.set_keys(text, {"description": one_line(edit.hook or "", "hook")}, current.eol)
     if doc.role == "index":
         text_checks.check_index_lines(draft, edit, current.text, text)
     before = doc
@@ -76,6 +80,7 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
         text_checks.check_entry_length(draft, doc, edit.title, edit.hook, entry)
     elif doc.header is not before.header and doc.header.flag("pinned") and not before.header.flag("pinned"):
         indexing.move_entry_to_index(draft, doc)
+    copies.warn_of_stale_copies(draft, edit, current.text, entry.hook if entry else None, doc)
 
 
 def _edited(text: str, eol: str, edit: Edit) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Literal
 
 from msgspec import structs
 
@@ -14,7 +13,7 @@ from memd.markdown.pointers import stem_of
 from memd.markdown.text import Text, decode
 from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.model import layout
-from memd.store.model.catalog import Catalog, LocatedEntry, View, in_page_order
+from memd.store.model.catalog import Catalog, Label, LocatedEntry, View, in_page_order
 from memd.store.model.commit import Version
 from memd.store.model.document import Doc, describe, digest, revise
 
@@ -68,6 +67,7 @@ class Draft(View):
         self, base: "Catalog | Draft", read_cache: ReadCache, settings: Settings, now: float
     ) -> None:
         self.base = base
+        self.folder_name = base.folder_name
         self.read_cache = read_cache
         self.settings = settings
         self.now = now
@@ -175,7 +175,7 @@ class Draft(View):
     def subindexes(self) -> list[Doc]:
         return self._overlay(self.base.subindexes(), self._changed.subindexes())
 
-    def labelled(self, key: Literal["subject", "description"], value: str) -> list[Doc]:
+    def labelled(self, key: Label, value: str) -> list[Doc]:
         return self._overlay(self.base.labelled(key, value), self._changed.labelled(key, value))
 
     def _overlay(self, from_base: list[Doc], from_changes: list[Doc]) -> list[Doc]:
@@ -209,7 +209,7 @@ class Draft(View):
 
         Pages that are being written are skipped, so that a change to the record alone does not wait for them.
         """
-        for page in (self.index(), *self.pages_naming(stem_of(doc.path))):
+        for page in (self.index(), *self.pages_for(doc)):
             if page.path not in self.being_written:
                 self.read(page)
 
@@ -282,7 +282,7 @@ class Draft(View):
         self._uncataloged.update(changes)
         for id, new in changes.items():
             old = self._fast_catalog and self._fast_catalog.doc(id)
-            if not (old and new and old.path == new.path and not new.page):
+            if not (old and new and old.path == new.path and old.alias == new.alias and not new.page):
                 self._fast_catalog = None
 
     def differences(self) -> list[tuple[str, Doc | None, Doc | None]]:
@@ -310,7 +310,7 @@ class Draft(View):
             if id in self.affected_ids or not (before or after):
                 ids[id] = None
         for stem in sorted(stems):
-            for path in sorted(self.named(stem)):
+            for path in sorted({*self.named(stem), *self.aliased(stem)}):
                 doc = self.at(path)
                 if doc and doc.id not in ids and self.title_and_hook(doc) != self.base.title_and_hook(doc):
                     ids[doc.id] = None

@@ -1,14 +1,8 @@
-"""Changing a record's entry and the other pointers to it, on whichever page they are."""
+"""Changing a record's entry, on whichever page it is."""
 
-import re
-from collections.abc import Callable, Iterator
-
-from memd.errors import MemdError
 from memd.markdown import entries, sections
 from memd.markdown.outline import Outline
-from memd.markdown.page import Page, is_subindex
-from memd.markdown.pointers import stem_of
-from memd.markdown.text import decode, with_eol
+from memd.markdown.text import with_eol
 from memd.store.model.catalog import LocatedEntry
 from memd.store.model.document import Doc
 from memd.store.plan import overflow, ranking, titles
@@ -17,7 +11,7 @@ from memd.store.plan.draft import Draft
 
 def fresh_entry(draft: Draft, doc: Doc) -> LocatedEntry | None:
     """Return a record's entry, after checking the pages against the disk so that they are safe to edit."""
-    for page_doc in (draft.index(), *draft.pages_naming(stem_of(doc.path))):
+    for page_doc in (draft.index(), *draft.pages_for(doc)):
         draft.read(page_doc)
     return draft.entry(doc)
 
@@ -57,6 +51,16 @@ def insert(draft: Draft, doc: Doc, text: str) -> None:
     draft.write_page(draft.index(), new)
 
 
+def insert_listed(draft: Draft, doc: Doc, text: str) -> None:
+    """Like `insert`, for an entry that memd adds unasked: it never joins a section about something else."""
+    outline = Outline(overflow.page_of(draft.index()), draft)
+    if sections.has_place_for(outline, doc.type):
+        insert(draft, doc, text)
+    else:
+        listing = sections.Listing(with_eol(text, "\n").rstrip("\n") + "\n")
+        draft.write_text(draft.index(), sections.insert(outline, [listing], doc.type))
+
+
 def put_entry(draft: Draft, doc: Doc, text: str | None) -> None:
     """Replace a record's entry with `text`, or add the entry if there is none. None removes the entry."""
     located = fresh_entry(draft, doc)
@@ -64,45 +68,6 @@ def put_entry(draft: Draft, doc: Doc, text: str | None) -> None:
         if text:
             insert(draft, doc, text)
     elif text is None:
-        draft.write_page(located.page_doc, entries.drop_entry(located.page, located.entry))
+        draft.write_page(located.page_doc, entries.drop_entry(located.page, located.entry, draft))
     elif text != located.entry.text:
         draft.write_page(located.page_doc, entries.replace_entry(located.page, located.entry, text))
-
-
-def remove_record(draft: Draft, doc: Doc) -> None:
-    """Remove a record, and the pointers to it on pages and in sub-indexes."""
-    _rewrite_pointers(draft, doc, lambda page: entries.remove_pointers(page, doc.path, draft))
-    draft.remove(doc)
-
-
-def move_record(draft: Draft, doc: Doc, path: str) -> None:
-    """Move a record to `path`, and update the pointers to it on pages and in sub-indexes."""
-    draft.check_vacant(path, doc.id)
-    _rewrite_pointers(draft, doc, lambda page: entries.move_pointers(page, doc.path, path, draft))
-    draft.write(doc.id, path, draft.read(doc))
-
-
-def _rewrite_pointers(draft: Draft, doc: Doc, rewrite: Callable[[Page], Page]) -> None:
-    for page_doc, page in list(_pages_pointing_at(draft, doc)):
-        if (new := rewrite(page)).text != page.text:
-            draft.write_page(page_doc, new)
-
-
-def _pages_pointing_at(draft: Draft, doc: Doc) -> Iterator[tuple[Doc, Page]]:
-    """Yield the pages and sub-indexes that may point to a record, each with its parsed text."""
-    stem = stem_of(doc.path)
-    draft.read(draft.index())
-    yield from ((page_doc, page_doc.page) for page_doc in draft.pages_naming(stem) if page_doc.page)
-    # Every spelling of the file's name contains this word, so a text without it need not be parsed.
-    word = max(re.findall("[a-z0-9]*", stem), key=len)
-    for page_doc in draft.subindexes():
-        if page_doc.id == doc.id:
-            continue
-        try:
-            text = decode(draft.read(page_doc))
-        except MemdError:  # An unreadable sub-index must not block a change to another record.
-            continue
-        if word in text.text.lower():
-            page = Page.parse(page_doc.path, text.text, text.eol)
-            if stem in page.stems and is_subindex(page, draft):
-                yield page_doc, page

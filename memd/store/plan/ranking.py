@@ -76,7 +76,7 @@ def is_rule_record(doc: Doc) -> bool:
 
 def is_wanted_back(draft: Draft, outline: Outline, item: Node) -> bool:
     """Return whether an item of an overflow page is a rule or is pinned, so that it belongs in the index."""
-    docs = [doc for doc in records_of(draft, item) if validity.is_current(doc, draft.now)]
+    docs = [doc for doc in records_of(draft, item) if validity.is_current(draft, doc, draft.now)]
     under_rules = any(cues.is_rules_heading(heading.title) for heading in outline.headings(item))
     return any(
         is_rule_record(doc)
@@ -98,7 +98,8 @@ def has_keep_marker(outline: Outline, node: Node) -> bool:
 def is_misplaced(draft: Draft, page: Page, doc: Doc) -> bool:
     """Return whether a new entry is under a heading that would give it a rank that is not its own.
 
-    That is a heading of logs or finished work, one marked `<!-- memd:keep -->`, or one of rules if it is none.
+    Such a heading is about logs or finished work, is marked `<!-- memd:keep -->`, or is about rules while the
+    record is not one.
     """
     entry = page.entry(doc.path, draft)
     titles = [line.text for line in page.lines[: entry.line if entry else 0] if line.text.startswith("#")]
@@ -227,7 +228,7 @@ class _Ranking:
         described = [*docs, *self._linked_records(item)] if ALSO in text[:20] else docs
         by_heading = section.rules and not (self._is_typed_as_other(item) and item.section in self._mixed)
         is_rule = any(map(is_rule_record, described)) or cues.is_order(text) or by_heading
-        retired = bool(docs) and not any(validity.is_current(doc, draft.now) for doc in docs)
+        retired = bool(docs) and not any(validity.is_current(draft, doc, draft.now) for doc in docs)
         if section.kept or any(doc.header.flag("pinned") for doc in docs):
             return Tier.KEPT, is_rule, None
         if is_rule and not retired:
@@ -243,7 +244,7 @@ class _Ranking:
         if section.log or (date and not section.open) or finished:
             return Tier.LOG, False, section.date or date or (docs[0].touched if docs else None)
         emphatic = section.rules or section.emphatic or cues.is_emphatic(text)
-        emphatic = emphatic or any(doc.may_be_subindex for doc in docs)
+        emphatic = emphatic or any(doc.is_mostly_links for doc in docs)
         return Tier.EMPHATIC if emphatic else Tier.ORDINARY, False, None
 
     def _is_typed_as_other(self, item: Node) -> bool:
@@ -252,7 +253,7 @@ class _Ranking:
 
     @cached_property
     def _mixed(self) -> set[Node]:
-        """The sections that are mostly entries of other types, as when agents append below the last heading."""
+        """The sections that are mostly entries of other types, as when agents append to the last one."""
         balance = Counter[Node]()
         for item in self.outline.items:
             balance[item.section] += 1 if self._is_typed_as_other(item) else -1

@@ -80,12 +80,16 @@ def check_subject(draft: Draft, doc: Doc, before: Doc | None) -> None:
     `before` is the version before the change. A clash that already existed, as after an outside write, does
     not block the change.
     """
-    if (before and before.header is doc.header) or not doc.subject or not validity.is_current(doc, draft.now):
+    if (
+        (before and before.header is doc.header)
+        or not doc.subject
+        or not validity.is_current(draft, doc, draft.now)
+    ):
         return
-    if before and before.subject == doc.subject and validity.is_current(before, draft.now):
+    if before and before.subject == doc.subject and validity.is_current(draft, before, draft.now):
         return
     for other in draft.labelled("subject", doc.subject):
-        if other.id != doc.id and other.role == "record" and validity.is_current(other, draft.now):
+        if other.id != doc.id and other.role == "record" and validity.is_current(draft, other, draft.now):
             draft.read(other)
             raise Exists(
                 f"{other.id} is already the current record on {doc.header.get('subject')!r}",
@@ -109,7 +113,7 @@ def find_duplicate(draft: Draft, add: Add) -> Doc | None:
             add.title.strip(),
             add.hook.strip(),
         )
-        if same and validity.is_current(doc, draft.now) and _header_has(doc, header_values):
+        if same and validity.is_current(draft, doc, draft.now) and _header_has(doc, header_values):
             draft.read(doc)
             return doc
         if doc.id == add.id:

@@ -1,6 +1,7 @@
 """Planning `undo` and `restore`, which are new commits that bring back earlier versions."""
 
 from memd.errors import Conflict, Invalid
+from memd.markdown import entries
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
 from memd.results import Commit
@@ -8,7 +9,7 @@ from memd.store.journal.versions import Archive, Past
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, lookup, record_checks
+from memd.store.plan import indexing, lookup, record_checks, relocation
 from memd.store.plan.draft import Draft, state_of
 
 Changes = dict[str, Doc | None]
@@ -107,14 +108,17 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
         _put_all(draft, {id: then})
     elif not then:
         if now:
-            indexing.remove_record(draft, now)
+            relocation.remove_records(draft, [now])
     else:
         if now and now.path != then.path:
-            indexing.move_record(draft, now, then.path)
+            relocation.move_record(draft, now, then.path)
         draft.put(then)
         located = past.entry(then)
         if past.knows_entries() and draft.title_and_hook(then) != past.title_and_hook(then):
-            indexing.put_entry(draft, then, located.entry.text if located else None)
+            text = located.entry.text if located else None
+            if located and not draft.entry(then):
+                text = entries.with_children(located.page, located.entry)
+            indexing.put_entry(draft, then, text)
 
 
 def restore(draft: Draft, past: Past, id: str) -> None:

@@ -3,12 +3,16 @@
 import re
 
 from memd.markdown import credentials, entries, record
+from memd.markdown.blocks import literal_lines
 from memd.markdown.budget import units
 from memd.markdown.text import decode, printable
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
 _TITLE_CHARS = 60
+_BODY_CHARS = 20_000
+# A line with words that is no table row, image or HTML tag.
+_WORDS = re.compile(r"(?!\s*+(?:[|<]|\[?!\[))\W*+\w")
 _CLAUSE_END = re.compile(r"[.!?;](?=\s)|[。！？；]|\s[—–](?=\s)")
 _LINK = re.compile(r"!?\[([^\[\]]+)\]\([^()]*\)|\[\[([^\[\]]+)\]\]")
 _BOLD = re.compile(r"(?<![\w/*])\*\*(?=[^\s/])((?:(?!\*\*).){1,400})\*\*")
@@ -68,9 +72,10 @@ def entry_for(draft: Draft, doc: Doc, title: str | None = None, hook: str | None
     if title is not None and hook is not None:
         return entries.entry_line(doc.path, title, hook)
     text = decode(draft.read(doc))
-    lines = [] if text.binary else record.body_of(text.text)[:4000].split("\n")
-    lines = [line for line in lines if line.strip(" \t-=*`#") and not line.startswith(("<!--", "```"))]
-    heading = lines.pop(0) if lines and lines[0].startswith("#") else ""
+    lines = [] if text.binary else record.body_of(text.text)[:_BODY_CHARS].split("\n")
+    literal = literal_lines(lines)
+    lines = [line for n, line in enumerate(lines) if n not in literal and _WORDS.match(line)]
+    heading = lines[0] if lines and lines[0].startswith("#") else ""
     name = doc.header.get("name") or doc.header.get("title") or _MARKUP.sub("", heading)
     summary = doc.header.get("description") or _MARKUP.sub("", next((x for x in lines if x[0] != "#"), ""))
     default_title = shorten(plain(name), _TITLE_CHARS) or plain(doc.id)

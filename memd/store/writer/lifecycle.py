@@ -119,7 +119,7 @@ def _load_journal(recorder: Recorder) -> None:
     info = state.info
     journal = Journal(info.state_dir)
     try:
-        catalog = Catalog(versions.latest_docs(journal))
+        catalog = Catalog(versions.latest_docs(journal), os.path.basename(info.root))
         seq, time = journal.last_commit()
         saved = journal.metadata(metadata.STORE)
         if seq == 0:

@@ -1,6 +1,5 @@
 """The audit's checks. Each yields the findings of one kind; to add one, give it a row in CHECKS."""
 
-import re
 import shlex
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,10 +8,11 @@ from typing import Literal, NamedTuple
 from memd import phrases, times
 from memd.config.settings import DAY
 from memd.markdown import credentials
+from memd.markdown.blocks import literal_lines
 from memd.markdown.budget import measure, units
 from memd.markdown.outline import Outline
 from memd.markdown.record import SCHEMA
-from memd.markdown.text import printable
+from memd.markdown.text import printable, split_lines
 from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow, ranking
@@ -27,7 +27,6 @@ _MAX_NAMES = 5
 _MAX_VALUE_CHARS = 300
 _DATES = ("expires", "valid_until", "valid_from", "confirmed", "modified")
 _NO_DATE = ("never", "none", "n/a", "true", "false", "yes", "no")
-_CONFLICT_MARKERS = re.compile(r"^<{7} .*\n(?:(?!<{7} ).*\n)*?={7}\r?\n", re.M)
 
 
 class RawFinding(NamedTuple):
@@ -57,7 +56,7 @@ class AuditInput:
 
     @cached_property
     def reach(self) -> reachability.Reach:
-        return reachability.trace(self.draft, self.draft.read, self.draft.read_cache.folder)
+        return self.snapshot.trace()
 
     @cached_property
     def contents(self) -> list[Contents]:
@@ -81,8 +80,20 @@ class AuditInput:
             first.setdefault(found.name, found.start)
         places = [f"{name} on line {text.count(chr(10), 0, at) + 1}" for name, at in first.items()]
         encoding_problem = saved.problem if saved.binary or printable(text) != text else None
-        conflicted = "<<<<<<< " in text and _CONFLICT_MARKERS.search(text) is not None
+        conflicted = "<<<<<<< " in text and _has_conflict_markers(text)
         return Contents(doc, places, encoding_problem, conflicted)
+
+
+def _has_conflict_markers(text: str) -> bool:
+    """Return whether the text has git's conflict markers, other than as an example in a code fence."""
+    lines = split_lines(text)
+    literal = literal_lines(lines)
+    opened = False
+    for index, line in enumerate(lines):
+        if opened and line.rstrip("\r\n") == "=======":
+            return True
+        opened = opened or (line.startswith("<<<<<<< ") and index not in literal)
+    return False
 
 
 def _first_few(names: list[str]) -> str:
@@ -142,11 +153,10 @@ def orphan(inputs: AuditInput) -> Iterator[RawFinding]:
 
 def dangling(inputs: AuditInput) -> Iterator[RawFinding]:
     trail = inputs.snapshot.trail
-    for path, pages in inputs.reach.dangling.items():
-        message, fix = (
-            f"is linked from {_first_few(pages)}, but is not there",
-            inputs.command("fix", "--apply"),
-        )
+    for path, pointers in inputs.reach.dangling.items():
+        pages = list(dict.fromkeys(each.page_path for each in pointers))
+        message = f"is linked from {_first_few(pages)}, but is not there"
+        fix = inputs.command("fix", "--apply")
         previous = trail.last_at(path)
         if previous and (moved := inputs.draft.doc(previous.id)):
             message += f"; it was renamed to {moved.path}"
@@ -159,9 +169,10 @@ def dangling(inputs: AuditInput) -> Iterator[RawFinding]:
 def duplicate(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, count in {path: len(group) for (path, _), group in duplicates(inputs.draft).items()}.items():
         yield RawFinding("warning", path, f"has {count} entries", inputs.command("fix", "--apply"))
+    copies = {doc.id for doc in inputs.reach.copies}
     for doc in inputs.records:
         claim = identity.claimed_id(doc)
-        if claim and claim != doc.id and (owner := inputs.draft.doc(claim)):
+        if claim and claim != doc.id and doc.id not in copies and (owner := inputs.draft.doc(claim)):
             message = f"claims the id {claim}, which {owner.path} has, so its id is {doc.id}"
             fix = inputs.command("migrate", "--apply") if _can_set_keys(doc) else inputs.by_hand(doc)
             yield RawFinding("warning", doc.path, message, fix)
@@ -170,7 +181,7 @@ def duplicate(inputs: AuditInput) -> Iterator[RawFinding]:
 def stale(inputs: AuditInput) -> Iterator[RawFinding]:
     now, settings = inputs.draft.now, inputs.draft.settings.review
     for doc in inputs.records:
-        if validity.is_current(doc, now) and (when := review_dates.due(doc, settings)) <= now:
+        if validity.is_current(inputs.draft, doc, now) and (when := review_dates.due(doc, settings)) <= now:
             days = int((now - doc.touched) // DAY)
             message = f"was last touched {days} days ago, and fell due on {times.iso(when)[:10]}"
             renew = inputs.command("renew", doc.id, "--reason", "still true", about=doc.id)
@@ -180,9 +191,9 @@ def stale(inputs: AuditInput) -> Iterator[RawFinding]:
 
 def superseded(inputs: AuditInput) -> Iterator[RawFinding]:
     for doc in inputs.records:
-        if not validity.is_current(doc, inputs.draft.now):
-            successor = doc.header.get("superseded_by")
-            message = f"is superseded by {successor[:100]}" if successor else "has expired"
+        if not validity.is_current(inputs.draft, doc, inputs.draft.now):
+            successor = validity.successor(inputs.draft, doc)
+            message = f"is superseded by {successor.id}" if successor else "has expired"
             yield RawFinding("note", doc.path, message, inputs.command("sweep", "--apply"))
 
 
@@ -283,9 +294,9 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
                 doc, in_body="<<<<<<< " not in inputs.snapshot.text(doc).text[: doc.header.end]
             )
             yield RawFinding("warning", doc.path, "has git's conflict markers in it", fix)
-        elif doc.role == "record" and reachability.is_conflict_copy(doc.path):
-            message = "is one side of a conflict between machines; keep what you need of it, then remove it"
-            yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id, about=doc.id))
+    for doc in inputs.reach.copies:
+        message = "is one side of a conflict between machines; keep what you need of it, then remove it"
+        yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id, about=doc.id))
 
 
 CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {

@@ -9,7 +9,7 @@ from memd import limits, protocol, results
 from memd.config import known_stores, loader, resolve, scopes
 from memd.config.settings import Settings
 from memd.errors import Invalid, TooLarge
-from memd.store import Folder, Unreadable, metadata
+from memd.store import Folder, Trail, Unreadable, metadata
 from memd.store.files import ages
 from memd.store.journal.peek import peek
 from memd.store.model import identity, layout
@@ -39,13 +39,16 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     notebook = journal.metadata(metadata.STORE).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
     settings = settings.without_budget() if folder.generator else settings
-    listing, catalog, now = folder.walk(), Catalog(), time.time()
+    listing, catalog, now = folder.walk(), Catalog((), folder.name), time.time()
     if len(listing.files) > limits.STORE_FILES * 1.01:
         raise TooLarge(
             f"{root} has more than {limits.STORE_FILES:,} Markdown files", "Name the memory folder."
         )
     snapshot = UpkeepSnapshot(
-        Draft(catalog, ReadCache(folder), settings, now), unreadable=listing.problems, progress=progress
+        Draft(catalog, ReadCache(folder), settings, now),
+        Trail.of_paths(journal.last_seen),
+        unreadable=listing.problems,
+        progress=progress,
     )
     snapshot.clobbered, snapshot.dismissed = (
         journal.metadata(metadata.CLOBBERED),

@@ -27,7 +27,7 @@ def verdict(draft: Draft, used: results.Budget, findings: list[results.Finding])
 
 def _what_loads(draft: Draft, used: results.Budget) -> str:
     if generator := draft.read_cache.folder.generator:
-        return f"{generator} generates this folder: memd searches it and keeps its history, but does not repair it."
+        return f"{generator} generates this folder: memd keeps its history, but does not repair it."
     page = page_of(draft.index())
     cut = budget.page_cut(page, draft.settings.index)
     if cut is None:

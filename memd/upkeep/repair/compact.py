@@ -11,7 +11,6 @@ from memd.store import Trail
 from memd.store.plan import budget, overflow, ranking
 from memd.store.plan.draft import Draft
 from memd.store.plan.overflow import fits, share
-from memd.upkeep import reachability
 from memd.upkeep.repair import duplicates, eviction, shorten, sweep
 from memd.upkeep.snapshot import UpkeepSnapshot
 
@@ -21,7 +20,7 @@ _MAX_ROUNDS = 6
 def plan(snapshot: UpkeepSnapshot) -> list[str]:
     """Merge duplicates, shorten overlong entries, and shrink an index that is past `COMPACT_TARGET`."""
     draft = snapshot.draft
-    orphans = {doc.id for doc in reachability.trace(draft, draft.read, draft.read_cache.folder).orphans}
+    orphans = {doc.id for doc in snapshot.trace().orphans}
 
     def one_round() -> list[str]:
         steps = duplicates.merge(draft) + _shrink(snapshot, budget.COMPACT_TARGET)
@@ -41,8 +40,7 @@ def plan_fix(snapshot: UpkeepSnapshot) -> list[str]:
 
 def reindex_lost(snapshot: UpkeepSnapshot, orphans_before: set[str]) -> list[str]:
     """Give an entry to each record whose only pointer was in text that has now left the index."""
-    draft = snapshot.draft
-    orphans = reachability.trace(draft, draft.read, draft.read_cache.folder).orphans
+    orphans = snapshot.trace().orphans
     return sweep.reindex(snapshot, Trail(), [doc for doc in orphans if doc.id not in orphans_before])
 
 

@@ -6,6 +6,7 @@ from memd.markdown import entries
 from memd.markdown.budget import units
 from memd.markdown.outline import Outline
 from memd.markdown.page import Entry, Page
+from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import cues, ranking, titles
 from memd.store.plan.draft import Draft
@@ -23,7 +24,8 @@ def duplicates(draft: Draft) -> dict[tuple[str, str], list[tuple[Doc, Entry]]]:
     found: dict[tuple[str, str], list[tuple[Doc, Entry]]] = {}
     for page_doc in draft.pages():
         for entry in page_of(page_doc).entries(draft):
-            if entry.target:
+            # Two lines that start with `MEMORY.md` or `CLAUDE.md` are prose about that file.
+            if entry.target and layout.role_of(entry.target) == "record":
                 found.setdefault((entry.target, entry.anchor), []).append((page_doc, entry))
     return {key: group for key, group in found.items() if len(group) > 1}
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from memd import phrases, times
-from memd.markdown import entries, record
+from memd.markdown import entries, record, relink
 from memd.markdown.budget import Size, size_of_lines
 from memd.markdown.inline import unescape
 from memd.markdown.outline import Node, Outline
@@ -36,7 +36,7 @@ def keep_in_record(draft: Draft, path: str, text: str) -> None:
     saved = draft.text(doc)
     moved = Page.parse(layout.INDEX, text, "\n")
     own = [found for found in moved.pointers_to(path, draft) if found[1].is_link]
-    words = with_eol(entries.unlink_pointers(moved, own).text, "\n").strip()
+    words = with_eol(relink.unlink_pointers(moved, own).text, "\n").strip()
     if words in record.body_of(saved.text):
         return
     last_heading = saved.text.rpartition("\n#")[2].partition("\n")[0].strip()

@@ -12,7 +12,6 @@ from memd.store.plan import budget, overflow, ranking, record_checks, text_check
 from memd.store.plan.draft import Draft
 from memd.store.plan.overflow import fits, page_of, share
 from memd.store.plan.ranking import Ranked, Tier
-from memd.upkeep import reachability
 from memd.upkeep.repair import compact, eviction, moved_text
 from memd.upkeep.snapshot import UpkeepSnapshot
 
@@ -32,7 +31,7 @@ def plan(text: str, if_rev: str | None, snapshot: UpkeepSnapshot) -> list[str]:
     if new.text == old.text:
         return []
     _check_size(draft, new.text)
-    orphans = {doc.id for doc in reachability.trace(draft, draft.read, draft.read_cache.folder).orphans}
+    orphans = {doc.id for doc in snapshot.trace().orphans}
 
     proposal = _Proposal(draft, outline, new)
     ranked = ranking.rank(draft, outline)

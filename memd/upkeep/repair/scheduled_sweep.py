@@ -35,14 +35,14 @@ def sweep_job(store: Store, managed: bool) -> str:
         return "waited for git to finish a merge or rebase"
     snapshot = take_snapshot(store)
     draft, settings = snapshot.draft, store.info.settings.sweep
-    orphans = reachability.trace(draft, draft.read, store.folder).orphans
+    orphans = snapshot.trace().orphans
     lost, recent = _classify_orphans(store, snapshot, orphans)
     if not managed or settings.mode == "report":
         why = "the store is not managed" if settings.mode != "report" else 'its mode is "report"'
         return f"orphans: {len(orphans)}; changed nothing, since {why}"
 
     def only_add(live: UpkeepSnapshot) -> list[str]:
-        found = reachability.trace(live.draft, live.draft.read, store.folder).orphans
+        found = live.trace().orphans
         wanted = [doc for doc in found if doc.id in lost and not live.is_dismissed("orphan", doc.path)]
         return sweep.relink_overflow(live.draft) + sweep.reindex(live, live.trail, wanted)
 

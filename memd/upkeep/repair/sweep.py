@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Iterable
 
 from memd.errors import MemdError
-from memd.markdown import credentials, entries
-from memd.markdown.budget import Size, units
+from memd.markdown import credentials, relink
+from memd.markdown.budget import size_of_lines
 from memd.markdown.page import Page
-from memd.markdown.pointers import stem_of
+from memd.markdown.pointers import Pointer, stem_of
 from memd.store import Loss, Trail
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import budget, indexing, overflow, titles
+from memd.store.plan import budget, indexing, overflow, ranking, relocation, titles
 from memd.store.plan.draft import Draft
 from memd.upkeep import reachability
 from memd.upkeep.snapshot import UpkeepSnapshot
@@ -35,7 +35,7 @@ def _repair(snapshot: UpkeepSnapshot, skip_ids: Collection[str], *, retire: bool
     steps = relink_overflow(draft)
     # Repeat, because indexing a sub-index exposes its own dead links and orphans.
     for _ in range(_MAX_ROUNDS):
-        found = reachability.trace(draft, draft.read, draft.read_cache.folder)
+        found = snapshot.trace()
         orphans = [
             d for d in found.orphans if d.id not in skip_ids and not snapshot.is_dismissed("orphan", d.path)
         ]
@@ -47,6 +47,7 @@ def _repair(snapshot: UpkeepSnapshot, skip_ids: Collection[str], *, retire: bool
         if not done:
             break
         steps += done
+    relocation.warn_of_dead_links(draft)
     return steps
 
 
@@ -58,38 +59,57 @@ def relink_overflow(draft: Draft) -> list[str]:
 
 
 def _retire(snapshot: UpkeepSnapshot) -> list[str]:
-    draft, steps = snapshot.draft, []
-    for doc in sorted(draft.records(), key=lambda doc: doc.path):
+    draft = snapshot.draft
+    successors = {doc.id: new.id for doc in draft.records() if (new := validity.successor(draft, doc))}
+    # A record in a `superseded_by` cycle has no real replacement, so it stays.
+    circular = _in_cycles(successors)
+
+    def is_over(doc: Doc) -> bool:
         end = validity.ends(doc)
-        over = not validity.is_current(doc, draft.now) and (end is None or end <= draft.now)
-        # A record in a `superseded_by` cycle has no real replacement, so it stays.
-        if over and not _is_circular(draft, doc) and not snapshot.is_dismissed("superseded", doc.path):
-            why = "is superseded" if doc.header.get("superseded_by") else "has expired"
+        ended = doc.id in successors if end is None else end <= draft.now
+        return ended and doc.id not in circular and not snapshot.is_dismissed("superseded", doc.path)
+
+    over = sorted(filter(is_over, draft.records()), key=lambda doc: doc.path)
+    try:
+        trial = draft.child()
+        relocation.remove_records(trial, over)
+        draft.apply_unchecked(trial.changes)
+    except MemdError:  # One at a time is far slower, but finds the records that are in the way.
+        for doc in over:
             with draft.try_step(doc.path) as trial:
-                indexing.remove_record(trial, trial.doc(doc.id) or doc)
-                steps.append(f"move {doc.path} to history: it {why}")
-    return steps
+                relocation.remove_records(trial, [trial.doc(doc.id) or doc])
+    return [
+        f"move {doc.path} to history: it {'is superseded' if doc.id in successors else 'has expired'}"
+        for doc in over
+        if not draft.doc(doc.id)
+    ]
 
 
-def _is_circular(draft: Draft, doc: Doc) -> bool:
-    seen: set[str] = set()
-    link: Doc | None = doc
-    while link and link.id not in seen:
-        seen.add(link.id)
-        name = link.header.get("superseded_by") or ""
-        link = draft.doc(layout.id_of(name) if layout.is_markdown(name) else name)
-    return link is not None and link.id == doc.id
+def _in_cycles(successors: dict[str, str]) -> set[str]:
+    """Return the ids that are their own successor, at any remove."""
+    seen, circular = set[str](), set[str]()
+    for id in successors:
+        chain = []
+        while id in successors and id not in seen:
+            seen.add(id)
+            chain.append(id)
+            id = successors[id]
+        if id in chain:
+            circular.update(chain[chain.index(id) :])
+    return circular
 
 
 def _fix_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
-    draft, steps, new_targets = snapshot.draft, [], dict[str, str | None]()
+    draft, steps = snapshot.draft, []
     aliases = _aliases(found.orphans) if found.dangling else {}
-    for missing in snapshot.with_progress("fixing links", list(found.dangling)):
+    by_page: dict[str, list[tuple[int, Pointer, str, str | None]]] = {}
+    for missing in snapshot.with_progress("fixing links", sorted(found.dangling)):
         if snapshot.is_dismissed("dangling", missing):
             continue
         was = trail.last_at(missing)
         moved = draft.doc(was.id) if was else _find_renamed(draft, missing, aliases)
-        new_targets[missing] = moved.path if moved else None
+        for path, line, pointer in found.dangling[missing]:
+            by_page.setdefault(path, []).append((line, pointer, missing, moved.path if moved else None))
         if moved:
             steps.append(f"change the link from {missing} to {moved.path}")
         elif was and not layout.is_reserved(was.id):
@@ -97,10 +117,10 @@ def _fix_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach
             steps.append(f"unlink {missing}, and keep the line's words; to have the file back: {offer}")
         else:
             steps.append(f"unlink {missing}, and keep the line's words")
-    written = False
-    for path in dict.fromkeys(path for missing in new_targets for path in found.dangling[missing]):
-        page = entries.fix_links(found.pages[path], new_targets, draft)
-        if page is not found.pages[path] and (page_doc := draft.at(path)):
+    written, former = False, snapshot.former_files()
+    for path, dead in by_page.items():
+        page = relink.fix_dead(found.pages[path], dead, draft, former)
+        if page.text != found.pages[path].text and (page_doc := draft.at(path)):
             with draft.try_step(path) as trial:
                 trial.write_page(page_doc, page)
                 written = True
@@ -133,20 +153,20 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
     """Give each orphan an entry, and return the steps.
 
     The entry goes to an overflow page if the index is fairly full or has dropped it twice, so that the sweep
-    never fights the agent's own trimming.
+    never fights the agent's own trimming. A rule may fill the index up to the mark.
     """
     draft, steps, overflow_entries = snapshot.draft, [], []
-    room = overflow.share(draft.settings.index, budget.COMPACT_TARGET)
-    for doc in snapshot.with_progress(
-        "indexing", sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
-    ):
+    used = budget.size(draft)
+    ordered = sorted(orphans, key=lambda doc: (not ranking.is_rule_record(doc), -draft.usage_score(doc)))
+    for doc in snapshot.with_progress("indexing", ordered):
         dropped = [loss for loss in trail.losses(doc) if loss.entry]
+        percent = budget.MARK if ranking.is_rule_record(doc) else budget.COMPACT_TARGET
+        room = overflow.share(draft.settings.index, percent)
         try:
             text = _previous_entry(draft, doc, dropped) or titles.entry_for(draft, doc) + "\n"
-            used = budget.size(draft)
-            fits = overflow.fits(Size(used.lines + text.count("\n"), used.chars + units(text)), room)
-            if fits and len(dropped) < 2:
-                indexing.insert(draft, doc, text)
+            if overflow.fits(used.plus(size_of_lines(text)), room) and len(dropped) < 2:
+                indexing.insert_listed(draft, doc, text)
+                used = budget.size(draft)
                 steps.append(f"index {doc.path}")
             else:
                 snapshot.text(draft.index()).encode(text)

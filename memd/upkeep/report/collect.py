@@ -31,7 +31,7 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
     waiting = review.queue(view, settings, now)
     dated = ((review_dates.due(doc, settings), doc) for doc in view.records())
     coming = sorted(
-        ((when, doc) for when, doc in dated if when > now and validity.is_current(doc, when)),
+        ((when, doc) for when, doc in dated if when > now and validity.is_current(view, doc, when)),
         key=lambda pair: (pair[0], pair[1].id),
     )
     first = [*waiting, *(doc for _, doc in coming)][:_NEXT_REVIEWS]

@@ -1,0 +1,94 @@
+"""Decides whether a record is a sub-index: a list of other records, which an agent opens to find them."""
+
+from __future__ import annotations
+
+import re
+
+from memd.markdown.page import Entry, Page, is_overflow
+from memd.markdown.pointers import Files, stem_of
+
+# A stem that suggests an index: `memory-tools`, `project-index` or `archive`.
+_INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
+_STEM = r"`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-]"
+# A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
+_LEADING_STEM = re.compile(rf"\n[^\w\n`]{{0,12}}+(?:{_STEM})")
+# A list item or a table row that may have an entry.
+_LISTED = re.compile(
+    rf"^[ \t>]*+(?:[-*+•]|\d{{1,9}}[.)])[ \t][^\w\n`]{{0,12}}+"
+    rf"(?:(?:{_STEM})[\w-]*+`?\s*+(?![\w`])|`?[^\s`]+?\.md)"
+    r"|^[ \t>]*+(?:[-*+•|]|\d{1,9}[.)])[^\n]*?(?:\]\(|\]\])"
+    r"|^[ \t]*+\|[^\n]*?\.md",
+    re.M,
+)
+# The heading or label of a note's own cross-references.
+_CROSS_REFERENCES = re.compile(
+    r"\b(?:related|see also|references?|links?|linked|sources?|cross.?ref\w*|siehe|verwandt\w*|voir aussi"
+    r"|relacionad\w+|связан\w+)\b|관련|相关|関連",
+    re.I,
+)
+_LABEL_CHARS = 60
+
+
+def is_mostly_links(path: str, text: str) -> bool:
+    """Return whether a record is named like an index, or has enough links to be a long list of records."""
+    if _INDEX_NAME.search(stem_of(path)):
+        return True
+    # Searching for one character is many times faster than for two, so check for one before counting.
+    links = max(
+        text.count(".md") if "." in text else 0,
+        text.count("](") if "]" in text else 0,
+        text.count("[[") if "[" in text else 0,
+        len(_LEADING_STEM.findall(text)),
+    )
+    # Half of the lines, if each wrapped entry has four.
+    return links >= 5 and 8 * links >= text.count("\n") - text.count("\n\n")
+
+
+def may_list_records(text: str) -> bool:
+    """Return whether the text may have an entry in a list or table. Far cheaper than parsing it as a page."""
+    return _LISTED.search(text) is not None
+
+
+def is_subindex(page: Page, files: Files) -> bool:
+    """Return whether the page counts as an index, so that the files it points to are not orphans.
+
+    It does if it lists a file other than as a cross-reference, if half of its lines are five or more entries,
+    or if it is named like an index and points to three files. An overflow page always counts.
+    """
+    if is_overflow(page.path):
+        return True
+    if _INDEX_NAME.search(stem_of(page.path)) and len(page.targets(files) - {page.path}) >= 3:
+        return True
+    entries = [entry for entry in page.entries(files) if entry.target not in (None, page.path)]
+    return _has_own_list(page, entries) or _is_mostly_entries(page, entries)
+
+
+def _has_own_list(page: Page, entries: list[Entry]) -> bool:
+    """Return whether a list or table has an entry, and is not under a heading or label such as "Related"."""
+    entry_lines = {entry.line for entry in entries}
+    in_heading = in_label = False
+    for index, line in enumerate(page.lines[: max(entry_lines, default=-1) + 1]):
+        text = line.text.strip()
+        if index in entry_lines:
+            start = line.slots[0].start
+            is_reference = in_heading or in_label or _CROSS_REFERENCES.search(line.text[:start])
+            if (line.is_item or line.is_row) and not is_reference:
+                return True
+        elif text.startswith("#"):
+            in_heading, in_label = text.startswith("##") and _is_reference_label(text), False
+        elif text and not line.is_indented_text and (not line.is_item or text.rstrip("*").endswith(":")):
+            in_label = _is_reference_label(text)
+    return False
+
+
+def _is_reference_label(text: str) -> bool:
+    return len(text) <= _LABEL_CHARS and _CROSS_REFERENCES.search(text) is not None
+
+
+def _is_mostly_entries(page: Page, entries: list[Entry]) -> bool:
+    if len(entries) < 5:
+        return False
+    entry_lines = {index for entry in entries for index in range(entry.line, entry.end_line)}
+    skipped = {index for block in page.blocks for index in range(block.start, block.stop)}
+    non_blank = sum(bool(line.text.strip()) for index, line in enumerate(page.lines) if index not in skipped)
+    return 2 * len(entry_lines) >= non_blank

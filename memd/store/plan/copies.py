@@ -1,0 +1,61 @@
+"""Keeping in step the copies of a fact that a record has in its body, its entry and its description."""
+
+import re
+
+from memd.markdown import record
+from memd.markdown.text import decode
+from memd.protocol import Edit
+from memd.store.model.document import Doc
+from memd.store.plan.draft import Draft
+
+# A word with a digit in it, such as a port, a version or a date.
+_VALUE = re.compile(r"(?<![\w.:-])(?=[\w.:-]*\d)\w++(?:[.:-]\w++)*+")
+_MAX_CHARS = 20_000
+_QUOTED_CHARS = 60
+
+
+def follows_hook(doc: Doc, edit: Edit, old_hook: str) -> bool:
+    """Return whether the header's `description` repeats the hook that `edit` changes, and so changes too."""
+    stated = {key.casefold() for key in (*edit.set, *edit.unset)}
+    repeats = (doc.header.get("description") or "").split() == old_hook.split() != []
+    return repeats and edit.hook not in (None, old_hook) and "description" not in stated and not doc.problem
+
+
+def warn_of_stale_copies(draft: Draft, edit: Edit, old_text: str, old_hook: str | None, doc: Doc) -> None:
+    """Add a warning if the edit replaced something in one copy, and another copy still has the old text."""
+    if doc.role != "record" or (edit.replace is None and edit.body is None and edit.hook is None):
+        return
+    title, hook = draft.title_and_hook(doc) or ("", "")
+    description = doc.header.get("description") or ""
+    old_body, body = record.body_of(old_text), record.body_of(decode(draft.read(doc)).text)
+    replaced = _replaced_values(old_body, body) + _replaced_values(old_hook or hook, hook)
+    if edit.replace and not _has(body, edit.replace.old):
+        replaced.insert(0, edit.replace.old.strip())
+    copies = {
+        f"the entry of {doc.id} in the index": (f"{title} {hook}", "its hook or title"),
+        f"the description in {doc.path}": (description if description != hook else "", "that header key"),
+        f"the body of {doc.path}": (body, "it"),
+    }
+    for name, (text, part) in copies.items():
+        if stale := next((old for old in replaced if _has(text, old)), None):
+            draft.warnings.append(
+                f"{name} still says {stale[:_QUOTED_CHARS]!r}; edit {part} if that is outdated"
+            )
+
+
+def _replaced_values(old: str, new: str) -> list[str]:
+    """Return the values that only the old text has, if the new text has others in their place."""
+    if old == new or max(len(old), len(new)) > _MAX_CHARS:
+        return []
+    before, after = _VALUE.findall(old), set(_VALUE.findall(new))
+    return (
+        [value for value in dict.fromkeys(before) if value not in after] if after.difference(before) else []
+    )
+
+
+def _has(text: str, phrase: str) -> bool:
+    """Return whether `text` has `phrase`, in any case, other than as part of a longer word or number."""
+    phrase, text = phrase.strip().casefold(), text.casefold()
+    if not phrase or phrase not in text:
+        return False
+    return re.search(rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9]|\.\d)", text) is not None
