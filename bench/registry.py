@@ -4,7 +4,20 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.groups import audit, clients, command, edit, floor, growth, hook, memory, scale, search, sync
+from bench.groups import (
+    audit,
+    clients,
+    command,
+    edit,
+    floor,
+    growth,
+    hook,
+    memory,
+    repairs,
+    scale,
+    search,
+    sync,
+)
 from bench.measure import Measure
 from bench.recall import trial
 
@@ -24,6 +37,7 @@ GROUPS = {
     "hook": Group(hook.run, "`memctl hook`, as a whole process"),
     "growth": Group(growth.run, "an edit at 10,000 records"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
+    "repairs": Group(repairs.run, "`sweep`, `compact` and `fix` at 4,000 notes"),
     "memory": Group(memory.run, "resident memory with one store"),
     "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
     "hybrid": Group(

@@ -1,4 +1,4 @@
-"""Codex. It generates a memory folder, which is no place for notes, and changes files with one tool, `apply_patch`."""
+"""Codex. It generates its own memory folder, and changes files with one tool, `apply_patch`."""
 
 import os
 import re

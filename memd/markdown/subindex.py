@@ -7,8 +7,8 @@ import re
 from memd.markdown.page import Entry, Page, is_overflow
 from memd.markdown.pointers import Files, stem_of
 
-# A stem that suggests an index: `memory-tools`, `project-index` or `archive`.
-_INDEX_NAME = re.compile(r"^memory-|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
+# A stem that suggests an index: `memory`, `memory-tools`, `project-index` or `archive`.
+_INDEX_NAME = re.compile(r"^memory(?:-|$)|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
 _STEM = r"`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-]"
 # A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
 _LEADING_STEM = re.compile(rf"\n[^\w\n`]{{0,12}}+(?:{_STEM})")
@@ -22,8 +22,8 @@ _LISTED = re.compile(
 )
 # The heading or label of a note's own cross-references.
 _CROSS_REFERENCES = re.compile(
-    r"\b(?:related|see also|references?|links?|linked|sources?|cross.?ref\w*|siehe|verwandt\w*|voir aussi"
-    r"|relacionad\w+|связан\w+)\b|관련|相关|関連",
+    r"\b(?:related|connected|sister|see also|references?|links?|linked|sources?"
+    r"|cross.?ref\w*|siehe|verwandt\w*|voir aussi|relacionad\w+|связан\w+)\b|관련|相关|関連",
     re.I,
 )
 _LABEL_CHARS = 60
@@ -53,32 +53,36 @@ def is_subindex(page: Page, files: Files) -> bool:
     """Return whether the page counts as an index, so that the files it points to are not orphans.
 
     It does if it lists a file other than as a cross-reference, if half of its lines are five or more entries,
-    or if it is named like an index and points to three files. An overflow page always counts.
+    or if it is named like an index and has an entry or three pointers. An overflow page always counts.
     """
     if is_overflow(page.path):
         return True
-    if _INDEX_NAME.search(stem_of(page.path)) and len(page.targets(files) - {page.path}) >= 3:
-        return True
     entries = [entry for entry in page.entries(files) if entry.target not in (None, page.path)]
+    if _INDEX_NAME.search(stem_of(page.path)) and (entries or len(page.targets(files) - {page.path}) >= 3):
+        return True
     return _has_own_list(page, entries) or _is_mostly_entries(page, entries)
 
 
 def _has_own_list(page: Page, entries: list[Entry]) -> bool:
-    """Return whether a list or table has an entry, and is not under a heading or label such as "Related"."""
+    """Return whether a list or table is at least half entries, and has no heading or label like "Related"."""
     entry_lines = {entry.line for entry in entries}
     in_heading = in_label = False
-    for index, line in enumerate(page.lines[: max(entry_lines, default=-1) + 1]):
+    listed = other_items = 0
+    for index, line in enumerate(page.lines if entries else ()):
         text = line.text.strip()
-        if index in entry_lines:
-            start = line.slots[0].start
-            is_reference = in_heading or in_label or _CROSS_REFERENCES.search(line.text[:start])
-            if (line.is_item or line.is_row) and not is_reference:
+        if index in entry_lines and (line.is_item or line.is_row):
+            listed += not (
+                in_heading or in_label or _CROSS_REFERENCES.search(line.text[: line.slots[0].start])
+            )
+        elif line.is_item and not text.rstrip("*").endswith(":"):
+            other_items += not (line.slots or line.text[0].isspace())
+        elif text and not line.is_indented_text:
+            if listed >= max(1, other_items):
                 return True
-        elif text.startswith("#"):
-            in_heading, in_label = text.startswith("##") and _is_reference_label(text), False
-        elif text and not line.is_indented_text and (not line.is_item or text.rstrip("*").endswith(":")):
-            in_label = _is_reference_label(text)
-    return False
+            listed = other_items = 0
+            in_label = in_label if line.is_row else _is_reference_label(text)
+            in_heading = text.startswith("##") and in_label if text.startswith("#") else in_heading
+    return listed >= max(1, other_items)
 
 
 def _is_reference_label(text: str) -> bool:

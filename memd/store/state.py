@@ -121,7 +121,7 @@ class State:
             return Snapshot(self, self.catalog.copy(), self.seq, self.unreadable)
 
     def history(self) -> History:
-        return History(self.journal, self.seq, self.folder.name)
+        return History(self.journal, self.seq, self.catalog.folder_name)
 
     def read(self, doc: Doc, seq: int) -> bytes:
         """Return the bytes that `doc` had at `seq`: from its file, or else from the journal."""

@@ -87,14 +87,15 @@ def test_audit_groups_findings_and_dismiss_silences_one(box, rotten):
     assert box.memctl("dismiss", "orfan", "a.md").returncode == 5
 
 
-@pytest.mark.parametrize("name", ["sweep", "compact", "migrate"])
+@pytest.mark.parametrize("name", ["fix", "sweep", "compact", "migrate"])
 def test_a_repair_shows_its_plan_applies_it_and_says_how_to_undo(box, rotten, terminal, name):
     box.start()
     before = files(rotten)
-    code, screen = terminal(name)
+    assert "@@" not in box.memctl(name).stdout
+    code, screen = terminal(name, "--diff")
     assert (code, "\x1b[32m+" in screen, "--apply" in screen, files(rotten)) == (0, True, True, before)
     done = box.memctl(name, "--apply", "--actor", "tidy", "--key", "k")
-    assert (done.returncode, done.stdout[:2], "seq 2: changed" in done.stdout) == (0, "- ", True)
+    assert (done.returncode, "seq 2: changed" in done.stdout) == (0, True)
     assert files(rotten) != before
     assert box.json("history")["commits"][0]["actor"] == "tidy"
     assert box.memctl(name, "--apply", "--key", "k").stdout == "seq 2\n"

@@ -171,7 +171,11 @@ def test_any_edit_reads_back_and_leaves_the_neighbours(line, title, hook):
 @pytest.mark.parametrize(
     ("text", "result"),
     [
-        ("x\r\n- [A](a.md) — one\r\n  two\r\n  - child\n", "x\r\n  - child\n"),
+        ("x\r\n- [A](a.md) — one\r\n  two\r\n  - child\n", "x\r\n"),
+        ("- [C](c.md)\n- [A](a.md)\n  - one\n\n    two\n\nx\n", "- [C](c.md)\n\nx\n"),
+        ("- [A](a.md)\n  - mine\n  - [B](b.md)\n    - its\n", "- [B](b.md)\n  - its\n"),
+        ("- [A](a.md)\n  - ask [B](b.md) first\n", "- See also [B](b.md)\n"),
+        ("- [A](a.md)\n  ```\ncode\n  ```\nx\n", "x\n"),
         ("- [A](a.md) · [B](b.md) — y\n  more\n", "- [B](b.md) — y\n  more\n"),
         ("- [B](b.md) · **[A](a.md)** — x · [C](c.md)", "- [B](b.md) · [C](c.md)"),
         ("- [B](b.md) — y · [A](a.md), [C](c.md)", "- [B](b.md) — y · [C](c.md)"),

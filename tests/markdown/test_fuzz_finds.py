@@ -34,7 +34,7 @@ def test_the_last_link_of_a_labelled_row_stays_an_entry(text, rest):
 @pytest.mark.parametrize(
     ("text", "rest"),
     [
-        ("- [C](c.md) — x\n- [A](a.md)\n  [B](b.md)\n", "- [C](c.md) — x\n\n  [B](b.md)\n"),
+        ("- [C](c.md) — x\n- [A](a.md)\n  [B](b.md)\n", "- [C](c.md) — x\n[B](b.md)\n"),
         ("- [C](c.md) — x\n  [A](a.md) · [B](b.md)\n", "- [C](c.md) — x\n\n  [B](b.md)\n"),
     ],
 )

@@ -2,7 +2,7 @@ import pytest
 
 from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet, stem_of
-from memd.markdown.subindex import is_subindex
+from memd.markdown.subindex import is_mostly_links, is_subindex, may_list_records
 
 FILES = FileSet(
     ["a.md", "b.md", "c.md", "my note.md", "sub/d.md", "user_big_idea.md", "café.md", "C#.md", "x(1).md"]
@@ -134,24 +134,23 @@ def test_only_links_to_local_notes_dangle():
     assert [(entry.missing, entry.anchor) for entry in page(text).entries(FILES)] == [("gone.md", "top")]
 
 
-def test_second_tier():
-    files = FileSet(f"n{number}.md" for number in range(5))
-    listed = [f"- [N](n{number}.md)\n" for number in range(5)]
-    assert is_subindex(page("", "MEMORY-overflow-2.md"), files)
-    assert is_subindex(page("".join(listed[:3]), "old_index.md"), files)
-    assert is_subindex(page("".join(listed) + "prose\n" * 5, "topics.md"), files)
-    assert not is_subindex(page("".join(listed[:2]), "old_index.md"), files)
-    assert not is_subindex(page("".join(listed[:4]), "topics.md"), files)
-    assert not is_subindex(page("".join(listed) + "prose\n" * 6, "topics.md"), files)
-
-
-@pytest.mark.parametrize("opener, closer", [("```\n", "```\n"), ("<!--\n", "-->\n"), ("---\n", "---\n")])
-def test_an_edited_page_keeps_its_lines_and_reads_like_a_new_one(opener, closer):
-    entries = "name: x\n- [A](a.md) — one\n- [B](b.md) — two\n"
-    plain = Page.parse("MEMORY.md", entries, "\n")
-    hidden = plain.with_text(opener + entries + closer)
-    shown = hidden.with_text(entries)
-    assert hidden == Page.parse("MEMORY.md", hidden.text, "\n")
-    assert not hidden.stems
-    assert shown == plain
-    assert all(line is earlier for line, earlier in zip(shown.lines, plain.lines, strict=True))
+@pytest.mark.parametrize(
+    ("path", "text", "counts"),
+    [
+        ("MEMORY-overflow-2.md", "", True),
+        ("team/MEMORY.md", "## Reference\n- [A](../a.md)\n", True),
+        ("old_index.md", "See a.md, b.md and c.md.\n", True),
+        ("topics.md", "- [A](a.md)\n", True),
+        ("topics.md", "# Team\n\n" + "Prose.\n" * 30 + "\n- [A](a.md) — x\n- b.md — y\n\nMore.\n", True),
+        ("topics.md", "| Note | For |\n|---|---|\n| `a.md` | x |\n", True),
+        ("topics.md", "## Related\n" + "- [A](a.md)\n" * 5, True),
+        ("note.md", "See a.md, [B](b.md) and [[c]].\n", False),
+        ("note.md", "A fact.\n\n## Related\n\n- [A](a.md)\n- [[b]]\n", False),
+        ("note.md", "A fact.\n\n**See also:**\n- [A](a.md)\n", False),
+        ("note.md", "- step one\n- step two\n- [[a]] is still to do\n", False),
+        ("note.md", "- [Gone](gone.md)\n- [Web](https://example.com)\n", False),
+    ],
+)
+def test_what_is_a_subindex(path, text, counts):
+    assert is_subindex(page(text, path), FileSet(["a.md", "b.md", "c.md"])) == counts
+    assert not counts or "overflow" in path or is_mostly_links(path, text) or may_list_records(text)

@@ -78,7 +78,8 @@ def test_the_tool_list_is_small_annotated_and_closed(agent):
     assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 8000
     reads = {tool.name for tool in listed.tools if tool.annotations.read_only_hint}
     assert reads == {"search", "context", "list", "show", "history", "audit", "review"}
-    assert {tool.name for tool in listed.tools} - reads == {"add", "edit", "remove", "renew", "handoff"}
+    writes = {"add", "edit", "remove", "renew", "handoff", "fix", "compact"}
+    assert {tool.name for tool in listed.tools} - reads == writes
     for tool in listed.tools:
         assert tool.annotations.open_world_hint is False
         assert tool.input_schema["additionalProperties"] is False
@@ -278,7 +279,7 @@ def test_replies_on_a_large_store_are_bounded_and_page_to_the_end(agent, home):
     orphans = [each["path"] for each in session.client.audit()["findings"] if each["kind"] == "orphan"]
     assert len(orphans) >= 199
     assert [each["path"] for each in everything("audit", "findings", kind="orphan")] == orphans
-    brief = call("audit")
+    brief = tools.run(session, "audit", {})
     assert brief["kinds"]["orphan"] == len(orphans) and "that no agent will find" in brief["verdict"]
     assert [each["path"] for each in brief["findings"] if each["kind"] == "orphan"] == orphans[:2]
     commits = everything("history", "commits")

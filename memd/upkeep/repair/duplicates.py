@@ -12,7 +12,7 @@ from memd.store.plan import cues, ranking, titles
 from memd.store.plan.draft import Draft
 from memd.store.plan.overflow import page_of
 from memd.store.plan.ranking import Tier
-from memd.upkeep.repair.moved_text import keep_in_record
+from memd.upkeep.repair.moved_text import keep_in_record, takes_text
 
 # Each merge into a hook parses the page again. Above this many, the text goes into the records.
 _MERGED_SINGLY = 50
@@ -55,7 +55,8 @@ def merge(draft: Draft) -> list[str]:
 def _keep_as_mentions(draft: Draft) -> list[str]:
     """Keep in place, as a line that is no longer an entry, each second entry that the agent must not lose.
 
-    That is a rule, or a line at the top, which says something of its own under another heading.
+    That is a rule, or a line at the top, which says something of its own under another heading, or a
+    line whose record cannot take its text.
     """
     pairs = [
         (group[0][1], entry)
@@ -73,9 +74,11 @@ def _keep_as_mentions(draft: Draft) -> list[str]:
     edits, steps = [], []
     for first, second in sorted(pairs, key=lambda pair: pair[1].line):
         above, own, line = ranked.get(first.line), ranked.get(second.line), page.lines[second.line]
-        if not above or not own or own.tier < Tier.TOP or line.shared or not line.is_item:
+        if not above or not own or line.shared or not line.is_item:
             continue
-        if own.item.section is not above.item.section or cues.is_order(outline.text(own.item)):
+        says_more = own.item.section is not above.item.section or cues.is_order(outline.text(own.item))
+        doc = draft.at(second.target or "")
+        if (own.tier >= Tier.TOP and says_more) or not (doc and takes_text(doc)):
             text = _BULLET.sub(rf"\g<0>{ranking.ALSO}", line.text.rstrip("\r\n"))
             if not Page.parse(page.path, text, "\n").entries(draft):
                 edits.append((second.line, second.line + 1, [text]))

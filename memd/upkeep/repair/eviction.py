@@ -124,7 +124,7 @@ def _rest_of_unit(index: _Index, leaving: list[Ranked]) -> list[Ranked]:
 
 
 def _without_stubs(index: _Index, leaving: list[Ranked], room: Size, limit: Size) -> list[Ranked]:
-    """Leave prose where it is if it is short and entries can go instead, or if moving it would free nothing."""
+    """Leave prose in place if it is short and entries can go instead, or if moving it would free nothing."""
     if fits(moved_text.size_of(index.outline, [each for each in leaving if not each.item.entries]), _STUB):
         instead = index.fewest([each for each in index.lesser if each.item.entries], room)
         if index.fits_without(instead, room):

@@ -13,6 +13,7 @@ from memd.markdown.page import Page
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import printable, with_eol
 from memd.store.model import layout
+from memd.store.model.document import Doc
 from memd.store.plan import adding, budget, record_checks, titles
 from memd.store.plan.draft import Draft
 from memd.store.plan.ranking import Ranked
@@ -26,6 +27,12 @@ _NOTES_PER_KIND = 5
 """However much text moves, the two sizes above grow so that it makes about this many records."""
 # Where a heading's subject ends: "Deploys (updated in May)", "Deploys — read this first".
 _SUBJECT_END = re.compile(r" [—–·-] | \(|（")
+
+
+def takes_text(doc: Doc) -> bool:
+    """Return whether `keep_in_record` can append to this file."""
+    is_readable = not doc.problem or doc.problem == doc.header.problem
+    return doc.role == "record" and doc.schema <= record.SCHEMA and is_readable
 
 
 def keep_in_record(draft: Draft, path: str, text: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memd import phrases
-from memd.markdown import entries, record
+from memd.markdown import entries
 from memd.markdown.budget import Size, size_of_lines, units
 from memd.markdown.inline import unescape
 from memd.markdown.line import parse_line
@@ -15,7 +15,7 @@ from memd.store.model.document import Doc
 from memd.store.plan import cues, overflow, ranking, titles
 from memd.store.plan.draft import Draft
 from memd.store.plan.ranking import Ranked, Tier
-from memd.upkeep.repair.moved_text import heading_text, keep_in_record
+from memd.upkeep.repair.moved_text import heading_text, keep_in_record, takes_text
 
 _MIN_HOOK_CHARS, _MIN_TITLE_CHARS = 30, 60
 _MAX_DESCRIBING_ITEMS = 3
@@ -38,7 +38,7 @@ def shorter_entries(draft: Draft, outline: Outline, ranked: Sequence[Ranked]) ->
     for each in ranked:
         for entry in each.item.entries if each.tier != Tier.KEPT else ():
             doc = draft.at(entry.target) if entry.target and units(entry.text) > limit + 1 else None
-            if doc and _takes_text(doc) and (line := _cut(draft, outline.page, entry, limit)):
+            if doc and takes_text(doc) and (line := _cut(draft, outline.page, entry, limit)):
                 saves = size_of_lines(entry.text).minus(size_of_lines(line + "\n"))
                 found.append(Shorter(each, entry, line, saves))
     return found
@@ -69,14 +69,6 @@ def apply(draft: Draft, chosen: Sequence[Shorter]) -> list[str]:
         return []
     draft.write_page(draft.index(), entries.replace_lines(overflow.page_of(draft.index()), *edits))
     return [f"shorten {phrases.count(len(edits), 'long entry')}, keeping the full text in the record"]
-
-
-def _takes_text(doc: Doc) -> bool:
-    return (
-        doc.role == "record"
-        and doc.schema <= record.SCHEMA
-        and (not doc.problem or doc.problem == doc.header.problem)
-    )
 
 
 def _cut(draft: Draft, page: Page, entry: Entry, limit: int) -> str | None:
@@ -164,7 +156,7 @@ def _describing_sections(
         pointers = [(line, pointer) for line in lines for pointer in line.pointers]
         paths = {p.resolve(page.path, draft) or p.missing(page.path, draft) for _, p in pointers} - {None}
         doc = draft.at(next(iter(paths)) or "") if len(paths) == 1 else None
-        if not doc or not _takes_text(doc) or draft.entry(doc) or doc.id in described:
+        if not doc or not takes_text(doc) or draft.entry(doc) or doc.id in described:
             continue
         leads = any(_LEAD_IN.fullmatch(line.text, 0, pointer.start) for line, pointer in pointers)
         if ranked[items[0]].tier == Tier.TOP:  # There, only a line that is too long may change.

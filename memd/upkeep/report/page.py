@@ -200,7 +200,8 @@ def _first_with_rules(lines: list[Line]) -> set[Line]:
 
 def _folded(title: str, lines: list[Line], body: str) -> str:
     count = phrases.count(len(lines), "line")
-    return f'<details open><summary><b>{title}</b> <span class="quiet">{count} of text</span></summary>{body}</details>'
+    summary = f'<summary><b>{title}</b> <span class="quiet">{count} of text</span></summary>'
+    return f"<details open>{summary}{body}</details>"
 
 
 def _listing(lines: list[Line], only: set[Line] | None = None) -> str:

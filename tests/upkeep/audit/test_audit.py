@@ -46,7 +46,7 @@ KNOWN_BAD = {
     "dangling": (appending("MEMORY.md", "- [B](b.md)\n"), "b.md", "warning"),
     "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),
     "stale": (lambda rig: rig.clock.advance(41 * 86400), "a.md", "note"),
-    "superseded": (in_header("superseded_by: b\n"), "a.md", "note"),
+    "superseded": (lambda rig: (rig.add("b"), in_header("superseded_by: b\n")(rig)), "a.md", "note"),
     "schema": (lambda rig: rig.put("a.md", "---\nexpires: soon\n---\n"), "a.md", "warning"),
     "unreadable": (lambda rig: (rig.root / "b.md").symlink_to("/"), "b.md/", "error"),
     "clobbered": (lose_a_write, "a.md", "warning"),

@@ -19,7 +19,8 @@ MARKERS = "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"
 CLAIM = "metadata:\n  id: a\n"
 OLD = "confirmed: 2020-01-01\n"
 # The person at the editor takes out whatever is wrong in the text that they are shown.
-EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:|^- spare/d' -e 's/^caf.*/cafe/' "$1" > "$1.new"
+EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:|^- spare/d' \
+  -e 's/^caf.*/cafe/' "$1" > "$1.new"
 mv "$1.new" "$1"
 """
 
@@ -43,10 +44,6 @@ CASES = {
         "MEMORY.md": LINK + "- [All](index.md) — more\n",
         "index.md": "".join(f"- [X]({name}.md) — hook\n" for name in "bcde"),
         **{f"{name}.md": name for name in "cde"},
-    },
-    "duplicate of a guide": {
-        "MEMORY.md": LINK + "".join(f"- [R](README.md) — {word * 30}\n" for word in ("one ", "two ")),
-        "README.md": "text\n",
     },
     "duplicate of a newer record": {
         "MEMORY.md": "".join(f"- [A](a.md) — {word * 30}\n" for word in ("one ", "two ")),

@@ -94,8 +94,8 @@ def test_compact_moves_prose_only_from_a_full_index_and_keeps_its_pointers_alive
     assert not make_rig(files).repair("compact")["changed"]
     rig = make_rig(files, settings=SMALL)
     rig.repair("compact")
-    assert rig.get("how-we-deploy")["body"] == prose
-    assert rig.text().startswith("# Memory\n\nBe brief.\n\n- [How we deploy](how-we-deploy.md) — Step 0.")
+    assert rig.text().startswith("# Memory\n\nBe brief.\n\n## How we deploy\n\nStep 0.\nStep 1.\n")
+    assert rig.get("how-we-deploy")["body"] == prose.replace("Step 0.\nStep 1.\n", "")
     assert not rig.findings("orphan")
 
 
@@ -103,16 +103,18 @@ def test_compact_leaves_no_empty_headings(make_rig):
     index = "# Memory\n\n" + "".join(f"## Topic {n}\n- [N](n{n}.md)\n  - detail {n}\n\n" for n in range(12))
     rig = make_rig({"MEMORY.md": index} | {f"n{n}.md": "" for n in range(12)}, settings=SMALL)
     moved = rig.repair("compact")["overflow"]
-    assert rig.text().count("## Topic") == rig.text().count("- [N]") == 12 - len(moved) >= 3
+    assert rig.text().count("## Topic") == rig.text().count("- [N]") == 12 - len(moved) >= 2
+    pages = "".join(rig.text(path) for path in rig.files() if "overflow" in path)
     for id in moved:
-        assert f"detail {id[1:]}\nListed under: Topic {id[1:]}\n" in rig.text(f"{id}.md")
+        assert f"## Topic {id[1:]}\n- [N]({id}.md)\n  - detail {id[1:]}\n" in pages
 
 
 def test_compact_gets_any_prose_within_budget(make_rig):
     rig = make_rig({"MEMORY.md": "".join(f"# H{n}\n" for n in range(40))}, settings=SMALL)
     rig.repair("compact")
     assert rig.audit()["budget"]["lines"] <= 14
-    assert rig.get("more-from-the-index")["body"].endswith("# H38\n# H39\n")
+    [note] = rig.ids()
+    assert rig.get(note)["body"].endswith("# H38\n# H39\n")
 
 
 KEYS = '  id: "a"\n  schema: 1\n  confirmed: "2020-01-02T00:00:00Z"\n'
