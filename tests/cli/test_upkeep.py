@@ -104,6 +104,22 @@ def test_a_repair_shows_its_plan_applies_it_and_says_how_to_undo(box, rotten, te
     assert files(rotten) == before
 
 
+def test_a_proposed_index_opens_with_what_the_agent_stops_loading(box):
+    index = "- [A](a.md) — NEVER skip this\n- [B](b.md) — two\n"
+    store = box.make_store(files={"MEMORY.md": index, "a.md": "a", "b.md": "b"})
+    box.env["MEMD_STORE"] = str(store)
+    box.start()
+    proposal = box.home / "proposal.md"
+    proposal.write_text("- [B](b.md) — two\r\n", encoding="utf-16")
+    rev = box.json("show", "MEMORY.md")["rev"]
+    plan = box.memctl("compact", "--index", proposal, "--if-rev", rev)
+    assert "stops loading" in plan.stdout.splitlines()[0] and "NEVER skip this" in plan.stdout.splitlines()[1]
+    assert "stops loading a rule" in plan.stderr
+    assert box.memctl("compact", "--index", proposal, "--if-rev", "r0", "--apply").returncode == 3
+    assert box.memctl("compact", "--index", proposal, "--if-rev", rev, "--apply").returncode == 0
+    assert (store / "MEMORY.md").read_text().startswith("- [B](b.md) — two\n")
+
+
 def test_review_offers_commands_that_work(box):
     store = box.make_store("my notes", {"MEMORY.md": "- [A](-a.md) — one\n", "-a.md": OLD + "a\n"})
     box.start()

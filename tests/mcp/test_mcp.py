@@ -179,6 +179,8 @@ def test_a_conflict_carries_what_the_retry_needs(agent):
         ("search", {"query": "first", "limit": 0}, "invalid", "limit"),
         ("context", {"id": "frist"}, "not_found", "first"),
         ("add", {"id": "new"}, "invalid", "title and hook"),
+        ("add", {"id": "new", "title": "T", "hook": "word " * 45}, "too_large", "body"),
+        ("compact", {"index": "# Memory\n", "apply": True}, "invalid", "if_rev"),
         ("list", {"store": "user"}, "invalid", "'store'"),
         ("list", {"cwd": "/"}, "invalid", "'cwd'"),
         ("list", {"offset": -1}, "invalid", "offset"),
@@ -195,6 +197,21 @@ def test_a_bad_call_changes_nothing_and_says_how_to_recover(agent, home, tool, a
     assert says in told
     assert not re.search(r"memctl|--\w", told)
     assert (home.store / "first.md").read_bytes() == before
+
+
+def test_an_agent_fixes_its_store_and_then_proposes_an_index(box):
+    index = "# Memory\n- [Tabs](tabs.md) — NEVER use spaces\n" + "".join(f"- fact {n}\n" for n in range(220))
+    store = box.make_store(files={"MEMORY.md": index, "tabs.md": "t", "lost.md": "l"})
+    box.start()
+    with connect(box, "--store", store, cwd=box.home) as agent:
+        _, plan = agent.raw("fix", {})
+        assert len(plan) < 3000 and "stops_loading" in plan and (store / "MEMORY.md").read_text() == index
+        assert agent("fix", apply=True)["changed"]
+        rev = agent("show", id="MEMORY")["rev"]
+        done = agent("compact", index="# Memory\n- fact 0\n", if_rev=rev, apply=True)
+        assert "NEVER use spaces" in done["warnings"][0]
+        assert (store / "MEMORY.md").read_text().startswith("# Memory\n- fact 0\n")
+    assert box.memctl("audit", "--store", store).returncode == 0
 
 
 def test_a_write_in_doubt_is_not_to_be_repeated_blindly():

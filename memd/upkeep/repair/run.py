@@ -54,7 +54,8 @@ def within_budget(planner: Planner) -> Planner:
     def plan(snapshot: UpkeepSnapshot) -> list[str]:
         steps = planner(snapshot)
         if snapshot.draft.differences():
-            budget.keep_budget(snapshot.draft)
+            # An index that is over its limit must still take the line that links the overflow pages.
+            budget.keep_budget(snapshot.draft, refuse=False)
         return steps
 
     return plan

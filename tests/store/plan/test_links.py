@@ -30,7 +30,7 @@ def test_a_description_that_repeated_the_hook_follows_it(rig):
 def test_a_description_of_its_own_stays(rig):
     rig.add("port", hook="staging", set={"description": "All ports"})
     rig.edit("port", hook="staging and live")
-    assert "description: All ports\n" in rig.text("port.md")
+    assert 'description: "All ports"\n' in rig.text("port.md")
 
 
 def test_links_to_and_from_a_moved_record_follow_it_in_one_commit(make_rig):
@@ -53,11 +53,12 @@ def test_removing_a_record_names_the_records_that_link_to_it(make_rig):
 
 @pytest.mark.parametrize("path", ["sub/foo.md", "./sub/foo.md", "{root}/sub/foo.md"])
 def test_a_files_path_works_wherever_an_id_does(make_rig, path):
-    rig = make_rig({"sub/foo.md": "---\nid: bar\n---\nOne.\n"})
+    rig = make_rig({"bar.md": "One.\n"})
+    seq = rig.move("bar", "sub/foo.md")["seq"]
     path = path.format(root=rig.root)
     assert rig.edit(path, append="Two.")["records"][0]["id"] == "bar"
-    assert rig.get(path)["body"] == "One.\nTwo.\n" and len(rig.history(path)) == 2
-    rig.restore(path, seq=1)
+    assert rig.get(path)["body"] == "One.\nTwo.\n" and rig.history(path) == rig.history("bar")
+    rig.restore(path, seq=seq)
     assert rig.get("bar")["body"] == "One.\n"
     rig.remove(path)
     with pytest.raises(errors.NotFound):

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from memd.markdown.budget import loaded_lines
 from tests.rig import DAY
 
 RULES = "".join(f"- NEVER touch widget {n}\n" for n in range(12))
@@ -24,7 +23,7 @@ def facts(name, count):
 
 
 def loaded(rig):
-    return "".join(f"{line}\n" for line in loaded_lines(rig.text(), 200, 25_000))
+    return "".join(rig.text().splitlines(keepends=True)[:200])
 
 
 def new_files(rig, before):
@@ -62,8 +61,8 @@ def test_rules_stay_in_place_and_finished_work_leaves_together(make_rig, name):
 
 
 def test_moved_text_keeps_its_age_and_a_rule_stays_a_rule(tmp_path, make_rig):
-    index = tmp_path / "mem" / "MEMORY.md"
-    index.parent.mkdir()
+    index = tmp_path / "rig0" / "mem" / "MEMORY.md"
+    index.parent.mkdir(parents=True)
     index.write_text("# Memory\n\n## Rules\n" + "".join(f"- NEVER touch widget {n}\n" for n in range(230)))
     then = time.time() - 300 * DAY
     os.utime(index, (then, then))
@@ -121,6 +120,7 @@ def test_rules_come_back_from_overflow_when_there_is_room(make_rig):
 def test_orphaned_rules_end_up_loaded(make_rig):
     rig = make_rig({"MEMORY.md": RULES_THEN_BUGS} | {f"rule{n}.md": note("feedback") for n in range(11)})
     rig.repair("sweep")
+    assert not rig.findings("orphan") and "(MEMORY-overflow-1.md)" in loaded(rig)
     rig.repair("compact")
     assert all(f"(rule{n}.md)" in loaded(rig) for n in range(11))
 
