@@ -179,7 +179,7 @@ def test_a_conflict_carries_what_the_retry_needs(agent):
         ("search", {"query": "first", "limit": 0}, "invalid", "limit"),
         ("context", {"id": "frist"}, "not_found", "first"),
         ("add", {"id": "new"}, "invalid", "title and hook"),
-        ("add", {"id": "new", "title": "T", "hook": "word " * 45}, "too_large", "body"),
+        ("add", {"id": "new", "title": "T", "hook": "word " * 45}, "over_budget", "body"),
         ("compact", {"index": "# Memory\n", "apply": True}, "invalid", "if_rev"),
         ("list", {"store": "user"}, "invalid", "'store'"),
         ("list", {"cwd": "/"}, "invalid", "'cwd'"),

@@ -69,7 +69,7 @@ def _planner(name: str, params: protocol.Repair) -> Planner:
     if params.apply and params.if_rev is None:
         raise Invalid(
             "a proposed index needs the rev of the index that it was written from",
-            "`memctl show MEMORY` prints the rev. Pass it as --if-rev.",
+            "Read the index with `memctl show MEMORY`, and give its rev as if_rev.",
         )
     return partial(proposal.plan, params.index, params.if_rev)
 

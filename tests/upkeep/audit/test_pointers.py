@@ -17,7 +17,11 @@ def problems(rig):
         {"MEMORY.md": "- [[run-tests-first]]\n", "feedback_ci.md": "---\nname: run-tests-first\n---\n"},
         {"MEMORY.md": "- [Team](team/MEMORY.md)\n", "team/MEMORY.md": TEAM}
         | {f"team/{name}.md": name for name in "abc"},
-        {"MEMORY.md": "- [Hub](hub.md)\n", "hub.md": "Prose.\n" * 9 + "\n- [A](a.md) — x\n\nEnd.\n", "a.md": ""},
+        {
+            "MEMORY.md": "- [Hub](hub.md)\n",
+            "hub.md": "Prose.\n" * 9 + "\n- [A](a.md) — x\n\nEnd.\n",
+            "a.md": "",
+        },
         {"MEMORY.md": "- [A](a.md)\n", "a.md": "```\n<<<<<<< HEAD\na\n=======\nb\n>>>>>>> topic\n```\n"},
         {"MEMORY.md": "- `MEMORY.md` is loaded first\n- `MEMORY.md` must stay short\n"},
     ],

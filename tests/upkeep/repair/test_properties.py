@@ -33,7 +33,9 @@ def generate(seed):
             heading = rng.choice(HEADINGS)
             lines += ["", f"## {heading}"]
         is_rule = heading == "Rules" or rng.random() < rule_share
-        form = rng.choice(["entry", "entry", "entry with sub-item", "bullet", "paragraph", "fence", "dead link"])
+        form = rng.choice(
+            ["entry", "entry", "entry with sub-item", "bullet", "paragraph", "fence", "dead link"]
+        )
         if form.startswith("entry"):
             files[f"n{number}.md"] = f"---\ntype: {'feedback' if is_rule else 'project'}\n---\nBody.\n"
             lines += [f"- [{word}](n{number}.md) — {words}"] + [f"  - sub{number}"] * (form != "entry")

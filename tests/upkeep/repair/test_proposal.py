@@ -15,7 +15,11 @@ LEAST = f"# Memory\n\n{KEPT}\n## Notes\n{PIN}"
 
 @pytest.fixture
 def rig(make_rig):
-    notes = {"pin.md": "---\npinned: true\n---\n", "tabs.md": "---\ntype: feedback\n---\n", "ports.md": "P.\n"}
+    notes = {
+        "pin.md": "---\npinned: true\n---\n",
+        "tabs.md": "---\ntype: feedback\n---\n",
+        "ports.md": "P.\n",
+    }
     return make_rig({"MEMORY.md": INDEX, **notes})
 
 
@@ -28,7 +32,9 @@ def test_what_a_proposal_leaves_out_is_filed_and_each_dropped_rule_is_named(rig)
     result = propose(rig, LEAST)
     assert rig.text().startswith(LEAST) and not rig.findings("orphan")
     assert "- [Ports](ports.md) — staging is on 7100\n" in rig.text("MEMORY-overflow-1.md")
-    assert any("## Layout\nThe server is in `srv/`.\nNEVER edit `gen/`.\n" in rig.text(p) for p in rig.files())
+    assert any(
+        "## Layout\nThe server is in `srv/`.\nNEVER edit `gen/`.\n" in rig.text(p) for p in rig.files()
+    )
     named = [each for each in result["warnings"] if each.startswith("the agent stops loading a rule: ")]
     assert len(named) == 2 and "use tabs" in named[0] and "NEVER edit" in named[1]
     rig.undo(result["seq"])
