@@ -4,6 +4,7 @@ What counts as a rule is defined here again, and not imported, so that the ranki
 """
 
 import argparse
+import itertools
 import json
 import re
 import shutil
@@ -61,7 +62,7 @@ def measure(box: Sandbox, store: Path, name: str) -> Outcome | None:
         top=len(places[:_TOP_LINES]),
         top_kept=sum(place is not None for place in places[:_TOP_LINES]),
         new_files=len(set(copy.rglob("*.md")) - files),
-        reordered=sum(later < earlier for earlier, later in zip(kept, kept[1:], strict=False)),
+        reordered=sum(later < earlier for earlier, later in itertools.pairwise(kept)),
     )
 
 

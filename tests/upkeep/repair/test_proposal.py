@@ -7,8 +7,8 @@ from memd import errors
 KEPT = "## Safety\n<!-- memd:keep -->\n- Ask before a deploy.\n"
 PIN = "- [Pin](pin.md) — stays\n"
 INDEX = (
-    f"# Memory\n\n{KEPT}\n## Notes\n{PIN}- [Tabs](tabs.md) — use tabs\n- [Ports](ports.md) — staging is on 7100\n"
-    "\n## Layout\nThe server is in `srv/`.\nNEVER edit `gen/`.\n"
+    f"# Memory\n\n{KEPT}\n## Notes\n{PIN}- [Tabs](tabs.md) — use tabs\n"
+    "- [Ports](ports.md) — staging is on 7100\n\n## Layout\nThe server is in `srv/`.\nNEVER edit `gen/`.\n"
 )
 LEAST = f"# Memory\n\n{KEPT}\n## Notes\n{PIN}"
 
