@@ -39,11 +39,12 @@ def move_pointers(page: Page, old: str, new: str, files: Files, *, only_links: b
 def move_page(page: Page, new: str, files: Files, exists: Callable[[str], bool], *, only_links: bool) -> Page:
     """Return the page with pointers and images that lead to the same files once it is at the path `new`.
 
-    `exists` says whether there is a file or folder at a path, which may lead out of the store.
+    `exists` says whether there is a file or folder at a path, which may lead out of the store. The page's
+    own bare name is prose, and stays.
     """
     folder = posixpath.dirname(page.path)
     if folder == posixpath.dirname(new):
-        return move_pointers(page, page.path, new, files, only_links=only_links)
+        return move_pointers(page, page.path, new, files, only_links=True)
     changes = []
     # Without its `!`, an image parses as a link at the same offsets.
     for index, line in enumerate(page.with_text(page.text.replace("![", " [")).lines):
@@ -51,7 +52,7 @@ def move_page(page: Page, new: str, files: Files, exists: Callable[[str], bool],
         for pointer in line.pointers:
             target = pointer.resolve(page.path, files)
             place = posixpath.normpath(posixpath.join(folder, pointer.path))
-            if target and (pointer.is_link or not only_links):
+            if target and (pointer.is_link or not (only_links or target == page.path)):
                 moved = new if target == page.path else target
                 if pointer.kind == "link" or pointer.resolve(new, files) != moved:
                     changes.append((index, pointer, retarget(new, text, pointer, target, moved, files)))

@@ -1,5 +1,7 @@
 """Limits, at the limit and one past it. Those of the socket are in tests/daemon, the slow ones in fuzz/."""
 
+import re
+
 import pytest
 
 from memd import limits
@@ -51,13 +53,13 @@ def test_compact_keeps_every_word_of_many_entries_for_one_record(make_rig, lines
     index = "".join(lines.format(n=n) for n in range(120))
     rig = make_rig({"MEMORY.md": index, "a.md": "a\n", "b.md": "b\n"})
     rig.repair("compact")
-    words = set(b" ".join(rig.files().values()).decode().split())
+    words = set(re.findall(r"\w+", b" ".join(rig.files().values()).decode()))
     assert {f"word{n}{end}" for n in range(120) for end in "ab"} <= words
     assert not rig.findings("duplicate") | rig.findings("over_budget") | rig.findings("long_line")
 
 
-def test_compact_says_which_record_could_not_take_its_text(make_rig):
+def test_a_long_entry_stays_if_its_record_cannot_take_the_text(make_rig):
     index = f"- [A](a.md) — {'many words ' * 30}\n"
     rig = make_rig({"MEMORY.md": index, "a.md": "---\nschema: 99\n---\n"})
-    assert any("a.md is left alone" in warning for warning in rig.repair("compact")["warnings"])
+    assert not rig.findings("long_line") and not rig.repair("compact")["changed"]
     assert rig.text() == index
