@@ -25,8 +25,8 @@ def counter(client: int, count: int) -> str:
 
 
 def counted(root: Path) -> int:
-    """The sum of every counter in the store's files."""
-    counters = re.compile(rb"client \d\d made (\d{7}) edits")
+    """The sum of every counter in the store's files, except in a description, which only repeats a hook."""
+    counters = re.compile(rb"(?m)^(?!description:).*client \d\d made (\d{7}) edits")
     return sum(int(count) for path in root.glob("*.md") for count in counters.findall(path.read_bytes()))
 
 
