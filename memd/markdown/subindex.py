@@ -12,13 +12,13 @@ _INDEX_NAME = re.compile(r"^memory(?:-|$)|(?<![a-z])(?:index|indexes|indices|arc
 _STEM = r"`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-]"
 # A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
 _LEADING_STEM = re.compile(rf"\n[^\w\n`]{{0,12}}+(?:{_STEM})")
-# A list item or a table row that may have an entry.
+# A list item or a table row that may have an entry. A search for "\n" is many times faster than one for "^".
 _LISTED = re.compile(
-    rf"^[ \t>]*+(?:[-*+•]|\d{{1,9}}[.)])[ \t][^\w\n`]{{0,12}}+"
+    r"\n[ \t>]*+(?=[-*+•|\d])(?:"
+    r"(?:[-*+•]|\d{1,9}[.)])[ \t][^\w\n`]{0,12}+"
     rf"(?:(?:{_STEM})[\w-]*+`?\s*+(?![\w`])|`?[^\s`]+?\.md)"
-    r"|^[ \t>]*+(?:[-*+•|]|\d{1,9}[.)])[^\n]*?(?:\]\(|\]\])"
-    r"|^[ \t]*+\|[^\n]*?\.md",
-    re.M,
+    r"|(?:[-*+•|]|\d{1,9}[.)])[^\n]*?(?:\]\(|\]\])"
+    r"|\|[^\n]*?\.md)"
 )
 # The heading or label of a note's own cross-references.
 _CROSS_REFERENCES = re.compile(
@@ -46,7 +46,7 @@ def is_mostly_links(path: str, text: str) -> bool:
 
 def may_list_records(text: str) -> bool:
     """Return whether the text may have an entry in a list or table. Far cheaper than parsing it as a page."""
-    return _LISTED.search(text) is not None
+    return _LISTED.search(f"\n{text}") is not None
 
 
 def is_subindex(page: Page, files: Files) -> bool:

@@ -27,10 +27,13 @@ def warn_of_stale_copies(draft: Draft, edit: Edit, old_text: str, old_hook: str 
         return
     title, hook = draft.title_and_hook(doc) or ("", "")
     description = doc.header.get("description") or ""
-    old_body, body = record.body_of(old_text), record.body_of(decode(draft.read(doc)).text)
-    replaced = _replaced_values(old_body, body) + _replaced_values(old_hook or hook, hook)
-    if edit.replace and not _has(body, edit.replace.old):
-        replaced.insert(0, edit.replace.old.strip())
+    summary = f"{title} {hook} {description}"
+    from_body = [old for old in _replaced_in_body(edit, old_text) if _has(summary, old)]
+    from_hook = _replaced_values(old_hook or hook, hook)
+    if not (from_body or from_hook):
+        return
+    body = record.body_of(decode(draft.read(doc)).text)
+    replaced = [old for old in from_body if not _has(body, old)] + from_hook
     copies = {
         f"the entry of {doc.id} in the index": (f"{title} {hook}", "its hook or title"),
         f"the description in {doc.path}": (description if description != hook else "", "that header key"),
@@ -43,14 +46,18 @@ def warn_of_stale_copies(draft: Draft, edit: Edit, old_text: str, old_hook: str 
             )
 
 
+def _replaced_in_body(edit: Edit, old_text: str) -> list[str]:
+    if edit.replace:
+        return [edit.replace.old.strip(), *_replaced_values(edit.replace.old, edit.replace.new)]
+    return [] if edit.body is None else _replaced_values(record.body_of(old_text), edit.body)
+
+
 def _replaced_values(old: str, new: str) -> list[str]:
     """Return the values that only the old text has, if the new text has others in their place."""
     if old == new or max(len(old), len(new)) > _MAX_CHARS:
         return []
-    before, after = _VALUE.findall(old), set(_VALUE.findall(new))
-    return (
-        [value for value in dict.fromkeys(before) if value not in after] if after.difference(before) else []
-    )
+    before, after = set(_VALUE.findall(old)), set(_VALUE.findall(new))
+    return sorted(before - after) if after - before else []
 
 
 def _has(text: str, phrase: str) -> bool:

@@ -21,6 +21,17 @@ def test_a_warning_names_the_copy_that_still_has_the_old_text(rig):
     assert "7100" in warning and "hook" in warning
 
 
+def test_no_warning_while_the_body_still_has_the_value_elsewhere(rig):
+    rig.add("port", hook="staging is on 7100", body="Staging is on 7100.\nLive is on 7100.")
+    assert rig.edit("port", replace={"old": "Live is on 7100", "new": "Live is on 80"})["warnings"] == []
+
+
+def test_a_new_hook_gets_a_warning_about_the_body(rig):
+    rig.add("port", hook="staging is on 7100", body="Staging is on 7100.")
+    [warning] = rig.edit("port", hook="staging is on 7200")["warnings"]
+    assert warning.startswith("the body of port.md still says '7100'")
+
+
 def test_a_description_that_repeated_the_hook_follows_it(rig):
     rig.add("port", hook="staging is on 7100", body="Staging is on 7100.")
     result = rig.edit("port", replace={"old": "7100", "new": "7200"}, hook="staging is on 7200")
