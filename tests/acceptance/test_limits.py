@@ -63,3 +63,11 @@ def test_a_long_entry_stays_if_its_record_cannot_take_the_text(make_rig):
     rig = make_rig({"MEMORY.md": index, "a.md": "---\nschema: 99\n---\n"})
     assert not rig.findings("long_line") and not rig.repair("compact")["changed"]
     assert rig.text() == index
+
+
+def test_compact_says_which_record_could_not_take_its_text(make_rig):
+    more = f"- [A](a.md) — one\n- [A](a.md) — {'many words ' * 30}\n"
+    index = "- [More](MEMORY-overflow-1.md)\n"
+    rig = make_rig({"MEMORY.md": index, "MEMORY-overflow-1.md": more, "a.md": "---\nschema: 99\n---\n"})
+    assert any("a.md is left alone" in warning for warning in rig.repair("compact")["warnings"])
+    assert rig.text("MEMORY-overflow-1.md") == more
