@@ -12,9 +12,9 @@ _INDEX_NAME = re.compile(r"^memory(?:-|$)|(?<![a-z])(?:index|indexes|indices|arc
 _STEM = r"`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-]"
 # A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
 _LEADING_STEM = re.compile(rf"\n[^\w\n`]{{0,12}}+(?:{_STEM})")
-# A list item or a table row that may have an entry. A search for "\n" is many times faster than one for "^".
+# A list item or a table row that may have an entry. A search for "\n" is faster than one for "^".
 _LISTED = re.compile(
-    r"\n[ \t>]*+(?=[-*+•|\d])(?:"
+    r"\n[ \t>]*+(?:"
     r"(?:[-*+•]|\d{1,9}[.)])[ \t][^\w\n`]{0,12}+"
     rf"(?:(?:{_STEM})[\w-]*+`?\s*+(?![\w`])|`?[^\s`]+?\.md)"
     r"|(?:[-*+•|]|\d{1,9}[.)])[^\n]*?(?:\]\(|\]\])"

@@ -27,6 +27,7 @@ def warn_of_stale_copies(draft: Draft, edit: Edit, old_text: str, old_hook: str 
         return
     title, hook = draft.title_and_hook(doc) or ("", "")
     description = doc.header.get("description") or ""
+    # Check the short copies first, so that most edits need not decode and search the body.
     summary = f"{title} {hook} {description}"
     from_body = [old for old in _replaced_in_body(edit, old_text) if _has(summary, old)]
     from_hook = _replaced_values(old_hook or hook, hook)

@@ -13,9 +13,9 @@ RULES_THEN_BUGS = f"# Memory\n\n## Rules\n{RULES}{BUGS}"
 TOP = "# Memory\n\n" + "".join(f"- top fact {n}\n" for n in range(25))
 
 
-def note(type, body="text", **header):
+def note(type, **header):
     fields = "".join(f"{key}: {value}\n" for key, value in header.items())
-    return f"---\ntype: {type}\n{fields}---\n{body}\n"
+    return f"---\ntype: {type}\n{fields}---\ntext\n"
 
 
 def facts(name, count):
