@@ -97,8 +97,10 @@ def test_entries_that_an_outside_write_dropped_come_back_unasked(box):
     box.client(unmanaged).list()
     for store in (unmanaged, managed):
         (store / "MEMORY.md").write_text("# Memory\n")
-    wait_for(lambda: all(line in (managed / "MEMORY.md").read_text() for line in INDEX.split("\n")))
-    assert box.client(managed).history()["commits"][0]["source"] == "upkeep"
+    # Wait for history, not for the file: a commit is published only after its files are in place.
+    client = box.client(managed)
+    wait_for(lambda: client.history()["commits"][0]["source"] == "upkeep")
+    assert all(line in (managed / "MEMORY.md").read_text() for line in INDEX.split("\n"))
     seen = len(runs(box, "sweep", "other"))
     wait_for(lambda: len(runs(box, "sweep", "other")) > seen)
     assert (unmanaged / "MEMORY.md").read_text() == "# Memory\n"
