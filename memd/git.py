@@ -8,7 +8,9 @@ import contextlib
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, NamedTuple
 
 TIMEOUT_SECONDS = 20.0
@@ -29,15 +31,18 @@ _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "",  # Stops lazy fetches in a git too old for GIT_NO_LAZY_FETCH.
     "LC_ALL": "C",
 }
-_IN_PROGRESS_MARKERS = (
-    "MERGE_HEAD",
-    "rebase-merge",
-    "rebase-apply",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "sequencer",
-    "BISECT_LOG",
-)
+_OPERATIONS = {
+    "MERGE_HEAD": "a merge",
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "sequencer": "a cherry-pick or a revert",
+    "BISECT_LOG": "a bisect",
+}
+"""By the file that marks it in the git directory, each operation that can stop half way."""
+_STASH_DAYS = 7
+"""An older stash counts as abandoned."""
 
 
 class Object(NamedTuple):
@@ -138,12 +143,47 @@ def file_at(root: str, commit: str, path: str) -> bytes | None:
     return None if commit.startswith("-") else _run(root, "cat-file", "blob", f"{commit}:./{path}")
 
 
-def is_busy(root: str) -> bool:
-    """Return whether a merge, rebase, cherry-pick, revert or bisect is in progress. Does not run git."""
-    git_dir = _git_dir(root)
-    return git_dir is not None and any(
-        os.path.exists(os.path.join(git_dir, name)) for name in _IN_PROGRESS_MARKERS
-    )
+def unfinished(root: str, *, stashes: bool = False) -> str | None:
+    """Say what git is in the middle of for the files in `root`, or return None.
+
+    With `stashes`, that includes a recent stash that still applies, since a change to its files would make
+    `git stash pop` fail.
+    """
+    if not (git_dir := _git_dir(root)):
+        return None
+    for marker, operation in _OPERATIONS.items():
+        if os.path.exists(os.path.join(git_dir, marker)):
+            return f"git is in the middle of {operation}"
+    # A conflict from `git stash pop` or `git checkout --merge` leaves no marker.
+    if _run(root, "ls-files", "--unmerged", "--", "."):
+        return "git has an unresolved conflict in the store"
+    if stashes and any(_applies(root, stash) for stash in _recent_stashes(root)):
+        return "a git stash has changes to the store"
+    return None
+
+
+def _recent_stashes(root: str) -> list[str]:
+    listed = _run(root, "log", "--walk-reflogs", "--max-count=20", "--format=%H %ct", "refs/stash", "--")
+    rows = map(str.split, (listed or b"").decode().splitlines())
+    return [id for id, made in rows if abs(time.time() - int(made)) < _STASH_DAYS * 86400]
+
+
+def _applies(root: str, stash: str) -> bool:
+    """Return whether a stash has Markdown files in `root`, none of which has an uncommitted change."""
+    changed = _run(root, "diff-tree", "-r", "-z", "--name-only", "--relative", f"{stash}^", stash) or b""
+    untracked = _run(root, "ls-tree", "-r", "-z", "--name-only", f"{stash}^3") or b""
+    paths = [path for path in os.fsdecode(changed + untracked).split("\0") if path.lower().endswith(".md")]
+
+    def is_clean(path: str) -> bool:
+        # Not `git status`, which would run the filter programs that a repository's config names.
+        file, committed = Path(root, path), reader.read(f"HEAD:./{path}")
+        if not (committed and file.is_file()):
+            return not committed and not file.exists()
+        return file.read_bytes().splitlines() == committed.data.splitlines()
+
+    with objects(root) as reader, contextlib.suppress(OSError):
+        return bool(paths) and all(map(is_clean, paths))
+    return False
 
 
 def branch(root: str) -> str | None:

@@ -288,7 +288,7 @@ class Sync(Write, frozen=True, kw_only=True):
     """A git URL or an absolute path. It is remembered, as `name` is."""
     name: str | None = None
     yes: bool = False
-    """Lets a pull remove most of the store."""
+    """Lets a pull or a push remove most of the store."""
     off: bool = False
     """Forgets the remote."""
     progress: bool = False
@@ -312,6 +312,8 @@ class Method(Struct, frozen=True):
     """If given, the method writes only when one of these parameters is set, and otherwise reads."""
     needs_cwd: bool = False
     """The method depends on the caller's worktree, even when a store is named."""
+    acts_with: tuple[str, ...] = ()
+    """With one of these parameters, a method that is no `Write` still changes something in the daemon."""
 
     @property
     def needs_store(self) -> bool:
@@ -322,14 +324,18 @@ class Method(Struct, frozen=True):
         switched_on = any(value_of(name) not in (None, False) for name in self.writes_with)
         return issubclass(self.params, Write) and (switched_on or not self.writes_with)
 
+    def has_effect(self, value_of: Callable[[str], object]) -> bool:
+        """Return whether a request does more than answer, and so must run even if its caller has gone."""
+        return self.writes(value_of) or any(value_of(name) is not None for name in self.acts_with)
+
 
 METHODS = {
     "hello": Method(Hello, results.Hello),
     "stop": Method(Stop, Stopping),
     "status": Method(Status, results.Status),
-    "stores": Method(Stores, results.Stores),
+    "stores": Method(Stores, results.Stores, acts_with=("forget",)),
     "init": Method(Init, results.Init),
-    "hook": Method(Hook, Hooked),
+    "hook": Method(Hook, Hooked, acts_with=("event",)),
     "watch": Method(Watch, Watching),
     "get": Method(Get, results.Record),
     "list": Method(List, results.Listing),

@@ -95,6 +95,7 @@ class KnownStore(TypedDict):
     records: int | None
     stranded: bool
     """The project folder that this store belonged to is gone."""
+    lost_history: Problem | None
 
 
 class Stores(TypedDict):

@@ -1,5 +1,7 @@
 """A real store and journal in this process, with the writer turned by hand and a clock that tests move."""
 
+import os
+import subprocess
 import time
 from concurrent.futures import Future
 
@@ -18,14 +20,23 @@ from memd.upkeep.repair import run as repairs
 DAY = 86400
 
 
+def git(rig, *args, check=True):
+    """Run git in a rig's folder."""
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    env = {"HOME": os.environ["HOME"], "PATH": os.environ["PATH"]}
+    return subprocess.run(["git", *identity, *args], cwd=rig.root, env=env, check=check, capture_output=True)
+
+
 class FakeClock(Clock):
     """Runs as the real one does, and can be put forward."""
 
     def __init__(self):
         self.ahead = 0.0
+        self.wrong_by = 0.0
+        """Moves only the wall clock."""
 
     def now(self):
-        return time.time() + self.ahead
+        return time.time() + self.ahead + self.wrong_by
 
     def monotonic(self):
         return time.monotonic() + self.ahead

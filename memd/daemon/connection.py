@@ -85,12 +85,15 @@ class Connection(asyncio.Protocol):
         self._loop.call_later(1, self._transport.abort)
 
     def data_received(self, data: bytes) -> None:
+        if not self._ended:
+            self._take(data)
+            self._pump()
+
+    def _take(self, data: bytes) -> None:
         if self._discarding:
             _, newline, data = data.partition(b"\n")
             self._discarding = not newline
-        if not self._ended:
-            self._buffer += data
-            self._pump()
+        self._buffer += data
 
     def eof_received(self) -> bool:
         self._ended = True
@@ -99,9 +102,18 @@ class Connection(asyncio.Protocol):
         return True  # Keep the socket open: socat closes its sending half at once, and still reads.
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if exc and not self._ended:
+            self._read_rest()
         self._ended = True
         self._end_feeds()
         self.resume_writing()  # Lets the buffered requests run, for rule 4.
+
+    def _read_rest(self) -> None:
+        """Take what is left in the socket. asyncio stops reading as soon as an answer cannot be sent."""
+        with contextlib.suppress(OSError):
+            while data := os.read(self._transport.get_extra_info("socket").fileno(), 2**20):
+                self._take(data)
+        self._buffer += b"\n"
 
     def pause_writing(self) -> None:
         self._writable.clear()
@@ -229,8 +241,10 @@ class Connection(asyncio.Protocol):
                 earlier.clear()
             await self._writable.wait()
             # A client that is gone may have left thousands of reads, which are skipped.
-            writes = METHODS[request.method].writes(lambda name: getattr(params, name))
-            if writes or not self._transport.is_closing():
+            if (
+                METHODS[request.method].has_effect(lambda name: getattr(params, name))
+                or not self._transport.is_closing()
+            ):
                 self._answer(request, await handler.run(self._context, params))
         except Exception as error:
             self._fail(request, params, error)
@@ -309,7 +323,7 @@ class Connection(asyncio.Protocol):
         """Close the socket, unless the client is still reading a watch."""
         if self._probe:
             self._probe.cancel()
-        if self._feeds and self._still_listens():
+        if self._feeds and self.is_listening():
             self._probe = self._loop.call_later(_PROBE_SECONDS, self._pump)
             return
         self._end_feeds()
@@ -317,8 +331,11 @@ class Connection(asyncio.Protocol):
         if not self._transport.get_write_buffer_size():
             self._everyone.discard(self)
 
-    def _still_listens(self) -> bool:
-        """Return whether the client has closed only its sending half. Only a write shows the difference."""
+    def is_listening(self) -> bool:
+        """Return whether the client can still get an answer. Any thread may call this.
+
+        Only a write tells a client that has gone from one that has closed just its sending half.
+        """
         try:
             os.write(self._transport.get_extra_info("socket").fileno(), b"")
         except OSError as error:

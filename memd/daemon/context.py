@@ -12,10 +12,10 @@ from memd import protocol
 from memd.daemon import jsonrpc
 from memd.daemon.registry import Registry, StoreSlot, stopping
 from memd.daemon.scheduler import Scheduler
-from memd.errors import MemdError, NotFound, explain
+from memd.errors import MemdError, NotFound, Unavailable, explain
 from memd.logger import Log
 from memd.search.engine import Engine
-from memd.store import Store
+from memd.store import Store, is_corruption
 from memd.store.model import layout
 from memd.store.plan import request_checks
 
@@ -69,6 +69,8 @@ class Services:
             if self.stopping:  # The store was closed in the middle of a read.
                 return stopping()
             self.log.error("internal", exc_info=cause)
+            if is_corruption(cause):
+                return Unavailable(f"the store's journal is damaged: {cause}", "Try again in a moment.")
         return explain(cause, "carry out the request")
 
 
@@ -79,6 +81,7 @@ class Peer(Protocol):
     def follow(self, slot: StoreSlot, feed: Coroutine[object, None, None]) -> None: ...
     async def keeps_up(self, seconds: float) -> bool: ...
     def finish(self) -> None: ...
+    def is_listening(self) -> bool: ...
 
 
 class Context:

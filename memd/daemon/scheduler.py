@@ -231,7 +231,7 @@ class Scheduler:
 
 
 def _wanted_jobs(slot: StoreSlot, store: Store) -> dict[str, tuple[float, Callable[[], str]]]:
-    """Return each job's period and work, by name. A read-only store gets no upkeep."""
+    """Return each job's period and work, by name. A read-only store gets no sweep or review."""
     settings = store.info.settings
     jobs: dict[str, tuple[float, Callable[[], str]]] = {}
     if not settings.read_only:
@@ -240,8 +240,7 @@ def _wanted_jobs(slot: StoreSlot, store: Store) -> dict[str, tuple[float, Callab
     with contextlib.suppress(MemdError, sqlite3.Error):
         if sync.is_set_up(store):
             jobs["sync"] = settings.sync.every, lambda: sync.job(store)
-    if jobs:
-        jobs["prune"] = HOUR, lambda: _prune(store)
+    jobs["prune"] = HOUR, lambda: _prune(store)
     return jobs
 
 

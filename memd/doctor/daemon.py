@@ -113,7 +113,18 @@ def _stores(connection: Connection) -> list[Check]:
         for each in stores
         if each["state"] != "online"
     ]
-    return offline or [Check("stores", "ok", f"{len(stores)} known, none offline")]
+    losses = [
+        _lost_history(each["name"], each["lost_history"]) for each in stores if each.get("lost_history")
+    ]
+    return [*offline, *losses] or [Check("stores", "ok", f"{len(stores)} known, none offline")]
+
+
+def _lost_history(name: str, problem: dict[str, str]) -> Check:
+    if os.path.isfile(path := problem["path"]):
+        fix = f"Salvage what you need from the old journal, then run `rm {shlex.quote(path)}*`."
+    else:
+        fix = f"Keep other programs out of {paths.state_dir()}. This warning ends after a week."
+    return Check("stores", "warning", f"{name}: {problem['message']}", fix)
 
 
 def _offline_store_fix(store: dict[str, Any]) -> str:

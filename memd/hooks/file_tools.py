@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from memd.config.settings import Settings
-from memd.errors import Conflict, Denied
+from memd.errors import Busy, Conflict, Denied
 from memd.hooks import feedback
 from memd.hooks.events import Event, Page
 from memd.hooks.seen_files import STALE, Seen, SeenFiles
@@ -48,65 +48,127 @@ def check_allowed(settings: Settings, name: str, path: str) -> None:
 
 
 def before_write(
-    store: Store, seen_files: SeenFiles, event: Event, path: str, timeout: float
+    store: Store,
+    seen_files: SeenFiles,
+    event: Event,
+    path: str,
+    timeout: float,
+    is_wanted: Callable[[], bool] = lambda: True,
 ) -> Future[None]:
-    """Take the tool lease, waiting up to `timeout` for it. If the future fails, the tool is denied."""
+    """Take the tool lease, waiting up to `timeout` for it. If the future fails, the tool is denied.
+
+    If `is_wanted()` is false when the job's turn comes, nothing happens: no tool would use the lease.
+    """
 
     def run(writer: Writer) -> None:
-        state = writer.state
+        if not is_wanted():
+            return
         check_allowed(store.info.settings, store.info.name, path)
-        wait_for_lease(state, path, _credentials(event))
+        wait_for_lease(writer.state, path, _credentials(event))
         # Record what the file holds already, without crediting it to this session.
-        state.leases.finish_tool(path)
+        store.leases.finish_tool(path)
         _record(writer, path)
-        doc = state.catalog.at(path)
-        if doc and event.overwrites(path) and not store.missing and path not in store.unreadable:
-            _check_seen(seen_files.get(event.caller_id, store.folder.absolute(path)), doc, event)
-        reason = f"{event.tool} by {event.agent_type}" if event.agent_type else ""
-        tool = ToolLease(event.caller_id, _author(event, reason), state.seq, doc.hash if doc else None)
-        state.leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, tool, LEASE_SECONDS)
+        doc = writer.state.catalog.at(path)
+        is_readable = not store.missing and path not in store.unreadable
+        _start_tool(store, seen_files, event, path, doc.hash if doc and is_readable else None)
 
     return _on_writer(store, event, path, run, timeout)
 
 
-def _check_seen(seen: Seen | None, doc: Doc, event: Event) -> None:
+def before_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
+    """Like `before_write`, on the caller's thread, for when the writer is in a long write.
+
+    Raises Busy at once if someone else holds the file, or if that write is changing it.
+    """
+    check_allowed(store.info.settings, store.info.name, path)
+    leases, busy = store.leases, Busy(f"{path} is being written by memd")
+    if path in leases.claimed:
+        raise busy
+    tool = _start_tool(store, seen_files, event, path, _hash_on_disk(store, path))
+    if path in leases.claimed:
+        leases.finish_tool(path)
+        leases.grant_tool_lease(path, tool, _credentials(event), 0)
+        raise busy
+
+
+def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str, hash: str | None) -> ToolLease:
+    """Take the lease on a file that has this hash. Raises Conflict or Busy."""
+    if hash and event.overwrites(path):
+        _check_seen(seen_files.get(event.caller_id, store.folder.absolute(path)), path, hash, event)
+    reason = f"{event.tool} by {event.agent_type}" if event.agent_type else ""
+    tool = ToolLease(event.caller_id, _author(event, reason), store.seq, hash)
+    if blocking := store.leases.grant_tool_lease(path, tool, _credentials(event), LEASE_SECONDS):
+        raise blocking.refusal()
+    store.leases.start_tool(path, tool)
+    return tool
+
+
+def _check_seen(seen: Seen | None, path: str, hash: str, event: Event) -> None:
     """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
-    if seen and seen.hash != doc.hash:
+    if seen and seen.hash != hash:
         problem = "has changes that you have not seen"
     elif seen and seen.unread:
         problem = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
     else:
         return
-    raise Conflict(f"{doc.path} {problem}, and writing it whole would erase them. {event.overwrite_advice}")
+    raise Conflict(f"{path} {problem}, and writing it whole would erase them. {event.overwrite_advice}")
 
 
-def after_write(store: Store, seen_files: SeenFiles, event: Event, path: str) -> Future[str]:
+def after_write(
+    store: Store, seen_files: SeenFiles, event: Event, path: str, is_wanted: Callable[[], bool] = lambda: True
+) -> Future[str]:
     """Record the write under the session's name. The future has the warnings for the agent, if any."""
 
     def run(writer: Writer) -> str:
-        state = writer.state
-        leases, doc = state.leases, state.catalog.at(path)
-        tool = leases.unfinished_tool(path, event.caller_id)
-        if not tool and leases.against(path, _credentials(event)):
-            return ""  # The lease expired, and someone else holds the file. The watcher records the write.
-        tool = tool or ToolLease(event.caller_id, _author(event), state.seq, doc.hash if doc else None)
-        leases.grant_tool_lease(doc.id if doc else layout.id_of(path), path, tool, AFTER_WRITE_SECONDS)
+        catalog = writer.state.catalog
+        if not is_wanted() or not (tool := _shorten_lease(store, event, path)):
+            return ""
+        store.leases.start_tool(path, tool)
         _record(writer, path)
-        leases.finish_tool(path)
-        doc = state.catalog.at(path)
+        store.leases.finish_tool(path)
+        doc = catalog.at(path)
         if not doc or event.kind != "after_tool":
             return ""
         writer.recorder.mark_managed()
-        file = store.folder.absolute(path)
-        seen = seen_files.get(event.caller_id, file)
-        if event.overwrites(path) or (seen and seen.hash == tool.hash and not seen.unread):
-            seen_files.put(event.caller_id, file, Seen(doc.hash))
-        elif seen and seen.hash == tool.hash:
-            # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
-            seen_files.put(event.caller_id, file, Seen(doc.hash, ((0, max(1, _line_count(store, path))),)))
-        return feedback.after_write(store, state.catalog, doc, tool.seq)
+        _note_written(store, seen_files, event, path, tool, doc.hash)
+        return feedback.after_write(store, catalog, doc, tool.seq)
 
     return _on_writer(store, event, path, run, _AFTER_WRITE_TIMEOUT)
+
+
+def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
+    """Like `after_write`, on the caller's thread. The write is recorded later, so there are no warnings."""
+    if tool := _shorten_lease(store, event, path):
+        if hash := _hash_on_disk(store, path):
+            store.leases.credit(path, hash, tool.author)
+            if event.kind == "after_tool":
+                _note_written(store, seen_files, event, path, tool, hash)
+        store.leases.finish_tool(path)
+    store.path_changed(path)
+
+
+def _shorten_lease(store: Store, event: Event, path: str) -> ToolLease | None:
+    """Return the finished tool's lease, or None if that expired and someone else holds the file now."""
+    doc = store.look_up(lambda catalog: catalog.at(path))
+    unfinished = store.leases.unfinished_tool(path, event.caller_id)
+    tool = unfinished or ToolLease(event.caller_id, _author(event), store.seq, doc.hash if doc else None)
+    return (
+        None if store.leases.grant_tool_lease(path, tool, _credentials(event), AFTER_WRITE_SECONDS) else tool
+    )
+
+
+def _note_written(
+    store: Store, seen_files: SeenFiles, event: Event, path: str, tool: ToolLease, hash: str
+) -> None:
+    """Note how much the agent knows of the version that it has written."""
+    file = store.folder.absolute(path)
+    seen = seen_files.get(event.caller_id, file)
+    if event.overwrites(path) or (seen and seen.hash == tool.hash and not seen.unread):
+        seen_files.put(event.caller_id, file, Seen(hash))
+    elif seen and seen.hash == tool.hash:
+        # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
+        lines = split_lines(decode(_bytes_on_disk(store, path) or b"").text)
+        seen_files.put(event.caller_id, file, Seen(hash, ((0, max(1, len(lines))),)))
 
 
 def _on_writer(
@@ -129,12 +191,16 @@ def _record(writer: Writer, path: str) -> None:
         raise Deferred(being_written(path))
 
 
-def _line_count(store: Store, path: str) -> int:
+def _bytes_on_disk(store: Store, path: str) -> bytes | None:
     try:
         file = store.folder.read(path)
     except Unreadable:
-        return 0
-    return len(split_lines(decode(file.data).text)) if file else 0
+        return None
+    return file.data if file else None
+
+
+def _hash_on_disk(store: Store, path: str) -> str | None:
+    return None if (data := _bytes_on_disk(store, path)) is None else digest(data)
 
 
 def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
@@ -153,7 +219,7 @@ def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> 
         store.usage.use([doc], store.info.clock.now())
         trace.note(store, event.session, "opened", sum(map(len, lines[start:stop])), [doc.id])
     # An agent may reformat what it shows, so a difference counts as stale only just after the file changed.
-    just_changed = time.time() - on_disk.stat.st_ctime < MAX_DEBOUNCE_SECONDS
+    just_changed = abs(time.time() - on_disk.stat.st_ctime) < MAX_DEBOUNCE_SECONDS
     if just_changed and _differs(event.page, lines[start:stop]):
         seen_files.put(event.caller_id, file, Seen(STALE))
         return

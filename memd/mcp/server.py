@@ -12,7 +12,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -62,12 +62,18 @@ async def _run(client: Client) -> None:
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if params.name not in tools.TOOLS:
+            message = f"Unknown tool: {params.name[:100]}. The tools are {', '.join(tools.TOOLS)}."
+            raise MCPError(types.INVALID_PARAMS, message)
         session = tools.Session(client, _session_name(context))
         answer: Future[tuple[str, bool]] = Future()
 
         def work() -> None:
             if answer.set_running_or_notify_cancel():
-                answer.set_result(_run_tool(session, params.name, params.arguments or {}))
+                reply = _run_tool(session, params.name, params.arguments or {})
+                # A new connection starts with `hello`, which finds a hung daemon before a write is sent.
+                client.close()
+                answer.set_result(reply)
 
         # Use a daemon thread: a pool's threads are joined at exit, so a hung memd would block the exit.
         threading.Thread(target=work, daemon=True).start()

@@ -21,6 +21,8 @@ from memd.store.model.document import Doc
 from memd.store.plan import budget, lookup
 from memd.store.store import Store
 
+_LOSS_REPORTED_SECONDS = 7 * 86400
+
 
 def get(store: Store, params: protocol.Get) -> results.Record:
     params = replace(params, id=store.id_for(params.id))
@@ -152,24 +154,33 @@ def status(store: Store) -> dict[str, Any]:
         "offline": store.offline,
         "seq": snapshot.seq,
         "records": len(snapshot.catalog.records()),
-        "leases": store.leases(),
+        "leases": [lease.to_json() for lease in store.leases.current()],
         "problems": _unreadable(store) + ([] if store.failed else _past_problems(store)),
     }
 
 
 def _past_problems(store: Store) -> list[results.Problem]:
-    """Return the clobbered writes, and a corrupt journal that was set aside."""
+    """Return the clobbered writes, and the loss of history."""
     problems: list[results.Problem] = []
     for path, lost in sorted(store.metadata(metadata.CLOBBERED).items()):
         command = f"memctl show {lost['id']} --seq {lost['seqs'][-1]}"
         problems.append(
             {"path": path, "message": f"a write to {path} lost a race, and is in history: {command}"}
         )
-    old_journal = store.metadata(metadata.STORE).get("set_aside")
-    if old_journal and os.path.exists(old_journal):
+    return [*problems, *filter(None, [lost_history(store)])]
+
+
+def lost_history(store: Store) -> results.Problem | None:
+    """Report a corrupt journal that was set aside and is still there, or a recent loss of commits."""
+    saved = store.metadata(metadata.STORE)
+    if (old_journal := saved.get("set_aside")) and os.path.exists(old_journal):
         message = "the journal was corrupt and was set aside, so history starts afresh; no record was lost"
-        problems.append({"path": old_journal, "message": message})
-    return problems
+        return {"path": old_journal, "message": message}
+    if "lost_at" in saved and store.info.clock.now() - saved["lost_at"] < _LOSS_REPORTED_SECONDS:
+        when = times.iso(saved["lost_at"])
+        message = f"the journal was deleted or damaged at {when}, so history was lost; no record was"
+        return {"path": store.info.state_dir, "message": message}
+    return None
 
 
 def history(store: Store, params: protocol.History) -> results.History:

@@ -4,7 +4,9 @@ The writer gets a job only if some file differs from the catalog.
 """
 
 import contextlib
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable
+from operator import methodcaller
 
 from memd.errors import MemdError
 from memd.store.files.folder import QUIET_SECONDS, Unreadable
@@ -17,24 +19,44 @@ from memd.store.writer.jobs import Deferred, Task, being_written
 from memd.store.writer.loop import Writer
 
 _WRITER_TIMEOUT_SECONDS = 10
+_POLL_SECONDS = 0.02
 
 
 def paths(writer: Writer, changed: Iterable[str]) -> None:
-    """Have the writer scan these paths now. A save that is under way is waited for only briefly."""
-    changed = list(changed)
+    """Have the writer scan those of these paths that differ, and those that the watcher has marked."""
+    state = writer.state
+    stale = [p for p in changed if not is_as_recorded(state, p, state.look_up(methodcaller("at", p)))]
+    if stale or writer.scanner.changed_paths.next_due is not None or _has_moved(state):
+        _scan(writer, stale)
+
+
+def _has_moved(state: State) -> bool:
+    """Return whether the store's folder or its journal may no longer be the one that the writer has open."""
+    return state.missing is not None or not state.root_lock.is_current() or not state.journal.is_intact()
+
+
+def _scan(writer: Writer, changed: Collection[str]) -> None:
+    """Have the writer scan now. A save that is under way, or a long write, is waited for only briefly."""
 
     def scan() -> None:
         if postponed := writer.scanner.scan_now(changed):
             raise Deferred(being_written(min(postponed)))
 
     # A reader is better served by the last recorded state than by an error or a long wait.
-    with contextlib.suppress(MemdError, TimeoutError):
-        writer.submit(Task(run=scan, timeout=3 * QUIET_SECONDS)).result(_WRITER_TIMEOUT_SECONDS)
+    if writer.state.in_long_write:
+        return
+    with contextlib.suppress(MemdError):
+        scanned = writer.submit(Task(run=scan, timeout=3 * QUIET_SECONDS, is_for_readers=True))
+        deadline = time.monotonic() + _WRITER_TIMEOUT_SECONDS
+        while not writer.state.in_long_write and time.monotonic() < deadline:
+            with contextlib.suppress(TimeoutError):
+                scanned.result(_POLL_SECONDS)
+                return
 
 
 def whole_store(writer: Writer, max_files: float) -> None:
     state = writer.state
-    if state.look_up(Catalog.count) > max_files:
+    if state.in_long_write or state.look_up(Catalog.count) > max_files:
         paths(writer, [])
         return
     listing = state.folder.walk()
@@ -47,8 +69,8 @@ def whole_store(writer: Writer, max_files: float) -> None:
 
     every_path = listing.files.keys() | {doc.path for doc in catalog.docs()}
     problems_changed = listing.problems.keys() != state.unreadable.keys() - listing.files.keys()
-    if state.missing or not state.root_lock.is_current() or problems_changed or any(map(differs, every_path)):
-        paths(writer, [EVERYTHING])
+    if _has_moved(state) or problems_changed or any(map(differs, every_path)):
+        _scan(writer, [EVERYTHING])
 
 
 def record(writer: Writer, id: str) -> None:
@@ -62,10 +84,10 @@ def record(writer: Writer, id: str) -> None:
         return [*filter(None, (doc, catalog.at(layout.INDEX), located.page_doc if located else None))]
 
     docs = state.look_up(sources)
-    if not docs or state.missing:
+    if not docs or _has_moved(state):
         whole_store(writer, float("inf"))
     elif stale := {doc.path for doc in docs if not is_as_recorded(state, doc.path, doc)}:
-        paths(writer, stale)
+        _scan(writer, stale)
 
 
 def is_as_recorded(state: State, path: str, doc: Doc | None) -> bool:

@@ -1,6 +1,7 @@
 """What a store's writer publishes for every thread to read."""
 
 import contextlib
+import math
 import os
 import threading
 from collections.abc import Callable, Collection
@@ -15,11 +16,13 @@ from memd.store.files.lock import RootLock
 from memd.store.journal import versions
 from memd.store.journal.database import Journal
 from memd.store.journal.history import History
+from memd.store.journal.spare import Spare
 from memd.store.leases import Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, digest
 from memd.store.model.lease import LeaseCredentials
+from memd.store.outside_writes import OutsideWrites
 from memd.store.plan.draft import Draft, ReadCache
 from memd.store.usage import Usage
 from memd.times import Clock
@@ -53,10 +56,9 @@ class State:
     lock is never held during I/O, so a reader never waits for the disk on the writer's account.
     """
 
-    # `load` sets these five, and replaces them when the store is reopened after a failure.
+    # `load` sets these four, and replaces them when the store is reopened after a failure.
     journal: Journal
     folder: Folder
-    leases: Leases
     generator: str | None
     settings: Settings
     """The settings in effect: those of the config, with no budget if another program generates the folder."""
@@ -64,7 +66,16 @@ class State:
     def __init__(self, info: StoreInfo) -> None:
         self.info = info
         self.root_lock = RootLock(info.root)
+        self._clock_offset = info.clock.now() - info.clock.monotonic()
         self.usage = Usage()
+        self.leases = Leases(info.clock)
+        self.outside_writes = OutsideWrites(info.clock)
+        self.spare: Spare | None = None
+        """Kept in memory too, in case the journal's whole folder is deleted."""
+        self.modes: dict[str, int] = {}
+        """What the journal has as `metadata.MODES`."""
+        self.long_write_from = math.inf
+        """The monotonic time from which the writer's current job counts as long."""
         self._lock = threading.Lock()
         self.catalog = Catalog()
         self.seq = 0
@@ -82,9 +93,15 @@ class State:
         """Why the store must be reopened before it takes another write."""
         self.on_commit: list[Callable[[], None]] = []
         self.on_new_root: list[Callable[[], None]] = []
+        self.on_lost_history: list[Callable[[], None]] = []
 
-    def load(self, journal: Journal, folder: Folder, leases: Leases, catalog: Catalog, seq: int) -> None:
-        self.folder, self.leases, self.signatures = folder, leases, {}
+    @property
+    def in_long_write(self) -> bool:
+        """Whether the writer is busy with a job that reads and hooks must not wait for."""
+        return self.info.clock.monotonic() >= self.long_write_from
+
+    def load(self, journal: Journal, folder: Folder, catalog: Catalog, seq: int) -> None:
+        self.folder, self.signatures = folder, {}
         self.generator = folder.generator
         self.settings = self.info.settings.without_budget() if folder.generator else self.info.settings
         with self._lock:
@@ -104,12 +121,25 @@ class State:
         self.failure = error.message if isinstance(error, MemdError) else f"{type(error).__name__}: {error}"
 
     def offline_error(self) -> Unavailable:
-        hint = (
-            "memd keeps trying to recover it. Check the disk and `memctl log`."
-            if self.failure
-            else f"Put it back, or restore it from history: memctl restore --all --seq {self.seq}"
-        )
+        if self.failure:
+            hint = "memd keeps trying to recover it. Check the disk and `memctl log`."
+        else:
+            hint = self._why_index_is_unreadable() or (
+                f"Put it back, or restore it from history: memctl restore --all --seq {self.seq} --apply"
+            )
         return Unavailable(f"the store {self.info.root} is offline: {self.failure or self.missing}", hint)
+
+    def _why_index_is_unreadable(self) -> str | None:
+        """Return the hint for an index that is there but cannot be read, which no restore would mend."""
+        try:
+            self.folder.read(layout.INDEX)
+        except Unreadable as unreadable:
+            return unreadable.error.hint
+        return None
+
+    def cautious_now(self) -> float:
+        """Return the time, less any jump forward since the store opened, which must not age its history."""
+        return min(self.info.clock.now(), self.info.clock.monotonic() + self._clock_offset)
 
     def look_up(self, find: Callable[[Catalog], T]) -> T:
         """Return `find(catalog)`, with no commit published meanwhile. `find` must be quick, and do no I/O."""
@@ -121,7 +151,7 @@ class State:
             return Snapshot(self, self.catalog.copy(), self.seq, self.unreadable)
 
     def history(self) -> History:
-        return History(self.journal, self.seq, self.catalog.folder_name)
+        return History(self.journal, self.seq, self.catalog.folder_name, self.info.clock)
 
     def read(self, doc: Doc, seq: int) -> bytes:
         """Return the bytes that `doc` had at `seq`: from its file, or else from the journal."""
@@ -152,7 +182,7 @@ class Snapshot:
         return self._state.read(doc, self.seq)
 
     def history(self) -> History:
-        return History(self._state.journal, self.seq, self.catalog.folder_name)
+        return History(self._state.journal, self.seq, self.catalog.folder_name, self._state.info.clock)
 
     def draft(self) -> Draft:
         """Return a draft for planning outside the queue. It is never stale, and is never committed."""

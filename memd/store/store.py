@@ -13,8 +13,10 @@ from memd.errors import Unavailable
 from memd.store import refresh
 from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder
+from memd.store.journal import metadata, spare
 from memd.store.journal.history import History
 from memd.store.journal.metadata import Kind
+from memd.store.leases import Leases
 from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
@@ -56,6 +58,9 @@ class Store:
         self._attached: dict[object, Closable] = {}
         self._attaching = threading.Lock()
         self._closed = False
+        self._state.on_lost_history.append(self._start_afresh)
+        self.generation = 0
+        """Increases whenever history is lost, after which commits may reuse earlier numbers."""
 
     @classmethod
     def open(cls, info: StoreInfo) -> "Store":
@@ -110,8 +115,18 @@ class Store:
         """By path, why a file or folder cannot be read."""
         return self._state.unreadable
 
-    def leases(self) -> list[results.Lease]:
-        return [lease.to_json() for lease in self._state.leases.current()]
+    @property
+    def leases(self) -> Leases:
+        return self._state.leases
+
+    @property
+    def in_long_write(self) -> bool:
+        """Whether the writer is busy with a job that reads and hooks must not wait for."""
+        return self._state.in_long_write
+
+    def age_of_outside_write(self, seq: int, time: float) -> float:
+        """Return the seconds since that commit, which is dated `time`, whatever the wall clock has done."""
+        return self._state.outside_writes.age_of(seq, time)
 
     # Reading
 
@@ -204,16 +219,24 @@ class Store:
         author: Author | None = None,
         ids: Iterable[str] = (),
         timeout: float = limits.WAIT_SECONDS,
+        may_be_long: bool = False,
     ) -> Future[T]:
         """Queue `work` to run alone on the writer thread. `Job` describes the other arguments."""
         task = Task(run=lambda: work(self._writer), author=author, ids=list(ids), timeout=timeout)
+        task.may_be_long = may_be_long
         return self._writer.submit(task)
 
     def save_metadata(
         self, kind: Kind[Any], values: Mapping[str, object], *, author: Author | None = None
     ) -> Future[None]:
         """Set these keys, and keep the others. A value of None deletes its key."""
-        return self.on_writer(lambda writer: writer.state.journal.save_metadata(kind, values), author=author)
+
+        def save(writer: Writer) -> None:
+            writer.state.journal.save_metadata(kind, values)
+            if kind is metadata.SYNC and not values.keys().isdisjoint(spare.Spare.__struct_fields__):
+                writer.state.spare = spare.save(writer.state.journal)
+
+        return self.on_writer(save, author=author)
 
     def update_metadata(self, kind: Kind[T], change: Callable[[T], Mapping[str, object]]) -> Future[T]:
         """Save the keys that `change` returns for the current values, atomically. Yields the new values."""
@@ -253,6 +276,10 @@ class Store:
         with self._attaching:
             self._detach()
             shutil.rmtree(self.info.derived_dir, ignore_errors=True)
+
+    def _start_afresh(self) -> None:
+        self.generation += 1
+        self.drop_derived()
 
     def _detach(self) -> None:
         while self._attached:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
+from memd.markdown.credentials import redact
 from memd.store.journal import retention
 from memd.store.model import layout
 from memd.store.model.commit import Author
@@ -16,7 +17,7 @@ from memd.store.model.lease import LeaseCredentials
 from memd.store.plan import changes, lookup, request_checks
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
-from memd.store.writer.jobs import CommitJob, wait_for_lease
+from memd.store.writer.jobs import MANY_FILES, CommitJob, wait_for_lease
 from memd.store.writer.loop import Writer
 
 _DEFAULT_LEASE_SECONDS = 300.0
@@ -24,7 +25,9 @@ _DEFAULT_LEASE_SECONDS = 300.0
 
 def author_of(params: protocol.Write, reason: str = "") -> Author:
     """Return who makes this request. `reason` is the default for one that gives none."""
-    return Author(params.actor or params.session or "client", "client", params.reason or reason)
+    # History is permanent, and is printed, so a credential must not get into it this way either.
+    given = params.reason and redact(params.reason)
+    return Author(params.actor or params.session or "client", "client", given or reason)
 
 
 def job_for(
@@ -55,13 +58,15 @@ def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
     actor = author_of(params).actor
     job = job_for(params, lambda draft: changes.apply(draft, by_id, actor), params.changes)
     job.ids = [change.id for change in by_id]
+    job.may_be_long = len(by_id) > MANY_FILES
     return store.commit(job)
 
 
 def _with_ids(store: Store, change: protocol.Change) -> protocol.Change:
-    """Return the change with the id of each existing record that it names by its path."""
+    """Return the change with the id of each existing record that it names by its path or in another form."""
     if not isinstance(change, protocol.Add):
-        return replace(change, id=store.id_for(change.id)) if layout.is_markdown(change.id) else change
+        is_plain_id = change.id.isascii() and not layout.is_markdown(change.id)
+        return change if is_plain_id else replace(change, id=store.id_for(change.id))
     return replace(change, supersedes=store.id_for(change.supersedes)) if change.supersedes else change
 
 
@@ -115,7 +120,9 @@ def lease(store: Store, params: protocol.Lease) -> Future[results.Lease]:
 
 def prune(store: Store) -> Future[int]:
     """Drop the history that the settings no longer keep. Yields the number of versions dropped."""
-    settings, clock = store.info.settings.history, store.info.clock
-    return store.on_writer(
-        lambda writer: retention.prune(writer.state.journal, settings, store.seq, clock.now())
-    )
+
+    def run(writer: Writer) -> int:
+        state = writer.state
+        return retention.prune(state.journal, store.info.settings.history, state.seq, state.cautious_now())
+
+    return store.on_writer(run, may_be_long=True)

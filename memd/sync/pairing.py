@@ -1,7 +1,7 @@
 """Matches up the files on the three sides of a merge. A record that moved is recognised by its id."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from memd.store import Trail
@@ -17,7 +17,7 @@ class Sides:
     """The remote as this store last merged it."""
     ours: Files
     theirs: Files
-    moves: dict[str, str]
+    moves: Mapping[str, str]
     """The moves recorded in the remote's git commit messages, as {old path: new path}."""
     blob: Callable[[str], bytes]
 

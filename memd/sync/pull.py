@@ -1,8 +1,11 @@
 """Plans a pull: merges the remote's changes into the store's current files, as one commit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from memd.errors import Denied, Invalid, MemdError
+from msgspec import structs
+
+from memd.errors import Invalid, MemdError
 from memd.markdown import entries, relink
 from memd.markdown.merge import merge_record
 from memd.markdown.page import Page
@@ -16,8 +19,6 @@ from memd.store.plan.draft import Draft, state_of
 from memd.sync import conflicts, pages
 from memd.sync.pairing import Pair, Sides, is_page, pairs
 from memd.sync.trees import Files
-
-_ALWAYS_ALLOWED_REMOVALS = 2
 
 
 @dataclass
@@ -35,11 +36,13 @@ class _Outcome:
 class Pull:
     draft: Draft
     sides: Sides
+    touched: Mapping[tuple[str, str], float]
+    """When the remote's records were last touched, by path and blob id."""
     refused: dict[str, str] = field(default_factory=dict)
     """The remote files that could not be written, as {path: reason}."""
 
-    def plan(self, trail: Trail, *, yes: bool) -> None:
-        """Add the merged records and pages to the draft. `yes` allows removing most of the records."""
+    def plan(self, trail: Trail) -> None:
+        """Add the merged records and pages to the draft."""
         draft = self.draft
         found = pairs(draft, self.sides, trail)
         base, ours, theirs = self._pages(found)
@@ -52,9 +55,6 @@ class Pull:
         outcomes = {each.pair.path: each for each in merged if each.data is not None}
         removed = [each.pair.ours for each in merged if each.data is None and each.pair.ours]
         wanted = {path: self._entries(path, listing, outcomes) for path, listing in listings.items()}
-        if not yes:
-            _check_removals(draft, sum(doc.role == "record" for doc in removed))
-
         for doc in removed:
             draft.remove(doc)
         self._write_records(outcomes)
@@ -148,10 +148,20 @@ class Pull:
             trial = draft.child()
             try:
                 _write_record(trial, path, outcome)
+                self._keep_age(trial, outcome.pair)
             except MemdError as refusal:
                 self.refused[path] = refusal.message
             else:
                 draft.apply_unchecked(trial.changes)
+
+    def _keep_age(self, draft: Draft, pair: Pair) -> None:
+        """Give a record the age that it has in the remote, if that is where its new body came from."""
+        id = self.sides.theirs[pair.theirs] if pair.theirs else ""
+        touched, doc = self.touched.get((pair.theirs or "", id)), draft.at(pair.path)
+        if touched is None or not doc or doc.id not in draft.changes or doc.data != self.sides.blob(id):
+            return
+        if not pair.ours or pair.ours.body_hash != doc.body_hash:
+            draft.apply_unchecked({doc.id: structs.replace(doc, touched=min(max(touched, 0.0), draft.now))})
 
     def _write_pages(self, base: pages.Side, ours: pages.Side, theirs: pages.Side, files: FileSet) -> None:
         draft, sides = self.draft, self.sides
@@ -216,13 +226,3 @@ def _write_record(draft: Draft, path: str, outcome: _Outcome) -> None:
         draft.put(document.dated(doc, draft.now))
     if outcome.lost is not None:
         conflicts.keep_copy(draft, path, outcome.lost, outcome.lost_entry)
-
-
-def _check_removals(draft: Draft, removed: int) -> None:
-    """Raise Denied if the pull would remove more than half of the records, unless that is very few."""
-    records = len(draft.base.records())
-    if removed > _ALWAYS_ALLOWED_REMOVALS and 2 * removed > records:
-        raise Denied(
-            f"the pull would remove {removed:,} of the store's {records:,} records, so nothing was synced",
-            "To remove them, run `memctl sync --yes`. They stay in history.",
-        )

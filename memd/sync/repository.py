@@ -10,17 +10,22 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from memd import git
 from memd.errors import Unavailable
+from memd.sync import ssh
+
+T = TypeVar("T")
 
 TIMEOUT_SECONDS = 120.0
 _CONFIG = (
@@ -47,7 +52,15 @@ _INHERITED_GIT_VARIABLES = (
 )
 _MOVED = "Moved: "
 """Starts a line in a git commit's message that records a moved file, as JSON: [old path, new path]."""
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_TOUCHED = "Touched: "
+"""Starts a line that gives a record's age, as JSON: [path, blob id, seconds since the epoch]."""
+# Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
+_CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
+_OTHER_HASH_TEXTS = (
+    b"mismatched algorithms",
+    b"support this repository's hash algorithm",
+    b"mismatched hash",
+)
 _PUSH_REJECTED_TEXTS = (
     "non-fast-forward",
     "fetch first",
@@ -65,17 +78,25 @@ class Item(NamedTuple):
 
 
 class PushRejected(Unavailable):
-    """Another machine pushed first."""
+    """The remote could not update the branch, perhaps since another machine pushed first."""
 
 
-def blob_id(data: bytes) -> str:
-    """Return the id that git gives a file with this content."""
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+class OtherHash(Unavailable):
+    """The remote uses the other hash function. The repository has been made again with that one."""
+
+
+class Notes(NamedTuple):
+    """What git commits say about their files, in their messages."""
+
+    moves: Mapping[str, str]
+    """The new path of each file that moved, by its old path. Sync follows a file with no id by these."""
+    touched: Mapping[tuple[str, str], float]
+    """By path and blob id, when a record was last touched. A version that was pushed by hand has no time."""
 
 
 def shown(text: str) -> str:
-    """Return `text` without the user name and password of any URL in it, so that it is safe to show."""
-    return _CREDENTIALS.sub("", text)
+    """Return `text` without the credentials of any URL in it, so that it is safe to show."""
+    return _CREDENTIALS.sub(r"\1\2", text)
 
 
 class Repository:
@@ -83,17 +104,33 @@ class Repository:
         self._folder = folder
         self._remote = remote
         self._branch = f"refs/heads/memd/{name}"
+        self.hash_name = "sha1"
 
     def prepare(self) -> None:
         """Create the repository if it is missing, and delete lock files that a killed git left in it."""
-        if not os.path.exists(os.path.join(self._folder, "HEAD")):
+        if os.path.exists(os.path.join(self._folder, "HEAD")):
+            self.hash_name = self._config.get("extensions.objectformat", "sha1")
+        else:
             self.discard()
             os.makedirs(os.path.dirname(self._folder), mode=0o700, exist_ok=True)
             os.mkdir(self._folder, 0o700)
-            self._git_or_discard("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+            self._git_or_discard(
+                "init", "--quiet", "--bare", "--template=", f"--object-format={self.hash_name}"
+            )
         for pattern in ("*.lock", "refs/memd/*.lock"):
             for lock in glob.glob(pattern, root_dir=self._folder):
                 os.unlink(os.path.join(self._folder, lock))
+
+    @cached_property
+    def _config(self) -> dict[str, str]:
+        rows = os.fsdecode(self._git("config", "--list", "-z").stdout).split("\0")
+        return {key: value for key, _, value in (row.partition("\n") for row in rows)}
+
+    def blob_id(self, data: bytes) -> str:
+        """Return the id that git gives a file with this content."""
+        return hashlib.new(
+            self.hash_name, b"blob %d\0%b" % (len(data), data), usedforsecurity=False
+        ).hexdigest()
 
     def discard(self) -> None:
         """Delete the repository. Everything in it can be fetched again."""
@@ -102,12 +139,10 @@ class Repository:
     def fetch(self) -> str | None:
         """Fetch the store's branch. Return its last git commit, or None if the remote has no such branch."""
         refspec = f"+{self._branch}:refs/memd/remote"
-        done = self._git(
-            "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", self._remote, refspec
-        )
+        done = self._transfer("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", refspec=refspec)
         if done.returncode == 0:
             with open(os.path.join(self._folder, "FETCH_HEAD"), "rb") as fetched:
-                return fetched.read(40).decode()
+                return fetched.readline().split()[0].decode()
         if b"couldn't find remote ref" in done.stderr:
             return None
         if self._git("fsck", "--connectivity-only", "--no-dangling").returncode:
@@ -115,31 +150,28 @@ class Repository:
         raise self._failure("fetch from", done.stderr)
 
     def push(self, commit: str) -> None:
-        """Push `commit` to the store's branch. Raises PushRejected if another machine pushed first."""
+        """Push `commit` to the store's branch. Raises PushRejected if the branch could not be updated."""
         options = ("--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
-        done = self._git("push", *options, "--", self._remote, f"{commit}:{self._branch}")
+        done = self._transfer("push", *options, refspec=f"{commit}:{self._branch}")
         if done.returncode:
-            stderr = done.stderr.decode(errors="replace")
-            if any(text in stderr for text in _PUSH_REJECTED_TEXTS):
-                raise PushRejected("other machines keep pushing first", "Sync again.")
-            raise self._failure("push to", done.stderr)
+            rejected = any(text.encode() in done.stderr for text in _PUSH_REJECTED_TEXTS)
+            raise self._failure("push to", done.stderr, PushRejected if rejected else Unavailable)
 
     def common_ancestor(self, one: str, other: str) -> str | None:
         return one if one == other else self._git("merge-base", one, other).stdout.decode().strip() or None
 
-    def moves(self, base: str | None, head: str) -> dict[str, str]:
-        """Return the files that moved between `base` and `head`, as {old path: new path}.
-
-        Sync needs this to follow a file that has no id in its header.
-        """
+    def notes(self, base: str | None, head: str) -> Notes:
+        """Return the notes of the git commits after `base`, up to `head`."""
+        log = self._git_or_discard(
+            "rev-list", "--reverse", "--format=%b", f"{base}..{head}" if base else head
+        )
+        lines = log.decode(errors="replace").split("\n")
         original_path: dict[str, str] = {}
-        log = self._git_or_discard("rev-list", "--reverse", "--format=%b", f"{base}..{head}") if base else b""
-        for line in log.decode(errors="replace").split("\n"):
-            with contextlib.suppress(msgspec.DecodeError):
-                if line.startswith(_MOVED):
-                    old, new = msgspec.json.decode(line.removeprefix(_MOVED), type=tuple[str, str])
-                    original_path[new] = original_path.pop(old, old)
-        return {first: last for last, first in original_path.items()}
+        for old, new in _noted(lines, _MOVED, tuple[str, str]) if base else ():
+            original_path[new] = original_path.pop(old, old)
+        moves = {first: last for last, first in original_path.items()}
+        ages = _noted(lines, _TOUCHED, tuple[str, str, float])
+        return Notes(moves, {(path, id): touched for path, id, touched in ages})
 
     def tree(self, commit: str) -> dict[bytes, Item]:
         """Return every file in a git commit, by path."""
@@ -147,7 +179,7 @@ class Repository:
             row.partition(b"\t")
             for row in self._git_or_discard("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]
         )
-        return {path: Item(info[:6].decode(), info[-40:].decode()) for info, _, path in rows}
+        return {path: Item(info[:6].decode(), info.split()[-1].decode()) for info, _, path in rows}
 
     def sizes(self, ids: Iterable[str]) -> dict[str, int]:
         """Return the size of each blob, by id."""
@@ -173,10 +205,12 @@ class Repository:
             blobs[id.decode()], at = output[start : start + int(size)], start + int(size) + 1
         return blobs
 
-    def commit(self, parent: str | None, files: Mapping[str, bytes | None], moves: Mapping[str, str]) -> str:
+    def commit(self, parent: str | None, files: Mapping[str, bytes | None], notes: Notes) -> str:
         """Create a git commit that changes `files`, and return its id. A value of None removes the file."""
         subject = f"Sync {min(files)}" if len(files) == 1 else f"Sync {len(files):,} files"
-        message = "\n".join([subject, "", *(_MOVED + json.dumps(move) for move in moves.items())]).encode()
+        moves = (_MOVED + json.dumps(move) for move in notes.moves.items())
+        ages = (_TOUCHED + json.dumps([*version, int(touched)]) for version, touched in notes.touched.items())
+        message = "\n".join([subject, "", *moves, *ages]).encode()
         host = re.sub(r"[^\w.-]", "", os.uname().nodename, flags=re.ASCII) or "localhost"
         stream = [
             b"commit refs/memd/outgoing\nmark :1\n",
@@ -208,14 +242,27 @@ class Repository:
             )
         return done.stdout
 
-    def _git(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def _transfer(self, *args: str, refspec: str) -> subprocess.CompletedProcess[bytes]:
+        """Run a git command that talks to the remote. Raises OtherHash."""
+        ssh_command = ssh.command(self._config.get("core.sshcommand", ""))
+        done = self._git(*args, "--", self._remote, refspec, ssh_command=ssh_command)
+        if done.returncode and any(text in done.stderr for text in _OTHER_HASH_TEXTS):
+            self.hash_name = "sha256" if self.hash_name == "sha1" else "sha1"
+            self.discard()
+            self.prepare()
+            raise self._failure("reach", done.stderr, OtherHash)
+        return done
+
+    def _git(
+        self, *args: str, input: bytes = b"", ssh_command: str | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
         """Run git. Raises Unavailable if git is missing or times out, but not for its exit status."""
         try:
             process = git.launch(
                 [f"--git-dir={self._folder}", *args],
                 cwd="/",
                 config=_CONFIG,
-                environment=_NO_PROMPTS,
+                environment=_NO_PROMPTS | ({"GIT_SSH_COMMAND": ssh_command} if ssh_command else {}),
                 inherit=_INHERITED_GIT_VARIABLES,
                 stderr=subprocess.PIPE,
                 new_session=True,  # Leaves ssh no terminal to prompt on.
@@ -232,7 +279,7 @@ class Repository:
                 raise Unavailable(message, "Check the network, then sync again.") from None
         return subprocess.CompletedProcess(process.args, process.returncode, output, stderr)
 
-    def _failure(self, doing: str, stderr: bytes) -> Unavailable:
+    def _failure(self, doing: str, stderr: bytes, kind: type[Unavailable] = Unavailable) -> Unavailable:
         """Return the error for a failed fetch or push, with git's message and without credentials."""
         detail = " ".join(
             line.strip()
@@ -240,5 +287,19 @@ class Repository:
             if not line.startswith("hint:")
         )
         remote = shown(self._remote)
-        hint = f"Check that `git ls-remote {remote}` works without a prompt, then sync again."
-        return Unavailable(f"cannot {doing} {remote}: {shown(detail).strip()[:400]}", hint)
+        if kind is PushRejected:
+            hint = "If other machines keep pushing first, sync again. Otherwise, fix that in the remote."
+        else:
+            check = (
+                f"Check that `git ls-remote {shlex.quote(remote)}` works without a prompt, then sync again."
+            )
+            hint = ssh.missing_agent(detail) or check
+        return kind(f"cannot {doing} {remote}: {shown(detail).strip()[:600]}", hint)
+
+
+def _noted(lines: list[str], prefix: str, shape: type[T]) -> Iterator[T]:
+    """Yield the value of each line that starts with `prefix`. Anyone may have written them."""
+    for line in lines:
+        if line.startswith(prefix):
+            with contextlib.suppress(msgspec.DecodeError):
+                yield msgspec.json.decode(line.removeprefix(prefix), type=shape)

@@ -10,20 +10,20 @@ import re
 import threading
 from typing import Any
 
-from memd import protocol, results, times
-from memd.errors import Invalid, MemdError, Unavailable, from_os
+from memd import git, protocol, results, times
+from memd.errors import Busy, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import decode
-from memd.store import CommitJob, Snapshot, Store, metadata
+from memd.store import CommitJob, Snapshot, Store, metadata, writes
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
 from memd.store.model.lease import LeaseCredentials
 from memd.store.plan.draft import Draft
-from memd.sync import trees
+from memd.sync import accidents, trees
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull
-from memd.sync.repository import PushRejected, Repository, blob_id, shown
+from memd.sync.repository import Notes, OtherHash, PushRejected, Repository, shown
 from memd.sync.trees import Files, Tree
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -79,6 +79,8 @@ def sync(store: Store, params: protocol.Sync) -> results.Synced:
 
 def job(store: Store) -> str:
     """Run a scheduled sync and return a one-line summary. Raise Unavailable if it had a problem."""
+    if unfinished := git.unfinished(store.info.root, stashes=True):
+        return f"waited for git: {unfinished}"
     done = sync(store, protocol.Sync())
     if done["problems"]:
         raise Unavailable(done["problems"][0])
@@ -95,6 +97,8 @@ class _Sync:
         remote, name = self.state.get("remote", ""), self.state.get("name", "")
         self.repository = Repository(os.path.join(self.store.info.derived_dir, "sync.git"), remote, name)
         self.cache = self.store.attached(_Cache)
+        self._reached: dict[str, int] = {}
+        """The `seq` and `inode` to save, once an attempt has run to its end."""
         self.result: results.Synced = {
             "remote": shown(remote),
             "name": name,
@@ -141,7 +145,7 @@ class _Sync:
                 try:
                     self._attempt()
                     break
-                except PushRejected:
+                except (PushRejected, OtherHash):
                     if not remaining:
                         raise
         except OSError as error:
@@ -151,7 +155,8 @@ class _Sync:
         self.result["conflicts"] = sorted(self.store.look_up(Catalog.conflicts))
         problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_MAX_PROBLEMS]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
-        self._save_state(last={"time": times.iso(self.store.info.clock.now()), "problems": problems})
+        last = {"time": times.iso(self.store.info.clock.now()), "problems": problems}
+        self._save_state(last=last, **self._reached)
         counts = {key: len(self.result[key]) for key in ("pulled", "pushed", "conflicts", "problems")}
         self.store.info.log.info("sync", seq=self.store.seq, actor=self.params.actor or "memd", **counts)
 
@@ -159,16 +164,42 @@ class _Sync:
         """Fetch, merge and push once."""
         head = self.repository.fetch()
         self.store.refresh(_MAX_SCANNED_FILES)
-        base = self._base(head)
-        theirs = self._tree(head)
+        if unfinished := git.unfinished(self.store.info.root):
+            raise Busy(
+                f"nothing was synced, since {unfinished}", "See `git status`, and sync when it is done."
+            )
+        start = {"seq": self.store.seq, "inode": os.stat(self.store.info.root).st_ino}
+        base, theirs = self._base(head), self._tree(head)
+        if base and self._is_remade(self._tree(base), start["inode"]):
+            self.store.info.log.warning("sync_rejoined")
+            self._save_state(base=None, refused=None)
+            base = None
+        # Check before the pull too. A restore after a pull would take back the other machines' changes.
+        self._check_push(self.store.snapshot(), self._tree(base), theirs)
         self.result["problems"] += [
             f"{path} in the remote {why}, and is ignored" for path, why in theirs.ignored.items()
         ]
         if head and (head != base or self.state.get("refused")):
-            self._pull(self._tree(base), theirs, head, self.repository.moves(base, head))
+            self._pull(self._tree(base), theirs, head, self.repository.notes(base, head))
         self.cache.trees = {head: theirs} if head else {}
         if not self.store.info.settings.read_only:
             self._push(theirs, head)
+        self._reached = start
+
+    def _is_remade(self, base: Tree, inode: int) -> bool:
+        snapshot, ours = self._ours()
+        since = self.state.get("seq", 0)
+        # Neither sign is enough: memd may have been down, and a new folder may get the old one's inode.
+        went_missing = self.store.metadata(metadata.STORE).get("missing_at", -1) >= since
+        new_folder = went_missing or inode != self.state.get("inode", inode)
+        return accidents.is_remade(snapshot.history(), since, base.files, ours, new_folder=new_folder)
+
+    def _check_push(self, snapshot: Snapshot, base: Tree, theirs: Tree) -> None:
+        if not (self.params.yes or self.store.info.settings.read_only):
+            empty = self.repository.blob_id(b"")
+            shared = {path for path, id in theirs.files.items() if path in base.files and id != empty}
+            total = sum(layout.role_of(path) == "record" for path in theirs.files)
+            accidents.check_push(snapshot, self.state.get("seq", 0), shared, total)
 
     def _base(self, head: str | None) -> str | None:
         """Save and return the merge base: the last git commit that both the store and the remote have."""
@@ -195,9 +226,9 @@ class _Sync:
 
     def _ours(self) -> tuple[Snapshot, Files]:
         snapshot = self.store.snapshot()
-        return snapshot, self.cache.blob_ids.of(snapshot.catalog, snapshot.read)
+        return snapshot, self.cache.blob_ids.of(snapshot.catalog, snapshot.read, self.repository)
 
-    def _pull(self, old: Tree, new: Tree, head: str, moves: dict[str, str]) -> None:
+    def _pull(self, old: Tree, new: Tree, head: str, notes: Notes) -> None:
         """Merge the remote's changes from `old` to `new` into the store, as one commit."""
         store, ours = self.store, self._ours()[1]
         # A refused file was never merged, so it is not in the base. An ignored file is not a removal.
@@ -224,8 +255,11 @@ class _Sync:
         pulled: list[str] = []
 
         def plan(draft: Draft) -> None:
-            pull = Pull(draft, Sides(base, self.cache.blob_ids.of(draft, draft.read), theirs, moves, blob))
-            pull.plan(store.history().trail(), yes=self.params.yes)
+            current = self.cache.blob_ids.of(draft, draft.read, self.repository)
+            pull = Pull(draft, Sides(base, current, theirs, notes.moves, blob), notes.touched)
+            pull.plan(store.history().trail())
+            if not self.params.yes:
+                accidents.check_pull(draft)
             draft.affected_ids = dict.fromkeys(
                 id for id, _, _ in draft.differences() if layout.is_record_or_index(id)
             )
@@ -237,10 +271,12 @@ class _Sync:
             merging={"head": head, "key": key},
             refused=sorted({*self.state.get("refused", ()), *refused}) or None,
         )
-        author = Author("sync", "sync", self.params.reason or f"pull {head[:12]}")
+        author = Author("sync", "sync", writes.author_of(self.params, f"pull {head[:12]}").reason)
         lease = LeaseCredentials(self.params.lease, self.params.session)
         self.store.commit(
-            CommitJob(plan=plan, author=author, credentials=lease, key=key, fingerprint=head)
+            CommitJob(
+                plan=plan, author=author, credentials=lease, key=key, fingerprint=head, may_be_long=True
+            )
         ).result()
         self._save_state(base=head, merging=None, refused=sorted(refused) or None)
         self.result["pulled"] += pulled
@@ -252,6 +288,7 @@ class _Sync:
         catalog, history = snapshot.catalog, snapshot.history()
         if store.offline:
             raise store.offline_error()
+        self._check_push(snapshot, theirs, theirs)
         skipped = {*self.state.get("refused", ()), *store.unreadable}
         changed = [
             doc for path, id in ours.items() if theirs.files.get(path) != id and (doc := catalog.at(path))
@@ -284,12 +321,15 @@ class _Sync:
             for path, previous in last_versions
             if previous and (doc := catalog.doc(previous.id))
         }
-        commit = self.repository.commit(head, files, moves)
+        touched = {
+            (doc.path, ours[doc.path]): doc.touched for doc in changed if files.get(doc.path) and not doc.page
+        }
+        commit = self.repository.commit(head, files, Notes(moves, touched))
         self._save_state(pushing=commit)
         self.repository.push(commit)
         self._save_state(base=commit, pushing=None)
         pushed = {path: id for path, id in theirs.files.items() if path not in files}
-        pushed |= {path: blob_id(data) for path, data in files.items() if data is not None}
+        pushed |= {path: ours[path] for path, data in files.items() if data is not None}
         self.cache.trees = {
             commit: Tree(pushed, {p: why for p, why in theirs.ignored.items() if p not in files})
         }

@@ -8,7 +8,7 @@ from memd.errors import TooLarge
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.sync.repository import Repository, blob_id
+from memd.sync.repository import Repository
 
 Files = dict[str, str]
 """Git blob ids, by path."""
@@ -56,9 +56,11 @@ class BlobIds:
 
     def __init__(self) -> None:
         self._by_hash: dict[str, str] = {}
+        self._hash_name = ""
 
-    def of(self, view: View, read: Callable[[Doc], bytes]) -> Files:
+    def of(self, view: View, read: Callable[[Doc], bytes], repository: Repository) -> Files:
         """Return the blob id of every file in `view`, by path."""
-        known, docs = self._by_hash, list(view.docs())
+        known = self._by_hash if self._hash_name == repository.hash_name else {}
+        docs, blob_id, self._hash_name = list(view.docs()), repository.blob_id, repository.hash_name
         self._by_hash = ids = {doc.hash: known.get(doc.hash) or blob_id(read(doc)) for doc in docs}
         return {doc.path: ids[doc.hash] for doc in docs}

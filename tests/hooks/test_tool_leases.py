@@ -29,7 +29,7 @@ def test_a_lease_runs_out_after_a_refused_permission(rig):
 
 
 def test_the_file_stays_closed_for_a_moment_after_the_write(rig, monkeypatch):
-    monkeypatch.setattr(rig.clock, "now", lambda: 2e9 + rig.clock.ahead)
+    monkeypatch.setattr(rig.clock, "monotonic", lambda: 2e9 + rig.clock.ahead)
     step(rig, file_tools.before_write, "PreToolUse", "s1", 0)
     rig.put("MEMORY.md", "the agent\n")
     step(rig, file_tools.after_write, "PostToolUse", "s1")

@@ -5,9 +5,9 @@ import pytest
 
 
 class Remote:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.path = folder / "remote.git"
-        subprocess.run(["git", "init", "-q", "--bare", self.path], check=True)
+        subprocess.run(["git", "init", "-q", "--bare", *options, self.path], check=True)
 
     def git(self, *args, input=None):
         env = {"HOME": os.environ["HOME"], "PATH": os.environ["PATH"]}

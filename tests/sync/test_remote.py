@@ -69,7 +69,7 @@ def test_a_pull_that_removes_most_of_a_store_waits_for_yes(make_rig, remote):
     a, b = make_rig({f"n{n}.md": str(n) for n in range(5)}), make_rig(EMPTY)
     remote.join(a), remote.join(b)
     a.commit(*({"op": "remove", "id": f"n{n}"} for n in range(4)))
-    a.sync()
+    a.sync(yes=True)
     assert "--yes" in b.sync()["problems"][0] and len(b.ids()) == 5
     assert b.sync(yes=True)["ok"] and b.ids() == ["n4"]
 

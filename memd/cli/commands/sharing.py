@@ -20,7 +20,7 @@ _IDS_SHOWN = 10
 @command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
 @click.option("--remote", metavar="URL", help="The remote's git URL or path. It is saved for later syncs.")
 @click.option("--name", metavar="NAME", help="The store's name in the remote. It is saved for later syncs.")
-@click.option("--yes", is_flag=True, help="Pull even if that removes most of the store's records.")
+@click.option("--yes", is_flag=True, help="Pull or push even if that removes most of the store's records.")
 @click.option("--off", is_flag=True, help="Forget the remote. No local or remote file changes.")
 def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
     """Pull from this store's git remote, merge, and push.

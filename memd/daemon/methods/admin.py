@@ -87,11 +87,16 @@ def _is_unused_default(slot: StoreSlot) -> bool:
 
 def _describe(slot: StoreSlot) -> results.KnownStore:
     known, store = slot.known, slot.store
-    records, problem = None, slot.error.message if slot.error else "it is still being read"
+    records, lost_history, problem = (
+        None,
+        None,
+        slot.error.message if slot.error else "it is still being read",
+    )
     if store is not None:
         try:
             status = reads.status(store)
             records, problem = status["records"], status["offline"]
+            lost_history = None if store.failed else reads.lost_history(store)
         except MemdError as error:
             problem = error.message
     return {
@@ -103,6 +108,7 @@ def _describe(slot: StoreSlot) -> results.KnownStore:
         "managed": slot.managed,
         "records": records,
         "stranded": claude_code.is_stranded(known.path),
+        "lost_history": lost_history,
     }
 
 

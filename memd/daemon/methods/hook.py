@@ -1,16 +1,18 @@
 """The `hook` method: find the store that an event is about, and answer in the agent's format."""
 
 import asyncio
+import contextlib
 import os
 import re
 import time
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from memd import protocol
 from memd.config import claude_code, known_stores
 from memd.config.known_stores import Known
 from memd.config.resolve import Choice
-from memd.daemon.context import Context
+from memd.daemon.context import Context, Peer
 from memd.daemon.methods import recall
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
@@ -49,15 +51,17 @@ class Hooks:
         self._first_writes: dict[StoreFile, tuple[str, float]] = {}
         """The holder and expiry of each tool lease in a folder that has no index yet, and so is no store."""
 
-    async def handle(self, _: Context, params: protocol.Hook) -> protocol.Hooked:
+    async def handle(self, context: Context, params: protocol.Hook) -> protocol.Hooked:
         event = events.parse(params.event, params.client)
         deadline = time.monotonic() + params.patience
         output = None
+        if event.kind not in ("after_tool", "tool_failed") and not context.peer.is_listening():
+            return {"output": None}  # The hook has timed out, and the agent has gone on without memd.
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
             output = events.context(event, await self._context_for(params, event))
         elif files := await asyncio.to_thread(self._store_files, params, event, self._registry.known()):
             if event.kind == "before_tool" and event.action != "read":
-                output = await self._before(event, files, deadline)
+                output = await self._before(event, files, deadline, context.peer)
             elif event.kind in ("after_tool", "tool_failed"):
                 warnings = [await self._after(event, target) for target in files]
                 output = events.context(event, "\n".join(filter(None, warnings)))
@@ -127,15 +131,15 @@ class Hooks:
                 return known_stores.find(known, root) or Known(memory.label, root, "claude")
         return None
 
-    async def _before(self, event: Event, files: list[StoreFile], deadline: float) -> dict[str, Any] | None:
+    async def _before(
+        self, event: Event, files: list[StoreFile], deadline: float, peer: Peer
+    ) -> dict[str, Any] | None:
         """Take a tool lease on each file. Returns the reply that denies the tool, or None to allow it."""
         for target in files:
             try:
                 await self._await_first_write(event, target, deadline)
                 if store := await self._open(target.store):
-                    timeout = deadline - time.monotonic()
-                    leased = file_tools.before_write(store, self._seen_files, event, target.path, timeout)
-                    await asyncio.wrap_future(leased)
+                    await self._lease(store, event, target.path, deadline, peer)
                 else:
                     settings = self._registry.config.settings_for(target.store.name)
                     file_tools.check_allowed(settings, target.store.name, target.path)
@@ -149,6 +153,23 @@ class Hooks:
                 return events.denial(event, refusal.message)
             except MemdError:
                 continue
+        return None
+
+    async def _lease(self, store: Store, event: Event, path: str, deadline: float, peer: Peer) -> None:
+        """Take one tool lease: in the store's queue, which is fair, or beside it during a long write."""
+        arguments = store, self._seen_files, event, path
+        waiting = _Waiting(store)
+        timeout = deadline - time.monotonic()
+        leased = file_tools.before_write(*arguments, timeout, lambda: waiting() and peer.is_listening())
+        if await waiting.until(leased):
+            return leased.result()
+        while peer.is_listening():
+            try:
+                return await asyncio.to_thread(file_tools.before_write_beside_writer, *arguments)
+            except Busy:
+                if time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(_POLL_SECONDS)
         return None
 
     async def _await_first_write(self, event: Event, target: StoreFile, deadline: float) -> None:
@@ -175,12 +196,34 @@ class Hooks:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS
         if not store:
             return ""
-        try:
-            return await asyncio.wrap_future(
-                file_tools.after_write(store, self._seen_files, event, target.path)
-            )
-        except MemdError:
-            return ""
+        arguments, waiting = (store, self._seen_files, event, target.path), _Waiting(store)
+        with contextlib.suppress(MemdError):
+            if await waiting.until(recorded := file_tools.after_write(*arguments, waiting)):
+                return recorded.result()
+            await asyncio.to_thread(file_tools.after_write_beside_writer, *arguments)
+        return ""
+
+
+class _Waiting:
+    """Waits for a hook's job in a store's queue. Calling it returns whether the hook is still waiting."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._gave_up = False
+
+    def __call__(self) -> bool:
+        return not self._gave_up
+
+    async def until(self, job: Future[Any]) -> bool:
+        """Return True once the job is done, or False if it is stuck behind a long write."""
+        done = asyncio.wrap_future(job)
+        done.add_done_callback(lambda _: done.exception())  # Or asyncio logs a refusal as never retrieved.
+        while not job.done():
+            if self._store.in_long_write:
+                self._gave_up = True
+                return False
+            await asyncio.wait([done], timeout=_POLL_SECONDS)
+        return True
 
 
 def _project_folder(event: Event) -> str | None:

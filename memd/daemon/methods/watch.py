@@ -36,11 +36,13 @@ async def _commits_after(store: Store, seq: int, limit: int) -> list[results.Com
 
 async def _feed(context: Context, slot: StoreSlot, store: Store, after: int) -> None:
     """Send each commit after `after`. When that ends, send `dropped` with the reason, and hang up."""
-    changed = asyncio.Event()
+    changed, generation = asyncio.Event(), store.generation
     slot.listeners.add(changed)
     try:
         while slot.store is not None:
             changed.clear()
+            if store.generation != generation:
+                raise NotFound("the store's history was lost", "Read the store again, and start a new watch.")
             commits = await _commits_after(store, after, _COMMITS_PER_READ)
             for commit in commits:
                 if not await context.peer.keeps_up(STALL_SECONDS):

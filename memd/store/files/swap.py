@@ -58,6 +58,8 @@ class Staged(NamedTuple):
     """The status of the file that is replaced or moved, whose mode and owner the new file keeps."""
     housekeeping: bool = False
     """Whether the change, such as a move or a repair, should leave the record looking as old as it was."""
+    touched: float | None = None
+    """The mtime for a new file whose text is older than the file, as one from another machine is."""
 
 
 class Race(Exception):
@@ -185,7 +187,7 @@ def _mtime_for(file: Staged) -> int:
     advances it by only a second.
     """
     if not file.original:
-        return time.time_ns()
+        return time.time_ns() if file.touched is None else int(file.touched * 1e9)
     if file.housekeeping:
         return file.original.st_mtime_ns + 10**9
     return max(time.time_ns(), file.original.st_mtime_ns + 10**6)

@@ -35,7 +35,7 @@ PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
 CREATE TABLE commits (
     seq INTEGER PRIMARY KEY,
-    time INTEGER NOT NULL,      -- microseconds since the epoch; later than the commit before
+    time INTEGER NOT NULL,      -- microseconds since the epoch; only a label, since clocks jump
     actor TEXT NOT NULL,
     reason TEXT NOT NULL,
     source TEXT NOT NULL,
@@ -118,6 +118,7 @@ class Journal:
         self._deleted_backups: list[str] = []
         """Their rows are deleted in the next `append`, which saves a transaction."""
         self._reading = threading.Lock()
+        self._found_damage = False
         with contextlib.ExitStack() as opened:
             try:
                 _make_private_file(self.path)
@@ -138,6 +139,7 @@ class Journal:
             # Read every swap now: damage sets the journal aside only if it is found while opening.
             for (text,) in self.query("SELECT swap FROM swaps"):
                 self._convert(_from_json(text), Swap, "swap")
+            self._files = self._stat_files()
             opened.pop_all()
 
     def _connect(self, opened: contextlib.ExitStack) -> sqlite3.Connection:
@@ -167,6 +169,27 @@ class Journal:
             "BEGIN IMMEDIATE; ROLLBACK;"
         )  # Fails now if another program has the journal locked.
 
+    def is_intact(self) -> bool:
+        """Return whether the files are as this journal left them, and no query has found damage.
+
+        SQLite goes on using a file that was deleted or cut short, and would report commits as durable.
+        Another thread may get a false alarm while the writer is in a transaction.
+        """
+        return not self._found_damage and self._stat_files() == self._files
+
+    def _stat_files(self) -> tuple[int, ...]:
+        # Do not open them: closing any descriptor of a file would drop SQLite's locks on it.
+        try:
+            main, log = os.stat(self.path), os.stat(self.path + "-wal")
+        except OSError:
+            return ()
+        return main.st_ino, main.st_size, main.st_mtime_ns, log.st_ino, log.st_size
+
+    def damaged(self, why: str) -> Corrupt:
+        """Return the error for damage that the caller has found, and have the writer check the journal."""
+        self._found_damage = True
+        return Corrupt(why)
+
     def close(self) -> None:
         with self._reading:
             self._reader.close()
@@ -178,6 +201,9 @@ class Journal:
                 return self._reader.execute(sql, values).fetchall()
             except sqlite3.ProgrammingError:
                 raise Unavailable("the store's journal is closed", "Try again in a moment.") from None
+            except sqlite3.Error as error:
+                self._found_damage |= is_corruption(error)
+                raise
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -193,6 +219,7 @@ class Journal:
     def make_durable(self) -> None:
         """End the transaction. It is a method of its own so that tests can inject a crash here."""
         self._db.execute("COMMIT")
+        self._files = self._stat_files()
 
     def append(self, commits: Sequence[Commit] = (), swaps: Iterable[Swap] = ()) -> None:
         """Add commits and their pending swaps. The same transaction settles the earlier swaps."""
@@ -280,7 +307,9 @@ class Journal:
         """Empty the write-ahead log, which holds old pages. Returns False if another program prevents it."""
         with self._reading:
             self._db.executescript("PRAGMA incremental_vacuum;")
-            return bool(self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0)
+            (blocked, *_) = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            self._files = self._stat_files()
+            return not blocked
 
     def _put_swaps(self, swaps: Iterable[Swap], state: str) -> None:
         rows = [(swap.temporary, state, to_json(swap)) for swap in swaps]

@@ -12,7 +12,7 @@ from memd.store.journal.database import Journal, to_json
 from memd.store.journal.trail import Trail
 from memd.store.journal.versions import Archive, Erased, Past
 from memd.store.model import layout, validity
-from memd.store.model.document import Doc
+from memd.store.model.document import Doc, digest
 
 _COLUMNS = "seq, time, actor, reason, source, ids"
 # Commit 1 is the adoption, which wrote nothing, and upkeep only tidies.
@@ -39,11 +39,20 @@ class Written(NamedTuple):
     ids: list[str]
 
 
+class Removal(NamedTuple):
+    """A commit that removed or emptied a file."""
+
+    id: str
+    seq: int
+    source: str
+
+
 class History:
     """The commits up to `seq`. It caches lookups, so use one for a single request."""
 
-    def __init__(self, journal: Journal, seq: int, folder_name: str) -> None:
+    def __init__(self, journal: Journal, seq: int, folder_name: str, clock: times.Clock) -> None:
         self.seq = seq
+        self._clock = clock
         self.archive = Archive(journal, folder_name)
         self._journal = journal
         self._query = journal.query
@@ -65,8 +74,7 @@ class History:
     def resolve_seq(self, seq: int | None, as_of: str | None, now: float) -> int:
         """Return the commit that a request names, by its number or by a time."""
         if as_of is not None and seq is None:
-            last = "SELECT max(seq) FROM commits WHERE time <= ? AND seq <= ?"
-            [(seq,)] = self._query(last, round(times.parse_when(as_of, now) * 1e6), self.seq)
+            seq = self._seq_at(times.parse_when(as_of, now), now)
             if seq is None:
                 raise NotFound(
                     f"history does not reach back to {as_of}", "`memctl history` shows where it starts."
@@ -75,6 +83,14 @@ class History:
             raise Invalid("give either a commit (seq) or a time (as_of)", "`memctl history` shows both.")
         self._check_exists(seq)
         return seq
+
+    def _seq_at(self, time: float, now: float) -> int | None:
+        """Return the latest commit as of `time`. One with a wrong date answers only for that date."""
+        last = (
+            "SELECT seq, time FROM commits WHERE time <= ? AND seq <= ? ORDER BY time DESC, seq DESC LIMIT 1"
+        )
+        seq, dated = next(iter(self._query(last, round(time * 1e6), self.seq)), (None, None))
+        return self.seq if time >= now and dated != round(time * 1e6) else seq
 
     def _check_exists(self, seq: int) -> None:
         if not 1 <= seq <= self.seq:
@@ -115,8 +131,18 @@ class History:
             tests["actor = ?"] = by
         if since is not None:
             tests["time >= ?"] = round(since * 1e6)
+            tests["seq >= ?"] = first_since(self._journal, since, self._clock.now()) or self.seq + 1
         sql = f"SELECT {_COLUMNS} FROM commits WHERE {' AND '.join(tests)} ORDER BY seq DESC LIMIT ?"
         return [_commit(row) for row in self._query(sql, *tests.values(), limit or -1)]
+
+    def removals_after(self, seq: int) -> dict[str, Removal]:
+        """Return, by path, the last commit after `seq` that removed or emptied the file there."""
+        rows = self._query(
+            """SELECT path, id, seq, source FROM versions JOIN commits USING (seq)
+               WHERE seq > max(?, 1) AND seq <= ? AND (hash IS NULL OR hash = ?) ORDER BY seq""",
+            *(seq, self.seq, digest(b"")),
+        )
+        return {path: Removal(*removal) for path, *removal in rows}
 
     def has_key(self, key: str) -> bool:
         """Return whether a commit was made under this idempotency key."""
@@ -126,11 +152,11 @@ class History:
         """Return a string that tells commit `seq` from one of that number in any other journal or backup."""
         return f"{self._journal.token} {self._query('SELECT time FROM commits WHERE seq = ?', seq)}"
 
-    def last_outside_write(self) -> float:
-        """Return the time of the latest write that bypassed memd, or 0 if there was none."""
-        last = """SELECT time FROM commits WHERE source IN ('outside', 'agent') AND seq BETWEEN 2 AND ?
+    def last_outside_write(self) -> tuple[int, float]:
+        """Return the seq and time of the latest write that bypassed memd, or two zeros if there was none."""
+        last = """SELECT seq, time FROM commits WHERE source IN ('outside', 'agent') AND seq BETWEEN 2 AND ?
                   ORDER BY seq DESC LIMIT 1"""
-        return next((time / 1e6 for (time,) in self._query(last, self.seq)), 0.0)
+        return next(((seq, time / 1e6) for seq, time in self._query(last, self.seq)), (0, 0.0))
 
     def written_since(self, since: float, limit: int) -> list[Written]:
         """Return the commits that clients and agents made after the time `since`, newest first."""
@@ -167,7 +193,8 @@ class History:
         period = 1 if count <= samples else (end - start) // samples + 1
         sql = f"SELECT max(seq), time {source} GROUP BY (time - ?) / ?"
         rows = self._query(sql, id, self.seq, start, period)
-        return [(seq, time / 1e6) for seq, time in sorted({(first, start), *rows})]
+        rows += self._query("SELECT seq, time FROM commits WHERE seq = ?", first)
+        return [(seq, time / 1e6) for seq, time in sorted(set(rows))]
 
     def retired_facts(self) -> Iterator[RetiredFact]:
         removed = self._query(
@@ -216,6 +243,16 @@ class History:
         if self._query("SELECT 1 FROM versions WHERE id = ? AND (seq = 1 OR cut) LIMIT 1", id):
             return None
         return next((actor for (actor,) in self._query(_ACTOR.format("ASC"), id, seq)), None)
+
+
+def first_since(journal: Journal, since: float, now: float) -> int | None:
+    """Return the first commit that is dated from `since` to `now`.
+
+    A later date is wrong, so such a commit counts as recent only if it follows this one.
+    """
+    first = "SELECT min(seq) FROM commits WHERE time BETWEEN ? AND ?"
+    seq: int | None = journal.query(first, round(since * 1e6), round((now + 1) * 1e6))[0][0]
+    return seq
 
 
 def _commit(row: Any) -> results.Commit:

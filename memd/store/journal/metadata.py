@@ -29,6 +29,10 @@ class StoreMetadata(TypedDict, total=False):
     """The oldest commit at which the whole store can still be read. Pruning raises it."""
     set_aside: str
     """The path of the corrupt journal that this one replaced."""
+    lost_at: float
+    """When memd found that commits had vanished from the journal while it ran."""
+    missing_at: int
+    """The latest commit when the store's folder or index was last found to be gone or replaced."""
 
 
 class Clobbered(TypedDict):
@@ -62,6 +66,10 @@ class SyncMetadata(TypedDict, total=False):
     name: str
     base: str
     """The latest git commit of the remote that the store has merged."""
+    seq: int
+    """The store's commit that the last whole sync started from."""
+    inode: int
+    """The store's folder at that time."""
     merging: Merging
     """Set while a pull is under way."""
     pushing: str
@@ -85,7 +93,9 @@ class Timing(Struct, frozen=True):
 
 STORE = Kind("store", StoreMetadata)
 LEASES = Kind("lease", dict[str, Lease])
-"""By path."""
+"""By the path that the record had when a lease was last saved."""
+MODES = Kind("mode", dict[str, int])
+"""By path, the permissions of each file that not everyone could read when it was last seen."""
 USAGE = Kind("warmth", dict[str, tuple[float, float]])
 """By id: the record's usage score at its last use, and the time of that use."""
 CLOBBERED = Kind("clobbered", dict[str, Clobbered])

@@ -14,6 +14,7 @@ from memd.markdown.pointers import FileSet
 from memd.markdown.text import decode
 from memd.store.journal import delta, metadata, versions
 from memd.store.journal.database import Journal, to_json
+from memd.store.journal.history import first_since
 from memd.store.model.document import Doc, digest
 
 _STORE_VERSION = "UPDATE versions SET depth = ?, head = ?, tail = ?, middle = ? WHERE id = ? AND seq = ?"
@@ -32,7 +33,7 @@ def keep_within_size(journal: Journal, settings: HistorySettings, seq: int, now:
     used = _used_bytes(journal)
     if used <= _SLACK * max(floor, settings.max_mb * 2**20):
         return min(floor, used)
-    prune(journal, settings, seq, now, up_to=_last_before(journal, now - _RETRY_SECONDS))
+    prune(journal, settings, seq, now, up_to=_last_older_than(journal, _RETRY_SECONDS, now))
     return _used_bytes(journal)
 
 
@@ -45,7 +46,7 @@ def prune(
     """
     last = seq if up_to is None else up_to
     old_horizon = journal.metadata(metadata.STORE).get("horizon", 0)
-    horizon = max(_last_before(journal, now - settings.keep), old_horizon)
+    horizon = max(_last_older_than(journal, settings.keep, now), old_horizon)
     pruned = _prune_to(journal, horizon) if horizon > old_horizon else 0
     step = max(1, (seq - horizon) // 8)
     while horizon < last and _used_bytes(journal) > settings.max_mb * 2**20:
@@ -56,9 +57,11 @@ def prune(
     return pruned
 
 
-def _last_before(journal: Journal, time: float) -> int:
-    last = "SELECT coalesce(max(seq), 0) FROM commits WHERE time < ?"
-    return int(journal.query(last, int(time * 1e6))[0][0])
+def _last_older_than(journal: Journal, seconds: float, now: float) -> int:
+    """Return the last commit of that age that follows no younger one, which shows that its date is wrong."""
+    young = first_since(journal, now - seconds, now) or 2**62
+    last = "SELECT coalesce(max(seq), 0) FROM commits WHERE time < ? AND seq < ?"
+    return int(journal.query(last, int((now - seconds) * 1e6), young)[0][0])
 
 
 def _used_bytes(journal: Journal) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from memd.errors import NotFound
 from memd.markdown.pointers import stem_of
 from memd.store.journal import delta
-from memd.store.journal.database import Corrupt, Journal
+from memd.store.journal.database import Journal
 from memd.store.model import layout
 from memd.store.model.catalog import Label, View, in_page_order, labels_of
 from memd.store.model.document import Doc, describe, digest
@@ -54,7 +54,7 @@ def bytes_of(journal: Journal, row: Row) -> bytes:
     )
     data = delta.decode(map(delta.Delta._make, chain))
     if digest(data) != row.hash:
-        raise Corrupt(f"version {row.seq} of {row.id} does not match its hash")
+        raise journal.damaged(f"version {row.seq} of {row.id} does not match its hash")
     return data
 
 

@@ -169,7 +169,7 @@ def revise(old: Doc, path: str, data: bytes, now: float) -> Doc:
         return structs.replace(new, touched=now)
     confirmed = new.header.get("confirmed")
     if confirmed and confirmed != old.header.get("confirmed") and (moment := parse_date(confirmed)):
-        return structs.replace(new, touched=max(old.touched, min(moment, now)))
+        return structs.replace(new, touched=min(max(old.touched, moment), now))
     return new
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from memd import results, times
+from memd import limits, results, times
 from memd.errors import Busy
 from memd.store.model.commit import Author
 
@@ -30,6 +30,8 @@ class Lease(Struct, frozen=True):
     expires: float
     tool: ToolLease | None = field(default=None, name="turn")
     """Set for a tool lease, which has no token, and blocks even its own session's commits."""
+    seconds: float = limits.LEASE_SECONDS
+    """How long it was granted for."""
 
     def to_json(self) -> results.Lease:
         """Return what anyone may know of the lease, which leaves out its token."""

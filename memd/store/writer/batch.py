@@ -101,8 +101,9 @@ def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
     draft = batch.draft.child()
     job.plan(draft)
     versions = draft.versions()
-    for path in paths_of(versions):
-        wait_for_lease(state, path, job.credentials)
+    for version in versions:
+        for path in paths_of([version]):
+            wait_for_lease(state, path, job.credentials, version.id)
     seq = state.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.affected_ids]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
@@ -123,11 +124,14 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
     """Return the file swaps that carry out the batch, in the order in which to make them."""
     seqs: dict[str, list[int]] = {}
     not_by_upkeep: set[str] = set()
+    synced: set[str] = set()
     for commit in batch.commits:
         for version in commit.versions:
             seqs.setdefault(version.id, []).append(commit.seq)
             if commit.author.source != "upkeep":
                 not_by_upkeep.add(version.id)
+            if commit.author.source == "sync":
+                synced.add(version.id)
     differences = batch.draft.differences()
     before = {old.path: old for _, old, _ in differences if old}
     after = {new.path: new for _, _, new in differences if new}
@@ -159,7 +163,10 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
         housekeeping = untouched and (
             doc.id not in not_by_upkeep or (earlier is not None and earlier.hash == doc.hash)
         )
-        files.append(Staged(swap, new.data if new else None, like.stat if like else None, housekeeping))
+        touched = doc.touched if doc.id in synced else None
+        files.append(
+            Staged(swap, new.data if new else None, like.stat if like else None, housekeeping, touched)
+        )
     if len({file.swap.place for file in files}) < len(files):
         raise Invalid("two of these records are one file, through a symlink", "Change only one of them.")
     return files

@@ -12,6 +12,9 @@ from memd.store.model.lease import LeaseCredentials
 from memd.store.plan.draft import Draft
 from memd.store.state import State
 
+MANY_FILES = 100
+"""A commit of more files than this may be long."""
+
 
 class Deferred(Exception):
     """The job cannot run yet. The writer runs later jobs, and retries this one once `blocked()` is false.
@@ -29,10 +32,11 @@ def being_written(path: str) -> Busy:
     return Busy(f"another program is writing {path}", "Try again when it has finished.", path=path)
 
 
-def wait_for_lease(state: State, path: str, credentials: LeaseCredentials) -> None:
-    """Raise Deferred if someone else holds a lease on `path`."""
-    if lease := state.leases.against(path, credentials):
-        raise Deferred(lease.refusal(), lambda: state.leases.against(path, credentials) is not None)
+def wait_for_lease(state: State, path: str, credentials: LeaseCredentials, id: str | None = None) -> None:
+    """Claim `path`. Raises Deferred if someone else holds a lease on it, or on the record `id`."""
+    state.leases.claimed.add(path)
+    if lease := state.leases.against(path, credentials, id):
+        raise Deferred(lease.refusal(), lambda: state.leases.against(path, credentials, id) is not None)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -43,6 +47,8 @@ class Job:
     """The records that the job is about, for the log."""
     timeout: float = limits.WAIT_SECONDS
     """How long the job may stay deferred."""
+    may_be_long: bool = False
+    """Reads and hooks wait for such a job only briefly."""
     future: Future[Any] = field(default_factory=Future)
     deferred: Deferred | None = None
     deadline: float | None = None
@@ -71,3 +77,5 @@ class Task(Job):
     """Any other work that must run on the writer thread."""
 
     run: Callable[[], Any]
+    is_for_readers: bool = False
+    """Records outside writes, so reads wait for it however long it takes."""

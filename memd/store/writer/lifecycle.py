@@ -6,9 +6,8 @@ import sqlite3
 from memd import errors
 from memd.errors import NotFound
 from memd.store.files.folder import Folder
-from memd.store.journal import database, metadata, versions
+from memd.store.journal import database, metadata, spare, versions
 from memd.store.journal.database import Journal
-from memd.store.leases import Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.writer import recovery
@@ -56,8 +55,11 @@ def reopen(committer: Committer) -> None:
             for listener in state.on_new_root:
                 listener()
             state.root_lock.take()
+        token, seq, managed = state.journal.token, state.seq, state.managed
         state.journal.close()
         _load(committer.recorder)
+        if state.journal.token != token or state.seq < seq:
+            _report_lost_history(committer.recorder, managed)
         _catch_up(committer)
     except (OSError, sqlite3.Error, errors.MemdError) as error:
         state.fail(error)
@@ -68,10 +70,26 @@ def reopen(committer: Committer) -> None:
         listener()
 
 
+def _report_lost_history(recorder: Recorder, was_managed: bool) -> None:
+    state = recorder.state
+    state.info.log.error("journal_lost")
+    state.journal.save_metadata(metadata.STORE, {"lost_at": state.info.clock.now()})
+    if was_managed:
+        recorder.mark_managed()
+    for listener in state.on_lost_history:
+        listener()
+
+
+def follow_journal(committer: Committer) -> None:
+    """If something else has deleted or changed the journal's files, load it again, as at the start."""
+    if not committer.state.failure and not committer.state.journal.is_intact():
+        reopen(committer)
+
+
 def follow_root(committer: Committer) -> None:
     """If the store's folder has gone, come back or been replaced, lock and scan what is there now."""
     state = committer.state
-    if state.root_lock.is_current():
+    if state.failure or state.root_lock.is_current():
         return
     try:
         state.root_lock.take()
@@ -79,6 +97,7 @@ def follow_root(committer: Committer) -> None:
         state.signatures.clear()
         for listener in state.on_new_root:
             listener()
+        committer.recorder.mark_missing()
         committer.recorder.settle()  # The last swaps were finished, in the folder that was here before.
         if state.root_lock.held:
             recovery.recover(committer)
@@ -126,7 +145,10 @@ def _load_journal(recorder: Recorder) -> None:
             # Decided once, at adoption. If it changed later, the files left out would look deleted.
             saved["notebook"] = layout.is_notebook(info.root)
             journal.save_metadata(metadata.STORE, {"notebook": saved["notebook"]})
-        leases = Leases(journal, info.clock)
+            spare.restore(journal, state.spare or spare.load(info.state_dir))
+        state.spare = spare.save(journal)
+        state.leases.load(journal, catalog)
+        state.modes = journal.metadata(metadata.MODES)
         state.usage.load(journal)
     except BaseException:
         journal.close()
@@ -134,7 +156,7 @@ def _load_journal(recorder: Recorder) -> None:
     folder = Folder(info.root, notebook=saved["notebook"], follow_symlinks=info.settings.follow_symlinks)
     state.managed = saved.get("managed", False)
     recorder.reset(time)
-    state.load(journal, folder, leases, catalog, seq)
+    state.load(journal, folder, catalog, seq)
 
 
 def _catch_up(committer: Committer) -> None:
@@ -147,3 +169,4 @@ def _catch_up(committer: Committer) -> None:
         recovery.clear_leftovers(committer)
     else:
         state.missing = f"{layout.INDEX} is missing" if state.root_lock.held else "its folder is missing"
+        committer.recorder.mark_missing()

@@ -1,9 +1,10 @@
 """The writer: the one thread that runs a store's jobs. Every write to a store passes through here."""
 
 import itertools
+import math
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -23,6 +24,8 @@ from memd.store.writer.timers import Timers
 
 _RETRY_SECONDS = 0.02
 """How often a deferred job is checked."""
+_WAIT_FOR_LONG_JOB, _WAIT_FOR_ANY_JOB = 0.05, 1.0
+"""The seconds after which a running job counts as a long write, if it was expected to be one and if not."""
 
 
 class Writer:
@@ -81,7 +84,7 @@ class Writer:
         state = self.state
         jobs, self._deferred = self._deferred + self._queue.take(), []
         if jobs and not state.failure:
-            self._guarded(lambda: lifecycle.follow_root(self.committer))
+            self._guarded(self._follow_files)
         ready = []
         for job in jobs:
             if job.deferred and job.deferred.blocked():
@@ -95,32 +98,46 @@ class Writer:
             else:
                 for task in group:
                     assert isinstance(task, Task)
-                    started, outcome = self._clock.monotonic(), self._run(task)
-                    self._delete_backups(started)
+                    started, outcome = self._begin([] if task.is_for_readers else [task]), self._run(task)
+                    self._end(started)
                     self._answer(task, outcome)
         if state.seq != seq:
             self._timers.after_commit()
         self._guarded(self._timers.run_due)
 
+    def _follow_files(self) -> None:
+        lifecycle.follow_journal(self.committer)
+        lifecycle.follow_root(self.committer)
+
+    def _begin(self, jobs: Sequence[Job]) -> float:
+        """Tell readers how long these jobs are worth waiting for. Returns the time."""
+        now = self._clock.monotonic()
+        if jobs:
+            may_be_long = any(job.may_be_long for job in jobs)
+            self.state.long_write_from = now + (_WAIT_FOR_LONG_JOB if may_be_long else _WAIT_FOR_ANY_JOB)
+        return now
+
+    def _end(self, started: float) -> None:
+        """Called before a job is answered, so that a `git add` right after it finds no backup to stage."""
+        self.state.leases.claimed = set()
+        if self.recorder.backups and not self.state.failure:
+            self._guarded(lambda: backups.delete_backups_since(self.committer, started))
+        self.state.long_write_from = math.inf
+
     def _commit(self, jobs: list[CommitJob]) -> None:
         state = self.state
-        had_failed, seq, started = state.failure, state.seq, self._clock.monotonic()
+        had_failed, seq, started = state.failure, state.seq, self._begin(jobs)
         try:
             outcomes = self.committer.run(jobs)
         except Exception as error:
             outcomes = dict.fromkeys(jobs, self._internal(error))
         committed = min(len(jobs), state.seq - seq)  # Planning may have recorded outside writes too.
-        self._delete_backups(started)
+        self._end(started)
         self._queue.wait_for_batch(committed, self._clock.monotonic() - started)
         for job in jobs:
             self._answer(job, outcomes[job])
         if state.failure and not had_failed:
             self._timers.after_failure()
-
-    def _delete_backups(self, since: float) -> None:
-        """Called before a job is answered, so that a `git add` right after it finds no backup to stage."""
-        if self.recorder.backups and not self.state.failure:
-            self._guarded(lambda: backups.delete_backups_since(self.committer, since))
 
     def _run(self, task: Task) -> Any:
         """Return the task's result, or the error or `Deferred` that it ended with."""

@@ -10,6 +10,8 @@ from memd.store.plan.draft import Draft, ReadCache
 from memd.store.state import State
 
 _IDS_IN_LOG = 20
+_SAME_MOMENT = 100_000
+"""In microseconds."""
 
 
 class Backup(NamedTuple):
@@ -40,9 +42,11 @@ class Recorder:
     def next_time(self) -> int:
         """Return the next commit's time in microseconds.
 
-        It always increases, even if the clock was set back, so that a time identifies one state of the store.
+        It is the clock's, even if that is earlier than the last commit's, whose date may have been wrong. But
+        commits of one moment get distinct times, so that a time identifies one state of the store.
         """
-        self._last_time = max(self._last_time + 1, int(self.state.info.clock.now() * 1e6))
+        now = int(self.state.info.clock.now() * 1e6)
+        self._last_time = self._last_time + 1 if 0 <= self._last_time - now < _SAME_MOMENT else now
         return self._last_time
 
     def record(self, commits: Sequence[Commit]) -> None:
@@ -72,14 +76,18 @@ class Recorder:
         versions = [version for commit in commits for version in commit.versions]
         latest = {version.id: version.new for version in versions}
         state.publish({id: doc and doc.without_data() for id, doc in latest.items()}, commits[-1].seq)
+        state.leases.follow(versions)
         for path in paths_of(versions):
             state.signatures.pop(path, None)
         used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
         state.usage.use(filter(None, map(state.catalog.doc, used)), commits[-1].time / 1e6)
         for commit in commits:
             author = commit.author
+            is_outside = author.source in ("outside", "agent")
+            if is_outside:
+                state.outside_writes.note(commit.seq)
             state.info.log.info(
-                "outside_write" if author.source in ("outside", "agent") else "commit",
+                "outside_write" if is_outside else "commit",
                 seq=commit.seq,
                 actor=author.actor,
                 source=author.source,
@@ -87,6 +95,10 @@ class Recorder:
             )
         for listener in state.on_commit:
             listener()
+
+    def mark_missing(self) -> None:
+        """Note that the folder or the index is gone or replaced, for sync to tell a remade store by."""
+        self.state.journal.save_metadata(metadata.STORE, {"missing_at": self.state.seq})
 
     def mark_managed(self) -> None:
         if not self.state.managed:

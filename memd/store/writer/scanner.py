@@ -172,6 +172,7 @@ class Scanner:
         if missing != state.missing:
             if missing:
                 state.info.log.warning("offline")
+                self.recorder.mark_missing()
             else:
                 state.info.log.info("online")
             state.missing = missing
@@ -215,7 +216,7 @@ class Scanner:
         groups: dict[Author, dict[str, Doc | None]] = {_UNKNOWN_AUTHOR: {}}
         for id, new in changes.items():
             doc = new or state.catalog.doc(id)
-            author = state.leases.author_of(doc.path) if doc and state.seq else None
+            author = state.leases.author_of(doc) if doc and state.seq else None
             groups.setdefault(author or _UNKNOWN_AUTHOR, {})[id] = new
         return groups
 

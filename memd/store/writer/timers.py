@@ -45,11 +45,15 @@ class Timers:
         if now >= self._tick_at:
             self._tick_at = now + _TICK_SECONDS
             self._tick(now)
+        must_settle = self._recorder.has_pending_swaps and now >= self._settle_at
+        must_scan = changed.next_due is not None and now >= changed.next_due
+        if must_settle or must_scan:
+            lifecycle.follow_journal(self._committer)
         if state.failure:
             return
-        if self._recorder.has_pending_swaps and now >= self._settle_at:
+        if must_settle:
             self.settle()
-        if changed.next_due is not None and now >= changed.next_due:
+        if must_scan:
             lifecycle.follow_root(self._committer)
             if not state.failure and (marks := changed.take(only_due=True)):
                 self._scanner.scan(marks)
@@ -59,10 +63,13 @@ class Timers:
         if state.failure:
             lifecycle.reopen(self._committer)
             return
+        lifecycle.follow_journal(self._committer)
         lifecycle.follow_root(self._committer)
         if state.failure:
             return
         backups.delete_backups(self._committer)
+        with contextlib.suppress(sqlite3.OperationalError):  # The next tick tries again.
+            state.leases.drop_expired()
         if now >= self._rescan_at:
             self._scanner.scan_all()
             # Rescans take at most a thousandth of the time, so that a large idle store costs little.
@@ -70,11 +77,11 @@ class Timers:
         if now >= self._save_usage_at:
             self._save_usage_at = now + _SAVE_USAGE_SECONDS
             self.save_usage()
-        if state.seq != self._size_checked_seq and not settings.read_only:
+        if state.seq != self._size_checked_seq:
             self._size_checked_seq = state.seq
             with contextlib.suppress(sqlite3.OperationalError):  # The hourly prune job reports such errors.
                 self._pruned_bytes = retention.keep_within_size(
-                    state.journal, settings.history, state.seq, self._clock.now(), self._pruned_bytes
+                    state.journal, settings.history, state.seq, state.cautious_now(), self._pruned_bytes
                 )
 
     def save_usage(self) -> None:

@@ -31,10 +31,10 @@ def sweep_job(store: Store, managed: bool) -> str:
     """Run the scheduled sweep, and return a one-line summary."""
     if generator := store.generator:
         return f"changed nothing, since {generator} generates this folder"
-    if git.is_busy(store.info.root):
-        return "waited for git to finish a merge or rebase"
+    if unfinished := git.unfinished(store.info.root, stashes=True):
+        return f"waited for git: {unfinished}"
     snapshot = take_snapshot(store)
-    draft, settings = snapshot.draft, store.info.settings.sweep
+    settings = store.info.settings.sweep
     orphans = snapshot.trace().orphans
     lost, recent = _classify_orphans(store, snapshot, orphans)
     if not managed or settings.mode == "report":
@@ -48,7 +48,7 @@ def sweep_job(store: Store, managed: bool) -> str:
 
     # A dead link may be the first half of a save, so a full sweep waits until outside writes have stopped for
     # the grace period.
-    full = settings.mode == "full" and draft.now - store.history().last_outside_write() >= settings.grace
+    full = settings.mode == "full" and not _in_grace(store, *store.history().last_outside_write())
     request = CommitJob(plan=lambda _: None, author=Author("memd", "upkeep", "scheduled sweep"))
     planner = (lambda live: sweep.plan(live, recent)) if full else only_add
     done = repairs.run(store, repairs.within_budget(planner), request)
@@ -87,14 +87,18 @@ def _classify_orphans(
         elif doc.id in state["adopted"]:
             continue
         # An orphan with no recorded loss was linked from prose or from a sub-index.
-        since = losses[0].time if losses else store.history().last_outside_write()
-        if snapshot.draft.now - since < store.info.settings.sweep.grace:
+        seq, time = (losses[0].seq, losses[0].time) if losses else store.history().last_outside_write()
+        if _in_grace(store, seq, time):
             recent.add(doc.id)
         elif doc.type or any(loss.entry for loss in losses):
             lost.add(doc.id)
     if changed := {key: value for key, value in state.items() if value != saved.get(key)}:
         _save_state(store, changed)
     return lost, recent
+
+
+def _in_grace(store: Store, seq: int, time: float) -> bool:
+    return seq > 0 and store.age_of_outside_write(seq, time) < store.info.settings.sweep.grace
 
 
 def _orphans_at_adoption(store: Store, orphans: list[Doc]) -> list[str]:

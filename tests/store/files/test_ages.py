@@ -149,7 +149,7 @@ def test_two_processes_in_all(repo, started):
 def test_no_process_outside_a_repository(tmp_path, started):
     (tmp_path / "MEMORY.md").write_text("")
     root = str(tmp_path)
-    assert (git.head(root), git.recent_heads(root), git.is_busy(root)) == (None, [], False)
+    assert (git.head(root), git.recent_heads(root), git.unfinished(root)) == (None, [], None)
     assert git.file_at(root, "HEAD", "MEMORY.md") is None and ages(root) == {} and started == []
 
 
@@ -191,7 +191,7 @@ def test_heads_and_files(repo):
 @pytest.mark.parametrize(
     "command", ["merge side", "rebase side", "cherry-pick side", "revert HEAD~", "bisect start"]
 )
-def test_is_busy(repo, tmp_path, command, linked):
+def test_an_unfinished_operation_is_named(repo, tmp_path, command, linked):
     repo.commit(4, {"a.md": "base\n"})
     repo.git("checkout", "-b", "side")
     repo.commit(3, {"a.md": "side\n"})
@@ -201,7 +201,7 @@ def test_is_busy(repo, tmp_path, command, linked):
     if linked:
         repo.git("worktree", "add", tmp_path / "linked")
         repo.top = tmp_path / "linked"
-    assert not git.is_busy(str(repo.top / "mem"))
+    assert not git.unfinished(str(repo.top / "mem"))
     repo.git(*command.split(), check=False)
-    assert git.is_busy(str(repo.top / "mem"))
-    assert git.is_busy(str(repo.root)) != linked
+    assert "in the middle of" in git.unfinished(str(repo.top / "mem"))
+    assert bool(git.unfinished(str(repo.root))) != linked

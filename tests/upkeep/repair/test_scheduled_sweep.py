@@ -1,10 +1,8 @@
-import os
-import subprocess
-
 import pytest
 
 from memd.config.settings import Settings, SweepSettings
 from memd.upkeep.repair import scheduled_sweep
+from tests.rig import git
 
 INDEX = "# Memory\n* **[A](a.md)**: as it was\n- [Gone](gone.md)\n"
 TYPED = "---\ntype: project\n---\n"
@@ -20,12 +18,6 @@ def sweep(rig, managed=True, wait=601):
 
 def orphans(rig):
     return set(rig.findings("orphan"))
-
-
-def git(rig, *args):
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-    env = {"HOME": os.environ["HOME"], "PATH": os.environ["PATH"]}
-    subprocess.run(["git", *identity, *args], cwd=rig.root, env=env, check=True, capture_output=True)
 
 
 def test_orphans_that_an_outside_write_made_come_back_after_the_grace(make_rig):
@@ -104,3 +96,28 @@ def test_it_accepts_a_checkout_waits_for_a_merge_and_sees_through_other_commits(
     (rig.root / ".git/MERGE_HEAD").unlink()
     sweep(rig)
     assert rig.get("a")["hook"] == "as it was"
+
+
+@pytest.mark.parametrize("options", [(), ("--include-untracked",)])
+def test_a_stash_still_applies_after_a_sweep(make_rig, options):
+    rig = make_rig(STORE)
+    for command in (("init",), ("add", "-A"), ("commit", "-m", "start")):
+        git(rig, *command)
+    sweep(rig)
+    rig.add("new", type="project")
+    git(rig, "stash", *options)
+    assert sweep(rig) == "waited for git: a git stash has changes to the store"
+    git(rig, "stash", "pop")
+    assert rig.text().count("(new.md)") == 1 and "waited" not in sweep(rig)
+
+
+def test_a_stash_that_no_longer_applies_does_not_hold_up_the_sweep(make_rig):
+    rig = make_rig(STORE)
+    for command in (("init",), ("add", "-A"), ("commit", "-m", "start")):
+        git(rig, *command)
+    sweep(rig)
+    rig.add("new", type="project")
+    git(rig, "stash")
+    rig.put("MEMORY.md", "# Memory\n")
+    sweep(rig)
+    assert "(a.md)" in rig.text()
