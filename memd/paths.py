@@ -10,8 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# A socket address holds 104 bytes on macOS and 108 on Linux, including a final NUL.
-_SOCKET_BYTES = 107 if os.uname().sysname == "Linux" else 103
+_SHORT_SOCKET_BYTES = 100
+"""A socket path of this length fits on every system."""
 
 
 def home() -> str:
@@ -50,6 +50,14 @@ def log_file() -> str:
     return os.path.join(state_dir(), "memd.log")
 
 
+def draft_prefix(id: str) -> str:
+    """Return how the path of a record's draft in the editor starts. Not in /tmp, which a restart empties."""
+    import re
+
+    stem = re.sub(r"\W+", "-", id)[:40]
+    return os.path.join(state_dir(), "drafts", f"{stem}-")
+
+
 def fallback_dir() -> str:
     """Return the folder for the socket when the state directory's path is too long.
 
@@ -63,7 +71,7 @@ def socket_path() -> str:
     if configured := _from_env("MEMD_SOCKET"):
         return checked_socket(configured)
     default = os.path.join(state_dir(), "memd.sock")
-    if len(os.fsencode(default)) <= _SOCKET_BYTES:
+    if _fits_a_socket(default):
         return default
     import hashlib
 
@@ -73,14 +81,24 @@ def socket_path() -> str:
 
 def checked_socket(path: str) -> str:
     """Return a socket path that the user chose. Raises Invalid if it is too long for a socket address."""
-    if (size := len(os.fsencode(path))) > _SOCKET_BYTES:
+    if not _fits_a_socket(path):
+        from memd import system
         from memd.errors import Invalid
 
+        size = len(os.fsencode(path))
         raise Invalid(
-            f"the socket path {path} has {size} bytes, and this system allows {_SOCKET_BYTES}",
+            f"the socket path {path} has {size} bytes, and this system allows {system.SOCKET_BYTES}",
             "Set MEMD_SOCKET to a shorter path, or unset it.",
         )
     return path
+
+
+def _fits_a_socket(path: str) -> bool:
+    if (size := len(os.fsencode(path))) <= _SHORT_SOCKET_BYTES:
+        return True
+    from memd import system
+
+    return size <= system.SOCKET_BYTES
 
 
 def make_private_dir(path: str) -> None:

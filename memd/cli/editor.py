@@ -1,7 +1,6 @@
 """Edits a record's body in the user's editor. A changed draft is deleted only once it is committed."""
 
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -43,12 +42,10 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
 
 def _new_draft(record: results.Record) -> str:
     """Write the record's body to a new private file, and return its path."""
-    # Not in /tmp, which a restart empties.
-    folder = os.path.join(paths.state_dir(), "drafts")
+    folder, prefix = os.path.split(paths.draft_prefix(record["id"]))
     paths.make_private_dir(paths.state_dir())
     paths.make_private_dir(folder)
-    stem = re.sub(r"\W+", "-", record["id"])[:40]
-    descriptor, path = tempfile.mkstemp(prefix=f"{stem}-", suffix=".md", dir=folder)
+    descriptor, path = tempfile.mkstemp(prefix=prefix, suffix=".md", dir=folder)
     with open(descriptor, "wb") as file:
         file.write(record["body"].encode())
     return path

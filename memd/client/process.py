@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 
-from memd import errors, paths
+from memd import errors, paths, system
 from memd.client.connection import Connection, Lost, NoDaemon, encode, unanswered
 
 STOP_SECONDS = 60.0
@@ -65,7 +64,7 @@ def stop(socket: str) -> int | None:
 
 def wait_until_ended(pid: int) -> None:
     deadline = time.monotonic() + STOP_SECONDS
-    while is_running(pid):
+    while system.is_running(pid):
         if time.monotonic() > deadline:
             raise errors.Busy(
                 f"memd (pid {pid}) has not ended after {STOP_SECONDS:g} s",
@@ -73,16 +72,3 @@ def wait_until_ended(pid: int) -> None:
                 pid=pid,
             )
         time.sleep(0.01)
-
-
-def is_running(pid: int) -> bool:
-    """Return whether this user has a process with this pid that has not exited."""
-    try:
-        os.kill(pid, 0)
-        if sys.platform == "linux":
-            # In a container with no init, a daemon that has exited stays a zombie.
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                return stat.read().rpartition(b")")[2].split()[0] != b"Z"
-    except OSError:
-        return False
-    return True

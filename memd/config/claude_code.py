@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from memd import git
+from memd import git, system
 from memd.agents.claude import config_dir as config_dir
 
 INDEX = "MEMORY.md"
@@ -34,6 +34,7 @@ class Project(Struct, frozen=True):
 
 def slug(path: str) -> str:
     """Return Claude Code's folder name for a project path. A long name is truncated and gets a hash."""
+    path = system.as_claude_spells(path)
     dashed = _dashed(path)
     if len(dashed) <= _SLUG_CHARS:
         return dashed
@@ -170,7 +171,7 @@ def _folder_with_slug(folder: str, wanted: str) -> tuple[str | None, bool]:
     stem, certain = wanted[:_SLUG_CHARS] + "-", True
     for name in names:
         child = os.path.join(folder, name)
-        dashed = _dashed(child)
+        dashed = _dashed(system.as_claude_spells(child))
         if stem.startswith(dashed[:_SLUG_CHARS] + "-"):
             if len(dashed) >= _SLUG_CHARS and slug(child) != wanted:
                 certain = False  # A long slug is truncated here, so any subfolder could match it.

@@ -15,10 +15,9 @@ from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, cast
 
-from memd import limits, protocol
+from memd import limits, protocol, system
 from memd.daemon import jsonrpc
 from memd.daemon.context import Context, Services
-from memd.daemon.endpoint import peer_uid
 from memd.daemon.handlers import Handler, Instant, Ordered, Queued
 from memd.daemon.jsonrpc import BadFrame, RpcRequest
 from memd.daemon.registry import StoreSlot, stopping
@@ -69,7 +68,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(_MAX_UNREAD_BYTES)
-        if peer_uid(transport.get_extra_info("socket")) != os.geteuid():
+        if system.peer_uid(transport.get_extra_info("socket")) != os.geteuid():
             self._turn_away(Denied("this memd serves another user", "Run your own: unset MEMD_SOCKET."))
         elif len(self._everyone) >= limits.CONNECTIONS:
             self._turn_away(Busy(f"memd has {limits.CONNECTIONS} connections", "Close some, then try again."))

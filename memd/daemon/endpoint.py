@@ -4,8 +4,6 @@ import contextlib
 import os
 import socket
 import stat
-import struct
-import sys
 import time
 
 from memd import limits, paths
@@ -120,16 +118,6 @@ def identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def peer_uid(connection: socket.socket) -> int:
-    """Return the uid of the process at the other end of `connection`."""
-    if sys.platform == "linux":
-        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    else:
-        # SOL_LOCAL and LOCAL_PEERCRED return a struct xucred, which starts with its version and the uid.
-        _, uid = struct.unpack_from("II", connection.getsockopt(0, 1, 76))
-    return int(uid)
 
 
 def _explain(doing: str, error: OSError) -> MemdError:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from watchdog import events, observers
 from watchdog.observers.api import BaseObserver, ObservedWatch
 from watchdog.observers.polling import PollingObserverVFS
 
+from memd import system
 from memd.store import Store
 
 if TYPE_CHECKING:
@@ -52,14 +52,6 @@ def is_remote(root: str, mounts: str) -> bool:
     return _REMOTE.fullmatch(kind) is not None
 
 
-def _mounts() -> str:
-    try:
-        with open("/proc/self/mounts", "rb") as stream:
-            return os.fsdecode(stream.read())
-    except OSError:
-        return ""
-
-
 def _quiet() -> BaseObserver:
     """Return the filtering inotify observer. It uses watchdog's internals, so even its import may fail."""
     from memd.daemon.inotify import QuietObserver
@@ -85,8 +77,8 @@ def _worth_polling(folder: str | None) -> Iterator[os.DirEntry[str]]:
 
 
 _MakeObserver = Callable[[], BaseObserver]
-_NATIVE: tuple[_MakeObserver, ...] = (_quiet, _stock) if sys.platform == "linux" else (_stock,)
-"""The observers to try, in order, before falling back to polling."""
+_NATIVE: dict[str | None, tuple[_MakeObserver, ...]] = {"inotify": (_quiet, _stock), "FSEvents": (_stock,)}
+"""By the system's source of file events, the observers to try before falling back to polling."""
 
 
 class _Handler(events.FileSystemEventHandler):
@@ -99,6 +91,7 @@ class _Handler(events.FileSystemEventHandler):
         self._store = store
         self._notebook = store.folder.notebook
         self._rewatch = rewatch
+        self.has_limit = system.FILE_EVENTS == "inotify"
         self._log = log
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
@@ -125,6 +118,9 @@ class _Handler(events.FileSystemEventHandler):
             self._rewatch()  # A watch stops for good once its folder has been gone, however briefly.
         elif not self._notebook or path.startswith(f"{_NOTES}/"):
             self._store.path_changed(None)
+            if self.has_limit and os.path.isdir(self._store.folder.absolute(path)):
+                # At inotify's limit, watchdog leaves a new folder out. A new watch fails, and so polls.
+                self._rewatch()
 
 
 def _folders(root: str, notebook: bool) -> list[tuple[str, bool, _Filter]]:
@@ -149,6 +145,7 @@ class Watcher:
         self._lock = threading.Lock()
         self._observers: dict[_MakeObserver, BaseObserver] = {}
         self._watches: dict[Store, list[tuple[BaseObserver, ObservedWatch]]] = {}
+        self._pending: set[Store] = set()
         # Setting up a watch walks the whole tree, which must not block a writer or other stores' events.
         self._background = ThreadPoolExecutor(1, "memd-rewatch")
 
@@ -169,13 +166,16 @@ class Watcher:
             observer.stop()
 
     def _rewatch_soon(self, store: Store) -> None:
-        with contextlib.suppress(RuntimeError):  # The watcher has stopped.
-            self._background.submit(self._rewatch, store)
+        if store not in self._pending:
+            self._pending.add(store)
+            with contextlib.suppress(RuntimeError):  # The watcher has stopped.
+                self._background.submit(self._rewatch, store)
 
     def _rewatch(self, store: Store) -> None:
         """Replace a store's watches with ones on the folders that are there now."""
         log = self._log.bind(store=store.info.name)
         with self._lock:
+            self._pending.discard(store)
             if (watches := self._watches.get(store)) is None:
                 return
             try:
@@ -205,8 +205,9 @@ class Watcher:
                 self._observers[kind] = observer
             return observer, observer.schedule(handler, folder, recursive=recursive, event_filter=wanted)
 
-        cause = "MEMD_POLL" if self._poll else "network file system" if is_remote(folder, _mounts()) else None
-        for kind in () if cause else _NATIVE:
+        on_network = is_remote(folder, system.mounts())
+        cause = "MEMD_POLL" if self._poll else "network file system" if on_network else None
+        for kind in () if cause else _NATIVE.get(system.FILE_EVENTS, ()):
             try:
                 return schedule_with(kind)
             except OSError as error:  # Most often, the user's inotify limit.
@@ -216,6 +217,7 @@ class Watcher:
                 cause = type(error).__name__
                 log.warning("observer_failed", cause=cause)
         log.warning("polling", cause=cause)
+        handler.has_limit = False
         return schedule_with(_polling)
 
     @staticmethod

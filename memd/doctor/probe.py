@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from memd import errors
+from memd import errors, system
 from memd.daemon.watcher import is_remote
 from memd.store.files.disk import Disk
 from memd.store.files.lock import RootLock
@@ -65,9 +65,7 @@ def _locks(scratch: str) -> bool:
 
 
 def main() -> None:
-    mounts = ""
-    with contextlib.suppress(OSError):
-        mounts = os.fsdecode(Path("/proc/self/mounts").read_bytes())
+    mounts = system.mounts()
     tested_devices = set()
     for root in json.load(sys.stdin):
         print(json.dumps({"trying": root}), flush=True)

@@ -4,12 +4,14 @@ import contextlib
 import os
 from pathlib import Path
 
+from memd import system
 from memd.doctor.check import Check
 
 _NEARLY_FULL = 0.9
 
 
-def checks(proc: Path = Path("/proc")) -> list[Check]:
+def checks(proc: Path | None = None) -> list[Check]:
+    proc = proc or Path(system.PROC or os.devnull)
     try:
         limits = {
             kind: int((proc / f"sys/fs/inotify/max_user_{kind}").read_text())

@@ -15,6 +15,7 @@ INSTALL = "pipx install --force '.[semantic]'"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _CHECK_SECONDS = 120
+_PROXIES = ("https_proxy", "all_proxy")
 
 
 class Model(NamedTuple):
@@ -95,8 +96,11 @@ def _download(progress: bool) -> Model:
         tokenizer, weights = (str(hf_hub_download(REPOSITORY, name)) for name in (_TOKENIZER, _WEIGHTS[0]))
     except Exception as error:  # huggingface_hub's exceptions vary with its version and HTTP library.
         cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        proxies = [name for name in os.environ if name.lower() in _PROXIES and os.environ[name]]
+        is_socks = any(os.environ[name].lower().startswith("socks") for name in proxies)
+        through = f" through the {'SOCKS ' * is_socks}proxy in {' or '.join(proxies)}" if proxies else ""
         raise Unavailable(
-            f"cannot download {REPOSITORY}: {cause}",
+            f"cannot download {REPOSITORY}{through}: {cause}",
             "Check the network and the disk, or copy the model from a folder: memctl model fetch --from DIR",
         ) from None
     return Model(os.path.dirname(os.path.abspath(tokenizer)), weights, tokenizer)

@@ -5,7 +5,6 @@ been idle for long enough, or when its input ends, as happens if the daemon dies
 """
 
 import base64
-import contextlib
 import json
 import os
 import queue
@@ -16,14 +15,13 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from memd import system
+
 Request = dict[str, Any]
 Embed = Callable[[str], Any]
 """Returns a text's vector, normalised to length 1."""
 
 _TOKENS = 256
-_NICENESS = 10
-"""Not the lowest priority: a thread that is starved while it holds the GIL would block the queries."""
-_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
 
 
 def load(weights: str, tokenizer_file: str) -> Embed:
@@ -75,7 +73,7 @@ def serve(embed: Embed, idle: float) -> NoReturn:
     def work(background: bool) -> None:
         nonlocal open_requests, last_answer
         if background:
-            _lower_priority()
+            system.lower_thread_priority()
         while True:
             request = queues[background].get()
             try:
@@ -112,15 +110,6 @@ def _then_exit(job: Callable[[], None]) -> NoReturn:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
-
-
-def _lower_priority() -> None:
-    """Lower the priority of the calling thread only."""
-    with contextlib.suppress(OSError):
-        if sys.platform == "darwin":
-            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
-        else:
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
 
 
 def main() -> NoReturn:

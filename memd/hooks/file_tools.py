@@ -67,7 +67,8 @@ def before_write(
         wait_for_lease(writer.state, path, _credentials(event))
         # Record what the file holds already, without crediting it to this session.
         store.leases.finish_tool(path)
-        _record(writer, path)
+        if path in writer.scanner.scan({path: store.info.clock.monotonic()}):
+            raise Deferred(being_written(path))
         doc = writer.state.catalog.at(path)
         is_readable = not store.missing and path not in store.unreadable
         _start_tool(store, seen_files, event, path, doc.hash if doc and is_readable else None)
@@ -124,7 +125,8 @@ def after_write(
         if not is_wanted() or not (tool := _shorten_lease(store, event, path)):
             return ""
         store.leases.start_tool(path, tool)
-        _record(writer, path)
+        if path in writer.scanner.scan_finished(path):
+            raise Deferred(being_written(path))
         store.leases.finish_tool(path)
         doc = catalog.at(path)
         if not doc or event.kind != "after_tool":
@@ -183,12 +185,6 @@ def _author(event: Event, reason: str = "") -> Author:
 
 def _credentials(event: Event) -> LeaseCredentials:
     return LeaseCredentials(session=event.session, caller_id=event.caller_id)
-
-
-def _record(writer: Writer, path: str) -> None:
-    """Record the file as it is on disk. Defers the job if the file is in the middle of being saved."""
-    if path in writer.scanner.scan({path: writer.state.info.clock.monotonic()}):
-        raise Deferred(being_written(path))
 
 
 def _bytes_on_disk(store: Store, path: str) -> bytes | None:

@@ -42,6 +42,14 @@ class Text(Struct, frozen=True):
     def binary(self) -> bool:
         return self.problem == _BINARY
 
+    def is_garbled(self) -> bool:
+        """Return whether this was read as Windows-1252, and looks like text in another code page."""
+        if self.encoding != "cp1252":
+            return False
+        from charset_normalizer import from_bytes  # Imported late, since few stores have such a file.
+
+        return from_bytes(self.encode(self.text), cp_isolation=["cp1252"]).best() is None
+
     def first_invalid_line(self) -> int | None:
         """Return the number of the first line with bytes that are not valid Unicode, or None."""
         # Windows-1252 is chosen only for a file in which no byte above ASCII is valid UTF-8.

@@ -373,8 +373,6 @@ def _schema(type: Any) -> Json:
 
 
 def run(session: Session, name: str, arguments: Json) -> Json:
-    if name not in TOOLS:
-        raise Invalid(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
     tool = TOOLS[name]
     arguments = _validate_arguments(name, tool, arguments)
     reply: Json = tool.run(session, **arguments) if tool.run else session.call(tool.method, **arguments)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from memd.errors import Unavailable
 from memd.store import is_refusal
 
 FORMAT = 2
@@ -78,6 +79,15 @@ class Damaged(Exception):
         self.db = db
 
 
+def _check_fts5(error: Exception) -> None:
+    """Raise Unavailable if this error says that SQLite lacks the full-text module."""
+    if "no such module: fts5" in str(error).lower():
+        raise Unavailable(
+            "search needs SQLite's FTS5 module, and this Python's SQLite was built without it",
+            "Install memd with a Python that has it, such as the one from python.org or from uv.",
+        )
+
+
 class Database:
     """A thread-safe connection. Its lock is held for one short statement or transaction at a time."""
 
@@ -97,6 +107,7 @@ class Database:
             except (sqlite3.Error, UnicodeDecodeError) as error:
                 if is_refusal(error):
                     raise
+                _check_fts5(error)
                 raise Damaged(self, error) from None
 
     def open(self) -> bool:

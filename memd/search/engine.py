@@ -63,6 +63,8 @@ class Engine:
         def work(indexes: list[Index]) -> results.Found:
             for index in indexes:
                 index.catch_up()
+                if index.postponed:
+                    self._background.index_soon(index.store)
             facts = [index.index_retired() for index in indexes if valid_at is not None]
             embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS)
             ranking = rank(indexes, query, [index.excluded(*filters) for index in indexes], embedder)

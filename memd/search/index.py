@@ -19,6 +19,8 @@ _STEP_SECONDS = 0.05
 _MAX_COMMITS_BEHIND = 2000
 """If the index is more commits behind than this, it is quicker to compare every record."""
 _MAX_ATTEMPTS = 4
+_LARGE_REPAIR = 300
+_POSTPONED_PER_STEP = 20
 
 
 class Index:
@@ -31,6 +33,8 @@ class Index:
         self._commit_identity = ""
         self._saved = True
         self._todo: dict[str, None] = {}
+        self.postponed: dict[str, None] = {}
+        """Indexed records that a large repair changed. It kept their words, so no search waits for them."""
 
     def close(self) -> None:
         self.db.close()
@@ -48,18 +52,25 @@ class Index:
                 return False
             while self._todo and time.monotonic() < deadline:
                 self._step(min(deadline, time.monotonic() + _STEP_SECONDS))
-            if not self._todo and not self._saved:
+            if not self._todo and not self.postponed and not self._saved:
                 self.db.query("UPDATE meta SET seq = ?, mark = ?", self._seq, self._commit_identity)
                 self._saved = True
             return not self._todo
         finally:
             self._update_lock.release()
 
+    def catch_up_postponed(self, deadline: float) -> bool:
+        """Index some of the postponed records, and return whether none is left."""
+        with self._update_lock:
+            for _ in range(min(len(self.postponed), _POSTPONED_PER_STEP)):
+                self._todo[self.postponed.popitem()[0]] = None
+        return self.catch_up(deadline) and not self.postponed
+
     def _queue_changes(self, max_records: float) -> bool:
         """Add the records that may have changed to `_todo`. Return False if they exceed `max_records`."""
         store = self.store
         if self.db.open() or self._seq is None:
-            self._seq, self._todo = None, {}
+            self._seq, self._todo, self.postponed = None, {}, {}
             self._seq, self._commit_identity = self.db.meta("seq, mark")
         assert self._seq is not None
         seq = store.seq
@@ -75,7 +86,10 @@ class Index:
         return len(self._todo) <= max_records
 
     def _changed_since(self, since: int, seq: int) -> list[str] | None:
-        """Return the ids changed by the commits after `since`, or None if every record must be compared."""
+        """Return the ids changed by the commits after `since`, or None if every record must be compared.
+
+        Those that can wait go to `postponed` instead.
+        """
         if (
             not 0 <= seq - since <= _MAX_COMMITS_BEHIND
             or self._commit_identity != self.store.history().identity_of(since)
@@ -87,7 +101,15 @@ class Index:
             commits = self.store.history().commits_after(since, seq - since)
         except Erased:
             return None
-        return [id for commit in commits for id in commit["ids"]]
+        ids = []
+        for commit in commits:
+            if commit["source"] == "upkeep" and len(commit["ids"]) > _LARGE_REPAIR:
+                indexed = {id for (id,) in self.db.query("SELECT id FROM records")}
+                self.postponed |= dict.fromkeys(indexed.intersection(commit["ids"]))
+                ids += [id for id in commit["ids"] if id not in indexed]
+            else:
+                ids += commit["ids"]
+        return ids
 
     def _step(self, until: float) -> None:
         """Index records from `_todo` in one transaction, until the monotonic time `until`."""

@@ -94,7 +94,7 @@ class BackgroundIndexer:
         """Update the keyword index or embed one batch. Return whether there may be more to do."""
         if index.store.info.state_dir not in self._requested:
             self._embedder.ready()
-        if not index.catch_up(time.monotonic() + _STEP_SECONDS):
+        if not index.catch_up_postponed(time.monotonic() + _STEP_SECONDS):
             return True
         self._requested.discard(index.store.info.state_dir)
         index.use_model(self._embedder.ready())

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import time
 from pathlib import Path
 
-from memd import errors, paths
+from memd import errors, paths, system
 from memd.service import tool, units
 
 NAME = "launchd"
@@ -25,7 +24,7 @@ def files() -> list[Path]:
 
 def runs() -> bool:
     # A user who is logged in only over SSH has no `gui` domain.
-    return sys.platform == "darwin" and tool.in_login_home() and _describe(_DOMAIN) is not None
+    return system.MACOS and tool.in_login_home() and _describe(_DOMAIN) is not None
 
 
 def serves(socket: str) -> bool:

@@ -5,6 +5,7 @@ request.
 """
 
 import contextlib
+import glob
 import os
 import sqlite3
 import threading
@@ -13,7 +14,7 @@ from typing import Any, Literal
 
 from msgspec import json
 
-from memd import protocol, results, times
+from memd import paths, protocol, results, times
 from memd.config.settings import DAY
 from memd.errors import MemdError, NotFound
 from memd.markdown import credentials
@@ -22,6 +23,7 @@ from memd.store import Store, is_corruption, to_json
 Kind = Literal["loaded", "injected", "searched", "opened"]
 
 NO_SESSION = "-"
+_FILE_NAME = "trace.db"
 _KEEP_SECONDS = 90 * DAY
 _KEEP_STEPS = 50_000
 _MAX_SHOWN = 200
@@ -38,7 +40,7 @@ class _TraceDatabase:
 
     def __init__(self, store: Store) -> None:
         self._lock = threading.Lock()
-        self._path = os.path.join(store.info.state_dir, "trace.db")
+        self._path = os.path.join(store.info.state_dir, _FILE_NAME)
         self._db: sqlite3.Connection | None = None
         self._closed = False
 
@@ -118,6 +120,24 @@ def prune(store: Store) -> None:
     store.attached(_TraceDatabase).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
 
 
+def erase_queries() -> list[str]:
+    """Erase every search's query, from every store's trace. Returns the files in which that failed.
+
+    A query may quote a purged text, and is in the trace of the searching session's store, not the record's.
+    """
+    failed = []
+    for file in glob.glob(f"{glob.escape(paths.state_dir())}/stores/*/{_FILE_NAME}"):
+        try:
+            with contextlib.closing(sqlite3.connect(file, timeout=1, isolation_level=None)) as db:
+                # VACUUM also drops the free pages, which hold the steps that were pruned.
+                db.executescript("PRAGMA synchronous = OFF; UPDATE steps SET query = NULL; VACUUM;")
+                if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    failed.append(file)
+        except sqlite3.Error:
+            failed.append(file)
+    return failed
+
+
 def _steps(store: Store) -> list[tuple[float, str, results.Step]]:
     """Return every step as (time, session, step), oldest first.
 
@@ -166,9 +186,9 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
         "steps": shown,
         "searches": len(searches),
         "followed": sum(map(_followed, by_session.values())),
-        "found_nothing": list(dict.fromkeys(s["query"] or "" for s in reversed(searches) if not s["ids"]))[
-            :_MAX_SHOWN
-        ],
+        "found_nothing": list(
+            dict.fromkeys(s["query"] for s in reversed(searches) if s["query"] and not s["ids"])
+        )[:_MAX_SHOWN],
         "never_opened": never_opened[:_MAX_SHOWN],
         "never_opened_count": len(never_opened),
     }

@@ -1,5 +1,6 @@
 """The write methods that work on history: `undo`, `restore` and `purge`."""
 
+import shlex
 from concurrent.futures import Future
 from typing import Any
 
@@ -7,12 +8,15 @@ from msgspec import structs
 
 from memd import protocol, results, times
 from memd.errors import Invalid, NotFound
-from memd.store.journal import metadata, retention
+from memd.store import remains
+from memd.store.files.swap import Swap
+from memd.store.journal import retention
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import revert
 from memd.store.plan.draft import Draft
 from memd.store.reads import file_change
+from memd.store.state import State
 from memd.store.store import Store
 from memd.store.writer import backups, lifecycle
 from memd.store.writer.loop import Writer
@@ -39,7 +43,9 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Committed]:
             revert.undo(draft, history.archive, commit, history.files_changed(commit["seq"]))
 
     what = f"commit {params.seq}" if params.by is None else f"the commits by {params.by}"
-    return store.commit(job_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}"))
+    job = job_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}")
+    job.may_be_long = True
+    return store.commit(job)
 
 
 def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
@@ -49,7 +55,9 @@ def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
     if params.id is not None:
         params = structs.replace(params, id=store.id_for(params.id))
     ids = [params.id] if params.id else []
-    return store.on_writer(lambda writer: _restore(writer, params), author=author_of(params), ids=ids)
+    return store.on_writer(
+        lambda writer: _restore(writer, params), author=author_of(params), ids=ids, may_be_long=params.all
+    )
 
 
 def _restore(writer: Writer, params: protocol.Restore) -> Any:
@@ -62,6 +70,8 @@ def _restore(writer: Writer, params: protocol.Restore) -> Any:
     if params.all:
         history.check_complete(seq)
     details: dict[str, Any] = {"applied": params.apply or not params.all, "files": [], "kept": []}
+    in_the_way = [path for path in state.unreadable if params.all and target.has(path)]
+    warnings = [_not_restored(state, path) for path in in_the_way]
 
     def with_bytes(doc: Doc | None) -> Doc | None:
         return doc and structs.replace(doc, data=state.history().bytes_at(doc.id, state.seq))
@@ -71,14 +81,24 @@ def _restore(writer: Writer, params: protocol.Restore) -> Any:
         now.apply_unchecked({d.id: None for d in state.catalog.docs() if not state.folder.exists(d.path)})
         plan, details["kept"] = revert.differences(now, target, params.prune)
         details["files"] = [file_change(with_bytes(now.doc(id)), doc) for id, doc in sorted(plan.items())]
-        return {"seq": state.seq, "records": [], "warnings": [], "overflow": [], "changed": False, **details}
+        return {
+            "seq": state.seq,
+            "records": [],
+            "warnings": warnings,
+            "overflow": [],
+            "changed": False,
+            **details,
+        }
 
     def plan_restore(draft: Draft) -> None:
         if params.id is not None:
             revert.restore(draft, target, params.id)
         else:
             plan, details["kept"] = revert.differences(draft, target, params.prune)
-            revert.restore_all(draft, plan)
+            revert.restore_all(
+                draft, {id: doc for id, doc in plan.items() if not doc or doc.path not in in_the_way}
+            )
+            draft.warnings += warnings
         details["files"] = [file_change(with_bytes(old), new) for _, old, new in draft.differences()]
 
     index_missing = not state.folder.exists(layout.INDEX)
@@ -93,6 +113,13 @@ def _restore(writer: Writer, params: protocol.Restore) -> Any:
     return outcome | details if isinstance(outcome, dict) else outcome
 
 
+def _not_restored(state: State, path: str) -> str:
+    """Return the warning for a file that a restore leaves alone, since history cannot keep what it holds."""
+    file = state.folder.absolute(path)
+    move = shlex.join(["mv", "-n", file, f"{file}.kept"])
+    return f"{state.unreadable[path]}, so it is not restored: keep it with `{move}`, then restore again"
+
+
 def purge(store: Store, params: protocol.Purge) -> Future[results.Purged]:
     check_writable(store)
     params = structs.replace(params, id=store.id_for(params.id))
@@ -105,29 +132,37 @@ def purge(store: Store, params: protocol.Purge) -> Future[results.Purged]:
         store.info.log.info("purge", id=params.id, actor=author.actor, seq=store.seq)
         return purged
 
-    return store.on_writer(run, author=author, ids=[params.id])
+    return store.on_writer(run, author=author, ids=[params.id], may_be_long=True)
 
 
 def _purge(store: Store, writer: Writer, id: str) -> results.Purged:
     state = writer.state
     writer.scanner.scan_all()
-    if not state.history().paths_of(id):
-        raise NotFound(f"history has no record {id[:200]!r}", "`memctl history` shows the ids.")
-    # A backup holds a past version too.
+    if not (paths := state.history().paths_of(id)):
+        elsewhere = " ".join(f"But {warning}." for warning in remains.other_journals(state, id, ()))
+        raise NotFound(
+            f"history has no record {id[:200]!r}", f"`memctl history` shows the ids. {elsewhere}".strip()
+        )
+
+    def holds_text(swap: Swap) -> bool:
+        return swap.path in paths or layout.is_reserved(swap.id)
+
+    # A backup holds a past version too, and that of a page holds a past entry.
     writer.recorder.settle()
     backups.delete_backups(writer.committer)
+    backups.check_kept(writer.committer, holds_text)
+    warnings = list(remains.warnings(state, id, state.history().hashes_of(id)))
     doc = state.catalog.doc(id)
-    erased = retention.purge(state.journal, id, doc, state.catalog.title_and_hook(doc))
+    erased = retention.purge(state.journal, id, state.catalog)
     store.drop_derived()
-    warnings = []
     if not state.journal.erase_freed_space():
         warnings.append(
             "another program has the journal open, so its log may still hold the text: purge again"
         )
-    if any(backup.swap.id == id for backup in writer.recorder.backups):
-        warnings.append("a hidden copy of an earlier version stays in the store until its writer closes it")
-    if store.metadata(metadata.SYNC):
-        warnings.append("what was pushed stays in the remote's history, and the next sync fetches that again")
+    for backup in (*writer.recorder.backups, *writer.recorder.kept.values()):
+        if holds_text(backup.swap):
+            file = state.folder.absolute(backup.swap.temporary)
+            warnings.append(f"a hidden copy of an earlier version stays until its writer closes it: {file}")
     if doc:
         warnings.append(f"{doc.path} is unchanged, and its current text stays in the journal")
     return {"id": id, "versions": erased, "warnings": warnings}

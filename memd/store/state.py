@@ -137,6 +137,13 @@ class State:
             return unreadable.error.hint
         return None
 
+    def mode_for(self, path: str) -> int:
+        """Return the mode for a new file: as private as the last one there, or else as the index."""
+        for like in (path, layout.original_of(path), layout.INDEX) if self.modes else ():
+            if like in self.modes:
+                return self.modes[like] & 0o666 | 0o600
+        return 0o666
+
     def cautious_now(self) -> float:
         """Return the time, less any jump forward since the store opened, which must not age its history."""
         return min(self.info.clock.now(), self.info.clock.monotonic() + self._clock_offset)

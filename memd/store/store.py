@@ -156,13 +156,18 @@ class Store:
         """Return the id that a caller means by `name`, which is an id or a file's path. Raises Invalid."""
         if not layout.is_markdown(name) or self.doc(name):
             lookup.check_id(name)
-            return name
+            return name if name.isascii() else self.look_up(lambda catalog: lookup.same_id(catalog, name))
         path = name.removeprefix(self.folder.absolute("")).removeprefix("./")
         lookup.check_id(path)
+        path = self.path_for(path)
         if doc := self.look_up(lambda catalog: catalog.at(path)):
             return doc.id
         known = None if self.failed else self.history().id_for(path)
         return known or (layout.id_of(path) if self.folder.exists(path) else name)
+
+    def path_for(self, path: str) -> str:
+        """Return the spelling that the store has for `path`, if the file system takes it for the same."""
+        return path if self.look_up(lambda catalog: catalog.has(path)) else self.folder.spelling_of(path)
 
     def is_current(self, doc: Doc, now: float) -> bool:
         return self.look_up(lambda catalog: validity.is_current(catalog, doc, now))

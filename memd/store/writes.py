@@ -64,6 +64,9 @@ def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
 
 def _with_ids(store: Store, change: protocol.Change) -> protocol.Change:
     """Return the change with the id of each existing record that it names by its path or in another form."""
+    if isinstance(change, protocol.Move) and "/" in change.path and layout.is_plain_path(change.path):
+        folder, _, name = change.path.rpartition("/")
+        change = replace(change, path=f"{store.folder.spelling_of(folder)}/{name}")
     if not isinstance(change, protocol.Add):
         is_plain_id = change.id.isascii() and not layout.is_markdown(change.id)
         return change if is_plain_id else replace(change, id=store.id_for(change.id))

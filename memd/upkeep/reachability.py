@@ -13,18 +13,11 @@ from typing import NamedTuple
 from memd.markdown.page import Page
 from memd.markdown.pointers import Files, Pointer
 from memd.store import Folder
-from memd.store.model import layout, validity
+from memd.store.model import cloud_copies, layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
-# The names that Syncthing, Dropbox, Nextcloud and Obsidian give to conflict copies.
-_CONFLICT_COPY = re.compile(r"\.sync-conflict-[\w-]+\.md\Z|conflicted copy[^/]*\.md\Z", re.I)
-# What iCloud, Google Drive and OneDrive add to a copy's name: ` 2`, ` (1)` or the name of the computer.
-_COPY_SUFFIX = re.compile(
-    r"(?: [2-9]| ?\(\d{1,2}\)| copy(?: \d)?"
-    r"|-(?:DESKTOP|LAPTOP)-[A-Z0-9]+(?:-\d)?|-[^-/]*(?:MacBook|iMac)[^/]*)(?=\.md\Z)"
-)
 
 
 class DeadPointer(NamedTuple):
@@ -87,13 +80,15 @@ def trace(view: View, read: Callable[[Doc], bytes], folder: Folder, former: File
 
 
 def _looks_like_copy(view: View, path: str) -> bool:
-    original, suffixes = _COPY_SUFFIX.subn("", path)
-    return _CONFLICT_COPY.search(path) is not None or (suffixes > 0 and view.has(original))
+    original = cloud_copies.original_of(path)
+    return cloud_copies.says_conflict(path) or (original is not None and view.has(original))
 
 
 def _is_surely_copy(path: str) -> bool:
     """Return whether nobody would give a record the name that this copy has."""
-    return _CONFLICT_COPY.search(path) is not None or layout.role_of(_COPY_SUFFIX.sub("", path)) != "record"
+    return (
+        cloud_copies.says_conflict(path) or layout.role_of(cloud_copies.original_of(path) or path) != "record"
+    )
 
 
 def _dead_pointers(

@@ -37,9 +37,9 @@ class SteppedDisk(Disk):
     def did(self, kind, *paths):
         pass
 
-    def write(self, path, data, like, mtime_ns):
+    def write(self, path, data, like, mtime_ns, mode=0o666):
         self.step("create", path)
-        super().write(path, data, like, mtime_ns)
+        super().write(path, data, like, mtime_ns, mode)
         self.did("create", path)
         try:
             self.step("write", path)
@@ -76,9 +76,9 @@ class SteppedDisk(Disk):
             super().unlink(path)
             self.did("unlink", path)
 
-    def mkdir(self, path):
+    def mkdir(self, path, mode=0o777):
         self.step("mkdir", path)
-        super().mkdir(path)
+        super().mkdir(path, mode)
         self.did("mkdir", path)
 
 

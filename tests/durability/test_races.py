@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from memd import system
 from memd.store.files import folder
 from tests.durability.checks import FILES, answer, assert_at_rest, clobbered, temporaries
 from tests.durability.disks import SteppedDisk, fail
@@ -211,7 +212,7 @@ def old_files(monkeypatch):
 
 
 @each_swap
-@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "restart before settling", "lost state"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "restart before settling", "lost journal"])
 @pytest.mark.parametrize("change", [OURS, {"op": "remove", "id": "a"}], ids=["edit", "remove"])
 def test_a_writer_that_keeps_the_file_open_ends_up_in_history(
     make_rig, old_files, atomic_swap, change, meanwhile
@@ -224,8 +225,8 @@ def test_a_writer_that_keeps_the_file_open_ends_up_in_history(
             rig.idle(60)
         if meanwhile != "nothing":
             rig.close()
-            if meanwhile == "lost state":
-                rig.home.rename(rig.home.with_name("lost"))
+            if meanwhile == "lost journal":
+                (rig.home / "journal.db").unlink()
             rig.open()
         rig.idle(60)
         file.write(THEIRS)
@@ -253,7 +254,7 @@ def test_a_displaced_write_outlasts_a_root_that_is_away_for_a_while(stepped, old
 def test_where_writers_cannot_be_seen_a_displaced_file_is_kept_for_ten_minutes(
     stepped, old_files, monkeypatch
 ):
-    monkeypatch.setattr(folder, "has_writer", lambda descriptor: None)
+    monkeypatch.setattr(system, "has_writer", lambda descriptor: None)
     with (stepped.root / "a.md").open("a") as file:
         stepped.commit(OURS)
         stepped.idle(590)

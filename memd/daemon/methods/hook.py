@@ -103,16 +103,19 @@ class Hooks:
         return [target for target in files if target]
 
     def _locate(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> StoreFile | None:
-        enclosing = [store for store in known if file.startswith(os.path.join(store.path, ""))]
-        store = max(enclosing, key=lambda store: len(store.path), default=None)
-        if not store or not layout.belongs(os.path.relpath(file, store.path), False):
-            store = self._new_store(params, event, file, known)
-        if not store:
-            return None
-        path = os.path.relpath(file, store.path)
-        slot = self._registry.lookup(store.path)
-        notebook = bool(slot and slot.store and slot.store.folder.notebook)
-        return StoreFile(store, path) if layout.belongs(path, notebook) else None
+        enclosing = [StoreFile(store, path) for store in known if (path := _path_in(store.path, file))]
+        found = max(enclosing, key=lambda each: len(each.store.path), default=None)
+        if not found or not layout.belongs(found.path, False):
+            if not (new := self._new_store(params, event, file, known)):
+                return None
+            found = StoreFile(new, os.path.relpath(file, new.path))
+        store = slot.store if (slot := self._registry.lookup(found.store.path)) else None
+        path = store.path_for(found.path) if store else found.path
+        return (
+            StoreFile(found.store, path)
+            if layout.belongs(path, bool(store and store.folder.notebook))
+            else None
+        )
 
     def _new_store(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> Known | None:
         """Return the agent's memory folder that holds `file`, for a store that is not discovered yet."""
@@ -246,6 +249,16 @@ def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
         claude_config_dir=params.claude_config_dir,
         claude_project_dir_name=params.claude_project_dir_name,
     )
+
+
+def _path_in(root: str, file: str) -> str | None:
+    """Return the path of `file` in the folder `root`, however the file system lets that folder be spelled."""
+    parts, depth = file.split("/"), root.rstrip("/").count("/") + 1
+    folder, path = "/".join(parts[:depth]), "/".join(parts[depth:])
+    with contextlib.suppress(OSError):
+        if folder == root or (layout.fold(folder) == layout.fold(root) and os.path.samefile(folder, root)):
+            return path
+    return None
 
 
 def _real(path: str) -> str:

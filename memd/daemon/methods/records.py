@@ -1,13 +1,17 @@
 """The methods that read and change records, and their history."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
 
 from memd import protocol, results
-from memd.daemon.context import Context
+from memd.daemon.context import Context, Services
 from memd.daemon.handlers import Handler, Queued, queued, short_read
 from memd.errors import MemdError
 from memd.session import trace
 from memd.store import Store, reads, rewinds, writes
+
+T = TypeVar("T")
 
 _MAX_ADDS_COMPARED = 3
 """A commit with more adds than this is a bulk import, and gets no `similar`."""
@@ -26,25 +30,45 @@ def _commit(context: Context, store: Store, params: protocol.Commit) -> Future[r
     added = [change.id for change in params.changes if isinstance(change, protocol.Add)]
     if not 0 < len(added) <= _MAX_ADDS_COMPARED:
         return committed
-    services, answer = context.services, Future[results.Committed]()
+    services = context.services
 
-    def answer_with_similar() -> None:
-        result, similar = committed.result(), {}
+    def with_similar(result: results.Committed) -> results.Committed:
+        similar = {}
+        for id in added if result["changed"] else ():
+            similar.update({each["id"]: each for each in services.engine.neighbours(store, id)})
+        return {**result, "similar": list(similar.values())}
+
+    return _then(services, committed, with_similar)
+
+
+def _purge(context: Context, store: Store, params: protocol.Purge) -> Future[results.Purged]:
+    def with_traces_erased(result: results.Purged) -> results.Purged:
+        left = [f"the trace {file} may still hold a search for the text" for file in trace.erase_queries()]
+        return {**result, "warnings": [*left, *result["warnings"]]}
+
+    return _then(context.services, rewinds.purge(store, params), with_traces_erased)
+
+
+def _then(services: Services, written: Future[T], finish: Callable[[T], T]) -> Future[T]:
+    """Return a future of `finish(result)`, which runs outside the queue once the write has succeeded."""
+    answer = Future[T]()
+
+    def run() -> None:
+        result = written.result()
         try:
-            for id in added if result["changed"] else ():
-                similar.update({each["id"]: each for each in services.engine.neighbours(store, id)})
-        except Exception as error:  # The commit succeeded, so the answer must not become an error.
+            result = finish(result)
+        except Exception as error:  # The write succeeded, so the answer must not become an error.
             if not isinstance(error, MemdError):
                 services.log.error("internal", exc_info=error)
-        answer.set_result({**result, "similar": list(similar.values())})
+        answer.set_result(result)
 
-    def when_committed(_: object) -> None:
-        if error := committed.exception():
+    def when_written(_: object) -> None:
+        if error := written.exception():
             answer.set_exception(error)
         else:
-            services.readers.submit(answer_with_similar)
+            services.readers.submit(run)
 
-    committed.add_done_callback(when_committed)
+    written.add_done_callback(when_written)
     return answer
 
 
@@ -57,5 +81,5 @@ HANDLERS: dict[str, Handler] = {
     "lease": queued(writes.lease),
     "undo": queued(rewinds.undo),
     "restore": queued(rewinds.restore),
-    "purge": queued(rewinds.purge),
+    "purge": Queued(_purge),
 }

@@ -1,49 +1,23 @@
-"""Every system call that changes a store's files, including the differences between operating systems.
+"""Every system call that changes a store's files.
 
 Nothing is durable until `sync`: sync the file for its bytes, and its folder for its name. Tests substitute a
 disk that fails a call, or forgets what was not synced.
 """
 
 import contextlib
-import ctypes
 import errno
-import fcntl
 import os
 import shutil
 import stat
-import sys
 from collections.abc import Iterator
+
+from memd import system
 
 BACKUP_SUFFIX = "~"
 """The suffix that a backup's name has for a moment during a swap, on a file system with no atomic swap."""
 
-_UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
-_NO_LINKS = _UNSUPPORTED | {errno.EPERM, errno.EMLINK}
-_START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
+_NO_LINKS = system.UNSUPPORTED | {errno.EPERM, errno.EMLINK}
 _COARSEST_TIME_NS = 2 * 10**9  # FAT stores mtimes in steps of two seconds.
-_libc = ctypes.CDLL(None, use_errno=True)
-
-if sys.platform == "darwin":
-    _EXCHANGE, _NO_REPLACE = 0x2, 0x4
-
-    def _rename(source: bytes, target: bytes, flag: int) -> int:
-        return int(_libc.renamex_np(source, target, flag))
-
-    def _flush(descriptor: int) -> None:
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # Plain fsync stops at the drive's cache.
-        except OSError as error:
-            if error.errno not in _UNSUPPORTED | {errno.ENOTTY}:
-                raise
-            os.fsync(descriptor)
-
-else:
-    _EXCHANGE, _NO_REPLACE = 0x2, 0x1
-    _AT_FDCWD = -100
-    _flush = os.fsync
-
-    def _rename(source: bytes, target: bytes, flag: int) -> int:
-        return int(_libc.renameat2(_AT_FDCWD, source, _AT_FDCWD, target, flag))
 
 
 class Disk:
@@ -53,12 +27,17 @@ class Disk:
     """
 
     def __init__(self, *, atomic_swap: bool = True) -> None:
-        self._atomic_swap = atomic_swap and (hasattr(_libc, "renameat2") or hasattr(_libc, "renamex_np"))
+        self._atomic_swap = atomic_swap and system.HAS_RENAME_FLAGS
 
-    def write(self, path: str, data: bytes, original: os.stat_result | None, mtime_ns: int) -> None:
-        """Create a new file with the mode and owner of `original`, and a later mtime than `original`."""
+    def write(
+        self, path: str, data: bytes, original: os.stat_result | None, mtime_ns: int, mode: int = 0o666
+    ) -> None:
+        """Create a new file with the mode and owner of `original`, and a later mtime than `original`.
+
+        With no original, it gets `mode` less the umask.
+        """
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC
-        descriptor = os.open(path, flags, 0o600 if original else 0o666)
+        descriptor = os.open(path, flags, 0o600 if original else mode)
         try:
             rest = memoryview(data)
             while rest:
@@ -70,27 +49,24 @@ class Disk:
             os.close(descriptor)
 
     def start_writeback(self, path: str) -> None:
-        """Start a file's writeback without waiting, so that a batch's syncs overlap. Linux only."""
-        if sys.platform == "linux":
-            descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
-            _libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
-            os.close(descriptor)
+        """Start a file's writeback without waiting, so that a batch's syncs overlap."""
+        system.start_writeback(path)
 
     def sync(self, path: str) -> None:
         """Flush a file or folder to durable storage."""
         descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
         try:
-            _flush(descriptor)
+            system.flush(descriptor)
         except OSError as error:
             # Some network file systems have no way to sync a folder.
-            if error.errno not in _UNSUPPORTED or not os.path.isdir(path):
+            if error.errno not in system.UNSUPPORTED or not os.path.isdir(path):
                 raise
         finally:
             os.close(descriptor)
 
     def exchange(self, temporary: str, target: str) -> None:
         """Swap two files. `target` is never missing or partly written meanwhile."""
-        if self._rename(temporary, target, _EXCHANGE):
+        if self._rename(temporary, target, system.EXCHANGE):
             return
         # No atomic swap: keep a backup through a hard link, so that the caller can still check the old bytes.
         # The only write that this misses is another process's rename between `link` and `replace`.
@@ -107,7 +83,7 @@ class Disk:
 
     def move(self, source: str, target: str) -> None:
         """Rename a file, or raise FileExistsError if `target` exists."""
-        if self._rename(source, target, _NO_REPLACE):
+        if self._rename(source, target, system.NO_REPLACE):
             return
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
@@ -132,21 +108,14 @@ class Disk:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
 
-    def mkdir(self, path: str) -> None:
+    def mkdir(self, path: str, mode: int = 0o777) -> None:
         """Create a folder unless it exists."""
         with contextlib.suppress(FileExistsError):
-            os.mkdir(path)
+            os.mkdir(path, mode)
 
     def _rename(self, source: str, target: str, flag: int) -> bool:
-        """Rename with `_EXCHANGE` or `_NO_REPLACE`. Return False if the file system lacks that flag."""
-        if not self._atomic_swap:
-            return False
-        if _rename(os.fsencode(source), os.fsencode(target), flag) == 0:
-            return True
-        code = ctypes.get_errno()
-        if code in _UNSUPPORTED:
-            return False
-        raise OSError(code, os.strerror(code), target)
+        """Rename with one of `system`'s flags. Return False if the file system lacks that flag."""
+        return self._atomic_swap and system.rename(source, target, flag)
 
 
 @contextlib.contextmanager
@@ -182,5 +151,5 @@ def _ignore_if_not_allowed() -> Iterator[None]:
         yield
     except OSError as error:
         # In a container, chown to a user or group that is not mapped there fails with EINVAL.
-        if error.errno not in _UNSUPPORTED | {errno.EPERM, errno.EACCES}:
+        if error.errno not in system.UNSUPPORTED | {errno.EPERM, errno.EACCES}:
             raise

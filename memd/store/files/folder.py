@@ -3,18 +3,16 @@
 File times come from the kernel, so they are compared with the real time and not with the injected clock.
 """
 
+import contextlib
 import errno
-import fcntl
 import os
-import signal
 import stat
-import sys
 import time
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from memd import errors, limits
+from memd import errors, limits, system
 from memd.errors import Invalid, MemdError, TooLarge
 from memd.store.model import layout
 
@@ -37,7 +35,12 @@ class FileRead(Struct, frozen=True):
     place: str
     """Where the bytes really are: the path with symlinks resolved. Absolute if outside the store."""
     being_written: bool
-    """Whether another process seems to be in the middle of writing the file."""
+    """Whether another process has the file open for writing."""
+    may_be_unfinished: bool
+    """That, or the file has just changed on a system that cannot tell.
+
+    This matters only for bytes that memd does not know, or it would wait after each of its own writes.
+    """
 
 
 class Unreadable(Exception):
@@ -70,24 +73,6 @@ def signature_of(status: os.stat_result) -> StatSignature | None:
     return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def has_writer(descriptor: int) -> bool | None:
-    """Return whether any process has this file open for writing, or None if the system cannot tell.
-
-    Linux refuses a read lease (F_SETLEASE) on a file that is open for writing, so this tries to take one.
-    """
-    if sys.platform != "linux":
-        return None
-    try:
-        # If the file is opened during the lease, the kernel signals this process. The default signal,
-        # SIGIO, would kill it; SIGURG is ignored.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return True if error.errno == errno.EAGAIN else None
-    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
-
-
 class Folder:
     """Read-only access to the files under a store's root."""
 
@@ -109,7 +94,7 @@ class Folder:
     ) -> FileRead | None:
         """Read a file, or return None if it does not exist. Raises Unreadable.
 
-        Without `detect_writer`, `being_written` is always False.
+        Without `detect_writer`, `being_written` and `may_be_unfinished` are always False.
         """
         try:
             place = self.place_for(path)
@@ -145,6 +130,18 @@ class Folder:
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(self.absolute(path))
+
+    def spelling_of(self, path: str) -> str:
+        """Return `path` as the folder lists it. The file system may ignore case and Unicode form."""
+        spelled = ""
+        for part in path.split("/"):
+            if self.exists(spelled + part):
+                with contextlib.suppress(OSError):
+                    names = os.listdir(self.absolute(spelled))
+                    alike = (name for name in names if layout.fold(name) == layout.fold(part))
+                    part = part if part in names else next(alike, part)
+            spelled += part + "/"
+        return spelled[:-1]
 
     def open_temporary(self, temporary: str) -> int | None:
         """Open a temporary for reading, or return None if it is gone or is a symlink. Raises OSError."""
@@ -232,9 +229,9 @@ def _read(descriptor: int, path: str, place: str, limit: int, detect_writer: boo
     status = os.fstat(descriptor)
     age = abs(time.time() - status.st_ctime)
     # Check before reading: a check afterwards would miss a writer that finished after a partial read.
-    writer = detect_writer and age < MAX_DEBOUNCE_SECONDS and has_writer(descriptor)
+    writer = detect_writer and age < MAX_DEBOUNCE_SECONDS and system.has_writer(descriptor)
     data = bytes_of(descriptor, status, path, limit)
-    return FileRead(data, status, place, age < QUIET_SECONDS if writer is None else writer)
+    return FileRead(data, status, place, bool(writer), age < QUIET_SECONDS if writer is None else writer)
 
 
 def bytes_of(descriptor: int, status: os.stat_result, path: str, limit: int) -> bytes:

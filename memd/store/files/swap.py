@@ -56,6 +56,8 @@ class Staged(NamedTuple):
     """The new bytes. None if the file is being removed."""
     original: os.stat_result | None
     """The status of the file that is replaced or moved, whose mode and owner the new file keeps."""
+    mode: int
+    """The most that a file with no original, and a new folder for it, may allow."""
     housekeeping: bool = False
     """Whether the change, such as a move or a repair, should leave the record looking as old as it was."""
     touched: float | None = None
@@ -96,8 +98,8 @@ class Swapper:
                 if file.data is not None:
                     temporary = self._absolute(file.swap.temporary)
                     if file.swap.old is None:
-                        self.make_folder(os.path.dirname(temporary))
-                    self._disk.write(temporary, file.data, file.original, _mtime_for(file))
+                        self.make_folder(os.path.dirname(temporary), file.mode)
+                    self._disk.write(temporary, file.data, file.original, _mtime_for(file), file.mode)
                     if len(files) > 1:
                         self._disk.start_writeback(temporary)
             # Sync only after all the writes, so that the file system can flush them together.
@@ -115,12 +117,12 @@ class Swapper:
             with contextlib.suppress(OSError):  # The daemon deletes leftovers when it next starts.
                 self._disk.unlink(self._absolute(temporary))
 
-    def make_folder(self, folder: str) -> None:
-        """Create a folder and its missing parents, durably. The path is absolute."""
+    def make_folder(self, folder: str, file_mode: int = 0o666) -> None:
+        """Create a folder and its missing parents, durably, for files of this mode. The path is absolute."""
         if not os.path.isdir(folder):
             parent = os.path.dirname(folder)
-            self.make_folder(parent)
-            self._disk.mkdir(folder)
+            self.make_folder(parent, file_mode)
+            self._disk.mkdir(folder, file_mode | (file_mode & 0o444) >> 2)
             self._disk.sync(parent)
 
     def swap_in(self, swap: Swap) -> None:

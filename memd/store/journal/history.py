@@ -14,6 +14,7 @@ from memd.store.journal.versions import Archive, Erased, Past
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc, digest
 
+HASHES = "SELECT DISTINCT hash FROM versions WHERE id = ? AND hash IS NOT NULL"
 _COLUMNS = "seq, time, actor, reason, source, ids"
 # Commit 1 is the adoption, which wrote nothing, and upkeep only tidies.
 _ACTOR = """SELECT actor FROM versions JOIN commits USING (seq)
@@ -222,6 +223,16 @@ class History:
         """Return `name` if a record ever had that id, or else the id of the last file at that path."""
         sql = "SELECT id FROM versions WHERE id = ?1 OR path = ?1 ORDER BY id = ?1 DESC, seq DESC LIMIT 1"
         return next((id for (id,) in self._query(sql, name)), None)
+
+    def ids_by_path(self) -> dict[str, str]:
+        """Return every path that history has, with the id of the last file there."""
+        return dict(
+            self._query("SELECT path, id FROM (SELECT path, id, max(seq) FROM versions GROUP BY path)")
+        )
+
+    def hashes_of(self, id: str) -> set[str]:
+        """Return the hashes of a file's versions."""
+        return {hash for (hash,) in self._query(HASHES, id)}
 
     def last_seen(self, id: str) -> int | None:
         """Return the commit that made the record's last version, even if the record was removed since."""

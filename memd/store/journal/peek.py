@@ -1,4 +1,4 @@
-"""Reading a journal without opening its store, for an audit with no daemon. Nothing is written or locked."""
+"""Reading a journal without opening its store, as an audit with no daemon does. Nothing is written."""
 
 import contextlib
 import os
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import convert, json
 
 from memd.store.journal.database import FILE_NAME, FORMAT
+from memd.store.journal.history import HASHES
 from memd.store.journal.metadata import Kind
 from memd.store.journal.trail import LAST_SEEN, LastSeen, last_seen_in
 
@@ -37,13 +38,7 @@ class Peek:
 
 def peek(state_dir: str) -> Peek:
     """Return what the journal in `state_dir` holds. A missing, damaged or newer one reads as empty."""
-    file = Path(state_dir, FILE_NAME).absolute()
-    # Even a read-only connection creates a write-ahead log, unless the database is declared immutable.
-    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
-    with (
-        contextlib.suppress(sqlite3.Error),
-        contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1)) as db,
-    ):
+    with contextlib.suppress(sqlite3.Error), _connect(state_dir) as db:
         if db.execute("PRAGMA user_version").fetchone()[0] <= FORMAT:
             rows: dict[str, dict[str, Any]] = {}
             for kind, key, value in db.execute("SELECT kind, key, value FROM notes"):
@@ -52,3 +47,17 @@ def peek(state_dir: str) -> Peek:
             files = {path: KnownFile(id, hash, touched) for path, id, hash, touched, _ in latest if hash}
             return Peek(files, last_seen_in(db.execute(LAST_SEEN, (sys.maxsize,))), rows)
     return Peek()
+
+
+def hashes_of(state_dir: str, id: str) -> set[str]:
+    """Return the hashes of a file's versions in the journal in `state_dir`."""
+    with contextlib.suppress(sqlite3.Error), _connect(state_dir) as db:
+        return {hash for (hash,) in db.execute(HASHES, (id,))}
+    return set()
+
+
+def _connect(state_dir: str) -> contextlib.closing[sqlite3.Connection]:
+    file = Path(state_dir, FILE_NAME).absolute()
+    # Even a read-only connection creates a write-ahead log, unless the database is declared immutable.
+    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
+    return contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1))

@@ -4,18 +4,19 @@ Only the writer thread may call these.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from memd import limits
 from memd.config.settings import HistorySettings
 from memd.markdown import entries
-from memd.markdown.page import Page
+from memd.markdown.page import Entry, Page
 from memd.markdown.pointers import FileSet
 from memd.markdown.text import decode
 from memd.store.journal import delta, metadata, versions
 from memd.store.journal.database import Journal, to_json
 from memd.store.journal.history import first_since
-from memd.store.model.document import Doc, digest
+from memd.store.model.catalog import Catalog
+from memd.store.model.document import describe, digest
 
 _STORE_VERSION = "UPDATE versions SET depth = ?, head = ?, tail = ?, middle = ? WHERE id = ? AND seq = ?"
 _SLACK = 1.125
@@ -100,18 +101,19 @@ def _drop_before(journal: Journal, db: sqlite3.Connection, id: str, seq: int) ->
     return db.execute("DELETE FROM versions WHERE id = ? AND seq < ?", (id, seq)).rowcount
 
 
-def purge(journal: Journal, id: str, doc: Doc | None, title_and_hook: tuple[str, str] | None) -> int:
-    """Erase a file's past versions, and its past entries from the index's history. Returns the version count.
-
-    `doc` and `title_and_hook` are the file and its entry as they are now.
-    """
+def purge(journal: Journal, id: str, catalog: Catalog) -> int:
+    """Erase a file's past versions, and its past entries from the index's history. Returns how many."""
+    doc = catalog.doc(id)
     rows = journal.query("SELECT seq, path FROM versions WHERE id = ? ORDER BY seq", id)
     paths = {path for _, path in rows}
     with journal.transaction() as db:
+        names = (describe(id, path, data, 0).alias for _, path, data in _versions(db, id) if data)
+        aliases = {alias for alias in names if not (alias and catalog.named(alias))} | {None}
+        files = [_PastFile(paths, alias, catalog.folder_name) for alias in aliases]
         erased = _drop_before(journal, db, id, rows[-1][0])
         if not (doc and doc.page):
             for page_id in versions.Archive(journal).page_ids:
-                _scrub_page(db, page_id, paths, title_and_hook)
+                _scrub_page(db, page_id, _Scrubber(files, catalog.title_and_hook(doc)))
         # A reason may quote the text, and a fingerprint would confirm a guess at the text.
         forget = "UPDATE commits SET reason = '', key = NULL, fingerprint = NULL, result = NULL"
         db.execute(f"{forget} WHERE seq > 1 AND instr(ids, ?)", (to_json(id),))
@@ -130,15 +132,46 @@ def _versions(db: sqlite3.Connection, id: str) -> Iterator[tuple[int, str, bytes
         yield seq, path, bytes(data) if hash else None
 
 
-def _scrub_page(db: sqlite3.Connection, id: str, paths: set[str], current: tuple[str, str] | None) -> None:
-    """Remove the entries for `paths` from a page's past versions, except those that equal `current`."""
-    files = FileSet(paths)
+class _PastFile(FileSet):
+    """One record, under every path that it has had, and under one of its names."""
+
+    def __init__(self, paths: set[str], alias: str | None, folder_name: str) -> None:
+        super().__init__(paths, folder_name)
+        self.paths, self._alias = sorted(paths), alias
+
+    def aliased(self, stem: str) -> Collection[str]:
+        return self.paths[:1] if stem == self._alias else ()
+
+    def alias_of(self, path: str) -> str | None:
+        return self._alias
+
+
+class _Scrubber:
+    """Removes a record's entries, except those that equal `current`, from one page after another."""
+
+    def __init__(self, files: list[_PastFile], current: tuple[str, str] | None) -> None:
+        self._files, self._current = files, current
+        self._parsed: Page | None = None
+        """The last page. The next one shares most of its lines, which need not be parsed again."""
+
+    def scrub(self, page_path: str, data: bytes) -> bytes:
+        text = decode(data)
+        page = self._parsed = Page.parse(page_path, text.text, text.eol, self._parsed)
+        for file, path in ((file, path) for file in self._files for path in file.paths):
+            while entry := next(filter(self._is_past, page.entries_for(path, file)), None):
+                page = entries.drop_entry(page, entry, file)
+        return text.encode(page.text)
+
+    def _is_past(self, entry: Entry) -> bool:
+        return (entry.title, entry.hook) != self._current
+
+
+def _scrub_page(db: sqlite3.Connection, id: str, scrubber: _Scrubber) -> None:
+    """Scrub all but the last of a page's versions."""
     (last,) = db.execute("SELECT max(seq) FROM versions WHERE id = ?", (id,)).fetchone()
     base, depth, rewriting = b"", 0, False
     for seq, path, data in _versions(db, id):
-        scrubbed = (
-            data if data is None or seq == last else _without_entries(path, data, paths, files, current)
-        )
+        scrubbed = data if data is None or seq == last else scrubber.scrub(path, data)
         # Once one version has changed, the deltas of all later ones have the wrong base.
         if scrubbed is not None and (rewriting or scrubbed != data):
             stored = delta.encode(scrubbed, base, depth) if rewriting and base else delta.whole(scrubbed)
@@ -146,14 +179,3 @@ def _scrub_page(db: sqlite3.Connection, id: str, paths: set[str], current: tuple
             db.execute("UPDATE versions SET hash = ? WHERE id = ? AND seq = ?", (digest(scrubbed), id, seq))
             depth, rewriting = stored.depth, True
         base = scrubbed or b""
-
-
-def _without_entries(
-    page_path: str, data: bytes, paths: set[str], files: FileSet, current: tuple[str, str] | None
-) -> bytes:
-    text = decode(data)
-    page = Page.parse(page_path, text.text, text.eol)
-    for path in paths:
-        while entry := next((e for e in page.entries_for(path, files) if (e.title, e.hook) != current), None):
-            page = entries.drop_entry(page, entry, files)
-    return text.encode(page.text)

@@ -1,11 +1,12 @@
 """Choosing the id of a file that memd sees at a path for the first time."""
 
 import itertools
+import posixpath
 from collections.abc import Callable, Iterable
 
 from msgspec import structs
 
-from memd.store.model import layout
+from memd.store.model import cloud_copies, layout
 from memd.store.model.document import Doc
 
 
@@ -23,7 +24,8 @@ def can_be_claimed(id: str) -> bool:
 def match_renames(gone: Iterable[Doc], new: Iterable[Doc]) -> dict[str, Doc]:
     """Detect renames: return, by the path of each renamed file, the missing record that it used to be.
 
-    Files are matched by `metadata.id` first, and then by identical bytes.
+    Files are matched by `metadata.id` first, and then by identical bytes. A cloud drive that moves a file to
+    a conflict copy's name is about to put the winner in its place, so that is no rename.
     """
     unmatched = {doc.id: doc for doc in gone if doc.role == "record"}
     new_records = [doc for doc in new if doc.role == "record"]
@@ -41,7 +43,7 @@ def match_renames(gone: Iterable[Doc], new: Iterable[Doc]) -> dict[str, Doc]:
             source = next((old for old in identical if old.path.rpartition("/")[2] == name), identical[0])
             identical.remove(source)
             matches[doc.path] = source
-    return matches
+    return {path: old for path, old in matches.items() if not cloud_copies.is_copy_of(path, old.path)}
 
 
 def assign_ids(new: Iterable[Doc], is_taken: Callable[[str], bool]) -> list[Doc]:
@@ -56,7 +58,11 @@ def assign_ids(new: Iterable[Doc], is_taken: Callable[[str], bool]) -> list[Doc]
         return (0 if claim in (None, layout.id_of(doc.path)) else 1, doc.path)
 
     for doc in sorted(new, key=rank):
-        preferred = (claimed_id(doc), layout.id_of(doc.path), doc.path)
+        claim = claimed_id(doc)
+        is_copy = claim and cloud_copies.is_copy_of(
+            posixpath.basename(doc.path), posixpath.basename(f"{claim}.md")
+        )
+        preferred = (None if is_copy else claim, layout.id_of(doc.path), doc.path)
         numbered = (f"{doc.path}-{number}" for number in itertools.count(2))
         for id in itertools.chain(preferred, numbered):
             allowed = id and (doc.page is not None or not layout.is_reserved(id))

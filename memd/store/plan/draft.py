@@ -228,7 +228,9 @@ class Draft(View):
                     id=other.id,
                     rev=self.rev(other),
                 )
-        if not self._is_known_path(path) and self.read_cache.read(path):
+        is_unknown = not self._is_known_path(path) and self.read_cache.read(path)
+        # If the file system ignores case, this may be the file that is moving or leaving.
+        if is_unknown and not self._is_known_path(self.read_cache.folder.spelling_of(path)):
             raise Stale(path)
 
     def _is_known_path(self, path: str) -> bool:
@@ -270,6 +272,14 @@ class Draft(View):
         if not old or old.path != new.path:
             self.check_vacant(new.path, new.id)
         self.apply_unchecked({new.id: new})
+
+    def put_all(self, docs: dict[str, Doc | None]) -> None:
+        """Plan these changes, removals first, since a file may go to a path that another file is leaving."""
+        for id, doc in docs.items():
+            if (now := self.doc(id)) and (not doc or doc.path != now.path):
+                self.remove(now)
+        for doc in filter(None, docs.values()):
+            self.put(doc)
 
     def remove(self, doc: Doc) -> None:
         """Plan to remove a file, after checking that it is not stale. Pointers to it stay."""

@@ -1,11 +1,12 @@
 """Finding a record by its id, and suggesting similar ids when there is no such record."""
 
 import difflib
+import unicodedata
 
 from memd.errors import Invalid, NotFound
 from memd.markdown.pointers import stem_of
 from memd.store.model import layout
-from memd.store.model.catalog import View
+from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
@@ -26,6 +27,13 @@ def find(draft: Draft, id: str) -> Doc | None:
     if plausible and "//" not in path and not draft.named(stem_of(path)) and id not in draft.changes:
         draft.check_vacant(path, id)
     return None
+
+
+def same_id(view: Catalog, id: str) -> str:
+    """Return the id of the record that is `id` in another Unicode form, or else `id`. They look the same."""
+    composed = unicodedata.normalize("NFC", id)
+    alike = (other for other in view.ids_like(id) if unicodedata.normalize("NFC", other) == composed)
+    return id if view.doc(id) else next(alike, id)
 
 
 def not_found(view: View, id: str, hint: str = "`memctl list` shows the ids.") -> NotFound:

@@ -37,7 +37,7 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
         for id in records:
             restore_record(draft, before, id)
     else:
-        _put_all(draft, {id: before.doc(id) for id in records if id in files} | reverted)
+        draft.put_all({id: before.doc(id) for id in records if id in files} | reverted)
         # Lines are matched by their text, which can miss an entry that has since moved to another page.
         for id in records:
             if (doc := draft.doc(id)) and draft.title_and_hook(doc) != before.title_and_hook(before.doc(id)):
@@ -91,21 +91,11 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
     return trial.changes
 
 
-def _put_all(draft: Draft, docs: Changes) -> None:
-    """Apply these changes, removals first, since a file may return to a path that another file is leaving."""
-    for id, doc in docs.items():
-        if (now := draft.doc(id)) and (not doc or doc.path != now.path):
-            draft.remove(now)
-    for doc in docs.values():
-        if doc:
-            draft.put(doc)
-
-
 def restore_record(draft: Draft, past: Past, id: str) -> None:
     """Restore a record's bytes, path and entry from `past`. The rest of the index stays as it is."""
     then, now = past.doc(id), lookup.find(draft, id) if draft.has(layout.INDEX) else draft.doc(id)
     if not draft.has(layout.INDEX):
-        _put_all(draft, {id: then})
+        draft.put_all({id: then})
     elif not then:
         if now:
             relocation.remove_records(draft, [now])
@@ -129,7 +119,7 @@ def restore(draft: Draft, past: Past, id: str) -> None:
     if layout.is_reserved(id):
         # Entries move between the index and the overflow pages, so all pages are restored together.
         pages: Changes = {doc.id: None for doc in draft.pages()}
-        _put_all(draft, pages | {doc.id: doc for doc in past.pages()})
+        draft.put_all(pages | {doc.id: doc for doc in past.pages()})
     else:
         restore_record(draft, past, id)
     draft.affected_ids[id] = None
@@ -159,5 +149,5 @@ def differences(now: View, past: Past, prune: bool) -> tuple[Changes, list[str]]
 
 def restore_all(draft: Draft, plan: Changes) -> None:
     """Apply the changes that `differences` returned."""
-    _put_all(draft, plan)
+    draft.put_all(plan)
     draft.affected_ids |= dict.fromkeys(id for id in plan if layout.is_record_or_index(id))

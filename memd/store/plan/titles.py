@@ -72,6 +72,8 @@ def entry_for(draft: Draft, doc: Doc, title: str | None = None, hook: str | None
     if title is not None and hook is not None:
         return entries.entry_line(doc.path, title, hook)
     text = decode(draft.read(doc))
+    if text.is_garbled():
+        return entries.entry_line(doc.path, plain(doc.id) if title is None else title, hook or "")
     lines = [] if text.binary else record.body_of(text.text)[:_BODY_CHARS].split("\n")
     literal = literal_lines(lines)
     lines = [line for n, line in enumerate(lines) if n not in literal and _WORDS.match(line)]

@@ -8,6 +8,7 @@ from typing import Any
 from memd.errors import Conflict, Internal, Invalid, MemdError
 from memd.store.files.swap import Staged, Swap, temporary_for
 from memd.store.journal.database import Receipt
+from memd.store.model import layout
 from memd.store.model.commit import Commit, paths_of
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft, Stale
@@ -41,7 +42,7 @@ def plan(scanner: Scanner, jobs: list[CommitJob]) -> Batch:
         # A job stops at its first stale file. If it then meets a second, there may be thousands.
         postponed = scanner.scan_all() if attempt else scanner.scan_now(stale)
         files = batch.draft.read_cache
-        postponed |= {path for path in stale if (file := files.read(path)) and file.being_written}
+        postponed |= {path for path in stale if (file := files.read(path)) and file.may_be_unfinished}
     return batch
 
 
@@ -136,7 +137,16 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
     before = {old.path: old for _, old, _ in differences if old}
     after = {new.path: new for _, _, new in differences if new}
     files: list[Staged] = []
-    for path in sorted(before.keys() | after.keys(), key=lambda path: (_swap_order(after.get(path)), path)):
+    # Where `Foo.md` is the file `foo.md`, the old spelling has to go before the new one can be made.
+    respelled = {
+        layout.fold(path) for path in after.keys() - before.keys() if batch.draft.read_cache.read(path)
+    }
+
+    def order(path: str) -> tuple[int, str]:
+        goes_first = respelled and path not in after and layout.fold(path) in respelled
+        return -1 if goes_first else _swap_order(after.get(path)), path
+
+    for path in sorted(before.keys() | after.keys(), key=order):
         old, new = before.get(path), after.get(path)
         doc = new or old
         if not doc or (old and new and old.hash == new.hash):
@@ -164,9 +174,8 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
             doc.id not in not_by_upkeep or (earlier is not None and earlier.hash == doc.hash)
         )
         touched = doc.touched if doc.id in synced else None
-        files.append(
-            Staged(swap, new.data if new else None, like.stat if like else None, housekeeping, touched)
-        )
+        data, original = new.data if new else None, like.stat if like else None
+        files.append(Staged(swap, data, original, state.mode_for(path), housekeeping, touched))
     if len({file.swap.place for file in files}) < len(files):
         raise Invalid("two of these records are one file, through a symlink", "Change only one of them.")
     return files

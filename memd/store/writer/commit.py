@@ -13,6 +13,7 @@ from msgspec import structs
 
 from memd import errors
 from memd.errors import Busy, MemdError, OutcomeUnknown
+from memd.store.files.backup_folder import BackupFolder
 from memd.store.files.closer import Closer
 from memd.store.files.disk import Disk
 from memd.store.files.swap import Race, Swap, Swapper
@@ -52,6 +53,7 @@ class Committer:
         self.state = scanner.state
         self.disk = disk
         self.closer = Closer()
+        self.backup_folder = BackupFolder(self.state.info.root, self.state.info.state_dir, disk)
         self.unknown_outcome_keys: set[str] = set()
         """The idempotency keys of the batch that was under way when the store failed."""
 
@@ -113,6 +115,7 @@ class Committer:
             raise _Refused(errors.from_os(f"write {error.filename}", error)) from None
         swaps = [file.swap for file in files]
         try:
+            recorder.note_modes((file.swap.path, file.original) for file in files if file.original)
             recorder.append(batch.commits, swaps)
         except sqlite3.Error as error:
             if not database.is_refusal(error):

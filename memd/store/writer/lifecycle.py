@@ -110,7 +110,7 @@ def prepare_restore(committer: Committer) -> None:
     """Make a missing store ready for `restore`: create its folder, and record what is gone from it."""
     state = committer.state
     try:
-        committer.swapper.make_folder(state.info.root)
+        committer.swapper.make_folder(state.info.root, state.mode_for(layout.INDEX))
     except OSError as error:
         raise errors.from_os(f"make {state.info.root}", error) from None
     follow_root(committer)

@@ -1,5 +1,7 @@
 """Appending commits to the journal, and publishing them to readers."""
 
+import os
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ class Backup(NamedTuple):
 
     swap: Swap
     since: float
+    checked: tuple[int, int] | None = None
+    """Its size and mtime when its bytes were last found to be in the journal."""
 
 
 class Recorder:
@@ -34,6 +38,11 @@ class Recorder:
         self.rolled_back: Sequence[Swap] = ()
         """The swaps of an aborted batch. Recovery needs their temporaries until the batch is settled."""
         self.backups: list[Backup] = []
+        """The backups that are still in the store."""
+        self.kept: dict[str, Backup] = {}
+        """By absolute path, those that were moved to the backup folder."""
+        self.kept_briefly: deque[str] = deque()
+        """Those of `kept` that were the store's file for only a moment, oldest first."""
 
     def draft(self) -> Draft:
         """Return an empty draft over the live catalog, which re-reads from disk each file that it uses."""
@@ -95,6 +104,17 @@ class Recorder:
             )
         for listener in state.on_commit:
             listener()
+
+    def note_modes(self, files: Iterable[tuple[str, os.stat_result]]) -> None:
+        """Remember which files are private, so that one that is removed does not come back readable."""
+        state, changed = self.state, {}
+        for path, status in files:
+            mode = None if status.st_mode & 0o044 == 0o044 else status.st_mode & 0o777
+            if mode != state.modes.get(path):
+                changed[path] = mode
+        if changed:
+            state.journal.save_metadata(metadata.MODES, changed)
+            state.modes = {path: mode for path, mode in (state.modes | changed).items() if mode is not None}
 
     def mark_missing(self) -> None:
         """Note that the folder or the index is gone or replaced, for sync to tell a remade store by."""

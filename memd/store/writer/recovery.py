@@ -91,15 +91,16 @@ def _roll_forward(committer: Committer, swap: Swap, batch: list[Swap]) -> bool:
     """Make a pending swap if it is still to be made. Returns False if an outside write took its place."""
     state = committer.state
     hash, file = _read(state.folder, swap.place)
+    if swap.new is None and state.folder.spelling_of(swap.place) != swap.place:
+        return True  # It is gone, and this is the file that the same commit made under another spelling.
     outcome = verdict(swap, hash, file.stat.st_mtime_ns if file else 0)
     if outcome != "forward":
         return outcome == "done"
     # The temporary's name was never fsynced, so the bytes are taken from the journal.
     data = versions.recorded_bytes(state.journal, swap.id, state.seq) if swap.new else None
     committer.disk.unlink(state.folder.absolute(swap.temporary))
-    committer.swapper.stage(
-        [Staged(swap, data, file.stat if file else _moved_from(state.folder, swap, batch))]
-    )
+    original = file.stat if file else _moved_from(state.folder, swap, batch)
+    committer.swapper.stage([Staged(swap, data, original, state.mode_for(swap.path))])
     try:
         committer.swapper.swap_in(swap)
     except Race as race:
@@ -136,3 +137,4 @@ def clear_leftovers(committer: Committer) -> None:
             hash = _read(state.folder, path)[0]
             recorder.add_backups([Swap(0, layout.id_of(path), path, path, temporary, hash, hash, 0, ())])
     backups.delete_backups(committer)
+    backups.find_kept(committer)

@@ -37,6 +37,7 @@ class _Differences:
     missing: set[str] = field(default_factory=set)
     postponed: set[str] = field(default_factory=set)
     signatures: dict[str, StatSignature | None] = field(default_factory=dict)
+    statuses: dict[str, os.stat_result] = field(default_factory=dict)
 
 
 class Scanner:
@@ -45,6 +46,15 @@ class Scanner:
         self.state = recorder.state
         self._clock = self.state.info.clock
         self.changed_paths = ChangedPaths(self._clock)
+        self._finished: str | None = None
+
+    def scan_finished(self, path: str) -> set[str]:
+        """Scan a file whose writer has said that it is done, and so is not waited for."""
+        self._finished = path
+        try:
+            return self.scan({path: self._clock.monotonic()})
+        finally:
+            self._finished = None
 
     def scan(self, marks: dict[str, float], *, debounce: bool = True) -> set[str]:
         """Record what changed at the marked paths. Returns the postponed paths, which are marked again."""
@@ -88,6 +98,7 @@ class Scanner:
             if commit := self.outside_commit(changes, author):
                 self.recorder.record([commit])
         state.signatures.update(found.signatures)
+        self.recorder.note_modes(found.statuses.items())
         return found.postponed
 
     def _examine_all(self, marks: dict[str, float], debounce: bool) -> _Differences:
@@ -130,7 +141,11 @@ class Scanner:
                 found.missing.add(path)
             return
         self.changed_paths.found(path)
-        if file.being_written and debounce:
+        found.statuses[path] = file.stat
+        is_known = known is not None and digest(file.data) == known.hash
+        if debounce and (
+            file.being_written if is_known or path == self._finished else file.may_be_unfinished
+        ):
             if self._may_wait(path, marks):
                 found.postponed.add(path)
                 return
@@ -138,7 +153,7 @@ class Scanner:
         found.signatures[path] = signature_of(file.stat)
         if not known:
             found.new.append(describe(layout.id_of(path), path, file.data, file.stat.st_mtime))
-        elif digest(file.data) != known.hash:
+        elif not is_known:
             now = self._clock.now()
             # A scan without debounce finds writes from while memd was down. Their mtime dates them.
             written = now if debounce else min(now, max(file.stat.st_mtime, known.touched))

@@ -68,6 +68,7 @@ class Timers:
         if state.failure:
             return
         backups.delete_backups(self._committer)
+        backups.check_kept(self._committer)
         with contextlib.suppress(sqlite3.OperationalError):  # The next tick tries again.
             state.leases.drop_expired()
         if now >= self._rescan_at:

@@ -42,6 +42,8 @@ class Contents(NamedTuple):
     doc: Doc
     secrets: list[str]
     encoding_problem: str | None
+    is_readable: bool
+    """False if that problem may have garbled the text."""
     conflicted: bool
 
 
@@ -79,9 +81,9 @@ class AuditInput:
         for found in credentials.find(text):
             first.setdefault(found.name, found.start)
         places = [f"{name} on line {text.count(chr(10), 0, at) + 1}" for name, at in first.items()]
-        encoding_problem = saved.problem if saved.binary or printable(text) != text else None
+        is_readable = not (saved.binary or printable(text) != text or saved.is_garbled())
         conflicted = "<<<<<<< " in text and _has_conflict_markers(text)
-        return Contents(doc, places, encoding_problem, conflicted)
+        return Contents(doc, places, saved.problem, is_readable, conflicted)
 
 
 def _has_conflict_markers(text: str) -> bool:
@@ -250,7 +252,9 @@ def unreadable(inputs: AuditInput) -> Iterator[RawFinding]:
         yield RawFinding("error", path, problem, inputs.command("dismiss", "unreadable", path, about=path))
     for each in inputs.contents:
         if each.encoding_problem:
-            yield RawFinding("warning", each.doc.path, each.encoding_problem, inputs.by_hand(each.doc))
+            severity: Severity = "note" if each.is_readable else "warning"
+            message = f"{each.encoding_problem}; agents read only UTF-8"
+            yield RawFinding(severity, each.doc.path, message, inputs.by_hand(each.doc))
 
 
 def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:

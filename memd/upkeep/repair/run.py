@@ -1,25 +1,28 @@
 """Preview and apply the plans of `fix`, `sweep`, `compact` and `migrate`.
 
-A plan is first made on a snapshot, outside the writer's queue. If it changes anything, the writer plans it
-again on the current files. So a repair neither overwrites an edit nor is starved by a stream of edits.
+A plan is made on a snapshot, outside the writer's queue, and is committed if what it relied on is unchanged.
+Otherwise it is made again, the last time on the writer. So a repair neither overwrites an edit nor is starved
+by a stream of edits.
 """
 
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from memd import protocol, results
-from memd.errors import Invalid, MemdError
+from memd.errors import Conflict, Invalid, MemdError
 from memd.markdown import credentials
 from memd.store import CommitJob, Store, reads, writes
 from memd.store.model import layout
 from memd.store.model.commit import Version
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
-from memd.upkeep.repair import compact, loading, migrate, proposal, sweep
+from memd.upkeep.repair import compact, guards, loading, migrate, proposal, sweep
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, live_snapshot, take_snapshot
 
 Planner = Callable[[UpkeepSnapshot], list[str]]
@@ -31,6 +34,7 @@ PLANNERS: dict[str, Planner] = {
     "compact": compact.plan,
     "migrate": migrate.plan,
 }
+_PLANS_OUTSIDE_QUEUE = 2
 
 
 def repair(
@@ -41,7 +45,7 @@ def repair(
         writes.check_writable(store)
         request = writes.job_for(params, lambda _: None, name, name)
         request.author = structs.replace(request.author, source="upkeep")
-    repaired = run(store, planner, request, params.store, progress)
+    repaired = run(store, planner, request, params.store, progress, by_file=name == "migrate")
     if repaired["changed"]:
         with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
             store.mark_managed().result()
@@ -80,31 +84,50 @@ def run(
     request: CommitJob | None,
     store_argument: str | None = None,
     progress: Progress | None = None,
+    *,
+    by_file: bool = False,
 ) -> results.Repaired:
-    """Plan a repair, and commit it as `request`. Without a request, only return the plan."""
+    """Plan a repair, and commit it as `request`. Without a request, only return the plan.
+
+    `by_file` says that each file's change stands alone, so that only outdated ones need planning again.
+    """
     is_retry = request is not None and _is_retry(store, request)
-    preview = take_snapshot(store, store_argument, progress)
-    draft = preview.draft
-    # A retry gets the first reply. Planning it again could fail, as when its `if_rev` is out of date by now.
-    plan = _Plan([], [], [], []) if is_retry else _plan(planner, preview)
-    result: Any = {"seq": preview.seq, "records": [], "changed": False}
-    result |= {"warnings": draft.warnings, "overflow": list(draft.overflowed)}
 
-    if request and (plan.changed or is_retry):
+    def plan_on_writer(may_give_up: bool, live: Draft) -> None:
+        nonlocal plan
+        outdated = guards.outdated(preview.draft, live)
+        if outdated and may_give_up and not by_file:
+            raise _Outdated("the store changed while the repair was planned")
+        if by_file or not outdated:
+            guards.carry_over(preview.draft, live, skip=outdated)
+        if outdated:
+            again = _plan(planner, live_snapshot(store, live, store_argument, progress))
+            plan = again._replace(steps=plan.steps) if by_file else again
+        if progress:
+            progress("writing", 0, len(plan.changed))
 
-        def plan_on_writer(live: Draft) -> None:
-            nonlocal plan
-            plan = _plan(planner, live_snapshot(store, live, store_argument, progress))
-            if progress:
-                progress("writing", 0, len(plan.changed))
-
-        request.plan = plan_on_writer
-        result = store.commit(request).result()
+    for tries_left in reversed(range(_PLANS_OUTSIDE_QUEUE)):
+        preview = take_snapshot(store, store_argument, progress)
+        # A retry gets the first reply. Planning it again could fail, as when its `if_rev` is out of date.
+        plan = _Plan([], [], [], []) if is_retry else _plan(planner, preview)
+        result: Any = {"seq": preview.seq, "records": [], "changed": False}
+        result |= {"warnings": preview.draft.warnings, "overflow": list(preview.draft.overflowed)}
+        with contextlib.suppress(_Outdated):
+            if request and (plan.changed or is_retry):
+                job = replace(
+                    request, plan=partial(plan_on_writer, tries_left > 0), future=Future(), may_be_long=True
+                )
+                result = store.commit(job).result()
+            break
     files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in plan.changed]
     for file in files:
         file["diff"] = credentials.redact(file["diff"])
     result = result | {"stops_loading": plan.stops_loading, "starts_loading": plan.starts_loading}
     return {**result, "applied": request is not None, "steps": plan.steps if files else [], "files": files}  # type: ignore[typeddict-item]
+
+
+class _Outdated(Conflict):
+    """Never reaches a client: the repair is planned again."""
 
 
 def _is_retry(store: Store, request: CommitJob) -> bool:

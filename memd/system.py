@@ -1,0 +1,144 @@
+"""Everything that memd does differently on Linux and on macOS, apart from their service managers.
+
+Use these names through the module, as `system.has_writer`, so that tests can give Linux the conditions of
+macOS.
+"""
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import os
+import signal
+import socket
+import struct
+import sys
+import threading
+import unicodedata
+
+LINUX, MACOS = sys.platform == "linux", sys.platform == "darwin"
+SOCKET_BYTES = 107 if LINUX else 103
+"""The longest path that a socket address holds."""
+PROC = "/proc" if LINUX else None
+FILE_EVENTS = "inotify" if LINUX else "FSEvents" if MACOS else None
+CLAUDE_COMPOSES_PATHS = MACOS
+FULL_BACKLOG_REFUSES = MACOS
+"""Whether connecting to a busy socket fails as connecting to a dead one does. Linux answers EAGAIN."""
+UNSUPPORTED = frozenset({errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP})
+"""The errors with which a file system says that it lacks an operation."""
+EXCHANGE, NO_REPLACE = 0x2, 0x4 if MACOS else 0x1
+"""The flags of `rename`."""
+
+_AT_FDCWD = -100
+_START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
+_NICENESS = 10
+"""Not the lowest priority: a thread that is starved while it holds the GIL would block the others."""
+_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
+"""PRIO_DARWIN_THREAD and PRIO_DARWIN_BG, which Python has only from 3.12."""
+_libc = ctypes.CDLL(None, use_errno=True)
+HAS_RENAME_FLAGS = hasattr(_libc, "renamex_np" if MACOS else "renameat2")
+
+
+# Files
+
+
+def rename(source: str, target: str, flag: int) -> bool:
+    """Rename with `EXCHANGE` or `NO_REPLACE`. Returns False if the file system lacks that flag."""
+    old, new = os.fsencode(source), os.fsencode(target)
+    failed = (
+        _libc.renamex_np(old, new, flag) if MACOS else _libc.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, flag)
+    )
+    if failed and (code := ctypes.get_errno()) not in UNSUPPORTED:
+        raise OSError(code, os.strerror(code), target)
+    return not failed
+
+
+def flush(descriptor: int) -> None:
+    """Make a file or folder durable."""
+    if sys.platform == "darwin":
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # Plain fsync stops at the drive's cache.
+            return
+        except OSError as error:
+            if error.errno not in UNSUPPORTED | {errno.ENOTTY}:
+                raise
+    os.fsync(descriptor)
+
+
+def start_writeback(path: str) -> None:
+    """Start writing a file to the disk, without waiting. macOS cannot."""
+    if LINUX:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
+        _libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
+        os.close(descriptor)
+
+
+def has_writer(descriptor: int) -> bool | None:
+    """Return whether any process has this file open for writing, or None if the system cannot tell.
+
+    Linux refuses a read lease (F_SETLEASE) on a file that is open for writing, so this tries to take one.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        # If the file is opened during the lease, the kernel signals this process. The default signal,
+        # SIGIO, would kill it; SIGURG is ignored.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return True if error.errno == errno.EAGAIN else None
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
+def mounts() -> str:
+    """Return the text of /proc/self/mounts, or "" if there is none."""
+    if PROC:
+        with contextlib.suppress(OSError), open(f"{PROC}/self/mounts", "rb") as stream:
+            return os.fsdecode(stream.read())
+    return ""
+
+
+def as_claude_spells(path: str) -> str:
+    """Return a path in the Unicode form from which Claude Code names a project's folder."""
+    return unicodedata.normalize("NFC", path) if CLAUDE_COMPOSES_PATHS else path
+
+
+# Processes
+
+
+def peer_uid(connection: socket.socket) -> int:
+    """Return the uid of the process at the other end of `connection`."""
+    if sys.platform == "linux":
+        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    else:
+        # SOL_LOCAL and LOCAL_PEERCRED return a struct xucred, which starts with its version and the uid.
+        _, uid = struct.unpack_from("II", connection.getsockopt(0, 1, 76))
+    return int(uid)
+
+
+def is_running(pid: int) -> bool:
+    """Return whether this user has a process with this pid that has not exited.
+
+    One that has exited stays a zombie until its parent notices, and for ever in a container with no init.
+    """
+    try:
+        os.kill(pid, 0)
+        if PROC:
+            with open(f"{PROC}/{pid}/stat", "rb") as stat:
+                return stat.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False
+    import subprocess
+
+    state = subprocess.run(["/bin/ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()
+    return state[:1] not in (b"", b"Z")
+
+
+def lower_thread_priority() -> None:
+    """Lower the priority of the calling thread only."""
+    with contextlib.suppress(OSError):
+        if MACOS:
+            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+        else:
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
