@@ -3,7 +3,7 @@ BIN := .venv/bin
 # MEMD_TEST_MODEL=1 adds the test that downloads and runs the real embedding model.
 SEMANTIC := .venv/.semantic
 
-.PHONY: run test lint bench bench-peers e2e soak fuzz clean
+.PHONY: run test test-macos lint bench bench-peers e2e soak fuzz clean
 
 run: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -11,6 +11,11 @@ run: .venv/.installed
 # Four workers even on two cores, since many tests wait for a daemon or the disk.
 test: .venv/.installed $(if $(MEMD_TEST_MODEL),$(SEMANTIC))
 	$(BIN)/pytest -q -n 4
+
+# On Linux: the tests of the store, the daemon and the hooks again, under the conditions of macOS.
+test-macos: .venv/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[macos-tests]'
+	MEMD_TEST_MACOS=1 $(BIN)/pytest -q -n 4 tests/store tests/daemon tests/hooks tests/macos
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

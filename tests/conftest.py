@@ -1,9 +1,32 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from tests.macos import conditions
 from tests.rig import Rig
 from tests.sandbox import Sandbox
+
+
+@pytest.fixture(scope="session", autouse=True)
+def system_conditions():
+    if not conditions.SIMULATED:
+        yield
+        return
+    with pytest.MonkeyPatch.context() as patches, conditions.file_system() as folder:
+        exec(conditions.CODE, {"patch": patches.setattr})
+        patches.setattr(Sandbox, "parent", folder)
+        yield
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    if not conditions.SIMULATED:
+        yield tmp_path
+        return
+    with tempfile.TemporaryDirectory(dir=Sandbox.parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(autouse=True)

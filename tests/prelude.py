@@ -1,5 +1,7 @@
 """Code that a Python process runs before its own, to shorten a wait or break a disk. It needs no pytest."""
 
+from tests.macos import conditions
+
 # Python only prints an error in sitecustomize, and the process would go on unpatched.
 _SITECUSTOMIZE = """
 import os, pkgutil, traceback
@@ -25,5 +27,6 @@ def install(folder, code):
     `code` may call `patch("module.name", value)`, which returns the old value and fails if there is none.
     """
     folder.mkdir(exist_ok=True)
+    code = conditions.CODE * conditions.SIMULATED + code
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(code=code))
     return {"PYTHONPATH": str(folder)}

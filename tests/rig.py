@@ -1,5 +1,6 @@
 """A real store and journal in this process, with the writer turned by hand and a clock that tests move."""
 
+import itertools
 import os
 import subprocess
 import time
@@ -11,11 +12,13 @@ from memd import protocol
 from memd.config.settings import Settings
 from memd.store import Store, StoreInfo, reads, rewinds, writes
 from memd.store.files.disk import Disk
+from memd.store.files.folder import QUIET_SECONDS
 from memd.store.writer.loop import Writer
 from memd.sync.run import sync
 from memd.times import Clock
 from memd.upkeep.audit import run as audit
 from memd.upkeep.repair import run as repairs
+from tests.macos.conditions import ON_LINUX_PATH
 
 DAY = 86400
 
@@ -52,13 +55,21 @@ class ListLog(list):
     warning = error = info
 
 
+def let_files_settle():
+    """Where memd cannot see who has a file open, it goes by the file's ctime, which no fake clock moves."""
+    if not ON_LINUX_PATH:
+        time.sleep(QUIET_SECONDS)
+
+
 class Turned(Future):
     """Asking for its result turns the writer until there is one, skipping the waits."""
 
     def result(self, timeout=None):
-        while not self.done():
+        for turn in itertools.takewhile(lambda _: not self.done(), itertools.count()):
             self.writer.step()
             if not self.done():
+                if turn == 0:
+                    let_files_settle()
                 self.writer.state.info.clock.advance(0.05)
         return super().result()
 
@@ -100,6 +111,7 @@ class Rig:
 
     def idle(self, seconds=3):
         """Let time pass, and the writer run its timers."""
+        let_files_settle()
         for _ in range(3):
             self.clock.advance(seconds / 3)
             self.writer.step()

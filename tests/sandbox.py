@@ -13,6 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests import prelude
+from tests.macos import conditions
+
 SHARED_STORES = Path(__file__).resolve().parents[2] / "shared" / "stores"
 BIN = Path(sys.executable).parent
 INDEX = "# Memory\n"
@@ -56,9 +59,11 @@ def is_running(pid):
 
 
 class Sandbox:
+    parent = "/tmp"
+
     def __init__(self):
         # Short, since a socket's path ends at about 100 bytes; real, since /tmp is a link on macOS.
-        self.home = Path(tempfile.mkdtemp(prefix="memd-", dir="/tmp")).resolve()
+        self.home = Path(tempfile.mkdtemp(prefix="memd-", dir=self.parent)).resolve()
         self.state = self.home / ".local/state/memd"
         self.socket = str(self.state / "memd.sock")
         self.env = {
@@ -67,6 +72,8 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "MEMD_AUTOSTART": "0",
         }
+        if conditions.SIMULATED:
+            self.env |= prelude.install(self.home / ".prelude", "")
         self.daemon = None
         self._daemons = []
         self._clients = []

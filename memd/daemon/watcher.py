@@ -216,7 +216,7 @@ class Watcher:
             except Exception as error:
                 cause = type(error).__name__
                 log.warning("observer_failed", cause=cause)
-        log.warning("polling", cause=cause)
+        log.warning("polling", cause=cause or "no file events")
         handler.has_limit = False
         return schedule_with(_polling)
 

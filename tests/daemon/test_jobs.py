@@ -229,11 +229,12 @@ def test_a_failed_or_hung_job_shows_and_stops_no_other(box):
     assert not [line for line in box.log() if line["event"] in ("library", "internal")]
 
 
-def test_a_store_that_is_read_only_offline_or_forgotten_runs_no_jobs(box):
+def test_a_store_that_is_read_only_offline_or_forgotten_is_not_swept(box):
     box.write_config('sweep.every = "200ms"\n[stores.shelf]\npath = "~/shelf"\nread_only = true\n')
     _, gone, dropped, mem = (box.make_store(name, FILES) for name in ("shelf", "gone", "dropped", "mem"))
     box.start()
-    assert [len(jobs(box, store)) for store in ("shelf", gone, dropped, mem)] == [0, 3, 3, 3]
+    assert [len(jobs(box, store)) for store in ("shelf", gone, dropped, mem)] == [1, 3, 3, 3]
+    assert "prune" in jobs(box, "shelf")
     (gone / "MEMORY.md").unlink()
     wait_for(lambda: box.client(gone).status()["offline"])
     box.client().stores(forget=dropped)

@@ -18,9 +18,10 @@ from memd.daemon import watcher
 from memd.daemon.log import open_log
 from memd.daemon.watcher import Watcher, is_remote
 from tests.daemon.wire import follow, start_with
+from tests.macos.conditions import ON_LINUX_PATH
 from tests.sandbox import wait_for
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+linux = pytest.mark.skipif(not ON_LINUX_PATH, reason="needs inotify")
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ def test_claude_codes_stores_are_adopted_unasked_and_unchanged(box, connect):
         "managed": False,
         "records": 1,
         "stranded": False,
+        "lost_history": None,
     }
     (box.home / "app").rename(box.home / "moved")
     assert listed(wire)["app"]["stranded"]

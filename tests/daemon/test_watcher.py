@@ -6,6 +6,7 @@ import pytest
 
 from tests.config.test_claude_code import git
 from tests.daemon.wire import append, files, follow, start_with
+from tests.macos import conditions
 from tests.sandbox import Sandbox
 
 EAGER = """
@@ -14,13 +15,13 @@ patch("memd.store.writer.timers._TICK_SECONDS", 0.3)
 """
 
 
-@pytest.fixture(scope="module", params=["0", "1"], ids=["events", "polling"])
+@pytest.fixture(scope="module", params=["polling"] if conditions.SIMULATED else ["events", "polling"])
 def box(request):
     with Sandbox() as shared:
-        start_with(shared, EAGER, MEMD_POLL=request.param)
+        start_with(shared, EAGER, MEMD_POLL=str(int(request.param == "polling")))
         yield shared
         causes = {line["cause"] for line in shared.log() if line["event"] in ("polling", "observer_failed")}
-    assert causes == ({"MEMD_POLL"} if request.param == "1" else set())
+    assert causes == ({"MEMD_POLL"} if request.param == "polling" else set())
 
 
 def test_outside_writes_are_recorded_with_their_bytes(store, wire, connect):

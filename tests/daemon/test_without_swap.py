@@ -4,12 +4,11 @@ from tests import prelude
 from tests.durability import test_kill
 
 NO_SWAP = """
-import ctypes, errno, os
+import os
 def refuse(*_):
     open(os.path.expanduser("~/refused"), "w").close()
-    ctypes.set_errno(errno.EINVAL)
-    return -1
-patch("memd.store.files.disk._rename", refuse)
+    return False
+patch("memd.system.rename", refuse)
 """
 
 

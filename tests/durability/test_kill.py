@@ -4,7 +4,6 @@ import itertools
 import json
 import random
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.durability.checks import dead_pointers
@@ -83,5 +82,4 @@ def test_kill_9_under_load_loses_nothing_acknowledged_and_leaves_no_half_commit(
         assert marks_in(root) == sorted(acknowledged, key=acknowledged.get)
         assert sorted(acknowledged.values()) == list(range(2, len(acknowledged) + 2))
     assert box.stop() == 0
-    if sys.platform == "linux":  # Elsewhere, displaced files are kept for minutes.
-        assert list(root.glob(".memd-*")) == []
+    assert list(root.glob(".memd-*")) == []

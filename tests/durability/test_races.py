@@ -3,7 +3,6 @@
 import errno
 import itertools
 import os
-import sys
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from memd import system
 from memd.store.files import folder
 from tests.durability.checks import FILES, answer, assert_at_rest, clobbered, temporaries
 from tests.durability.disks import SteppedDisk, fail
+from tests.macos.conditions import ON_LINUX_PATH
 from tests.rig import Rig
 
 THEIRS = "from outside\n"
@@ -21,7 +21,7 @@ OURS = {"op": "edit", "id": "a", "append": "our line", "hook": "our hook"}
 OTHER = {"op": "edit", "id": "b", "append": "another line"}
 ADD = {"op": "add", "id": "new", "title": "New", "hook": "our hook", "body": "our line"}
 each_swap = pytest.mark.parametrize("atomic_swap", [True, False], ids=["atomic", "plain"])
-sees_writers = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
+sees_writers = pytest.mark.skipif(not ON_LINUX_PATH, reason="only Linux tells who has a file open")
 
 
 def in_place(path):

@@ -4,6 +4,7 @@ from memd.errors import Busy
 from memd.hooks import events, file_tools
 from memd.hooks.seen_files import SeenFiles
 from tests.hooks.replay import event
+from tests.rig import let_files_settle
 
 
 def step(rig, function, name, session, *timeout):
@@ -24,6 +25,7 @@ def test_a_lease_runs_out_after_a_refused_permission(rig):
         step(rig, file_tools.before_write, "PreToolUse", "s2", 0)
     rig.clock.advance(1)
     rig.put("MEMORY.md", "an editor\n")
+    let_files_settle()
     assert is_open(rig)
     assert rig.history()[1]["actor"] == "outside"
 

@@ -11,6 +11,7 @@ from functools import partial
 
 import pytest
 from anyio.from_thread import start_blocking_portal
+from mcp import MCPError
 
 from memd import errors
 from memd.mcp import replies, tools
@@ -186,7 +187,6 @@ def test_a_conflict_carries_what_the_retry_needs(agent):
         ("list", {"offset": -1}, "invalid", "offset"),
         ("show", {"id": "nothing-like-it"}, "not_found", "`list`"),
         ("history", {"since": "whenever"}, "invalid", "whenever"),
-        ("purge", {"id": "first"}, "invalid", "remove"),
     ],
 )
 def test_a_bad_call_changes_nothing_and_says_how_to_recover(agent, home, tool, arguments, kind, says):
@@ -197,6 +197,12 @@ def test_a_bad_call_changes_nothing_and_says_how_to_recover(agent, home, tool, a
     assert says in told
     assert not re.search(r"memctl|--\w", told)
     assert (home.store / "first.md").read_bytes() == before
+
+
+def test_an_unknown_tool_is_a_protocol_error(agent):
+    with pytest.raises(MCPError, match=r"Unknown tool: purge.* remove") as refused:
+        agent.raw("purge", {"id": "first"})
+    assert refused.value.code == -32602
 
 
 def test_an_agent_fixes_its_store_and_then_proposes_an_index(box):

@@ -157,9 +157,10 @@ class _Scrubber:
     def scrub(self, page_path: str, data: bytes) -> bytes:
         text = decode(data)
         page = self._parsed = Page.parse(page_path, text.text, text.eol, self._parsed)
-        for file, path in ((file, path) for file in self._files for path in file.paths):
-            while entry := next(filter(self._is_past, page.entries_for(path, file)), None):
-                page = entries.drop_entry(page, entry, file)
+        for file in self._files:
+            for path in file.paths:
+                while entry := next(filter(self._is_past, page.entries_for(path, file)), None):
+                    page = entries.drop_entry(page, entry, file)
         return text.encode(page.text)
 
     def _is_past(self, entry: Entry) -> bool:

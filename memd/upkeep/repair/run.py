@@ -92,6 +92,7 @@ def run(
     `by_file` says that each file's change stands alone, so that only outdated ones need planning again.
     """
     is_retry = request is not None and _is_retry(store, request)
+    plan: _Plan
 
     def plan_on_writer(may_give_up: bool, live: Draft) -> None:
         nonlocal plan

@@ -13,7 +13,7 @@ from tests.rig import DAY
 
 
 def journal_bytes(rig):
-    return b"".join(path.read_bytes() for path in rig.home.iterdir())
+    return b"".join(path.read_bytes() for path in rig.home.glob("journal.db*"))
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -2,15 +2,15 @@
 
 import errno
 import os
-import sys
 
 import pytest
 
 from memd.store.files.closer import Closer
 from memd.store.files.disk import Disk
+from tests.macos.conditions import ON_LINUX_PATH
 from tests.sandbox import wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere they stay for ten minutes")
+pytestmark = pytest.mark.skipif(not ON_LINUX_PATH, reason="elsewhere they stay for ten minutes")
 
 
 def temporaries(rig):
