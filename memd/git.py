@@ -117,9 +117,13 @@ def top(root: str) -> str | None:
 
 def main_checkout(checkout: str) -> str:
     """Return the main working tree of the repository, if `checkout` is a linked worktree, else `checkout`."""
-    linked = _linked_git_dir(checkout)
+    linked = linked_git_dir(checkout)
     # A linked worktree's git directory has a `commondir`. A submodule's has none: it is its own repository.
     if not linked or not (relative := _read_path(os.path.join(linked, "commondir"))):
+        return checkout
+    # A worktree that was moved or copied by hand is not the one that the repository knows.
+    known_as = os.path.join(linked, _read_path(os.path.join(linked, "gitdir")))
+    if os.path.realpath(known_as) != os.path.realpath(os.path.join(checkout, ".git")):
         return checkout
     common = os.path.realpath(os.path.join(linked, relative))
     return os.path.dirname(common) if os.path.basename(common) == ".git" else common
@@ -203,10 +207,10 @@ def branch(root: str) -> str | None:
 def _git_dir(root: str) -> str | None:
     """Return the git directory of the working tree that holds `root`."""
     checkout = top(root)
-    return checkout and (_linked_git_dir(checkout) or os.path.join(checkout, ".git"))
+    return checkout and (linked_git_dir(checkout) or os.path.join(checkout, ".git"))
 
 
-def _linked_git_dir(checkout: str) -> str | None:
+def linked_git_dir(checkout: str) -> str | None:
     """Return the directory that `.git` names, if `.git` is a file, as in a linked worktree or a submodule."""
     link = _read_path(os.path.join(checkout, ".git"))
     if not link.startswith("gitdir:"):

@@ -76,6 +76,22 @@ class Move(Strict, frozen=True, kw_only=True, tag_field="op", tag="move"):
 Change = Add | Edit | Remove | Move
 
 
+class Project(Strict, frozen=True, kw_only=True):
+    """What memd reads from a working directory. All paths are absolute, and real."""
+
+    folder: str
+    """The working directory."""
+    root: str
+    """The main checkout, which all of a repository's worktrees share; outside git, the folder itself."""
+    checkout: str | None = None
+    """The top folder of the current worktree, or None outside git."""
+    branch: str | None = None
+    memory: str
+    """Claude Code's memory directory for it, which need not exist yet."""
+    label: str
+    """A name for that store."""
+
+
 class InStore(Strict, frozen=True, kw_only=True):
     """Selects the store: `store` if given, else the store of a session that works in `cwd`."""
 
@@ -86,6 +102,8 @@ class InStore(Strict, frozen=True, kw_only=True):
     """The caller's CLAUDE_CONFIG_DIR."""
     claude_project_dir_name: str | None = None
     """The caller's CLAUDE_CODE_PROJECT_DIR_NAME."""
+    project: Project | None = None
+    """For a daemon that cannot read `cwd`, and has said so with an error whose `needs` is "project"."""
     scope: str | None = None
     """Another of the stores that this session sees: "user", "agent", or a team store's name."""
     agent: Name | None = None

@@ -100,6 +100,8 @@ class KnownStore(TypedDict):
 
 class Stores(TypedDict):
     stores: list[KnownStore]
+    unreadable: list[str]
+    """The project folders, or their slugs, that the daemon may not read or is kept waiting for."""
 
 
 class Init(TypedDict):

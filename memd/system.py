@@ -22,6 +22,7 @@ SOCKET_BYTES = 107 if LINUX else 103
 PROC = "/proc" if LINUX else None
 FILE_EVENTS = "inotify" if LINUX else "FSEvents" if MACOS else None
 CLAUDE_COMPOSES_PATHS = MACOS
+CLAUDE_MANAGED_DIR = "/Library/Application Support/ClaudeCode" if MACOS else "/etc/claude-code"
 FULL_BACKLOG_REFUSES = MACOS
 """Whether connecting to a busy socket fails as connecting to a dead one does. Linux answers EAGAIN."""
 UNSUPPORTED = frozenset({errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP})

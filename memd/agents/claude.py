@@ -83,5 +83,7 @@ class Claude(Agent):
         return os.path.join(self.folder(), "settings.json")
 
     def mcp_file(self) -> str:
+        if os.path.exists(legacy := os.path.join(self.folder(), ".config.json")):
+            return legacy  # While an early version's file is there, Claude Code reads no other.
         parent = self.folder() if os.environ.get("CLAUDE_CONFIG_DIR") else paths.home()
         return os.path.join(parent, ".claude.json")

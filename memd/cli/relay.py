@@ -15,6 +15,10 @@ import time
 from memd import agents, paths
 from memd.agents.base import Agent, text_field
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _TIMEOUT_SECONDS = 1.75
 _LEASE_WAIT_SECONDS = 1.5
 _INPUT_BYTES = 64 * 2**20
@@ -92,7 +96,7 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
     if not connection:
         return None
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
-    params = {
+    params: dict[str, object] = {
         "event": event,
         "client": client,
         "patience": max(0.0, _LEASE_WAIT_SECONDS - (time.monotonic() - started)),
@@ -100,6 +104,18 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
         "claude_config_dir": _absolute(config_dir) if config_dir else None,
         "claude_project_dir_name": os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME") or None,
     }
+    reply = _request(connection, params)
+    if reply.get("error", {}).get("data", {}).get("needs") == "project":
+        from memd.client import project
+
+        variable = agents.sender_of(event, client).project_variable
+        started_in = os.environ.get(variable) if variable else None
+        cwd = text_field(event, "cwd") or started_in or os.getcwd()
+        reply = _request(connection, params | {"project": project.read(cwd, params, started_in)})
+    return reply.get("result", {}).get("output")
+
+
+def _request(connection: _socket.socket, params: dict[str, object]) -> "dict[str, Any]":
     request = {"jsonrpc": "2.0", "id": 1, "method": "hook", "params": params}
     # An agent written in JavaScript can send a lone surrogate, which the daemon would refuse: replace it.
     connection.sendall(json.dumps(request, ensure_ascii=False).encode(errors="replace") + b"\n")
@@ -108,7 +124,7 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
         if not (more := connection.recv(65536)):
             raise _HookError("the daemon hung up")
         reply += more
-    return json.loads(reply).get("result", {}).get("output")
+    return dict(json.loads(reply))
 
 
 def _absolute(path: str) -> str:

@@ -71,8 +71,12 @@ def _start_service(socket: str) -> Connection | None:
     with contextlib.suppress(errors.Unavailable):
         backend.start()
         # launchctl returns before the daemon listens, and does not report a daemon that fails to start.
-        deadline = time.monotonic() + _SERVICE_SECONDS
-        while time.monotonic() < deadline:
+        # A daemon that is running gets longer, since its first start after a login can be slow.
+        started = time.monotonic()
+        deadline = started + START_SECONDS
+        while (now := time.monotonic()) < deadline and (
+            now < started + _SERVICE_SECONDS or backend.is_active()
+        ):
             if connection := _try_connect(socket, deadline):
                 return connection
             time.sleep(0.01)

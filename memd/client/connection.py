@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     OnProgress = Callable[[results.Progress], object]
 
+_BUSY_SECONDS = 2.0
+"""How long a refusal is taken for a full backlog. Not for long: a dead daemon's pid may be in use again."""
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _from_json = json.JSONDecoder().decode
 
@@ -179,6 +181,7 @@ def _milliseconds(deadline: float) -> float:
 
 
 def _connect(path: str, deadline: float) -> socket.socket:
+    retry_refusals_until = min(deadline, time.monotonic() + _BUSY_SECONDS)
     while True:
         candidate = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         try:
@@ -187,7 +190,12 @@ def _connect(path: str, deadline: float) -> socket.socket:
         except OSError as error:
             candidate.close()
             # Linux returns EAGAIN at once while the daemon's backlog is full.
-            if error.errno != errno.EAGAIN or time.monotonic() >= deadline:
+            is_busy = error.errno == errno.EAGAIN
+            if error.errno == errno.ECONNREFUSED and time.monotonic() < retry_refusals_until:
+                from memd.client import pid_file
+
+                is_busy = pid_file.may_be_busy(path)
+            if not is_busy or time.monotonic() >= deadline:
                 raise
             time.sleep(0.01)
         else:

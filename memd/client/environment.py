@@ -1,6 +1,7 @@
 """Read the caller's identity and location from the environment."""
 
 import os
+from typing import Any
 
 from memd.agents import AGENTS
 from memd.errors import Invalid
@@ -54,7 +55,7 @@ def store_name_or_path(store: str | os.PathLike[str]) -> str:
     return store if isinstance(store, str) and not looks_like_path(store) else absolute(store)
 
 
-def location_params() -> dict[str, str | None]:
+def location_params() -> dict[str, Any]:
     """Return the parameters from which the daemon chooses a store, if the caller names none."""
     config_dir = os.environ.get("CLAUDE_CONFIG_DIR")
     return {

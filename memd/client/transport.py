@@ -15,6 +15,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from memd import errors
+from memd.client import project
 from memd.client.connection import Connection, Lost, NoDaemon, encode, unanswered
 from memd.version import PROTOCOL, __version__
 
@@ -48,6 +49,14 @@ class Transport:
             connection.close()
 
     def call(self, method: str, params: dict[str, Any], progress: OnProgress | None = None) -> Any:
+        try:
+            return self._call(method, params, progress)
+        except errors.Unavailable as error:
+            if error.details.get("needs") != "project" or "cwd" not in params:
+                raise
+        return self._call(method, params | {"project": project.read(params["cwd"], params)}, progress)
+
+    def _call(self, method: str, params: dict[str, Any], progress: OnProgress | None) -> Any:
         frame = encode(method, params)
         key = params.get("key")
         maybe_applied = False

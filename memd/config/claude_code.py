@@ -1,19 +1,25 @@
 """Find the folders in which Claude Code keeps memory. This copies its observed behaviour, and only reads."""
 
-import json
+import contextlib
+import errno
 import os
 import re
 import struct
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
-from memd import git, system
+from memd import git, paths, system
 from memd.agents.claude import config_dir as config_dir
+from memd.config import claude_settings
+from memd.protocol import Project
 
 INDEX = "MEMORY.md"
 _SLUG_CHARS = 200
-_SMALL_FILE = 4 * 2**20
+_DIR_NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)\Z)[A-Za-z0-9_-]{1,64}")
+"""The values of CLAUDE_CODE_PROJECT_DIR_NAME that Claude Code takes. Windows reserves the exceptions."""
 _AGENT_FOLDERS = ("agent-memory", "agent-memory-local")
 
 
@@ -23,13 +29,6 @@ class Memory(Struct, frozen=True):
     path: str
     label: str
     """A short name to show the user, such as the project's."""
-
-
-class Project(Struct, frozen=True):
-    root: str
-    """The main checkout, which all of a repository's worktrees share; outside git, the folder itself."""
-    checkout: str | None
-    """The top folder of the current worktree, or None outside git."""
 
 
 def slug(path: str) -> str:
@@ -54,82 +53,140 @@ def _dashed(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", text)
 
 
-def project_at(cwd: str) -> Project:
-    checkout = git.top(cwd)
-    return Project(git.main_checkout(checkout) if checkout else os.path.realpath(cwd), checkout)
+def locate(cwd: str, config: str | None, dir_name: str | None, started_in: str | None = None) -> Project:
+    """Return the project of a session in `cwd`, with the memory directory that Claude Code uses there.
 
-
-def memory_for(project: Project, cwd: str, config: str, dir_name: str | None = None) -> Memory:
-    """Return the memory directory that Claude Code uses when it runs in `cwd`.
-
-    `config` is its settings folder, and `dir_name` is the value of CLAUDE_CODE_PROJECT_DIR_NAME.
+    `config` and `dir_name` are the values of CLAUDE_CONFIG_DIR and CLAUDE_CODE_PROJECT_DIR_NAME. A session
+    keeps the memory of the folder that it was `started_in`, unless it has gone to another of its worktrees.
     """
-    for folder in dict.fromkeys([os.path.realpath(cwd), project.checkout or project.root, project.root]):
-        if configured := _project_memory_setting(folder):
-            return Memory(configured, os.path.basename(project.root))
-    if configured := _memory_setting(os.path.join(config, "settings.json")):
-        return Memory(configured, os.path.basename(configured))
-    if dir_name and "/" not in dir_name and dir_name not in (".", ".."):
-        return Memory(os.path.join(config, "projects", dir_name, "memory"), dir_name)
-    path = os.path.join(config, "projects", slug(project.root), "memory")
-    return Memory(path, os.path.basename(project.root))
+    folder, checkout, root = _place(cwd)
+    if started_in and (start := _place(started_in)) and (start[1] == checkout or start[2] != root):
+        folder, checkout, root = start
+    memory = _memory_for(folder, root, config, dir_name)
+    branch, path = git.branch(folder), os.path.realpath(memory.path)
+    return Project(
+        folder=folder, root=root, checkout=checkout, branch=branch, memory=path, label=memory.label
+    )
 
 
-def _project_memory_setting(project: str) -> str | None:
-    folder = os.path.join(project, ".claude")
-    return _memory_setting(f"{folder}/settings.local.json") or _memory_setting(f"{folder}/settings.json")
+def _place(cwd: str) -> tuple[str, str | None, str]:
+    """Return the real folder, its checkout and its root."""
+    folder, checkout = os.path.realpath(cwd), git.top(cwd)
+    return folder, checkout, git.main_checkout(checkout) if checkout else folder
 
 
-def _memory_setting(file: str) -> str | None:
-    """Return the `autoMemoryDirectory` in a settings file, or None if it has no valid one."""
-    try:
-        value = json.loads(_read(file))["autoMemoryDirectory"]
-        if isinstance(value, str) and value.startswith(("/", "~/")) and b"\0" not in os.fsencode(value):
-            return os.path.normpath(os.path.expanduser(value))
-    except (ValueError, LookupError, TypeError, RecursionError):
-        pass  # Claude Code also ignores a settings file that it cannot use.
-    return None
+def check_readable(project: Project) -> None:
+    """Raise PermissionError if this process may not read what `locate` goes by, so that it guessed."""
+    git_file = os.path.join(project.checkout or project.folder, ".git")
+    for path in (project.folder, project.root, git_file, git.linked_git_dir(os.path.dirname(git_file))):
+        try:
+            os.close(os.open(path or "/", os.O_RDONLY | os.O_NONBLOCK))
+        except PermissionError:
+            raise
+        except OSError:
+            continue
 
 
-def _read(file: str) -> bytes:
-    """Return the start of a regular file, or no bytes if it cannot be read."""
-    try:
-        if os.path.isfile(file):  # Opening a named pipe would block.
-            with open(file, "rb") as stream:
-                return stream.read(_SMALL_FILE)
-    except OSError:
-        pass
-    return b""
+def _memory_for(folder: str, root: str, config: str | None, dir_name: str | None) -> Memory:
+    home = config_dir(config)
+    own = set(claude_settings.project_files(folder, root)) - {claude_settings.user_file(home)}
+    if configured := _configured_memory(claude_settings.all_files(folder, root, home), own, root):
+        return configured
+    if config and dir_name and _DIR_NAME.fullmatch(dir_name):
+        return Memory(os.path.join(home, "projects", dir_name, "memory"), dir_name)
+    return usual_memory(home, slug(root), root)
 
 
-def discover(config: str, projects: dict[str, str | None]) -> list[Memory]:
-    """Return every memory directory that has an index. `projects` caches each slug's project folder."""
-    found = list(_agent_memories(config, "agent"))
-    if configured := _memory_setting(os.path.join(config, "settings.json")):
-        found.append(Memory(configured, os.path.basename(configured)))
-    for name in _names(os.path.join(config, "projects")):
-        if name not in projects:
-            projects[name] = _folder_with_slug("/", name)[0]
-        project = projects[name]
-        label = os.path.basename(project) if project else name.lstrip("-")[-40:]
-        found.append(Memory(os.path.join(config, "projects", name, "memory"), label))
-        if project:
-            found += _agent_memories(os.path.join(project, ".claude"), label)
-            if configured := _project_memory_setting(project):
-                found.append(Memory(configured, label))
-    return [memory for memory in found if os.path.isfile(os.path.join(memory.path, INDEX))]
+def usual_memory(config: str, slug: str, project: str | None) -> Memory:
+    label = os.path.basename(project) if project else slug.lstrip("-")[-40:]
+    return Memory(os.path.join(config, "projects", slug, "memory"), label)
+
+
+def _configured_memory(
+    files: list[str], project_files: Collection[str] = (), root: str = ""
+) -> Memory | None:
+    """Return the `autoMemoryDirectory` of the first of `files` to have one, unless it cannot be used."""
+    setting = claude_settings.find("autoMemoryDirectory", str, files)
+    if not setting or not (path := _usable_directory(str(setting.value))):
+        return None
+    if setting.file not in project_files:
+        return Memory(path, os.path.basename(path))
+    return None if _holds_home(path) else Memory(path, os.path.basename(root))
+
+
+def _usable_directory(value: str) -> str | None:
+    """Return the absolute path that a setting names, or None if Claude Code would refuse it."""
+    if value.startswith("~/"):
+        inside = os.path.normpath(value[2:].lstrip("/"))
+        if inside.partition("/")[0] in (".", ".."):
+            return None
+        value = os.path.join(paths.home(), inside)
+    if not value.startswith("/") or re.search("[\0\ud800-\udfff]", value):
+        return None
+    path = unicodedata.normalize("NFC", os.path.normpath("/" + value.lstrip("/")))
+    return path if len(path) > 2 else None
+
+
+def _holds_home(path: str) -> bool:
+    """Return whether `path` is the home folder or is above it. A repository may not make that a store."""
+    home = Path(os.path.realpath(paths.home()))
+    with contextlib.suppress(OSError):
+        return any(os.path.samefile(path, folder) for folder in (home, *home.parents))
+    return False
+
+
+def discover(config: str) -> list[Memory]:
+    """Return every memory directory that has an index."""
+    found = with_index(user_memories(config))
+    for name in slugs(config):
+        project = None
+        with contextlib.suppress(PermissionError):
+            project = project_with_slug(name)
+        found += project_memories(config, name, project)
+    return found
+
+
+def slugs(config: str) -> list[str]:
+    return _names(os.path.join(config, "projects"))
+
+
+def project_with_slug(slug: str) -> str | None:
+    """Return the project's folder, if it can be found. Raises PermissionError if macOS protects the way."""
+    return _folder_with_slug("/", slug)[0]
+
+
+def user_memories(config: str) -> list[Memory]:
+    """Return the memory directories that belong to no project."""
+    configured = _configured_memory([*claude_settings.managed_files(), claude_settings.user_file(config)])
+    return [*_agent_memories(config, "agent"), *filter(None, [configured])]
+
+
+def project_memories(config: str, slug: str, project: str | None) -> list[Memory]:
+    """Return those of one project's memory directories that have an index."""
+    found = [usual_memory(config, slug, project)]
+    if project:
+        found += _agent_memories(os.path.join(project, ".claude"), found[0].label)
+        files = claude_settings.project_files(project, project)
+        found += filter(None, [_configured_memory(files, files, project)])
+    return with_index(found)
+
+
+def with_index(memories: list[Memory]) -> list[Memory]:
+    return [memory for memory in memories if os.path.isfile(os.path.join(memory.path, INDEX))]
 
 
 def _agent_memories(folder: str, label: str) -> Iterator[Memory]:
     for kind in _AGENT_FOLDERS:
         for name in _names(os.path.join(folder, kind)):
-            yield Memory(os.path.join(folder, kind, name), f"{label}-{name}")
+            if not _holds_home(path := os.path.join(folder, kind, name)):
+                yield Memory(path, f"{label}-{name}")
 
 
 def agent_memories(name: str, project: Project, config: str) -> list[Memory]:
     """Return where a sub-agent of this name may keep its memory, most specific first."""
     if "/" in name or "\0" in name or name in (".", ".."):
         return []
+    name = name.replace(":", "-")  # A plugin's sub-agent is `plugin:name`.
     roots = dict.fromkeys((project.checkout or project.root, project.root))
     label = f"{os.path.basename(project.root)}-{name}"
     own = [
@@ -137,6 +194,7 @@ def agent_memories(name: str, project: Project, config: str) -> list[Memory]:
         for root in roots
         for kind in reversed(_AGENT_FOLDERS)
     ]
+    own = [memory for memory in own if not _holds_home(memory.path)]
     return [*own, Memory(os.path.join(config, "agent-memory", name), f"agent-{name}")]
 
 
@@ -150,7 +208,9 @@ def _names(folder: str) -> list[str]:
 def is_stranded(path: str) -> bool:
     """Return whether `path` is the memory of a project folder that is certainly gone."""
     match = re.search(r"/projects/(-[A-Za-z0-9-]*)/memory\Z", path)
-    return match is not None and _folder_with_slug("/", match[1]) == (None, True)
+    with contextlib.suppress(PermissionError):
+        return match is not None and _folder_with_slug("/", match[1]) == (None, True)
+    return False
 
 
 def _folder_with_slug(folder: str, wanted: str) -> tuple[str | None, bool]:
@@ -166,7 +226,9 @@ def _folder_with_slug(folder: str, wanted: str) -> tuple[str | None, bool]:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return None, True
-    except OSError:
+    except OSError as error:
+        if error.errno == errno.EPERM:  # Not EACCES, with which a folder's own permissions refuse.
+            raise
         return None, False
     stem, certain = wanted[:_SLUG_CHARS] + "-", True
     for name in names:

@@ -13,7 +13,7 @@ from memd.config import claude_code
 from memd.config.known_stores import HANDOFFS, Known, exists, find, has_index, known_stores, label_of
 from memd.config.loader import USER, Config
 from memd.errors import Invalid, NotFound
-from memd.protocol import InStore
+from memd.protocol import InStore, Project
 
 _PATH_BYTES = 4096
 
@@ -44,16 +44,33 @@ def choose(where: InStore, config: Config, known: Sequence[Known] | None = None)
     Raises NotFound if there is no such store, and Invalid if `where` is malformed.
     """
     stores = known_stores(config) if known is None else known
+    if where.store is not None:
+        _check_paths(where)
+        return _by_name_or_path(where.store, stores)
+    return _for_project(project_of(where), where, config, stores)
+
+
+def project_of(where: InStore, started_in: str | None = None) -> Project:
+    """Return the request's `project`, or else read it from its `cwd`. Raises Invalid."""
+    _check_paths(where)
+    if where.cwd is None:
+        raise Invalid("the request names no store", "Give `store` (a name or an absolute path), or `cwd`.")
+    given = where.project
+    for path in (
+        where.cwd,
+        *((given.folder, given.root, given.memory, given.checkout or "/") if given else ()),
+    ):
+        if not os.path.isabs(path) or "\0" in path:
+            raise Invalid(f"cwd {path!r} is not an absolute path", "Give an absolute path.")
+    return given or claude_code.locate(
+        where.cwd, where.claude_config_dir, where.claude_project_dir_name, started_in
+    )
+
+
+def _check_paths(where: InStore) -> None:
     for field in ("store", "cwd", "claude_config_dir", "claude_project_dir_name"):
         if (value := getattr(where, field)) and ("\0" in value or len(os.fsencode(value)) > _PATH_BYTES):
             raise Invalid(f"{field} has a NUL character, or is too long for a path", "Check its value.")
-    if where.store is not None:
-        return _by_name_or_path(where.store, stores)
-    if where.cwd is None:
-        raise Invalid("the request names no store", "Give `store` (a name or an absolute path), or `cwd`.")
-    if not os.path.isabs(where.cwd):
-        raise Invalid(f"cwd {where.cwd!r} is not an absolute path", "Give an absolute path.")
-    return _for_folder(os.path.realpath(where.cwd), where, config, stores)
 
 
 def _by_name_or_path(name_or_path: str, stores: Sequence[Known]) -> Choice:
@@ -81,29 +98,31 @@ def _by_name_or_path(name_or_path: str, stores: Sequence[Known]) -> Choice:
     return Choice(store, "it was named", "use" if personal else "init")
 
 
-def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known]) -> Choice:
+def _for_project(project: Project, where: InStore, config: Config, stores: Sequence[Known]) -> Choice:
     """Return the store for a working directory.
 
     In order: the folder itself, the store that the config assigns to its project, Claude Code's memory
     directory for the project, and the personal store.
     """
+    cwd, path = project.folder, project.memory
     here = find(stores, cwd)
     if here and exists(here.path):
         return Choice(here, "the working directory is this store")
-    project = claude_code.project_at(cwd)
-    if configured := _configured_store(config, cwd, project):
+    if configured := _configured_store(config, project):
         name, folder = configured
         return Choice(
             _by_name_or_path(name, stores).store, f"the config gives it to the project {folder}", "add"
         )
-    home = claude_code.config_dir(where.claude_config_dir)
-    memory = claude_code.memory_for(project, cwd, home, where.claude_project_dir_name)
-    path = os.path.realpath(memory.path)
-    if project.checkout or where.claude_project_dir_name or os.path.isdir(path) or exists(path):
+    if (
+        project.checkout
+        or project.label == where.claude_project_dir_name
+        or os.path.isdir(path)
+        or exists(path)
+    ):
         why = f"it is Claude Code's memory directory for the project {project.root}"
         if project.checkout not in (None, project.root):
             why += f", which the worktree {project.checkout} shares"
-        store = find(stores, path) or Known(memory.label, path, "claude" if config.discover else "client")
+        store = find(stores, path) or Known(project.label, path, "claude" if config.discover else "client")
         return Choice(store, why, "add")
     if has_index(cwd):
         # Falling back to the personal store would put notes where this user does not expect them.
@@ -115,19 +134,19 @@ def _for_folder(cwd: str, where: InStore, config: Config, stores: Sequence[Known
     return Choice(_by_name_or_path(USER, stores).store, why, "use")
 
 
-def _configured_store(config: Config, cwd: str, project: claude_code.Project) -> tuple[str, str] | None:
-    """Return the store whose `projects` enclose `cwd` most closely, as its name and that project folder."""
+def _configured_store(config: Config, project: Project) -> tuple[str, str] | None:
+    """Return the name of the store whose `projects` enclose the folder most closely, and that project."""
     folders = {os.path.realpath(path): name for name, s in config.stores.items() for path in s.projects}
-    closest = closest_enclosing(folders, cwd, project)
+    closest = closest_enclosing(folders, project)
     return (folders[closest], closest) if closest else None
 
 
-def closest_enclosing(folders: Iterable[str], cwd: str, project: claude_code.Project) -> str | None:
-    """Return the deepest of `folders` that contains `cwd`, or None.
+def closest_enclosing(folders: Iterable[str], project: Project) -> str | None:
+    """Return the deepest of `folders` that contains the working directory, or None.
 
-    If none does and `cwd` is in a linked worktree, the same place in the main checkout is tried.
+    If none does and that is in a linked worktree, the same place in the main checkout is tried.
     """
-    real = [os.path.realpath(folder) for folder in folders]
+    cwd, real = project.folder, [os.path.realpath(folder) for folder in folders]
     in_main_checkout = project.root + cwd.removeprefix(project.checkout) if project.checkout else cwd
     for place in (cwd, in_main_checkout):
         if around := [folder for folder in real if os.path.commonpath([folder, place]) == folder]:

@@ -11,7 +11,7 @@ from memd.config.known_stores import Known
 from memd.config.loader import EVERY_PROJECT, USER, Config
 from memd.config.resolve import Choice
 from memd.errors import Denied, Invalid, NotFound
-from memd.protocol import InStore
+from memd.protocol import InStore, Project
 
 Kind = Literal["agent", "project", "team", "user"]
 
@@ -29,20 +29,18 @@ def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tupl
     if where.store is not None:
         return [("project", resolve.choose(where, config, stores))]
     personal = resolve.choose(InStore(store=USER), config, stores)
+    where = structs.replace(where, project=(project := resolve.project_of(where)))
     try:
         project_scope: list[tuple[Kind, Choice]] = [("project", resolve.choose(where, config, stores))]
     except NotFound:
         project_scope = []
-    assert where.cwd is not None, "choose refuses a request with neither"
-    cwd = os.path.realpath(where.cwd)
-    project = claude_code.project_at(cwd)
     found = [
         *_subagent_scope(where, project, stores),
         *(each for each in project_scope if each[1].path != personal.path),
     ]
     for name, store in config.stores.items():
         if name != USER and (
-            EVERY_PROJECT in store.shared_with or resolve.closest_enclosing(store.shared_with, cwd, project)
+            EVERY_PROJECT in store.shared_with or resolve.closest_enclosing(store.shared_with, project)
         ):
             shared = resolve.choose(InStore(store=name), config, stores)
             found.append(("team", Choice(shared.store, "the config shares it with this project")))
@@ -52,9 +50,7 @@ def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tupl
     return list(by_path.values())
 
 
-def _subagent_scope(
-    where: InStore, project: claude_code.Project, stores: Sequence[Known]
-) -> list[tuple[Kind, Choice]]:
+def _subagent_scope(where: InStore, project: Project, stores: Sequence[Known]) -> list[tuple[Kind, Choice]]:
     """Return the memory of the sub-agent that `where` names, as a list of one scope or none."""
     if where.agent is None:
         return []

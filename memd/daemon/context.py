@@ -126,7 +126,7 @@ class Context:
         return None
 
     def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
-        overrides = where.claude_config_dir, where.claude_project_dir_name
+        overrides = where.claude_config_dir, where.claude_project_dir_name, where.project, where.session
         return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides
 
 

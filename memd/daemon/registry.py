@@ -5,12 +5,14 @@ import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from memd.config import claude_code, known_stores, resolve, scopes
 from memd.config.known_stores import Known
 from memd.config.loader import Config
 from memd.config.resolve import Choice
+from memd.daemon.projects import Projects
 from memd.daemon.threads import in_own_thread
 from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Invalid, MemdError, NotFound, Unavailable, explain, from_os
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 
 _ADOPTIONS_AT_ONCE = 2
+_ADOPTION_SECONDS = 3.0
+"""An adoption counts against that limit only this long, so that a blocked folder holds up no other."""
 _LONG_RUNS_AT_ONCE = 2
 _UNLOCK_SECONDS = 0.5
 """How long a writer gets to notice that its folder has moved, and to release its lock."""
@@ -89,8 +93,7 @@ class Registry:
         self._open: dict[str, StoreSlot] = {}
         self._never_opened: set[str] = set()
         """The paths that a client named, and that have not opened yet. They are dropped if that fails."""
-        self._projects: dict[str, str | None] = {}
-        """Discovery's cache of which project each of Claude Code's folders belongs to."""
+        self.projects = Projects()
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
         self._waiting: dict[StoreSlot, asyncio.Task[None]] = {}
         self._closed = False
@@ -113,6 +116,7 @@ class Registry:
 
     async def choose(self, where: InStore) -> Choice:
         """Return the store that a request means, without opening it."""
+        where = await self._located(where)
         try:
             return await self._choose(where)
         except NotFound:
@@ -123,6 +127,7 @@ class Registry:
         """Open and return the stores that a session sees, or the one that it names. None is created."""
         if where.scope is None and where.store and (slot := self.lookup(where.store)):
             return [Scope("project", slot.open_store())]
+        where = await self._located(where)
         named = await self.choose(where) if where.store is not None or where.scope is not None else None
         known, found = self.known(), []
         for kind, choice in await in_own_thread(lambda: scopes.scopes(where, self.config, known)):
@@ -138,6 +143,9 @@ class Registry:
                 if named and not (isinstance(error, NotFound) and choice.made_by != "init"):
                     raise
         return found
+
+    async def _located(self, where: InStore) -> InStore:
+        return where if where.store is not None else await self.projects.locate(where)
 
     async def _choose(self, where: InStore) -> Choice:
         known = self.known()
@@ -279,33 +287,26 @@ class Registry:
         await self._discover()
         for slot in self.slots.values():
             retry = slot.error is None or slot.error.kind in _CHEAP_TO_RETRY
-            if slot.store is None and retry and slot not in self._waiting:
+            if slot.store is None and retry and slot not in self._waiting and not slot.opening:
                 self._waiting[slot] = asyncio.create_task(self._open_in_background(slot))
-        return list(self._waiting.values())
+        return [*self._waiting.values(), *(slot.opening for slot in self.slots.values() if slot.opening)]
 
     async def _open_in_background(self, slot: StoreSlot) -> None:
         """Open only a few stores at a time, to leave the processor to one that a client is waiting for."""
         try:
             async with self._adoptions:
                 if slot.store is None and self.slots.get(slot.known.path) is slot:
-                    await asyncio.wait([self._start_opening(slot, make=False)])
+                    await asyncio.wait([self._start_opening(slot, make=False)], timeout=_ADOPTION_SECONDS)
         finally:
             del self._waiting[slot]
 
     async def _discover(self) -> None:
-        if self.config.discover:
-            known = self.known()
-            for found in await in_own_thread(lambda: self._new_memories(known)):
+        overrides = (None, os.environ.get("CLAUDE_CONFIG_DIR")) if self.config.discover else ()
+        for home in dict.fromkeys(map(claude_code.config_dir, overrides)):
+            memories = await self.projects.discover(home)
+            for found in await in_own_thread(partial(_unknown, memories, self.known())):
                 if found.path not in self._forgotten:
                     self._slot(found)
-
-    def _new_memories(self, known: list[Known]) -> list[Known]:
-        homes = dict.fromkeys(
-            [claude_code.config_dir(), claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR"))]
-        )
-        memories = [memory for home in homes for memory in claude_code.discover(home, self._projects)]
-        found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
-        return [store for store in found if not known_stores.find(known, store.path)]
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""
@@ -365,6 +366,11 @@ class Registry:
                 slot.opening.cancel()
         await asyncio.gather(*(self._close(slot) for slot in self.slots.values()))
         await in_own_thread(self._watcher.stop)
+
+
+def _unknown(memories: list[claude_code.Memory], known: list[Known]) -> list[Known]:
+    found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
+    return [store for store in found if not known_stores.find(known, store.path)]
 
 
 def _records_dir(known: Known, make: bool) -> str:

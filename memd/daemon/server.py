@@ -102,7 +102,9 @@ class Daemon:
         reported = False
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            self._services.scheduler.notice_clock()  # Called from here, since this loop wakes anyway.
+            # These two are called from here, since this loop wakes anyway.
+            self._services.scheduler.notice_clock()
+            activation.notify("WATCHDOG=1")
             if identity(state_dir) != (status.st_dev, status.st_ino):
                 # The journals were deleted with it. A fresh daemon adopts the stores again.
                 message = f"the state directory {state_dir} was removed"

@@ -37,7 +37,7 @@ def _roots(settings: loader.Config) -> list[str]:
     remembered = known_stores.load_known_stores()
     roots = [store.path for store in known_stores.known_stores(settings, remembered)]
     if settings.discover:
-        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
+        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
     return list(dict.fromkeys(roots))
 

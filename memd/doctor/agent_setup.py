@@ -3,6 +3,9 @@
 import shutil
 
 from memd import setup
+from memd.agents import AGENTS
+from memd.client import environment
+from memd.config import claude_code, claude_settings
 from memd.doctor.check import Check
 
 
@@ -20,14 +23,33 @@ def _checks(agent: setup.AgentState) -> list[Check]:
     if agent.program and not shutil.which(agent.program):
         message = f"its settings name {agent.program}, which is missing or cannot be run"
         found.append(Check(name, "error", message, f"Run {command} to use this installation instead."))
-    for part, installed, label in (
-        ("hooks", agent.hooks_installed, "memd's hooks are"),
-        ("mcp", agent.mcp_installed, "memd's MCP server is"),
+    for part, installed, label, file in (
+        ("hooks", agent.hooks_installed, "memd's hooks are", AGENTS[name].hooks_file()),
+        ("mcp", agent.mcp_installed, "memd's MCP server is", AGENTS[name].mcp_file()),
     ):
-        if installed:
+        if (name, part) == ("claude", "hooks") and (switched_off := _claude_hooks_switched_off()):
+            found.append(switched_off)
+        elif installed:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed"))
         else:
             found.append(
-                Check(f"{name}_{part}", "warning", f"{label} missing or incomplete", f"Run {command}.")
+                Check(
+                    f"{name}_{part}", "warning", f"{label} missing or incomplete in {file}", f"Run {command}."
+                )
             )
     return found
+
+
+def _claude_hooks_switched_off() -> Check | None:
+    """Report a setting that keeps Claude Code from running memd's hooks in this folder."""
+    project, managed = (
+        claude_code.locate(environment.absolute("."), None, None),
+        claude_settings.managed_files(),
+    )
+    files = claude_settings.all_files(project.folder, project.root, AGENTS["claude"].folder())
+    for key, places in (("disableAllHooks", files), ("allowManagedHooksOnly", managed)):
+        if (setting := claude_settings.find(key, bool, places)) and setting.value:
+            message = f"memd's hooks do not run, since {setting.file} sets {key}, so writes can be lost"
+            who = "Ask the machine's administrator to remove" if setting.file in managed else "Remove"
+            return Check("claude_hooks", "warning", message, f"{who} {key} from that file.")
+    return None

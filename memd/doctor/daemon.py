@@ -4,12 +4,12 @@ import contextlib
 import os
 import shlex
 import stat
+import sys
 import time
-from pathlib import Path
 from typing import Any
 
-from memd import errors, paths
-from memd.client import environment, upgrade
+from memd import errors, paths, phrases
+from memd.client import environment, pid_file, upgrade
 from memd.client.connection import Connection, Lost, NoDaemon, encode
 from memd.doctor.check import Check
 from memd.service import managers
@@ -86,9 +86,7 @@ def _not_running() -> Check:
 
 
 def _stuck_daemon_fix(socket: str) -> str:
-    pid = "PID"
-    with contextlib.suppress(OSError, ValueError):
-        pid = str(int(Path(f"{socket}.lock").read_bytes()))
+    pid = pid_file.read(socket) or "PID"
     return f"See `memctl log`. If memd is stuck, run `kill -9 {pid}`: no acknowledged write will be lost."
 
 
@@ -102,12 +100,13 @@ def _version(hello: dict[str, Any]) -> Check:
 
 def _stores(connection: Connection) -> list[Check]:
     try:
-        stores = connection.request(encode("stores", {}), time.monotonic() + _STORES_SECONDS)["stores"]
+        listed = connection.request(encode("stores", {}), time.monotonic() + _STORES_SECONDS)
     except Lost as lost:
         fix = "Check that every store's disk or mount responds, and see `memctl log`."
         return [Check("stores", "error", f"the daemon {lost} when asked to list its stores", fix)]
     except errors.MemdError as error:
         return [Check("stores", "error", error.message, error.hint)]
+    stores = listed["stores"]
     offline = [
         Check("stores", "warning", f"{each['name']} is offline: {each['problem']}", _offline_store_fix(each))
         for each in stores
@@ -116,7 +115,20 @@ def _stores(connection: Connection) -> list[Check]:
     losses = [
         _lost_history(each["name"], each["lost_history"]) for each in stores if each.get("lost_history")
     ]
-    return [*offline, *losses] or [Check("stores", "ok", f"{len(stores)} known, none offline")]
+    found = [*offline, *losses] or [Check("stores", "ok", f"{len(stores)} known, none offline")]
+    return [*found, _unreadable_projects(listed["unreadable"])] if listed.get("unreadable") else found
+
+
+def _unreadable_projects(folders: list[str]) -> Check:
+    message = (
+        f"the daemon may not read {phrases.first_few(folders, 3)}, or is kept waiting, so it cannot serve "
+        "a store inside them. macOS keeps a launchd agent out of Documents, Desktop and Downloads"
+    )
+    fix = (
+        f"Answer the prompt, or give {os.path.realpath(sys.executable)} access under Privacy & Security in "
+        "System Settings. Or run `memctl service remove`, so that memd starts with your terminal's access."
+    )
+    return Check("projects", "warning", message, fix)
 
 
 def _lost_history(name: str, problem: dict[str, str]) -> Check:

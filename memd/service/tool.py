@@ -10,7 +10,8 @@ from collections.abc import Mapping
 
 from memd import errors, paths
 
-_TIMEOUT_SECONDS = 20.0
+_TIMEOUT_SECONDS = 30.0
+"""Longer than a service manager gives a daemon to stop."""
 
 
 def run(*command: str, env: Mapping[str, str] | None = None) -> str:

@@ -15,6 +15,9 @@ PLIST = f"{LABEL}.plist"
 CARRIED = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
 """The environment variables that are copied from the installing shell into the service."""
 
+_WATCHDOG_SECONDS = 30
+_STOP_SECONDS = 20
+"""The time between SIGTERM and SIGKILL, in which to finish queued writes."""
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 _SERVICE = """\
@@ -30,6 +33,10 @@ WorkingDirectory=/
 {environment}
 Restart=on-failure
 RestartSec=1
+# A daemon that hangs is killed and started again. SIGKILL, since a core dump would hold the notes.
+WatchdogSec={watchdog}
+WatchdogSignal=SIGKILL
+TimeoutStopSec={stop_seconds}
 # A bad config ends memd with this status, and would do so again.
 RestartPreventExitStatus={bad_config}
 NoNewPrivileges=yes
@@ -61,6 +68,8 @@ class Target(NamedTuple):
     command: tuple[str, ...]
     socket: str
     environment: Mapping[str, str]
+    umask: int | None = None
+    """The user's own, if it is stricter than a service manager's."""
 
 
 def systemd(target: Target) -> dict[str, bytes]:
@@ -73,13 +82,13 @@ def systemd(target: Target) -> dict[str, bytes]:
         # systemd refuses or misreads these in a program's path, but not in an argument.
         command = ("/bin/sh", "-c", 'exec "$0" "$@"', *command)
     words = " ".join(_quoted(word).replace("$", "$$") for word in command)
-    return _units(words, target.socket.replace("%", "%%"), target.environment)
+    return _units(words, target.socket.replace("%", "%%"), target.environment, target.umask)
 
 
 def launchd(target: Target) -> dict[str, bytes]:
     """Return the content of the plist, by file name."""
     _check(target)
-    return _plist(target.command, target.environment)
+    return _plist(target.command, target.environment, target.umask)
 
 
 def generic() -> dict[str, bytes]:
@@ -98,18 +107,29 @@ def listens_on(socket_unit: str, home: str) -> str | None:
     return re.sub("%[%h]", lambda mark: home if mark[0] == "%h" else "%", found[1]) if found else None
 
 
-def _units(command: str, socket: str, environment: Mapping[str, str]) -> dict[str, bytes]:
+def _units(
+    command: str, socket: str, environment: Mapping[str, str], umask: int | None = None
+) -> dict[str, bytes]:
     lines = [f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()]
     # The manager's own environment may set these, and the daemon would then disagree with the socket unit.
     if unset := [name for name in CARRIED if name not in environment]:
         lines.append(f"UnsetEnvironment={' '.join(unset)}")
+    if umask is not None:
+        lines.append(f"UMask={umask:04o}")
     service = _SERVICE.format(
-        socket_unit=SOCKET, command=command, environment="\n".join(lines), bad_config=errors.Invalid.exit_code
+        socket_unit=SOCKET,
+        command=command,
+        environment="\n".join(lines),
+        bad_config=errors.Invalid.exit_code,
+        watchdog=_WATCHDOG_SECONDS,
+        stop_seconds=_STOP_SECONDS,
     )
     return {SOCKET: _SOCKET.format(path=socket).encode(), SERVICE: service.encode()}
 
 
-def _plist(command: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, bytes]:
+def _plist(
+    command: tuple[str, ...], environment: Mapping[str, str], umask: int | None = None
+) -> dict[str, bytes]:
     import plistlib
 
     job = {
@@ -119,8 +139,10 @@ def _plist(command: tuple[str, ...], environment: Mapping[str, str]) -> dict[str
         "WorkingDirectory": "/",
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
-        # Seconds between SIGTERM and SIGKILL, in which to finish queued writes. The default varies.
-        "ExitTimeOut": 20,
+        "ExitTimeOut": _STOP_SECONDS,
+        # By default a job cannot read a file that iCloud has evicted, since that would download it.
+        "MaterializeDatalessFiles": True,
+        **({} if umask is None else {"Umask": umask}),
         # By default launchd throttles a job's disk and processor use, and agent hooks wait for this job.
         "ProcessType": "Interactive",
     }

@@ -10,7 +10,7 @@ import re
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from memd import git, protocol, results, times
+from memd import protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
 from memd.store import Store, reads, writes
@@ -38,11 +38,11 @@ class Place(NamedTuple):
         return f"{label[:60].strip('-') or 'work'}-{digest[:10]}"
 
 
-def place_of(cwd: str | None) -> Place:
-    """Return the worktree and branch of `cwd`. Outside git, `cwd` itself counts as the worktree."""
-    if not cwd or not os.path.isabs(cwd) or "\0" in cwd:
+def place_of(project: protocol.Project | None) -> Place:
+    """Return the project's worktree and branch. Outside git, its folder counts as the worktree."""
+    if not project:
         raise Invalid("a handoff needs a working directory", "Give `cwd`, as an absolute path.")
-    return Place(git.top(cwd) or os.path.realpath(cwd), git.branch(cwd))
+    return Place(project.checkout or project.folder, project.branch)
 
 
 def current(store: Store, place: Place) -> results.HandoffPage | None:

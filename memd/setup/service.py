@@ -98,7 +98,9 @@ def _target() -> units.Target:
     plain = python.with_name("python")
     if sys.prefix != sys.base_prefix and plain.exists():
         python = plain
-    return units.Target((str(python), "-m", "memd"), paths.socket_path(), environment)
+    os.umask(umask := os.umask(0o077))  # There is no other way to read it.
+    stricter = umask if umask & ~0o022 else None
+    return units.Target((str(python), "-m", "memd"), paths.socket_path(), environment, stricter)
 
 
 def _read(file: Path) -> bytes | None:

@@ -22,9 +22,7 @@ def repository(path):
 
 
 def memory_for(cwd, dir_name=None):
-    return claude_code.memory_for(
-        claude_code.project_at(str(cwd)), str(cwd), claude_code.config_dir(), dir_name
-    ).path
+    return claude_code.locate(str(cwd), claude_code.config_dir(), dir_name).memory
 
 
 def usual(project):
@@ -82,9 +80,7 @@ def test_discovery_finds_what_has_an_index(tmp_path):
     for folder in wanted:
         write(f"{folder}/MEMORY.md")
     Path(usual(quiet)).mkdir(parents=True)
-    assert {
-        memory.path: memory.label for memory in claude_code.discover(claude_code.config_dir(), {})
-    } == wanted
+    assert {memory.path: memory.label for memory in claude_code.discover(claude_code.config_dir())} == wanted
 
 
 def test_a_store_is_stranded_only_when_its_project_is_certainly_gone(tmp_path):

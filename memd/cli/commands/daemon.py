@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import paths, phrases
+from memd import errors, paths, phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
 from memd.cli.options import command, completer
@@ -52,14 +52,19 @@ def stop(call: Call) -> None:
     It is not an error if none is running. The service stays installed, and the next command that needs the
     daemon starts it again.
     """
-    from memd.client import process
+    from memd.client import pid_file, process
     from memd.service import managers
 
     socket = paths.socket_path()
     backend = managers.serving(socket)
     if backend and managers.is_waiting(backend):
         backend.stop()  # Stop the service first: connecting to its socket would start the daemon.
-    pid = process.stop(socket)
+    try:
+        pid = process.stop(socket)
+    except errors.Unavailable:
+        if not (backend and backend.is_active()):
+            raise
+        pid = pid_file.read(socket)  # The daemon hangs, so its service manager has to end it.
     if backend:
         backend.stop()
     call.report(

@@ -207,7 +207,7 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
         return []
     roots = [store.path for store in known_stores.known_stores(configured, remembered)]
     if configured.discover:
-        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")), {})
+        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
         roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
     audit = in_process
     with contextlib.suppress(errors.MemdError):

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from memd import protocol, results
-from memd.config import claude_code, known_stores
+from memd.config import known_stores
 from memd.daemon import progress
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Instant, Ordered, queued
@@ -76,7 +76,9 @@ async def _stores(context: Context, params: protocol.Stores) -> results.Stores:
     if attempts := await registry.refresh():
         await asyncio.wait(attempts, timeout=_ADOPTION_SECONDS)
     slots = [slot for slot in registry.slots.values() if not _is_unused_default(slot)]
-    return {"stores": await in_own_thread(lambda: [_describe(slot) for slot in slots])}
+    stranded = await registry.projects.stranded([slot.known.path for slot in slots])
+    stores = await in_own_thread(lambda: [_describe(slot, slot.known.path in stranded) for slot in slots])
+    return {"stores": stores, "unreadable": sorted(registry.projects.unreadable)}
 
 
 def _is_unused_default(slot: StoreSlot) -> bool:
@@ -85,7 +87,7 @@ def _is_unused_default(slot: StoreSlot) -> bool:
     return slot.known.origin == "user" and not_created
 
 
-def _describe(slot: StoreSlot) -> results.KnownStore:
+def _describe(slot: StoreSlot, stranded: bool) -> results.KnownStore:
     known, store = slot.known, slot.store
     records, lost_history, problem = (
         None,
@@ -107,7 +109,7 @@ def _describe(slot: StoreSlot) -> results.KnownStore:
         "problem": problem,
         "managed": slot.managed,
         "records": records,
-        "stranded": claude_code.is_stranded(known.path),
+        "stranded": stranded,
         "lost_history": lost_history,
     }
 

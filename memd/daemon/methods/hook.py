@@ -16,7 +16,7 @@ from memd.daemon.context import Context, Peer
 from memd.daemon.methods import recall
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
-from memd.errors import Busy, Conflict, Denied, MemdError
+from memd.errors import Busy, Conflict, Denied, Invalid, MemdError
 from memd.hooks import events, file_tools, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
@@ -59,7 +59,7 @@ class Hooks:
             return {"output": None}  # The hook has timed out, and the agent has gone on without memd.
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
             output = events.context(event, await self._context_for(params, event))
-        elif files := await asyncio.to_thread(self._store_files, params, event, self._registry.known()):
+        elif files := await self._store_files(params, event):
             if event.kind == "before_tool" and event.action != "read":
                 output = await self._before(event, files, deadline, context.peer)
             elif event.kind in ("after_tool", "tool_failed"):
@@ -72,7 +72,7 @@ class Hooks:
         registry = self._registry
         if event.kind == "prompt" and not self._recalls_on_prompt:
             return ""
-        where = await asyncio.to_thread(_where, params, event)
+        where = await self._where(params, event)  # If the daemon cannot read the project, the hook does.
         try:
             scopes = await registry.scopes(where)
         except MemdError:
@@ -82,11 +82,28 @@ class Hooks:
         is_sub_agent = event.kind == "sub_agent_start"
         kind = "agent" if is_sub_agent and event.client.sub_agents_have_stores else "project"
         home = next((scope for scope in scopes if scope.kind == kind), None)
-        handoff = None if is_sub_agent else await recall.current_handoff(registry, event.cwd or params.cwd)
+        handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = recall.brief_limit(registry, scopes)
         return await asyncio.to_thread(
             session_start.session_start, scopes, home, handoff, limit, self._seen_files, event
         )
+
+    async def _where(self, params: protocol.Hook, event: Event) -> protocol.InStore:
+        """Return the session's place. Raises Unavailable if the daemon cannot read its project."""
+        projects = self._registry.projects
+        if event.session and event.project_dir:
+            projects.note_start(event.session, event.project_dir)
+        where = protocol.InStore(
+            store=params.store,
+            cwd=event.cwd or event.project_dir or params.cwd,
+            project=params.project,
+            agent=event.agent_type if event.agent else None,
+            claude_config_dir=params.claude_config_dir,
+            claude_project_dir_name=params.claude_project_dir_name,
+        )
+        with contextlib.suppress(Invalid):
+            return await projects.locate(where, event.project_dir)
+        return where
 
     async def _open(self, store: Known) -> Store | None:
         if slot := self._registry.lookup(store.path):
@@ -96,43 +113,43 @@ class Hooks:
         except MemdError:  # The registry has logged the error. The agent continues as it would without memd.
             return None
 
-    def _store_files(self, params: protocol.Hook, event: Event, known: list[Known]) -> list[StoreFile]:
+    async def _store_files(self, params: protocol.Hook, event: Event) -> list[StoreFile]:
         """Return those of the tool's files that are in a store."""
-        paths = (_real(path) for path in event.paths if layout.is_markdown(path))
-        files = (self._locate(params, event, path, known) for path in paths)
-        return [target for target in files if target]
+        found, known = [], self._registry.known()
+        for file in filter(layout.is_markdown, event.paths):
+            target = await asyncio.to_thread(self._locate, file, known)
+            if not target and self._registry.config.discover:
+                project = None
+                with contextlib.suppress(MemdError):
+                    project = (await self._where(params, event)).project
+                new = await asyncio.to_thread(self._new_stores, params, project, known, file)
+                target = await asyncio.to_thread(self._locate, file, new) if new else None
+            found += [target] if target else []
+        return found
 
-    def _locate(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> StoreFile | None:
-        enclosing = [StoreFile(store, path) for store in known if (path := _path_in(store.path, file))]
-        found = max(enclosing, key=lambda each: len(each.store.path), default=None)
-        if not found or not layout.belongs(found.path, False):
-            if not (new := self._new_store(params, event, file, known)):
-                return None
-            found = StoreFile(new, os.path.relpath(file, new.path))
-        store = slot.store if (slot := self._registry.lookup(found.store.path)) else None
-        path = store.path_for(found.path) if store else found.path
-        return (
-            StoreFile(found.store, path)
-            if layout.belongs(path, bool(store and store.folder.notebook))
-            else None
-        )
-
-    def _new_store(self, params: protocol.Hook, event: Event, file: str, known: list[Known]) -> Known | None:
-        """Return the agent's memory folder that holds `file`, for a store that is not discovered yet."""
-        if not self._registry.config.discover:
+    def _locate(self, file: str, stores: list[Known]) -> StoreFile | None:
+        file = _real(file)
+        enclosing = [StoreFile(store, path) for store in stores if (path := _path_in(store.path, file))]
+        if not (found := max(enclosing, key=lambda each: len(each.store.path), default=None)):
             return None
-        home = claude_code.config_dir(params.claude_config_dir)
+        store = slot.store if (slot := self._registry.lookup(found.store.path)) else None
+        path, notebook = (store.path_for(found.path), store.folder.notebook) if store else (found.path, False)
+        return StoreFile(found.store, path) if layout.belongs(path, notebook) else None
+
+    def _new_stores(
+        self, params: protocol.Hook, project: protocol.Project | None, known: list[Known], file: str
+    ) -> list[Known]:
+        """Return the agent's memory folders that may hold `file`, and need not be discovered yet."""
+        home, file = claude_code.config_dir(params.claude_config_dir), _real(file)
         projects = re.escape(os.path.realpath(os.path.join(home, "projects")))
         usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
-        memories = [claude_code.Memory(usual[1], known_stores.label_of(usual[1]))] if usual else []
-        if folder := _project_folder(event):
-            project = claude_code.project_at(folder)
-            memories.insert(0, claude_code.memory_for(project, folder, home, params.claude_project_dir_name))
-        for memory in memories:
-            root = os.path.realpath(memory.path)
-            if file.startswith(os.path.join(root, "")) and not self._registry.is_forgotten(root):
-                return known_stores.find(known, root) or Known(memory.label, root, "claude")
-        return None
+        labels = {usual[1]: known_stores.label_of(usual[1])} if usual else {}
+        labels |= {project.memory: project.label} if project else {}
+        return [
+            known_stores.find(known, root) or Known(label, root, "claude")
+            for root, label in labels.items()
+            if _path_in(root, file) and not self._registry.is_forgotten(root)
+        ]
 
     async def _before(
         self, event: Event, files: list[StoreFile], deadline: float, peer: Peer
@@ -227,28 +244,6 @@ class _Waiting:
                 return False
             await asyncio.wait([done], timeout=_POLL_SECONDS)
         return True
-
-
-def _project_folder(event: Event) -> str | None:
-    """Return the folder that decides the session's stores.
-
-    That is the working directory, since a worktree can have stores of its own. But after a `cd` into another
-    project, it is the folder in which the agent was started.
-    """
-    here, started = event.cwd, event.project_dir
-    if not here or not started or here == started:
-        return here or started
-    return here if claude_code.project_at(here).root == claude_code.project_at(started).root else started
-
-
-def _where(params: protocol.Hook, event: Event) -> protocol.InStore:
-    return protocol.InStore(
-        store=params.store,
-        cwd=_project_folder(event) or params.cwd,
-        agent=event.agent_type if event.agent else None,
-        claude_config_dir=params.claude_config_dir,
-        claude_project_dir_name=params.claude_project_dir_name,
-    )
 
 
 def _path_in(root: str, file: str) -> str | None:

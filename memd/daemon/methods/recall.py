@@ -48,18 +48,18 @@ async def _context(context: Context, params: protocol.Context) -> results.Contex
     return await in_own_thread(run)
 
 
-async def current_handoff(registry: Registry, cwd: str | None) -> results.HandoffPage | None:
-    """Return the handoff for the worktree and branch of `cwd`, or None if none can be read."""
+async def current_handoff(registry: Registry, project: protocol.Project | None) -> results.HandoffPage | None:
+    """Return the handoff for the project's worktree and branch, or None if none can be read."""
     try:
         store = (await registry.open(resolve.handoffs(registry.known()))).open_store()
-        return await asyncio.to_thread(lambda: handoff.current(store, handoff.place_of(cwd)))
+        return await asyncio.to_thread(lambda: handoff.current(store, handoff.place_of(project)))
     except MemdError:
         return None
 
 
 async def _handoff(context: Context, params: protocol.Handoff) -> results.Handoff:
     registry = context.registry
-    place = await asyncio.to_thread(handoff.place_of, params.cwd)
+    place = handoff.place_of((await registry.projects.locate(params)).project)
     answer: results.Handoff = {
         "worktree": place.worktree,
         "branch": place.branch,
@@ -81,7 +81,8 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
 
 async def _brief(context: Context, params: protocol.Brief) -> results.Brief:
     registry = context.registry
-    scopes, page = await registry.scopes(params), await current_handoff(registry, params.cwd)
+    params = await registry.projects.locate(params)
+    scopes, page = await registry.scopes(params), await current_handoff(registry, params.project)
     return await asyncio.to_thread(brief.brief, scopes, page, brief_limit(registry, scopes))
 
 

@@ -1,0 +1,53 @@
+"""Reads Claude Code's settings files, in the order in which Claude Code lets them override each other."""
+
+import glob
+import json
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from memd import system
+
+_SMALL_FILE = 4 * 2**20
+
+
+class Setting(NamedTuple):
+    value: object
+    file: str
+
+
+def managed_files() -> list[str]:
+    """Return the files of the machine's administrator, strongest first."""
+    folder = system.CLAUDE_MANAGED_DIR
+    drop_ins = glob.glob(f"{glob.escape(folder)}/managed-settings.d/*.json")
+    return [*sorted(drop_ins, reverse=True), f"{folder}/managed-settings.json"]
+
+
+def project_files(cwd: str, root: str) -> list[str]:
+    """Return the files of a session that starts in `cwd`, in the repository whose main checkout is `root`.
+
+    The root's shared settings count only for a session that starts there.
+    """
+    return [*(f"{each}/.claude/settings.local.json" for each in (root, cwd)), f"{cwd}/.claude/settings.json"]
+
+
+def user_file(config: str) -> str:
+    return os.path.join(config, "settings.json")
+
+
+def all_files(cwd: str, root: str, config: str) -> list[str]:
+    return [*managed_files(), *project_files(cwd, root), user_file(config)]
+
+
+def find(key: str, kind: type, files: Iterable[str]) -> Setting | None:
+    """Return the first value of this type. Claude Code also passes over a file that it cannot use."""
+    for file in files:
+        try:
+            if os.path.isfile(file):  # Opening a named pipe would block.
+                with open(file, "rb") as stream:
+                    value = json.loads(stream.read(_SMALL_FILE))[key]
+                if isinstance(value, kind):
+                    return Setting(value, file)
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            continue
+    return None

@@ -1,0 +1,114 @@
+"""Reading the projects' own folders, which macOS may refuse or hold up until the user answers a prompt.
+
+It does so for a launchd agent in Documents, Desktop and Downloads. Nothing here waits for long, so other
+stores are still served. Only the event loop uses a `Projects`.
+"""
+
+import asyncio
+import os
+from collections import OrderedDict
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from memd import protocol
+from memd.config import claude_code, resolve
+from memd.config.claude_code import Memory
+from memd.daemon.threads import in_own_thread
+from memd.errors import Unavailable
+
+Where = TypeVar("Where", bound=protocol.InStore)
+
+_WAIT_SECONDS = 1.0
+_MAX_SESSIONS = 1000
+
+
+class Projects:
+    def __init__(self) -> None:
+        self.unreadable: set[str] = set()
+        """The folders that were refused or did not answer. One that is known only by its slug is given so."""
+        self._stuck: set[str] = set()
+        """Those that a thread is still waiting for. They are not tried again meanwhile."""
+        self._folders: dict[str, str | None] = {}
+        """By slug, the project that each of Claude Code's folders belongs to."""
+        self._started_in: OrderedDict[str, str] = OrderedDict()
+
+    def note_start(self, session: str, folder: str) -> None:
+        """Remember where a session started, since that decides its store even after it has changed folder."""
+        self._started_in[session] = folder
+        if len(self._started_in) > _MAX_SESSIONS:
+            self._started_in.popitem(last=False)
+
+    async def locate(self, where: Where, started_in: str | None = None) -> Where:
+        """Return `where` with its `project` filled in. Raises Unavailable, which asks the client to do so."""
+        if where.project or not where.cwd:
+            return where
+        cwd, started_in = where.cwd, started_in or self._started_in.get(where.session or "")
+
+        def read() -> protocol.Project:
+            project = resolve.project_of(where, started_in)
+            claude_code.check_readable(project)
+            return project
+
+        if cwd not in self._stuck:
+            reading = in_own_thread(read)
+            await asyncio.wait([reading], timeout=_WAIT_SECONDS)
+            if self._is_read(cwd, reading):
+                return structs.replace(where, project=reading.result())
+        raise Unavailable(
+            f"the daemon is not allowed to read {cwd}, or is kept waiting for it",
+            "Name the store with --store, or see `memctl doctor`.",
+            needs="project",
+        )
+
+    def _is_read(self, name: str, reading: "asyncio.Future[Any]") -> bool:
+        """Return whether the thread has had an answer other than a refusal, and note the folder if not."""
+        if reading.done():
+            self._stuck.discard(name)
+        else:
+            self._stuck.add(name)
+            reading.add_done_callback(partial(self._is_read, name))
+        is_read = reading.done() and not isinstance(reading.exception(), PermissionError)
+        (self.unreadable.discard if is_read else self.unreadable.add)(name)
+        return is_read
+
+    async def discover(self, config: str) -> list[Memory]:
+        """Like `claude_code.discover`. A project that cannot be read still has its usual store found."""
+        slugs = await in_own_thread(lambda: claude_code.slugs(config))
+        wanted = [slug for slug in slugs if slug not in self._stuck and slug not in self.unreadable]
+        found: dict[str, list[Memory]] = {}
+        together = in_own_thread(lambda: {slug: self._memories_of(config, slug) for slug in wanted})
+        await asyncio.wait([together], timeout=_WAIT_SECONDS)
+        together.add_done_callback(asyncio.Future.exception)  # Or asyncio logs it as never retrieved.
+        if together.done() and not together.exception():
+            found = together.result()
+        alone = {
+            slug: in_own_thread(partial(self._memories_of, config, slug))
+            for slug in slugs
+            if slug not in found and slug not in self._stuck
+        }
+        if alone:
+            await asyncio.wait(alone.values(), timeout=_WAIT_SECONDS)
+        found |= {slug: reading.result() for slug, reading in alone.items() if self._is_read(slug, reading)}
+        unread = [claude_code.usual_memory(config, slug, None) for slug in slugs if slug not in found]
+        rest = await in_own_thread(
+            lambda: claude_code.with_index([*claude_code.user_memories(config), *unread])
+        )
+        return [*rest, *(memory for slug in slugs for memory in found.get(slug, ()))]
+
+    def _memories_of(self, config: str, slug: str) -> list[Memory]:
+        if slug not in self._folders:
+            self._folders[slug] = claude_code.project_with_slug(slug)
+        return claude_code.project_memories(config, slug, self._folders[slug])
+
+    async def stranded(self, stores: list[str]) -> set[str]:
+        """Return those of the stores whose project is certainly gone."""
+        checks = {
+            path: in_own_thread(partial(claude_code.is_stranded, path))
+            for path in stores
+            if os.path.basename(os.path.dirname(path)) not in self._stuck
+        }
+        if checks:
+            await asyncio.wait(checks.values(), timeout=_WAIT_SECONDS)
+        return {path for path, check in checks.items() if check.done() and check.result()}
