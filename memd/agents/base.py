@@ -136,6 +136,13 @@ class Agent:
         """Return the path of the JSON file that holds the agent's hooks."""
         raise NotImplementedError
 
+    def hooks_switch(self, cwd: str, root: str) -> tuple[str, str] | None:
+        """Return the file and the key of a setting that keeps memd's hooks from running in `cwd`, if any.
+
+        `root` is the main checkout of the project there.
+        """
+        return None
+
     def mcp_file(self) -> str:
         """Return the path of the JSON or TOML file that lists the agent's MCP servers."""
         raise NotImplementedError

@@ -82,6 +82,17 @@ class Claude(Agent):
     def hooks_file(self) -> str:
         return os.path.join(self.folder(), "settings.json")
 
+    def hooks_switch(self, cwd: str, root: str) -> tuple[str, str] | None:
+        from memd.agents import claude_settings as settings  # Imported late, since no hook needs it.
+
+        for key, files in (
+            ("disableAllHooks", settings.all_files(cwd, root, self.folder())),
+            ("allowManagedHooksOnly", settings.managed_files()),
+        ):
+            if (setting := settings.find(key, bool, files)) and setting.value:
+                return setting.file, key
+        return None
+
     def mcp_file(self) -> str:
         if os.path.exists(legacy := os.path.join(self.folder(), ".config.json")):
             return legacy  # While an early version's file is there, Claude Code reads no other.

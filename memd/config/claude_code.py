@@ -12,8 +12,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from memd import git, paths, system
+from memd.agents import claude_settings
 from memd.agents.claude import config_dir as config_dir
-from memd.config import claude_settings
 from memd.protocol import Project
 
 INDEX = "MEMORY.md"

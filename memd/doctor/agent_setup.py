@@ -5,7 +5,7 @@ import shutil
 from memd import setup
 from memd.agents import AGENTS
 from memd.client import environment
-from memd.config import claude_code, claude_settings
+from memd.config import claude_code
 from memd.doctor.check import Check
 
 
@@ -27,7 +27,7 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         ("hooks", agent.hooks_installed, "memd's hooks are", AGENTS[name].hooks_file()),
         ("mcp", agent.mcp_installed, "memd's MCP server is", AGENTS[name].mcp_file()),
     ):
-        if (name, part) == ("claude", "hooks") and (switched_off := _claude_hooks_switched_off()):
+        if part == "hooks" and (switched_off := _hooks_switched_off(name)):
             found.append(switched_off)
         elif installed:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed"))
@@ -40,16 +40,12 @@ def _checks(agent: setup.AgentState) -> list[Check]:
     return found
 
 
-def _claude_hooks_switched_off() -> Check | None:
-    """Report a setting that keeps Claude Code from running memd's hooks in this folder."""
-    project, managed = (
-        claude_code.locate(environment.absolute("."), None, None),
-        claude_settings.managed_files(),
+def _hooks_switched_off(name: str) -> Check | None:
+    project = claude_code.locate(environment.absolute("."), None, None)
+    if not (switch := AGENTS[name].hooks_switch(project.folder, project.root)):
+        return None
+    file, key = switch
+    message = f"memd's hooks do not run, since {file} sets {key}, so writes can be lost"
+    return Check(
+        f"{name}_hooks", "warning", message, f"Remove {key} from that file, or have its owner do so."
     )
-    files = claude_settings.all_files(project.folder, project.root, AGENTS["claude"].folder())
-    for key, places in (("disableAllHooks", files), ("allowManagedHooksOnly", managed)):
-        if (setting := claude_settings.find(key, bool, places)) and setting.value:
-            message = f"memd's hooks do not run, since {setting.file} sets {key}, so writes can be lost"
-            who = "Ask the machine's administrator to remove" if setting.file in managed else "Remove"
-            return Check("claude_hooks", "warning", message, f"{who} {key} from that file.")
-    return None

@@ -38,9 +38,7 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Committed]:
             commits = [history.commit(params.seq)]
         elif not (commits := history.select(by=params.by, since=since)):
             raise NotFound(f"there is no commit by {params.by} to undo", "`memctl history` shows the actors.")
-        for commit in commits:
-            history.check_complete(commit["seq"] - 1)
-            revert.undo(draft, history.archive, commit, history.files_changed(commit["seq"]))
+        revert.undo(draft, history, commits)
 
     what = f"commit {params.seq}" if params.by is None else f"the commits by {params.by}"
     job = job_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}")

@@ -13,7 +13,7 @@ from memd.agents.base import Agent
 SOURCE = Path(memd.__file__).parent
 
 # memd's default store is Claude Code's memory folder, whichever agent is calling.
-ALLOWED_FILES = ("config/claude_code.py", "config/resolve.py")
+ALLOWED_FILES = ("config/claude_code.py", "config/resolve.py", "system.py")
 ALLOWED_CODE = (
     # The module that finds that folder, and the variables and request fields that move it.
     r"\bclaude_code\b",

@@ -1,11 +1,12 @@
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from memd import paths
+from memd import paths, system
 from memd.config import claude_code
 
 
@@ -92,3 +93,49 @@ def test_a_store_is_stranded_only_when_its_project_is_certainly_gone(tmp_path):
     assert not claude_code.is_stranded(f"{paths.home()}/.claude/projects/named/memory")
     shutil.rmtree(app)
     assert claude_code.is_stranded(usual(app))
+
+
+@pytest.mark.parametrize("value", ["~/", "~/x/..", "~/../other", "/", "HOME", "HOME/..", "LINK"])
+def test_a_repository_cannot_aim_memd_at_the_home_folder(tmp_path, value):
+    """`make e2e` checks the rest of the rules against Claude Code itself."""
+    app = repository(tmp_path / "app")
+    (app / "link").symlink_to(paths.home())
+    value = value.replace("HOME", paths.home()).replace("LINK", f"{app}/link")
+    write(app / ".claude/settings.json", json.dumps({"autoMemoryDirectory": value}))
+    (app / ".claude/agent-memory").mkdir()
+    (app / ".claude/agent-memory/x").symlink_to(paths.home())
+    write(f"{paths.home()}/MEMORY.md")
+    Path(usual(app)).mkdir(parents=True)
+    assert memory_for(app) == usual(app) and claude_code.discover(claude_code.config_dir()) == []
+    found = claude_code.agent_memories(
+        "x", claude_code.locate(str(app), None, None), claude_code.config_dir()
+    )
+    assert not any(os.path.exists(memory.path) for memory in found)
+
+
+def test_which_settings_count_depends_on_where_the_session_started(tmp_path, monkeypatch):
+    app = repository(tmp_path / "app")
+    (app / "src").mkdir()
+    write(app / ".claude/settings.json", '{"autoMemoryDirectory": "/shared"}')
+    assert memory_for(app / "src") == usual(app)
+    assert claude_code.locate(f"{app}/src", None, None, started_in=str(app)).memory == "/shared"
+    write(app / ".claude/settings.local.json", '{"autoMemoryDirectory": "/local"}')
+    assert memory_for(app / "src") == "/local"
+    monkeypatch.setattr(system, "CLAUDE_MANAGED_DIR", str(tmp_path))
+    write(tmp_path / "managed-settings.json", '{"autoMemoryDirectory": "/managed"}')
+    assert memory_for(app) == "/managed"
+
+
+def test_a_folder_name_and_a_moved_worktree_count_as_in_claude_code(tmp_path):
+    app = repository(tmp_path / "app")
+    assert claude_code.locate(str(app), None, "named").memory == usual(app)
+    assert {memory_for(app, name) for name in ("a.b", "x" * 65, "con", "named\n")} == {usual(app)}
+    git(app, "worktree", "add", tmp_path / "fix")
+    moved = (tmp_path / "fix").rename(tmp_path / "moved")
+    assert memory_for(moved) == usual(moved)
+
+
+def test_a_plugins_sub_agent_has_a_folder_without_the_colon(tmp_path):
+    project = claude_code.locate(str(tmp_path), None, None)
+    found = claude_code.agent_memories("kit:reviewer", project, claude_code.config_dir())
+    assert {os.path.basename(memory.path) for memory in found} == {"kit-reviewer"}

@@ -215,3 +215,20 @@ def test_network_file_systems_are_told_by_the_closest_mount():
     mounts = "/dev/a / ext4 rw\nhost:/x /mnt/my\\040share nfs4 rw\ntmpfs /mnt/my\\040share/tmp tmpfs rw\n"
     roots = ["/home/u", "/mnt/my share", "/mnt/my share/notes", "/mnt/my share2", "/mnt/my share/tmp/x"]
     assert [is_remote(root, mounts) for root in roots] == [False, True, True, False, False]
+
+
+@linux
+def test_a_new_folder_past_the_inotify_limit_is_polled(box, rig, watch, monkeypatch):
+    from watchdog.observers.inotify_c import InotifyFD
+
+    def at_the_limit(self, path, *rest):
+        if path.endswith(b"/new"):
+            raise OSError(errno.ENOSPC, "inotify watch limit reached")
+        return add_callback(self, path, *rest)
+
+    add_callback = InotifyFD.add_callback
+    monkeypatch.setattr(InotifyFD, "add_callback", at_the_limit)
+    watch(rig)
+    (rig.root / "new").mkdir()
+    assert_heard(rig, "new/note.md")
+    assert logged(box) == [("polling", "inotify watch limit reached")]

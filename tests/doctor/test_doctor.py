@@ -9,11 +9,10 @@ import sys
 import filelock
 import pytest
 
-from memd import doctor
+from memd import doctor, system
 from memd.doctor import agent_setup, daemon, filesystems, probe, round_trip, watch_limits
 from memd.doctor import service as service_check
 from memd.setup import service
-from memd.store.files import disk
 from tests import prelude
 from tests.cli.proxy import proxy
 
@@ -171,7 +170,7 @@ def test_the_faults_of_a_file_system(inside, monkeypatch):
     assert [check.status for check in tried()] == ["ok"]
     assert "network mount" in fault(tried(f"host:/x {inside.home} nfs4 rw 0 0\n"))
     with monkeypatch.context() as patch:
-        patch.setattr(disk, "_libc", object())
+        patch.setattr(system, "HAS_RENAME_FLAGS", False)
         assert "no atomic swap" in fault(tried())
     for lock in (no_locks, lambda *_, **__: True):
         monkeypatch.setattr(filelock, "lock_descriptor", lock)
@@ -190,9 +189,27 @@ def test_a_full_watch_limit(tmp_path, kind):
     (tmp_path / "1").symlink_to(f"/proc/{os.getpid()}")
     for each in ("instances", "watches"):
         (limits / f"max_user_{each}").write_text("1\n" if each == kind else "9999\n")
-    descriptor = disk._libc.inotify_init()
+    descriptor = system._libc.inotify_init()
     try:
-        disk._libc.inotify_add_watch(descriptor, bytes(tmp_path), 2)
+        system._libc.inotify_add_watch(descriptor, bytes(tmp_path), 2)
         assert f"sysctl fs.inotify.max_user_{kind}=" in fault(watch_limits.checks(tmp_path))
     finally:
         os.close(descriptor)
+
+
+@pytest.mark.parametrize(
+    ("file", "key"),
+    [
+        (".claude/settings.local.json", "disableAllHooks"),
+        ("managed/managed-settings.json", "allowManagedHooksOnly"),
+        (".claude/.config.json", "numStartups"),
+    ],
+)
+def test_settings_that_keep_memd_out_of_claude_code(inside, monkeypatch, file, key):
+    monkeypatch.chdir(inside.home)
+    monkeypatch.setattr(system, "CLAUDE_MANAGED_DIR", str(inside.home / "managed"))
+    assert inside.memctl("setup", "claude", "--yes", "--no-service").returncode == 0
+    assert not any(check.is_problem for check in agent_setup.checks())
+    (inside.home / file).parent.mkdir(exist_ok=True)
+    (inside.home / file).write_text(json.dumps({key: True}))
+    assert file in fault(agent_setup.checks())

@@ -3,6 +3,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -88,3 +89,14 @@ def children(pid):
         with contextlib.suppress(OSError):
             if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
                 yield int(path.parent.name)
+
+
+def test_a_failed_download_names_the_proxy(monkeypatch, capfd):
+    def refuse(*_):
+        raise ImportError("the 'socksio' package is not installed")
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=refuse))
+    monkeypatch.setattr(model, "has_extra", lambda: True)
+    monkeypatch.setattr(model, "find_spec", bool)
+    monkeypatch.setattr(os, "environ", {"HOME": os.environ["HOME"], "ALL_PROXY": "socks5://127.0.0.1:1"})
+    assert "through the SOCKS proxy in ALL_PROXY" in fetch(capfd)[1]["error"]["message"]

@@ -39,3 +39,13 @@ def test_the_file_stays_closed_for_a_moment_after_the_write(rig, monkeypatch):
     assert not is_open(rig)
     rig.clock.advance(0.02)
     assert is_open(rig)
+
+
+def test_a_tool_lease_does_not_revive_when_the_clock_goes_back(rig):
+    step(rig, file_tools.before_write, "PreToolUse", "s1", 0)
+    rig.put("MEMORY.md", "the agent\n")
+    step(rig, file_tools.after_write, "PostToolUse", "s1")
+    rig.clock.advance(1)
+    rig.clock.wrong_by = -3600
+    step(rig, file_tools.before_write, "PreToolUse", "s2", 0)
+    assert not is_open(rig)

@@ -15,6 +15,7 @@ from mcp import MCPError
 
 from memd import errors
 from memd.mcp import replies, tools
+from tests import prelude
 from tests.sandbox import BIN, Sandbox, is_running, wait_for
 
 
@@ -203,6 +204,18 @@ def test_an_unknown_tool_is_a_protocol_error(agent):
     with pytest.raises(MCPError, match=r"Unknown tool: purge.* remove") as refused:
         agent.raw("purge", {"id": "first"})
     assert refused.value.code == -32602
+
+
+def test_a_frozen_daemon_is_noticed_before_a_write_is_sent(box):
+    store = box.make_store()
+    box.start()
+    impatient = prelude.install(box.home, 'patch("memd.client.transport.HELLO_SECONDS", 1)')
+    with connect(box, "--store", store, cwd=box.home, env=impatient) as agent:
+        agent.add("first")
+        box.daemon.send_signal(signal.SIGSTOP)
+        assert agent.refused("add", id="second", title="S", hook="h")["kind"] == "unavailable"
+        box.daemon.send_signal(signal.SIGCONT)
+        assert [record["id"] for record in agent("list")["records"]] == ["first"]
 
 
 def test_an_agent_fixes_its_store_and_then_proposes_an_index(box):

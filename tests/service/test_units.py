@@ -2,11 +2,13 @@ import plistlib
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from memd import errors
-from memd.service import launchd, units
+from memd.client import autostart
+from memd.service import launchd, managers, units
 
 ROOT = Path(__file__).resolve().parents[2]
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd's tools")
@@ -119,3 +121,16 @@ def test_a_bad_config_does_not_make_launchd_start_it_for_ever(box):
 def test_a_path_that_a_unit_cannot_hold_is_refused(path):
     with pytest.raises(errors.Invalid, match="cannot hold"):
         units.systemd(units.Target(("/python",), path, {}))
+
+
+def test_a_slow_start_under_launchd_is_waited_for(box, monkeypatch):
+    stops = []
+    backend = SimpleNamespace(start=box.spawn, is_active=lambda: True, stop=lambda: stops.append("stop"))
+    monkeypatch.setattr(autostart, "_SERVICE_SECONDS", 0)
+    monkeypatch.setattr(managers, "serving", lambda socket: backend)
+    autostart.launch(box.socket).close()
+    assert stops == []
+
+
+def test_the_plist_lets_memd_read_what_icloud_has_evicted():
+    assert plistlib.loads(units.generic()[f"launchd/{units.PLIST}"])["MaterializeDatalessFiles"] is True

@@ -1,8 +1,12 @@
+import os
+import signal
+
 import pytest
 
 import memd
 from memd.service import managers
 from memd.setup import service
+from tests import prelude
 from tests.sandbox import is_running
 
 
@@ -106,3 +110,22 @@ def test_with_no_manager_install_says_so_and_writes_nothing(inside):
     assert "no user service manager" in done.stdout
     assert "autostart" in done.stdout
     assert [path.name for path in inside.home.iterdir()] == ["bin"]
+
+
+def test_stop_has_the_service_manager_end_a_daemon_that_hangs(managed):
+    box = managed
+    box.json("service", "install")
+    pid, systemctl = box.pid(), box.home / "bin/systemctl"
+    systemctl.write_text(systemctl.read_text().replace("&& kill ", "&& kill -9 "))
+    os.kill(pid, signal.SIGSTOP)
+    impatient = prelude.install(box.home, 'patch("memd.client.process._ANSWER_SECONDS", 0.2)')
+    assert box.json("stop", env=impatient) == {"pid": pid} and not is_running(pid)
+
+
+def test_the_service_keeps_a_strict_umask(managed):
+    before = os.umask(0o077)
+    try:
+        service.install()
+    finally:
+        os.umask(before)
+    assert "\nUMask=0077\n" in (managed.home / ".config/systemd/user/memd.service").read_text()

@@ -1,6 +1,7 @@
 import pytest
 
 from memd import errors
+from memd.store.model.lease import LeaseCredentials
 
 
 @pytest.fixture
@@ -42,3 +43,22 @@ def test_a_session_holds_and_renews_its_own_lease(rig):
 def test_every_lease_expires(rig, ttl):
     with pytest.raises(errors.Invalid):
         rig.lease("a", ttl=ttl)
+
+
+@pytest.mark.parametrize("then", ["same batch", "later", "restart", "outside rename"])
+def test_a_lease_follows_its_record_to_another_path(make_rig, then):
+    rig = make_rig({"a.md": "text\n"})
+    token = rig.lease("a", actor="holder")["token"]
+    if then == "outside rename":
+        (rig.root / "a.md").rename(rig.root / "b.md")
+        rig.ids()
+    else:
+        moved = rig.send({"op": "move", "id": "a", "path": "b.md"}, lease=token)
+        assert then == "same batch" or moved.result()["changed"]
+    if then == "restart":
+        rig.restart()
+    with pytest.raises(errors.Busy, match="leased to holder"):
+        rig.edit("a", append="x")
+    assert rig.store.leases.against("b.md", LeaseCredentials()) and rig.lease("a", release=token)["released"]
+    rig.restart()
+    assert rig.edit("a", append="x")["changed"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -64,7 +64,7 @@ def _audit_without_daemon(
     from memd.protocol import Audit
     from memd.upkeep.audit import offline
 
-    def run(**where: str | None) -> results.Audit:
+    def run(**where: Any) -> results.Audit:
         return offline.audit(
             Audit(now=now, progress=False, **where),
             lambda step, done, total: draw({"step": step, "done": done, "total": total}),

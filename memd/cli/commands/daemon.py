@@ -61,7 +61,7 @@ def stop(call: Call) -> None:
         backend.stop()  # Stop the service first: connecting to its socket would start the daemon.
     try:
         pid = process.stop(socket)
-    except errors.Unavailable:
+    except (errors.Unavailable, errors.Busy):
         if not (backend and backend.is_active()):
             raise
         pid = pid_file.read(socket)  # The daemon hangs, so its service manager has to end it.

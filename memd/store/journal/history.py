@@ -179,9 +179,10 @@ class History:
     def bytes_at(self, id: str, seq: int) -> bytes | None:
         return versions.recorded_bytes(self._journal, id, seq)
 
-    def files_changed(self, seq: int) -> list[str]:
-        """Return the ids of the files that a commit changed, pages included."""
-        return [id for (id,) in self._query("SELECT id FROM versions WHERE seq = ? ORDER BY path", seq)]
+    def files_changed(self, seq: int, last: int | None = None) -> list[str]:
+        """Return the ids of the files that a commit changed, or those up to `last`. Pages are included."""
+        sql = "SELECT id FROM versions WHERE seq BETWEEN ? AND ? ORDER BY path"
+        return [id for (id,) in self._query(sql, seq, last or seq)]
 
     def sample_versions(self, id: str, samples: int) -> list[tuple[int, float]]:
         """Return the seq and time of a file's first version, and of its last in each of `samples` periods."""

@@ -81,9 +81,20 @@ class Archive:
     def __init__(self, journal: Journal, folder_name: str = "") -> None:
         self.journal = journal
         self.folder_name = folder_name
+        self._last_pages: dict[str, Doc] = {}
 
     def at(self, seq: int) -> "Past":
         return Past(self, seq)
+
+    def doc_of(self, row: Row) -> Doc:
+        """Return a version with its bytes. A walk through history reuses what it has parsed of a page."""
+        last = self._last_pages.get(row.id)
+        if last and (last.hash, last.touched) == (row.hash, row.touched):
+            return last
+        doc = describe(row.id, row.path, bytes_of(self.journal, row), row.touched, last)
+        if doc.page:
+            self._last_pages[row.id] = doc
+        return doc
 
     @cached_property
     def ids_by_path(self) -> dict[str, list[str]]:
@@ -120,12 +131,8 @@ class Past(View):
 
     def doc(self, id: str) -> Doc | None:
         if id not in self._docs:
-            journal = self._archive.journal
-            row = row_at(journal, id, self.seq)
-            live = row is not None and row.hash is not None
-            self._docs[id] = (
-                describe(id, row.path, bytes_of(journal, row), row.touched) if row and live else None
-            )
+            row = row_at(self._archive.journal, id, self.seq)
+            self._docs[id] = self._archive.doc_of(row) if row and row.hash else None
         return self._docs[id]
 
     def at(self, path: str) -> Doc | None:

@@ -1,11 +1,14 @@
 """Planning `undo` and `restore`, which are new commits that bring back earlier versions."""
 
-from memd.errors import Conflict, Invalid
+import itertools
+
+from memd.errors import Conflict, Invalid, MemdError
 from memd.markdown import entries
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
 from memd.results import Commit
-from memd.store.journal.versions import Archive, Past
+from memd.store.journal.history import History
+from memd.store.journal.versions import Past
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
@@ -16,21 +19,37 @@ Changes = dict[str, Doc | None]
 """The planned version of each file, by id. None removes the file."""
 
 
-def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> None:
-    """Plan the reverse of a commit. Raises Conflict if a record that it changed has changed again since.
-
-    `files` are the ids of the files that the commit changed, pages included.
-    """
-    seq = commit["seq"]
-    if seq == 1:
+def undo(draft: Draft, history: History, commits: list[Commit]) -> None:
+    """Plan the reverse of commits, given newest first. Raises Conflict if a record has changed since."""
+    history.check_complete(commits[-1]["seq"] - 1)
+    if commits[-1]["seq"] == 1:
         raise Invalid("commit 1 is the adoption, which changed no file", "There is nothing to undo in it.")
-    before, after = archive.at(seq - 1), archive.at(seq)
+    # Consecutive commits are undone in one step, which spares the states between them.
+    for _, numbered in itertools.groupby(enumerate(commits), lambda each: each[0] + each[1]["seq"]):
+        run, trial = [commit for _, commit in numbered], draft.child()
+        try:
+            _undo_run(trial, history, run)
+        except MemdError:
+            for commit in run:  # Smaller steps may get through, and otherwise name the commit that cannot.
+                _undo_run(draft, history, [commit])
+        else:
+            draft.apply_unchecked(trial.changes)
+            draft.warnings += trial.warnings
+            draft.overflowed |= trial.overflowed
+        draft.affected_ids |= dict.fromkeys(id for commit in run for id in commit["ids"])
+
+
+def _undo_run(draft: Draft, history: History, run: list[Commit]) -> None:
+    seq, first = run[0]["seq"], run[-1]["seq"]
+    before, after = history.at(first - 1), history.at(seq)
+    ids = dict.fromkeys(id for commit in run for id in commit["ids"])
+    files = dict.fromkeys(history.files_changed(first, seq))
     pages = [id for id in files if layout.is_reserved(id)]
-    records = [id for id in dict.fromkeys(commit["ids"] + files) if not layout.is_reserved(id)]
+    records = [id for id in ids | files if not layout.is_reserved(id)]
     for id in records:
         _check_unchanged(draft, after, id)
     reverted = _revert_pages(draft, before, after, pages)
-    if reverted is None and layout.INDEX_ID in commit["ids"]:
+    if reverted is None and layout.INDEX_ID in ids:
         raise _undo_conflict(draft, layout.INDEX_ID, seq)
 
     if reverted is None:
@@ -42,7 +61,6 @@ def undo(draft: Draft, archive: Archive, commit: Commit, files: list[str]) -> No
         for id in records:
             if (doc := draft.doc(id)) and draft.title_and_hook(doc) != before.title_and_hook(before.doc(id)):
                 restore_record(draft, before, id)
-    draft.affected_ids |= dict.fromkeys(commit["ids"])
 
 
 def _check_unchanged(draft: Draft, after: Past, id: str) -> None:

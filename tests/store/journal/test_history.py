@@ -150,3 +150,16 @@ def test_a_deleted_index_is_restored_alone(rig):
     rig.put("a.md", "newer\n")
     rig.restore("MEMORY", seq=1)
     assert (rig.text(), rig.get("a")["text"]) == (INDEX, "newer\n")
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_undo_by_an_actor_reverts_runs_of_commits_and_keeps_what_others_did(make_rig, interleaved):
+    rig = make_rig({"MEMORY.md": "- [A](a.md) — a\n- [B](b.md) — b\n", "a.md": "a\n", "b.md": "b\n"})
+    for n in range(6):
+        rig.commit({"op": "edit", "id": "a", "append": str(n), "hook": f"a{n}"}, actor="X")
+        rig.commit({"op": "add", "id": f"n{n}", "title": "N", "hook": str(n)}, actor="X")
+        if interleaved or n == 5:
+            rig.commit({"op": "edit", "id": "b", "hook": f"b{n}"}, actor="Y")
+    rig.undo(by="X")
+    assert rig.ids() == ["a", "b"] and rig.text("a.md") == "a\n"
+    assert rig.text() == "- [A](a.md) — a\n- [B](b.md) — b5\n"
