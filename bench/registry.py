@@ -12,6 +12,8 @@ from bench.groups import (
     floor,
     growth,
     hook,
+    long_write,
+    macos,
     memory,
     repairs,
     scale,
@@ -38,6 +40,8 @@ GROUPS = {
     "growth": Group(growth.run, "an edit at 10,000 records"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
     "repairs": Group(repairs.run, "`sweep`, `compact` and `fix` at 4,000 notes"),
+    "long_write": Group(long_write.run, "searches and hooks during `migrate` on 4,000 files"),
+    "macos": Group(macos.run, "an edit under the conditions of macOS"),
     "memory": Group(memory.run, "resident memory with one store"),
     "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
     "hybrid": Group(

@@ -26,8 +26,11 @@ _KINDS = [
     "compact",
     "migrate",
     "search",
+    "peer",
+    "store wiped",
+    "home wiped",
 ]
-_BAD_EVENTS = ("internal", "fault", "journal_corrupt", "job_hung", "library")
+_BAD_EVENTS = ("internal", "fault", "journal_corrupt", "journal_lost", "job_hung", "library")
 _BAD_ANSWERS = ("internal", "io", "invalid")
 _SHOWN_FAULTS = 15
 
@@ -41,8 +44,8 @@ def main() -> int:
     if not arguments.seconds >= 20:
         parser.error("--seconds must be at least 20, for every actor to get a turn")
     print(f"Soaking for {arguments.seconds:g} s, with seed {arguments.seed}.", flush=True)
-    with Sandbox() as box:
-        done = run(box, arguments.seconds, arguments.seed, arguments.plant)
+    with Sandbox() as box, Sandbox() as second_box:
+        done = run(box, second_box, arguments.seconds, arguments.seed, arguments.plant)
         faults = [*done.faults, *_report_load(done), *_report_changes(done)]
         lines, growth = levels.judge(done.samples)
         print("", *lines, "", sep="\n")
@@ -57,16 +60,16 @@ def main() -> int:
 
 def _report_load(done: Run) -> list[str]:
     faults = []
-    print(f"\n{done.commits:,} commits, {len(done.downtimes)} kills.")
+    print(f"\n{done.commits:,} commits, {', '.join(f'{n} {what}' for what, n in done.disturbances.items())}.")
     for kind in _KINDS:
         answers = Counter(act.told or "done" for act in done.acts if act.kind == kind)
-        print(f"  {kind:9}", ", ".join(f"{count:,} {told}" for told, count in answers.most_common()))
+        print(f"  {kind:11}", ", ".join(f"{count:,} {told}" for told, count in answers.most_common()))
         faults += [f"{kind} was answered with {told}" for told in _BAD_ANSWERS if told in answers]
         if not answers:
             faults.append(f"there was no {kind}")
     events = Counter(line["event"] for line in done.log)
     shown = ("job", "race", "recovered", "clobbered", "hook_fault")
-    print("  log      ", ", ".join(f"{events[name]:,} {name}" for name in shown))
+    print("  log        ", ", ".join(f"{events[name]:,} {name}" for name in shown))
     bad = (line for line in done.log if line["event"] in _BAD_EVENTS or line.get("kind") == "internal")
     return faults + [f"the log has {line}" for line in bad]
 

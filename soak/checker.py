@@ -26,7 +26,7 @@ class Verdict:
 def check(
     acts: Iterable[Act], downtimes: Collection[Span], files: Mapping[str, str], history: Collection[str]
 ) -> Verdict:
-    """`downtimes` run from each kill to the next daemon's first answer. `history` has tokens."""
+    """`downtimes` run from each kill or freeze until a daemon answers. `history` has tokens."""
     acts = [_as_it_turned_out(act, downtimes) for act in acts]
     evidence, verdict = _Evidence(acts, downtimes, history), Verdict()
     places = defaultdict(list)

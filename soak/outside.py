@@ -139,7 +139,9 @@ def _checkout(box: Sandbox, root: Path, dice: random.Random) -> Iterator[Act]:
     start = time.monotonic()
     if not snapshot(box, root):
         return
-    tracked = [path for path in git(box, root, "ls-files").stdout.split() if not path.startswith("MEMORY")]
+    tracked = [
+        path for path in git(box, root, "ls-files").stdout.split() if not path.startswith(("MEMORY", "peer"))
+    ]
     paths = dice.sample(tracked, 6) + [INDEX] * dice.randrange(2)
     wrote = {path: held_by(git(box, root, "show", f"HEAD:{path}").stdout) for path in paths}
     time.sleep(dice.uniform(0, 0.5))

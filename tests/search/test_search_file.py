@@ -22,7 +22,7 @@ def test_an_open_that_was_refused_is_made_again_from_the_start(tmp_path):
 
 def test_an_sqlite_without_fts5_is_named_as_the_cause(rig, monkeypatch):
     # SQLite reports a module by the name that it was asked for.
-    monkeypatch.setattr(database, "_SCHEMA", database._SCHEMA.replace("USING fts5(", "USING fts5_missing("))
+    monkeypatch.setattr(database, "_SCHEMA", database._SCHEMA.replace("USING fts5", "USING fts5_missing"))
     with Searcher(rig) as searcher, pytest.raises(Unavailable, match="FTS5 module"):
         searcher.search("anything")
 

@@ -34,20 +34,26 @@ def keep_within_size(journal: Journal, settings: HistorySettings, seq: int, now:
     used = _used_bytes(journal)
     if used <= _SLACK * max(floor, settings.max_mb * 2**20):
         return min(floor, used)
-    prune(journal, settings, seq, now, up_to=_last_older_than(journal, _RETRY_SECONDS, now))
+    _prune_for_size(journal, settings, seq, _last_older_than(journal, _RETRY_SECONDS, now))
     return _used_bytes(journal)
 
 
-def prune(
-    journal: Journal, settings: HistorySettings, seq: int, now: float, *, up_to: int | None = None
-) -> int:
+def prune(journal: Journal, settings: HistorySettings, seq: int, now: float) -> int:
     """Drop the versions that are too old, then more while the journal is too large. Returns how many.
 
-    `seq` is the latest commit. Pruning for size stops at commit `up_to`.
+    `seq` is the latest commit.
     """
-    last = seq if up_to is None else up_to
+    return _prune_for_size(
+        journal, settings, seq, seq, at_least=_last_older_than(journal, settings.keep, now)
+    )
+
+
+def _prune_for_size(
+    journal: Journal, settings: HistorySettings, seq: int, last: int, at_least: int = 0
+) -> int:
+    """Prune up to commit `at_least`, and on towards commit `last` while the journal is too large."""
     old_horizon = journal.metadata(metadata.STORE).get("horizon", 0)
-    horizon = max(_last_older_than(journal, settings.keep, now), old_horizon)
+    horizon = max(at_least, old_horizon)
     pruned = _prune_to(journal, horizon) if horizon > old_horizon else 0
     step = max(1, (seq - horizon) // 8)
     while horizon < last and _used_bytes(journal) > settings.max_mb * 2**20:

@@ -82,7 +82,7 @@ class Timers:
             self._size_checked_seq = state.seq
             with contextlib.suppress(sqlite3.OperationalError):  # The hourly prune job reports such errors.
                 self._pruned_bytes = retention.keep_within_size(
-                    state.journal, settings.history, state.seq, state.cautious_now(), self._pruned_bytes
+                    state.journal, settings.history, state.seq, self._clock.now(), self._pruned_bytes
                 )
 
     def save_usage(self) -> None:
