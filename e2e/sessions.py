@@ -105,9 +105,9 @@ class Claude(Session):
         allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd"]
         self.launch([program, "-p", "Keep notes.", "--session-id", self.id, *allowed], env, cwd)
 
-    def delegate(self):
+    def delegate(self, kind="general-purpose"):
         """Start a sub-agent, which makes the calls from here on. Gives its first request."""
-        job = {"description": "Notes", "prompt": "Tidy the notes.", "subagent_type": "general-purpose"}
+        job = {"description": "Notes", "prompt": "Tidy the notes.", "subagent_type": kind}
         self.model.reply(tool("Agent", **job, run_in_background=False))
         return self.wait()
 

@@ -85,14 +85,14 @@ class User(Sandbox):
             _ask(server, "config/batchWrite", edits=[edit])
 
     def claude(self):
-        return self._begin(Claude(), self.programs.claude)
+        return self.begin(Claude(), self.programs.claude, self.project)
 
     def codex(self):
-        return self._begin(Codex(), self.programs.codex)
+        return self.begin(Codex(), self.programs.codex, self.project)
 
-    def _begin(self, session, program):
+    def begin(self, session, program, folder):
         self._sessions.append(session)
-        session.start(program, self.env, self.project)
+        session.start(program, self.env, folder)
         session.opening = session.wait()
         return session
 

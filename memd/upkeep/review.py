@@ -116,7 +116,10 @@ def _offer_today(store: Store, due_docs: list[Doc], now: float, timeout: float |
 
     offers = store.metadata(metadata.REVIEW)
     if change(offers):  # Computed again on the writer, since another session may make the offer meanwhile.
-        offers = store.update_metadata(metadata.REVIEW, change).result(timeout)
+        saved = store.update_metadata(metadata.REVIEW, change)
+        if store.in_long_write:
+            return _todays_ids(store, offers, due_docs, now)
+        offers = saved.result(timeout)
     return offers.get(today, [])
 
 
