@@ -32,7 +32,8 @@ cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev
 mkdir -p dev/pts dev/shm host
 pivot_root . host
 umount -l /host
-exec setpriv --bounding-set=-sys_module,-sys_time,-sys_rawio,-mknod,-syslog,-audit_control /lib/systemd/systemd
+dropped=-sys_module,-sys_time,-sys_rawio,-mknod,-syslog,-audit_control
+exec setpriv --bounding-set=$dropped /lib/systemd/systemd
 """
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -69,7 +69,8 @@ def test_a_daemon_that_is_killed_or_hangs_is_started_again(ann, signal):
     ann(f"kill -{signal} {old}")
     wait_for(lambda: service_pid(ann) not in (0, old), timeout=60)
     assert status(ann)["records"] == 1
-    assert ("Watchdog timeout" in ann("journalctl --user -u memd -n 8")) == (signal == "STOP")
+    cause = "watchdog" if signal == "STOP" else "signal"
+    assert f"Failed with result '{cause}'" in ann("journalctl --user -u memd -n 8")
 
 
 def test_a_sound_daemon_outlives_the_watchdog_and_stop_ends_a_hung_one(ann):
