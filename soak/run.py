@@ -87,7 +87,8 @@ def _prepare(box: Sandbox, bug: str | None) -> tuple[Path, dict[str, str]]:
     if not outside.snapshot(box, root):
         raise RuntimeError(f"git cannot commit in {root}")
     clock.set_wrong_by(box.home, 0)
-    return root, prelude.install(box.home / "prelude", clock.CODE + (plant.code(bug) if bug else ""))
+    code = clock.CODE + (plant.code(bug) if bug else "")
+    return root, prelude.install(box.home / "prelude", code) | {"PYTHONFAULTHANDLER": "1"}
 
 
 def _start_clients(box: Sandbox, root: Path, first: int, seed: int) -> subprocess.Popen[bytes]:
@@ -104,7 +105,8 @@ def _disturb_and_sample(
     due = {name: start + dice.uniform(1, 4) for name in ("kills", "freezes", "clock jumps")}
     while (now := time.monotonic()) < start + seconds:
         if box.daemon.poll() is not None:
-            raise RuntimeError(f"the daemon died by itself: {box.output()}")
+            last = f"{box.output()} {box.log()[-3:]}"
+            raise RuntimeError(f"the daemon ended by itself, with status {box.daemon.returncode}: {last}")
         samples.append(levels.sample(box.daemon.pid, box.state))
         if due["clock jumps"] <= now:
             done["clock jumps"] += 1
