@@ -54,25 +54,37 @@ def _dashed(text: str) -> str:
 
 
 def locate(cwd: str, config: str | None, dir_name: str | None, started_in: str | None = None) -> Project:
-    """Return the project of a session in `cwd`, with the memory directory that Claude Code uses there.
+    """Return the project at `cwd`, with the memory directory that Claude Code uses there.
 
-    `config` and `dir_name` are the values of CLAUDE_CONFIG_DIR and CLAUDE_CODE_PROJECT_DIR_NAME. A session
-    keeps the memory of the folder that it was `started_in`, unless it has gone to another of its worktrees.
+    `config` and `dir_name` are the values of CLAUDE_CONFIG_DIR and CLAUDE_CODE_PROJECT_DIR_NAME. Within one
+    checkout, a session keeps the settings of the folder that it was `started_in`.
     """
-    folder, checkout, root = _place(cwd)
-    if started_in and (start := _place(started_in)) and (start[1] == checkout or start[2] != root):
-        folder, checkout, root = start
-    memory = _memory_for(folder, root, config, dir_name)
+    folder, checkout = os.path.realpath(cwd), git.top(cwd)
+    root = _root_of(folder)
+    start = (
+        os.path.realpath(started_in)
+        if started_in and checkout and git.top(started_in) == checkout
+        else folder
+    )
+    memory = _memory_for(start, root, config, dir_name)
     branch, path = git.branch(folder), os.path.realpath(memory.path)
     return Project(
         folder=folder, root=root, checkout=checkout, branch=branch, memory=path, label=memory.label
     )
 
 
-def _place(cwd: str) -> tuple[str, str | None, str]:
-    """Return the real folder, its checkout and its root."""
-    folder, checkout = os.path.realpath(cwd), git.top(cwd)
-    return folder, checkout, git.main_checkout(checkout) if checkout else folder
+def session_folder(cwd: str, started_in: str | None) -> str:
+    """Return the folder that decides a session's stores.
+
+    That is the working directory, since a worktree can have stores of its own. But after a `cd` into another
+    project, it is the folder in which the agent was started.
+    """
+    return started_in if started_in and _root_of(started_in) != _root_of(cwd) else cwd
+
+
+def _root_of(folder: str) -> str:
+    checkout = git.top(folder)
+    return git.main_checkout(checkout) if checkout else os.path.realpath(folder)
 
 
 def check_readable(project: Project) -> None:

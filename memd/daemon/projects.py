@@ -40,14 +40,19 @@ class Projects:
         if len(self._started_in) > _MAX_SESSIONS:
             self._started_in.popitem(last=False)
 
-    async def locate(self, where: Where, started_in: str | None = None) -> Where:
-        """Return `where` with its `project` filled in. Raises Unavailable, which asks the client to do so."""
+    async def locate(self, where: Where, hook_started_in: str | None = None) -> Where:
+        """Return `where` with its `project` filled in. Raises Unavailable, which asks the client to do so.
+
+        A hook passes the folder that its session started in, and stays with that project.
+        """
         if where.project or not where.cwd:
             return where
-        cwd, started_in = where.cwd, started_in or self._started_in.get(where.session or "")
+        cwd, started_in = where.cwd, hook_started_in or self._started_in.get(where.session or "")
 
         def read() -> protocol.Project:
             project = resolve.project_of(where, started_in)
+            if (folder := claude_code.session_folder(cwd, hook_started_in)) != cwd:
+                project = resolve.project_of(structs.replace(where, cwd=folder))
             claude_code.check_readable(project)
             return project
 

@@ -1,5 +1,6 @@
 import itertools
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -202,3 +203,20 @@ def test_a_session_of_claude_code_keeps_its_project_after_a_cd(box):
     assert "did not load" in box.memctl("hook", input=sent, env=env).stdout
     # A Codex that was started from Claude Code has the variable too.
     assert box.memctl("hook", "--client", "codex", input=sent, env=env).stdout == ""
+
+
+def test_a_command_in_a_session_keeps_its_store_within_the_checkout_and_no_further(box):
+    app, other = box.home / "app-with-settings", box.home / "another-app"
+    for project in (app, other):
+        subprocess.run(["git", "init", "-q", project], env=box.env, check=True)
+    shared = box.make_store("shared-by-setting")
+    box.make_store(
+        app, {".claude/settings.json": json.dumps({"autoMemoryDirectory": str(shared)}), "src/a.py": ""}
+    )
+    Session(box, "moving", app, claude_project_dir=str(app)).start()
+
+    def store_in(folder, session):
+        return box.client().call("init", cwd=str(folder), session=session)["store"]
+
+    assert store_in(app / "src", "moving") == str(shared) != store_in(app / "src", "unknown")
+    assert store_in(other, "moving").endswith("-another-app/memory")

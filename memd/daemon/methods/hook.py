@@ -2,19 +2,18 @@
 
 import asyncio
 import contextlib
-import os
-import re
 import time
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any
 
 from memd import protocol
-from memd.config import claude_code, known_stores
 from memd.config.known_stores import Known
 from memd.config.resolve import Choice
+from memd.daemon import store_files
 from memd.daemon.context import Context, Peer
 from memd.daemon.methods import recall
 from memd.daemon.registry import Registry
+from memd.daemon.store_files import StoreFile
 from memd.daemon.threads import in_own_thread
 from memd.errors import Busy, Conflict, Denied, Invalid, MemdError
 from memd.hooks import events, file_tools, session_start
@@ -24,16 +23,9 @@ from memd.search.engine import Engine
 from memd.store import Store
 from memd.store.model import layout
 
-_AGENT_MEMORY = re.compile(r"(.*/agent-memory(?:-local)?/[^/]+)/")
-"""Matches a path inside a sub-agent's memory folder, and captures that folder."""
 _POLL_SECONDS = 0.01
-
-
-class StoreFile(NamedTuple):
-    """A file in a store. The file and the store may not exist yet."""
-
-    store: Known
-    path: str
+_QUEUE_SECONDS = 0.25
+"""How long a hook waits for a long write to end. In the queue it can also have outside writes recorded."""
 
 
 class Hooks:
@@ -115,41 +107,18 @@ class Hooks:
 
     async def _store_files(self, params: protocol.Hook, event: Event) -> list[StoreFile]:
         """Return those of the tool's files that are in a store."""
-        found, known = [], self._registry.known()
+        registry = self._registry
+        found, known = [], registry.known()
         for file in filter(layout.is_markdown, event.paths):
-            target = await asyncio.to_thread(self._locate, file, known)
-            if not target and self._registry.config.discover:
+            target = await asyncio.to_thread(store_files.locate, registry, file, known)
+            if not target and registry.config.discover:
                 project = None
                 with contextlib.suppress(MemdError):
                     project = (await self._where(params, event)).project
-                new = await asyncio.to_thread(self._new_stores, params, project, known, file)
-                target = await asyncio.to_thread(self._locate, file, new) if new else None
+                new = await asyncio.to_thread(store_files.new_stores, registry, params, project, known, file)
+                target = await asyncio.to_thread(store_files.locate, registry, file, new) if new else None
             found += [target] if target else []
         return found
-
-    def _locate(self, file: str, stores: list[Known]) -> StoreFile | None:
-        file = _real(file)
-        enclosing = [StoreFile(store, path) for store in stores if (path := _path_in(store.path, file))]
-        if not (found := max(enclosing, key=lambda each: len(each.store.path), default=None)):
-            return None
-        store = slot.store if (slot := self._registry.lookup(found.store.path)) else None
-        path, notebook = (store.path_for(found.path), store.folder.notebook) if store else (found.path, False)
-        return StoreFile(found.store, path) if layout.belongs(path, notebook) else None
-
-    def _new_stores(
-        self, params: protocol.Hook, project: protocol.Project | None, known: list[Known], file: str
-    ) -> list[Known]:
-        """Return the agent's memory folders that may hold `file`, and need not be discovered yet."""
-        home, file = claude_code.config_dir(params.claude_config_dir), _real(file)
-        projects = re.escape(os.path.realpath(os.path.join(home, "projects")))
-        usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
-        labels = {usual[1]: known_stores.label_of(usual[1])} if usual else {}
-        labels |= {project.memory: project.label} if project else {}
-        return [
-            known_stores.find(known, root) or Known(label, root, "claude")
-            for root, label in labels.items()
-            if _path_in(root, file) and not self._registry.is_forgotten(root)
-        ]
 
     async def _before(
         self, event: Event, files: list[StoreFile], deadline: float, peer: Peer
@@ -238,25 +207,10 @@ class _Waiting:
         """Return True once the job is done, or False if it is stuck behind a long write."""
         done = asyncio.wrap_future(job)
         done.add_done_callback(lambda _: done.exception())  # Or asyncio logs a refusal as never retrieved.
+        deadline = time.monotonic() + _QUEUE_SECONDS
         while not job.done():
-            if self._store.in_long_write:
+            if self._store.in_long_write and time.monotonic() >= deadline:
                 self._gave_up = True
                 return False
             await asyncio.wait([done], timeout=_POLL_SECONDS)
         return True
-
-
-def _path_in(root: str, file: str) -> str | None:
-    """Return the path of `file` in the folder `root`, however the file system lets that folder be spelled."""
-    parts, depth = file.split("/"), root.rstrip("/").count("/") + 1
-    folder, path = "/".join(parts[:depth]), "/".join(parts[depth:])
-    with contextlib.suppress(OSError):
-        if folder == root or (layout.fold(folder) == layout.fold(root) and os.path.samefile(folder, root)):
-            return path
-    return None
-
-
-def _real(path: str) -> str:
-    """Resolve symlinks in the folder only. A store knows a symlinked file by the link's own name."""
-    folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name)
