@@ -178,7 +178,7 @@ def lost_history(store: Store) -> results.Problem | None:
         return {"path": old_journal, "message": message}
     if "lost_at" in saved and store.info.clock.now() - saved["lost_at"] < _LOSS_REPORTED_SECONDS:
         when = times.iso(saved["lost_at"])
-        message = f"the journal was deleted or damaged at {when}, so history was lost; no record was"
+        message = f"the journal was deleted or damaged at {when}, so history was lost; the notes are whole"
         return {"path": store.info.state_dir, "message": message}
     return None
 

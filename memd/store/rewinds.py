@@ -19,6 +19,7 @@ from memd.store.reads import file_change
 from memd.store.state import State
 from memd.store.store import Store
 from memd.store.writer import backups, lifecycle
+from memd.store.writer.jobs import Deferred, being_written
 from memd.store.writer.loop import Writer
 from memd.store.writes import author_of, check_writable, job_for
 
@@ -61,7 +62,9 @@ def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
 def _restore(writer: Writer, params: protocol.Restore) -> Any:
     """Return the job's outcome. This is a task and no plain commit, since it may have to remake the root."""
     state = writer.state
-    writer.scanner.scan_all()
+    # A file that has only just gone is not recorded as removed yet, and would look as if it needed nothing.
+    if just_gone := [path for path in writer.scanner.scan_all() if not state.folder.exists(path)]:
+        raise Deferred(being_written(min(just_gone)))
     history = state.history()
     seq = history.resolve_seq(params.seq, params.as_of, state.info.clock.now())
     target = history.at(seq)

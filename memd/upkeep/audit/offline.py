@@ -60,6 +60,8 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
         try:
             reading = folder.read(path)
         except Unreadable as unreadable:
+            if path == layout.INDEX:
+                raise Invalid(unreadable.error.message, unreadable.error.hint) from None
             listing.problems[path] = unreadable.error.message
             continue
         if reading:
@@ -74,7 +76,5 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     named = identity.assign_ids(new, lambda id: catalog.doc(id) is not None)
     catalog.update({doc.id: doc for doc in ages.at_adoption(folder.root, named, now)})
     if not catalog.has(layout.INDEX):
-        raise Invalid(
-            snapshot.unreadable.get(layout.INDEX, f"{layout.INDEX} is missing"), "Fix it, then try again."
-        )
+        raise Invalid(f"{layout.INDEX} is missing", "Put it back, then try again.")
     return snapshot

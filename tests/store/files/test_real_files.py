@@ -7,6 +7,7 @@ import pytest
 
 from memd import errors
 from memd.config.settings import HistorySettings, Settings
+from memd.upkeep.audit import offline
 
 FILES = {
     "MEMORY.md": "- [Deploy](deploy.md) — how\n",
@@ -62,6 +63,12 @@ def test_a_restore_warns_of_a_file_that_is_too_large_to_keep(make_rig):
     assert rig.text("deploy.md") == FILES["deploy.md"] and len(rig.text("deploy.md.kept")) == 6 * 2**20
 
 
+def test_a_restore_brings_back_a_file_that_was_deleted_a_moment_ago(make_rig):
+    rig = make_rig(FILES)
+    (rig.root / "deploy.md").unlink()
+    assert rig.restore(all=True, seq=1, apply=True)["changed"] and rig.text("deploy.md") == FILES["deploy.md"]
+
+
 def test_the_history_of_a_read_only_store_is_pruned(make_rig):
     rig = make_rig(settings=Settings(read_only=True, history=HistorySettings(max_mb=1)))
     for _ in range(30):
@@ -99,6 +106,9 @@ def test_a_symlinked_index_names_the_setting(make_rig, tmp_path, from_the_start)
     rig.restart()
     with pytest.raises(errors.MemdError) as refused:
         rig.add("a")
+    assert "follow_symlinks" in refused.value.hint
+    with pytest.raises(errors.Invalid) as refused:
+        offline.read(str(rig.root), Settings())
     assert "follow_symlinks" in refused.value.hint
 
 
