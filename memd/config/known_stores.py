@@ -102,6 +102,16 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
     return stores
 
 
+def all_roots(config: Config) -> list[str]:
+    """Return the folder of every store that is known or would be discovered. No daemon is needed."""
+    remembered = load_known_stores()
+    roots = [store.path for store in known_stores(config, remembered)]
+    if config.discover:
+        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
+        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
+    return list(dict.fromkeys(roots))
+
+
 def _stores_file() -> str:
     return os.path.join(paths.state_dir(), "stores.json")
 

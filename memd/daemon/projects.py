@@ -50,9 +50,8 @@ class Projects:
         cwd, started_in = where.cwd, hook_started_in or self._started_in.get(where.session or "")
 
         def read() -> protocol.Project:
-            project = resolve.project_of(where, started_in)
-            if (folder := claude_code.session_folder(cwd, hook_started_in)) != cwd:
-                project = resolve.project_of(structs.replace(where, cwd=folder))
+            folder = claude_code.session_folder(cwd, hook_started_in)
+            project = resolve.project_of(structs.replace(where, cwd=folder), started_in)
             claude_code.check_readable(project)
             return project
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from memd import errors, paths
-from memd.config import claude_code, known_stores, loader
+from memd.config import known_stores, loader
 from memd.doctor import agent_setup, daemon, filesystems, round_trip, service, watch_limits
 from memd.doctor.check import Check
 
@@ -16,7 +16,7 @@ def examine() -> list[Check]:
     checks += _guarded("service", service.checks)
     checks += _guarded("agents", agent_setup.checks)
     checks += _guarded("round_trip", round_trip.checks)
-    checks += _guarded("file_system", lambda: filesystems.checks(_roots(settings)))
+    checks += _guarded("file_system", lambda: filesystems.checks(known_stores.all_roots(settings)))
     checks += _guarded("watch_limits", watch_limits.checks)
     return checks
 
@@ -30,16 +30,6 @@ def _config() -> tuple[loader.Config, list[Check]]:
     file = paths.config_file()
     message = f"{file} is valid" if os.path.exists(file) else f"there is no {file}, so the defaults apply"
     return settings, [Check("config", "ok", message)]
-
-
-def _roots(settings: loader.Config) -> list[str]:
-    """Return the folder of every known store. They are read from files, so no daemon is needed."""
-    remembered = known_stores.load_known_stores()
-    roots = [store.path for store in known_stores.known_stores(settings, remembered)]
-    if settings.discover:
-        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
-        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
-    return list(dict.fromkeys(roots))
 
 
 def _guarded(name: str, run: Callable[[], list[Check]]) -> list[Check]:

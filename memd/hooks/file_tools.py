@@ -17,7 +17,7 @@ from memd.hooks.events import Event, Page
 from memd.hooks.seen_files import STALE, Seen, SeenFiles
 from memd.markdown.text import decode, split_lines
 from memd.session import trace
-from memd.store import MAX_DEBOUNCE_SECONDS, Store, Unreadable
+from memd.store import MAX_DEBOUNCE_SECONDS, FileRead, Store, Unreadable
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc, digest
@@ -169,7 +169,8 @@ def _note_written(
         seen_files.put(event.caller_id, file, Seen(hash))
     elif seen and seen.hash == tool.hash:
         # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
-        lines = split_lines(decode(_bytes_on_disk(store, path) or b"").text)
+        on_disk = _read(store, path)
+        lines = split_lines(decode(on_disk.data).text) if on_disk else []
         seen_files.put(event.caller_id, file, Seen(hash, ((0, max(1, len(lines))),)))
 
 
@@ -187,24 +188,20 @@ def _credentials(event: Event) -> LeaseCredentials:
     return LeaseCredentials(session=event.session, caller_id=event.caller_id)
 
 
-def _bytes_on_disk(store: Store, path: str) -> bytes | None:
+def _read(store: Store, path: str) -> FileRead | None:
     try:
-        file = store.folder.read(path)
+        return store.folder.read(path)
     except Unreadable:
         return None
-    return file.data if file else None
 
 
 def _hash_on_disk(store: Store, path: str) -> str | None:
-    return None if (data := _bytes_on_disk(store, path)) is None else digest(data)
+    return digest(on_disk.data) if (on_disk := _read(store, path)) else None
 
 
 def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
     """Note which lines of the file the agent has now seen. This does not wait for the writer."""
-    try:
-        on_disk = store.folder.read(path)
-    except Unreadable:
-        return
+    on_disk = _read(store, path)
     if not on_disk or not event.page:
         return
     file, hash = store.folder.absolute(path), digest(on_disk.data)

@@ -16,7 +16,7 @@ Rules:
 | `Recorder`, `Scanner`, `Committer` | the writer                        | the writer |
 """
 
-from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, Folder, Unreadable
+from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, FileRead, Folder, Unreadable
 from memd.store.files.swap import create_store
 from memd.store.journal import metadata
 from memd.store.journal.database import Corrupt, is_corruption, is_refusal, to_json
@@ -34,6 +34,7 @@ __all__ = [
     "Corrupt",
     "Current",
     "Erased",
+    "FileRead",
     "Folder",
     "History",
     "Loss",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Literal, TypedDict
@@ -191,7 +190,7 @@ def _change_service(planned: _Service) -> None:
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     """Audit every known store: through the daemon if it can be reached, else in this process."""
     from memd import protocol
-    from memd.config import claude_code, known_stores, loader
+    from memd.config import known_stores, loader
     from memd.upkeep.audit import offline
 
     def in_process(path: str) -> results.Audit:
@@ -201,14 +200,11 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
         return call.client_for(path).audit()
 
     try:
-        configured, remembered = loader.load(None), known_stores.load_known_stores()
+        configured = loader.load(None)
     except errors.MemdError as error:
         warnings.append(f"No store was audited: {error.message}. {error.hint}")
         return []
-    roots = [store.path for store in known_stores.known_stores(configured, remembered)]
-    if configured.discover:
-        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
-        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
+    roots = known_stores.all_roots(configured)
     audit = in_process
     with contextlib.suppress(errors.MemdError):
         roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
