@@ -107,3 +107,19 @@ def test_a_commit_and_a_handoff_sent_just_before_closing_are_carried_out(box, st
     wait_for(lambda: "last words" in (store / "note.md").read_text())
     wait_for(lambda: wire.call("handoff", cwd=box.home)["handoff"])
     assert wire.call("handoff", cwd=box.home)["handoff"]["body"].strip() == "next step"
+
+
+NO_SEARCH = """
+from memd.errors import Unavailable
+def refuse(*_):
+    raise Unavailable("search is not available", "Try again.")
+patch("memd.search.engine.Engine.neighbours", refuse)
+"""
+
+
+def test_an_add_still_has_similar_when_the_search_for_them_fails(box, store, connect):
+    start_with(box, NO_SEARCH)
+    added = connect().call(
+        "commit", store=store, changes=[{"op": "add", "id": "a", "title": "A", "hook": "h"}]
+    )
+    assert added["changed"] and added["similar"] == []

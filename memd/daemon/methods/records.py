@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from copy import copy
 from typing import TypeVar
 
 from memd import protocol, results
@@ -32,31 +33,31 @@ def _commit(context: Context, store: Store, params: protocol.Commit) -> Future[r
         return committed
     services = context.services
 
-    def with_similar(result: results.Committed) -> results.Committed:
-        similar = {}
+    def add_similar(result: results.Committed) -> None:
+        similar, result["similar"] = {}, []
         for id in added if result["changed"] else ():
             similar.update({each["id"]: each for each in services.engine.neighbours(store, id)})
-        return {**result, "similar": list(similar.values())}
+            result["similar"] = list(similar.values())
 
-    return _then(services, committed, with_similar)
+    return _then(services, committed, add_similar)
 
 
 def _purge(context: Context, store: Store, params: protocol.Purge) -> Future[results.Purged]:
-    def with_traces_erased(result: results.Purged) -> results.Purged:
+    def erase_traces(result: results.Purged) -> None:
         left = [f"the trace {file} may still hold a search for the text" for file in trace.erase_queries()]
-        return {**result, "warnings": [*left, *result["warnings"]]}
+        result["warnings"] = [*left, *result["warnings"]]
 
-    return _then(context.services, rewinds.purge(store, params), with_traces_erased)
+    return _then(context.services, rewinds.purge(store, params), erase_traces)
 
 
-def _then(services: Services, written: Future[T], finish: Callable[[T], T]) -> Future[T]:
-    """Return a future of `finish(result)`, which runs outside the queue once the write has succeeded."""
+def _then(services: Services, written: Future[T], finish: Callable[[T], None]) -> Future[T]:
+    """Return a future of the write's result, which `finish` first adds to, outside the queue."""
     answer = Future[T]()
 
     def run() -> None:
-        result = written.result()
+        result = copy(written.result())  # A retry in the same batch shares the original.
         try:
-            result = finish(result)
+            finish(result)
         except Exception as error:  # The write succeeded, so the answer must not become an error.
             if not isinstance(error, MemdError):
                 services.log.error("internal", exc_info=error)
