@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from memd.results import (
+        Activity,
         Audit,
         Brief,
         Budget,
@@ -53,12 +54,14 @@ if TYPE_CHECKING:
         Restored,
         Review,
         ScopeOf,
+        Sessions,
         Status,
         Stores,
         Summary,
         Synced,
         SyncState,
         Trace,
+        Undone,
     )
     from memd.version import __version__
 else:
@@ -78,6 +81,7 @@ else:
 
 
 __all__ = [
+    "Activity",
     "Audit",
     "Brief",
     "Budget",
@@ -122,6 +126,7 @@ __all__ = [
     "Review",
     "ScopeOf",
     "Secret",
+    "Sessions",
     "Status",
     "Stores",
     "Summary",
@@ -130,5 +135,6 @@ __all__ = [
     "TooLarge",
     "Trace",
     "Unavailable",
+    "Undone",
     "__version__",
 ]

@@ -1,4 +1,4 @@
-"""Counts and shortened lists, as messages word them."""
+"""Counts, shortened lists and commands, as messages word them."""
 
 from collections.abc import Sequence
 
@@ -20,3 +20,17 @@ def first_few(names: Sequence[str], limit: int, *, total: int | None = None, hin
     if more <= 0:
         return ", ".join(listed)
     return f"{', '.join(listed)} and {more:,} more" + (f", {hint}" if hint else "")
+
+
+def command(*words: object, about: str | None = None, store: str | None = None) -> str:
+    """Return a quoted `memctl` command line, for `store` if one is given.
+
+    `about` is the id or path among `words`. If it looks like an option, it moves to the end, after `--`.
+    """
+    import shlex  # Imported late, since every command loads this module.
+
+    last: tuple[str, ...] = ("--store", store) if store else ()
+    if about and about.startswith("-"):
+        at = words.index(about)
+        words, last = (*words[:at], *words[at + 1 :]), (*last, "--", about)
+    return shlex.join(map(str, ("memctl", *words, *last)))

@@ -179,13 +179,18 @@ class History(InStore, frozen=True, kw_only=True):
 
 
 class Diff(InStore, frozen=True, kw_only=True):
-    seq: Seq
+    seq: Seq | None = None
+    by: str | None = None
+    since: str | None = None
 
 
 class Undo(Write, frozen=True, kw_only=True):
     seq: Seq | None = None
     by: str | None = None
     since: str | None = None
+    keep: list[str] = []
+    """With `by`: the records to leave as they are."""
+    dry_run: bool = False
 
 
 class Restore(Write, frozen=True, kw_only=True):
@@ -358,10 +363,11 @@ METHODS = {
     "get": Method(Get, results.Record),
     "list": Method(List, results.Listing),
     "history": Method(History, results.History),
+    "sessions": Method(History, results.Sessions),
     "diff": Method(Diff, results.Diff),
     "commit": Method(Commit, results.Committed),
     "lease": Method(Lease, results.Lease),
-    "undo": Method(Undo, results.Committed),
+    "undo": Method(Undo, results.Undone),
     "restore": Method(Restore, results.Restored),
     "purge": Method(Purge, results.Purged),
     "audit": Method(Audit, results.Audit),

@@ -193,6 +193,22 @@ class History(TypedDict):
     """Newest first."""
 
 
+class Activity(TypedDict):
+    """What one actor, such as an agent's session, did."""
+
+    actor: str
+    first: str
+    last: str
+    commits: int
+    ids: list[str]
+    """What it changed, latest first."""
+
+
+class Sessions(TypedDict):
+    sessions: list[Activity]
+    """The one that wrote last comes first."""
+
+
 class FileChange(TypedDict):
     id: str
     path: str
@@ -202,7 +218,17 @@ class FileChange(TypedDict):
 
 
 class Diff(Commit):
+    """One commit. For an actor, its last commit, with the ids and the net change of them all."""
+
     files: list[FileChange]
+    seqs: NotRequired[list[int]]
+    """For an actor: its commits, newest first."""
+
+
+class Undone(Committed):
+    applied: bool
+    files: NotRequired[list[FileChange]]
+    """The plan of a dry run."""
 
 
 class Restored(Committed):

@@ -229,8 +229,22 @@ class Client:
     ) -> results.History:
         return cast("results.History", self._read("history", id=id, since=since, by=by, limit=limit))
 
-    def diff(self, seq: int) -> results.Diff:
-        return cast("results.Diff", self._read("diff", seq=seq))
+    def sessions(
+        self,
+        id: str | None = None,
+        *,
+        since: When | None = None,
+        by: str | None = None,
+        limit: int | None = None,
+    ) -> results.Sessions:
+        """Return what each actor did, in the commits that `history` would return."""
+        return cast("results.Sessions", self._read("sessions", id=id, since=since, by=by, limit=limit))
+
+    def diff(
+        self, seq: int | None = None, *, by: str | None = None, since: When | None = None
+    ) -> results.Diff:
+        """Return what one commit changed, or the net change of one actor's commits."""
+        return cast("results.Diff", self._read("diff", seq=seq, by=by, since=since))
 
     def undo(
         self,
@@ -238,9 +252,14 @@ class Client:
         *,
         by: str | None = None,
         since: When | None = None,
+        keep: Iterable[str] = (),
+        dry_run: bool = False,
         **write: Unpack[Write],
-    ) -> results.Committed:
-        return cast("results.Committed", self._write("undo", seq=seq, by=by, since=since, **write))
+    ) -> results.Undone:
+        """Reverse one commit, or all of one actor's but for the records in `keep`."""
+        kept = [keep] if isinstance(keep, str) else [*keep] or None
+        undone = self._write("undo", seq=seq, by=by, since=since, keep=kept, dry_run=dry_run or None, **write)
+        return cast("results.Undone", undone)
 
     def restore(
         self,

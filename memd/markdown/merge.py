@@ -25,8 +25,11 @@ class Region(NamedTuple):
     ours: list[str]
     theirs: list[str]
 
-    def merged(self) -> list[str] | None:
-        """Return the merged lines, or None if the two sides replaced the same lines with different text."""
+    def merged(self, *, strict: bool = False) -> list[str] | None:
+        """Return the merged lines, or None if the two sides replaced the same lines with different text.
+
+        With `strict`, it is also a conflict if one side deleted a line that the other changed.
+        """
         if self.ours in (self.base, self.theirs):
             return self.theirs
         if self.theirs == self.base:
@@ -37,6 +40,8 @@ class Region(NamedTuple):
         for trimmed, other in ((self.ours, self.theirs), (self.theirs, self.ours)):
             if set(trimmed) <= set(self.base):  # One side only deleted lines. The other's edits win.
                 deleted = set(self.base) - set(trimmed)
+                if strict and not (deleted <= set(other) or set(other) <= set(self.base)):
+                    return None
                 return [line for line in other if line not in deleted]
         return None
 
@@ -80,17 +85,17 @@ def lines_of(text: str) -> list[str]:
     return [line.rstrip("\r\n") for line in split_lines(text)]
 
 
-def merge_lines(base: str, ours: str, theirs: str) -> str | None:
+def merge_lines(base: str, ours: str, theirs: str, *, strict: bool = False) -> str | None:
     """Merge line by line. Return the text with "\\n" line ends, or None on a conflict."""
     merged: list[str] = []
     for region in regions(*map(lines_of, (base, ours, theirs))):
-        if (lines := region.merged()) is None:
+        if (lines := region.merged(strict=strict)) is None:
             return None
         merged += lines
     return "".join(line + "\n" for line in merged)
 
 
-def merge_record(base: str | None, ours: str, theirs: str) -> str | None:
+def merge_record(base: str | None, ours: str, theirs: str, *, strict: bool = False) -> str | None:
     """Merge two versions of a record, using the line ends of `theirs`. Return None on a conflict.
 
     `base` is None if both sides created the record. One body must then be a prefix of the other.
@@ -101,7 +106,9 @@ def merge_record(base: str | None, ours: str, theirs: str) -> str | None:
         old = min(mine, other, key=len)
         if not (mine.startswith(old) and other.startswith(old)):
             return None
-    body = other if mine in (old, other) else mine if other == old else merge_lines(old, mine, other)
+    body: str | None = other if mine in (old, other) else mine
+    if len({old, mine, other}) == 3:
+        body = merge_lines(old, mine, other, strict=strict)
     try:
         with_header = _merge_header(base or "", ours, theirs, eol)
         return None if body is None or with_header is None else record.set_body(with_header, body, eol)

@@ -4,7 +4,7 @@ A read waits for the writer only to have an outside write recorded.
 """
 
 import os
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from memd.store.model import validity
 from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
 from memd.store.plan import budget, lookup
+from memd.store.plan.replay import Replay
 from memd.store.store import Store
 
 _LOSS_REPORTED_SECONDS = 7 * 86400
@@ -189,13 +190,44 @@ def history(store: Store, params: protocol.History) -> results.History:
     store.refresh()
     past = store.history()
     since = None if params.since is None else times.parse_when(params.since, store.info.clock.now())
-    commits = past.select(id=params.id, by=params.by, since=since, limit=params.limit)
+    by = params.by and past.actor_for(params.by)
+    commits = past.select(id=params.id, by=by, since=since, limit=params.limit)
     if params.id is not None and not commits and not past.select(id=params.id, limit=1):
         raise lookup.not_found(store.snapshot().catalog, params.id)
     return {"commits": commits}
 
 
+def sessions(store: Store, params: protocol.History) -> results.Sessions:
+    """Return what each actor did in the commits that match. The adoption wrote nothing, and is left out."""
+    by_actor: dict[str, list[results.Commit]] = {}
+    for commit in history(store, replace(params, limit=None))["commits"]:
+        if commit["seq"] > 1:
+            by_actor.setdefault(commit["actor"], []).append(commit)
+    return {"sessions": [*map(_activity, by_actor.values())][: params.limit]}
+
+
+def _activity(commits: list[results.Commit]) -> results.Activity:
+    return {
+        "actor": commits[0]["actor"],
+        "first": commits[-1]["time"],
+        "last": commits[0]["time"],
+        "commits": len(commits),
+        "ids": list(dict.fromkeys(id for commit in commits for id in commit["ids"])),
+    }
+
+
 def diff(store: Store, params: protocol.Diff) -> results.Diff:
+    if (params.seq is None) == (params.by is None) or (params.since is not None and params.by is None):
+        raise Invalid(
+            "give either a commit (seq), or an actor (by) with an optional time (since)",
+            "See `memctl history`.",
+        )
+    if params.seq is None:
+        store.refresh()
+        commits = store.history().commits_by(params.by or "", params.since)
+        net = [file_change(old, new) for old, new in Replay(store.history(), commits).net_changes()]
+        seqs, ids = [commit["seq"] for commit in commits], _activity(commits)["ids"]
+        return {**commits[0], "reason": "", "ids": ids, "seqs": seqs, "files": net}
     past = store.history()
     commit = past.commit(params.seq)
     before, after = past.at(params.seq - 1), past.at(params.seq)
@@ -207,7 +239,7 @@ def diff(store: Store, params: protocol.Diff) -> results.Diff:
         except Erased as erased:
             note = f"({erased.message})\n"
             files.append({"id": id, "path": new.path if new else "", "change": "changed", "diff": note})
-    return {**commit, "files": files}
+    return cast(results.Diff, {**commit, "files": files})
 
 
 def file_change(old: Doc | None, new: Doc | None) -> results.FileChange:

@@ -2,11 +2,11 @@
 
 import shlex
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
-from memd import protocol, results, times
+from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.store import remains
 from memd.store.files.swap import Swap
@@ -24,27 +24,36 @@ from memd.store.writer.loop import Writer
 from memd.store.writes import author_of, check_writable, job_for
 
 
-def undo(store: Store, params: protocol.Undo) -> Future[results.Committed]:
-    check_writable(store)
-    if (params.seq is None) == (params.by is None) or (params.since is not None and params.by is None):
+def undo(store: Store, params: protocol.Undo) -> Future[results.Undone]:
+    if not params.dry_run:
+        check_writable(store)
+    if (params.seq is None) == (params.by is None) or (params.by is None and (params.since or params.keep)):
         raise Invalid(
-            "give either a commit (seq), or an actor (by) with an optional time (since)",
+            "give either a commit (seq), or an actor (by) with an optional time (since) and records to keep",
             "See `memctl history`.",
         )
+    keep = [store.id_for(name) for name in params.keep]
 
     def plan(draft: Draft) -> None:
-        history = store.history()
-        since = None if params.since is None else times.parse_when(params.since, draft.now)
+        history, target = store.history(), draft.child() if params.dry_run else draft
         if params.seq is not None:
-            commits = [history.commit(params.seq)]
-        elif not (commits := history.select(by=params.by, since=since)):
-            raise NotFound(f"there is no commit by {params.by} to undo", "`memctl history` shows the actors.")
-        revert.undo(draft, history, commits)
+            revert.undo(target, history, history.commit(params.seq))
+        else:
+            commits = history.commits_by(params.by or "", params.since)
+            revert.undo_all(target, history, commits, keep)
+        if params.dry_run:
+            job.details["files"] = [
+                file_change(old and structs.replace(old, data=target.read(old)), new)
+                for _, old, new in sorted(target.differences(), key=lambda each: each[0])
+            ]
 
     what = f"commit {params.seq}" if params.by is None else f"the commits by {params.by}"
-    job = job_for(params, plan, ["undo", params.seq, params.by, params.since], f"undo {what}")
+    job = job_for(params, plan, ["undo", params.seq, params.by, params.since, *keep], f"undo {what}")
     job.may_be_long = True
-    return store.commit(job)
+    job.details["applied"] = not params.dry_run
+    if params.dry_run:
+        job.key = None
+    return cast("Future[results.Undone]", store.commit(job))
 
 
 def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:

@@ -16,9 +16,8 @@ from memd.markdown.text import decode, with_eol
 from memd.store import Store, writes
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
-from memd.store.plan import budget, changes, indexing, lookup, request_checks
+from memd.store.plan import budget, changes, indexing, lookup, page_merge, request_checks
 from memd.store.plan.draft import Draft
-from memd.sync import pages
 
 _ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
 _LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -79,10 +78,10 @@ def _apply_copy(draft: Draft, doc: Doc, copy: Doc) -> None:
     """Replace `doc` with the text of a conflict copy, and restore any entry that was saved in the copy."""
     saved = decode(draft.read(copy))
     if doc.page:
-        pages.replace_prose(draft, doc, saved)
+        page_merge.replace_prose(draft, doc, saved)
     else:
         text, marked, entry = saved.text.rpartition(with_eol(_ENTRY_MARK, saved.eol))
         doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
         if marked:
-            indexing.put_entry(draft, doc, pages.retarget_entry(with_eol(entry, "\n"), doc.path))
+            indexing.put_entry(draft, doc, page_merge.retarget_entry(with_eol(entry, "\n"), doc.path))
     budget.keep_budget(draft)

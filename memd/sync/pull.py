@@ -14,9 +14,9 @@ from memd.markdown.text import Text, decode, with_eol
 from memd.store import Trail
 from memd.store.model import document, identity, layout
 from memd.store.model.document import describe
-from memd.store.plan import budget, overflow
+from memd.store.plan import budget, overflow, page_merge
 from memd.store.plan.draft import Draft, state_of
-from memd.sync import conflicts, pages
+from memd.sync import conflicts
 from memd.sync.pairing import Pair, Sides, is_page, pairs
 from memd.sync.trees import Files
 
@@ -48,8 +48,8 @@ class Pull:
         base, ours, theirs = self._pages(found)
         files = FileSet({*self.sides.ours, *self.sides.theirs, *self.sides.base} - _vacated_paths(found))
         listings = {
-            path: [pages.entries_of(side, path, files) for side in (base, ours, theirs)]
-            for path in pages.touched_paths(base, (ours, theirs), files)
+            path: [page_merge.entries_of(side, path, files) for side in (base, ours, theirs)]
+            for path in page_merge.touched_paths(base, (ours, theirs), files)
         }
         merged = [self._merge(pair, listings.get(pair.path)) for pair in found]
         outcomes = {each.pair.path: each for each in merged if each.data is not None}
@@ -61,7 +61,7 @@ class Pull:
         self._write_pages(base, ours, theirs, files)
         for path, listing in wanted.items():
             if kept := draft.at(path):
-                pages.set_entries(draft, kept, listing)
+                page_merge.set_entries(draft, kept, listing)
             elif not listing:
                 self._drop_entries(path, files)
         budget.keep_budget(draft, refuse=False)
@@ -97,7 +97,7 @@ class Pull:
             aligned.append(side)
         return aligned
 
-    def _merge(self, pair: Pair, listing: list[list[pages.EntryInfo]] | None) -> _Outcome:
+    def _merge(self, pair: Pair, listing: list[list[page_merge.EntryInfo]] | None) -> _Outcome:
         """Return the three-way merge of one file. `listing` has its entries in the base, ours and theirs."""
         sides = self.sides
         base = sides.blob(sides.base[pair.base]) if pair.base else None
@@ -109,7 +109,7 @@ class Pull:
             reworded = (
                 listing is not None
                 and listing[side]
-                and pages.contents(listing[side]) != pages.contents(listing[0])
+                and page_merge.contents(listing[side]) != page_merge.contents(listing[0])
             )
             return _Outcome(pair, kept if kept != base or reworded or pair.path != pair.base else None)
         if ours in (base, theirs):
@@ -128,14 +128,14 @@ class Pull:
             return _Outcome(pair, theirs, ours)
 
     def _entries(
-        self, path: str, listing: list[list[pages.EntryInfo]], outcomes: dict[str, _Outcome]
-    ) -> list[pages.EntryInfo]:
+        self, path: str, listing: list[list[page_merge.EntryInfo]], outcomes: dict[str, _Outcome]
+    ) -> list[page_merge.EntryInfo]:
         """Return a record's merged entries. If our entry loses a conflict, add it to `outcomes`."""
         base, ours, theirs = listing
         outcome = outcomes.get(path)
         if outcome and outcome.pair.base and not (outcome.pair.ours and outcome.pair.theirs):
             return ours if outcome.pair.ours else theirs  # An edit won over a delete: keep its entries.
-        wanted, lost = pages.merge_entries(path, base, ours, theirs)
+        wanted, lost = page_merge.merge_entries(path, base, ours, theirs)
         if lost and (doc := outcome.pair.ours if outcome else self.draft.at(path)):
             outcome = outcomes.setdefault(path, _Outcome(Pair(path, doc, path), self.draft.read(doc)))
             outcome.lost, outcome.lost_entry = outcome.lost or outcome.data, lost.text
@@ -163,7 +163,9 @@ class Pull:
         if not pair.ours or pair.ours.body_hash != doc.body_hash:
             draft.apply_unchecked({doc.id: structs.replace(doc, touched=min(max(touched, 0.0), draft.now))})
 
-    def _write_pages(self, base: pages.Side, ours: pages.Side, theirs: pages.Side, files: FileSet) -> None:
+    def _write_pages(
+        self, base: page_merge.Side, ours: page_merge.Side, theirs: page_merge.Side, files: FileSet
+    ) -> None:
         draft, sides = self.draft, self.sides
         for path in sorted(ours.keys() | theirs.keys()):
             old, mine, other = (side[path].text if path in side else None for side in (base, ours, theirs))
@@ -177,7 +179,7 @@ class Pull:
             elif other == old:
                 text, style = mine, decode(draft.read(doc)) if doc else style
             else:
-                merged, our_version = pages.merge_text(old or "", mine or "", other or "", path, files)
+                merged, our_version = page_merge.merge_text(old or "", mine or "", other or "", path, files)
                 text = with_eol(merged, style.eol)
             if text is None and doc and doc.role == "overflow":
                 draft.remove(doc)

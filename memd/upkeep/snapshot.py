@@ -1,10 +1,10 @@
 """All that an audit check or a repair may know about a store, taken at one commit."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from memd import phrases
 from memd.markdown.pointers import Files
 from memd.markdown.text import Text, decode
 from memd.store import History, Store, Trail, metadata
@@ -59,15 +59,8 @@ class UpkeepSnapshot:
             yield item
 
     def command(self, *words: object, about: str | None = None) -> str:
-        """Return a quoted `memctl` command line for this store.
-
-        `about` is the id or path among `words`. If it looks like an option, it moves to the end, after `--`.
-        """
-        store = ("--store", self.store_argument) if self.store_argument else ()
-        if about and about.startswith("-"):
-            at = words.index(about)
-            words, store = (*words[:at], *words[at + 1 :], *store, "--", about), ()
-        return shlex.join(map(str, ("memctl", *words, *store)))
+        """Return a `memctl` command line for this store."""
+        return phrases.command(*words, about=about, store=self.store_argument)
 
     def state_of(self, path: str) -> str:
         """Return the file's hash, or why it has none. A dismissal lasts until this changes."""

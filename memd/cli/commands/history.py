@@ -14,49 +14,77 @@ from memd.cli.options import SEQ, command, id_argument, when_option
 if TYPE_CHECKING:
     from memd import results
 
-_IDS_SHOWN = 3
+_IDS_SHOWN, _SESSION_IDS_SHOWN = 3, 10
+
+_since = when_option("--since", "With --by: only commits since this time.")
 
 
-@command("history", "memctl history deploy --since 7d")
+@command("history", "memctl history deploy --since 7d", "memctl history --sessions")
 @id_argument(required=False)
 @when_option("--since", "Only commits since this time.")
-@click.option("--by", metavar="ACTOR", help="Only this actor's commits.")
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N commits.")
-def history(call: Call, id: str | None, **filters: Any) -> None:
+@click.option("--by", metavar="ACTOR", help="Only this actor's commits. The start of its name is enough.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
+@click.option("--sessions", is_flag=True, help="List each session or other actor once, with what it changed.")
+def history(call: Call, id: str | None, sessions: bool, **filters: Any) -> None:
     """List commits, newest first: who changed what, and why."""
-    call.report(call.client().history(id, **filters), _describe_history)
+    if sessions:
+        call.report(call.client().sessions(id, **filters), _describe_sessions)
+    else:
+        call.report(call.client().history(id, **filters), _describe_history)
 
 
-@command("diff", "memctl diff 42")
-@click.argument("seq", type=SEQ)
-def diff(call: Call, seq: int) -> None:
-    """Show what one commit changed."""
+@command("diff", "memctl diff 42", "memctl diff --by 3f2a")
+@click.argument("seq", type=SEQ, required=False)
+@click.option("--by", metavar="ACTOR", help="Show the net change of this actor's commits.")
+@_since
+def diff(call: Call, seq: int | None, by: str | None, since: str | None) -> None:
+    """Show what one commit, or one session, changed."""
+    _check_commits(seq, by, since=since)
 
     def describe(commit: results.Diff) -> None:
-        when = tables.local_time(commit["time"])
-        output.line(f"seq {commit['seq']}, {when}, by {commit['actor']} ({commit['source']})", output.YELLOW)
+        when, what = tables.local_time(commit["time"]), f"seq {commit['seq']}"
+        if seqs := commit.get("seqs"):
+            what = f"{phrases.count(len(seqs), 'commit')} up to {what}"
+        output.line(f"{what}, {when}, by {commit['actor']} ({commit['source']})", output.YELLOW)
         if commit["reason"]:
             output.line(commit["reason"])
         output.line()
         tables.diffs(commit["files"])
 
-    call.report(call.client().diff(seq), describe)
+    call.report(call.client().diff(seq, by=by, since=since), describe)
 
 
-@command("undo", "memctl undo 42", "memctl undo --by tidy-up --since 1h", write=True)
+@command("undo", "memctl undo 42", "memctl undo --by 3f2a --dry-run", write=True)
 @click.argument("seq", type=SEQ, required=False)
-@click.option("--by", metavar="ACTOR", help="Undo this actor's commits.")
-@when_option("--since", "With --by: only commits since this time.")
-def undo(call: Call, seq: int | None, by: str | None, since: str | None) -> None:
-    """Reverse one commit, or all commits by one actor.
+@click.option("--by", metavar="ACTOR", help="Undo this actor's commits. The start of its name is enough.")
+@_since
+@click.option("--keep", metavar="ID", multiple=True, help="With --by: leave this record as it is.")
+@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+def undo(call: Call, seq: int | None, by: str | None, dry_run: bool, **options: Any) -> None:
+    """Reverse one commit, or all commits by one session.
 
-    The undo is a new commit. It is refused if a later commit changed the same record.
+    The undo is a new commit. For one commit, it is refused if a later one changed the same record. With --by
+    it keeps what others changed, and is refused only if they changed the same lines.
     """
+    _check_commits(seq, by, **options)
+
+    def describe_plan(plan: results.Undone) -> None:
+        tables.diffs(plan["files"])
+        files = phrases.count(len(plan["files"]), "file")
+        output.note(
+            f"This is a plan: the undo changes {files}." if plan["files"] else "There is nothing to undo."
+        )
+
+    result = call.client().undo(seq, by=by, dry_run=dry_run, **options, **call.write)
+    call.report(result, describe_plan if dry_run else output.committed)
+
+
+def _check_commits(seq: int | None, by: str | None, **needing_by: object) -> None:
     if (seq is None) == (by is None):
         raise click.UsageError("Give either SEQ or --by ACTOR.")
-    if since is not None and by is None:
-        raise click.UsageError("--since needs --by.")
-    call.report(call.client().undo(seq, by=by, since=since, **call.write), output.committed)
+    for name, value in needing_by.items():
+        if value not in (None, ()) and by is None:
+            raise click.UsageError(f"--{name} needs --by.")
 
 
 @command("restore", "memctl restore deploy --seq 41", "memctl restore --all --as-of 2h --apply", write=True)
@@ -113,6 +141,22 @@ def _describe_history(result: results.History) -> None:
         tables.table(
             ("SEQ", "TIME", "SOURCE", "ACTOR", "RECORDS", "REASON"), rows, shrinkable=("RECORDS", "REASON")
         )
+    else:
+        output.note("No commits match.")
+
+
+def _describe_sessions(result: results.Sessions) -> None:
+    rows = [
+        (
+            each["actor"],
+            tables.local_time(each["last"]),
+            each["commits"],
+            phrases.first_few(each["ids"], _SESSION_IDS_SHOWN),
+        )
+        for each in result["sessions"]
+    ]
+    if rows:
+        tables.table(("ACTOR", "LAST WRITE", "COMMITS", "RECORDS"), rows, shrinkable=("RECORDS",))
     else:
         output.note("No commits match.")
 

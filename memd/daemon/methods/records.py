@@ -77,6 +77,7 @@ HANDLERS: dict[str, Handler] = {
     "get": short_read(_get),
     "list": short_read(reads.listing),
     "history": short_read(reads.history),
+    "sessions": short_read(reads.sessions),
     "diff": short_read(reads.diff),
     "commit": Queued(_commit),
     "lease": queued(writes.lease),

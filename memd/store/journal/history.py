@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
-from memd import results, times
+from memd import phrases, results, times
 from memd.errors import Invalid, NotFound
 from memd.store.journal import metadata, versions
 from memd.store.journal.database import Journal, to_json
@@ -135,6 +135,28 @@ class History:
             tests["seq >= ?"] = first_since(self._journal, since, self._clock.now()) or self.seq + 1
         sql = f"SELECT {_COLUMNS} FROM commits WHERE {' AND '.join(tests)} ORDER BY seq DESC LIMIT ?"
         return [_commit(row) for row in self._query(sql, *tests.values(), limit or -1)]
+
+    def actor_for(self, prefix: str) -> str:
+        """Return the actor with this name, or else the only one whose name starts so. Raises Invalid."""
+        sql = "SELECT DISTINCT actor FROM commits WHERE substr(actor, 1, length(?1)) = ?1 ORDER BY actor"
+        actors = [actor for (actor,) in self._query(sql, prefix)] if prefix else []
+        if len(actors) > 1 and prefix not in actors:
+            raise Invalid(
+                f"{prefix[:200]!r} is the start of several actors: {phrases.first_few(actors, 5)}",
+                "Give more of the name. `memctl history --sessions` lists them.",
+            )
+        return actors[0] if actors else prefix
+
+    def commits_by(self, prefix: str, since: str | None) -> list[results.Commit]:
+        """Return one actor's commits, newest first, without the adoption. Raises NotFound if none."""
+        start = None if since is None else times.parse_when(since, self._clock.now())
+        commits = [each for each in self.select(by=self.actor_for(prefix), since=start) if each["seq"] > 1]
+        if not commits:
+            raise NotFound(
+                f"there is no commit by {prefix[:200]}" + (" since that time" if since else ""),
+                "`memctl history --sessions` lists the actors.",
+            )
+        return commits
 
     def removals_after(self, seq: int) -> dict[str, Removal]:
         """Return, by path, the last commit after `seq` that removed or emptied the file there."""

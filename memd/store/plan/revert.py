@@ -1,8 +1,10 @@
 """Planning `undo` and `restore`, which are new commits that bring back earlier versions."""
 
-import itertools
+import shlex
+from collections.abc import Collection, Sequence
 
-from memd.errors import Conflict, Invalid, MemdError
+from memd import phrases
+from memd.errors import Conflict, Invalid
 from memd.markdown import entries
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
@@ -14,43 +16,31 @@ from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 from memd.store.plan import indexing, lookup, record_checks, relocation
 from memd.store.plan.draft import Draft, state_of
+from memd.store.plan.replay import Replay
+
+_NAMED = 10
 
 Changes = dict[str, Doc | None]
 """The planned version of each file, by id. None removes the file."""
 
 
-def undo(draft: Draft, history: History, commits: list[Commit]) -> None:
-    """Plan the reverse of commits, given newest first. Raises Conflict if a record has changed since."""
-    history.check_complete(commits[-1]["seq"] - 1)
-    if commits[-1]["seq"] == 1:
+def undo(draft: Draft, history: History, commit: Commit) -> None:
+    """Plan the reverse of one commit. Raises Conflict if one of its records has changed since."""
+    seq = commit["seq"]
+    history.check_complete(seq - 1)
+    if seq == 1:
         raise Invalid("commit 1 is the adoption, which changed no file", "There is nothing to undo in it.")
-    # Consecutive commits are undone in one step, which spares the states between them.
-    for _, numbered in itertools.groupby(enumerate(commits), lambda each: each[0] + each[1]["seq"]):
-        run, trial = [commit for _, commit in numbered], draft.child()
-        try:
-            _undo_run(trial, history, run)
-        except MemdError:
-            for commit in run:  # Smaller steps may get through, and otherwise name the commit that cannot.
-                _undo_run(draft, history, [commit])
-        else:
-            draft.apply_unchecked(trial.changes)
-            draft.warnings += trial.warnings
-            draft.overflowed |= trial.overflowed
-        draft.affected_ids |= dict.fromkeys(id for commit in run for id in commit["ids"])
-
-
-def _undo_run(draft: Draft, history: History, run: list[Commit]) -> None:
-    seq, first = run[0]["seq"], run[-1]["seq"]
-    before, after = history.at(first - 1), history.at(seq)
-    ids = dict.fromkeys(id for commit in run for id in commit["ids"])
-    files = dict.fromkeys(history.files_changed(first, seq))
-    pages = [id for id in files if layout.is_reserved(id)]
+    before, after = history.at(seq - 1), history.at(seq)
+    ids, files = dict.fromkeys(commit["ids"]), dict.fromkeys(history.files_changed(seq))
     records = [id for id in ids | files if not layout.is_reserved(id)]
-    for id in records:
-        _check_unchanged(draft, after, id)
-    reverted = _revert_pages(draft, before, after, pages)
+    changed = [id for id in records if not (_is_as_in(draft, after, id) or _is_as_in(draft, before, id))]
+    reverted = _revert_pages(draft, before, after, [id for id in files if layout.is_reserved(id)])
     if reverted is None and layout.INDEX_ID in ids:
-        raise _undo_conflict(draft, layout.INDEX_ID, seq)
+        changed.append(layout.INDEX_ID)
+    if changed:
+        raise _conflict(
+            draft, history, f"commit {seq}", dict.fromkeys(changed, seq - 1), "Undo the later commits first"
+        )
 
     if reverted is None:
         for id in records:
@@ -61,24 +51,53 @@ def _undo_run(draft: Draft, history: History, run: list[Commit]) -> None:
         for id in records:
             if (doc := draft.doc(id)) and draft.title_and_hook(doc) != before.title_and_hook(before.doc(id)):
                 restore_record(draft, before, id)
+    draft.affected_ids |= ids
 
 
-def _check_unchanged(draft: Draft, after: Past, id: str) -> None:
-    """Raise Conflict if a record's bytes, path or entry differ from what they were in `after`."""
-    now, then = lookup.find(draft, id), after.doc(id)
-    if state_of(now) != state_of(then) or draft.title_and_hook(now) != after.title_and_hook(then):
-        raise _undo_conflict(draft, id, after.seq)
+def undo_all(draft: Draft, history: History, commits: Sequence[Commit], keep: Collection[str]) -> None:
+    """Plan the reverse of one actor's commits, given newest first, and keep what others have changed.
+
+    The records in `keep` stay as they are. Raises Conflict if others changed the same lines of another.
+    """
+    replay, trial = Replay(history, commits), draft.child()
+    if conflicts := replay.plan(trial, keep):
+        flags = shlex.join(word for id in conflicts for word in ("--keep", id))
+        raise _conflict(
+            draft,
+            history,
+            f"the commits by {commits[0]['actor']}",
+            {id: replay.start_of(id) for id in conflicts},
+            f"To undo all the rest, add {flags}",
+        )
+    draft.apply_unchecked(trial.changes)
+    draft.affected_ids |= trial.affected_ids
 
 
-def _undo_conflict(draft: Draft, id: str, seq: int) -> Conflict:
-    message = f"commit {seq} cannot be undone: {id} has changed since"
-    doc = draft.doc(id)
+def _is_as_in(draft: Draft, past: Past, id: str) -> bool:
+    """Return whether a record's bytes, path and entry are what they were in `past`."""
+    now, then = lookup.find(draft, id), past.doc(id)
+    return state_of(now) == state_of(then) and draft.title_and_hook(now) == past.title_and_hook(then)
+
+
+def _conflict(draft: Draft, history: History, what: str, starts: dict[str, int], advice: str) -> Conflict:
+    """Return the error for an undo. `starts` has, by each id in conflict, the commit to go back to."""
+    ids = list(starts)
+    names = phrases.first_few(ids, _NAMED)
+    message = f"{what} cannot be undone: {names} {'has' if len(ids) == 1 else 'have'} changed since"
+    doc = draft.doc(ids[0])
     error = (
-        record_checks.conflict(draft, doc, message) if doc else Conflict(message, id=id, rev=None, text=None)
+        record_checks.conflict(draft, doc, message)
+        if doc
+        else Conflict(message, id=ids[0], rev=None, text=None)
     )
-    error.hint = (
-        f"Undo the later commits first, or restore the earlier version: memctl restore {id} --seq {seq - 1}"
+    commands = (
+        phrases.command("restore", id, "--seq", seq, about=id)
+        if history.at(seq).doc(id)
+        else phrases.command("remove", id, about=id)
+        for id, seq in starts.items()
     )
+    error.hint = f"{advice}. Or drop the later changes too, and then undo again: {' && '.join(commands)}"
+    error.details["ids"] = ids
     return error
 
 
@@ -92,7 +111,7 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
         old, new, now = before.doc(id), after.doc(id), draft.doc(id)
         if now:
             draft.read(now)
-        if state_of(now) == state_of(new):
+        if state_of(now) in (state_of(new), state_of(old)):
             if not old and id == layout.INDEX_ID:
                 raise Invalid(
                     "undoing this commit would leave the store without its index",

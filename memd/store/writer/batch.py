@@ -108,7 +108,7 @@ def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
     seq = state.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.affected_ids]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
-    result["overflow"] = list(draft.overflowed)
+    result |= {"overflow": list(draft.overflowed), **job.details}
     if versions:
         ids, key = draft.changed_ids(), job.key
         batch.commits.append(

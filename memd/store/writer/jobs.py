@@ -68,6 +68,8 @@ class CommitJob(Job):
     """A hash of the request, which tells a retry from another request that reuses the key."""
     allow_missing: bool = False
     """Run even if the root or the index is gone, as `restore` must."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the result, which `plan` may set."""
     races: int = 0
     """How often an outside write has beaten this job."""
 
