@@ -6,6 +6,7 @@ a timeout) returns None or an empty result.
 
 import contextlib
 import os
+import re
 import subprocess
 import threading
 import time
@@ -140,6 +141,18 @@ def recent_heads(root: str, limit: int = 20) -> list[str]:
         return []
     earlier = _run(root, "rev-list", "--walk-reflogs", f"--max-count={limit}", "HEAD", "--") or b""
     return list(dict.fromkeys([current, *earlier.decode().split()]))[:limit]
+
+
+def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:
+    """Return the latest moves of HEAD, newest first: to which commit, when, and by which git command."""
+    walk = ("--walk-reflogs", f"--max-count={limit}", "--date=unix", "--format=%H %gd %gs")
+    listed = (_run(root, "log", *walk, "HEAD", "--") or b"").decode(errors="replace")
+    return [(id, int(when), by) for id, when, by in re.findall(r"(?m)^(\w+) HEAD@\{(\d+)\} (\w*)", listed)]
+
+
+def first_commits(root: str) -> list[str]:
+    """Return the commits that HEAD's history starts with, which all clones of a repository share."""
+    return (_run(root, "rev-list", "--max-parents=0", "HEAD", "--") or b"").decode().split()
 
 
 def file_at(root: str, commit: str, path: str) -> bytes | None:

@@ -46,6 +46,11 @@ def user_store() -> str:
     return os.path.join(data_dir(), "user")
 
 
+def stores_file() -> str:
+    """Return the list of the stores that memd knows."""
+    return os.path.join(state_dir(), "stores.json")
+
+
 def log_file() -> str:
     return os.path.join(state_dir(), "memd.log")
 

@@ -203,6 +203,12 @@ class Restore(Write, frozen=True, kw_only=True):
     as_of: str | None = None
 
 
+class RestoreLost(Write, frozen=True, kw_only=True):
+    id: str | None = None
+    """The file of one `lost` finding. If omitted, all that was lost is restored."""
+    progress: bool = False
+
+
 class Purge(Write, frozen=True, kw_only=True):
     id: str
     yes: bool = False
@@ -369,6 +375,7 @@ METHODS = {
     "lease": Method(Lease, results.Lease),
     "undo": Method(Undo, results.Undone),
     "restore": Method(Restore, results.Restored),
+    "restore_lost": Method(RestoreLost, results.Repaired),
     "purge": Method(Purge, results.Purged),
     "audit": Method(Audit, results.Audit),
     "dismiss": Method(Dismiss, results.Dismissed),

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     EventKind = Literal[
         "session_start", "sub_agent_start", "prompt", "before_tool", "after_tool", "tool_failed"
     ]
-    Action = Literal["read", "write"]
+    Action = Literal["read", "write", "shell"]
 
 PATH_CHARS = 4096
 
@@ -59,6 +59,10 @@ class Agent:
         """
         return False
 
+    def may_hold_notes(self, path: str) -> bool:
+        """Return whether `path` is where the agent may make a store that memd does not know yet."""
+        return False
+
     # Hook events
 
     events: "Mapping[str, EventKind]" = {
@@ -72,6 +76,8 @@ class Agent:
     """What each value of `hook_event_name` means. memd ignores other events."""
     tools: "Mapping[str, Action]"
     """The agent's file tools, by `tool_name`."""
+    shell_tool: str | None = None
+    """The tool that runs the shell command in its input's `command`, if memd hooks it."""
     overwrite_advice: str
     """What to tell the model after denying a write that would erase lines that it has not seen."""
 
@@ -112,7 +118,10 @@ class Agent:
     hook_args: tuple[str, ...]
     """The arguments of `memctl` in the installed hooks. Setup also recognises its own hooks by them."""
     hooks: "Mapping[str, tuple[str, ...]]"
-    """The events to install a hook for, each with the tools that the hook is limited to, if any."""
+    """The events to install a hook for, each with the file tools that the hook is limited to, if any.
+
+    An event with file tools gets a second hook for the `shell_tool`.
+    """
     hook_file_pattern: str | None = None
     """A pattern that limits tool hooks to Markdown files, if the agent supports `if` rules."""
     mcp_table: str

@@ -30,7 +30,13 @@ class Claude(Agent):
     def writes_notes_in(self, root: str) -> bool:
         return re.search(r"/\.claude/projects/[^/]+/memory/?\Z", root) is not None
 
+    def may_hold_notes(self, path: str) -> bool:
+        inside = path.removeprefix(f"{self.folder()}/projects/")
+        is_usual = inside != path and inside.split("/")[1:2] == ["memory"]
+        return is_usual or "/agent-memory/" in path or "/agent-memory-local/" in path
+
     tools = {"Read": "read", "Write": "write", "Edit": "write", "MultiEdit": "write"}
+    shell_tool = "Bash"
     overwrite_advice = "Read it again, all of it, or use Edit."
 
     def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """`memctl hook`: send an agent's hook event to the daemon, and print the daemon's reply.
 
-This runs before and after the agent's file tools, so it imports as little as possible (even `_signal` and
+This runs before and after the agent's tools, so it imports as little as possible (even `_signal` and
 `_socket` in place of their slower wrappers). It always exits 0 within two seconds, so that it never blocks
 or delays the agent.
 """
@@ -13,7 +13,7 @@ import sys
 import time
 
 from memd import agents, paths
-from memd.agents.base import Agent, text_field
+from memd.agents.base import PATH_CHARS, Agent, field, text_field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,8 +86,38 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     if kind is None:
         return None
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
-    fields = agents.owner_of(tool, sender).trim_tool_fields(tool, event.get("tool_input"), response)
+    if tool and tool == sender.shell_tool:
+        fields = _shell_fields(event, sender)
+    else:
+        fields = agents.owner_of(tool, sender).trim_tool_fields(tool, event.get("tool_input"), response)
     return event | fields if fields else None
+
+
+def _shell_fields(event: dict[str, object], sender: Agent) -> dict[str, object]:
+    """Return the fields of a shell command for the daemon, or none if the command names no store."""
+    from memd.agents import shell
+
+    tool_input = event.get("tool_input")
+    command = shell.without_heredocs(text_field(tool_input, "command", None) or "")
+    if named := {path for path, _ in shell.uses(command, text_field(event, "cwd", PATH_CHARS) or "")}:
+        folders = _store_folders()
+        for path in {f"{spelling}/" for each in named for spelling in (each, os.path.realpath(each))}:
+            if path.startswith(folders) or sender.may_hold_notes(path):
+                in_background = field(tool_input, "run_in_background")
+                return {"tool_input": {"command": command, "run_in_background": in_background}, "error": None}
+    return {}
+
+
+def _store_folders() -> tuple[str, ...]:
+    """Return the folders of the stores that memd knows. `config.known_stores` would take too long to load."""
+    folders = [paths.user_store()]
+    try:
+        with open(paths.stores_file(), "rb") as file:
+            known = json.loads(file.read())
+        folders += [*known.get("configured", ()), *(store["path"] for store in known["stores"])]
+    except FileNotFoundError:
+        pass
+    return tuple(f"{os.path.realpath(folder)}/" for folder in folders)
 
 
 def _call_daemon(event: dict[str, object], client: str | None, started: float) -> object:

@@ -281,6 +281,10 @@ class Client:
         )
         return cast("results.Restored", restored)
 
+    def restore_lost(self, id: str | None = None, **write: Unpack[Write]) -> results.Repaired:
+        """Bring back what one `lost` finding names, or all do. Later changes stay."""
+        return cast("results.Repaired", self._write("restore_lost", id=id, progress=True, **write))
+
     def purge(self, id: str, *, yes: bool = False, **write: Unpack[Write]) -> results.Purged:
         """Erase a record's past versions. It cannot be undone, so it is refused without `yes`."""
         return cast("results.Purged", self._write("purge", id=id, yes=yes, **write))

@@ -36,6 +36,8 @@ class Remembered(Struct):
     stores: list[Known] = []
     forgotten: list[str] = []
     """Paths that discovery skips until a client names them again."""
+    configured: list[str] = []
+    """The folders that the config names, or once did. The shell hook has no time to read the config."""
 
 
 def state_dir_of(root: str) -> str:
@@ -112,14 +114,10 @@ def all_roots(config: Config) -> list[str]:
     return list(dict.fromkeys(roots))
 
 
-def _stores_file() -> str:
-    return os.path.join(paths.state_dir(), "stores.json")
-
-
 def _read_stores_file() -> Remembered:
     """Return the content of stores.json. Raises ValueError if the file is damaged."""
     try:
-        with open(_stores_file(), "rb") as stream:
+        with open(paths.stores_file(), "rb") as stream:
             remembered = msgspec.json.decode(stream.read(), type=Remembered)
     except FileNotFoundError:
         return Remembered()
@@ -147,42 +145,58 @@ def load_known_stores(on_damage: Callable[[str], object] | None = None) -> Remem
 
 
 def _rename_damaged_file() -> str:
-    new_path, number = f"{_stores_file()}.damaged", 1
+    new_path, number = f"{paths.stores_file()}.damaged", 1
     while os.path.lexists(new_path):
         number += 1
-        new_path = f"{_stores_file()}.damaged-{number}"
-    os.rename(_stores_file(), new_path)
+        new_path = f"{paths.stores_file()}.damaged-{number}"
+    os.rename(paths.stores_file(), new_path)
     return new_path
 
 
 def remember(store: Known) -> None:
     """Add `store` to stores.json."""
-    _update(store.path, store)
+
+    def add(saved: Remembered) -> None:
+        if store.origin == "config":
+            saved.configured += {store.path} - set(saved.configured)
+        elif store not in saved.stores:
+            _drop(saved, store.path)
+            saved.stores.append(store)
+
+    _update(add)
 
 
 def forget(path: str) -> None:
     """Remove the store at `path` from stores.json, and keep discovery from adding it again."""
-    _update(path, None)
+
+    def remove(saved: Remembered) -> None:
+        _drop(saved, path)
+        saved.forgotten.append(path)
+
+    _update(remove)
 
 
-def _update(path: str, store: Known | None) -> None:
-    """Replace the row for `path` in stores.json with `store`. With None, mark `path` as forgotten."""
+def _drop(saved: Remembered, path: str) -> None:
+    saved.stores = [other for other in saved.stores if other.path != path]
+    saved.forgotten = [other for other in saved.forgotten if other != path]
+    saved.configured = [other for other in saved.configured if other != path]
+
+
+def _update(change: Callable[[Remembered], None]) -> None:
+    """Read stores.json, let `change` change it in place, and write it back."""
     # Daemons on different sockets may share the state directory, so merge under a lock.
     folder = os.open(paths.state_dir(), os.O_RDONLY)
     try:
         lock_descriptor(folder)
         try:
-            before = _read_stores_file()
+            saved = _read_stores_file()
         except ValueError:
             _rename_damaged_file()
-            before = Remembered()
-        if store in before.stores:
-            return
-        after = Remembered(
-            [other for other in before.stores if other.path != path] + ([store] if store else []),
-            [other for other in before.forgotten if other != path] + ([] if store else [path]),
-        )
-        paths.write_atomically(_stores_file(), msgspec.json.format(msgspec.json.encode(after)) + b"\n")
-        os.fsync(folder)
+            saved = Remembered()
+        before = msgspec.json.encode(saved)
+        change(saved)
+        if (after := msgspec.json.encode(saved)) != before:
+            paths.write_atomically(paths.stores_file(), msgspec.json.format(after) + b"\n")
+            os.fsync(folder)
     finally:
         os.close(folder)

@@ -262,7 +262,7 @@ class Registry:
             store = Store.open(info)
         store.on_commit(lambda: self._committed(slot))
         self._watcher.add(store)
-        if known.origin in ("client", "claude"):
+        if known.origin != "user":
             try:
                 known_stores.remember(known)
             except (OSError, ValueError) as error:  # The store is still served, until the next restart.

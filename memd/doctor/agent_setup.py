@@ -29,6 +29,9 @@ def _checks(agent: setup.AgentState) -> list[Check]:
     ):
         if part == "hooks" and (switched_off := _hooks_switched_off(name)):
             found.append(switched_off)
+        elif part == "hooks" and agent.hooks_outdated:
+            message = f"memd's hooks in {file} are an earlier release's: they work, but miss shell commands"
+            found.append(Check(f"{name}_hooks", "warning", message, f"Run {command}."))
         elif installed:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed"))
         else:

@@ -3,13 +3,16 @@
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from memd import agents
-from memd.agents.base import PATH_CHARS, Agent, text_field
+from memd.agents.base import PATH_CHARS, Agent, field, text_field
 
 if TYPE_CHECKING:
     from memd.agents.base import Action, EventKind
+    from memd.agents.shell import Use
+
+_SHELL_ADVICE = "Read all of it first, as with `cat`, or change only a part."
 
 
 class Page(NamedTuple):
@@ -42,12 +45,30 @@ class Event(Struct, frozen=True):
     prompt: str | None
     tool: str | None
     action: "Action | None"
-    """None unless `tool` is a file tool."""
+    """None unless `tool` is a file tool or the shell."""
     paths: tuple[str, ...]
     """The absolute paths that the tool reads or writes."""
     overwritten: frozenset[str]
     """The base names of the files whose whole text the tool replaces."""
     page: Page | None
+    command: str = ""
+    """The shell's command. Its files are found later, since that takes the disk."""
+    in_background: bool = False
+    """The command goes on after the tool has returned."""
+
+    def for_shell_file(self, path: str, use: "Use") -> "Event":
+        """Return this shell event as that of a file tool that does only this to one file."""
+        overwritten = frozenset([os.path.basename(path)] if use == "overwrite" else [])
+        # A command that fails may still have written.
+        kind = "after_tool" if self.kind == "tool_failed" and use != "read" else self.kind
+        return structs.replace(
+            self,
+            kind=kind,
+            action="read" if use == "read" else "write",
+            paths=(path,),
+            overwritten=overwritten,
+            page=Page(0, None, None) if use == "read" else None,
+        )
 
     def overwrites(self, path: str) -> bool:
         return os.path.basename(path) in self.overwritten
@@ -55,7 +76,7 @@ class Event(Struct, frozen=True):
     @property
     def overwrite_advice(self) -> str:
         """What the model should do instead, if memd denies this tool call for overwriting unseen lines."""
-        return agents.owner_of(self.tool, self.client).overwrite_advice
+        return _SHELL_ADVICE if self.command else agents.owner_of(self.tool, self.client).overwrite_advice
 
     @property
     def caller_id(self) -> str:
@@ -70,6 +91,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
     tool, tool_input = text_field(raw, "tool_name"), raw.get("tool_input")
     owner = agents.owner_of(tool, sender)
     action = owner.tools.get(tool or "")
+    command = text_field(tool_input, "command", None) if tool and tool == sender.shell_tool else None
     is_overwritten = {
         os.path.join(cwd or "", os.path.expanduser(path)): whole
         for path, whole in (owner.files(tool, tool_input) if action else ())
@@ -88,11 +110,13 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         source=text_field(raw, "source"),
         prompt=text_field(raw, "prompt", 4000),
         tool=tool,
-        action=action,
+        action="shell" if command else action,
         # Sorted, so that two patches of the same files take their leases in one order and cannot deadlock.
         paths=tuple(sorted(path for path in is_overwritten if os.path.isabs(path))),
         overwritten=frozenset(os.path.basename(path) for path, whole in is_overwritten.items() if whole),
         page=Page(*owner.lines_read(tool_input, raw.get("tool_response"))) if action == "read" else None,
+        command=command or "",
+        in_background=field(tool_input, "run_in_background") is True,
     )
 
 

@@ -28,6 +28,7 @@ def after_write(store: Store, catalog: View, new: Doc, seq_before: int) -> str:
     warnings = [
         *_dropped_entries(store, catalog, old, new),
         *_index_too_full(store, old, new),
+        *_broken_header(old, new),
         *_new_secrets(store, old, new),
     ]
     return credentials.redact(printable("\n".join(f"memd: {each}" for each in warnings)))
@@ -76,6 +77,15 @@ def _index_too_full(store: Store, old: Doc | None, new: Doc) -> list[str]:
     if fits(before, mark) and not fits(after, mark):
         return [f"{new.path} is nearly at its budget. {advice}"]
     return []
+
+
+def _broken_header(old: Doc | None, new: Doc) -> list[str]:
+    problem = new.header.problem
+    if new.role != "record" or not problem or (old and old.header.problem == problem):
+        return []
+    return [
+        f"the header of {new.path} is broken, so its name, description and type may be missed: {problem}."
+    ]
 
 
 def _new_secrets(store: Store, old: Doc | None, new: Doc) -> list[str]:

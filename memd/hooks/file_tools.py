@@ -1,4 +1,4 @@
-"""What happens around an agent's own Read, Write or Edit of a file in a store.
+"""What happens around an agent's own read or write of a file in a store, by a file tool or the shell.
 
 An agent checks that a file is unchanged before it writes, but another write can slip in between the check and
 the write, and is then lost silently. A tool lease, held from the hook before the tool to the hook after it,
@@ -106,7 +106,9 @@ def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str, ha
 
 def _check_seen(seen: Seen | None, path: str, hash: str, event: Event) -> None:
     """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
-    if seen and seen.hash != hash:
+    if not seen and event.command and hash != digest(b""):  # The agent's file tools check this themselves.
+        problem = "has text that you have not seen"
+    elif seen and seen.hash != hash:
         problem = "has changes that you have not seen"
     elif seen and seen.unread:
         problem = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
@@ -129,7 +131,7 @@ def after_write(
             raise Deferred(being_written(path))
         store.leases.finish_tool(path)
         doc = catalog.at(path)
-        if not doc or event.kind != "after_tool":
+        if not doc or event.kind != "after_tool" or (event.command and doc.hash == tool.hash):
             return ""
         writer.recorder.mark_managed()
         _note_written(store, seen_files, event, path, tool, doc.hash)
@@ -165,7 +167,7 @@ def _note_written(
     """Note how much the agent knows of the version that it has written."""
     file = store.folder.absolute(path)
     seen = seen_files.get(event.caller_id, file)
-    if event.overwrites(path) or (seen and seen.hash == tool.hash and not seen.unread):
+    if event.overwrites(path) or not tool.hash or (seen and seen.hash == tool.hash and not seen.unread):
         seen_files.put(event.caller_id, file, Seen(hash))
     elif seen and seen.hash == tool.hash:
         # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
@@ -185,7 +187,7 @@ def _author(event: Event, reason: str = "") -> Author:
 
 
 def _credentials(event: Event) -> LeaseCredentials:
-    return LeaseCredentials(session=event.session, caller_id=event.caller_id)
+    return LeaseCredentials(session=event.session, caller_id=event.caller_id, is_shell=bool(event.command))
 
 
 def _read(store: Store, path: str) -> FileRead | None:

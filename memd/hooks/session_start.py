@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memd import results
-from memd.hooks import file_tools
+from memd.hooks import file_tools, loss_notices
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.markdown.text import printable, with_eol
@@ -29,6 +29,8 @@ def session_start(
     `home` is the scope whose index the session works with. `limit` is the most characters for the brief.
     """
     is_sub_agent = event.kind == "sub_agent_start"
+    if not is_sub_agent:
+        seen_files.prune()
     limit, max_bytes = min(limit, event.client.max_brief_chars), event.client.max_context_bytes
     index = _index_of(home) if home else None
     loaded: dict[str, int | None] = {home.name: None} if home and index else {}
@@ -36,8 +38,14 @@ def session_start(
         seen_files.inherit(event.caller_id, event.session)
         loaded |= {scope.name: None for scope in scopes if scope.kind == "project"}
 
+    for scope in scopes:
+        scope.store.refresh_paths([layout.INDEX])
+    urgent = [] if is_sub_agent else [*filter(None, (loss_notices.untold(each.store) for each in scopes))]
+
     def make_brief() -> results.Brief:
-        return brief.brief(scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent)
+        return brief.brief(
+            scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent, urgent=urgent
+        )
 
     index_text, the_brief, cut = "", make_brief(), None
     if home and index and not event.client.loads_index:

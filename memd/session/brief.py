@@ -29,12 +29,13 @@ def brief(
     *,
     loaded: dict[str, int | None] | None = None,
     with_notices: bool = True,
+    urgent: Sequence[str] = (),
 ) -> results.Brief:
     """Return the brief, of at most `limit` characters, and the ids of the pinned records in it.
 
     `loaded` has a key for each store whose index the session has loaded. The value is the line at which
     that index was truncated, or None if only the agent's own budget applies. By default, only the project's
-    index counts as loaded.
+    index counts as loaded. `urgent` are notices that go before the stores' own.
     """
     if loaded is None:
         loaded = {scope.name: None for scope in scopes if scope.kind == "project"}
@@ -46,7 +47,7 @@ def brief(
         if with_notices and scope.name in loaded
         for line in notices(scope, catalogs[scope])
     ]
-    tail = "\n".join(f"memd: {line}" for line in notice_lines)
+    tail = "\n".join(f"memd: {line}" for line in (*urgent, *notice_lines))
     tail = tail if len(tail) <= limit // 2 else titles.shorten(tail, limit // 2)
     pinned = [
         (scope, doc) for scope in online for doc in _unloaded_pinned(online, scope, catalogs[scope], loaded)

@@ -27,6 +27,7 @@ class AgentState:
     program: str | None
     """The path of the memctl that the agent runs. If its settings name several, a missing one wins."""
     problem: str | None
+    hooks_outdated: bool
 
 
 def is_found(agent: Agent) -> bool:
@@ -75,4 +76,5 @@ def _state(agent: Agent) -> AgentState:
         "mcp" in complete,
         min(programs, key=os.path.exists, default=None),
         "; ".join(filter(None, problems)) or None,
+        any(state.outdated for state in states.values()),
     )

@@ -27,11 +27,13 @@ class Hooks:
     blank: str = "{}\n"
 
     def read(self, text: str) -> PartState:
-        entries, programs, missing = [], [], False
-        for event in self.agent.hooks:
+        entries, programs, missing, lacks_shell = [], [], False, False
+        for event, tools in self.agent.hooks.items():
             groups = self._groups(text, event)
             ours = self._our_handlers(groups)
             missing |= not ours
+            if tools and self.agent.shell_tool:
+                lacks_shell |= all(groups[at].get("matcher") != self.agent.shell_tool for at, _ in ours)
             for group, number in ours:
                 handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
                 programs.append(program_in(handler["command"], self.agent.hook_args))
@@ -41,7 +43,9 @@ class Hooks:
         problem = (
             "sets `disableAllHooks`, so no hook runs until you remove that setting" if disabled else None
         )
-        return PartState(entries, not missing, next(iter(programs), None), problem)
+        return PartState(
+            entries, not missing, next(iter(programs), None), problem, lacks_shell and not missing
+        )
 
     def empty_containers(self, text: str) -> dict[str, str]:
         return jsontext.empty_containers(
@@ -50,18 +54,20 @@ class Hooks:
 
     def install(self, text: str, launch: Launch) -> str:
         for event, tools in self.agent.hooks.items():
-            wanted, groups = self._group(launch, tools), self._groups(text, event)
+            groups = self._groups(text, event)
             ours = self._our_handlers(groups)
             our_groups = [group for group, _ in ours]
             # A group with only memd's handlers is replaced in place: Codex records trust by position.
-            at = next(
-                (each for each in our_groups if our_groups.count(each) == len(groups[each]["hooks"])), None
-            )
-            if at is None:
-                text = jsontext.add(text, ("hooks", event, len(groups)), wanted)
-            elif groups[at] != wanted:
-                text = jsontext.replace(text, ("hooks", event, at), wanted)
-            text = self._cut(text, event, [each for each in ours if each[0] != at], {})
+            free = [at for at, group in enumerate(groups) if 0 < our_groups.count(at) == len(group["hooks"])]
+            wanted = self._wanted_groups(launch, tools)
+            for at, group in zip(
+                [*free, *range(len(groups), len(groups) + len(wanted))], wanted, strict=False
+            ):
+                if at >= len(groups):
+                    text = jsontext.add(text, ("hooks", event, at), group)
+                elif groups[at] != group:
+                    text = jsontext.replace(text, ("hooks", event, at), group)
+            text = self._cut(text, event, [each for each in ours if each[0] not in free[: len(wanted)]], {})
         return text
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
@@ -69,19 +75,21 @@ class Hooks:
             text = self._cut(text, event, self._our_handlers(self._groups(text, event)), kept)
         return text
 
-    def _group(self, launch: Launch, tools: tuple[str, ...]) -> dict[str, object]:
-        """Return memd's group for one event, limited to `tools` if there are any."""
+    def _wanted_groups(self, launch: Launch, tools: tuple[str, ...]) -> list[dict[str, object]]:
+        """Return memd's groups for one event: one for all, or one each for the file tools and the shell."""
         handler = {
             "type": "command",
             "command": launch.shell(self.agent.hook_args),
             "timeout": _TIMEOUT_SECONDS,
         }
         if not tools:
-            return {"hooks": [handler]}
+            return [{"hooks": [handler]}]
         # A handler takes one `if` rule, and a rule names one tool, so each tool needs its own handler.
         pattern = self.agent.hook_file_pattern
         handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
-        return {"matcher": "|".join(tools), "hooks": handlers}
+        # The shell's hook has no `if` rule, since none can match the target of a redirect.
+        matchers = {"|".join(tools): handlers, self.agent.shell_tool: [handler]}
+        return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]
 
     def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
         """Remove the handlers at these positions, and any group that this leaves empty."""

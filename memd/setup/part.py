@@ -19,6 +19,8 @@ class PartState:
     """The path of the memctl that the entries run."""
     problem: str | None = None
     """Why the part will not work, as the rest of a sentence that starts with the file's name."""
+    outdated: bool = False
+    """It is as an earlier release installed it, and works, but lacks what has been added since."""
 
 
 class Part(Protocol):

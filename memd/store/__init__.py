@@ -20,6 +20,7 @@ from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, FileRead, Folder, Unre
 from memd.store.files.swap import create_store
 from memd.store.journal import metadata
 from memd.store.journal.database import Corrupt, is_corruption, is_refusal, to_json
+from memd.store.journal.drops import Drop, Drops
 from memd.store.journal.history import History, RetiredFact
 from memd.store.journal.metadata import Timing
 from memd.store.journal.trail import Loss, Trail
@@ -33,6 +34,8 @@ __all__ = [
     "CommitJob",
     "Corrupt",
     "Current",
+    "Drop",
+    "Drops",
     "Erased",
     "FileRead",
     "Folder",

@@ -113,12 +113,16 @@ class Leases:
         self, path: str, tool: ToolLease, credentials: LeaseCredentials, seconds: float
     ) -> Lease | None:
         """Grant, renew or shorten a tool lease. If someone else's lease blocks it, return that one."""
-        lease = Lease(layout.id_of(path), path, "", tool.caller_id, None, self._clock.now() + seconds, tool)
+        session = credentials.session if credentials.is_shell else None
+        lease = Lease(
+            layout.id_of(path), path, "", tool.caller_id, session, self._clock.now() + seconds, tool
+        )
         with self._lock:
             if blocking := self.against(path, credentials):
                 return blocking
-            live = {other: held for other, held in self._tool_leases.items() if self._live(held)}
-            self._tool_leases = live | {layout.fold(path): _Held(lease, self._clock.monotonic() + seconds)}
+            now = self._clock.monotonic()
+            live = {other: held for other, held in self._tool_leases.items() if held.deadline > now}
+            self._tool_leases = live | {layout.fold(path): _Held(lease, now + seconds)}
         return None
 
     def start_tool(self, path: str, tool: ToolLease) -> None:

@@ -10,7 +10,7 @@ from memd.markdown.text import Text, decode
 from memd.store import History, Store, Trail, metadata
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
-from memd.upkeep import reachability
+from memd.upkeep import losses, reachability
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
@@ -34,6 +34,10 @@ class UpkeepSnapshot:
     store_argument: str | None = None
     """How the caller named the store, so that a suggested command acts on the same one."""
     progress: Progress | None = None
+    find_losses: Callable[[Draft, Mapping[str, str]], list[losses.Lost]] = lambda draft, dismissed: []
+
+    def lost(self) -> list[losses.Lost]:
+        return self.find_losses(self.draft, self.dismissed)
 
     def on(self, draft: Draft) -> "UpkeepSnapshot":
         """Return this snapshot with another draft, such as that of a step that may fail."""
@@ -101,4 +105,5 @@ def _build_snapshot(
         store.metadata(metadata.DISMISSED),
         store_argument,
         progress,
+        lambda draft, dismissed: losses.find(draft, history.drops(), dismissed),
     )

@@ -1,6 +1,12 @@
 """Hook events in the shapes that Claude Code sends, and a session that sends them around its own tools."""
 
+import itertools
 import os
+import subprocess
+
+from memd.config import claude_code
+
+_names = itertools.count()
 
 
 def event(name, session, cwd, **fields):
@@ -16,6 +22,7 @@ def event(name, session, cwd, **fields):
 class Session:
     def __init__(self, box, name, cwd=None, **extra):
         self.client, self.name, self.cwd, self.extra = box.client(), name, cwd or box.home, extra
+        self.env = box.env | {"CLAUDE_CODE_SESSION_ID": name}
 
     def send(self, name, patience=1.5, **fields):
         sent = event(name, self.name, self.cwd, **self.extra, **fields)
@@ -40,6 +47,15 @@ class Session:
         put(path, text)
         return self.after(path, tool)
 
+    def shell(self, command):
+        """Run a command between its hooks. Returns the reason for a denial, or what it is told afterwards."""
+        tool = {"tool_name": "Bash", "tool_input": {"command": command}}
+        if denial := self.send("PreToolUse", **tool).get("permissionDecisionReason"):
+            return f"denied: {denial}"
+        done = subprocess.run(["bash", "-c", command], cwd=self.cwd, env=self.env, capture_output=True)
+        name = "PostToolUseFailure" if done.returncode else "PostToolUse"
+        return self.send(name, **tool).get("additionalContext")
+
     def read(self, path, offset=1, limit=None, content=None):
         lines = (path.read_text() if content is None else content).split("\n")
         shown = lines[offset - 1 :][:limit]
@@ -58,3 +74,16 @@ def put(path, text):
     temporary = path.with_name(f"{path.name}.tmp.{os.urandom(4).hex()}")
     temporary.write_text(text)
     temporary.rename(path)
+
+
+class Project:
+    """A folder, and Claude Code's memory for it, which the daemon has not discovered yet."""
+
+    def __init__(self, box, files):
+        self.box, self.cwd = box, box.home / f"project{next(_names)}"
+        self.cwd.mkdir()
+        self.root = box.make_store(f".claude/projects/{claude_code.slug(str(self.cwd))}/memory", files)
+        self.index, self.client = self.root / "MEMORY.md", box.client(self.root)
+
+    def session(self, name="s", **extra):
+        return Session(self.box, f"{name}-{self.cwd.name}", self.cwd, **extra)

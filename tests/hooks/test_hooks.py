@@ -1,17 +1,14 @@
-import itertools
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memd.config import claude_code
-from tests.hooks.replay import Session, event, put
+from tests.hooks.replay import Project, Session, event, put
 from tests.sandbox import Sandbox, wait_for
 
 INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
 LONG = "".join(f"- [N{n}](n{n}.md)\n" for n in range(230))
-_names = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -21,19 +18,6 @@ def box():
         sandbox.write_config('[stores.strict]\npath = "~/strict"\nstrict = true\n')
         sandbox.start()
         yield sandbox
-
-
-class Project:
-    """A folder, and Claude Code's memory for it, which the daemon has not discovered yet."""
-
-    def __init__(self, box, files):
-        self.box, self.cwd = box, box.home / f"project{next(_names)}"
-        self.cwd.mkdir()
-        self.root = box.make_store(f".claude/projects/{claude_code.slug(str(self.cwd))}/memory", files)
-        self.index, self.client = self.root / "MEMORY.md", box.client(self.root)
-
-    def session(self, name="s", **extra):
-        return Session(self.box, f"{name}-{self.cwd.name}", self.cwd, **extra)
 
 
 @pytest.fixture

@@ -96,8 +96,16 @@ def _check_commits(seq: int | None, by: str | None, **needing_by: object) -> Non
 )
 @click.option("--apply", is_flag=True, help="With --all: apply the plan.")
 @click.option("--prune", is_flag=True, help="With --all: also remove the files that were created later.")
-def restore(call: Call, id: str | None, **options: Any) -> None:
+@click.option(
+    "--lost", is_flag=True, help="Bring back what the audit reports as lost, and keep later changes."
+)
+def restore(call: Call, id: str | None, lost: bool, **options: Any) -> None:
     """Restore a record, or the whole store, to an earlier state."""
+    if lost:
+        if any(value is not None and value is not False for value in options.values()):
+            raise click.UsageError("--lost takes only an ID.")
+        call.report(call.client().restore_lost(id, **call.write), output.committed)
+        return
     if (id is not None) == options["all"]:
         raise click.UsageError("Give either ID or --all.")
     if (options["seq"] is None) == (options["as_of"] is None):

@@ -13,6 +13,6 @@ def handlers(services: Services) -> dict[str, Handler]:
         **upkeep.HANDLERS,
         **recall.HANDLERS,
         **watch.HANDLERS,
-        # Made here, since it remembers what each session has seen for as long as the daemon runs.
+        # Made here, since it keeps state between a tool's hooks.
         "hook": Ordered(Hooks(services.registry, services.engine).handle),
     }

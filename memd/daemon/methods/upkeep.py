@@ -8,6 +8,7 @@ from memd.store import Store
 from memd.upkeep import review
 from memd.upkeep.audit import run as audit
 from memd.upkeep.repair import run as repairs
+from memd.upkeep.repair.restore_lost import restore_lost
 from memd.upkeep.snapshot import Progress
 
 
@@ -21,6 +22,7 @@ HANDLERS: dict[str, Handler] = {
     "audit": long_run(audit.audit),
     "dismiss": long_run(lambda store, params, _: audit.dismiss(store, params)),
     **{name: long_run(partial(repairs.repair, name)) for name in repairs.PLANNERS},
+    "restore_lost": long_run(restore_lost),
     "review": long_run(lambda store, params, _: review.review(store, params)),
     "renew": queued(review.renew),
     "report": long_run(_report),

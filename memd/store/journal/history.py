@@ -9,6 +9,7 @@ from memd import phrases, results, times
 from memd.errors import Invalid, NotFound
 from memd.store.journal import metadata, versions
 from memd.store.journal.database import Journal, to_json
+from memd.store.journal.drops import Drops
 from memd.store.journal.trail import Trail
 from memd.store.journal.versions import Archive, Erased, Past
 from memd.store.model import layout, validity
@@ -236,6 +237,9 @@ class History:
                 continue
             if doc and doc.role == "record" and not validity.is_current(view, doc, time / 1e6):
                 yield RetiredFact(doc, view)
+
+    def drops(self) -> Drops:
+        return Drops(self._query, self.seq)
 
     # One record's past
 

@@ -102,6 +102,8 @@ CLOBBERED = Kind("clobbered", dict[str, Clobbered])
 """By path."""
 DISMISSED = Kind("dismissed", dict[str, str])
 """By "KIND PATH" of a finding: the file's hash, or other state, for which the dismissal holds."""
+TOLD = Kind("told", dict[str, int])
+"""By the id of a `lost` finding: its last commit, when an agent was last told of it."""
 REVIEW = Kind("review", dict[str, list[str]])
 """By date: the ids that were offered for review on that day."""
 SWEEP = Kind("sweep", SweepMetadata)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import convert, json
 
 from memd.store.journal.database import FILE_NAME, FORMAT
+from memd.store.journal.drops import Drops
 from memd.store.journal.history import HASHES
 from memd.store.journal.metadata import Kind
 from memd.store.journal.trail import LAST_SEEN, LastSeen, last_seen_in
@@ -47,6 +49,14 @@ def peek(state_dir: str) -> Peek:
             files = {path: KnownFile(id, hash, touched) for path, id, hash, touched, _ in latest if hash}
             return Peek(files, last_seen_in(db.execute(LAST_SEEN, (sys.maxsize,))), rows)
     return Peek()
+
+
+def with_drops(state_dir: str, work: Callable[[Drops], list[T]]) -> list[T]:
+    """Return what `work` finds among the drops of the journal in `state_dir`, or nothing if there is none."""
+    with contextlib.suppress(sqlite3.Error), _connect(state_dir) as db:
+        (seq,) = db.execute("SELECT coalesce(max(seq), 0) FROM commits").fetchone()
+        return work(Drops(lambda sql, *values: db.execute(sql, values).fetchall(), seq))
+    return []
 
 
 def hashes_of(state_dir: str, id: str) -> set[str]:

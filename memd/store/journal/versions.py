@@ -13,6 +13,11 @@ from memd.store.model import layout
 from memd.store.model.catalog import Label, View, in_page_order, labels_of
 from memd.store.model.document import Doc, describe, digest
 
+CHAIN = """SELECT depth, head, tail, middle FROM versions WHERE id = ?1 AND seq <= ?2 AND seq >=
+           (SELECT seq FROM versions WHERE id = ?1 AND seq <= ?2 AND depth = 0 ORDER BY seq DESC LIMIT 1)
+           ORDER BY seq"""
+"""The deltas that make up a file's version at a commit."""
+
 
 class Row(NamedTuple):
     """One version of a file, without its bytes. A `hash` of None means that the file was removed."""
@@ -45,14 +50,7 @@ def row_at(journal: Journal, id: str, seq: int) -> Row | None:
 
 def bytes_of(journal: Journal, row: Row) -> bytes:
     """Rebuild a version from the last whole copy before it, and the deltas since."""
-    chain = journal.query(
-        """SELECT depth, head, tail, middle FROM versions WHERE id = ?1 AND seq <= ?2 AND seq >=
-           (SELECT seq FROM versions WHERE id = ?1 AND seq <= ?2 AND depth = 0 ORDER BY seq DESC LIMIT 1)
-           ORDER BY seq""",
-        row.id,
-        row.seq,
-    )
-    data = delta.decode(map(delta.Delta._make, chain))
+    data = delta.decode(map(delta.Delta._make, journal.query(CHAIN, row.id, row.seq)))
     if digest(data) != row.hash:
         raise journal.damaged(f"version {row.seq} of {row.id} does not match its hash")
     return data

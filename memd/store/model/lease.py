@@ -29,7 +29,7 @@ class Lease(Struct, frozen=True):
     session: str | None
     expires: float
     tool: ToolLease | None = field(default=None, name="turn")
-    """Set for a tool lease, which has no token, and blocks even its own session's commits."""
+    """Set for a tool lease, which has no token, and blocks the commits of all but `session`."""
     seconds: float = limits.LEASE_SECONDS
     """How long it was granted for."""
 
@@ -55,8 +55,11 @@ class LeaseCredentials(Struct, frozen=True):
     session: str | None = None
     caller_id: str | None = None
     """Only an agent hook sets this."""
+    is_shell: bool = False
+    """The hook is for a shell command, which may run memctl, so its lease lets the session's commits pass."""
 
     def holds(self, lease: Lease) -> bool:
-        if lease.tool:
+        if lease.tool and self.caller_id:
             return self.caller_id == lease.tool.caller_id
-        return self.token == lease.token or (self.session is not None and self.session == lease.session)
+        is_own_session = self.session is not None and self.session == lease.session
+        return is_own_session or (not lease.tool and self.token == lease.token)

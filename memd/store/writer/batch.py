@@ -125,14 +125,15 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
     """Return the file swaps that carry out the batch, in the order in which to make them."""
     seqs: dict[str, list[int]] = {}
     not_by_upkeep: set[str] = set()
-    synced: set[str] = set()
+    aged: set[str] = set()
     for commit in batch.commits:
         for version in commit.versions:
             seqs.setdefault(version.id, []).append(commit.seq)
             if commit.author.source != "upkeep":
                 not_by_upkeep.add(version.id)
-            if commit.author.source == "sync":
-                synced.add(version.id)
+            is_new = not version.old and batch.jobs_by_seq[commit.seq].keeps_ages
+            if is_new or commit.author.source == "sync":
+                aged.add(version.id)
     differences = batch.draft.differences()
     before = {old.path: old for _, old, _ in differences if old}
     after = {new.path: new for _, _, new in differences if new}
@@ -173,7 +174,7 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
         housekeeping = untouched and (
             doc.id not in not_by_upkeep or (earlier is not None and earlier.hash == doc.hash)
         )
-        touched = doc.touched if doc.id in synced else None
+        touched = doc.touched if doc.id in aged else None
         data, original = new.data if new else None, like.stat if like else None
         files.append(Staged(swap, data, original, state.mode_for(path), housekeeping, touched))
     if len({file.swap.place for file in files}) < len(files):

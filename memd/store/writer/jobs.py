@@ -68,6 +68,8 @@ class CommitJob(Job):
     """A hash of the request, which tells a retry from another request that reuses the key."""
     allow_missing: bool = False
     """Run even if the root or the index is gone, as `restore` must."""
+    keeps_ages: bool = False
+    """Give each new record's file its `touched` time as its mtime, by which agents tell a note's age."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of the result, which `plan` may set."""
     races: int = 0

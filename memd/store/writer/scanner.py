@@ -230,9 +230,10 @@ class Scanner:
         state = self.state
         groups: dict[Author, dict[str, Doc | None]] = {_UNKNOWN_AUTHOR: {}}
         for id, new in changes.items():
-            doc = new or state.catalog.doc(id)
-            author = state.leases.author_of(doc) if doc and state.seq else None
-            groups.setdefault(author or _UNKNOWN_AUTHOR, {})[id] = new
+            old = state.catalog.doc(id)
+            docs = (new, None if new and old and new.path == old.path else old) if state.seq else ()
+            authors = filter(None, (state.leases.author_of(doc) for doc in docs if doc))
+            groups.setdefault(next(authors, _UNKNOWN_AUTHOR), {})[id] = new
         return groups
 
     def outside_commit(

@@ -268,6 +268,11 @@ def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:
         yield RawFinding("warning", path, message, f"{restore} && {dismiss}")
 
 
+def lost(inputs: AuditInput) -> Iterator[RawFinding]:
+    for each in inputs.snapshot.lost():
+        yield RawFinding("error", each.path, each.message, each.fix(inputs.snapshot.store_argument))
+
+
 def secret(inputs: AuditInput) -> Iterator[RawFinding]:
     for each in inputs.contents:
         if each.secrets:
@@ -306,6 +311,7 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
 CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
     check.__name__: check
     for check in (
+        lost,
         over_budget,
         secret,
         unreadable,

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 
 from msgspec import structs
 
@@ -9,13 +10,14 @@ from memd import limits, protocol, results
 from memd.config import known_stores, loader, resolve, scopes
 from memd.config.settings import Settings
 from memd.errors import Invalid, TooLarge
-from memd.store import Folder, Trail, Unreadable, metadata
+from memd.store import Drop, Folder, Trail, Unreadable, metadata
 from memd.store.files import ages
-from memd.store.journal.peek import peek
+from memd.store.journal.peek import Peek, peek, with_drops
 from memd.store.model import identity, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
 from memd.store.plan.draft import Draft, ReadCache
+from memd.upkeep import losses
 from memd.upkeep.audit.run import examine
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
@@ -77,4 +79,24 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     catalog.update({doc.id: doc for doc in ages.at_adoption(folder.root, named, now)})
     if not catalog.has(layout.INDEX):
         raise Invalid(f"{layout.INDEX} is missing", "Put it back, then try again.")
+    snapshot.find_losses = lambda draft, dismissed: with_drops(
+        known_stores.state_dir_of(root),
+        lambda drops: losses.find(
+            draft, drops, dismissed, unrecorded=_unrecorded(journal, snapshot, drops.seq + 1)
+        ),
+    )
     return snapshot
+
+
+def _unrecorded(journal: Peek, snapshot: UpkeepSnapshot, seq: int) -> list[Drop]:
+    """Return the files that have changed or gone since the journal's last commit, other than by a rename."""
+    draft = snapshot.draft
+    arrived = Counter(doc.hash for doc in draft.docs() if doc.path not in journal.files)
+    drops = []
+    for path, (id, hash, _) in sorted(journal.files.items()):
+        doc = draft.doc(id)
+        if not doc and arrived[hash]:
+            arrived[hash] -= 1
+        elif doc.hash != hash if doc else not path.startswith(tuple(snapshot.unreadable)):
+            drops.append(Drop(id, path, seq, draft.now, "outside", doc is None))
+    return drops

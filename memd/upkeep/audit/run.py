@@ -9,6 +9,7 @@ from memd.markdown.text import printable
 from memd.store import Store, metadata, writes
 from memd.store.model import layout
 from memd.store.plan import budget
+from memd.upkeep import losses
 from memd.upkeep.audit.checks import CHECKS, KINDS_IN_GENERATED_FOLDERS, AuditInput, Severity
 from memd.upkeep.audit.verdict import verdict
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
@@ -76,6 +77,7 @@ def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:
     if kind == "clobbered":  # This finding reports a past event, so no later change to the file repeats it.
         store.save_metadata(metadata.CLOBBERED, {path: None}, author=author).result()
     else:
-        dismissal = {f"{kind} {path}": snapshot.state_of(path)}
+        # A loss is dismissed up to this commit, so that only a later one is reported.
+        dismissal = {f"{kind} {path}": str(snapshot.seq) if kind == losses.KIND else snapshot.state_of(path)}
         store.save_metadata(metadata.DISMISSED, dismissal, author=author).result()
     return {"kind": kind, "path": path}

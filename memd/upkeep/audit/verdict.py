@@ -10,6 +10,7 @@ from memd.store.plan.overflow import page_of
 
 # By kind: the noun to count, and the words that follow it.
 _PROBLEMS = {
+    "lost": ("large deletion", ""),
     "secret": ("file", " with a secret"),
     "unreadable": ("unreadable file", ""),
     "clobbered": ("lost write", ""),

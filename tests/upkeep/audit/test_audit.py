@@ -13,7 +13,7 @@ from memd.upkeep.audit.checks import CHECKS
 OLD = "confirmed: 2020-01-01\n"
 LINK = "- [A](a.md) — hook\n"
 KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
-secret sync_conflict"""
+secret sync_conflict lost"""
 
 
 def lose_a_write(rig):
@@ -50,6 +50,7 @@ KNOWN_BAD = {
     "schema": (lambda rig: rig.put("a.md", "---\nexpires: soon\n---\n"), "a.md", "warning"),
     "unreadable": (lambda rig: (rig.root / "b.md").symlink_to("/"), "b.md/", "error"),
     "clobbered": (lose_a_write, "a.md", "warning"),
+    "lost": (lambda rig: (rig.edit("a", append="line\n" * 40), rig.put("a.md", "line\n")), "a.md", "error"),
     "secret": (appending("a.md", "ghp_" + "aB3x" * 9), "a.md", "error"),
     "sync_conflict": (appending("a.md", "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"), "a.md", "warning"),
 }

@@ -96,7 +96,8 @@ def paste(box, command):
 
 
 def test_every_kind_is_covered():
-    assert {case.split()[0] for case in CASES} | {"clobbered"} == CHECKS.keys()
+    """The two kinds that need a history have tests of their own."""
+    assert {case.split()[0] for case in CASES} | {"clobbered", "lost"} == CHECKS.keys()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -116,6 +117,16 @@ def test_a_pasted_fix_ends_its_finding(daemon_box, case):
         assert yaml.safe_load((store / "a.md").read_text().split("---")[1])["name"] == '"Pass" means merge'
     if "dates" in case:
         assert "after Bob's $launch" in client.get("a")["text"].replace("''", "'")
+
+
+def test_the_pasted_fix_for_a_loss_ends_it(daemon_box):
+    store = daemon_box.make_store("lost", {"MEMORY.md": "- [A](-a.md) — hook\n", "-a.md": "line\n" * 40})
+    client = daemon_box.client(str(store))
+    client.list()
+    (store / "-a.md").write_text("line\n")
+    [finding] = client.audit()["findings"]
+    paste(daemon_box, finding["fix"])
+    assert client.audit()["findings"] == [] and (store / "-a.md").read_text() == "line\n" * 40
 
 
 def test_the_fix_for_an_orphan_deletes_nothing(daemon_box):

@@ -1,0 +1,165 @@
+import pytest
+
+from memd import errors, protocol
+from memd.upkeep.audit import run as audit
+from memd.upkeep.repair.restore_lost import restore_lost
+from tests.rig import DAY, git
+
+NOTES = [f"n{n}.md" for n in range(30)]
+LONG = "".join(f"- fact {n} about the deploy\n" for n in range(40))
+INDEX = "# Memory\n" + "".join(
+    f"\n## Part {n}\n" * (n % 10 == 0) + f"- [N{n}]({name}) — hook\n" for n, name in enumerate(NOTES)
+)
+STORE = {"MEMORY.md": INDEX, **dict.fromkeys(NOTES, LONG)}
+AS_BYTES = {path: text.encode() for path, text in STORE.items()}
+
+
+def drop_entries(root, names):
+    lines = (root / "MEMORY.md").read_text().splitlines(keepends=True)
+    (root / "MEMORY.md").write_text("".join(x for x in lines if not any(f"({name})" in x for name in names)))
+
+
+def remove_notes(root, names):
+    for name in names:
+        (root / name).unlink()
+    drop_entries(root, names)
+
+
+@pytest.fixture
+def rig(make_rig):
+    return make_rig(STORE)
+
+
+def restore(rig, id=None):
+    return rig.call(restore_lost, protocol.RestoreLost, id=id)
+
+
+def test_notes_removed_from_outside_are_one_finding_and_come_back_in_their_places(rig):
+    remove_notes(rig.root, NOTES[:23])
+    [finding] = rig.audit()["findings"]
+    assert (finding["kind"], finding["fix"]) == ("lost", "memctl restore MEMORY --lost")
+    assert finding["message"].startswith("23 of the store's 30 notes were removed from outside memd")
+    rig.clock.advance(5 * DAY)
+    restore(rig, "MEMORY")
+    assert rig.files() == AS_BYTES and not rig.findings("lost")
+    assert (rig.root / "n0.md").stat().st_mtime < rig.clock.now() - 4 * DAY
+    with pytest.raises(errors.NotFound):
+        restore(rig, "MEMORY")
+
+
+def test_removals_one_by_one_add_up_and_later_work_is_kept(rig):
+    drop_entries(rig.root, NOTES[5:17])
+    for name in NOTES[5:17]:
+        assert not rig.findings("lost") or name in NOTES[15:]
+        (rig.root / name).unlink()
+    assert rig.findings("lost")
+    rig.edit("n20", hook="later")
+    rig.add("new")
+    rig.remove("n29")
+    restore(rig)
+    expected = INDEX.replace("(n20.md) — hook", "(n20.md) — later")
+    assert rig.text() == expected.replace("[N29](n29.md) — hook", "[New](new.md) — a hook")
+    assert len(rig.ids()) == 30
+
+
+def test_a_cut_note_comes_back_with_what_was_added_since(rig):
+    rig.put("n0.md", "".join(LONG.splitlines(keepends=True)[:2]) + "(the rest is unchanged)\n")
+    rig.edit("n0", append="- a new fact")
+    assert rig.findings("lost")["n0.md"]["message"] == "n0.md was cut from 40 lines to 3 from outside memd"
+    restore(rig, "n0.md")
+    assert rig.text("n0.md") == LONG + "- a new fact\n"
+
+
+def test_an_index_that_is_written_over_comes_back_and_keeps_the_new_line(rig):
+    rig.put("MEMORY.md", "# Memory\n- Use tabs.\n")
+    assert "MEMORY.md was cut" in rig.findings("lost")["MEMORY.md"]["message"]
+    restore(rig)
+    assert rig.text() == INDEX + "- Use tabs.\n"
+
+
+def one_a_day(rig):
+    for name in NOTES[:15]:
+        remove_notes(rig.root, [name])
+        rig.idle()
+        rig.history()
+        rig.clock.advance(DAY)
+
+
+def split_a_note(rig):
+    rig.put("details.md", LONG)
+    rig.history()
+    rig.put("n0.md", "See details.md.\n")
+
+
+def shorten_every_entry(rig):
+    rig.put("MEMORY.md", INDEX.replace("hook", "a long hook " * 30))
+    rig.history()
+    rig.put("MEMORY.md", INDEX)
+
+
+def restore_then_trim(rig):
+    rig.put("n0.md", "")
+    rig.undo(rig.history()[0]["seq"])
+    rig.edit("n0", body="short", force=True)
+
+
+ORDINARY = {
+    "a few notes": lambda rig: remove_notes(rig.root, NOTES[:5]),
+    "one a day": one_a_day,
+    "half a note": lambda rig: rig.put("n0.md", LONG[: len(LONG) // 2]),
+    "a split": split_a_note,
+    "shorter entries": shorten_every_entry,
+    "renames": lambda rig: [(rig.root / name).rename(rig.root / f"x{name}") for name in NOTES],
+    "memctl rm": lambda rig: rig.commit(*({"op": "remove", "id": name} for name in NOTES)),
+    "memctl edit": restore_then_trim,
+}
+
+
+@pytest.mark.parametrize("case", ORDINARY)
+def test_ordinary_and_deliberate_changes_are_no_loss(rig, case):
+    ORDINARY[case](rig)
+    assert not rig.findings("lost")
+
+
+def test_a_dismissal_covers_only_what_was_lost_until_then(rig):
+    remove_notes(rig.root, NOTES[:10])
+    rig.call(audit.dismiss, protocol.Dismiss, kind="lost", path="MEMORY.md")
+    rig.add("new")
+    assert not rig.findings("lost")
+    remove_notes(rig.root, NOTES[10:20])
+    assert "10 of the store's 21" in rig.findings("lost")["MEMORY.md"]["message"]
+
+
+def test_a_git_checkout_is_no_loss_but_a_deletion_that_is_then_committed_is(make_rig):
+    rig = make_rig({"n0.md": "short\n"})
+    for args in (("init", "-b", "old"), ("add", "."), ("commit", "-m", "1"), ("checkout", "-b", "new")):
+        git(rig, *args)
+    for path, text in STORE.items():
+        rig.put(path, text)
+    for args in (("add", "."), ("commit", "-m", "2"), ("checkout", "old"), ("checkout", "new")):
+        rig.history()
+        git(rig, *args)
+        assert not rig.findings("lost")
+    remove_notes(rig.root, NOTES[1:])
+    rig.put("n0.md", "short\n")
+    git(rig, "commit", "-am", "3")
+    assert rig.findings("lost").keys() == {"MEMORY.md", "n0.md"}
+
+
+def test_an_audit_with_no_daemon_sees_a_loss_whether_or_not_it_is_recorded(box):
+    root = box.make_store(files=STORE | {"n1.md": "its own text\n"})
+    box.start()
+    box.client(root).list()
+    box.stop()
+    remove_notes(root, NOTES[2:25])
+    (root / "n0.md").write_text("")
+    (root / "n1.md").rename(root / "renamed.md")
+    unrecorded = box.json("audit", "--store", root)["findings"]
+    assert [each["message"][:20] for each in unrecorded if each["kind"] == "lost"] == [
+        "23 of the store's 30",
+        "n0.md was cut from 4",
+    ]
+    box.start()
+    assert box.json("audit", "--store", root)["findings"] == unrecorded
+    box.stop()
+    assert box.json("audit", "--store", root)["findings"] == unrecorded
