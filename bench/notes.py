@@ -31,7 +31,7 @@ def counted(root: Path) -> int:
 
 
 def write_store(root: Path, notes: int = NOTES) -> Path:
-    root.mkdir()
+    root.mkdir(parents=True)
     chance = random.Random(0)
     for number in range(notes):
         (root / f"{note_id(number)}.md").write_text(_note(number, chance), encoding="utf-8")

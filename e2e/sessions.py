@@ -102,7 +102,7 @@ class Claude(Session):
             "DISABLE_AUTOUPDATER": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
-        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd"]
+        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd,Bash"]
         self.launch([program, "-p", "Keep notes.", "--session-id", self.id, *allowed], env, cwd)
 
     def delegate(self, kind="general-purpose"):

@@ -8,7 +8,7 @@ import subprocess
 from e2e.sessions import Claude, Codex
 from tests.sandbox import Sandbox
 
-_TOOLS = ("git", "sh", "bash", "cat", "env", "uname")
+_TOOLS = ("git", "sh", "bash", "cat", "env", "uname", "sed", "rm")
 # Each session gives its own server's address in place of this one.
 _CODEX_CONFIG = """\
 model = "gpt-5.5"
@@ -84,8 +84,8 @@ class User(Sandbox):
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             _ask(server, "config/batchWrite", edits=[edit])
 
-    def claude(self):
-        return self.begin(Claude(), self.programs.claude, self.project)
+    def claude(self, folder=None):
+        return self.begin(Claude(), self.programs.claude, folder or self.project)
 
     def codex(self):
         return self.begin(Codex(), self.programs.codex, self.project)

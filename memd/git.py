@@ -130,6 +130,12 @@ def main_checkout(checkout: str) -> str:
     return os.path.dirname(common) if os.path.basename(common) == ".git" else common
 
 
+def worktrees(checkout: str) -> list[str]:
+    """Return the linked worktrees that a main checkout knows of, even deleted ones. Does not run git."""
+    links = Path(checkout, ".git", "worktrees").glob("*/gitdir")
+    return [os.path.dirname(os.path.normpath(link.parent / _read_path(str(link)))) for link in links]
+
+
 def head(root: str) -> str | None:
     """Return the id of the git commit that is checked out."""
     return (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").decode().strip() or None

@@ -1,6 +1,6 @@
 """Counts, shortened lists and commands, as messages word them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -34,3 +34,16 @@ def command(*words: object, about: str | None = None, store: str | None = None) 
         at = words.index(about)
         words, last = (*words[:at], *words[at + 1 :]), (*last, "--", about)
     return shlex.join(map(str, ("memctl", *words, *last)))
+
+
+def notice(fields: Mapping[str, object]) -> str:
+    """Return a `results.Notice` as one line."""
+    return f"{fields['message']}. Run: {fields['fix']}"
+
+
+def editor_command(file: str, *, new: bool = False) -> str:
+    """Return the command line that opens a file in the user's editor. A `new` one may lack its folder."""
+    import shlex
+
+    folder = f"mkdir -p {shlex.quote(file.rpartition('/')[0])} && " if new else ""
+    return f"{folder}${{EDITOR:-vi}} {shlex.quote(file)}"

@@ -252,6 +252,19 @@ class Compact(Repair, frozen=True, kw_only=True):
     """The rev of the index that the proposal was written from. Required to apply one."""
 
 
+class Merge(Repair, frozen=True, kw_only=True):
+    source: str
+    """The name or the absolute path of the store to bring in."""
+
+
+class MoveTo(Write, frozen=True, kw_only=True):
+    id: str
+    to: str
+    """Another of the scopes of a session in `cwd`."""
+    if_rev: str | None = None
+    allow_secret: bool = False
+
+
 class Review(InStore, frozen=True, kw_only=True):
     all: bool = False
     now: str | None = None
@@ -278,6 +291,8 @@ class Hooked(TypedDict):
 
 
 class Report(InStore, frozen=True, kw_only=True):
+    everywhere: bool = False
+    """Report on every store, with an overview."""
     progress: bool = False
 
 
@@ -285,6 +300,8 @@ class Search(InStore, frozen=True, kw_only=True):
     query: str
     """Plain text, with no query syntax."""
     limit: Annotated[int, Meta(ge=1, le=2**62)] = 5
+    everywhere: bool = False
+    """Search every store, and not only the session's scopes."""
     type: str | None = None
     valid_at: str | None = None
 
@@ -383,6 +400,8 @@ METHODS = {
     "compact": Method(Compact, results.Repaired, writes_with=("apply",)),
     "fix": Method(Repair, results.Repaired, writes_with=("apply",)),
     "migrate": Method(Repair, results.Repaired, writes_with=("apply",)),
+    "merge": Method(Merge, results.Repaired, writes_with=("apply",)),
+    "move_to": Method(MoveTo, results.Moved),
     "review": Method(Review, results.Review),
     "renew": Method(Renew, results.Committed),
     "report": Method(Report, results.Report),

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-Source = Literal["client", "agent", "outside", "upkeep", "sync"]
+Source = Literal["client", "agent", "outside", "upkeep", "sync", "merge"]
 
 
 class Hello(TypedDict):
@@ -20,6 +20,8 @@ class Budget(TypedDict):
     max_chars: int
     past_mark: bool
     """Past 80% of either limit, where the agent starts to trim the index itself."""
+    loaded: int
+    """How many of its lines the agent loads."""
     unloaded: list[str]
     """The ids whose entries are past the agent's cut."""
     overflow: int
@@ -29,6 +31,16 @@ class Budget(TypedDict):
 class Problem(TypedDict):
     path: str
     message: str
+
+
+class Notice(TypedDict):
+    """Something about a project's memory that is not in its store."""
+
+    kind: str
+    """"stranded", "shared_folder", "memory_off", "agent_store" or "no_project"."""
+    message: str
+    fix: str
+    """The shell command to go on with."""
 
 
 class Lease(TypedDict):
@@ -71,6 +83,7 @@ class Status(Hello):
     """The path of the chosen store."""
     why: str
     budget: Budget | None
+    notices: NotRequired[list[Notice]]
     name: NotRequired[str]
     managed: NotRequired[bool]
     offline: NotRequired[str | None]
@@ -94,7 +107,8 @@ class KnownStore(TypedDict):
     managed: bool
     records: int | None
     stranded: bool
-    """The project folder that this store belonged to is gone."""
+    """The project folder that this store belonged to is gone, and it has not been merged."""
+    merged_into: NotRequired[str]
     lost_history: Problem | None
 
 
@@ -177,6 +191,13 @@ class Committed(TypedDict):
     """After an add: the records that say nearly the same."""
     changed: bool
     """False if there was nothing to change. Then no commit was made, and `seq` is the latest one."""
+
+
+class Moved(Committed):
+    """The commit that removed the record from its store."""
+
+    to: str
+    """The name of the store that has it now."""
 
 
 class Commit(TypedDict):
@@ -279,6 +300,7 @@ class Audit(TypedDict):
     findings: list[Finding]
     """Most severe first, one for each kind and path."""
     dismissed: int
+    notices: NotRequired[list[Notice]]
 
 
 class Dismissed(TypedDict):

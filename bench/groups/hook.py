@@ -44,6 +44,18 @@ def run(disk: Path) -> Iterator[Measure]:
         expect(
             "the writes under the session's name", len(client.history(by="bench")["commits"]), next(writes)
         )
+        command = f"cd {box.home} && rm -f build/out.md && grep -rn memory src | sort > 'found lines.md' 2>&1"
+        event = {"hook_event_name": "PreToolUse", "cwd": str(box.home), "tool_name": "Bash"}
+        sent = json.dumps({**event, "tool_input": {"command": command}}).encode()
+        yield compare(
+            "hook_shell",
+            "The same, for a shell command that names no store",
+            "ms",
+            lambda: process_ms(box, BIN / "memctl", "hook", input=sent),
+            bare,
+            rounds=31,
+            must=1.3,
+        )
         title = "The same, for a file outside any store"
         yield compare(
             "hook_elsewhere", title, "ms", lambda: hook("PreToolUse", box.home / "x.md"), bare, rounds=15

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from memd import system
+from memd.agents.base import field
 
 _SMALL_FILE = 4 * 2**20
+_MEMORY_VARIABLE = "CLAUDE_CODE_DISABLE_AUTO_MEMORY"
 
 
 class Setting(NamedTuple):
@@ -51,3 +53,17 @@ def find(key: str, kind: type, files: Iterable[str]) -> Setting | None:
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             continue
     return None
+
+
+def memory_switch(files: list[str]) -> Setting | None:
+    """Return the setting that turns auto memory off, with its name as the value. The variable comes first."""
+    for file in files:
+        env = find("env", dict, [file])
+        if value := str(field(env and env.value, _MEMORY_VARIABLE) or "").strip().lower():
+            if value in ("1", "true", "yes", "on"):
+                return Setting(_MEMORY_VARIABLE, file)
+            if value in ("0", "false", "no", "off"):
+                return None
+            break
+    enabled = find("autoMemoryEnabled", bool, files)
+    return Setting("autoMemoryEnabled to false", enabled.file) if enabled and not enabled.value else None

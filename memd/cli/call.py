@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import click
+
 from memd import paths
 from memd.cli import output
 from memd.client import environment
@@ -79,6 +81,12 @@ class Call:
         """Return a client for the store that the shared options select."""
         store = self.named_store and self.resolve(self.named_store, **options)
         return self.client_for(store, scope=self.scope, agent=self.agent, **options)
+
+    def client_everywhere(self) -> Client:
+        """Return a client for --everywhere, after refusing an option that picks one store."""
+        if flags := self._store_flags():
+            raise click.UsageError(f"Give --everywhere or {flags[0]}, not both.")
+        return self.client_for(None)
 
     def client_if_running(self) -> Client:
         """Return a client that never starts the daemon, not even through socket activation."""

@@ -129,6 +129,7 @@ body_file_option = file_option("--body-file", "Read the body from a file; - is s
 allow_secret_option = click.option(
     "--allow-secret", is_flag=True, help="Accept text that looks like a credential."
 )
+everywhere_option = click.option("--everywhere", is_flag=True, help="Cover every store on this machine.")
 json_option = click.option(
     "--json", is_flag=True, is_eager=True, expose_value=False, callback=_save_json, help="Print JSON."
 )

@@ -89,6 +89,14 @@ def problems(files: Iterable[results.Problem]) -> None:
     )
 
 
+def notices(found: Iterable[results.Notice]) -> None:
+    """Print each notice about the project, and its command."""
+    for each in found:
+        line()
+        line(each["message"][:1].upper() + each["message"][1:] + ".", YELLOW)
+        line(f"  {each['fix']}", BOLD)
+
+
 def error(fields: Mapping[str, object]) -> None:
     """Print an error's message and hint. For a conflict, also print the record's current text."""
     finish()

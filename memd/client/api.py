@@ -213,6 +213,22 @@ class Client:
         """Move a record's file to `path`, which is relative to the store."""
         return self.commit([_without_none(op="move", id=id, path=path, if_rev=if_rev)], **write)
 
+    def move_to(
+        self,
+        id: str,
+        to: str,
+        *,
+        if_rev: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Moved:
+        """Move a record to the store of another scope, such as "user"."""
+        params = {"id": id, "to": to, "if_rev": if_rev, "allow_secret": allow_secret, **write}
+        return cast(
+            "results.Moved",
+            self._transport.call("move_to", self._with_defaults(params, write=True, cwd=True)),
+        )
+
     def lease(
         self, id: str, *, ttl: float | str | None = None, release: str | None = None, **write: Unpack[Write]
     ) -> results.Lease:
@@ -333,6 +349,21 @@ class Client:
         """Complete each record's header. Only a plan, unless `apply` is set."""
         return cast("results.Repaired", self._call_with_progress("migrate", progress, apply=apply, **write))
 
+    def merge(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        apply: bool = False,
+        progress: OnProgress | None = None,
+        **write: Unpack[Write],
+    ) -> results.Repaired:
+        """Bring another store's records and history into this one. Only a plan, unless `apply` is set."""
+        source = environment.store_name_or_path(source)
+        return cast(
+            "results.Repaired",
+            self._call_with_progress("merge", progress, source=source, apply=apply, **write),
+        )
+
     def review(self, *, all: bool = False, now: When | None = None) -> results.Review:
         return cast("results.Review", self._read("review", all=all, now=now))
 
@@ -340,16 +371,23 @@ class Client:
         """Confirm that a record is still true. It needs a `reason`."""
         return cast("results.Committed", self._write("renew", id=id, if_rev=if_rev, **write))
 
-    def report(self, *, progress: OnProgress | None = None) -> results.Report:
-        return cast("results.Report", self._call_with_progress("report", progress))
+    def report(self, *, everywhere: bool = False, progress: OnProgress | None = None) -> results.Report:
+        return cast(
+            "results.Report", self._call_with_progress("report", progress, everywhere=everywhere or None)
+        )
 
     def search(
-        self, query: str, *, limit: int | None = None, type: str | None = None, valid_at: When | None = None
+        self,
+        query: str,
+        *,
+        limit: int | None = None,
+        type: str | None = None,
+        valid_at: When | None = None,
+        everywhere: bool = False,
     ) -> results.Found:
         """Return the current records that best match `query`, or those that were true at `valid_at`."""
-        return cast(
-            "results.Found", self._read("search", query=query, limit=limit, type=type, valid_at=valid_at)
-        )
+        params = {"limit": limit, "type": type, "valid_at": valid_at, "everywhere": everywhere or None}
+        return cast("results.Found", self._read("search", query=query, **params))
 
     def context(self, id: str, *, query: str | None = None) -> results.Context:
         """Return a record's passages that match `query`, its links, and records written near it in time."""

@@ -110,7 +110,8 @@ def _memory_for(folder: str, root: str, config: str | None, dir_name: str | None
 
 
 def usual_memory(config: str, slug: str, project: str | None) -> Memory:
-    label = os.path.basename(project) if project else slug.lstrip("-")[-40:]
+    in_home = slug.removeprefix(_dashed(f"{paths.home()}/"))
+    label = os.path.basename(project) if project else in_home.lstrip("-")[-40:]
     return Memory(os.path.join(config, "projects", slug, "memory"), label)
 
 
@@ -164,7 +165,11 @@ def slugs(config: str) -> list[str]:
 
 def project_with_slug(slug: str) -> str | None:
     """Return the project's folder, if it can be found. Raises PermissionError if macOS protects the way."""
-    return _folder_with_slug("/", slug)[0]
+    return next(projects_with_slug(slug), None)
+
+
+def projects_with_slug(slug: str) -> Iterator[str]:
+    return filter(None, _folders_with_slug("/", slug))
 
 
 def user_memories(config: str) -> list[Memory]:
@@ -194,6 +199,12 @@ def _agent_memories(folder: str, label: str) -> Iterator[Memory]:
                 yield Memory(path, f"{label}-{name}")
 
 
+def sub_agent_memories(project: Project) -> list[Memory]:
+    """Return the stores that the project's sub-agents keep in it."""
+    roots = dict.fromkeys((project.checkout or project.root, project.root))
+    return with_index([each for root in roots for each in _agent_memories(f"{root}/.claude", project.label)])
+
+
 def agent_memories(name: str, project: Project, config: str) -> list[Memory]:
     """Return where a sub-agent of this name may keep its memory, most specific first."""
     if "/" in name or "\0" in name or name in (".", ".."):
@@ -217,41 +228,60 @@ def _names(folder: str) -> list[str]:
         return []
 
 
+def slug_of_memory(path: str) -> str | None:
+    """Return the name of the project's folder in Claude Code's settings, if `path` is a store there."""
+    match = re.search(r"/projects/([^/]+)/memory\Z", path)
+    return match[1] if match else None
+
+
+def worktree_slugs(root: str, among: list[str]) -> list[str]:
+    """Return those slugs that are of the repository's worktrees, or of removed ones that Claude Code made."""
+    known, made = {slug(folder) for folder in git.worktrees(root)}, slug(f"{root}/.claude/worktrees/")
+    return [name for name in among if name in known or name.startswith(made)]
+
+
+def memory_switch(project: Project, config: str) -> claude_settings.Setting | None:
+    """Return the setting that turns the project's auto memory off, if any."""
+    return claude_settings.memory_switch(claude_settings.all_files(project.folder, project.root, config))
+
+
+def local_settings_file(project: Project) -> str:
+    return claude_settings.project_files(project.folder, project.root)[0]
+
+
 def is_stranded(path: str) -> bool:
     """Return whether `path` is the memory of a project folder that is certainly gone."""
-    match = re.search(r"/projects/(-[A-Za-z0-9-]*)/memory\Z", path)
+    name = slug_of_memory(path) or ""
     with contextlib.suppress(PermissionError):
-        return match is not None and _folder_with_slug("/", match[1]) == (None, True)
+        return re.fullmatch("-[A-Za-z0-9-]*", name) is not None and not any(
+            True for _ in _folders_with_slug("/", name)
+        )
     return False
 
 
-def _folder_with_slug(folder: str, wanted: str) -> tuple[str | None, bool]:
-    """Return the folder at or below `folder` whose slug is `wanted`, and whether that result is certain.
+def _folders_with_slug(folder: str, wanted: str) -> Iterator[str | None]:
+    """Yield the folders at or below `folder` whose slug is `wanted`, and None where there may be more.
 
     A slug cannot be decoded, because "/", "." and "-" all become "-". So this searches the existing folders.
     """
     if slug(folder) == wanted:
-        return folder, True
-    if not wanted.startswith("-"):
-        return None, False
+        yield folder
+        return
     try:
-        names = os.listdir(folder)
+        names = sorted(os.listdir(folder)) if wanted.startswith("-") else []
     except (FileNotFoundError, NotADirectoryError):
-        return None, True
+        return
     except OSError as error:
         if error.errno == errno.EPERM:  # Not EACCES, with which a folder's own permissions refuse.
             raise
-        return None, False
-    stem, certain = wanted[:_SLUG_CHARS] + "-", True
+        yield None
+        return
+    stem = wanted[:_SLUG_CHARS] + "-"
     for name in names:
         child = os.path.join(folder, name)
         dashed = _dashed(system.as_claude_spells(child))
         if stem.startswith(dashed[:_SLUG_CHARS] + "-"):
             if len(dashed) >= _SLUG_CHARS and slug(child) != wanted:
-                certain = False  # A long slug is truncated here, so any subfolder could match it.
+                yield None  # A long slug is truncated here, so any subfolder could match it.
             elif os.path.isdir(child):
-                found, child_certain = _folder_with_slug(child, wanted)
-                if found:
-                    return found, True
-                certain &= child_certain
-    return None, certain
+                yield from _folders_with_slug(child, wanted)

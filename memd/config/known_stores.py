@@ -14,6 +14,7 @@ from msgspec import Struct
 from memd import paths
 from memd.config import claude_code
 from memd.config.loader import USER, Config
+from memd.protocol import InStore, Project
 
 Origin = Literal["config", "claude", "client", "user"]
 """How memd found a store: in the config, among Claude Code's folders, named by a client, or built in."""
@@ -30,6 +31,26 @@ class Known(Struct, frozen=True):
     origin: Origin
 
 
+class Sighting(Struct, frozen=True):
+    """A project as memd last saw it, by which it is recognised in another folder."""
+
+    folder: str
+    root: str
+    memory: str
+    marks: list[str]
+    """The inode and mtime of a few of its files."""
+    commits: list[str]
+    """The first commits of its repository."""
+
+
+class Successor(Struct, frozen=True):
+    """The store that another was merged into, or that it became when its folder was moved."""
+
+    path: str
+    stamp: int | None
+    """The mtime of the old store's index at that time."""
+
+
 class Remembered(Struct):
     """The content of stores.json."""
 
@@ -38,6 +59,9 @@ class Remembered(Struct):
     """Paths that discovery skips until a client names them again."""
     configured: list[str] = []
     """The folders that the config names, or once did. The shell hook has no time to read the config."""
+    successors: dict[str, Successor] = {}
+    """By the path of the old store."""
+    sightings: list[Sighting] = []
 
 
 def state_dir_of(root: str) -> str:
@@ -106,12 +130,38 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
 
 def all_roots(config: Config) -> list[str]:
     """Return the folder of every store that is known or would be discovered. No daemon is needed."""
+    return [
+        store.path for store in _all(config, load_known_stores(), os.environ.get("CLAUDE_CONFIG_DIR"), None)
+    ]
+
+
+def everywhere(config: Config, where: InStore, project: Project | None) -> list[Known]:
+    """Return the stores that `--everywhere` covers: those that exist, but for handoffs and merged ones."""
     remembered = load_known_stores()
-    roots = [store.path for store in known_stores(config, remembered)]
-    if config.discover:
-        found = claude_code.discover(claude_code.config_dir(os.environ.get("CLAUDE_CONFIG_DIR")))
-        roots += [path for each in found if (path := os.path.realpath(each.path)) not in remembered.forgotten]
-    return list(dict.fromkeys(roots))
+    return [
+        store
+        for store in _all(config, remembered, where.claude_config_dir, project)
+        if store.name != HANDOFFS and exists(store.path) and not is_merged(store.path, remembered)
+    ]
+
+
+def _all(
+    config: Config, remembered: Remembered, config_dir: str | None, project: Project | None
+) -> list[Known]:
+    stores = {store.path: store for store in known_stores(config, remembered)}
+    found = claude_code.discover(claude_code.config_dir(config_dir)) if config.discover else []
+    if project and config.discover:
+        found += claude_code.with_index([claude_code.Memory(project.memory, project.label)])
+        found += claude_code.sub_agent_memories(project)
+    by_real_path = {os.path.realpath(path): store for path, store in stores.items()}
+    for path, label in {os.path.realpath(each.path): each.label for each in found}.items():
+        known = by_real_path.get(path)
+        # A store that was first named by its path has its folder's name, and its project's is better.
+        if path not in remembered.forgotten and (not known or known.origin == "client"):
+            path = known.path if known else path
+            names = (store.name for store in stores.values() if store is not known)
+            stores[path] = Known(free_name(label, names), path, "claude")
+    return list(stores.values())
 
 
 def _read_stores_file() -> Remembered:
@@ -163,7 +213,7 @@ def remember(store: Known) -> None:
             _drop(saved, store.path)
             saved.stores.append(store)
 
-    _update(add)
+    update(add)
 
 
 def forget(path: str) -> None:
@@ -173,7 +223,34 @@ def forget(path: str) -> None:
         _drop(saved, path)
         saved.forgotten.append(path)
 
-    _update(remove)
+    update(remove)
+
+
+def drop(path: str) -> None:
+    """Remove the store at `path` from stores.json. Discovery may add a new one there."""
+    update(lambda saved: _drop(saved, path))
+
+
+def note_successor(old: str, new: str) -> None:
+    """Save that the store at `old` lives on in the one at `new`, and so do those that it had taken in."""
+
+    def add(saved: Remembered) -> None:
+        earlier = {path: Successor(new, s.stamp) for path, s in saved.successors.items() if s.path == old}
+        saved.successors |= earlier | {old: Successor(new, _stamp(old))}
+        saved.successors.pop(new, None)
+
+    update(add)
+
+
+def is_merged(path: str, remembered: Remembered) -> bool:
+    """Return whether the store was merged into another, and has not been in use since."""
+    return path in remembered.successors and remembered.successors[path].stamp == _stamp(path)
+
+
+def _stamp(root: str) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.stat(os.path.join(root, claude_code.INDEX)).st_mtime_ns
+    return None
 
 
 def _drop(saved: Remembered, path: str) -> None:
@@ -182,7 +259,7 @@ def _drop(saved: Remembered, path: str) -> None:
     saved.configured = [other for other in saved.configured if other != path]
 
 
-def _update(change: Callable[[Remembered], None]) -> None:
+def update(change: Callable[[Remembered], None]) -> None:
     """Read stores.json, let `change` change it in place, and write it back."""
     # Daemons on different sockets may share the state directory, so merge under a lock.
     folder = os.open(paths.state_dir(), os.O_RDONLY)

@@ -161,7 +161,10 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
         hint = "`memctl add` or `memctl init` creates it."
     elif choice.made_by == "use":
         message = f"your personal store has no notes yet: there is no MEMORY.md in {choice.path}"
-        hint = "For a project's memory, run this in its folder, or pass `--store DIR`."
+        hint = (
+            "For a project's memory, run this in its folder, or pass `--store DIR`. "
+            "`memctl audit --everywhere` checks every project."
+        )
     else:
         message = f"{choice.path} is not a store: it has no MEMORY.md"
         hint = "Check the path, or create the store with `memctl init DIR`."

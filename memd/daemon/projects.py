@@ -6,6 +6,7 @@ stores are still served. Only the event loop uses a `Projects`.
 
 import asyncio
 import os
+import time
 from collections import OrderedDict
 from functools import partial
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from memd import protocol
-from memd.config import claude_code, resolve
+from memd.config import claude_code, resolve, sightings
 from memd.config.claude_code import Memory
 from memd.daemon.threads import in_own_thread
 from memd.errors import Unavailable
@@ -22,6 +23,9 @@ Where = TypeVar("Where", bound=protocol.InStore)
 
 _WAIT_SECONDS = 1.0
 _MAX_SESSIONS = 1000
+_NOTE_SECONDS = 600.0
+_NOTE_WAIT_SECONDS = 0.1
+"""In a huge repository, git needs longer to find the first commit, and a request does not wait for that."""
 
 
 class Projects:
@@ -32,6 +36,9 @@ class Projects:
         """Those that a thread is still waiting for. They are not tried again meanwhile."""
         self._folders: dict[str, str | None] = {}
         """By slug, the project that each of Claude Code's folders belongs to."""
+        self._noted: dict[tuple[str, str], float] = {}
+        self._unnoted: list[protocol.Project] = []
+        """The projects that discovery has found since it last noted them."""
         self._started_in: OrderedDict[str, str] = OrderedDict()
 
     def note_start(self, session: str, folder: str) -> None:
@@ -59,12 +66,22 @@ class Projects:
             reading = in_own_thread(read)
             await asyncio.wait([reading], timeout=_WAIT_SECONDS)
             if self._is_read(cwd, reading):
+                await self._note(reading.result())
                 return structs.replace(where, project=reading.result())
         raise Unavailable(
             f"the daemon is not allowed to read {cwd}, or is kept waiting for it",
             "Name the store with --store, or see `memctl doctor`.",
             needs="project",
         )
+
+    async def _note(self, project: protocol.Project) -> None:
+        """Save how the project looks, now and then, to recognise it after a rename."""
+        key, now = (project.root, project.memory), time.monotonic()
+        if key not in self._noted or now - self._noted[key] > _NOTE_SECONDS:
+            self._noted = {each: at for each, at in self._noted.items() if now - at <= _NOTE_SECONDS} | {
+                key: now
+            }
+            await asyncio.wait([in_own_thread(lambda: sightings.note(project))], timeout=_NOTE_WAIT_SECONDS)
 
     def _is_read(self, name: str, reading: "asyncio.Future[Any]") -> bool:
         """Return whether the thread has had an answer other than a refusal, and note the folder if not."""
@@ -95,6 +112,10 @@ class Projects:
         if alone:
             await asyncio.wait(alone.values(), timeout=_WAIT_SECONDS)
         found |= {slug: reading.result() for slug, reading in alone.items() if self._is_read(slug, reading)}
+        if self._unnoted:
+            projects, self._unnoted = self._unnoted, []
+            noting = in_own_thread(lambda: [*map(sightings.note, projects)])
+            await asyncio.wait([noting], timeout=_NOTE_WAIT_SECONDS)
         unread = [claude_code.usual_memory(config, slug, None) for slug in slugs if slug not in found]
         rest = await in_own_thread(
             lambda: claude_code.with_index([*claude_code.user_memories(config), *unread])
@@ -103,7 +124,14 @@ class Projects:
 
     def _memories_of(self, config: str, slug: str) -> list[Memory]:
         if slug not in self._folders:
-            self._folders[slug] = claude_code.project_with_slug(slug)
+            folder = self._folders[slug] = claude_code.project_with_slug(slug)
+            usual = claude_code.usual_memory(config, slug, folder)
+            if folder and claude_code.with_index([usual]):
+                project = claude_code.locate(folder, config, None)
+                # The folder as the root: it may be a worktree that has a store of its own.
+                self._unnoted.append(
+                    structs.replace(project, root=folder, memory=os.path.realpath(usual.path))
+                )
         return claude_code.project_memories(config, slug, self._folders[slug])
 
     async def stranded(self, stores: list[str]) -> set[str]:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from memd.config import claude_code, known_stores, resolve, scopes
+from memd import results
+from memd.config import claude_code, known_stores, notices, resolve, scopes
 from memd.config.known_stores import Known
 from memd.config.loader import Config
 from memd.config.resolve import Choice
+from memd.daemon import moved_stores
 from memd.daemon.projects import Projects
 from memd.daemon.threads import in_own_thread
 from memd.daemon.watcher import Watcher
@@ -30,6 +32,7 @@ _ADOPTIONS_AT_ONCE = 2
 _ADOPTION_SECONDS = 3.0
 """An adoption counts against that limit only this long, so that a blocked folder holds up no other."""
 _LONG_RUNS_AT_ONCE = 2
+_NOTICE_SECONDS = 0.75
 _UNLOCK_SECONDS = 0.5
 """How long a writer gets to notice that its folder has moved, and to release its lock."""
 # Discovery retries an open that failed with these errors. Others cost a whole scan, so only a request does.
@@ -144,6 +147,27 @@ class Registry:
                     raise
         return found
 
+    async def everywhere(self, where: InStore) -> dict[Known, Store | MemdError]:
+        """Open every store that `--everywhere` covers. One that cannot be opened has its error."""
+        project = (await self._located(where)).project
+        stores: dict[Known, Store | MemdError] = {}
+        for known in await in_own_thread(lambda: known_stores.everywhere(self.config, where, project)):
+            try:
+                stores[known] = (await self.open(Choice(known, ""))).open_store()
+            except MemdError as error:
+                stores[known] = error
+        return stores
+
+    async def notices(self, where: InStore) -> list[results.Notice]:
+        """Return what is wrong with the memory of the request's project. It gives up soon."""
+        with contextlib.suppress(MemdError, TimeoutError):
+            where = await self._located(where)
+            choice = await self._choose(where)
+            return await asyncio.wait_for(
+                in_own_thread(lambda: notices.for_choice(where, choice)), _NOTICE_SECONDS
+            )
+        return []
+
     async def _located(self, where: InStore) -> InStore:
         return where if where.store is not None else await self.projects.locate(where)
 
@@ -187,6 +211,7 @@ class Registry:
         try:
             if self._closed:
                 raise stopping()
+            await self._follow_move(known)
             slot.records_dir = self._check_no_overlap(
                 slot, await in_own_thread(lambda: _records_dir(known, make))
             )
@@ -210,6 +235,19 @@ class Registry:
                 listener(slot)
         finally:
             slot.opening = None
+
+    async def _follow_move(self, known: Known) -> None:
+        """If this is a known store in a new folder, close it in the old one and take its history along."""
+        in_config = {each.path for each in self.known() if each.origin in ("config", "user")}
+        if not (old := await in_own_thread(lambda: moved_stores.former_path(known.path, in_config))):
+            return
+        if slot := self.slots.get(old):
+            while slot.opening:
+                await asyncio.wait([slot.opening])
+            self.slots.pop(old, None)
+            await self._close(slot)
+        await in_own_thread(lambda: moved_stores.take_history(old, known.path))
+        self._log.info("store_moved", store=known.name, path=known.path, old_path=old)
 
     async def _unlock_moved(self) -> bool:
         """Make the writers of renamed stores release their folders' locks. Returns whether there were any."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from memd import errors, paths
 from memd.config import known_stores, loader
-from memd.doctor import agent_setup, daemon, filesystems, round_trip, service, watch_limits
+from memd.doctor import agent_setup, daemon, filesystems, project, round_trip, service, watch_limits
 from memd.doctor.check import Check
 
 
@@ -15,6 +15,7 @@ def examine() -> list[Check]:
     checks += _guarded("daemon", daemon.checks)
     checks += _guarded("service", service.checks)
     checks += _guarded("agents", agent_setup.checks)
+    checks += _guarded("project", lambda: project.checks(settings))
     checks += _guarded("round_trip", round_trip.checks)
     checks += _guarded("file_system", lambda: filesystems.checks(known_stores.all_roots(settings)))
     checks += _guarded("watch_limits", watch_limits.checks)

@@ -23,6 +23,7 @@ def session_start(
     limit: int,
     seen_files: SeenFiles,
     event: Event,
+    notices: Sequence[str] = (),
 ) -> str:
     """Return the context for a new session: the brief, and the index if the agent does not load it itself.
 
@@ -40,7 +41,11 @@ def session_start(
 
     for scope in scopes:
         scope.store.refresh_paths([layout.INDEX])
-    urgent = [] if is_sub_agent else [*filter(None, (loss_notices.untold(each.store) for each in scopes))]
+    urgent = (
+        []
+        if is_sub_agent
+        else [*filter(None, (loss_notices.untold(each.store) for each in scopes)), *notices]
+    )
 
     def make_brief() -> results.Brief:
         return brief.brief(

@@ -191,23 +191,23 @@ _AUDIT_EXAMPLES = 2
 _Count = Annotated[int, Meta(ge=0)]
 _WHEN = "ISO date, or a time ago such as 2d"
 _APPLY = "Else only a plan"
-_VALID_AT = "Those that were true on this date"
+_VALID_AT = "True on this date"
 
 TOOLS: dict[str, Tool] = {
     "search": Tool(
-        "Find records, also those not in the index. Gives ids and hooks: follow a hit with context or show.",
+        "Find records, also those not in the index. Follow a hit with context or show.",
         "search",
         {
-            "query": "Plain words",
+            "query": "",
             "limit": "",
             "type": "",
             "valid_at": _VALID_AT,
-            "scope": "Only this one",
+            "scope": "",
         },
         _search,
     ),
     "context": Tool(
-        "A record's passages that match query, its links, and records written around the same time.",
+        "A record's passages that match query, and its related records.",
         "context",
         {"id": "", "query": "", "scope": ""},
         _context,
@@ -275,7 +275,7 @@ TOOLS: dict[str, Tool] = {
             "hook": "",
             "set": "Header keys",
             "unset": "",
-            "if_rev": "The rev that you read",
+            "if_rev": "",
             "force": "Replace the body unseen, without if_rev",
             "create": "Make the record if it is missing",
             "allow_secret": "",
@@ -292,8 +292,14 @@ TOOLS: dict[str, Tool] = {
         partial(_change, "remove"),
         change=protocol.Remove,
     ),
+    "move": Tool(
+        "Move a record to another scope. A preference for all projects goes to user.",
+        "move_to",
+        {"id": "", "to": "", "scope": ""},
+        lambda session, **params: replies.committed(session.call("move_to", **params)),
+    ),
     "handoff": Tool(
-        "Read or replace this branch's page of unfinished work, which the next session starts with.",
+        "Read or replace this branch's page of unfinished work, for the next session.",
         "handoff",
         {
             "body": "Goal, done, in progress, blocked, decisions, next step",
@@ -304,9 +310,9 @@ TOOLS: dict[str, Tool] = {
         _handoff,
     ),
     "history": Tool(
-        "Who changed what and why, newest first. Pass a seq to show for the text of that time.",
+        "Who changed what and why, newest first. show takes a seq.",
         "history",
-        {"id": "", "since": _WHEN, "by": "An actor", "offset": _Count, "scope": ""},
+        {"id": "", "since": _WHEN, "by": "", "offset": _Count, "scope": ""},
         _history,
     ),
     "audit": Tool(

@@ -1,12 +1,14 @@
-"""Builds the brief: a session's handoff, the pinned records that its index did not load, and notices.
+"""Builds the brief: the handoff, pinned records that the index did not load, personal rules, and notices.
 
 The brief is computed on each request, has a size limit, and is empty if there is nothing to report.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from memd import phrases, results
 from memd.markdown import credentials, record
+from memd.markdown.outline import Outline
 from memd.markdown.text import decode, printable
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
@@ -14,12 +16,14 @@ from memd.store import reads
 from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc
-from memd.store.plan import budget, titles
+from memd.store.plan import budget, ranking, titles
+from memd.store.plan.overflow import page_of
 from memd.upkeep import review
 
 _MAX_IDS_IN_NOTICE = 5
 _PINNED_BODY_CHARS = 400
 _MIN_SECTION_CHARS = 80
+_RULES = "The user's rules for every project (scope user):"
 
 
 def brief(
@@ -31,7 +35,7 @@ def brief(
     with_notices: bool = True,
     urgent: Sequence[str] = (),
 ) -> results.Brief:
-    """Return the brief, of at most `limit` characters, and the ids of the pinned records in it.
+    """Return the brief, of at most `limit` characters, and the ids of the records in it.
 
     `loaded` has a key for each store whose index the session has loaded. The value is the line at which
     that index was truncated, or None if only the agent's own budget applies. By default, only the project's
@@ -53,16 +57,31 @@ def brief(
         (scope, doc) for scope in online for doc in _unloaded_pinned(online, scope, catalogs[scope], loaded)
     ]
 
+    personal = next((scope for scope in online if scope.kind == "user" and scope.name not in loaded), None)
+    rules, prose = _personal_rules(online, personal) if personal else ([], [])
+    rules = [rule for rule in rules if rule not in pinned]
+
     room, parts = limit - len(tail) - 2, []
     if handoff:
-        parts.append(_format_handoff(handoff, room * 3 // 4 if pinned else room))
+        parts.append(_format_handoff(handoff, room * 3 // 4 if pinned or rules or prose else room))
         room -= len(parts[0]) + 2
-    listed, ids = _format_pinned(
-        pinned, catalogs, room, labelled=any(scope.kind != "project" for scope in scopes)
+    labelled = any(scope.kind != "project" for scope in scopes)
+    share = room * len(pinned) // max(1, len(pinned) + len(rules) + len(prose))
+    listed, ids = _format_records(
+        "Pinned memories:",
+        pinned,
+        catalogs,
+        max(share, room // 2) if rules or prose else room,
+        labelled=labelled,
+    )
+    ruled, rule_ids = _format_records(
+        _RULES, rules, catalogs, room - len(listed) - 2, labelled=False, first=prose
     )
     return {
-        "text": credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, tail)))))[:limit],
-        "ids": ids,
+        "text": credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, ruled, tail)))))[
+            :limit
+        ],
+        "ids": ids + rule_ids,
     }
 
 
@@ -134,33 +153,65 @@ def _unloaded_pinned(
     return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.usage.score(doc, now), doc.id))
 
 
-def _format_pinned(
-    pinned: list[tuple[Scope, Doc]], catalogs: dict[Scope, Catalog], room: int, *, labelled: bool
-) -> tuple[str, list[str]]:
-    """Return the text and the ids of as many pinned records as fit in `room` characters.
+def _personal_rules(scopes: Sequence[Scope], personal: Scope) -> tuple[list[tuple[Scope, Doc]], list[str]]:
+    """Return the personal store's records that are rules, most used first, and the rules in its prose."""
+    draft = personal.store.snapshot().draft()
+    outline = Outline(page_of(draft.index()), draft)
+    items = sorted(
+        (each.item for each in ranking.rank(draft, outline) if each.is_rule), key=lambda item: item.start
+    )
+    listed = {doc.id for item in items for doc in ranking.records_of(draft, item)}
+    docs = [
+        doc
+        for doc in draft.records()
+        if (doc.id in listed or ranking.is_rule_record(doc))
+        and validity.is_current(draft, doc, draft.now)
+        and not scoping.is_hidden(scopes, personal, doc, draft.now)
+    ]
+    docs.sort(key=lambda doc: (-draft.usage_score(doc), doc.id))
+    prose = [
+        " ".join(outline.text(item).split()) for item in items if item.kind == "item" and not item.entries
+    ]
+    return [(personal, doc) for doc in docs], [
+        f"- {text.removeprefix('- ').removeprefix('* ')}" for text in prose
+    ]
 
-    Each record gets an equal share of the room, and uses what is spare for the start of its body.
+
+def _format_records(
+    heading: str,
+    records: list[tuple[Scope, Doc]],
+    catalogs: dict[Scope, Catalog],
+    room: int,
+    *,
+    labelled: bool,
+    first: Sequence[str] = (),
+) -> tuple[str, list[str]]:
+    """Return the text and the ids of as many records as fit in `room` characters, after the lines `first`.
+
+    If all fit, each record gets an equal share of the spare room for the start of its body.
     """
-    if not pinned or room < _MIN_SECTION_CHARS:
+    if not (total := len(first) + len(records)) or room < _MIN_SECTION_CHARS:
         return "", []
-    lines, ids = ["Pinned memories:"], list[str]()
-    room -= len(lines[0]) + len(f"\n... and {len(pinned):,} more.")
-    share = room // len(pinned)
-    for scope, doc in pinned:
-        summary = reads.summarize(catalogs[scope], doc)
-        where = f" (scope {scope.label})" if labelled else ""
-        line = titles.shorten(
-            titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
-        )
-        if hides := scoping.records_hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
-            line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
-        if (spare := min(_PINNED_BODY_CHARS, share - len(line) - 4)) > _MIN_SECTION_CHARS // 2:
-            body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
-            if (start := titles.shorten(titles.plain(body), spare)) and start != summary["hook"]:
-                line += f"\n  {start}"
-        if (room := room - len(line) - 1) < 0:
-            lines.append(f"... and {len(pinned) - len(ids):,} more.")
-            break
-        lines.append(line)
-        ids.append(doc.id)
-    return "\n".join(lines), ids
+    room -= len(heading) + len(f"\n... and {total:,} more.")
+    lines = [*first, *(_summary_line(scope, doc, catalogs, labelled) for scope, doc in records)]
+    shown = sum(used <= room for used in accumulate(len(line) + 1 for line in lines))
+    spare = min(_PINNED_BODY_CHARS, (room - sum(len(line) + 1 for line in lines)) // max(1, len(records)) - 3)
+    for at, (scope, doc) in enumerate(records if spare > _MIN_SECTION_CHARS // 2 else (), len(first)):
+        body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
+        if (start := titles.shorten(titles.plain(body), spare)) and not lines[at].endswith(start):
+            lines[at] += f"\n  {start}"
+    more = [f"... and {total - shown:,} more."] if shown < total else []
+    return "\n".join([heading, *lines[:shown], *more]), [
+        doc.id for _, doc in records[: max(0, shown - len(first))]
+    ]
+
+
+def _summary_line(scope: Scope, doc: Doc, catalogs: dict[Scope, Catalog], labelled: bool) -> str:
+    summary = reads.summarize(catalogs[scope], doc)
+    where = f" (scope {scope.label})" if labelled else ""
+    line = titles.shorten(
+        titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
+    )
+    if hides := scoping.records_hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
+        line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"
+    return line

@@ -21,6 +21,7 @@ from memd.store.plan.draft import Draft
 
 MAX_CHARS = 8000
 _FOLDER = "pages"
+_DESCRIPTION = "Handoff for "
 # Files in a folder that the index links to are not orphans, so the sweep adds no entries for handoffs.
 _INDEX = f"memd keeps a handoff for each worktree and branch in [{_FOLDER}]({_FOLDER}/).\n"
 
@@ -36,6 +37,24 @@ class Place(NamedTuple):
         label = re.sub(r"[^A-Za-z0-9]+", "-", f"{os.path.basename(self.worktree)}-{self.branch or ''}")
         digest = hashlib.sha256(os.fsencode(f"{self.worktree}\0{self.branch}")).hexdigest()
         return f"{label[:60].strip('-') or 'work'}-{digest[:10]}"
+
+    @property
+    def path(self) -> str:
+        return f"{_FOLDER}/{self.id}.md"
+
+    @property
+    def description(self) -> str:
+        where = os.fsencode(f"{self.worktree} on {self.branch}" if self.branch else self.worktree)
+        return f"{_DESCRIPTION}{where.decode(errors='replace')}"
+
+
+def place_in(doc: Doc) -> Place | None:
+    """Return the place of a handoff, from its description."""
+    where = (doc.header.get("description") or "").removeprefix(_DESCRIPTION)
+    worktree, _, branch = where.rpartition(" on ")
+    return next(
+        (place for place in (Place(worktree, branch), Place(where, None)) if place.id == doc.id), None
+    )
 
 
 def place_of(project: protocol.Project | None) -> Place:
@@ -101,16 +120,15 @@ def _put(draft: Draft, place: Place, old: Doc | None, body: str, actor: str) -> 
     settings, index = draft.settings.recall, draft.index()
     if not index.size:
         draft.write(index.id, layout.INDEX, _INDEX.encode())
-    where = os.fsencode(f"{place.worktree} on {place.branch}" if place.branch else place.worktree)
     text = record.new_record(
         id=place.id,
-        description=f"Handoff for {where.decode(errors='replace')}",
+        description=place.description,
         type="handoff",
         author=actor,
         confirmed=times.iso(draft.now),
         body=body,
         extra={"expires": times.iso(draft.now + settings.handoff_ttl)},
     )
-    draft.write(place.id, old.path if old else f"{_FOLDER}/{place.id}.md", text.encode(), touched=draft.now)
+    draft.write(place.id, old.path if old else place.path, text.encode(), touched=draft.now)
     if len(body) > settings.brief_chars * 3 // 4:
         draft.warnings.append("the handoff is long, so a new session will be shown only its start")

@@ -13,6 +13,8 @@ class Scope(NamedTuple):
 
     kind: scoping.Kind
     store: Store
+    is_unrelated: bool = False
+    """It is one of all the machine's stores, and so neither hides another's records nor is hidden."""
 
     @property
     def name(self) -> str:
@@ -27,7 +29,11 @@ def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scop
     """Return the current records in these scopes that have the same subject as `doc`."""
     found = []
     for scope in scopes if doc.subject else ():
-        others = scope.store.look_up(lambda catalog: catalog.labelled("subject", doc.subject or ""))
+        others = (
+            []
+            if scope.is_unrelated
+            else scope.store.look_up(lambda catalog: catalog.labelled("subject", doc.subject or ""))
+        )
         found += [
             (scope, other)
             for other in others

@@ -31,7 +31,7 @@ def get(store: Store, params: protocol.Get) -> results.Record:
     if params.seq is not None or params.as_of is not None:
         store.refresh()
         history = store.history()
-        view = history.at(history.resolve_seq(params.seq, params.as_of, now))
+        view = history.at(history.resolve_seq(params.seq, params.as_of, now, params.id))
         doc = view.doc(params.id)
         if not doc or doc.data is None:
             hint = f"It did not exist at commit {view.seq}; see `memctl history`."

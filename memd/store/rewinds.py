@@ -75,7 +75,7 @@ def _restore(writer: Writer, params: protocol.Restore) -> Any:
     if just_gone := [path for path in writer.scanner.scan_all() if not state.folder.exists(path)]:
         raise Deferred(being_written(min(just_gone)))
     history = state.history()
-    seq = history.resolve_seq(params.seq, params.as_of, state.info.clock.now())
+    seq = history.resolve_seq(params.seq, params.as_of, state.info.clock.now(), params.id)
     target = history.at(seq)
     if params.all:
         history.check_complete(seq)

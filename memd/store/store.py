@@ -13,7 +13,7 @@ from memd.errors import Unavailable
 from memd.store import refresh
 from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder
-from memd.store.journal import metadata, spare
+from memd.store.journal import imports, metadata, spare
 from memd.store.journal.history import History
 from memd.store.journal.metadata import Kind
 from memd.store.leases import Leases
@@ -253,6 +253,32 @@ class Store:
             return journal.metadata(kind)
 
         return self.on_writer(update)
+
+    def copy_history(
+        self, source: "Store", seq: int, names: Mapping[str, tuple[str, str]], reason: str
+    ) -> Future[None]:
+        """Add the history of these files of `source`, up to its commit `seq`. See `imports.copy_history`."""
+
+        def copy(writer: Writer) -> None:
+            state, recorder = writer.state, writer.recorder
+            recorder.settle()
+            last = imports.copy_history(
+                state.journal, source._state.journal, seq, names, recorder.next_time(), reason
+            )
+            state.publish({}, last)
+            for listener in state.on_commit:
+                listener()
+
+        return self.on_writer(copy, may_be_long=True)
+
+    def keep_private(self, source: "Store", paths: Mapping[str, str]) -> Future[None]:
+        """Make the files that are about to be copied from `source` as private here. `paths` is old to new."""
+        modes = {new: mode for old, new in paths.items() if (mode := source._state.modes.get(old))}
+
+        def note(writer: Writer) -> None:
+            writer.state.modes = modes | writer.state.modes
+
+        return self.on_writer(note)
 
     def mark_managed(self) -> Future[None]:
         return self.on_writer(lambda writer: writer.recorder.mark_managed())

@@ -1,5 +1,6 @@
 """`purge` reaches every copy that memd made, or names the one that it could not."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -57,9 +58,16 @@ def test_a_journal_that_was_set_aside_is_named(box, store, wire, connect):
     assert holders(box) == []
 
 
-def test_the_journal_from_before_a_rename_is_named(box, store, wire):
+def test_the_journal_of_a_renamed_store_is_erased_too(box, store, wire):
     say_and_unsay(wire, store)
-    renamed = store.rename(box.home / "renamed")
+    wire.call("purge", store=store.rename(box.home / "renamed"), id="note", yes=True)
+    assert holders(box) == []
+
+
+def test_the_journal_from_before_a_copy_is_named(box, store, wire):
+    say_and_unsay(wire, store)
+    wire.call("list", store=(renamed := shutil.copytree(store, box.home / "copy")))
+    shutil.rmtree(store)
     warning, _ = wire.call("purge", store=renamed, id="note", yes=True)["warnings"]
     assert holders(box)
     follow_advice(box, warning)

@@ -160,7 +160,7 @@ def test_a_renamed_store_can_be_used_at_once(box, store, wire):
     wire.call("list", store=store)
     moved = store.rename(box.home / "moved")
     assert wire.call("commit", store=moved, changes=append("x"))["changed"]
-    assert {name: s["state"] for name, s in listed(wire).items()} == {"mem": "offline", "moved": "online"}
+    assert {name: s["state"] for name, s in listed(wire).items()} == {"moved": "online"}
 
 
 def test_one_bad_store_harms_no_other(box, store, connect):

@@ -58,7 +58,7 @@ class Trial:
         rig.close()
         (rig.root / "a.md").chmod(PRIVATE)
         inodes = {path.name: Inode.of(path) for path in rig.root.iterdir()}
-        self.start = State(inodes, _journal_of(rig.home)[0], (UNKNOWN,) * len(requests), False, "")
+        self.start = State(inodes, journal_of(rig.home)[0], (UNKNOWN,) * len(requests), False, "")
         self.expected = {
             (landed, raced): self._undisturbed(landed, raced)
             for landed in itertools.product((False, True), repeat=len(requests))
@@ -125,7 +125,7 @@ class Trial:
         for number, survives in enumerate(fates):
             inodes = run.disk.after_power_cut(survives)
             self.check_platter(inodes, run)
-            if (key := (_likeness(inodes), gist, run.heard, run.raced)) not in self._seen:
+            if (key := (likeness(inodes), gist, run.heard, run.raced)) not in self._seen:
                 self._seen.add(key)
                 story = f"{run.story}; power cut at {moment}"
                 self._waiting.append(State(inodes, journal, run.heard, run.raced, story, number < 2))
@@ -177,7 +177,7 @@ class Run:
 
     @property
     def journal(self):
-        self._journal = self._journal or _journal_of(self.home)
+        self._journal = self._journal or journal_of(self.home)
         return self._journal
 
     def _before(self, kind, path):
@@ -213,7 +213,7 @@ class Run:
         if UNKNOWN not in self.heard and self.rig.files() not in self.trial.allowed(self.heard, self.raced):
             raise Violation("the files are not as the answer says")
         if self.rig.state.failure:
-            self.fault = (_likeness(self.disk.after_power_cut(lambda: True)), self.journal[1])
+            self.fault = (likeness(self.disk.after_power_cut(lambda: True)), self.journal[1])
         self._cut_now("the reply")
 
     def _cut_now(self, moment):
@@ -266,7 +266,7 @@ def _meaning(answer):
     return UNKNOWN if answer == "outcome_unknown" else REFUSED
 
 
-def _journal_of(home):
+def journal_of(home):
     """What its finished transactions hold, and enough of that to tell two journals of one trial apart."""
     gist = """SELECT count(*), count(result), (SELECT group_concat(DISTINCT state) FROM swaps),
               (SELECT count(*) FROM notes) FROM commits"""
@@ -274,6 +274,6 @@ def _journal_of(home):
         return db.serialize(), db.execute(gist).fetchone()
 
 
-def _likeness(inodes):
+def likeness(inodes):
     """A folder, but for the random part of its temporaries' names."""
     return tuple(sorted((re.sub(r"-[0-9a-f]{12}-", "-", name), i.data or b"") for name, i in inodes.items()))

@@ -80,7 +80,7 @@ def test_the_tool_list_is_small_annotated_and_closed(agent):
     assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 8000
     reads = {tool.name for tool in listed.tools if tool.annotations.read_only_hint}
     assert reads == {"search", "context", "list", "show", "history", "audit", "review"}
-    writes = {"add", "edit", "remove", "renew", "handoff", "fix", "compact"}
+    writes = {"add", "edit", "remove", "move", "renew", "handoff", "fix", "compact"}
     assert {tool.name for tool in listed.tools} - reads == writes
     for tool in listed.tools:
         assert tool.annotations.open_world_hint is False
@@ -114,6 +114,17 @@ def test_a_record_from_add_to_remove(agent, home):
     agent("remove", id="deploy-2")
     assert "deploy-2" not in (home.store / "MEMORY.md").read_text()
     assert agent("audit")["store"] == str(home.store)
+
+
+def test_move_reaches_the_sessions_scopes_and_no_further(agent, home):
+    agent.add("tabs")
+    assert agent.refused("move", id="tabs", to=str(home.make_store("other")))["kind"] == "denied"
+    assert agent.refused("search", query="tabs", everywhere=True)["kind"] == "invalid"
+    with connect(home, "--store", home.store, cwd=home.project) as tied:
+        assert tied.refused("move", id="tabs", to="user")["kind"] == "denied"
+    assert agent("move", id="tabs", to="user")["to"] == "user"
+    agent("remove", id="tabs", scope="user")
+    assert not (home.store / "tabs.md").exists()
 
 
 def test_search_then_context_then_show_is_in_the_sessions_trace(agent, home):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from memd import errors, setup
 from memd.agents import AGENTS
 from memd.cli import app
+from memd.doctor import agent_setup
 from memd.service import managers
 from memd.setup import edits, jsontext, service, textfile
 from tests.sandbox import BIN, is_running
@@ -76,6 +77,22 @@ def round_trip(home, run):
     run("--remove", "--yes")
     assert tree(home) == before
     return installed
+
+
+def test_the_hooks_of_an_earlier_release_gain_the_shell_and_doctor_says_when(home, run):
+    run("claude", "--yes")
+    installed = load(home / SETTINGS)
+    earlier = {event: groups[:1] for event, groups in installed["hooks"].items()}
+    earlier["PreToolUse"].append(mine := USERS["hooks"]["PreToolUse"][0])
+    put(home, {SETTINGS: json.dumps({"hooks": earlier})})
+    [due] = [check for check in agent_setup.checks() if check.is_problem]
+    assert "miss shell commands" in due.message and due.fix == "Run `memctl setup claude`."
+    run("claude", "--yes")
+    installed["hooks"]["PreToolUse"].insert(1, mine)
+    assert load(home / SETTINGS) == installed and not any(each.is_problem for each in agent_setup.checks())
+    for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
+        handler = {"type": "command", "command": f"{MEMCTL} hook", "timeout": 10}
+        assert installed["hooks"][event][-1] == {"matcher": "Bash", "hooks": [handler]}
 
 
 def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):

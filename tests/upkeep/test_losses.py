@@ -154,12 +154,16 @@ def test_an_audit_with_no_daemon_sees_a_loss_whether_or_not_it_is_recorded(box):
     remove_notes(root, NOTES[2:25])
     (root / "n0.md").write_text("")
     (root / "n1.md").rename(root / "renamed.md")
-    unrecorded = box.json("audit", "--store", root)["findings"]
-    assert [each["message"][:20] for each in unrecorded if each["kind"] == "lost"] == [
+
+    def lost():
+        return [each for each in box.json("audit", "--store", root)["findings"] if each["kind"] == "lost"]
+
+    unrecorded = lost()
+    assert [each["message"][:20] for each in unrecorded] == [
         "23 of the store's 30",
         "n0.md was cut from 4",
     ]
     box.start()
-    assert box.json("audit", "--store", root)["findings"] == unrecorded
+    assert lost() == unrecorded
     box.stop()
-    assert box.json("audit", "--store", root)["findings"] == unrecorded
+    assert lost() == unrecorded

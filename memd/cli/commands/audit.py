@@ -12,7 +12,7 @@ import click
 from memd import errors, phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
-from memd.cli.options import command, when_option
+from memd.cli.options import command, everywhere_option, when_option
 from memd.client import environment
 from memd.client.connection import NoDaemon, Sandboxed
 
@@ -26,14 +26,18 @@ _MIN_MESSAGE_CHARS = 40
 _STYLES = {"error": output.RED, "warning": output.YELLOW, "note": output.CYAN}
 
 
-@command("audit", "memctl audit", "memctl audit --store . --json    # in CI")
+@command("audit", "memctl audit --everywhere", "memctl audit", "memctl audit --store . --json    # in CI")
 @click.option("--all", is_flag=True, help="List every finding in full, not only a few of each kind.")
 @when_option("--now", "Check as if it were this time.")
-def audit(call: Call, all: bool, now: str | None) -> None:
+@everywhere_option
+def audit(call: Call, all: bool, now: str | None, everywhere: bool) -> None:
     """Check a store, and say how to fix what is wrong.
 
     It changes nothing, needs no daemon and starts none. It exits 1 if it finds an error or a warning.
     """
+    if everywhere:
+        _audit_everywhere(call, all, now)
+        return
     with progress.display() as draw:
         try:
             result = call.client_if_running().audit(now=now, progress=draw)
@@ -80,6 +84,35 @@ def _audit_without_daemon(
         return run(store=environment.absolute(store))
 
 
+def _audit_everywhere(call: Call, show_all: bool, now: str | None) -> None:
+    """Audit in this process, since a daemon would first have to adopt each store."""
+    from memd.protocol import Audit
+    from memd.upkeep.audit import offline
+
+    call.client_everywhere()
+    with progress.display() as draw:
+        stores = offline.everywhere(
+            Audit(now=now, **environment.location_params()),
+            lambda step, done, total: draw({"step": step, "done": done, "total": total}),
+        )
+    call.exit_code = int(any(store.severity for store in stores))
+    if call.json:
+        output.json({"stores": [store.to_json() for store in stores]})
+        return
+    if not stores:
+        output.note("No stores were found. For a folder with a MEMORY.md, run `memctl audit --store DIR`.")
+        return
+    audits = [store.audit for store in stores if not isinstance(store.audit, errors.MemdError)]
+    rows = [(store.name, store.records, store.loads, store.problems) for store in stores]
+    tables.table(("STORE", "NOTES", "THE AGENT LOADS", "TO FIX"), rows)
+    for result in audits if show_all else ():
+        output.line()
+        _describe(call, result, show_all)
+    if not show_all and (advice := offline.advice(stores)):
+        output.line()
+        tables.fields(advice)
+
+
 def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
     # A daemon of an earlier release gives no verdict.
     for sentence in result.get("verdict", "").splitlines():
@@ -91,6 +124,7 @@ def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
     budget = [row for row in tables.budget(result["budget"]) if show_all or row[0] != "unloaded"]
     fields = [("store", result["store"]), *budget, ("files", f"{result['files']:,}; headers: {shapes}")]
     tables.fields(fields)
+    output.notices(result.get("notices", ()))
 
     groups: dict[tuple[str, str], list[results.Finding]] = {}
     for finding in result["findings"]:

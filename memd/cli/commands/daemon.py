@@ -101,6 +101,7 @@ def _describe_status(status: results.Status) -> None:
         rows.append(("remote", f"{sync['remote']}, as {sync['name']}; {last}{problems}"))
     rows += [(job["name"], _describe_job(job)) for job in status.get("jobs", ())]
     tables.fields(rows)
+    output.notices(status.get("notices", ()))
     output.warnings(f"sync: {problem}" for problem in (sync["problems"] if sync else ()))
     output.problems(status.get("problems", ()))
 
@@ -130,4 +131,5 @@ def _describe_stores(result: results.Stores) -> None:
 
 
 def _state(store: results.KnownStore) -> str:
-    return ", ".join([store["state"], *["managed"] * store["managed"], *["stranded"] * store["stranded"]])
+    marks = {"managed": store["managed"], "stranded": store["stranded"], "merged": store.get("merged_into")}
+    return ", ".join([store["state"], *(name for name, holds in marks.items() if holds)])

@@ -13,6 +13,7 @@ from memd.cli.options import (
     allow_secret_option,
     body_file_option,
     command,
+    everywhere_option,
     id_argument,
     text_or_file,
     when_option,
@@ -36,14 +37,16 @@ _NAMES_SHOWN = 10
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N hits. Default: 5.")
 @click.option("--type", metavar="TYPE", help="Only records of this type.")
 @when_option("--valid-at", "Only records that were valid at this time.")
-def search(call: Call, words: tuple[str, ...], **filters: Any) -> None:
+@everywhere_option
+def search(call: Call, words: tuple[str, ...], everywhere: bool, **filters: Any) -> None:
     """Search the current records, including those that the index does not list.
 
     QUERY is plain text, and several words need no quotes. Use `context` or `show` to read a hit. The search
     covers all of this session's scopes, unless --store or --scope names one.
     """
-    found = call.client().search(" ".join(words), **filters)
-    call.report(found, lambda _: _describe_found(call, found))
+    client = call.client_everywhere() if everywhere else call.client()
+    found = client.search(" ".join(words), everywhere=everywhere, **filters)
+    call.report(found, lambda _: _describe_found(call, found, everywhere))
 
 
 @command("context", 'memctl context deploy --query "roll back"')
@@ -112,11 +115,13 @@ def _age(days: int) -> str:
     return f"{phrases.count(days, 'day')} old" if days else "under a day old"
 
 
-def _describe_found(call: Call, found: results.Found) -> None:
+def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
     hits = found["hits"]
     for hit in hits:
         scope = None if hit.get("scope", "project") == "project" else hit["scope"]
         where = f"scope {scope}, " if scope else ""
+        if everywhere:
+            call.store, where = hit["store"], f"store {hit['store']}, "
         output.line(
             tables.one_line(f"{hit['id']}: {hit['title']} ({where}{_age(hit['age_days'])})"), output.BOLD
         )
@@ -126,7 +131,7 @@ def _describe_found(call: Call, found: results.Found) -> None:
         if "seq" in hit:
             show_command = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
             output.line(f"  only in history: {tables.one_line(show_command)}", output.DIM)
-        elif scope:
+        elif where:
             show_command = call.suggest("show", id=hit["id"], scope=scope)
             output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
     pending = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memd import phrases
+from memd import errors, phrases
 from memd.cli import inputs, output, progress, tables
 from memd.cli.call import Call
-from memd.cli.options import command, completer
+from memd.cli.options import command, completer, everywhere_option
+from memd.client import environment
 
 if TYPE_CHECKING:
     from memd import results
@@ -21,16 +22,20 @@ _apply = click.option("--apply", is_flag=True, help="Apply the plan, as one comm
 _diff = click.option("--diff", is_flag=True, help="Print the whole plan, and the change to each file.")
 
 
-@command("fix", "memctl fix", "memctl fix --apply", write=True)
+@command("fix", "memctl fix", "memctl fix --everywhere --apply", write=True)
 @_apply
 @_diff
-def fix(call: Call, apply: bool, diff: bool) -> None:
+@everywhere_option
+def fix(call: Call, apply: bool, diff: bool, everywhere: bool) -> None:
     """Fix the index's pointers and its budget.
 
     Orphans get an entry, dead links and duplicates go, and an index that is nearly full shrinks. Rules and
     the first lines stay. It deletes no record and changes no header. Without --apply, it only plans.
     """
-    _repair(call, "fix", apply, diff)
+    if everywhere:
+        _fix_everywhere(call, apply, diff)
+    else:
+        _repair(call, "fix", apply, diff)
 
 
 @command("sweep", "memctl sweep", "memctl sweep --apply", write=True)
@@ -77,11 +82,57 @@ def migrate(call: Call, apply: bool, diff: bool) -> None:
     _repair(call, "migrate", apply, diff)
 
 
+@command("merge", "memctl merge old-name", "memctl merge ~/notes --apply", write=True)
+@click.argument("source", shell_complete=completer("stores"))
+@_apply
+@_diff
+def merge(call: Call, source: str, apply: bool, diff: bool) -> None:
+    """Bring another store into this one, as after renaming a project.
+
+    Its records, entries, ages, history and handoffs come over. Equal notes become one, and different notes of
+    one name are both kept. SOURCE, a name or a folder, stays as it is. Without --apply, it only plans.
+    """
+    _repair(call, "merge", apply, diff, source=call.resolve(source))
+
+
 def _repair(call: Call, name: str, apply: bool, diff: bool, **params: str | None) -> None:
     with progress.display() as draw:
         method = getattr(call.client(), name)
         result: results.Repaired = method(apply=apply, progress=draw, **params, **call.write)
     call.report(result, lambda _: _describe(call, name, result, diff))
+
+
+def _fix_everywhere(call: Call, apply: bool, diff: bool) -> None:
+    """Fix each store in a commit of its own. One store's failure does not stop the others."""
+    from memd.config import known_stores, loader, resolve
+    from memd.protocol import InStore
+
+    call.client_everywhere().hello()
+    config, where = loader.load(), InStore(**environment.location_params())
+    stores, needs_nothing = list[dict[str, object]](), 0
+    for store in sorted(
+        known_stores.everywhere(config, where, resolve.project_of(where)), key=lambda each: each.name
+    ):
+        call.store = store.path  # For the commands that are suggested.
+        stores.append({"name": store.name, "store": store.path})
+        may_apply = apply and not config.settings_for(store.name).read_only
+        try:
+            with progress.display() as draw:
+                result = call.client().fix(apply=may_apply, progress=draw, **call.write)
+        except errors.MemdError as error:
+            call.exit_code, stores[-1]["error"] = 1, error.to_json()
+            output.warnings([f"{store.name}: {error.message}"])
+            continue
+        stores[-1] |= result
+        needs_nothing += not result["files"]
+        if result["files"] and not call.json:
+            output.line(f"== {store.name}" + " (read-only)" * (apply != may_apply), output.BOLD)
+            _describe(call, "fix", result, diff)
+            output.line()
+    if call.json:
+        output.json({"stores": stores})
+    else:
+        output.note(f"There is nothing to fix in {needs_nothing:,} of {phrases.count(len(stores), 'store')}.")
 
 
 def _describe(call: Call, name: str, result: results.Repaired, whole: bool) -> None:

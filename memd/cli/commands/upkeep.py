@@ -10,7 +10,7 @@ import click
 from memd import errors, phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
-from memd.cli.options import command, completer, id_argument, when_option
+from memd.cli.options import command, completer, everywhere_option, id_argument, when_option
 
 if TYPE_CHECKING:
     from memd import results
@@ -40,7 +40,8 @@ def renew(call: Call, id: str, if_rev: str | None) -> None:
 
 @command("report", "memctl report memory.html")
 @click.argument("file", metavar="FILE.html", shell_complete=completer("files"))
-def report(call: Call, file: str) -> None:
+@everywhere_option
+def report(call: Call, file: str, everywhere: bool) -> None:
     """Write one HTML page on the store's health.
 
     The page shows the budget, the findings, upcoming reviews, the index's size over time and who wrote what.
@@ -55,8 +56,9 @@ def report(call: Call, file: str) -> None:
         raise errors.NotFound(
             f"there is no folder {os.path.dirname(path)}", "Create the folder, or choose another path."
         )
+    client = call.client_everywhere() if everywhere else call.client()
     with progress.display() as draw:
-        page = call.client().report(progress=draw)["html"].encode(errors="replace")
+        page = client.report(everywhere=everywhere, progress=draw)["html"].encode(errors="replace")
     try:
         with open(file, "wb") as target:
             target.write(page)

@@ -156,16 +156,33 @@ def remove(call: Call, id: str, if_rev: str | None) -> None:
     call.report(call.client().remove(id, if_rev=if_rev, **call.write), output.committed)
 
 
-@command("move", "memctl mv deploy ops/deploy.md", write=True)
+@command("move", "memctl mv deploy ops/deploy.md", "memctl mv be-brief --to user", write=True)
 @id_argument()
-@click.argument("path")
+@click.argument("path", required=False)
+@click.option(
+    "--to", metavar="SCOPE", help="Move it to this scope's store: user, project, agent or a team's."
+)
 @_if_rev
-def move(call: Call, id: str, path: str, if_rev: str | None) -> None:
-    """Move a record's file within its store (also: mv).
+@allow_secret_option
+def move(
+    call: Call, id: str, path: str | None, to: str | None, if_rev: str | None, allow_secret: bool
+) -> None:
+    """Move a record within its store, or to another scope (also: mv).
 
-    PATH is relative to the store. The record keeps its id, and its index entry is updated.
+    PATH is relative to the store. The record keeps its id, and its index entry follows it.
     """
-    call.report(call.client().move(id, path, if_rev=if_rev, **call.write), output.committed)
+
+    def describe(result: results.Moved) -> None:
+        output.line(f"seq {result['seq']}: {result['records'][0]['id']} is now in the store {result['to']}")
+        output.warnings(result["warnings"])
+
+    if path is not None and to is None:
+        call.report(call.client().move(id, path, if_rev=if_rev, **call.write), output.committed)
+    elif to is not None and path is None:
+        moved = call.client().move_to(id, to, if_rev=if_rev, allow_secret=allow_secret, **call.write)
+        call.report(moved, describe)
+    else:
+        raise click.UsageError("Give either PATH or --to SCOPE.")
 
 
 @command(

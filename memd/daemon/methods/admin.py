@@ -31,9 +31,15 @@ def _stop(context: Context, _: protocol.Stop) -> protocol.Stopping:
 
 async def _status(context: Context, params: protocol.Status) -> object:
     registry = context.registry
-    status = {**_hello(), "socket": context.services.socket_path, "store": None, "budget": None}
+    status: dict[str, object] = {
+        **_hello(),
+        "socket": context.services.socket_path,
+        "store": None,
+        "budget": None,
+    }
     if params.store is None and params.cwd is None:
         return {**status, "why": "no store was named"}
+    status["notices"] = [each for each in await registry.notices(params) if each["kind"] != "no_project"]
     try:
         choice = await registry.choose(params)
         slot = await registry.open(choice, cwd=params.cwd)
@@ -77,7 +83,10 @@ async def _stores(context: Context, params: protocol.Stores) -> results.Stores:
         await asyncio.wait(attempts, timeout=_ADOPTION_SECONDS)
     slots = [slot for slot in registry.slots.values() if not _is_unused_default(slot)]
     stranded = await registry.projects.stranded([slot.known.path for slot in slots])
-    stores = await in_own_thread(lambda: [_describe(slot, slot.known.path in stranded) for slot in slots])
+    saved = await in_own_thread(known_stores.load_known_stores)
+    stores = await in_own_thread(
+        lambda: [_describe(slot, slot.known.path in stranded, saved) for slot in slots]
+    )
     return {"stores": stores, "unreadable": sorted(registry.projects.unreadable)}
 
 
@@ -87,8 +96,9 @@ def _is_unused_default(slot: StoreSlot) -> bool:
     return slot.known.origin == "user" and not_created
 
 
-def _describe(slot: StoreSlot, stranded: bool) -> results.KnownStore:
+def _describe(slot: StoreSlot, stranded: bool, saved: known_stores.Remembered) -> results.KnownStore:
     known, store = slot.known, slot.store
+    is_merged = known_stores.is_merged(known.path, saved)
     records, lost_history, problem = (
         None,
         None,
@@ -101,7 +111,7 @@ def _describe(slot: StoreSlot, stranded: bool) -> results.KnownStore:
             lost_history = None if store.failed else reads.lost_history(store)
         except MemdError as error:
             problem = error.message
-    return {
+    described: results.KnownStore = {
         "name": known.name,
         "path": known.path,
         "origin": known.origin,
@@ -109,9 +119,12 @@ def _describe(slot: StoreSlot, stranded: bool) -> results.KnownStore:
         "problem": problem,
         "managed": slot.managed,
         "records": records,
-        "stranded": stranded,
+        "stranded": stranded and not is_merged,
         "lost_history": lost_history,
     }
+    if is_merged:
+        described["merged_into"] = saved.successors[known.path].path
+    return described
 
 
 async def _sync(context: Context, params: protocol.Sync) -> results.Synced:

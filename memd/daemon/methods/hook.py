@@ -55,8 +55,9 @@ class Hooks:
         home = next((scope for scope in scopes if scope.kind == kind), None)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = recall.brief_limit(registry, scopes)
+        notices = [] if is_sub_agent else await recall.stranded_notices(registry, where)
         return await asyncio.to_thread(
-            session_start.session_start, scopes, home, handoff, limit, self._seen_files, event
+            session_start.session_start, scopes, home, handoff, limit, self._seen_files, event, notices
         )
 
     async def _where(self, params: protocol.Hook, event: Event) -> protocol.InStore:

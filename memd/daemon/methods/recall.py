@@ -11,8 +11,9 @@ from memd.daemon.handlers import Handler, Ordered, short_read
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
-from memd.session import brief, handoff, trace
+from memd.session import brief, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
+from memd.store import Store
 
 
 def _chars(result: object) -> int:
@@ -20,6 +21,8 @@ def _chars(result: object) -> int:
 
 
 async def _search(context: Context, params: protocol.Search) -> results.Found:
+    if params.everywhere:
+        return await _search_everywhere(context, params)
     scopes = await context.registry.scopes(params)
 
     def run() -> results.Found:
@@ -36,6 +39,18 @@ async def _search(context: Context, params: protocol.Search) -> results.Found:
     return await in_own_thread(run)
 
 
+async def _search_everywhere(context: Context, params: protocol.Search) -> results.Found:
+    opened = await context.registry.everywhere(params)
+    scopes = [
+        Scope("project", store, is_unrelated=True) for store in opened.values() if isinstance(store, Store)
+    ]
+    found = await in_own_thread(lambda: context.services.engine.search(scopes, params))
+    found["warnings"] += [
+        f"{known.name}: {e.message}" for known, e in opened.items() if isinstance(e, MemdError)
+    ]
+    return found
+
+
 async def _context(context: Context, params: protocol.Context) -> results.Context:
     store = await context.store(params)
 
@@ -48,10 +63,18 @@ async def _context(context: Context, params: protocol.Context) -> results.Contex
     return await in_own_thread(run)
 
 
+async def _handoffs(registry: Registry, project: protocol.Project | None, *, make: bool = False) -> Store:
+    """Return the store of handoffs, with those that the project had before a move in their new places."""
+    store = (await registry.open(resolve.handoffs(registry.known()), make=make)).open_store()
+    if project:
+        await in_own_thread(lambda: former_handoffs.follow(store, project))
+    return store
+
+
 async def current_handoff(registry: Registry, project: protocol.Project | None) -> results.HandoffPage | None:
     """Return the handoff for the project's worktree and branch, or None if none can be read."""
     try:
-        store = (await registry.open(resolve.handoffs(registry.known()))).open_store()
+        store = await _handoffs(registry, project)
         return await asyncio.to_thread(lambda: handoff.current(store, handoff.place_of(project)))
     except MemdError:
         return None
@@ -59,7 +82,8 @@ async def current_handoff(registry: Registry, project: protocol.Project | None) 
 
 async def _handoff(context: Context, params: protocol.Handoff) -> results.Handoff:
     registry = context.registry
-    place = handoff.place_of((await registry.projects.locate(params)).project)
+    project = (await registry.projects.locate(params)).project
+    place = handoff.place_of(project)
     answer: results.Handoff = {
         "worktree": place.worktree,
         "branch": place.branch,
@@ -68,10 +92,9 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
         "warnings": [],
     }
     try:
-        slot = await registry.open(resolve.handoffs(registry.known()), make=params.body is not None)
+        store = await _handoffs(registry, project, make=params.body is not None)
     except NotFound:
         return answer
-    store = slot.open_store()
     if params.body is not None or params.done:
         committed = await asyncio.wrap_future(handoff.write(store, params, place))
         answer["changed"], answer["warnings"] = committed["changed"], committed["warnings"]
@@ -83,7 +106,17 @@ async def _brief(context: Context, params: protocol.Brief) -> results.Brief:
     registry = context.registry
     params = await registry.projects.locate(params)
     scopes, page = await registry.scopes(params), await current_handoff(registry, params.project)
-    return await asyncio.to_thread(brief.brief, scopes, page, brief_limit(registry, scopes))
+    urgent, limit = await stranded_notices(registry, params), brief_limit(registry, scopes)
+    return await asyncio.to_thread(brief.brief, scopes, page, limit, urgent=urgent)
+
+
+async def stranded_notices(registry: Registry, where: protocol.InStore) -> list[str]:
+    """Return a line for each store that is probably the project's own, and that the session does not load."""
+    return [
+        f"{each['message']}. Tell the user. If they agree, this brings them here: `{each['fix']}`"
+        for each in await registry.notices(where)
+        if each["kind"] == "stranded"
+    ]
 
 
 def brief_limit(registry: Registry, scopes: list[Scope]) -> int:

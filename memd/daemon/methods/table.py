@@ -2,7 +2,7 @@
 
 from memd.daemon.context import Services
 from memd.daemon.handlers import Handler, Ordered
-from memd.daemon.methods import admin, recall, records, upkeep, watch
+from memd.daemon.methods import admin, recall, records, transfer, upkeep, watch
 from memd.daemon.methods.hook import Hooks
 
 
@@ -12,6 +12,7 @@ def handlers(services: Services) -> dict[str, Handler]:
         **records.HANDLERS,
         **upkeep.HANDLERS,
         **recall.HANDLERS,
+        **transfer.HANDLERS,
         **watch.HANDLERS,
         # Made here, since it keeps state between a tool's hooks.
         "hook": Ordered(Hooks(services.registry, services.engine).handle),

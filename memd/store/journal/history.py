@@ -17,9 +17,10 @@ from memd.store.model.document import Doc, digest
 
 HASHES = "SELECT DISTINCT hash FROM versions WHERE id = ? AND hash IS NOT NULL"
 _COLUMNS = "seq, time, actor, reason, source, ids"
-# Commit 1 is the adoption, which wrote nothing, and upkeep only tidies.
+# Commit 1 is the adoption, which wrote nothing, as is a merged store's by memd. Upkeep only tidies.
 _ACTOR = """SELECT actor FROM versions JOIN commits USING (seq)
-            WHERE id = ? AND seq BETWEEN 2 AND ? AND source != 'upkeep' ORDER BY seq {} LIMIT 1"""
+            WHERE id = ? AND seq BETWEEN 2 AND ? AND source != 'upkeep' AND actor != 'memd'
+            ORDER BY seq {} LIMIT 1"""
 
 
 class RetiredFact(NamedTuple):
@@ -73,10 +74,20 @@ class History:
                 "Only each file's last versions are kept from then: name one record.",
             )
 
-    def resolve_seq(self, seq: int | None, as_of: str | None, now: float) -> int:
-        """Return the commit that a request names, by its number or by a time."""
+    def resolve_seq(self, seq: int | None, as_of: str | None, now: float, id: str | None = None) -> int:
+        """Return the commit that a request names, by its number or by a time.
+
+        With `id`, a time from before that record was merged into this store leads to its history there.
+        """
         if as_of is not None and seq is None:
-            seq = self._seq_at(times.parse_when(as_of, now), now)
+            time = times.parse_when(as_of, now)
+            seq = self._seq_at(time, now)
+            merged = """SELECT seq FROM versions JOIN commits USING (seq)
+                        WHERE id = ?1 AND source = 'merge' AND time <= ?2 AND seq > ?3 AND seq <= ?4
+                        AND NOT EXISTS (SELECT 1 FROM versions WHERE id = ?1 AND seq <= ?3)
+                        ORDER BY seq DESC LIMIT 1"""
+            rows = self._query(merged, id, round(time * 1e6), seq or 0, self.seq) if id else []
+            seq = rows[0][0] if rows else seq
             if seq is None:
                 raise NotFound(
                     f"history does not reach back to {as_of}", "`memctl history` shows where it starts."
@@ -88,9 +99,8 @@ class History:
 
     def _seq_at(self, time: float, now: float) -> int | None:
         """Return the latest commit as of `time`. One with a wrong date answers only for that date."""
-        last = (
-            "SELECT seq, time FROM commits WHERE time <= ? AND seq <= ? ORDER BY time DESC, seq DESC LIMIT 1"
-        )
+        last = """SELECT seq, time FROM commits WHERE time <= ? AND seq <= ? AND source != 'merge'
+                  ORDER BY time DESC, seq DESC LIMIT 1"""
         seq, dated = next(iter(self._query(last, round(time * 1e6), self.seq)), (None, None))
         return self.seq if time >= now and dated != round(time * 1e6) else seq
 

@@ -158,7 +158,12 @@ class Past(View):
         return self._pages
 
     def knows_entries(self) -> bool:
-        """Return whether the pages are complete. Pruning can keep a record's version and drop its index."""
+        """Return whether the pages are complete. Pruning can keep a record's version and drop its index.
+
+        A merged store's history comes without its pages.
+        """
+        if self._archive.journal.query("SELECT 1 FROM commits WHERE seq = ? AND source = 'merge'", self.seq):
+            return False
         return bool(self.pages()) and self.erased.isdisjoint(self._archive.page_ids)
 
     @cached_property

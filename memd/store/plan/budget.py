@@ -37,8 +37,9 @@ def size(view: View) -> Size:
 def usage(view: View, settings: IndexSettings) -> results.Budget:
     """Report how much of its budget the index uses, and which records' entries the agent does not load."""
     index, used = view.at(layout.INDEX), size(view)
-    unloaded: list[str] = []
+    unloaded, loaded_lines = list[str](), used.lines
     if index and (cut := page_cut(page_of(index), settings)) is not None:
+        loaded_lines = measure("".join(line.text for line in page_of(index).lines[:cut])).lines
         index_entries = page_of(index).entries(view)
         loaded = {entry.target for entry in index_entries if entry.line < cut}
         docs = (
@@ -52,6 +53,7 @@ def usage(view: View, settings: IndexSettings) -> results.Budget:
         "max_lines": settings.max_lines,
         "max_chars": settings.max_chars,
         "past_mark": not fits(used, share(settings, MARK)),
+        "loaded": loaded_lines,
         "unloaded": unloaded,
         "overflow": sum(len(line.slots) for line in lines if line.is_item or line.is_row),
     }

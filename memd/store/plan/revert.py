@@ -33,13 +33,17 @@ def undo(draft: Draft, history: History, commit: Commit) -> None:
     before, after = history.at(seq - 1), history.at(seq)
     ids, files = dict.fromkeys(commit["ids"]), dict.fromkeys(history.files_changed(seq))
     records = [id for id in ids | files if not layout.is_reserved(id)]
-    changed = [id for id in records if not (_is_as_in(draft, after, id) or _is_as_in(draft, before, id))]
+    changed = [id for id in records if not _is_as_in(draft, after, id)]
     reverted = _revert_pages(draft, before, after, [id for id in files if layout.is_reserved(id)])
     if reverted is None and layout.INDEX_ID in ids:
         changed.append(layout.INDEX_ID)
     if changed:
         raise _conflict(
-            draft, history, f"commit {seq}", dict.fromkeys(changed, seq - 1), "Undo the later commits first"
+            draft,
+            history,
+            f"commit {seq}",
+            dict.fromkeys(changed, seq - 1),
+            "Undo the later commits first, or restore the earlier version",
         )
 
     if reverted is None:
@@ -67,7 +71,7 @@ def undo_all(draft: Draft, history: History, commits: Sequence[Commit], keep: Co
             history,
             f"the commits by {commits[0]['actor']}",
             {id: replay.start_of(id) for id in conflicts},
-            f"To undo all the rest, add {flags}",
+            f"To undo all the rest, add {flags}. Or drop the later changes too, and then undo again",
         )
     draft.apply_unchecked(trial.changes)
     draft.affected_ids |= trial.affected_ids
@@ -96,7 +100,7 @@ def _conflict(draft: Draft, history: History, what: str, starts: dict[str, int],
         else phrases.command("remove", id, about=id)
         for id, seq in starts.items()
     )
-    error.hint = f"{advice}. Or drop the later changes too, and then undo again: {' && '.join(commands)}"
+    error.hint = f"{advice}: {' && '.join(commands)}"
     error.details["ids"] = ids
     return error
 
@@ -111,7 +115,7 @@ def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Ch
         old, new, now = before.doc(id), after.doc(id), draft.doc(id)
         if now:
             draft.read(now)
-        if state_of(now) in (state_of(new), state_of(old)):
+        if state_of(now) == state_of(new):
             if not old and id == layout.INDEX_ID:
                 raise Invalid(
                     "undoing this commit would leave the store without its index",

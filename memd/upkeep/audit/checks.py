@@ -1,6 +1,5 @@
 """The audit's checks. Each yields the findings of one kind; to add one, give it a row in CHECKS."""
 
-import shlex
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -73,7 +72,7 @@ class AuditInput:
         editable = doc.role in ("record", "index") and doc.schema <= SCHEMA
         if in_body and editable and not self.snapshot.text(doc).problem:
             return self.command("edit", doc.id, about=doc.id)
-        return f"${{EDITOR:-vi}} {shlex.quote(self.draft.read_cache.folder.absolute(doc.path))}"
+        return phrases.editor_command(self.draft.read_cache.folder.absolute(doc.path))
 
     def _contents(self, doc: Doc) -> Contents:
         saved = self.snapshot.text(doc)

@@ -6,10 +6,11 @@ from collections import Counter
 
 from msgspec import structs
 
-from memd import limits, protocol, results
-from memd.config import known_stores, loader, resolve, scopes
+from memd import limits, phrases, protocol, results
+from memd.config import known_stores, loader, notices, resolve, scopes
+from memd.config.known_stores import Known
 from memd.config.settings import Settings
-from memd.errors import Invalid, TooLarge
+from memd.errors import Invalid, NotFound, TooLarge
 from memd.store import Drop, Folder, Trail, Unreadable, metadata
 from memd.store.files import ages
 from memd.store.journal.peek import Peek, peek, with_drops
@@ -18,21 +19,42 @@ from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
 from memd.store.plan.draft import Draft, ReadCache
 from memd.upkeep import losses
-from memd.upkeep.audit.run import examine
+from memd.upkeep.audit.everywhere import Audited, audit_each
+from memd.upkeep.audit.everywhere import advice as advice
+from memd.upkeep.audit.run import examine, explaining_missing, with_notices
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 
 def audit(params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
     configured = loader.load(None)
     choice = scopes.choose(params, configured)
-    if not known_stores.has_index(choice.path):
-        raise resolve.missing(choice, params.cwd)
+    found = notices.for_choice(params, choice)
+    with explaining_missing(found):
+        if not known_stores.has_index(choice.path):
+            raise resolve.missing(choice, params.cwd)
     named = choice.store.origin == "config"
     snapshot = read(
         choice.path, configured.settings_for(choice.store.name) if named else configured.settings, progress
     )
     snapshot.store_argument = params.store
-    return examine(snapshot, params.now)
+    return with_notices(examine(snapshot, params.now), found)
+
+
+def everywhere(params: protocol.Audit, progress: Progress | None = None) -> list[Audited]:
+    """Audit every store, and return the worst first."""
+    configured = loader.load(None)
+    stores = known_stores.everywhere(configured, params, resolve.project_of(params))
+
+    def audit_of(store: Known) -> results.Audit:
+        if not known_stores.has_index(store.path):
+            hint = f"To get it back, see `{phrases.command('list', store=store.path)}`."
+            raise NotFound(f"its {layout.INDEX} is missing", hint)
+        named = store.origin == "config"
+        snapshot = read(store.path, configured.settings_for(store.name) if named else configured.settings)
+        snapshot.store_argument = store.path
+        return examine(snapshot, params.now)
+
+    return audit_each(stores, audit_of, params, progress)
 
 
 def read(root: str, settings: Settings, progress: Progress | None = None) -> UpkeepSnapshot:

@@ -1,8 +1,10 @@
 """`audit`, which changes nothing, and `dismiss`."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import get_args
 
-from memd import protocol, results, times
+from memd import phrases, protocol, results, times
 from memd.errors import Invalid, NotFound
 from memd.markdown import credentials
 from memd.markdown.text import printable
@@ -11,7 +13,7 @@ from memd.store.model import layout
 from memd.store.plan import budget
 from memd.upkeep import losses
 from memd.upkeep.audit.checks import CHECKS, KINDS_IN_GENERATED_FOLDERS, AuditInput, Severity
-from memd.upkeep.audit.verdict import verdict
+from memd.upkeep.audit.verdict import MEMORY_OFF, verdict
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 
@@ -61,6 +63,26 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
         "findings": ordered,
         "dismissed": len(dismissed),
     }
+
+
+def with_notices(result: results.Audit, notices: list[results.Notice]) -> results.Audit:
+    """Return the audit of a project's store, with what is known of the project."""
+    result["notices"] = notices
+    if any(each["kind"] == "memory_off" for each in notices):
+        result["verdict"] = f"{MEMORY_OFF}\n{result['verdict'].partition(chr(10))[2]}"
+    return result
+
+
+@contextlib.contextmanager
+def explaining_missing(notices: list[results.Notice]) -> Iterator[None]:
+    """If the store to audit does not exist, make the error say where the project's memory is."""
+    try:
+        yield
+    except NotFound as error:
+        if notices := [each for each in notices if each["kind"] != "no_project"]:  # The hint says that.
+            error.hint = "\n".join(map(phrases.notice, notices))
+            error.details["notices"] = notices
+        raise
 
 
 def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:

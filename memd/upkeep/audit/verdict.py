@@ -3,10 +3,10 @@
 from collections import Counter
 
 from memd import phrases, results
-from memd.markdown.budget import measure
 from memd.store.plan import budget
 from memd.store.plan.draft import Draft
-from memd.store.plan.overflow import page_of
+
+MEMORY_OFF = "The agent does not load the index, since its auto memory is off."
 
 # By kind: the noun to count, and the words that follow it.
 _PROBLEMS = {
@@ -29,20 +29,24 @@ def verdict(draft: Draft, used: results.Budget, findings: list[results.Finding])
 def _what_loads(draft: Draft, used: results.Budget) -> str:
     if generator := draft.read_cache.folder.generator:
         return f"{generator} generates this folder: memd keeps its history, but does not repair it."
-    page = page_of(draft.index())
-    cut = budget.page_cut(page, draft.settings.index)
-    if cut is None:
+    if not budget.is_over(used):
         nearly_full = ", but it is nearly full" if used["past_mark"] else ""
         return f"The agent loads the whole index{nearly_full}."
-    loaded = measure("".join(line.text for line in page.lines[:cut])).lines
+    loaded = used["loaded"]
     missed = f", and misses {phrases.count(len(used['unloaded']), 'entry')}" if used["unloaded"] else ""
     return f"The agent loads only {loaded:,} of the index's {phrases.count(used['lines'], 'line')}{missed}."
 
 
 def _what_is_wrong(findings: list[results.Finding]) -> str:
+    problems = problems_in(findings)
+    return f"To fix: {', '.join(problems)}." if problems else "Nothing needs fixing."
+
+
+def problems_in(findings: list[results.Finding]) -> list[str]:
+    """Return a few words for each kind of error and warning."""
     problems = []
     for kind, number in Counter(each["kind"] for each in findings if each["severity"] != "note").items():
         noun, rest = _PROBLEMS.get(kind, (f"{kind} finding", ""))
         too_long = kind == "over_budget"
         problems.append("an index that is too long" if too_long else phrases.count(number, noun) + rest)
-    return f"To fix: {', '.join(problems)}." if problems else "Nothing needs fixing."
+    return problems

@@ -111,8 +111,7 @@ def run(
         preview = take_snapshot(store, store_argument, progress)
         # A retry gets the first reply. Planning it again could fail, as when its `if_rev` is out of date.
         plan = _Plan([], [], [], []) if is_retry else _plan(planner, preview)
-        result: Any = {"seq": preview.seq, "records": [], "changed": False}
-        result |= {"warnings": preview.draft.warnings, "overflow": list(preview.draft.overflowed)}
+        result = _unchanged(preview)
         with contextlib.suppress(_Outdated):
             if request and (plan.changed or is_retry):
                 job = replace(
@@ -120,11 +119,25 @@ def run(
                 )
                 result = store.commit(job).result()
             break
+    return _repaired(plan, result, applied=request is not None)
+
+
+def plan_only(planner: Planner, snapshot: UpkeepSnapshot) -> results.Repaired:
+    """Return a plan for a snapshot that is of no open store."""
+    return _repaired(_plan(planner, snapshot), _unchanged(snapshot), applied=False)
+
+
+def _unchanged(snapshot: UpkeepSnapshot) -> results.Committed:
+    warnings, overflow = snapshot.draft.warnings, list(snapshot.draft.overflowed)
+    return {"seq": snapshot.seq, "records": [], "changed": False, "warnings": warnings, "overflow": overflow}
+
+
+def _repaired(plan: "_Plan", result: Any, *, applied: bool) -> results.Repaired:
     files = [reads.file_change(v.old and structs.replace(v.old, data=v.base), v.new) for v in plan.changed]
     for file in files:
         file["diff"] = credentials.redact(file["diff"])
     result = result | {"stops_loading": plan.stops_loading, "starts_loading": plan.starts_loading}
-    return {**result, "applied": request is not None, "steps": plan.steps if files else [], "files": files}  # type: ignore[typeddict-item]
+    return {**result, "applied": applied, "steps": plan.steps if files else [], "files": files}  # type: ignore[typeddict-item]
 
 
 class _Outdated(Conflict):

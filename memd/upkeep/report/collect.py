@@ -1,10 +1,15 @@
 """`report`: collect the data for a store's HTML report, which `page` renders. Read-only."""
 
 import contextlib
+import time
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 
 from memd import protocol, results
+from memd.config.known_stores import Known
+from memd.errors import MemdError
 from memd.markdown.budget import measure
 from memd.markdown.text import decode
 from memd.store import Corrupt, Erased, History, Store
@@ -12,7 +17,8 @@ from memd.store.model import layout, validity
 from memd.store.plan import budget
 from memd.upkeep import review, review_dates
 from memd.upkeep.audit import run as audit
-from memd.upkeep.report import index_view, page
+from memd.upkeep.audit.everywhere import audit_each
+from memd.upkeep.report import index_view, overview, page
 from memd.upkeep.report.charts import Sample
 from memd.upkeep.report.page import ReportData, WriterActivity
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
@@ -24,6 +30,22 @@ _COMMITS = 2000
 
 def report(store: Store, params: protocol.Report, progress: Progress | None = None) -> results.Report:
     return {"html": page.render(gather(store, take_snapshot(store, params.store, progress)))}
+
+
+def report_all(
+    stores: Mapping[Known, Store | MemdError], params: protocol.Report, progress: Progress | None = None
+) -> results.Report:
+    reports: dict[str, ReportData] = {}
+
+    def audit_of(known: Known) -> results.Audit:
+        if isinstance(store := stores[known], MemdError):
+            raise store
+        reports[known.path] = replace(gather(store, take_snapshot(store, known.path)), name=known.name)
+        return reports[known.path].audit
+
+    return {
+        "html": overview.render(audit_each(list(stores), audit_of, params, progress), reports, time.time())
+    }
 
 
 def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:

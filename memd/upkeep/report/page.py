@@ -1,6 +1,6 @@
 """Render the report as one HTML page, with no scripts or network requests.
 
-Long lists are truncated, with a note. All text from a user or an agent is escaped by `_text`.
+Long lists are truncated, with a note. All text from a user or an agent is escaped by `escaped`.
 """
 
 import html
@@ -62,7 +62,11 @@ class ReportData:
 
 
 def render(data: ReportData) -> str:
-    now = datetime.fromtimestamp(data.now).astimezone()
+    return document(f"{escaped(data.name)}: memory report", body(data))
+
+
+def body(data: ReportData, prefix: str = "") -> str:
+    """Return one store's report. `prefix` starts each of its ids, in a page that has several."""
     findings, writers = ("Findings", _findings(data.audit)), ("Who wrote what", _writers(data))
     sections = {"findings": findings, "writers": writers}
     if data.index:
@@ -75,32 +79,42 @@ def render(data: ReportData) -> str:
             "writers": writers,
         }
     main = "\n".join(
-        f'<section id="{id}"><h2>{title}</h2>\n{body}</section>' for id, (title, body) in sections.items()
+        f'<section id="{prefix}{id}"><h2>{title}</h2>\n{part}</section>'
+        for id, (title, part) in sections.items()
     )
+    return f"""<header><p class="quiet">Memory report</p><h1>{escaped(data.name)}</h1>
+<p class="quiet">{escaped(data.audit["store"], 400)}<br>
+{moment(data.now)}, at commit {data.seq:,}</p></header>
+<main>
+{_summary(data, prefix)}
+{main}
+</main>"""
+
+
+def moment(now: float) -> str:
+    local = datetime.fromtimestamp(now).astimezone()
+    return f"{charts.day(local)}, {local:%H:%M} {escaped(local.tzname() or '')}"
+
+
+def document(title: str, content: str) -> str:
     return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_CONTENT_SECURITY_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(data.name)}: memory report</title>
+<title>{title}</title>
 <style>
 {resources.files("memd.upkeep.report").joinpath("report.css").read_text(encoding="utf-8")}</style>
 </head>
 <body>
-<header><p class="quiet">Memory report</p><h1>{_text(data.name)}</h1>
-<p class="quiet">{_text(data.audit["store"], 400)}<br>
-{charts.day(now)}, {now:%H:%M} {_text(now.tzname() or "")}, at commit {data.seq:,}</p></header>
-<main>
-{_summary(data)}
-{main}
-</main>
+{content}
 </body>
 </html>
 """
 
 
-def _text(text: str, limit: int = 200) -> str:
+def escaped(text: str, limit: int = 200) -> str:
     """Return `text` redacted, truncated and escaped for HTML.
 
     Redaction comes first, since a truncated credential would not be recognised.
@@ -114,10 +128,10 @@ def _day(iso: str) -> str:
 
 
 def _ids(ids: Sequence[str]) -> str:
-    return phrases.first_few([_text(id, 80) for id in ids[:_IDS]], _IDS, total=len(ids))
+    return phrases.first_few([escaped(id, 80) for id in ids[:_IDS]], _IDS, total=len(ids))
 
 
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Return an HTML table. Each cell names its column, because the cells stack on a phone."""
     head = "".join(f"<th>{name}</th>" for name in columns)
     body = "".join(
@@ -129,7 +143,7 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<table class="list"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
 
 
-def _summary(data: ReportData) -> str:
+def _summary(data: ReportData, prefix: str) -> str:
     budget = data.audit["budget"]
     share = 100 * max(budget["lines"] / budget["max_lines"], budget["chars"] / budget["max_chars"])
     severities = [each["severity"] for each in data.audit["findings"] if each["severity"] != "note"]
@@ -141,12 +155,16 @@ def _summary(data: ReportData) -> str:
         ("reviews", "", f"{data.overdue:,}", "due for review"),
     ]
     links = (
-        f'<a href="#{id}" class="{state}"><b>{figure}</b>{words}</a>'
+        f'<a href="#{prefix}{id}" class="{state}"><b>{figure}</b>{words}</a>'
         for id, state, figure, words in tiles
         if data.index or id in ("writers", "findings")
     )
-    verdict = _text(data.audit["verdict"], 1000).replace("\n", "<br>")
-    return f"""<p class="verdict">{verdict}</p><nav>{"".join(links)}</nav>"""
+    verdict = escaped(data.audit["verdict"], 1000).replace("\n", "<br>")
+    notices = "".join(
+        f'<p class="warning">{escaped(each["message"], 1000)}</p><code>{escaped(each["fix"], 2000)}</code>'
+        for each in data.audit.get("notices", ())
+    )
+    return f"""<p class="verdict">{verdict}</p>{notices}<nav>{"".join(links)}</nav>"""
 
 
 def _budget(budget: results.Budget) -> str:
@@ -187,7 +205,7 @@ def _index(index: IndexView) -> str:
     if moved:
         shown = _first_with_rules(moved)
         pages = "".join(
-            f"<h3>{_text(path)}</h3>{_listing(lines, shown)}" for path, lines in index.overflow.items()
+            f"<h3>{escaped(path)}</h3>{_listing(lines, shown)}" for path, lines in index.overflow.items()
         )
         parts.append(_folded("In overflow, read only on demand", moved, pages))
     return "\n".join(parts)
@@ -206,7 +224,7 @@ def _folded(title: str, lines: list[Line], body: str) -> str:
 
 def _listing(lines: list[Line], only: set[Line] | None = None) -> str:
     rows = [
-        f'<li class="{line.kind}" data-line="{line.number}">{_text(line.text, _LINE_CHARS)}</li>\n'
+        f'<li class="{line.kind}" data-line="{line.number}">{escaped(line.text, _LINE_CHARS)}</li>\n'
         for line in lines
         if only is None or line in only
     ]
@@ -230,11 +248,12 @@ def _findings(audit: results.Audit) -> str:
 
 def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
     def fix(finding: results.Finding) -> str:
-        return f"<code>{_text(finding['fix'], 2000)}</code>"
+        return f"<code>{escaped(finding['fix'], 2000)}</code>"
 
     one_fix = len({finding["fix"] for finding in group}) == 1
     items = "".join(
-        f"<li><b>{_text(each['path'])}</b> {_text(each['message'], 500)}{'' if one_fix else fix(each)}</li>\n"
+        f"<li><b>{escaped(each['path'])}</b> {escaped(each['message'], 500)}"
+        f"{'' if one_fix else fix(each)}</li>\n"
         for each in group[:_FINDINGS_PER_KIND]
     )
     if (more := len(group) - _FINDINGS_PER_KIND) > 0:
@@ -256,15 +275,15 @@ def _reviews(data: ReportData) -> str:
     )
     rows = [
         (
-            f"<b>{_text(each['title'], 100)}</b><small>{_text(each['id'], 100)}</small>",
-            _text(each["author"] or "unknown", 60),
+            f"<b>{escaped(each['title'], 100)}</b><small>{escaped(each['id'], 100)}</small>",
+            escaped(each["author"] or "unknown", 60),
             phrases.count(each["age_days"], "day"),
             _day(each["due"]),
         )
         for each in data.next_reviews
     ]
     return (
-        intro + grid + (f"<h3>Next up</h3>{_table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
+        intro + grid + (f"<h3>Next up</h3>{table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
     )
 
 
@@ -275,7 +294,9 @@ def _size(data: ReportData) -> str:
 
 def _writers(data: ReportData) -> str:
     def who(actor: str, source: str) -> str:
-        return f"<b>{_text(actor, 60)}</b>" + ("" if actor == source else f"<small>{_text(source)}</small>")
+        return f"<b>{escaped(actor, 60)}</b>" + (
+            "" if actor == source else f"<small>{escaped(source)}</small>"
+        )
 
     if not data.work:
         return "<p>History holds no change yet.</p>"
@@ -289,13 +310,13 @@ def _writers(data: ReportData) -> str:
         for activity in data.work[:_WRITERS]
     ]
     commits = [
-        (who(each["actor"], each["source"]), _ids(each["ids"]), _text(each["reason"]), str(each["seq"]))
+        (who(each["actor"], each["source"]), _ids(each["ids"]), escaped(each["reason"]), str(each["seq"]))
         for each in data.commits[:_COMMITS]
     ]
     scope = f"From the last {phrases.count(len(data.commits), 'commit')}."
     if len(data.work) > _WRITERS:
         scope += f" These are the busiest {_WRITERS} of {len(data.work):,} writers."
     return (
-        f'<p class="quiet">{scope}</p>{_table(("Writer", "Records", "Commits", "Last"), writers)}'
-        f"<h3>Latest commits</h3>{_table(('Writer', 'Records', 'Reason', 'Commit'), commits)}"
+        f'<p class="quiet">{scope}</p>{table(("Writer", "Records", "Commits", "Last"), writers)}'
+        f"<h3>Latest commits</h3>{table(('Writer', 'Records', 'Reason', 'Commit'), commits)}"
     )

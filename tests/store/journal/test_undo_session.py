@@ -157,14 +157,12 @@ def test_a_conflict_names_the_record_and_both_ways_out_work(rig, case, way):
     assert rig.files() == {path: text.encode() for path, text in STORE.items()}
 
 
-def test_the_hint_for_one_commit_works_too(rig):
-    rig.edit("a", append="x", hook="x")
-    rig.edit("a", append="y")
+def test_the_hint_for_the_commit_that_made_a_record_removes_it(rig):
+    rig.add("n")
+    rig.edit("n", append="y")
     with pytest.raises(errors.Conflict) as refused:
         rig.undo(2)
-    assert refused.value.hint.endswith("memctl restore a --seq 1")
-    rig.restore("a", seq=1)
-    assert not rig.undo(2)["changed"]
+    assert refused.value.hint.endswith(": memctl remove n")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,0 +1,1 @@
+"""Bringing records from one store into another: `merge`, and `move --to`."""

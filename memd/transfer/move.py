@@ -1,0 +1,105 @@
+"""`move --to`: move one record to another store.
+
+The copy is committed before the original is removed, so a crash in between leaves both. The same move again
+then finds the copy, and only removes the original.
+"""
+
+from typing import NamedTuple
+
+from memd import phrases, protocol, results
+from memd.errors import Conflict, Exists
+from memd.markdown import entries
+from memd.markdown.text import decode
+from memd.store import Store, writes
+from memd.store.model import layout
+from memd.store.model.document import Doc, describe
+from memd.store.plan import budget, changes, indexing, lookup, record_checks, text_checks, titles
+from memd.store.plan.draft import Draft
+from memd.transfer import copies
+
+
+class _Original(NamedTuple):
+    doc: Doc
+    """With its bytes."""
+    rev: str
+    title_and_hook: tuple[str, str] | None
+    sub_items: str
+    """The lines under its entry."""
+
+
+def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved:
+    writes.check_writable(source)
+    writes.check_writable(target)
+    id, actor = source.id_for(params.id), writes.author_of(params).actor
+    intent, rev = ["move_to", id, params.to, params.if_rev], None
+    if not (params.key and source.history().has_key(params.key)):
+        original = _read(source, id, params)
+        rev = original.rev
+        target.keep_private(
+            source, {original.doc.path: _path_for(original.doc, target.folder.notebook)}
+        ).result()
+        # It has no key, since it does nothing if the copy is there.
+        adding = writes.job_for(
+            params, lambda draft: _add(draft, original), None, f"moved from {source.info.name}"
+        )
+        adding.key, adding.keeps_ages = None, True
+        added = target.commit(adding).result()
+        warnings = added["warnings"]
+    else:
+        warnings = []
+
+    def remove(draft: Draft) -> None:
+        changes.apply(draft, [protocol.Remove(id=id, if_rev=rev)], actor)
+
+    try:
+        removed = source.commit(
+            writes.job_for(params, remove, intent, f"moved to {target.info.name}")
+        ).result()
+    except Conflict:
+        drop = phrases.command("remove", id, about=id, store=target.info.name)
+        raise Conflict(
+            f"{id} changed while it was moved, so it is in both stores",
+            f"Remove the older copy, then move it again: {drop}",
+        ) from None
+    return {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
+
+
+def _read(source: Store, id: str, params: protocol.MoveTo) -> _Original:
+    source.refresh_record(id)
+    if source.offline:
+        raise source.offline_error()
+    draft = source.snapshot().draft()
+    doc = record_checks.checked_target(draft, protocol.Move(id=id, path="", if_rev=params.if_rev))
+    data, located = draft.read(doc), draft.entry(doc)
+    entry = entries.with_children(located.page, located.entry) if located else ""
+    # The other store may be one that a team syncs.
+    whole = protocol.Edit(id=id, body=decode(data).text + entry, allow_secret=params.allow_secret)
+    text_checks.check_secrets(whole, "")
+    sub_items = entry.removeprefix(located.entry.text) if located else ""
+    return _Original(
+        describe(id, doc.path, data, doc.touched), draft.rev(doc), draft.title_and_hook(doc), sub_items
+    )
+
+
+def _path_for(doc: Doc, notebook: bool) -> str:
+    return doc.path if layout.belongs(doc.path, notebook) else layout.NOTEBOOK_FOLDER + doc.path
+
+
+def _add(draft: Draft, original: _Original) -> None:
+    new = original.doc
+    if not (doc := lookup.find(draft, new.id)):
+        doc = draft.write(new.id, _path_for(new, draft.notebook), new.data or b"", touched=new.touched)
+        record_checks.check_subject(draft, doc, None)
+    elif not copies.is_equal(doc, new):
+        raise Exists(
+            f"the other store has a different record {new.id}, so nothing was moved",
+            "Add what is missing to that record, and remove this one.",
+            id=new.id,
+        )
+    if not indexing.fresh_entry(draft, doc):
+        words = original.title_and_hook
+        line = entries.entry_line(doc.path, *words) if words else titles.entry_for(draft, doc)
+        indexing.insert(draft, doc, f"{line.rstrip()}\n{original.sub_items}")
+    draft.affected_ids[doc.id] = None
+    budget.keep_budget(draft)
+    draft.warnings += budget.notice(draft.overflowed)

@@ -1,0 +1,126 @@
+import os
+import time
+
+import pytest
+
+from memd import protocol, times
+from memd.config.settings import IndexSettings, Settings
+from memd.transfer.merge import merge
+from tests.rig import DAY, Rig
+
+SAME = "---\nname: same\ndescription: shared\nmetadata:\n  modified: {}\n---\nThe same.\n"
+OLD = {
+    "MEMORY.md": (
+        "# Old\n\n## Rules\n- NEVER force-push.\n- Be brief.\n\n## Notes\n"
+        "- [A](a.md) — theirs\n- [B](b.md) — only theirs\n"
+        "- [Same](same.md) — same\n- [Twin](twin.md) — twin\n"
+    ),
+    "a.md": "---\nmetadata:\n  id: a\n---\nTheir a.\n",
+    "b.md": "See [a](a.md) and [twin](twin.md).\n",
+    "same.md": SAME.format("2026-01-01"),
+    "twin.md": "Twins.\n",
+}
+NEW = {
+    "MEMORY.md": (
+        "# New\n\n## Notes\n- [A](a.md) — ours\n- [Same](same.md) — same\n- [Twin](double.md) — twin\n"
+        "\n## Rules\n- Be brief.\n"
+    ),
+    "a.md": "Our a.\n",
+    "same.md": SAME.format("2026-02-02"),
+    "double.md": "Twins.\n",
+}
+
+
+@pytest.fixture
+def pair(tmp_path):
+    rigs = []
+
+    def make(old=OLD, new=NEW, **options):
+        rigs.extend(
+            [Rig(tmp_path / "old", old, name="old"), Rig(tmp_path / "new", new, name="new", **options)]
+        )
+        return rigs
+
+    yield make
+    for rig in rigs:
+        rig.close()
+
+
+def run(old, new, apply=True):
+    return merge(old.store, new.store, protocol.Merge(source="old", apply=apply), None)
+
+
+def test_equal_notes_become_one_and_namesakes_are_both_kept(pair):
+    old, new = pair()
+    before, source = new.files(), old.files()
+    assert run(old, new, apply=False)["files"] and (new.files(), new.store.seq) == (before, 1)
+    merged = run(old, new)
+    assert new.text() == (
+        "# New\n\n## Notes\n- [A](a.md) — ours\n- [Same](same.md) — same\n- [Twin](double.md) — twin\n"
+        "- [A](a-2.md) — theirs\n- [B](b.md) — only theirs\n\n## Rules\n- Be brief.\n- NEVER force-push.\n"
+    )
+    assert new.ids() == ["a", "a-2", "b", "double", "same"]
+    assert (new.text("a.md"), new.get("a-2")["body"]) == ("Our a.\n", "Their a.\n")
+    assert new.text("b.md") == "See [a](a-2.md) and [twin](double.md).\n"
+    assert old.files() == source
+    assert [each for each in new.audit()["findings"] if each["severity"] != "note"] == []
+    new.restart()
+    assert new.store.seq == merged["seq"]
+    new.undo(merged["seq"])
+    assert new.files() == before
+
+
+def test_a_second_merge_brings_only_what_is_new(pair):
+    old, new = pair()
+    run(old, new)
+    for id in ("a-2", "b"):
+        new.edit(id, append="Edited since.", hook="edited")
+    seq = new.store.seq
+    assert not run(old, new)["changed"] and new.store.seq == seq
+    old.add("c")
+    assert [each["path"] for each in run(old, new)["files"]] == ["c.md", "MEMORY.md"]
+
+
+def test_ages_history_and_privacy_come_along(pair):
+    old, new = pair()
+    old.commit({"op": "edit", "id": "a", "append": "Second."}, actor="s1", reason="why")
+    old.commit({"op": "edit", "id": "a", "append": "Third."}, actor="s2")
+    old.remove("twin")
+    (old.root / "b.md").chmod(0o600)
+    old.restart()
+    new.edit("a", append="Ours, later.")
+    then, between = old.history("a"), times.iso(time.time(), precise=True)
+    new.clock.advance(30 * DAY)
+    run(old, new)
+
+    _, *copied = new.history("a-2")
+    assert [(c["actor"], c["reason"], c["time"]) for c in copied] == [
+        (c["actor"], c["reason"], c["time"]) for c in then
+    ]
+    assert new.get("a-2", seq=copied[1]["seq"])["body"] == "Their a.\nSecond.\n"
+    assert new.get("a-2", as_of=between)["body"].endswith("Third.\n")
+    assert new.get("a", as_of=then[0]["time"])["body"] == "Our a.\n"
+    assert new.get("a-2")["provenance"]["changed_by"] == "s2"
+    assert new.get("a-2")["provenance"]["confirmed"] == old.get("a")["provenance"]["confirmed"]
+    assert abs(os.stat(new.root / "a-2.md").st_mtime - time.time()) < DAY
+    assert os.stat(new.root / "b.md").st_mode & 0o777 == 0o600
+    assert not new.findings("lost")
+    new.restore("twin", seq=new.history("twin")[-1]["seq"])
+    new.restore("a-2", seq=copied[1]["seq"])
+    assert new.text("twin.md") == "Twins.\n" and new.get("a-2")["hook"] == "theirs"
+    new.undo(by="s1", keep=["a-2"])
+
+
+def test_an_empty_store_becomes_a_copy_even_of_an_index_that_is_too_long(pair):
+    old, new = pair(OLD | {"MEMORY.md": OLD["MEMORY.md"].replace("\n", "\r\n") + "- log\r\n" * 300}, {})
+    (old.root / "diagram.png").write_bytes(b"png")
+    assert any("diagram.png" in each for each in run(old, new)["warnings"])
+    assert new.files() == old.files()
+
+
+def test_entries_that_do_not_fit_go_to_overflow_and_none_is_lost(pair):
+    old, new = pair(settings=Settings(index=IndexSettings(max_lines=30)))
+    old.commit(*({"op": "add", "id": f"n{n}", "title": "N", "hook": str(n)} for n in range(200)))
+    run(old, new)
+    assert all(each["indexed"] for each in new.list()["records"]) and len(new.ids()) == 205
+    assert "NEVER force-push" in new.text() and not new.findings("over_budget")
