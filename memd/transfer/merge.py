@@ -184,7 +184,10 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
             ours.write_text(ours.index(), sections.insert(own, sections.listings(outline, items)))
         elif items:
             overflow.add_listings(ours, sections.listings(outline, items))
-    budget.keep_budget(ours, refuse=False)
+    overflow.link(ours)
+    # All that the agent loaded before still loads, if it fits at all.
+    if not overflow.fits(budget.size(ours), overflow.share(ours.settings.index, 100)):
+        budget.keep_budget(ours, refuse=False)
     return [f"add {phrases.count(count, 'item')} to the index"] if count else []
 
 

@@ -7,7 +7,7 @@ then finds the copy, and only removes the original.
 from typing import NamedTuple
 
 from memd import phrases, protocol, results
-from memd.errors import Conflict, Exists
+from memd.errors import Conflict, Exists, MemdError
 from memd.markdown import entries
 from memd.markdown.text import decode
 from memd.store import Store, writes
@@ -61,6 +61,9 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
             f"{id} changed while it was moved, so it is in both stores",
             f"Remove the older copy, then move it again: {drop}",
         ) from None
+    except MemdError as error:
+        error.hint = f"{id} is copied, but may not be removed here yet. {error.hint}"
+        raise
     return {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
 
 

@@ -15,6 +15,8 @@ from memd.store.plan.draft import Draft
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
+_SAME_EVENT_SECONDS = 10.0
+
 
 def restore_lost(
     store: Store, params: protocol.RestoreLost, progress: Progress | None = None
@@ -66,7 +68,10 @@ def _restore_store(draft: Draft, history: History, drops: list[Drop]) -> None:
         # A tidy-up may drop the entries first, and the files afterwards.
         if not pasts[doc.id].entry(doc) and (earlier := trail.losses(doc)) and earlier[0].entry:
             listed[doc.id] = history.at(earlier[0].seq - 1)
-    start = history.at(min([drops[0].seq - 1, *(past.seq for past in listed.values())]))
+    # A removal is recorded a moment late, and so after an edit of the index that went with it.
+    edits = history.select(id=layout.INDEX_ID, by=drops[0].actor, since=drops[0].time - _SAME_EVENT_SECONDS)
+    firsts = [drops[0].seq, *(past.seq + 1 for past in listed.values()), *(edit["seq"] for edit in edits)]
+    start = history.at(max(1, min(firsts) - 1))
     for page in start.pages():
         is_cut = any(drop.id == page.id for drop in drops)
         _put_lines_back(draft, start, page, None if is_cut else {doc.path for doc in docs})
