@@ -164,7 +164,7 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
         ours.put_all({doc.id: copies.copy_of(doc, theirs.read(doc), doc.id) for doc in theirs.pages()})
         return [f"take over its {layout.INDEX}"]
     outlines = [Outline(page_of(doc), ours) for doc in ours.pages()]
-    texts = {" ".join(outline.text(node).split()) for outline in outlines for node in outline.nodes}
+    lines = {line for outline in outlines for line in _words_by_line(outline.page.text)}
     listed = {entry.target for outline in outlines for entry in outline.page.entries(ours)} - {None}
     count = 0
     for doc in theirs.pages():
@@ -176,7 +176,7 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
             item
             for item in outline.items
             if item.kind == "item"
-            and " ".join(outline.text(item).split()) not in texts
+            and not lines.issuperset(_words_by_line(outline.text(item)))
             and not overflow.is_link_line(outline.text(item))
         ]
         count += len(items)
@@ -189,6 +189,10 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
     if not overflow.fits(budget.size(ours), overflow.share(ours.settings.index, 100)):
         budget.keep_budget(ours, refuse=False)
     return [f"add {phrases.count(count, 'item')} to the index"] if count else []
+
+
+def _words_by_line(text: str) -> list[str]:
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
 def _left_behind(source: Snapshot) -> list[str]:

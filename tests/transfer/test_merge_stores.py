@@ -71,7 +71,7 @@ def test_equal_notes_become_one_and_namesakes_are_both_kept(pair):
 
 
 def test_a_second_merge_brings_only_what_is_new(pair):
-    old, new = pair()
+    old, new = pair(OLD | {"MEMORY.md": OLD["MEMORY.md"].replace("only theirs", "b\n  - one\n  - two")})
     run(old, new)
     for id in ("a-2", "b"):
         new.edit(id, append="Edited since.", hook="edited")

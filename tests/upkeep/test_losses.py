@@ -62,6 +62,14 @@ def test_removals_one_by_one_add_up_and_later_work_is_kept(rig):
     assert len(rig.ids()) == 30
 
 
+def test_a_line_that_only_mentioned_a_removed_note_comes_back_too(make_rig):
+    index = f"Read [the first](n0.md) before any other.\n\n{INDEX}"
+    rig = make_rig(STORE | {"MEMORY.md": index})
+    remove_notes(rig.root, NOTES[:10])
+    restore(rig)
+    assert rig.text() == index
+
+
 def test_a_cut_note_comes_back_with_what_was_added_since(rig):
     rig.put("n0.md", "".join(LONG.splitlines(keepends=True)[:2]) + "(the rest is unchanged)\n")
     rig.edit("n0", append="- a new fact")

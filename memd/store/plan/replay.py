@@ -49,7 +49,8 @@ class Replay:
             first, last = run[-1]["seq"], run[0]["seq"]
             ids = {*history.files_changed(first, last), *(id for commit in run for id in commit["ids"])}
             self._runs.insert(0, _Run(first, last, ids))
-        self.ids = sorted({id for run in self._runs for id in run.ids})
+        self._own_ids = {id for run in self._runs for id in run.ids}
+        self.ids = sorted(self._own_ids)
         own = {commit["seq"] for commit in commits}
         self._others: dict[str, list[int]] = {}
         """By a record's id, the later commits by others that changed it."""
@@ -119,7 +120,9 @@ class Replay:
         for doc in {doc.id: doc for doc in (*moved, *map(draft.doc, self.ids)) if doc}.values():
             if doc.role != "record":
                 continue
-            views = [now] if doc.id in keep else [*self._views(doc.id), now]
+            # Of any other record the commits changed at most a second entry, which is not worth many steps.
+            is_replayed = doc.id not in keep and (doc.id in self._own_ids or len(self._runs) == 1)
+            views = [*self._views(doc.id), now] if is_replayed else [now]
             versions = [_entries(view, doc) for view in views]
             wanted, is_clean = _replay(versions, partial(_merge_entries, doc.path), page_merge.contents)
             if not is_clean:

@@ -88,6 +88,7 @@ def _put_lines_back(draft: Draft, past: Past, old: Doc, paths: Collection[str] |
         doc = draft.at(entry.target or "")
         is_wanted = doc and not draft.entry(doc) and (paths is None or doc.path in paths)
         (wanted if is_wanted else unwanted).update(range(entry.line, entry.end_line))
+    mentions = {line for path in paths or () for line, _ in page.pointers_to(path, past)}
     if not (now := draft.doc(old.id)):
         if wanted:
             draft.put(old)
@@ -97,6 +98,8 @@ def _put_lines_back(draft: Draft, past: Past, old: Doc, paths: Collection[str] |
     present = set(lines_of(current.text)) - {""}
     for hunk in reversed(hunks_of(old_lines, lines_of(current.text))):
         gone = range(hunk.start, hunk.stop)
+        if hunk.new_start == hunk.new_stop:  # Otherwise a line that mentions a note may only be reworded.
+            wanted |= mentions.intersection(gone)
         if paths is None or not wanted.isdisjoint(gone):
             back = [n for n in gone if n in wanted or not (n in unwanted or old_lines[n] in present)]
             if back and hunk.new_start and not lines[hunk.new_start - 1].endswith(("\r", "\n")):
