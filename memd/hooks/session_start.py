@@ -15,6 +15,9 @@ from memd.store.model.document import Doc
 from memd.store.plan.budget import page_cut
 from memd.store.plan.overflow import page_of
 
+_FILES_COMPARED = 2000
+"""A store of up to this many files is compared with the disk at a session's start, to find a fresh loss."""
+
 
 def session_start(
     scopes: Sequence[Scope],
@@ -39,8 +42,8 @@ def session_start(
         seen_files.inherit(event.caller_id, event.session)
         loaded |= {scope.name: None for scope in scopes if scope.kind == "project"}
 
-    for scope in scopes:
-        scope.store.refresh_paths([layout.INDEX])
+    for scope in () if is_sub_agent else scopes:
+        scope.store.refresh(_FILES_COMPARED)
     urgent = (
         []
         if is_sub_agent
