@@ -145,8 +145,7 @@ def recent_heads(root: str, limit: int = 20) -> list[str]:
     """Return HEAD, then the other git commits in its reflog, newest first."""
     if not (current := head(root)):
         return []
-    earlier = _run(root, "rev-list", "--walk-reflogs", f"--max-count={limit}", "HEAD", "--") or b""
-    return list(dict.fromkeys([current, *earlier.decode().split()]))[:limit]
+    return list(dict.fromkeys([current, *(id for id, _, _ in reflog(root, limit))]))[:limit]
 
 
 def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:

@@ -44,6 +44,14 @@ def box():
         yield sandbox
 
 
+@pytest.fixture(scope="module")
+def running_box():
+    """A sandbox with a daemon, which the tests of one module share."""
+    with Sandbox() as sandbox:
+        sandbox.start()
+        yield sandbox
+
+
 @pytest.fixture
 def make_rig(tmp_path):
     rigs = []

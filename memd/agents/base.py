@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     EventKind = Literal[
         "session_start", "sub_agent_start", "prompt", "before_tool", "after_tool", "tool_failed"
     ]
-    Action = Literal["read", "write", "shell"]
+    Action = Literal["read", "write"]
 
 PATH_CHARS = 4096
 

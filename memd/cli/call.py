@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from memd import paths
+from memd import paths, phrases
 from memd.cli import output
 from memd.client import environment
 from memd.client.api import Client
@@ -49,12 +49,10 @@ class Call:
 
         `id` becomes the command's argument.
         """
-        import shlex
-
-        name, *rest = *map(str, words), *self._store_flags(scope)
-        if id is not None:
-            rest = [*rest, "--", id] if id.startswith("-") else [id, *rest]
-        return shlex.join(["memctl", name, *rest])
+        name, *rest = words
+        return phrases.command(
+            name, *([] if id is None else [id]), *rest, *self._store_flags(scope), about=id
+        )
 
     def add_store_flags(self, hint: str) -> str:
         """Return `hint` with this run's --store, --scope and --agent added to the commands in it.

@@ -1,12 +1,11 @@
 """Edits a record's body in the user's editor. A changed draft is deleted only once it is committed."""
 
 import os
-import shlex
 import signal
 import subprocess
 import tempfile
 
-from memd import errors, paths, results
+from memd import errors, paths, phrases, results
 from memd.cli import output
 from memd.cli.call import Call
 from memd.cli.inputs import read_text
@@ -80,5 +79,5 @@ def _discard_if_unchanged(draft: str, body: str) -> bool:
 
 
 def _how_to_resume(id: str, draft: str) -> str:
-    resume = shlex.join(["memctl", "edit", id, "--body-file", draft, "--if-rev", "REV"])
+    resume = phrases.command("edit", id, "--body-file", draft, "--if-rev", "REV")
     return f"Your draft is kept in {draft}. Once it is right, commit it with `{resume}`."

@@ -13,16 +13,21 @@ from memd.protocol import InStore, Project
 _NAMED = 3
 
 
-def for_choice(where: InStore, choice: Choice) -> list[results.Notice]:
-    """Return the notices for a request that leaves the choice of its store to its working directory."""
-    if where.store is not None or where.scope not in (None, "project") or where.cwd is None:
+def concern(where: InStore) -> bool:
+    """Return whether a request leaves the choice of its store to its working directory."""
+    return where.store is None and where.scope in (None, "project") and where.cwd is not None
+
+
+def for_choice(where: InStore, choice: Choice, *, only_stranded: bool = False) -> list[results.Notice]:
+    """Return the notices for a request, whose store is `choice`."""
+    if not concern(where):
         return []
     project = resolve.project_of(where)
     is_outside = choice.made_by == "use"
     if choice.path != project.memory and not is_outside:
         return []
-    found = for_project(project, claude_code.config_dir(where.claude_config_dir))
-    if is_outside and not found:
+    found = for_project(project, claude_code.config_dir(where.claude_config_dir), only_stranded)
+    if is_outside and not found and not only_stranded:
         message = "this folder is in no project, so only your personal store is checked, and no project's"
         return [{"kind": "no_project", "message": message, "fix": "memctl audit --everywhere"}]
     return found
@@ -37,11 +42,12 @@ def for_store(path: str, config: str) -> list[results.Notice]:
     return []
 
 
-def for_project(project: Project, config: str) -> list[results.Notice]:
+def for_project(project: Project, config: str, only_stranded: bool = False) -> list[results.Notice]:
     """`config` is Claude Code's settings folder. A folder that cannot be read ends the search."""
     found: list[results.Notice] = []
+    checks = (_memory_off, _stranded_stores, _shared_folder, _agent_stores)
     with contextlib.suppress(OSError):
-        for check in (_memory_off, _stranded_stores, _shared_folder, _agent_stores):
+        for check in (_stranded_stores,) if only_stranded else checks:
             found += check(project, config)
     return found
 

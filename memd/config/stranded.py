@@ -59,9 +59,10 @@ def _candidates(project: Project, config: str, remembered: Remembered) -> Iterat
     now, renamed = sightings.observe(project, remembered.sightings), []
     names = {os.path.basename(project.root), *_remote_names(project.root)}
     for name in others:
-        path = os.path.realpath(claude_code.usual_memory(config, name, None).path)
+        usual = claude_code.usual_memory(config, name, None).path
+        path = os.path.realpath(usual)
         why = _evidence(now, seen.get(path), name, names)
-        if why and claude_code.is_stranded(claude_code.usual_memory(config, name, None).path):
+        if why and claude_code.is_stranded(usual):
             if why is not _RENAMED:
                 yield path, why
             elif _mtime_and_size(path)[0] <= os.stat(project.root).st_ctime:

@@ -158,13 +158,16 @@ class Registry:
                 stores[known] = error
         return stores
 
-    async def notices(self, where: InStore) -> list[results.Notice]:
+    async def notices(self, where: InStore, *, only_stranded: bool = False) -> list[results.Notice]:
         """Return what is wrong with the memory of the request's project. It gives up soon."""
+        if not notices.concern(where):
+            return []
         with contextlib.suppress(MemdError, TimeoutError):
             where = await self._located(where)
             choice = await self._choose(where)
             return await asyncio.wait_for(
-                in_own_thread(lambda: notices.for_choice(where, choice)), _NOTICE_SECONDS
+                in_own_thread(lambda: notices.for_choice(where, choice, only_stranded=only_stranded)),
+                _NOTICE_SECONDS,
             )
         return []
 

@@ -45,7 +45,7 @@ class Event(Struct, frozen=True):
     prompt: str | None
     tool: str | None
     action: "Action | None"
-    """None unless `tool` is a file tool or the shell."""
+    """None unless `tool` is a file tool, or this is a shell command's event for one file."""
     paths: tuple[str, ...]
     """The absolute paths that the tool reads or writes."""
     overwritten: frozenset[str]
@@ -110,7 +110,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         source=text_field(raw, "source"),
         prompt=text_field(raw, "prompt", 4000),
         tool=tool,
-        action="shell" if command else action,
+        action=action,
         # Sorted, so that two patches of the same files take their leases in one order and cannot deadlock.
         paths=tuple(sorted(path for path in is_overwritten if os.path.isabs(path))),
         overwritten=frozenset(os.path.basename(path) for path, whole in is_overwritten.items() if whole),

@@ -33,8 +33,6 @@ def session_start(
     `home` is the scope whose index the session works with. `limit` is the most characters for the brief.
     """
     is_sub_agent = event.kind == "sub_agent_start"
-    if not is_sub_agent:
-        seen_files.prune()
     limit, max_bytes = min(limit, event.client.max_brief_chars), event.client.max_context_bytes
     index = _index_of(home) if home else None
     loaded: dict[str, int | None] = {home.name: None} if home and index else {}
@@ -42,13 +40,12 @@ def session_start(
         seen_files.inherit(event.caller_id, event.session)
         loaded |= {scope.name: None for scope in scopes if scope.kind == "project"}
 
-    for scope in () if is_sub_agent else scopes:
-        scope.store.refresh(_FILES_COMPARED)
-    urgent = (
-        []
-        if is_sub_agent
-        else [*filter(None, (loss_notices.untold(each.store) for each in scopes)), *notices]
-    )
+    urgent: list[str] = []
+    if not is_sub_agent:
+        seen_files.prune()
+        for scope in scopes:
+            scope.store.refresh(_FILES_COMPARED)
+        urgent = [*filter(None, (loss_notices.untold(scope.store) for scope in scopes)), *notices]
 
     def make_brief() -> results.Brief:
         return brief.brief(

@@ -203,10 +203,11 @@ def sessions(store: Store, params: protocol.History) -> results.Sessions:
     for commit in history(store, replace(params, limit=None))["commits"]:
         if commit["seq"] > 1:
             by_actor.setdefault(commit["actor"], []).append(commit)
-    return {"sessions": [*map(_activity, by_actor.values())][: params.limit]}
+    return {"sessions": [*map(activity, by_actor.values())][: params.limit]}
 
 
-def _activity(commits: list[results.Commit]) -> results.Activity:
+def activity(commits: list[results.Commit]) -> results.Activity:
+    """Sum up one actor's commits, given newest first."""
     return {
         "actor": commits[0]["actor"],
         "first": commits[-1]["time"],
@@ -226,7 +227,7 @@ def diff(store: Store, params: protocol.Diff) -> results.Diff:
         store.refresh()
         commits = store.history().commits_by(params.by or "", params.since)
         net = [file_change(old, new) for old, new in Replay(store.history(), commits).net_changes()]
-        seqs, ids = [commit["seq"] for commit in commits], _activity(commits)["ids"]
+        seqs, ids = [commit["seq"] for commit in commits], activity(commits)["ids"]
         return {**commits[0], "reason": "", "ids": ids, "seqs": seqs, "files": net}
     past = store.history()
     commit = past.commit(params.seq)

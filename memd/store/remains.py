@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Collection, Iterator
 
-from memd import paths
+from memd import paths, phrases
 from memd.config import known_stores
 from memd.store.journal import metadata
 from memd.store.journal.database import FILE_NAME
@@ -22,7 +22,7 @@ def warnings(state: State, id: str, hashes: Collection[str]) -> Iterator[str]:
         if path not in own_paths and layout.original_of(path) in own_paths:
             first = "resolve the conflict, then " if state.catalog.has(path) else ""
             if history.last_seen(copy_id):
-                command = shlex.join(["memctl", "purge", copy_id, "--yes"])
+                command = phrases.command("purge", copy_id, "--yes")
                 yield f"the conflict copy {path} has a version too: {first}run `{command}`"
     for file in sorted(glob.glob(f"{glob.escape(state.journal.path)}.corrupt-*[0-9]")):
         yield f"a corrupt journal, set aside, may hold the text: delete it with `rm {shlex.quote(file)}*`"
@@ -45,10 +45,10 @@ def other_journals(state: State, id: str, hashes: Collection[str]) -> Iterator[s
         known = stores.get(folder)
         is_live = known is not None and known_stores.has_index(known.path)
         if known and is_live and not theirs.isdisjoint(hashes):
-            command = shlex.join(["memctl", "purge", id, "--yes", "--store", known.path])
+            command = phrases.command("purge", id, "--yes", store=known.path)
             yield f"the store {known.name} has this record too: run `{command}`"
         elif not is_live and (known or not theirs.isdisjoint(hashes)):
-            forget = f"{shlex.join(['memctl', 'stores', '--forget', known.path])}; " if known else ""
+            forget = f"{phrases.command('stores', '--forget', known.path)}; " if known else ""
             yield (
                 f"another journal, perhaps this store's from before a move, has a record {id}: "
                 f"delete all of that history with `{forget}rm -r {shlex.quote(folder)}`"

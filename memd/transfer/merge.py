@@ -9,14 +9,12 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec import structs
-
 from memd import phrases, protocol, results
 from memd.config.settings import Settings
 from memd.errors import Invalid
 from memd.markdown import entries, sections
 from memd.markdown.outline import Outline
-from memd.store import Snapshot, Store, writes
+from memd.store import Snapshot, Store
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
@@ -43,26 +41,11 @@ def merge(
 ) -> results.Repaired:
     if target.generator:
         raise Invalid(f"{target.generator} generates {target.info.root}", "Merge into another store.")
-    theirs, request = _read(source), None
+    theirs, request, root = _read(source), None, source.info.root
     if params.apply:
-        writes.check_writable(target)
-        reason = f"merge {source.info.root}"
-        request = writes.job_for(params, lambda _: None, ["merge", source.info.root], reason)
-        request.author, request.keeps_ages = structs.replace(request.author, source="upkeep"), True
-        ours = take_snapshot(target).draft
-        places = _places(theirs.draft(), ours, target.history().hashes_of)
-        names = {id: (place.id, place.path) for id, place in places.items()}
-        paths = {doc.path: places[doc.id].path for doc in theirs.catalog.docs() if not doc.page}
-        target.keep_private(source, paths | {doc.path: doc.path for doc in theirs.catalog.pages()}).result()
-        # Removed records come too, unless that would mix their past with another record's.
-        past, own_past = theirs.history().ids_by_path(), target.history().ids_by_path()
-        taken = {*own_past, *own_past.values(), *itertools.chain(*names.values()), *names}
-        names |= {
-            id: (id, path)
-            for path, id in past.items()
-            if taken.isdisjoint((id, path)) and not layout.is_reserved(id)
-        }
-        target.copy_history(source, theirs.seq, names, f"end of the history of {source.info.root}").result()
+        request = repairs.request_for(target, params, ["merge", root], f"merge {root}")
+        request.keeps_ages = True
+        _copy_history_and_modes(source, theirs, target)
 
     def planner(snapshot: UpkeepSnapshot) -> list[str]:
         return _plan(theirs, snapshot.draft, target.history().hashes_of)
@@ -71,6 +54,22 @@ def merge(
     if params.apply:
         target.mark_managed().result()
     return merged
+
+
+def _copy_history_and_modes(source: Store, theirs: Snapshot, target: Store) -> None:
+    places = _places(theirs.draft(), take_snapshot(target).draft, target.history().hashes_of)
+    paths = {doc.path: doc.path if doc.page else places[doc.id].path for doc in theirs.catalog.docs()}
+    target.keep_private(source, paths).result()
+    names = {id: (place.id, place.path) for id, place in places.items()}
+    # Removed records come too, unless that would mix their past with another record's.
+    past, own_past = theirs.history().ids_by_path(), target.history().ids_by_path()
+    taken = {*own_past, *own_past.values(), *itertools.chain(*names.values()), *names}
+    names |= {
+        id: (id, path)
+        for path, id in past.items()
+        if taken.isdisjoint((id, path)) and not layout.is_reserved(id)
+    }
+    target.copy_history(source, theirs.seq, names, f"end of the history of {source.info.root}").result()
 
 
 def preview(source: Store, settings: Settings) -> results.Repaired:
@@ -153,7 +152,7 @@ def _plan(source: Snapshot, ours: Draft, hashes_of: Callable[[str], set[str]]) -
     if added:
         steps.insert(0, f"add {phrases.count(len(added), 'note')}, with their ages and history")
     steps += _merge_pages(theirs, ours)
-    ours.warnings += _left_behind(source)
+    ours.warnings += _left_behind(source, theirs.read_cache.folder.root)
     return steps
 
 
@@ -195,9 +194,8 @@ def _words_by_line(text: str) -> list[str]:
     return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
-def _left_behind(source: Snapshot) -> list[str]:
+def _left_behind(source: Snapshot, root: str) -> list[str]:
     """Return a warning for what the source's folder has besides the files that memd can read."""
-    root = source.draft().read_cache.folder.root
     names = os.listdir(root) if os.path.isdir(root) else []
     others = [
         n

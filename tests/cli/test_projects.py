@@ -9,16 +9,13 @@ import pytest
 
 from memd.config import claude_code
 from tests.hooks.replay import Session
-from tests.sandbox import Sandbox
 
 NOTES = {"MEMORY.md": "- [Deploy](deploy.md) — on Fridays\n", "deploy.md": "Never on Fridays.\n"}
 
 
-@pytest.fixture(scope="module")
-def box():
-    with Sandbox() as sandbox:
-        sandbox.start()
-        yield sandbox
+@pytest.fixture
+def box(running_box):
+    return running_box
 
 
 @pytest.fixture

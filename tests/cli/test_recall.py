@@ -10,14 +10,11 @@ import textwrap
 import pytest
 
 from memd.cli import app
-from tests.sandbox import Sandbox
 
 
 @pytest.fixture(scope="module")
-def home():
-    with Sandbox() as box:
-        box.start()
-        yield box
+def home(running_box):
+    return running_box
 
 
 @pytest.fixture

@@ -5,19 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.hooks.replay import Project, Session, event, put
-from tests.sandbox import Sandbox, wait_for
+from tests.sandbox import wait_for
 
 INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
 LONG = "".join(f"- [N{n}](n{n}.md)\n" for n in range(230))
 
 
-@pytest.fixture(scope="module")
-def box():
-    with Sandbox() as sandbox:
-        sandbox.make_store("strict")
-        sandbox.write_config('[stores.strict]\npath = "~/strict"\nstrict = true\n')
-        sandbox.start()
-        yield sandbox
+@pytest.fixture
+def box(served):
+    return served
 
 
 @pytest.fixture

@@ -4,15 +4,12 @@ import subprocess
 import pytest
 
 from tests.hooks.replay import Project
-from tests.sandbox import Sandbox
 from tests.upkeep.test_losses import LONG, NOTES, STORE, remove_notes
 
 
-@pytest.fixture(scope="module")
-def box():
-    with Sandbox() as sandbox:
-        sandbox.start()
-        yield sandbox
+@pytest.fixture
+def box(running_box):
+    return running_box
 
 
 @pytest.fixture

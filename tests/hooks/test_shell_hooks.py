@@ -4,18 +4,8 @@ import socket
 import pytest
 
 from tests.hooks.replay import Project, Session, event
-from tests.sandbox import Sandbox
 
 INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
-
-
-@pytest.fixture(scope="module")
-def served():
-    with Sandbox() as sandbox:
-        sandbox.make_store("strict", {"a.md": "a\n"})
-        sandbox.write_config('[stores.strict]\npath = "~/strict"\nstrict = true\n')
-        sandbox.start()
-        yield sandbox
 
 
 @pytest.fixture
@@ -72,7 +62,7 @@ def test_a_command_holds_its_file_against_others_but_not_against_its_own_memctl(
 
 
 def test_a_strict_store_denies_only_commands_that_certainly_write(served):
-    session = Session(served, "s", served.home / "strict")
+    session = Session(served, "s", served.make_store("strict", {"a.md": "a\n"}))
     assert "only through memd" in session.shell("rm a.md")
     assert session.shell("cat a.md; grep a *.md; cksum a.md; memctl edit a.md --append more") is None
     assert (served.home / "strict/a.md").read_text() == "a\nmore\n"

@@ -61,6 +61,10 @@ def dismiss(call: Call, kind: str, path: str) -> None:
     )
 
 
+def _reporting_to(draw: Callable[[results.Progress], None]) -> Callable[[str, int, int], None]:
+    return lambda step, done, total: draw({"step": step, "done": done, "total": total})
+
+
 def _audit_without_daemon(
     store: str | None, now: str | None, draw: Callable[[results.Progress], None]
 ) -> results.Audit:
@@ -71,7 +75,7 @@ def _audit_without_daemon(
     def run(**where: Any) -> results.Audit:
         return offline.audit(
             Audit(now=now, progress=False, **where),
-            lambda step, done, total: draw({"step": step, "done": done, "total": total}),
+            _reporting_to(draw),
         )
 
     if store is None:
@@ -93,7 +97,7 @@ def _audit_everywhere(call: Call, show_all: bool, now: str | None) -> None:
     with progress.display() as draw:
         stores = offline.everywhere(
             Audit(now=now, **environment.location_params()),
-            lambda step, done, total: draw({"step": step, "done": done, "total": total}),
+            _reporting_to(draw),
         )
     call.exit_code = int(any(store.severity for store in stores))
     if call.json:

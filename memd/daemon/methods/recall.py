@@ -114,8 +114,7 @@ async def stranded_notices(registry: Registry, where: protocol.InStore) -> list[
     """Return a line for each store that is probably the project's own, and that the session does not load."""
     return [
         f"{each['message']}. Tell the user. If they agree, this brings them here: `{each['fix']}`"
-        for each in await registry.notices(where)
-        if each["kind"] == "stranded"
+        for each in await registry.notices(where, only_stranded=True)
     ]
 
 

@@ -28,6 +28,7 @@ _POLL_SECONDS = 0.01
 _QUEUE_SECONDS = 0.25
 """How long a hook waits for a long write to end. In the queue it can also have outside writes recorded."""
 _MAX_RUNNING_COMMANDS = 100
+_BUSY_ADVICE = ". Wait a moment, read the file again, and try again."
 
 
 class _Target(NamedTuple):
@@ -71,7 +72,7 @@ class ToolHooks:
 
     async def _targets(self, params: protocol.Hook, event: Event) -> list[_Target]:
         """Return those of the tool's files that are in a store."""
-        if event.action != "shell":
+        if not event.command:
             files = await self._store_files(params, event, list(filter(layout.is_markdown, event.paths)))
             return [_Target(file, event) for file in files.values()]
         key = event.caller_id, event.command
@@ -130,9 +131,7 @@ class ToolHooks:
                     self._first_writes[file] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
             except (Busy, Conflict, Denied) as refusal:
                 if may_deny:
-                    advice = ". Wait a moment, read the file again, and try again." * isinstance(
-                        refusal, Busy
-                    )
+                    advice = _BUSY_ADVICE if isinstance(refusal, Busy) else ""
                     return events.denial(event, refusal.message + advice)
             except MemdError:
                 continue

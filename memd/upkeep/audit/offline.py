@@ -32,12 +32,7 @@ def audit(params: protocol.Audit, progress: Progress | None = None) -> results.A
     with explaining_missing(found):
         if not known_stores.has_index(choice.path):
             raise resolve.missing(choice, params.cwd)
-    named = choice.store.origin == "config"
-    snapshot = read(
-        choice.path, configured.settings_for(choice.store.name) if named else configured.settings, progress
-    )
-    snapshot.store_argument = params.store
-    return with_notices(examine(snapshot, params.now), found)
+    return with_notices(_audit(choice.store, configured, params.store, params.now, progress), found)
 
 
 def everywhere(params: protocol.Audit, progress: Progress | None = None) -> list[Audited]:
@@ -49,12 +44,22 @@ def everywhere(params: protocol.Audit, progress: Progress | None = None) -> list
         if not known_stores.has_index(store.path):
             hint = f"To get it back, see `{phrases.command('list', store=store.path)}`."
             raise NotFound(f"its {layout.INDEX} is missing", hint)
-        named = store.origin == "config"
-        snapshot = read(store.path, configured.settings_for(store.name) if named else configured.settings)
-        snapshot.store_argument = store.path
-        return examine(snapshot, params.now)
+        return _audit(store, configured, store.path, params.now)
 
     return audit_each(stores, audit_of, params, progress)
+
+
+def _audit(
+    store: Known,
+    configured: loader.Config,
+    store_argument: str | None,
+    now: str | None,
+    progress: Progress | None = None,
+) -> results.Audit:
+    settings = configured.settings_for(store.name) if store.origin == "config" else configured.settings
+    snapshot = read(store.path, settings, progress)
+    snapshot.store_argument = store_argument
+    return examine(snapshot, now)
 
 
 def read(root: str, settings: Settings, progress: Progress | None = None) -> UpkeepSnapshot:

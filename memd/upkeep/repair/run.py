@@ -42,14 +42,20 @@ def repair(
 ) -> results.Repaired:
     planner, request = _planner(name, params), None
     if params.apply:
-        writes.check_writable(store)
-        request = writes.job_for(params, lambda _: None, name, name)
-        request.author = structs.replace(request.author, source="upkeep")
+        request = request_for(store, params, name, name)
     repaired = run(store, planner, request, params.store, progress, by_file=name == "migrate")
     if repaired["changed"]:
         with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
             store.mark_managed().result()
     return repaired
+
+
+def request_for(store: Store, params: protocol.Write, intent: object, reason: str) -> CommitJob:
+    """Return the request that `run` commits a repair as. Raises Denied for a read-only store."""
+    writes.check_writable(store)
+    request = writes.job_for(params, lambda _: None, intent, reason)
+    request.author = structs.replace(request.author, source="upkeep")
+    return request
 
 
 def within_budget(planner: Planner) -> Planner:

@@ -12,7 +12,7 @@ from memd.config.known_stores import Known
 from memd.errors import MemdError
 from memd.markdown.budget import measure
 from memd.markdown.text import decode
-from memd.store import Corrupt, Erased, History, Store
+from memd.store import Corrupt, Erased, History, Store, reads
 from memd.store.model import layout, validity
 from memd.store.plan import budget
 from memd.upkeep import review, review_dates
@@ -20,7 +20,7 @@ from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.everywhere import audit_each
 from memd.upkeep.report import index_view, overview, page
 from memd.upkeep.report.charts import Sample
-from memd.upkeep.report.page import ReportData, WriterActivity
+from memd.upkeep.report.page import ReportData
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 _SAMPLES = 120
@@ -85,13 +85,11 @@ def _sizes(history: History, snapshot: UpkeepSnapshot) -> list[Sample]:
     return samples
 
 
-def _writer_activity(commits: list[results.Commit]) -> list[WriterActivity]:
-    """Return each writer's activity, busiest first. Commit 1 is the adoption, which wrote nothing."""
-    work: dict[tuple[str, str], WriterActivity] = {}
+def _writer_activity(commits: list[results.Commit]) -> list[tuple[str, results.Activity]]:
+    """Return each writer's source and activity, busiest first. The adoption wrote nothing."""
+    by_writer: dict[tuple[str, str], list[results.Commit]] = {}
     for commit in commits:
         if commit["seq"] > 1:
-            who = (commit["actor"], commit["source"])
-            activity = work.setdefault(who, WriterActivity(*who, last=commit["time"]))
-            activity.commits += 1
-            activity.ids.update(dict.fromkeys(commit["ids"]))
-    return sorted(work.values(), key=lambda activity: -activity.commits)
+            by_writer.setdefault((commit["actor"], commit["source"]), []).append(commit)
+    work = [(source, reads.activity(own)) for (_, source), own in by_writer.items()]
+    return sorted(work, key=lambda each: -each[1]["commits"])

@@ -6,7 +6,7 @@ Long lists are truncated, with a note. All text from a user or an agent is escap
 import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from importlib import resources
 
@@ -30,18 +30,6 @@ _LINE_CHARS = 2000
 _CONTROL_CHARS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-@dataclass
-class WriterActivity:
-    """What one writer did."""
-
-    actor: str
-    source: str
-    last: str
-    commits: int = 0
-    ids: dict[str, None] = field(default_factory=dict)
-    """The ids that the writer changed, newest first."""
-
-
 @dataclass(frozen=True)
 class ReportData:
     name: str
@@ -58,7 +46,8 @@ class ReportData:
     sizes: list[charts.Sample]
     commits: list[results.Commit]
     """The latest commits, newest first."""
-    work: list[WriterActivity]
+    work: list[tuple[str, results.Activity]]
+    """Each writer's source and activity."""
 
 
 def render(data: ReportData) -> str:
@@ -302,12 +291,12 @@ def _writers(data: ReportData) -> str:
         return "<p>History holds no change yet.</p>"
     writers = [
         (
-            who(activity.actor, activity.source),
-            _ids(list(activity.ids)),
-            f"{activity.commits:,}",
-            _day(activity.last),
+            who(activity["actor"], source),
+            _ids(activity["ids"]),
+            f"{activity['commits']:,}",
+            _day(activity["last"]),
         )
-        for activity in data.work[:_WRITERS]
+        for source, activity in data.work[:_WRITERS]
     ]
     commits = [
         (who(each["actor"], each["source"]), _ids(each["ids"]), escaped(each["reason"]), str(each["seq"]))
