@@ -25,9 +25,13 @@ DAY = 86400
 
 def git(rig, *args, check=True):
     """Run git in a rig's folder."""
+    return git_in(rig.root, *args, check=check)
+
+
+def git_in(folder, *args, check=True):
     identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
     env = {"HOME": os.environ["HOME"], "PATH": os.environ["PATH"]}
-    return subprocess.run(["git", *identity, *args], cwd=rig.root, env=env, check=check, capture_output=True)
+    return subprocess.run(["git", *identity, *args], cwd=folder, env=env, check=check, capture_output=True)
 
 
 class FakeClock(Clock):

@@ -9,6 +9,7 @@ import pytest
 
 from memd.config import claude_code
 from tests.hooks.replay import Session
+from tests.rig import git_in
 
 NOTES = {"MEMORY.md": "- [Deploy](deploy.md) — on Fridays\n", "deploy.md": "Never on Fridays.\n"}
 
@@ -25,18 +26,11 @@ def work(box, request):
     shutil.rmtree(box.home / ".claude", ignore_errors=True)
 
 
-def git(box, folder, *args):
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-    subprocess.run(
-        ["git", *identity, *map(str, args)], cwd=folder, env=box.env, check=True, capture_output=True
-    )
-
-
-def repository(box, folder):
+def repository(folder):
     folder.mkdir(parents=True)
     (folder / "README").write_text(str(folder))
     for args in (("init",), ("add", "."), ("commit", "-m", "first")):
-        git(box, folder, *args)
+        git_in(folder, *args)
     return folder
 
 
@@ -58,7 +52,7 @@ def notices(box, folder):
 
 
 def renamed(box, work):
-    old = repository(box, work / "old")
+    old = repository(work / "old")
     Session(box, "s", old).start()
     (work / "elsewhere").mkdir()
     return remember(box, old), old.rename(work / "elsewhere/new")
@@ -74,7 +68,7 @@ def renamed_outside_git(box, work):
 
 
 def renamed_unseen(box, work):
-    old = repository(box, work / "old")
+    old = repository(work / "old")
     new = old.rename(work / "new")
     store = remember(box, old)
     new.rename(old).rename(new)
@@ -82,30 +76,30 @@ def renamed_unseen(box, work):
 
 
 def moved_unseen(box, work):
-    return remember(box, work / "gone/app"), repository(box, work / "app")
+    return remember(box, work / "gone/app"), repository(work / "app")
 
 
 def cloned_again(box, work):
-    old = repository(box, work / "old")
+    old = repository(work / "old")
     Session(box, "s", old).start()
-    git(box, work, "clone", old, "new")
-    git(box, work / "new", "remote", "remove", "origin")
+    git_in(work, "clone", old, "new")
+    git_in(work / "new", "remote", "remove", "origin")
     shutil.rmtree(old)
     return remember(box, old), work / "new"
 
 
 def old_worktree(box, work):
-    git(box, repository(box, work / "app"), "worktree", "add", work / "feature")
+    git_in(repository(work / "app"), "worktree", "add", work / "feature")
     return remember(box, work / "feature"), work / "app"
 
 
 def directory_set(box, work):
-    set_up(repository(box, work / "app"), autoMemoryDirectory=str(work / "notes"))
+    set_up(repository(work / "app"), autoMemoryDirectory=str(work / "notes"))
     return remember(box, work / "app"), work / "app"
 
 
 def directory_changed(box, work):
-    set_up(app := repository(box, work / "app"), autoMemoryDirectory=str(work / "first"))
+    set_up(app := repository(work / "app"), autoMemoryDirectory=str(work / "first"))
     Session(box, "s", app).start()
     set_up(app, autoMemoryDirectory=str(work / "second"))
     return box.make_store(work / "first", NOTES), app
@@ -151,8 +145,8 @@ def test_every_command_says_so_with_or_without_a_daemon_and_none_merges_unasked(
 
 def test_no_store_is_named_that_is_anothers_or_in_use_or_outgrown_or_forgotten(box, work):
     store, project = renamed(box, work)
-    assert notices(box, repository(box, work / "other/old")) == []
-    git(box, work, "clone", project, "copy")
+    assert notices(box, repository(work / "other/old")) == []
+    git_in(work, "clone", project, "copy")
     Session(box, "s", project).start()
     box.make_store(memory_of(box, project), {f"n{n}.md": "note" for n in range(5)})
     assert notices(box, project) == []
@@ -164,7 +158,7 @@ def test_no_store_is_named_that_is_anothers_or_in_use_or_outgrown_or_forgotten(b
 
 @pytest.mark.parametrize("way", ["merge", "mv"])
 def test_history_and_the_handoff_follow(box, work, way):
-    old = repository(box, work / "old")
+    old = repository(work / "old")
     store = remember(box, old)
     box.json("edit", "deploy", "--append", "Ask first.", "--actor", "ann", cwd=old)
     box.json("handoff", "--body", "Next: the rollback.", cwd=old)
@@ -192,7 +186,7 @@ def test_a_new_store_takes_no_history_from_an_unlike_one_that_is_gone(box, work)
 
 
 def test_two_projects_that_share_a_folder_are_told_of_each_other(box, work):
-    seoul, busan = repository(box, work / "서울"), repository(box, work / "부산")
+    seoul, busan = repository(work / "서울"), repository(work / "부산")
     remember(box, seoul)
     for command in ("status", "audit", "doctor"):
         assert f"shares its memory folder with {busan}" in box.memctl(command, cwd=seoul).stdout
@@ -209,7 +203,7 @@ def test_two_projects_that_share_a_folder_are_told_of_each_other(box, work):
     ],
 )
 def test_status_audit_and_doctor_say_that_auto_memory_is_off(box, work, settings, is_off):
-    set_up(app := repository(box, work / "app"), **settings)
+    set_up(app := repository(work / "app"), **settings)
     remember(box, app)
     for command in ("status", "audit", "doctor"):
         said = box.memctl(command, cwd=app).stdout
@@ -218,7 +212,7 @@ def test_status_audit_and_doctor_say_that_auto_memory_is_off(box, work, settings
 
 
 def test_a_project_with_only_sub_agent_stores_names_them(box, work):
-    app = repository(box, work / "app")
+    app = repository(work / "app")
     box.make_store(app / ".claude/agent-memory/reviewer", NOTES)
     for command in ("status", "audit"):
         done = box.memctl(command, cwd=app)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.hooks.replay import TWO_NOTES, Project
 from tests.sandbox import Sandbox
 
 
@@ -11,3 +12,8 @@ def served():
         sandbox.write_config('[stores.strict]\npath = "~/strict"\nstrict = true\n')
         sandbox.start()
         yield sandbox
+
+
+@pytest.fixture
+def project(served):
+    return Project(served, TWO_NOTES)

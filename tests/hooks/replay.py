@@ -6,6 +6,8 @@ import subprocess
 
 from memd.config import claude_code
 
+INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
+TWO_NOTES = {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n"}
 _names = itertools.count()
 
 
@@ -87,3 +89,6 @@ class Project:
 
     def session(self, name="s", **extra):
         return Session(self.box, f"{name}-{self.cwd.name}", self.cwd, **extra)
+
+    def texts(self):
+        return {str(path.relative_to(self.root)): path.read_text() for path in self.root.rglob("*.md")}

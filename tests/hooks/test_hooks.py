@@ -4,21 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.hooks.replay import Project, Session, event, put
+from tests.hooks.replay import INDEX, Project, Session, event, put
 from tests.sandbox import wait_for
 
-INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
 LONG = "".join(f"- [N{n}](n{n}.md)\n" for n in range(230))
 
 
 @pytest.fixture
 def box(served):
     return served
-
-
-@pytest.fixture
-def project(box):
-    return Project(box, {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n"})
 
 
 def test_a_write_is_recorded_under_its_session_and_an_earlier_one_is_not(project):

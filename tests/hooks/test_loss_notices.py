@@ -24,17 +24,13 @@ def paste(project, told, number=0):
     subprocess.run(command, shell=True, env=project.box.env, cwd="/", check=True, capture_output=True)
 
 
-def texts(project):
-    return {path.name: path.read_text() for path in project.root.glob("*.md")}
-
-
 def test_the_next_session_is_told_once_in_one_line_whose_command_undoes_the_loss(project):
     remove_notes(project.root, NOTES[:23])
     told = project.session().start()
     assert told.startswith("memd: memory was lost: 23 of the store's 30 notes") and "\n" not in told
     assert project.session("later").start() is None
     paste(project, told)
-    assert texts(project) == STORE
+    assert project.texts() == STORE
 
 
 def test_the_agent_that_cuts_a_note_is_told_at_once_and_no_other(project):
@@ -52,7 +48,7 @@ def test_the_agent_that_deletes_the_store_in_its_shell_is_told_at_once(project, 
     told = project.session().shell(command.format(project.root))
     assert project.session("next").start() is None
     paste(project, told)
-    assert texts(project) == STORE
+    assert project.texts() == STORE
 
 
 def test_several_losses_are_one_line_with_one_command(project):
@@ -62,7 +58,7 @@ def test_several_losses_are_one_line_with_one_command(project):
     told = project.session().start()
     assert "n0.md" in told and "n1.md" in told and "\n" not in told
     paste(project, told)
-    assert texts(project) == STORE
+    assert project.texts() == STORE
 
 
 def test_the_writer_of_a_broken_header_is_told_at_once_and_once(project):

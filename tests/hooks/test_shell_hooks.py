@@ -3,18 +3,7 @@ import socket
 
 import pytest
 
-from tests.hooks.replay import Project, Session, event
-
-INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
-
-
-@pytest.fixture
-def project(served):
-    return Project(served, {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n"})
-
-
-def texts(project):
-    return {str(path.relative_to(project.root)): path.read_text() for path in project.root.rglob("*.md")}
+from tests.hooks.replay import TWO_NOTES, Project, Session, event
 
 
 @pytest.mark.parametrize(
@@ -29,13 +18,13 @@ def texts(project):
     ],
 )
 def test_what_a_command_changes_is_its_sessions_and_can_be_undone(project, command):
-    session, before = project.session(), texts(project)
+    session, before = project.session(), project.texts()
     assert session.shell(command.format(project.root)) is None
-    assert texts(project) != before
+    assert project.texts() != before
     *commits, _ = project.client.history()["commits"]
     assert {(each["actor"], each["source"]) for each in commits} == {(session.name, "agent")}
     project.client.undo(by=session.name)
-    assert texts(project) == before
+    assert project.texts() == before
 
 
 def test_a_redirect_over_what_the_session_has_not_seen_is_denied(project):
@@ -70,7 +59,7 @@ def test_a_strict_store_denies_only_commands_that_certainly_write(served):
 
 def test_what_a_session_has_seen_outlasts_the_daemon(box):
     box.start()
-    project = Project(box, {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n"})
+    project = Project(box, TWO_NOTES)
     for name in "ab":
         project.session().read(project.root / f"{name}.md")
     box.kill()
