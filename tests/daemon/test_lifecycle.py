@@ -73,7 +73,8 @@ def test_a_deleted_socket_comes_back_and_no_second_daemon_takes_over(box, wire):
 
 def test_without_its_state_directory_it_makes_way_for_a_fresh_daemon(box, store, wire, connect):
     wire.call("commit", store=store, changes=append("kept"))
-    shutil.rmtree(box.state)
+    # Renamed first, or the daemon could make a file there again while the folder is being emptied.
+    shutil.rmtree(box.state.rename(box.home / "removed"))
     assert box.daemon.wait(10) == 6
     box.start()
     assert connect().call("get", store=store, id="note")["text"] == "first\nkept\n"
