@@ -138,7 +138,32 @@ def worktrees(checkout: str) -> list[str]:
 
 def head(root: str) -> str | None:
     """Return the id of the git commit that is checked out."""
-    return (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").decode().strip() or None
+    return (run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").decode().strip() or None
+
+
+def head_stamp(checkout: str) -> tuple[object, ...] | None:
+    """Return a value that changes whenever HEAD moves, or None if `checkout` is none. Does not run git."""
+    git_dir = linked_git_dir(checkout) or os.path.join(checkout, ".git")
+    if not (named := _read_path(os.path.join(git_dir, "HEAD"))):
+        return None
+    common = os.path.join(git_dir, _read_path(os.path.join(git_dir, "commondir")))
+    stamp: list[object] = [checkout, named]
+    stamp += [_read_path(os.path.join(common, named.removeprefix("ref:").strip()))]
+    for file in (f"{common}/packed-refs", *(f"{each}/reftable/tables.list" for each in (common, git_dir))):
+        with contextlib.suppress(OSError):
+            stamp += [(status := os.stat(file)).st_ino, status.st_mtime_ns]
+    return tuple(stamp)
+
+
+def ignored(root: str, paths: Iterable[str]) -> set[str] | None:
+    """Return those of the paths that git ignores, whether or not they exist."""
+    with _running(root, "check-ignore", "--no-index", "-z", "--stdin") as process:
+        if not process:
+            return None
+        # Without `./`, git would take a leading colon for pathspec magic.
+        output = process.communicate(b"".join(os.fsencode(f"./{path}\0") for path in paths))[0]
+        found = {path.removeprefix("./") for path in os.fsdecode(output).split("\0")[:-1]}
+        return found if process.returncode in (0, 1) else None  # 1 means that none is ignored.
 
 
 def recent_heads(root: str, limit: int = 20) -> list[str]:
@@ -151,18 +176,18 @@ def recent_heads(root: str, limit: int = 20) -> list[str]:
 def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:
     """Return the latest moves of HEAD, newest first: to which commit, when, and by which git command."""
     walk = ("--walk-reflogs", f"--max-count={limit}", "--date=unix", "--format=%H %gd %gs")
-    listed = (_run(root, "log", *walk, "HEAD", "--") or b"").decode(errors="replace")
+    listed = (run(root, "log", *walk, "HEAD", "--") or b"").decode(errors="replace")
     return [(id, int(when), by) for id, when, by in re.findall(r"(?m)^(\w+) HEAD@\{(\d+)\} (\w*)", listed)]
 
 
 def first_commits(root: str) -> list[str]:
     """Return the commits that HEAD's history starts with, which all clones of a repository share."""
-    return (_run(root, "rev-list", "--max-parents=0", "HEAD", "--") or b"").decode().split()
+    return (run(root, "rev-list", "--max-parents=0", "HEAD", "--") or b"").decode().split()
 
 
 def file_at(root: str, commit: str, path: str) -> bytes | None:
     """Return a file's bytes at a git commit. `path` is relative to `root`."""
-    return None if commit.startswith("-") else _run(root, "cat-file", "blob", f"{commit}:./{path}")
+    return None if commit.startswith("-") else run(root, "cat-file", "blob", f"{commit}:./{path}")
 
 
 def unfinished(root: str, *, stashes: bool = False) -> str | None:
@@ -177,7 +202,7 @@ def unfinished(root: str, *, stashes: bool = False) -> str | None:
         if os.path.exists(os.path.join(git_dir, marker)):
             return f"git is in the middle of {operation}"
     # A conflict from `git stash pop` or `git checkout --merge` leaves no marker.
-    if _run(root, "ls-files", "--unmerged", "--", "."):
+    if run(root, "ls-files", "--unmerged", "--", "."):
         return "git has an unresolved conflict in the store"
     if stashes and any(_applies(root, stash) for stash in _recent_stashes(root)):
         return "a git stash has changes to the store"
@@ -185,15 +210,15 @@ def unfinished(root: str, *, stashes: bool = False) -> str | None:
 
 
 def _recent_stashes(root: str) -> list[str]:
-    listed = _run(root, "log", "--walk-reflogs", "--max-count=20", "--format=%H %ct", "refs/stash", "--")
+    listed = run(root, "log", "--walk-reflogs", "--max-count=20", "--format=%H %ct", "refs/stash", "--")
     rows = map(str.split, (listed or b"").decode().splitlines())
     return [id for id, made in rows if abs(time.time() - int(made)) < _STASH_DAYS * 86400]
 
 
 def _applies(root: str, stash: str) -> bool:
     """Return whether a stash has Markdown files in `root`, none of which has an uncommitted change."""
-    changed = _run(root, "diff-tree", "-r", "-z", "--name-only", "--relative", f"{stash}^", stash) or b""
-    untracked = _run(root, "ls-tree", "-r", "-z", "--name-only", f"{stash}^3") or b""
+    changed = run(root, "diff-tree", "-r", "-z", "--name-only", "--relative", f"{stash}^", stash) or b""
+    untracked = run(root, "ls-tree", "-r", "-z", "--name-only", f"{stash}^3") or b""
     paths = [path for path in os.fsdecode(changed + untracked).split("\0") if path.lower().endswith(".md")]
 
     def is_clean(path: str) -> bool:
@@ -215,7 +240,7 @@ def branch(root: str) -> str | None:
         with contextlib.suppress(OSError), open(f"{git_dir}/{name}", "rb") as file:
             _, found, named = file.read(8192).decode(errors="replace").strip().partition("refs/heads/")
             if named == ".invalid":  # A placeholder: this repository keeps its refs in a reftable.
-                current = _run(root, "branch", "--show-current") or b""
+                current = run(root, "branch", "--show-current") or b""
                 return current.decode(errors="replace").strip() or None
             if found:
                 return named
@@ -326,9 +351,9 @@ def _fields(stream: IO[bytes]) -> Iterator[str]:
         yield from map(os.fsdecode, whole)
 
 
-def _run(root: str, *arguments: str) -> bytes | None:
+def run(root: str, *arguments: str, timeout: float | None = None) -> bytes | None:
     """Run git in `root`. Return its output, or None if it fails."""
-    with _running(root, *arguments) as process:
+    with _running(root, *arguments, timeout=timeout) as process:
         if not process:
             return None
         output = process.communicate()[0]
@@ -336,7 +361,9 @@ def _run(root: str, *arguments: str) -> bytes | None:
 
 
 @contextlib.contextmanager
-def _running(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | None]:
+def _running(
+    root: str, *arguments: str, timeout: float | None = None
+) -> Iterator[subprocess.Popen[bytes] | None]:
     """Yield a git process in `root`, or None if none can start. It is killed on a timeout or on exit."""
     process = None
     if top(root):
@@ -345,7 +372,7 @@ def _running(root: str, *arguments: str) -> Iterator[subprocess.Popen[bytes] | N
     if not process:
         yield None
         return
-    timer = threading.Timer(TIMEOUT_SECONDS, process.kill)
+    timer = threading.Timer(timeout or TIMEOUT_SECONDS, process.kill)
     timer.daemon = True
     timer.start()
     with contextlib.suppress(BrokenPipeError), process:

@@ -327,15 +327,20 @@ class Due(TypedDict):
     type: str | None
     touched: str
     due: str
+    """9999-12-31 for a dated log, which never falls due."""
     age_days: int
     author: str | None
     source: str | None
     risk: str | None
+    why: list[str]
+    """The reasons to check it, the strongest first."""
+    excerpt: str
+    """The text around its first broken citation, or else its start."""
 
 
 class Review(TypedDict):
     records: list[Due]
-    """The due records offered today, riskiest first. With `all`: every record, soonest first."""
+    """The due records offered today, most doubtful first. With `all`: every record, soonest first."""
     due: int
     """How many are due in all."""
 
@@ -356,12 +361,15 @@ class Hit(TypedDict):
     score: float
     age_days: int
     why: str
+    snippet: str
+    """The words that match, in their place. For a match by meaning, the start of the nearest passage."""
     seq: NotRequired[int]
     """For a fact that only history has: the commit at which to read it."""
 
 
 class Found(TypedDict):
     mode: Literal["hybrid", "keyword"]
+    reranked: bool
     pending: int
     """How many records are not embedded yet."""
     hits: list[Hit]
@@ -384,6 +392,7 @@ class Context(TypedDict):
     backlinks: list[Neighbour]
     around: list[Neighbour]
     """The records written at about the same time."""
+    warnings: list[str]
 
 
 class Brief(TypedDict):

@@ -47,6 +47,9 @@ class Config(Struct, frozen=True):
     def settings_for(self, name: str) -> Settings:
         return self.stores[name].settings if name in self.stores else self.settings
 
+    def projects_of(self, name: str) -> tuple[str, ...]:
+        return self.stores[name].projects if name in self.stores else ()
+
 
 class _ConfigError(Exception):
     """A mistake in the config. `load` adds the file's name, and raises it as Invalid."""

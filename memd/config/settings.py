@@ -48,7 +48,12 @@ class ReviewSettings(Struct, frozen=True):
     every: PositiveDuration = DAY
     per_day: Count = 5
     ttl: DurationByType = field(
-        default_factory=lambda: {"default": 30 * DAY, "reference": 90 * DAY, "user": 180 * DAY}
+        default_factory=lambda: {
+            "default": 30 * DAY,
+            "reference": 90 * DAY,
+            "feedback": 180 * DAY,
+            "user": 180 * DAY,
+        }
     )
 
 

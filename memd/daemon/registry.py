@@ -291,7 +291,9 @@ class Registry:
         root, state_dir = os.path.realpath(known.path), known_stores.state_dir_of(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
-        info = StoreInfo(root, state_dir, known.name, settings, log, Clock())
+        info = StoreInfo(
+            root, state_dir, known.name, settings, log, Clock(), self.config.projects_of(known.name)
+        )
         try:
             if not known_stores.exists(known.path):
                 raise resolve.missing(Choice(known, ""))

@@ -32,6 +32,13 @@ class NoModel(Exception):
         self.warning = why and f"searched by keywords only: {why}"
 
 
+class NoReranker(NoModel):
+    """The reranker cannot be used, so the hybrid order stands."""
+
+    def __init__(self, why: str | None = None) -> None:
+        self.warning = why and f"not reranked: {why}"
+
+
 class Unreadable(Exception):
     """The worker cannot read the search index whose path is this exception's argument."""
 
@@ -174,6 +181,27 @@ class Embedder:
                         self._record_crash(process.popen.returncode)
                     self._check_pause()
         raise NoModel("the model was being replaced")
+
+    def rerank(self, query: str, passages: list[str], deadline: float) -> list[float]:
+        """Return how well each passage answers `query`. Raises NoReranker."""
+        if not (found := model.find_reranker()):
+            raise NoReranker
+        request = {
+            "op": "rerank",
+            "query": query,
+            "passages": passages,
+            "files": found[1:],
+            "deadline": deadline,
+        }
+        try:
+            reply = self.ask(request, deadline)
+        except NoModel:
+            reply = {"scores": []}
+        if "failure" in reply:
+            raise NoReranker("the reranker does not run (`memctl model fetch` installs it again)")
+        if len(reply["scores"]) < len(passages):
+            raise NoReranker("the reranker did not answer in time")
+        return list(reply["scores"])
 
     def _ensure_worker(self) -> _Worker:
         with self._lock:

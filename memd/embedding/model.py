@@ -1,8 +1,8 @@
-"""Finds and fetches the embedding model. Only `fetch` uses the network."""
+"""Finds and fetches the embedding model and the reranker. Only fetching uses the network."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ from memd import errors, paths
 from memd.errors import Invalid, NotFound, Unavailable
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 INSTALL = "pipx install --force '.[semantic]'"
 
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_RERANKER_FOLDER = "reranker"
+_RERANKER_FILES = (_TOKENIZER, "config.json", "model.safetensors")
 _CHECK_SECONDS = 120
 _PROXIES = ("https_proxy", "all_proxy")
 
@@ -43,6 +46,10 @@ def in_folder(folder: str) -> Model | None:
 def find(configured: str | None = None) -> Model | None:
     """Return the model to use, or None. A configured folder has no fallback, so that a typo is noticed."""
     return next(filter(None, map(in_folder, [configured] if configured else _default_folders())), None)
+
+
+def find_reranker() -> Model | None:
+    return in_folder(os.path.join(paths.data_dir(), _RERANKER_FOLDER))
 
 
 def _location_file() -> str:
@@ -80,39 +87,74 @@ def fetch(source: str | None = None, *, progress: bool = False) -> Model:
         )
     paths.make_private_dir(paths.state_dir())
     try:
-        model = _copy(os.path.abspath(source)) if source else _checked(_download(progress))
+        if source:
+            model = _install(_checked(os.path.abspath(source)), "model")
+        else:
+            model = _checked(_download(REPOSITORY, (_TOKENIZER, _WEIGHTS[0]), progress))
         paths.write_atomically(_location_file(), os.fsencode(model.folder) + b"\n")
     except OSError as error:
         raise errors.from_os("save the model", error) from None
     return model
 
 
-def _download(progress: bool) -> Model:
+def fetch_reranker(source: str | None = None, *, progress: bool = False) -> Model:
+    """Download the reranker, or take it from the folder `reranker` in `source`, and convert it to ONNX."""
+    if not (find_spec("onnx") and find_spec("safetensors")):
+        raise Invalid(
+            "the reranker needs a newer `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
+        )
+    folder = (
+        os.path.join(source, _RERANKER_FOLDER) if source else _download(RERANKER, _RERANKER_FILES, progress)
+    )
+    if not all(os.path.isfile(os.path.join(folder, name)) for name in _RERANKER_FILES):
+        hint = f"The folder needs {', '.join(_RERANKER_FILES)}, from {RERANKER}."
+        raise NotFound(f"there is no reranker in {folder}", hint)
+    import tempfile
+
+    from memd.embedding import worker
+
+    os.environ.update(worker.ENVIRONMENT)
+    from memd.embedding import conversion
+
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            made = Model(folder, os.path.join(scratch, "model.onnx"), os.path.join(folder, _TOKENIZER))
+            conversion.convert(folder, made.weights)
+            worker.load_reranker(made.weights, made.tokenizer)
+            return _install(made, _RERANKER_FOLDER)
+    except OSError as error:
+        raise errors.from_os("save the reranker", error) from None
+    except Exception as error:  # Each of the libraries has exceptions of its own.
+        message = f"the reranker in {folder} does not run: {_first_line(error)}"
+        raise Invalid(message, "Delete it, and fetch it again.") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def _download(repository: str, names: Sequence[str], progress: bool) -> str:
+    """Download these files into the Hugging Face cache, and return their folder. The first is at its top."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if progress else "1")
     from huggingface_hub import hf_hub_download
 
     try:
-        tokenizer, weights = (str(hf_hub_download(REPOSITORY, name)) for name in (_TOKENIZER, _WEIGHTS[0]))
+        files = [str(hf_hub_download(repository, name)) for name in names]
     except Exception as error:  # huggingface_hub's exceptions vary with its version and HTTP library.
-        cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
         proxies = [name for name in os.environ if name.lower() in _PROXIES and os.environ[name]]
         is_socks = any(os.environ[name].lower().startswith("socks") for name in proxies)
         through = f" through the {'SOCKS ' * is_socks}proxy in {' or '.join(proxies)}" if proxies else ""
         raise Unavailable(
-            f"cannot download {REPOSITORY}{through}: {cause}",
+            f"cannot download {repository}{through}: {_first_line(error)}",
             "Check the network and the disk, or copy the model from a folder: memctl model fetch --from DIR",
         ) from None
-    return Model(os.path.dirname(os.path.abspath(tokenizer)), weights, tokenizer)
+    return os.path.dirname(os.path.abspath(files[0]))
 
 
-def _copy(source: str) -> Model:
-    model = in_folder(source)
-    if not model:
-        hint = f"The folder needs {_TOKENIZER} and {_WEIGHTS[0]}, from {REPOSITORY}."
-        raise NotFound(f"there is no model in {source}", hint)
-    _checked(model)
-    folder = os.path.join(paths.data_dir(), "model")
+def _install(model: Model, name: str) -> Model:
+    """Copy a model into memd's own folder `name`."""
+    folder = os.path.join(paths.data_dir(), name)
     copy = Model(folder, os.path.join(folder, "model.onnx"), os.path.join(folder, _TOKENIZER))
     os.makedirs(folder, exist_ok=True)
     for old, new in ((model.tokenizer, copy.tokenizer), (model.weights, copy.weights)):
@@ -121,10 +163,13 @@ def _copy(source: str) -> Model:
     return copy
 
 
-def _checked(model: Model) -> Model:
-    """Return `model` after a test run: a worker with empty input loads it, embeds one text and exits."""
+def _checked(folder: str) -> Model:
+    """Return the model in `folder` after a test run: a worker with no input embeds one text and exits."""
     import subprocess
 
+    if not (model := in_folder(folder)):
+        hint = f"The folder needs {_TOKENIZER} and {_WEIGHTS[0]}, from {REPOSITORY}."
+        raise NotFound(f"there is no model in {folder}", hint)
     command = worker_command(model, _CHECK_SECONDS)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if done.returncode:

@@ -39,16 +39,20 @@ class _Matrix:
         """By slot: the record's number, or 0 if the slot is dead."""
         self.starts = np.empty(0, np.int64)
         """By slot: its first row."""
+        self.has_head = np.empty(0, bool)
+        """By slot: whether its first row is a head. The index has none, and a new one may be pending."""
 
     def follow(self, db: sqlite3.Connection) -> None:
         """Load the vectors that have changed in the search index since the last call."""
         moved = db.execute("SELECT at, n FROM moved WHERE at > ? ORDER BY at", (self.at,)).fetchall()
         numbers: list[int] = []
-        starts = []
+        starts, has_head = [], []
         for _, n in moved:
             if (slot := self.slots.pop(n, None)) is not None:
                 self.numbers[slot], self.dead = 0, self.dead + 1
-            if len(block := _vectors(db, n, self.rows.shape[1])[1]):
+            parts, block = _vectors(db, n, self.rows.shape[1])
+            if parts:
+                has_head.append(parts[0] == 0)
                 self.slots[n] = len(self.numbers) + len(numbers)
                 numbers.append(n)
                 starts.append(self.used)
@@ -57,6 +61,7 @@ class _Matrix:
             self.at = moved[-1][0]
             self.numbers = np.append(self.numbers, np.array(numbers, np.int64))
             self.starts = np.append(self.starts, np.array(starts, np.int64))
+            self.has_head = np.append(self.has_head, np.array(has_head, bool))
 
     def _append(self, block: Any) -> None:
         end = self.used + len(block)
@@ -69,13 +74,13 @@ class _Matrix:
     def cosines(self, query: Any) -> Any:
         """Return each slot's score: the mean of its head's cosine and its best chunk's.
 
-        A record with no chunks scores its head's cosine.
+        A record that lacks either scores the other's cosine.
         """
         each = self.rows[: self.used] @ query.astype(np.float32)
         heads = each[self.starts]
-        each[self.starts] = -2  # Below every cosine, so that a head is never the best chunk.
+        each[self.starts[self.has_head]] = -2  # Below every cosine, so that a head is never the best chunk.
         best = np.maximum.reduceat(each, self.starts)
-        return (heads + np.where(best > -2, best, heads)) / 2
+        return (np.where(self.has_head, heads, best) + np.where(best > -2, best, heads)) / 2
 
 
 def _vectors(db: sqlite3.Connection, n: int, width: int) -> tuple[list[int], Any]:
@@ -125,8 +130,11 @@ class VectorCache:
         pairs = zip(matrix.numbers[slots].tolist(), cosines[slots].tolist(), strict=True)
         return {"lowest": float(cosines[allowed].min()), "cosines": list(pairs)}
 
-    def parts(self, path: str, n: int, query: Any) -> list[tuple[int, float]]:
-        """Return the cosine between `query` and each part of record number `n`."""
+    def parts(self, query: Any, path: str, numbers: list[int]) -> list[list[tuple[int, float]]]:
+        """Return, for each of these record numbers, the cosine between `query` and each of its parts."""
         with _reading(path) as db:
-            parts, block = _vectors(db, n, len(query))
-        return list(zip(parts, (block.astype(np.float32) @ query).tolist(), strict=True))
+            found = [_vectors(db, n, len(query)) for n in numbers]
+        return [
+            list(zip(parts, (block.astype(np.float32) @ query).tolist(), strict=True))
+            for parts, block in found
+        ]

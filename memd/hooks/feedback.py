@@ -1,9 +1,12 @@
-"""Warning an agent about what its own write broke, while it can still fix it.
+"""Warning an agent about what its own write broke, or about a note that it has read and may act on.
 
 A new record with no entry yet, or an entry with no record yet, is half of a normal save: no warning.
 """
 
+import time
+
 from memd import phrases
+from memd.hooks.events import Event
 from memd.markdown import credentials
 from memd.markdown.budget import Size, measure
 from memd.markdown.text import decode, printable
@@ -13,8 +16,16 @@ from memd.store.model.document import Doc
 from memd.store.plan import budget, titles
 from memd.store.plan.overflow import fits, share
 from memd.upkeep import reachability
+from memd.upkeep.citations.checker import Checker
 
 _MAX_QUOTED = 8
+
+
+def after_read(store: Store, event: Event, path: str, deadline: float) -> str:
+    """Return the line that says which of a note's citations are broken, once a session."""
+    doc, seconds = store.look_up(lambda catalog: catalog.at(path)), max(0.0, deadline - time.monotonic())
+    notice = doc and store.attached(Checker).notice(doc.id, event.caller_id, seconds)
+    return f"memd: {printable(path)} {notice}" if notice else ""
 
 
 def after_write(store: Store, catalog: View, new: Doc, seq_before: int) -> str:

@@ -47,21 +47,19 @@ def session_start(
             scope.store.refresh(_FILES_COMPARED)
         urgent = [*filter(None, (loss_notices.untold(scope.store) for scope in scopes)), *notices]
 
-    def make_brief() -> results.Brief:
-        return brief.brief(
+    def make_brief() -> tuple[str, list[tuple[Scope, Doc]]]:
+        return brief.compose(
             scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent, urgent=urgent
         )
 
-    index_text, the_brief, cut = "", make_brief(), None
+    index_text, (brief_text, given), cut = "", make_brief(), None
     if home and index and not event.client.loads_index:
         room = max_bytes or event.client.max_brief_chars
-        index_text, cut = _index_as_context(home, index, room - len(the_brief["text"].encode()))
+        index_text, cut = _index_as_context(home, index, room - len(brief_text.encode()))
         if cut is not None:  # Pinned entries past the cut go into the brief, so leave it all of its room.
-            index_text, cut = _index_as_context(
-                home, index, room - max(limit, len(the_brief["text"].encode()))
-            )
+            index_text, cut = _index_as_context(home, index, room - max(limit, len(brief_text.encode())))
             loaded[home.name] = cut
-            the_brief = make_brief()
+            brief_text, given = make_brief()
     if home and index:
         chars = file_tools.index_loaded(home.store, seen_files, event, index, cut)
         trace.note(
@@ -71,11 +69,10 @@ def session_start(
             len(index_text) or chars,
             [index.id],
         )
-    if the_brief["text"] and scopes:
-        trace.note(
-            (home or scopes[0]).store, event.session, "injected", len(the_brief["text"]), the_brief["ids"]
-        )
-    text = "\n\n".join(filter(None, (index_text, the_brief["text"])))
+    if brief_text and scopes:
+        records = [(scope.name, doc.id) for scope, doc in given]
+        trace.note_given((home or scopes[0]).store, event.session, len(brief_text), records)
+    text = "\n\n".join(filter(None, (index_text, brief_text)))
     return text.encode()[:max_bytes].decode(errors="ignore") if max_bytes else text
 
 
@@ -115,12 +112,12 @@ def on_prompt(engine: Engine, scopes: Sequence[Scope], event: Event) -> str:
     if not (scopes and event.prompt and event.session and scopes[0].store.info.settings.recall.on_prompt):
         return ""
     home = scopes[0].store
-    injected = trace.injected(home, event.session)
-    hits = engine.pointers(scopes, event.prompt, lambda _, id: id in injected)
+    given = trace.given(home, event.session)
+    hits = engine.pointers(scopes, event.prompt, lambda scope, id: (scope.name, id) in given)
     if not hits:
         return ""
     labels = {scope.name: f" (scope {scope.label})" for scope in scopes if scope.store is not home}
     lines = [f"- {hit['id']}{labels.get(hit['store'], '')}: {hit['title']} — {hit['hook']}" for hit in hits]
     text = "\n".join(["memd: these memories may be relevant. The memd tool `show` opens one.", *lines])
-    trace.note(home, event.session, "injected", len(text), [hit["id"] for hit in hits])
+    trace.note_given(home, event.session, len(text), [(hit["store"], hit["id"]) for hit in hits])
     return text

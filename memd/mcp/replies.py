@@ -13,6 +13,10 @@ PAGE_CHARS = 8_000
 PAGE_ITEMS = 100
 TEXT_CHARS = 30_000
 """More than a full index, so that MEMORY is read in one call."""
+HITS = 10
+_HITS_CHARS = 2_500
+_MIN_CHARS = {"why": 18, "title": 32, "snippet": 72}
+"""How short each field of a hit may get, in the order in which they are cut."""
 _SHORT_LIST_ITEMS = 10
 _LINE_CHARS = 500
 _PLAN_LINE_CHARS = 200
@@ -91,6 +95,27 @@ def found(result: Json) -> Json:
     """Format a search result. Scores are omitted, since the hits are already in order."""
     hits = [without_empty({**hit, "score": None}) for hit in result["hits"]]
     return {**without_empty(result), "hits": hits}
+
+
+def shortened(reply: Json) -> Json:
+    """Return a search's reply with its hits cut to equal shares of about 2,500 characters."""
+    room = _HITS_CHARS - len(compact({**reply, "hits": []}))
+    hits: list[Json] = []
+    for left in range(len(reply["hits"]), 0, -1):
+        hits.append(_shortened_hit(reply["hits"][-left], room // left - 1))
+        room -= len(compact(hits[-1])) + 1
+    return {**reply, "hits": hits}
+
+
+def _shortened_hit(hit: Json, room: int) -> Json:
+    """Return the hit in about `room` characters. It keeps each field that every hit has."""
+    if len(compact(hit)) > room:
+        hit = {key: value for key, value in hit.items() if key not in ("hook", "type")}
+    for key, least in _MIN_CHARS.items():
+        text = hit.get(key, "")
+        if (keep := max(least, len(text) + room - len(compact(hit)))) < len(text):
+            hit = {**hit, key: f"{text[: keep - 1].rstrip()}…"}
+    return hit
 
 
 def summary(record: Json) -> Json:

@@ -22,6 +22,7 @@ from memd.agents import AGENTS
 from memd.client import environment
 from memd.client.api import Client
 from memd.mcp import replies, tools
+from memd.mcp.prompts import PROMPTS
 from memd.version import __version__
 
 # Codex shows only about 250 characters, so the first paragraph must stand alone.
@@ -80,12 +81,25 @@ async def _run(client: Client) -> None:
         text, failed = await asyncio.wrap_future(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
+    async def list_prompts(*_: object) -> types.ListPromptsResult:
+        listed = [types.Prompt(name=name, description=each.description) for name, each in PROMPTS.items()]
+        return types.ListPromptsResult(prompts=listed)
+
+    async def get_prompt(_: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        if not (prompt := PROMPTS.get(params.name)):
+            message = f"Unknown prompt: {params.name[:100]}. The prompts are {', '.join(PROMPTS)}."
+            raise MCPError(types.INVALID_PARAMS, message)
+        said = types.PromptMessage(role="user", content=types.TextContent(type="text", text=prompt.text))
+        return types.GetPromptResult(description=prompt.description, messages=[said])
+
     server: Server[Any] = Server(
         "memd",
         version=__version__,
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
     )
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

@@ -92,7 +92,9 @@ def _with_description(type: Any, description: str) -> Any:
 
 
 def _search(session: Session, **params: Any) -> Json:
-    return replies.found(session.call("search", **params))
+    if "limit" in params:
+        return replies.found(session.call("search", **params))
+    return replies.shortened(replies.found(session.call("search", limit=replies.HITS, **params)))
 
 
 def _context(session: Session, **params: Any) -> Json:
@@ -335,7 +337,7 @@ TOOLS: dict[str, Tool] = {
         partial(_repair, "compact"),
     ),
     "review": Tool(
-        "List records that are due for a check. Verify each, then renew, edit or remove it.",
+        "List today's doubtful records. Verify each, then renew, edit or remove it.",
         "review",
         {"all": "Also those not yet due", "offset": _Count, "scope": ""},
         _review,

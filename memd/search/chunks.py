@@ -24,10 +24,13 @@ class Chunk(NamedTuple):
 def body_lines(data: bytes, header_end: int) -> list[str]:
     """Return the file's lines with the header blanked and secrets redacted. Line numbers are preserved."""
     decoded = decode(data)
-    if decoded.binary:
-        return []
-    body = printable(with_eol(decoded.text[header_end:], "\n"))
-    parts, done = ["\n" * len(split_lines(decoded.text[:header_end]))], 0
+    return [] if decoded.binary else text_lines(decoded.text, header_end)
+
+
+def text_lines(text: str, header_end: int) -> list[str]:
+    """Like `body_lines`, for a file that is decoded already."""
+    body = printable(with_eol(text[header_end:], "\n"))
+    parts, done = ["\n" * len(split_lines(text[:header_end]))], 0
     for found in sorted(credentials.find(body), key=lambda found: found.start):
         if found.start >= done:
             parts += [body[done : found.start], f"[{found.name}]"]

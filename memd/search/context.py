@@ -10,7 +10,7 @@ from memd import results
 from memd.config.settings import DAY
 from memd.embedding.embedder import Embedder, NoModel
 from memd.markdown.pointers import Pointer
-from memd.search import chunks, hits, keywords, links, semantic, words
+from memd.search import chunks, hits, keywords, links, prose, semantic, words
 from memd.search.database import Damaged
 from memd.search.index import Index
 from memd.search.ranking import Scale
@@ -44,29 +44,31 @@ def describe(
         "title": title,
         "hook": hook,
         "age_days": hits.age_days(doc, store.info.clock.now()),
-        "passages": _passages(index, doc, chunks.split(lines), query, embedder),
+        "passages": _passages(index, doc, lines, query, embedder),
         "links": as_neighbours(_target(index, link, doc) for link in links.outgoing(doc, lines)),
         "backlinks": as_neighbours(_backlinks(index, doc)),
         "around": as_neighbours(islice(_around(index, doc), _MAX_AROUND)),
+        "warnings": [],
     }
 
 
 def _passages(
-    index: Index, doc: Doc, body: list[chunks.Chunk], query: str, embedder: Embedder | NoModel
+    index: Index, doc: Doc, lines: list[str], query: str, embedder: Embedder | NoModel
 ) -> list[results.Passage]:
     """Return the chunks that best match `query`, or the first chunks if none matches."""
     n, terms = index.number_of(doc.id), words.terms(query)
-    bm25_scores, cosines = keywords.in_record(index, n, terms), {}
+    body = chunks.split(prose.lines(index.store, doc) if doc.page else lines)
+    bm25_scores, cosines = keywords.in_record(index, n, query), {}
     if terms and len(body) > 1 and isinstance(embedder, Embedder):
         with contextlib.suppress(NoModel):
-            cosines = semantic.in_record(embedder, index, n, query)
+            (cosines,) = semantic.in_records(embedder, index, [n], query)
     scale = Scale(max(bm25_scores.values(), default=0.0), cosines.values(), query)
     scores = {
         part: score
         for part in range(1, len(body) + 1)
         if (score := scale.score(bm25_scores.get(part, 0.0), cosines.get(part))) is not None
     }
-    best = [body[part - 1] for part in sorted(scores, key=lambda part: -scores[part])] or body
+    best = [body[part - 1] for part in sorted(scores, key=lambda part: -scores[part])] or chunks.split(lines)
     return [
         {"line": line, "heading": heading and words.short(heading, hits.TITLE_CHARS), "text": text}
         for line, heading, text in best[:_MAX_PASSAGES]
@@ -75,7 +77,9 @@ def _passages(
 
 def _target(index: Index, link: Pointer, source: Doc) -> Doc | None:
     """Return the record that a link in `source` points to, or None."""
-    named = index.db.query("SELECT min(id) FROM records WHERE name = ? AND NOT retired", link.stems[0])
+    named = index.db.query(
+        "SELECT min(id) FROM records WHERE name = ? AND role = 'record' AND NOT retired", link.stems[0]
+    )
     return index.store.look_up(lambda catalog: links.target(link, source, catalog, named[0][0]))
 
 
@@ -102,7 +106,7 @@ def _backlinks(index: Index, doc: Doc) -> Iterator[Doc]:
 def _around(index: Index, doc: Doc) -> Iterator[Doc]:
     """Return the current records that were touched within a few days of `doc`, closest in time first."""
     side = """SELECT * FROM (SELECT id, touched FROM records
-              WHERE touched BETWEEN {} AND id != ?3 AND coalesce(current_until > ?4, 1)
+              WHERE touched BETWEEN {} AND id != ?3 AND role = 'record' AND coalesce(current_until > ?4, 1)
               ORDER BY touched {} LIMIT ?5)"""
     now = index.store.info.clock.now()
     found = index.db.query(

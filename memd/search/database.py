@@ -10,11 +10,12 @@ from typing import Any
 from memd.errors import Unavailable
 from memd.store import is_refusal
 
-FORMAT = 2
+FORMAT = 3
 PART_BITS = 20
 """A row of `texts` has the rowid `record number << PART_BITS | part`.
 
 Part 0 is the record's head: its title, hook and keywords. The chunks of its body are parts 1 and up.
+A file that is no record, such as the index, is indexed like one, with an empty head.
 """
 
 _PRAGMAS = (
@@ -43,14 +44,20 @@ CREATE TABLE records (
     starts REAL,
     ends REAL,
     current_until REAL,
-    retired INTEGER NOT NULL    -- 1 if the record exists only in history
+    retired INTEGER NOT NULL,   -- 1 if the record exists only in history
+    role TEXT NOT NULL
 );
 CREATE INDEX records_by_name ON records (name);
+CREATE INDEX other_files ON records (role) WHERE role != 'record';
 CREATE INDEX records_by_touch ON records (touched);
 CREATE INDEX records_by_end ON records (current_until) WHERE current_until IS NOT NULL;
 CREATE VIRTUAL TABLE texts USING fts5 (
-    title, hook, keywords, body, tokenize = 'porter unicode61 remove_diacritics 2'
+    title, hook, keywords, body,
+    written UNINDEXED,          -- the part's text as it was written, for snippets and the reranker
+    -- Combining marks belong to their word, apart from those that draw an emoji.
+    tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*' separators '\ufe0e\ufe0f\u20e3'"
 );
+CREATE TABLE words (unaccented TEXT, word TEXT, PRIMARY KEY (unaccented, word)) WITHOUT ROWID;
 CREATE TABLE links (n INTEGER NOT NULL, stem TEXT NOT NULL, link BLOB NOT NULL);
 CREATE INDEX links_by_source ON links (n);
 CREATE INDEX links_by_stem ON links (stem);

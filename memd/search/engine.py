@@ -9,10 +9,22 @@ from msgspec.structs import replace
 
 from memd import protocol, results, times
 from memd.config.settings import RecallSettings
-from memd.embedding.embedder import Embedder, NoModel
+from memd.embedding import model
+from memd.embedding.embedder import Embedder, NoModel, NoReranker
 from memd.errors import MemdError
 from memd.logger import Log
-from memd.search import chunks, context, hits, relevance, rows, semantic, words
+from memd.search import (
+    chunks,
+    context,
+    hits,
+    namesakes,
+    relevance,
+    reranking,
+    rows,
+    semantic,
+    snippets,
+    words,
+)
 from memd.search.index import Index, with_indexes
 from memd.search.indexer import BackgroundIndexer
 from memd.search.ranking import rank
@@ -58,25 +70,40 @@ class Engine:
         scopes = [scope for scope in scopes if not scope.store.missing]
         now = scopes[0].store.info.clock.now() if scopes else time.time()
         valid_at = None if params.valid_at is None else times.parse_when(params.valid_at, now)
-        filters, query = hits.Filter(now, valid_at, params.type), words.trimmed(params.query)
+        filters, query = hits.Filter(now, valid_at, params.type or None), words.trimmed(params.query)
 
         def work(indexes: list[Index]) -> results.Found:
             for index in indexes:
                 index.catch_up()
+                index.index_pages()
                 if index.postponed:
                     self._background.index_soon(index.store)
             facts = [index.index_retired() for index in indexes if valid_at is not None]
             embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS)
             ranking = rank(indexes, query, [index.excluded(*filters) for index in indexes], embedder)
+            no_model, limit = ranking.no_model, min(params.limit, MAX_HITS)
+            # The reranker knows only English, like the embedding model.
+            may_rerank = params.rerank and not no_model and words.is_latin(query) and model.find_reranker()
             found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
-            no_model = ranking.no_model
+            best = list(islice(found, max(limit, reranking.CANDIDATES) if may_rerank else limit))
+            located = snippets.locate(indexes, best, query, no_model or embedder)
+            reranked, problem = False, no_model
+            if may_rerank and located:
+                try:
+                    top = slice(reranking.CANDIDATES)
+                    located[top] = reranking.rerank(self._embedder, located[top], query, ranking.terms)
+                    reranked = True
+                except NoReranker as error:
+                    problem = error
             return {
                 "mode": "keyword" if no_model else "hybrid",
+                "reranked": reranked,
                 "pending": 0 if no_model else sum(map(semantic.pending, indexes)),
                 "hits": [
-                    hits.hit(scopes, each, filters) for each in islice(found, min(params.limit, MAX_HITS))
+                    hits.hit(scopes, each.candidate, filters, snippets.snippet(each, ranking.terms))
+                    for each in located[:limit]
                 ],
-                "warnings": [*warnings, *([no_model.warning] if no_model and no_model.warning else [])],
+                "warnings": [*warnings, *([problem.warning] if problem and problem.warning else [])],
             }
 
         return with_indexes([scope.store for scope in scopes], work)
@@ -93,6 +120,7 @@ class Engine:
 
         def work(indexes: list[Index]) -> results.Context:
             indexes[0].catch_up()
+            indexes[0].index_pages()
             if not (found := store.current(params.id)):
                 raise lookup.not_found(store.snapshot().catalog, params.id)
             embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS) if query else NoModel()
@@ -101,9 +129,9 @@ class Engine:
         return with_indexes([store], work)
 
     def neighbours(self, store: Store, id: str) -> list[results.Neighbour]:
-        """Return the current records that nearly duplicate this one, or [] if the check would be slow."""
+        """Return the current records with this one's title or nearly its text. A slow check is cut short."""
         deadline = time.monotonic() + _NEIGHBOUR_SECONDS
-        scopes, filters = [Scope("project", store)], hits.Filter(store.info.clock.now())
+        scopes, filters = [Scope("project", store)], hits.Filter(store.info.clock.now(), only_records=True)
 
         def work(indexes: list[Index]) -> list[results.Neighbour]:
             (index,), found = indexes, store.current(id)
@@ -113,7 +141,7 @@ class Engine:
             embedder = self._model_for(indexes) if self._embedder.is_warm else NoModel()
             excluded = index.excluded(*filters) | {index.number_of(id)}
             ranking = rank(indexes, summary, [excluded], embedder, deadline)
-            close = [
+            return [
                 hits.neighbour(store, doc)
                 for ranked, _, doc, *_ in islice(
                     hits.candidates(scopes, indexes, ranking.records, filters), 5
@@ -121,11 +149,11 @@ class Engine:
                 if doc.size <= _NEIGHBOUR_BYTES
                 and relevance.is_near_duplicate(summary, _summary(store, doc, store.seq), ranked.cosine)
             ]
-            return close[:_MAX_SUGGESTIONS]
 
+        found = [hits.neighbour(store, doc) for doc in namesakes.of(store, id)]
         with contextlib.suppress(MemdError):
-            return with_indexes([store], work)
-        return []
+            found += with_indexes([store], work)
+        return list({each["id"]: each for each in found}.values())[:_MAX_SUGGESTIONS]
 
     def pointers(
         self, scopes: Sequence[Scope], prompt: str, exclude: Callable[[Scope, str], bool]
@@ -135,7 +163,7 @@ class Engine:
         scopes = [scope for scope in scopes if not scope.store.missing]
         if not scopes or not relevance.has_a_topic(query):
             return []
-        filters = hits.Filter(scopes[0].store.info.clock.now())
+        filters = hits.Filter(scopes[0].store.info.clock.now(), only_records=True)
 
         def work(indexes: list[Index]) -> list[results.Hit]:
             behind = [index for index in indexes if not index.catch_up(deadline - _POINTER_SECONDS / 2)]

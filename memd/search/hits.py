@@ -29,6 +29,8 @@ class Filter(NamedTuple):
     now: float
     valid_at: float | None = None
     type: str | None = None
+    only_records: bool = False
+    """Leaves out the index, the overflow pages and the guides."""
 
     def is_valid(self, scope: Scope, doc: Doc, fact: RetiredFact | None = None) -> bool:
         """Return whether `doc` was valid at `valid_at`, or is current if no time was given."""
@@ -91,7 +93,7 @@ def candidates(
                 yield candidate
 
 
-def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter) -> results.Hit:
+def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet: str = "") -> results.Hit:
     """Return the hit for a candidate, as it appears in the reply."""
     ranked, scope, doc, fact, is_substitute = candidate
     title, hook = title_and_hook(scope.store, doc, fact)
@@ -109,6 +111,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter) -> resul
         "score": ranked.score,
         "age_days": age_days(doc, filters.now),
         "why": why,
+        "snippet": snippet,
     }
     if fact:
         found["seq"] = fact.view.seq

@@ -5,13 +5,15 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from memd.errors import IoFailure, Unavailable
-from memd.search import rows
+from memd.search import prose, rows
 from memd.search.database import Damaged, Database, IndexReplaced
 from memd.store import Erased, RetiredFact, Store
 from memd.store.model.catalog import Catalog
+from memd.store.model.document import digest
 
 T = TypeVar("T")
 
@@ -32,6 +34,8 @@ class Index:
         """The commit that the index has reached once `_todo` is empty."""
         self._commit_identity = ""
         self._saved = True
+        self._pages_seq: int | None = None
+        """The commit at which the pages were last indexed."""
         self._todo: dict[str, None] = {}
         self.postponed: dict[str, None] = {}
         """Indexed records that a large repair changed. It kept their words, so no search waits for them."""
@@ -70,7 +74,7 @@ class Index:
         """Add the records that may have changed to `_todo`. Return False if they exceed `max_records`."""
         store = self.store
         if self.db.open() or self._seq is None:
-            self._seq, self._todo, self.postponed = None, {}, {}
+            self._seq, self._pages_seq, self._todo, self.postponed = None, None, {}, {}
             self._seq, self._commit_identity = self.db.meta("seq, mark")
         assert self._seq is not None
         seq = store.seq
@@ -119,9 +123,9 @@ class Index:
         for id in reversed(self._todo):
             doc, title_and_hook, seq = store.current(id) or (None, None, 0)
             known = self.db.query("SELECT state FROM records WHERE id = ?", id)
-            if not doc or doc.role != "record":
+            if not doc or doc.role == "conflict":
                 changes[id] = None
-            elif known != [(rows.fingerprint(doc, title_and_hook, False),)]:
+            elif not doc.page and known != [(rows.fingerprint(doc, title_and_hook, False),)]:
                 try:
                     changes[id] = rows.describe(doc, title_and_hook, store.read(doc, seq))
                 except Erased:
@@ -141,6 +145,24 @@ class Index:
                 else:
                     rows.remove(db, id)
 
+    def index_pages(self) -> None:
+        """Index the prose of the index and the overflow pages. Call `catch_up` first.
+
+        Nearly every add changes a page, and must not wait for this. So it is no part of `catch_up`.
+        """
+        store = self.store
+        with self._update_lock:
+            if self._pages_seq == (seq := store.seq):
+                return
+            sql = "SELECT id, state FROM records WHERE role != 'record' AND role != 'guide'"
+            known = dict(self.db.query(sql))
+            for doc in store.look_up(Catalog.pages):
+                state = digest(ascii((doc.hash, store.look_up(partial(prose.dead_stems, doc)))).encode())
+                if known.pop(doc.id, None) != state:
+                    self._write({doc.id: rows.describe_text(doc, state, prose.lines(store, doc))})
+            self._write(dict.fromkeys(known))
+            self._pages_seq = seq
+
     def index_retired(self) -> dict[str, RetiredFact]:
         """Index the facts that exist only in history, and return them by id.
 
@@ -156,7 +178,7 @@ class Index:
                     self._write({id: rows.describe(doc, title_and_hook, doc.data or b"", retired=True)})
             return facts
 
-    def excluded(self, now: float, valid_at: float | None = None, type: str | None = None) -> set[int]:
+    def excluded(self, now: float, valid_at: float | None, type: str | None, only_records: bool) -> set[int]:
         """Return the numbers of the records that these filters exclude."""
         conditions: dict[str, object] = {"current_until <= ?1": now}
         if valid_at is not None:
@@ -164,6 +186,8 @@ class Index:
         if type is not None:
             conditions["type != ?2"] = type.casefold()
         found = self.db.query(f"SELECT n FROM records WHERE {' OR '.join(conditions)}", *conditions.values())
+        if only_records:
+            found += self.db.query("SELECT n FROM records WHERE role != 'record'")
         return {n for (n,) in found}
 
     def id_of(self, n: int) -> str:

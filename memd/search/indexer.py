@@ -96,6 +96,7 @@ class BackgroundIndexer:
             self._embedder.ready()
         if not index.catch_up_postponed(time.monotonic() + _STEP_SECONDS):
             return True
+        index.index_pages()
         self._requested.discard(index.store.info.state_dir)
         index.use_model(self._embedder.ready())
         return semantic.embed_some(self._embedder, index, _BATCH_SIZE, background=True)

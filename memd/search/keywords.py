@@ -12,7 +12,7 @@ from heapq import nlargest
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
-from memd.search import words
+from memd.search import inflections, words
 from memd.search.database import PART_BITS
 from memd.search.index import Index
 from memd.store import to_json
@@ -36,6 +36,8 @@ _AMONG = f"rowid >> {PART_BITS} IN (SELECT value FROM json_each(?))"
 
 class Term(NamedTuple):
     word: str
+    query: str
+    """What FTS5 is asked for: the word or any other form of it."""
     idf: float
     rows: list[int]
     """For each index, the number of rows that contain the word."""
@@ -58,20 +60,32 @@ class Match:
     def score(self) -> float:
         return self.head + self.best
 
+    @property
+    def best_part(self) -> int | None:
+        return max(self.parts, key=self.parts.__getitem__, default=None)
+
 
 def _until(deadline: float, items: Iterable[T]) -> Iterator[T]:
     return takewhile(lambda _: time.monotonic() < deadline, items)
 
 
-def weigh(indexes: Sequence[Index], query_words: Sequence[str], deadline: float = math.inf) -> list[Term]:
-    """Return a Term for each word, rarest first. Words that no record contains come first of all."""
+def weigh(indexes: Sequence[Index], query: str, deadline: float = math.inf) -> list[Term]:
+    """Return a Term for each word of `query`, rarest first. Words that no record has come first of all."""
     total = sum(index.db.meta("texts")[0] for index in indexes)
-    terms = []
-    for word in _until(deadline, query_words):
+    terms, parts = [], words.camel_case_parts(query)
+    for word in _until(deadline, words.terms(query)):
+        forms = [word, parts.get(word), *inflections.forms_of(word, [index.db for index in indexes])]
+        either = f"({' OR '.join(words.phrase(form) for form in forms if form)})"
         count = "SELECT count(*) FROM texts WHERE texts MATCH ?"
-        rows = [index.db.query(count, words.phrase(word))[0][0] for index in indexes]
-        terms.append(Term(word, math.log(1 + (max(0, total - sum(rows)) + 0.5) / (sum(rows) + 0.5)), rows))
+        rows = [index.db.query(count, either)[0][0] for index in indexes]
+        idf = math.log(1 + (max(0, total - sum(rows)) + 0.5) / (sum(rows) + 0.5))
+        terms.append(Term(word, either, idf, rows))
     return sorted(terms, key=lambda term: -term.idf)
+
+
+def scored(terms: Sequence[Term]) -> list[Term]:
+    """Return the terms that count: the rarest of those that some record has."""
+    return [term for term in terms if any(term.rows)][:_MAX_TERMS]
 
 
 def coverage(terms: Sequence[Term], matched: Collection[str]) -> float:
@@ -86,19 +100,17 @@ def match(
 
     `store_number` is the position of `index` in the list that was passed to `weigh`.
     """
-    present = [
-        term for term in [term for term in terms if any(term.rows)][:_MAX_TERMS] if term.rows[store_number]
-    ]
+    present = [term for term in scored(terms) if term.rows[store_number]]
     found: dict[int, Match] = defaultdict(Match)
     for term in _until(deadline, present):
         if term.rows[store_number] <= _COMMON:
-            _add(found, term, index.db.query(_TERM_FREQUENCY, words.phrase(term.word)), excluded)
+            _add(found, term, index.db.query(_TERM_FREQUENCY, term.query), excluded)
     common = [term for term in present if term.rows[store_number] > _COMMON][:_MAX_COMMON_TERMS]
     if common and time.monotonic() < deadline:
         candidates = set(nlargest(_CANDIDATES, found, key=lambda n: found[n].score))
         among = to_json(list(_top_up(index, candidates, common, excluded, deadline)))
         for term in _until(deadline, common):
-            rows = index.db.query(f"{_TERM_FREQUENCY} AND {_AMONG}", words.phrase(term.word), among)
+            rows = index.db.query(f"{_TERM_FREQUENCY} AND {_AMONG}", term.query, among)
             _add(found, term, rows, excluded)
     return dict(found)
 
@@ -107,7 +119,7 @@ def _top_up(
     index: Index, candidates: set[int], common: list[Term], excluded: Collection[int], deadline: float
 ) -> set[int]:
     """Return `candidates`, topped up with the records most likely to score well on the common words."""
-    phrases = [words.phrase(term.word) for term in common]
+    phrases = [term.query for term in common]
     every, some = " AND ".join(phrases), " OR ".join(phrases)
     sql = f"""SELECT DISTINCT rowid >> {PART_BITS} FROM texts WHERE texts MATCH ? AND NOT {_AMONG}
               ORDER BY rowid DESC LIMIT ?"""
@@ -140,13 +152,11 @@ def _add(
             record.head += term.idf * frequency
 
 
-def in_record(index: Index, n: int, query_words: Sequence[str]) -> dict[int, float]:
+def in_record(index: Index, n: int, query: str) -> dict[int, float]:
     """Return the score of each chunk of record `n` that contains a query word, by part number."""
     found: dict[int, Match] = defaultdict(Match)
-    for term in [term for term in weigh([index], query_words) if any(term.rows)][:_MAX_TERMS]:
+    for term in scored(weigh([index], query)):
         span = (n << PART_BITS, (n + 1) << PART_BITS)
-        rows = index.db.query(
-            f"{_TERM_FREQUENCY} AND rowid > ? AND rowid < ?", words.phrase(term.word), *span
-        )
+        rows = index.db.query(f"{_TERM_FREQUENCY} AND rowid > ? AND rowid < ?", term.query, *span)
         _add(found, term, rows, ())
     return found[n].parts

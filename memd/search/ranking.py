@@ -32,6 +32,8 @@ class Ranked(NamedTuple):
     fields: dict[str, str]
     """For each matched query word, the field of the record that contains it."""
     cosine: float | None
+    keyword_part: int | None
+    """The chunk that best matches the query's words, if any has one."""
 
 
 class Ranking(NamedTuple):
@@ -49,7 +51,7 @@ def rank(
     deadline: float = math.inf,
 ) -> Ranking:
     """Return the records that match `query`, best first. At `deadline`, rank with the scores found so far."""
-    terms = keywords.weigh(indexes, words.terms(query), deadline)
+    terms = keywords.weigh(indexes, query, deadline)
     matches = [keywords.match(index, at, terms, excluded[at], deadline) for at, index in enumerate(indexes)]
     top_matches = [nlargest(_MAX_KEYWORD_MATCHES, found, key=lambda n: found[n].score) for found in matches]
     near = [semantic.Nearest(None, {})] * len(indexes)
@@ -76,7 +78,8 @@ def rank(
         for n in {*top_matches[at], *near[at].cosines}:
             match, cosine = found.get(n) or keywords.Match(), near[at].cosines.get(n)
             if (score := scale.score(match.score, cosine)) is not None:
-                records.append(Ranked(score, at, n, match.fields, cosine if scale.is_latin else None))
+                cosine = cosine if scale.is_latin else None
+                records.append(Ranked(score, at, n, match.fields, cosine, match.best_part))
     return Ranking(sorted(records, key=lambda each: -each.score), terms, no_model)
 
 

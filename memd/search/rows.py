@@ -9,12 +9,13 @@ from msgspec import json
 
 from memd.markdown.pointers import Pointer
 from memd.markdown.text import printable
-from memd.search import chunks, links, words
+from memd.search import chunks, inflections, links, words
 from memd.search.database import PART_BITS
 from memd.store.model import validity
 from memd.store.model.document import Doc, digest
 
 _HEAD_CHARS = 1000
+_ENTRY_CHARS = 30_000
 _JOINER = re.compile(r"(?<=[^\W_])[_-](?=[^\W_])")
 
 TitleAndHook = tuple[str, str] | None
@@ -26,7 +27,8 @@ class Rows(NamedTuple):
     retired: bool
     texts: list[tuple[str, str, str, str]]
     """Title, hook, keywords and body of each part."""
-    to_embed: list[str]
+    written: list[str]
+    """The text of each part, as a model and a person read it."""
     links: list[Pointer]
 
 
@@ -63,16 +65,19 @@ def _join_distinct(*texts: str | None) -> str:
 
 
 def describe(doc: Doc, title_and_hook: TitleAndHook, data: bytes, *, retired: bool = False) -> Rows:
-    """Return the rows for a record whose content is `data`."""
+    """Return the rows for a record or a guide whose content is `data`."""
     lines = chunks.body_lines(data, doc.header.end)
+    if doc.role != "record":
+        return describe_text(doc, fingerprint(doc, title_and_hook, retired), lines)
     body = [chunk.text for chunk in chunks.split(lines)]
     head = head_of(doc, title_and_hook)
     # Words that the head leaves out as near repeats must still be found.
     get = doc.header.get
-    known = set(words.terms(" ".join(head)))
     stated = (*(title_and_hook or ()), printable(doc.id), get("name"), get("subject"))
-    rest = words.content_words(" ".join(words.short(text, _HEAD_CHARS) for text in stated if text))
+    all_stated = " ".join(words.short(text, _ENTRY_CHARS) for text in stated if text)
+    rest = words.content_words(" ".join([all_stated, *words.camel_case_parts(all_stated).values()]))
     title, hook, keywords = map(words.searchable, head)
+    known = set(words.content_words(f"{title} {hook} {keywords}"))
     hook = " ".join([hook, *(word for word in rest if word not in known)])
     return Rows(
         doc,
@@ -82,6 +87,12 @@ def describe(doc: Doc, title_and_hook: TitleAndHook, data: bytes, *, retired: bo
         [". ".join(filter(None, head)), *body],
         [] if retired else links.outgoing(doc, lines),
     )
+
+
+def describe_text(doc: Doc, state: str, lines: list[str]) -> Rows:
+    """Return the rows for a file that is no record, and of which only these lines are searched."""
+    written = ["", *(chunk.text for chunk in chunks.split(lines))]
+    return Rows(doc, state, False, [("", "", "", words.searchable(text)) for text in written], written, [])
 
 
 def put(db: sqlite3.Connection, rows: Rows) -> None:
@@ -95,29 +106,31 @@ def put(db: sqlite3.Connection, rows: Rows) -> None:
         ends,
         -math.inf if rows.retired else ends,
         rows.retired,
+        doc.role,
     )
     vectors: dict[str, bytes] = {}
     if n := _number(db, doc.id):
         vectors = dict(db.execute("SELECT digest, data FROM vectors WHERE n = ?", (n,)))
         _delete(db, n)
     n = db.execute(
-        "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, doc.id, *values)
+        "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, doc.id, *values)
     ).lastrowid
     assert n
     db.executemany(
-        "INSERT INTO texts (rowid, title, hook, keywords, body) VALUES (?, ?, ?, ?, ?)",
-        [(n << PART_BITS | part, *columns) for part, columns in enumerate(rows.texts)],
+        "INSERT INTO texts (rowid, title, hook, keywords, body, written) VALUES (?, ?, ?, ?, ?, ?)",
+        [(n << PART_BITS | part, *columns, rows.written[part]) for part, columns in enumerate(rows.texts)],
     )
+    inflections.add(db, rows.written)
     db.execute("UPDATE meta SET texts = texts + ?", (len(rows.texts),))
     db.executemany(
         "INSERT INTO links VALUES (?, ?, ?)",
         [(n, stem, json.encode(link)) for link in rows.links for stem in link.stems],
     )
-    for part, text in enumerate(rows.to_embed):
+    for part, text in enumerate(rows.written):
         key = digest(text.encode())
         if key in vectors:
             db.execute("INSERT INTO vectors VALUES (?, ?, ?, ?)", (n, part, key, vectors[key]))
-        else:
+        elif text:
             db.execute("INSERT INTO pending VALUES (?, ?, ?, ?)", (n, part, key, text))
             db.execute("REPLACE INTO waiting VALUES (?)", (n,))
 

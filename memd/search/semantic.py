@@ -69,10 +69,12 @@ def nearest(
     return [Nearest(answer["lowest"], dict(answer["cosines"])) for answer in answers]
 
 
-def in_record(embedder: Embedder, index: Index, n: int, query: str) -> dict[int, float]:
-    """Return the cosine of each chunk of record `n`, by part number."""
-    answer = _ask(embedder, [index], {"op": "parts", "query": query, "path": index.db.path, "n": n})
-    return {part: cosine for part, cosine in answer if part}
+def in_records(
+    embedder: Embedder, index: Index, numbers: Sequence[int], query: str
+) -> list[dict[int, float]]:
+    """Return, for each of these record numbers, the cosine of each of its chunks, by part number."""
+    request = {"op": "parts", "query": query, "path": index.db.path, "numbers": numbers}
+    return [{part: cosine for part, cosine in answer if part} for answer in _ask(embedder, [index], request)]
 
 
 def _ask(

@@ -9,8 +9,16 @@ from memd.markdown.text import printable
 CJK = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 
 _CJK_RUN = re.compile(f"[{CJK}]+")
+# Thai, Lao, Myanmar and Khmer. They have no spaces either, but are spelt with letters.
+_UNSPACED_LETTERS = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0edf\u1000-\u103f\u1780-\u17d3"
+_UNSPACED_RUN = re.compile(f"[{CJK}]+|[{_UNSPACED_LETTERS}]+")
 # Combining marks are not `\w`, yet are the vowels of many scripts.
-_WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])*+")
+_MARKS = "".join(char for char in map(chr, range(0x300, 0x1800)) if unicodedata.category(char)[0] == "M")
+_LETTER = re.compile(f".[{_MARKS}]*")
+_WORD = re.compile(rf"[^\W_](?:[^\W_]|[{_MARKS}])*+")
+# A name such as `refreshAccessToken` or `HTTPServer`, and the places where it comes apart.
+_CAMEL_CASE = re.compile(r"\b(?=\w{0,64}(?:[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}))\w{3,100}\b", re.ASCII)
+_CAMEL_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
 _QUERY_CHARS = 4000
 _WORD_CHARS = 64
@@ -31,20 +39,32 @@ _STOP_WORDS = frozenset(
 
 
 def searchable(text: str) -> str:
-    """Return `text` with Chinese, Japanese and Korean runs split into overlapping character pairs (bigrams).
+    """Return `text` as the keyword index takes it, with what FTS5 would leave joined taken apart.
 
-    These scripts do not mark words with spaces. A run's last character is also a token by itself, so that
-    every character starts some token.
+    A camel-case name is followed by its parts. A run of a script without spaces is replaced by overlapping
+    groups of letters (n-grams). The last ones are shorter, so that every letter starts some token.
     """
-    return _bigrams(text, tail=True)
+    return _CAMEL_CASE.sub(
+        lambda name: f"{name[0]} {_CAMEL_JOINT.sub(' ', name[0])}", _ngrams(text, tail=True)
+    )
 
 
-def _bigrams(text: str, *, tail: bool) -> str:
-    def pairs(run: re.Match[str]) -> str:
-        starts = len(run[0]) if tail else max(1, len(run[0]) - 1)
-        return f" {' '.join(run[0][at : at + 2] for at in range(starts))} "
+def camel_case_parts(text: str) -> dict[str, str]:
+    """Return the parts of each camel-case name in `text`, with spaces between them, by name in lower case."""
+    return {name.lower(): _CAMEL_JOINT.sub(" ", name) for name in _CAMEL_CASE.findall(text)}
 
-    return text if text.isascii() else _CJK_RUN.sub(pairs, unicodedata.normalize("NFKC", text))
+
+def _ngram_size(run: str) -> int:
+    return 2 if _CJK_RUN.match(run) else 3
+
+
+def _ngrams(text: str, *, tail: bool) -> str:
+    def groups(run: re.Match[str]) -> str:
+        letters, size = _LETTER.findall(run[0]), _ngram_size(run[0])
+        starts = len(letters) if tail else max(1, len(letters) - size + 1)
+        return f" {' '.join(''.join(letters[at : at + size]) for at in range(starts))} "
+
+    return text if text.isascii() else _UNSPACED_RUN.sub(groups, unicodedata.normalize("NFKC", text))
 
 
 def trimmed(query: str) -> str:
@@ -58,7 +78,7 @@ def trimmed(query: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    found = _WORD.findall(_CONTRACTION.sub("", _bigrams(text, tail=False).lower()))
+    found = _WORD.findall(_CONTRACTION.sub("", _ngrams(text, tail=False).lower()))
     return [word for word in dict.fromkeys(found) if len(word) <= _WORD_CHARS]
 
 
@@ -75,7 +95,8 @@ def terms(query: str) -> list[str]:
 
 def phrase(term: str) -> str:
     """Return `term` quoted for FTS5's MATCH. A term never contains a quote, so nothing needs escaping."""
-    return f'"{term}" *' if len(term) == 1 and _CJK_RUN.match(term) else f'"{term}"'
+    is_prefix = _UNSPACED_RUN.match(term) and len(_LETTER.findall(term)) < _ngram_size(term)
+    return f'"{term}" *' if is_prefix else f'"{term}"'
 
 
 def is_latin(text: str) -> bool:

@@ -27,22 +27,29 @@ _RULES = "The user's rules for every project (scope user):"
 
 
 def brief(
+    scopes: Sequence[Scope], handoff: results.HandoffPage | None, limit: int, *, urgent: Sequence[str] = ()
+) -> results.Brief:
+    """Return the brief of a session that has loaded the project's index."""
+    loaded: dict[str, int | None] = {scope.name: None for scope in scopes if scope.kind == "project"}
+    text, given = compose(scopes, handoff, limit, loaded=loaded, urgent=urgent)
+    return {"text": text, "ids": [doc.id for _, doc in given]}
+
+
+def compose(
     scopes: Sequence[Scope],
     handoff: results.HandoffPage | None,
     limit: int,
     *,
-    loaded: dict[str, int | None] | None = None,
+    loaded: dict[str, int | None],
     with_notices: bool = True,
     urgent: Sequence[str] = (),
-) -> results.Brief:
-    """Return the brief, of at most `limit` characters, and the ids of the records in it.
+) -> tuple[str, list[tuple[Scope, Doc]]]:
+    """Return the brief's text, of at most `limit` characters, and the records in it.
 
     `loaded` has a key for each store whose index the session has loaded. The value is the line at which
-    that index was truncated, or None if only the agent's own budget applies. By default, only the project's
-    index counts as loaded. `urgent` are notices that go before the stores' own.
+    that index was truncated, or None if only the agent's own budget applies. `urgent` are notices that go
+    before the stores' own.
     """
-    if loaded is None:
-        loaded = {scope.name: None for scope in scopes if scope.kind == "project"}
     online = [scope for scope in scopes if not scope.store.offline]
     catalogs = {scope: _refreshed_catalog(scope) for scope in online}
     notice_lines = [
@@ -67,22 +74,18 @@ def brief(
         room -= len(parts[0]) + 2
     labelled = any(scope.kind != "project" for scope in scopes)
     share = room * len(pinned) // max(1, len(pinned) + len(rules) + len(prose))
-    listed, ids = _format_records(
+    listed, pinned_shown = _format_records(
         "Pinned memories:",
         pinned,
         catalogs,
         max(share, room // 2) if rules or prose else room,
         labelled=labelled,
     )
-    ruled, rule_ids = _format_records(
+    ruled, rules_shown = _format_records(
         _RULES, rules, catalogs, room - len(listed) - 2, labelled=False, first=prose
     )
-    return {
-        "text": credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, ruled, tail)))))[
-            :limit
-        ],
-        "ids": ids + rule_ids,
-    }
+    text = credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, ruled, tail)))))
+    return text[:limit], pinned_shown + rules_shown
 
 
 def _refreshed_catalog(scope: Scope) -> Catalog:
@@ -185,8 +188,8 @@ def _format_records(
     *,
     labelled: bool,
     first: Sequence[str] = (),
-) -> tuple[str, list[str]]:
-    """Return the text and the ids of as many records as fit in `room` characters, after the lines `first`.
+) -> tuple[str, list[tuple[Scope, Doc]]]:
+    """Return the text of as many records as fit in `room` characters after the lines `first`, and those.
 
     If all fit, each record gets an equal share of the spare room for the start of its body.
     """
@@ -201,9 +204,7 @@ def _format_records(
         if (start := titles.shorten(titles.plain(body), spare)) and not lines[at].endswith(start):
             lines[at] += f"\n  {start}"
     more = [f"... and {total - shown:,} more."] if shown < total else []
-    return "\n".join([heading, *lines[:shown], *more]), [
-        doc.id for _, doc in records[: max(0, shown - len(first))]
-    ]
+    return "\n".join([heading, *lines[:shown], *more]), records[: max(0, shown - len(first))]
 
 
 def _summary_line(scope: Scope, doc: Doc, catalogs: dict[Scope, Catalog], labelled: bool) -> str:

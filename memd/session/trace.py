@@ -9,7 +9,7 @@ import glob
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import json
@@ -32,6 +32,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
 PRAGMA cache_size = -200;
 CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTEGER, ids TEXT, query TEXT);
+CREATE TABLE IF NOT EXISTS given (time REAL, session TEXT, records TEXT);
 """
 
 
@@ -106,18 +107,25 @@ def note(
         store.info.log.info("injected", actor=session, ids=json.decode(row[4]), chars=chars, seq=store.seq)
 
 
-def injected(store: Store, session: str) -> set[str]:
-    """Return the ids that memd has already added to this session's context."""
-    rows = store.attached(_TraceDatabase).run(
-        "SELECT ids FROM steps WHERE session = ? AND kind = 'injected'", session
-    )
-    return {id for (ids,) in rows for id in json.decode(ids)}
+def note_given(store: Store, session: str | None, chars: int, records: Sequence[tuple[str, str]]) -> None:
+    """Add a step in which memd put records into the session's context. Each is a store's name and an id."""
+    note(store, session, "injected", chars, [id for _, id in records])
+    with contextlib.suppress(MemdError):
+        row = store.info.clock.now(), session or NO_SESSION, to_json(list(records))
+        store.attached(_TraceDatabase).run("INSERT INTO given VALUES (?, ?, ?)", *row)
+
+
+def given(store: Store, session: str) -> set[tuple[str, str]]:
+    """Return the records that memd has already put into this session's context."""
+    rows = store.attached(_TraceDatabase).run("SELECT records FROM given WHERE session = ?", session)
+    return {(name, id) for (records,) in rows for name, id in json.decode(records)}
 
 
 def prune(store: Store) -> None:
-    """Delete the steps that are past the age limit or the count limit."""
-    old = "DELETE FROM steps WHERE time < ? OR rowid <= (SELECT max(rowid) FROM steps) - ?"
-    store.attached(_TraceDatabase).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
+    """Delete the rows that are past the age limit or the count limit."""
+    for table in ("steps", "given"):
+        old = f"DELETE FROM {table} WHERE time < ? OR rowid <= (SELECT max(rowid) FROM {table}) - ?"
+        store.attached(_TraceDatabase).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
 
 
 def erase_queries() -> list[str]:

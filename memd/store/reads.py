@@ -136,7 +136,7 @@ def listing(store: Store, params: protocol.List) -> results.Listing:
     for fact in retired:
         records.append(summarize(fact.view, fact.doc))
         records[-1]["warnings"].append(f"only history has it, at commit {fact.view.seq}")
-    if params.type is not None:
+    if params.type:
         records = [each for each in records if (each["type"] or "").casefold() == params.type.casefold()]
     return {"records": sorted(records, key=lambda each: each["id"]), "problems": problems}
 

@@ -42,6 +42,8 @@ class StoreInfo:
     settings: Settings
     log: Log
     clock: Clock
+    projects: tuple[str, ...] = ()
+    """The folders of the projects that the config gives this store to."""
 
     @property
     def derived_dir(self) -> str:

@@ -28,14 +28,17 @@ class Usage:
         self._unsaved: set[str] = set()
 
     def score(self, doc: Doc, now: float) -> float:
+        return _decay(doc, doc.touched, now) + self.uses(doc, now)
+
+    def uses(self, doc: Doc, now: float) -> float:
+        """Return the part of the score that comes from uses."""
         total, used = self._uses.get(doc.id, (0.0, now))
-        return _decay(doc, doc.touched, now) + total * _decay(doc, used, now)
+        return total * _decay(doc, used, now)
 
     def use(self, docs: Iterable[Doc], now: float) -> None:
         with self._lock:
             for doc in docs:
-                total, used = self._uses.get(doc.id, (0.0, now))
-                self._uses[doc.id] = (1 + total * _decay(doc, used, now), now)
+                self._uses[doc.id] = (1 + self.uses(doc, now), now)
                 self._unsaved.add(doc.id)
 
     def load(self, journal: Journal) -> None:

@@ -1,7 +1,6 @@
 """`review`, which offers a few due records a day, and `renew`. Old records are never removed."""
 
 import contextlib
-import math
 from collections.abc import Iterable
 from concurrent.futures import Future
 from datetime import date
@@ -9,39 +8,38 @@ from datetime import date
 from msgspec.structs import replace
 
 from memd import protocol, results, times
-from memd.config.settings import DAY, ReviewSettings
+from memd.config.settings import DAY
 from memd.errors import Invalid, MemdError
-from memd.markdown import record
+from memd.markdown import credentials, record
 from memd.markdown.text import printable
 from memd.store import Store, metadata, reads, writes
-from memd.store.model import layout, validity
-from memd.store.model.catalog import View
-from memd.store.model.document import Doc
-from memd.store.plan import budget, lookup, record_checks
+from memd.store.model import validity
+from memd.store.plan import budget, lookup, record_checks, titles
 from memd.store.plan.draft import Draft
-from memd.upkeep import review_dates
-from memd.upkeep.snapshot import take_snapshot
+from memd.upkeep import review_dates, review_queue
+from memd.upkeep.citations.checker import Checker
+from memd.upkeep.review_queue import Doubt
+from memd.upkeep.snapshot import UpkeepSnapshot, take_snapshot
 
-# A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
-_RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
 _HOOK_TIMEOUT_SECONDS = 0.25
+_EXCERPT_CHARS = 300
+_EXCERPT_LEAD_CHARS = 100
 
 
 def review(store: Store, params: protocol.Review) -> results.Review:
     snapshot = take_snapshot(store)
-    view, settings = snapshot.draft, store.info.settings.review
+    view = snapshot.draft
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
-    due_docs = [] if store.generator else queue(view, settings, now)
+    broken = {} if store.generator else store.attached(Checker).undismissed(view.records())
+    waiting = [] if store.generator else review_queue.queue(store, view, broken, now)
     if params.all:
-        docs = sorted(view.records(), key=lambda doc: (review_dates.due(doc, settings), doc.id))
+        every = review_queue.doubts(store, view, view.records(), broken, now)
+        doubts = sorted(every, key=lambda doubt: (doubt.due, doubt.doc.id))
     elif params.now is None:
-        docs = _with_ids(due_docs, _offer_today(store, due_docs, now))
+        doubts = _with_ids(waiting, _offer_today(store, waiting, now))
     else:
-        docs = _with_ids(due_docs, _todays_ids(store, store.metadata(metadata.REVIEW), due_docs, now))
-    return {
-        "records": [describe_due(store, view, snapshot.seq, doc, now) for doc in docs],
-        "due": len(due_docs),
-    }
+        doubts = _with_ids(waiting, _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now))
+    return {"records": [describe_due(store, snapshot, doubt, now) for doubt in doubts], "due": len(waiting)}
 
 
 def job(store: Store) -> str:
@@ -54,82 +52,72 @@ def job(store: Store) -> str:
     )
 
 
-def offer(store: Store) -> list[results.Due]:
+def offer(store: Store) -> list[results.Summary]:
     """Return today's records to review, for the start of a session.
 
-    This reads no file, and waits only briefly for the writer.
+    This waits only briefly for the check of citations, and for the writer.
     """
     if store.offline or store.generator:
         return []
-    copy, now = store.snapshot(), store.info.clock.now()
-    view, seq = copy.catalog, copy.seq
-    due_docs = queue(view, store.info.settings.review, now)
-    ids = _todays_ids(store, store.metadata(metadata.REVIEW), due_docs, now)
+    view, now = store.snapshot().catalog, store.info.clock.now()
+    broken = store.attached(Checker).undismissed(view.records(), _HOOK_TIMEOUT_SECONDS)
+    waiting = review_queue.queue(store, view, broken, now)
+    ids = _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now)
     with contextlib.suppress(MemdError, TimeoutError):
-        ids = _offer_today(store, due_docs, now, _HOOK_TIMEOUT_SECONDS)
-    return [describe_due(store, view, seq, doc, now) for doc in _with_ids(due_docs, ids)]
-
-
-def queue(view: View, settings: ReviewSettings, now: float) -> list[Doc]:
-    """Return the records that are due for review, riskiest first."""
-    index = view.at(layout.INDEX)
-    loaded = {entry.target for entry in index.page.entries(view)} if index and index.page else set()
-    dates = {doc.id: review_dates.due(doc, settings) for doc in view.records()}
-
-    def urgency(doc: Doc) -> tuple[float, bool, bool, bool, float, str]:
-        pinned = doc.header.flag("pinned")
-        return -_risk(doc), not pinned, not doc.is_rule, doc.path not in loaded, dates[doc.id], doc.id
-
-    late = (doc for doc in view.records() if dates[doc.id] <= now and validity.is_current(view, doc, now))
-    return sorted(late, key=urgency)
-
-
-def _risk(doc: Doc) -> float:
-    stated = (doc.header.get("risk") or "low").strip().casefold()
-    try:
-        risk = _RISKS[stated] if stated in _RISKS else float(stated)
-    except ValueError:
-        return 0.0
-    return risk if math.isfinite(risk) else 0.0
+        ids = _offer_today(store, waiting, now, _HOOK_TIMEOUT_SECONDS)
+    return [reads.summarize(view, doubt.doc) for doubt in _with_ids(waiting, ids)]
 
 
 def _day(now: float) -> str:
     return date.fromtimestamp(now).isoformat()
 
 
-def _todays_ids(store: Store, offers: dict[str, list[str]], due_docs: list[Doc], now: float) -> list[str]:
+def _todays_ids(store: Store, offers: dict[str, list[str]], waiting: list[Doubt], now: float) -> list[str]:
     """Return the ids already offered today, plus due ones up to the daily limit.
 
     Records that have since been renewed keep their places, so that handling five does not bring five more.
+    One that is still waiting gives way to a broken citation.
     """
-    ids = dict.fromkeys([*offers.get(_day(now), ()), *(doc.id for doc in due_docs)])
-    return list(ids)[: store.info.settings.review.per_day]
+    offered, ids = offers.get(_day(now), []), dict.fromkeys(doubt.doc.id for doubt in waiting)
+    broken = [doubt.doc.id for doubt in waiting if doubt.broken]
+    handled = [id for id in offered if id not in ids]
+    chosen = [*dict.fromkeys([*handled, *broken, *offered, *ids])][: store.info.settings.review.per_day]
+    return offered if set(chosen) == set(offered) else chosen
 
 
-def _offer_today(store: Store, due_docs: list[Doc], now: float, timeout: float | None = None) -> list[str]:
+def _offer_today(store: Store, waiting: list[Doubt], now: float, timeout: float | None = None) -> list[str]:
     """Return today's offer, and save it if it has changed."""
     today = _day(now)
 
     def change(offers: dict[str, list[str]]) -> dict[str, list[str] | None]:
-        ids = _todays_ids(store, offers, due_docs, now)
+        ids = _todays_ids(store, offers, waiting, now)
         return {} if ids == offers.get(today, []) else dict.fromkeys(offers) | {today: ids}
 
     offers = store.metadata(metadata.REVIEW)
     if change(offers):  # Computed again on the writer, since another session may make the offer meanwhile.
         saved = store.update_metadata(metadata.REVIEW, change)
         if store.in_long_write:
-            return _todays_ids(store, offers, due_docs, now)
+            return _todays_ids(store, offers, waiting, now)
         offers = saved.result(timeout)
     return offers.get(today, [])
 
 
-def _with_ids(due_docs: list[Doc], ids: Iterable[str]) -> list[Doc]:
+def _with_ids(waiting: list[Doubt], ids: Iterable[str]) -> list[Doubt]:
     wanted = set(ids)
-    return [doc for doc in due_docs if doc.id in wanted]
+    return [doubt for doubt in waiting if doubt.doc.id in wanted]
 
 
-def describe_due(store: Store, view: View, seq: int, doc: Doc, now: float) -> results.Due:
+def _excerpt(body: str, doubt: Doubt) -> str:
+    """Return the body from just before its first broken citation, or else from its start, as one line."""
+    text = " ".join(credentials.redact(printable(body)).split())
+    at = max(0, text.find(doubt.broken[0].cited)) if doubt.broken else 0
+    start = text.find(" ", at - _EXCERPT_LEAD_CHARS, at) + 1 if at > _EXCERPT_LEAD_CHARS else 0
+    return titles.shorten("…" * bool(start) + text[start:], _EXCERPT_CHARS)
+
+
+def describe_due(store: Store, snapshot: UpkeepSnapshot, doubt: Doubt, now: float) -> results.Due:
     """Return a record as `review` lists it."""
+    view, doc = snapshot.draft, doubt.doc
     summary = reads.summarize(view, doc)
 
     def stated(key: str) -> str | None:
@@ -144,11 +132,13 @@ def describe_due(store: Store, view: View, seq: int, doc: Doc, now: float) -> re
         "hook": summary["hook"],
         "type": stated("type"),
         "touched": times.iso(doc.touched),
-        "due": times.iso(review_dates.due(doc, store.info.settings.review)),
+        "due": times.iso(doubt.due),
         "age_days": max(0, int((now - doc.touched) // DAY)),
-        "author": stated("author") or store.history().last_actor(doc.id, seq),
+        "author": stated("author") or store.history().last_actor(doc.id, snapshot.seq),
         "source": stated("source"),
         "risk": stated("risk"),
+        "why": doubt.reasons(now),
+        "excerpt": _excerpt(snapshot.text(doc).text[doc.header.end :].strip() or summary["hook"], doubt),
     }
 
 

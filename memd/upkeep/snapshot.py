@@ -11,6 +11,8 @@ from memd.store import History, Store, Trail, metadata
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 from memd.upkeep import losses, reachability
+from memd.upkeep.citations.check import Broken
+from memd.upkeep.citations.checker import Checker
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
@@ -35,6 +37,8 @@ class UpkeepSnapshot:
     """How the caller named the store, so that a suggested command acts on the same one."""
     progress: Progress | None = None
     find_losses: Callable[[Draft, Mapping[str, str]], list[losses.Lost]] = lambda draft, dismissed: []
+    find_broken_citations: Callable[[Draft], dict[str, list[Broken]]] = lambda draft: {}
+    """It runs git, so a snapshot on the writer thread has none."""
 
     def lost(self) -> list[losses.Lost]:
         return self.find_losses(self.draft, self.dismissed)
@@ -83,7 +87,9 @@ def take_snapshot(
     if store.offline:
         raise store.offline_error()
     copy = store.snapshot()
-    return _build_snapshot(store, copy.draft(), copy.history(), store_argument, progress)
+    snapshot = _build_snapshot(store, copy.draft(), copy.history(), store_argument, progress)
+    snapshot.find_broken_citations = lambda draft: store.attached(Checker).broken(draft.records())
+    return snapshot
 
 
 def live_snapshot(

@@ -37,15 +37,16 @@ _NAMES_SHOWN = 10
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N hits. Default: 5.")
 @click.option("--type", metavar="TYPE", help="Only records of this type.")
 @when_option("--valid-at", "Only records that were valid at this time.")
+@click.option("--no-rerank", is_flag=True, help="Skip the reranker, for a faster answer.")
 @everywhere_option
-def search(call: Call, words: tuple[str, ...], everywhere: bool, **filters: Any) -> None:
-    """Search the current records, including those that the index does not list.
+def search(call: Call, words: tuple[str, ...], everywhere: bool, no_rerank: bool, **filters: Any) -> None:
+    """Search the current records, also those that the index does not list, and the index's own text.
 
     QUERY is plain text, and several words need no quotes. Use `context` or `show` to read a hit. The search
     covers all of this session's scopes, unless --store or --scope names one.
     """
     client = call.client_everywhere() if everywhere else call.client()
-    found = client.search(" ".join(words), everywhere=everywhere, **filters)
+    found = client.search(" ".join(words), everywhere=everywhere, rerank=not no_rerank, **filters)
     call.report(found, lambda _: _describe_found(call, found, everywhere))
 
 
@@ -127,6 +128,8 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
         )
         if hit["hook"]:
             output.line(f"  {tables.one_line(hit['hook'])}")
+        if hit["snippet"].strip("…") not in f"{hit['title']}. {hit['hook']}":
+            output.line(f"  > {tables.one_line(hit['snippet'])}")
         output.line(f"  why: {tables.one_line(hit['why'])}", output.DIM)
         if "seq" in hit:
             show_command = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
@@ -134,8 +137,9 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
         elif where:
             show_command = call.suggest("show", id=hit["id"], scope=scope)
             output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
+    reranked = ", reranked" if found["reranked"] else ""
     pending = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
-    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{pending}", output.DIM)
+    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{reranked}{pending}", output.DIM)
     output.warnings(found["warnings"])
 
 
@@ -161,6 +165,7 @@ def _describe_context(result: results.Context) -> None:
             output.line(f"{heading}:", output.CYAN)
         for each in records:
             output.line("  " + tables.one_line(f"{each['id']}: {each['title']}"))
+    output.warnings(result["warnings"])
 
 
 def _worktree_label(result: results.Handoff) -> str:

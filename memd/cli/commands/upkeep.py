@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -16,16 +17,26 @@ if TYPE_CHECKING:
     from memd import results
 
 
-@command("review", "memctl review", "memctl review --all")
+@command("review", "memctl review --interactive", "memctl review --all")
+@click.option("--interactive", "-i", is_flag=True, help="Show each record, and ask what to do with it.")
 @click.option("--all", is_flag=True, help="List every record with its due date, soonest first.")
 @when_option("--now", "Review as if it were this time.")
-def review(call: Call, all: bool, now: str | None) -> None:
-    """Show the records that are due for review today, riskiest first."""
+def review(call: Call, interactive: bool, all: bool, now: str | None) -> None:
+    """Show today's records to review, those most likely to be false first."""
+    if interactive and (all or call.json):
+        raise click.UsageError("--interactive goes with neither --all nor --json.")
+    if interactive and not (sys.stdin and sys.stdin.isatty()):
+        raise click.UsageError("--interactive needs a terminal. Without it, `review` lists the same records.")
     result = call.client().review(all=all, now=now)
-    call.report(result, _describe_calendar if all else lambda _: _describe_review(call, result))
+    if interactive and result["records"]:
+        from memd.cli import interactive_review
+
+        interactive_review.run(call, result["records"])
+    else:
+        call.report(result, _describe_calendar if all else lambda _: _describe_review(call, result))
 
 
-@command("renew", 'memctl renew deploy --reason "checked against staging"', write=True)
+@command("renew", 'memctl renew deploy --reason "HOW YOU CHECKED"', write=True)
 @id_argument()
 @click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
 def renew(call: Call, id: str, if_rev: str | None) -> None:
@@ -74,8 +85,10 @@ def _describe_review(call: Call, result: results.Review) -> None:
         output.line(tables.one_line(f"{id}: {record['title']}"), output.BOLD)
         if record["hook"]:
             output.line(f"  {tables.one_line(record['hook'])}")
+        output.line(f"  > {tables.one_line(record['excerpt'])}")
+        for reason in record["why"]:
+            output.line(f"  why: {tables.one_line(reason)}", output.CYAN)
         details = [
-            f"{phrases.count(record['age_days'], 'day')} old",
             f"author: {record['author'] or 'unknown'}",
             f"source: {record['source'] or 'unknown'}",
             *([f"risk: {record['risk']}"] if record["risk"] else []),
@@ -91,6 +104,8 @@ def _describe_review(call: Call, result: results.Review) -> None:
             output.line(f"  {choice:9}  {line}")
         output.line()
     shown, due = len(result["records"]), result["due"]
+    if shown:
+        output.note(f"To go through them one by one: {call.suggest('review', '--interactive')}", output.DIM)
     if not due:
         output.note("Nothing is due for review.")
     elif due > shown:
@@ -103,7 +118,7 @@ def _describe_calendar(result: results.Review) -> None:
     rows = [
         (
             each["id"],
-            tables.local_time(each["due"])[:10],
+            "never" if each["due"].startswith("9999") else tables.local_time(each["due"])[:10],
             each["age_days"],
             each["type"],
             each["author"],

@@ -14,6 +14,7 @@ from memd.errors import MemdError, NotFound
 from memd.session import brief, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
 from memd.store import Store
+from memd.upkeep.citations.checker import Checker
 
 
 def _chars(result: object) -> int:
@@ -56,6 +57,7 @@ async def _context(context: Context, params: protocol.Context) -> results.Contex
 
     def run() -> results.Context:
         result = context.services.engine.context(store, params)
+        result["warnings"] += filter(None, [store.attached(Checker).notice(result["id"], params.session)])
         store.usage.use(filter(None, [store.doc(params.id)]), store.info.clock.now())
         trace.note(store, params.session, "opened", _chars(result), [params.id])
         return result

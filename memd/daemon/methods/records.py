@@ -11,6 +11,7 @@ from memd.daemon.handlers import Handler, Queued, queued, short_read
 from memd.errors import MemdError
 from memd.session import trace
 from memd.store import Store, reads, rewinds, writes
+from memd.upkeep.citations.checker import Checker
 
 T = TypeVar("T")
 
@@ -22,6 +23,9 @@ def _get(store: Store, params: protocol.Get) -> results.Record:
     record = reads.get(store, params)
     chars = len(record["text"] if params.section is None else record["body"])
     trace.note(store, params.session, "opened", chars, [record["id"]])
+    is_current = params.seq is None and params.as_of is None
+    if is_current and (notice := store.attached(Checker).notice(record["id"], params.session)):
+        record["warnings"].append(notice)
     return record
 
 

@@ -18,11 +18,12 @@ from memd.daemon.registry import Registry
 from memd.daemon.store_files import StoreFile
 from memd.daemon.threads import in_own_thread
 from memd.errors import Busy, Conflict, Denied, MemdError
-from memd.hooks import events, file_tools, loss_notices, shell_files
+from memd.hooks import events, feedback, file_tools, loss_notices, shell_files
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.store import Store
 from memd.store.model import layout
+from memd.upkeep.citations import checker
 
 _POLL_SECONDS = 0.01
 _QUEUE_SECONDS = 0.25
@@ -61,7 +62,8 @@ class ToolHooks:
         if event.kind not in ("after_tool", "tool_failed") or event.in_background:
             return None  # A command in the background keeps its leases until they expire.
         targets = await self._targets(params, event)
-        warnings = [await self._after(each.event, each.file) for each in targets]
+        check_until = time.monotonic() + checker.READ_SECONDS
+        warnings = [await self._after(each.event, each.file, check_until) for each in targets]
         for path in {each.file.store.path for each in targets if each.event.action != "read"}:
             if (slot := self._registry.lookup(path)) and slot.store:
                 session = event.session or "agent"
@@ -166,13 +168,17 @@ class ToolHooks:
                 raise Busy(f"{target.path} is being written by {holder}")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _after(self, event: Event, target: StoreFile) -> str:
-        """Record a finished read or write. Returns the warnings for the agent, if any."""
+    async def _after(self, event: Event, target: StoreFile, deadline: float) -> str:
+        """Record a finished read or write. Returns the warnings for the agent, if any.
+
+        A read waits for the check of citations until `deadline`.
+        """
         succeeded = event.kind == "after_tool"
         store = await self._open(target.store)
         if event.action == "read":
             if store and succeeded:
                 await asyncio.to_thread(file_tools.after_read, store, self._seen_files, event, target.path)
+                return await asyncio.to_thread(feedback.after_read, store, event, target.path, deadline)
             return ""
         if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS

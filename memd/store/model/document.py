@@ -1,5 +1,6 @@
 """What memd keeps in memory about one version of one file, and how that is read from the file's bytes."""
 
+import re
 from hashlib import sha256
 
 from msgspec import Struct, structs
@@ -12,7 +13,10 @@ from memd.markdown.pointers import Files, stem_of
 from memd.markdown.text import decode
 from memd.store.model import layout
 
+RULE_TYPES = ("feedback", "user")
 _MAX_ALIAS_CHARS = 1024
+_STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
+_STATUS_WITHIN = 2000
 
 
 class Doc(Struct, frozen=True, gc=False):
@@ -41,6 +45,8 @@ class Doc(Struct, frozen=True, gc=False):
     """The parsed text. Set only for the index and the overflow pages."""
     alias: str | None
     """The stem of a record's `name`, by which a wikilink may go, unless that is also the file's stem."""
+    status: str | None
+    """The header's `status`, or else what follows "Status:" near the top of the body."""
     has_links: bool
     """Whether the text may have a Markdown link or a wikilink."""
     is_mostly_links: bool
@@ -68,7 +74,7 @@ class Doc(Struct, frozen=True, gc=False):
     @property
     def is_rule(self) -> bool:
         """Whether this is a rule: a record whose entry an agent obeys without opening the file."""
-        return (self.type or "").casefold() in ("feedback", "user")
+        return (self.type or "").casefold() in RULE_TYPES
 
     @property
     def is_moved_index_text(self) -> bool:
@@ -138,6 +144,7 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
     is_record, alias = role == "record", stem_of((header.get("name") or "").strip()[:_MAX_ALIAS_CHARS])
     is_mostly_links = is_record and subindex.is_mostly_links(path, text)
     is_moved_index_text = header.get("source") == layout.INDEX
+    status_line = _STATUS_LINE.search(text, header.end, header.end + _STATUS_WITHIN)
     return Doc(
         id=id,
         path=path,
@@ -151,6 +158,7 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol, previous_page) if role in ("index", "overflow") else None,
         alias=alias if is_record and alias not in ("", stem_of(path)) else None,
+        status=header.get("status") or (status_line[1] if status_line else None),
         has_links="]" in text and ("](" in text or "]]" in text),
         is_mostly_links=is_mostly_links,
         may_be_subindex=is_record

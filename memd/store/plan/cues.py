@@ -31,6 +31,13 @@ _FINISHED_HEADING = re.compile(
 )
 _FINISHED_LINE = re.compile(rf"\A[\s*+_(\[-]*+(?:✅|✔|x\]|~~|(?:{_FINISHED_WORDS})\b)", re.I)
 _OPEN = re.compile(r"\b(?:active|current|open|todo|pending|next|in progress|ongoing|not)\b", re.I)
+_OPEN_WORK = re.compile(
+    r"\b(?:in[ _-]progress|in flight|ongoing|under ?way|wip|todo|pending|blocked|paused|deferred|unfinished"
+    r"|awaiting|waiting (?:on|for)|not (?:yet|started|merged|deployed)|next steps?|planned|backlog|deadline"
+    r"|still open|open (?:work|items?|questions?|issues?|bugs?|PRs?)|(?:this|next) (?:week|sprint)"
+    r"|tomorrow)\b|\b(?-i:OPEN|ACTIVE|NEXT|RESUME)\b|🚧|⏳|진행 ?중|進行中|进行中",
+    re.I,
+)
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _MONTH_TAIL = r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
@@ -44,6 +51,18 @@ _DATE = re.compile(
 # A date after one of these words says how fresh or how urgent a fact is, and does not make it a log.
 _NOT_A_LOG_DATE = re.compile(r"\b(?:updated|as of|since|until|by|due|verified|checked)\W*+\Z", re.I)
 _LINE_OPENING = re.compile(r"\W*+(?:[^\W\d]{1,9}\W{1,3})?")
+# These match a path in lower case, in which a space has replaced each `_`, `-` and `.`.
+_DATED_PATH = re.compile(
+    r"(?<!\d)20\d\d(?:[ /](?:0[1-9]|1[0-2])(?!\d)|(?:0[1-9]|1[0-2])[0-3]\d)"
+    rf"|\b{_MONTH}{_MONTH_TAIL} ?(?:[0-3]?\d|20\d\d)\b",
+    re.I,
+)
+# A leading "session" or "log" is not enough, since `session_store` and `log_format` are about code.
+_LOG_PATH = re.compile(
+    r"\b(?:retros?|retrospective|handoffs?|handover|changelog|worklog|devlog|diary)\b"
+    r"|\b(?:sessions?|logs?|journal)(?:/|\Z| ?\d| (?:summary|notes?|progress|recap|history)\b)"
+    r"|\b(?:archived?|daily)/"
+)
 _YEAR_SECONDS = 365 * 86400
 
 
@@ -66,6 +85,16 @@ def is_rules_heading(title: str) -> bool:
 
 def is_open_heading(title: str) -> bool:
     return _OPEN.search(title) is not None
+
+
+def is_open_work(text: str) -> bool:
+    return _OPEN_WORK.search(text[:1000]) is not None
+
+
+def is_log_path(path: str) -> bool:
+    """Return whether a note's path has a date, or says in another way that the note records what happened."""
+    words = re.sub(r"[_.-]", " ", path[:-3].lower())
+    return bool(_DATED_PATH.search(words) or _LOG_PATH.search(words))
 
 
 def is_finished_line(text: str) -> bool:

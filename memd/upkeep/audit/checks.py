@@ -16,6 +16,7 @@ from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import budget, overflow, ranking
 from memd.upkeep import reachability, review_dates
+from memd.upkeep.citations import check as citations
 from memd.upkeep.repair.duplicates import duplicates
 from memd.upkeep.repair.shorten import overlong_entries
 from memd.upkeep.snapshot import UpkeepSnapshot
@@ -185,9 +186,17 @@ def stale(inputs: AuditInput) -> Iterator[RawFinding]:
         if validity.is_current(inputs.draft, doc, now) and (when := review_dates.due(doc, settings)) <= now:
             days = int((now - doc.touched) // DAY)
             message = f"was last touched {days} days ago, and fell due on {times.iso(when)[:10]}"
-            renew = inputs.command("renew", doc.id, "--reason", "still true", about=doc.id)
             dismiss = inputs.command("dismiss", "stale", doc.path, about=doc.path)
-            yield RawFinding("note", doc.path, message, renew if _can_set_keys(doc) else dismiss)
+            yield RawFinding(
+                "note", doc.path, message, inputs.command("review") if _can_set_keys(doc) else dismiss
+            )
+
+
+def stale_citation(inputs: AuditInput) -> Iterator[RawFinding]:
+    broken = inputs.snapshot.find_broken_citations(inputs.draft)
+    for doc in inputs.records:
+        if found := broken.get(doc.id):
+            yield RawFinding("note", doc.path, citations.describe(found), inputs.by_hand(doc, in_body=True))
 
 
 def superseded(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -322,6 +331,7 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         schema,
         long_line,
         superseded,
+        stale_citation,
         stale,
     )
 }

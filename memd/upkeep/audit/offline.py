@@ -22,6 +22,7 @@ from memd.upkeep import losses
 from memd.upkeep.audit.everywhere import Audited, audit_each
 from memd.upkeep.audit.everywhere import advice as advice
 from memd.upkeep.audit.run import examine, explaining_missing, with_notices
+from memd.upkeep.citations.checker import check_once
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 
@@ -59,6 +60,10 @@ def _audit(
     settings = configured.settings_for(store.name) if store.origin == "config" else configured.settings
     snapshot = read(store.path, settings, progress)
     snapshot.store_argument = store_argument
+    projects = configured.projects_of(store.name) if store.origin == "config" else ()
+    snapshot.find_broken_citations = lambda draft: check_once(
+        draft.read_cache.folder.root, projects, draft, draft.read, draft.now
+    )
     return examine(snapshot, now)
 
 

@@ -15,9 +15,10 @@ from memd.markdown.text import decode
 from memd.store import Corrupt, Erased, History, Store, reads
 from memd.store.model import layout, validity
 from memd.store.plan import budget
-from memd.upkeep import review, review_dates
+from memd.upkeep import review, review_dates, review_queue
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.everywhere import audit_each
+from memd.upkeep.citations.checker import Checker
 from memd.upkeep.report import index_view, overview, page
 from memd.upkeep.report.charts import Sample
 from memd.upkeep.report.page import ReportData
@@ -50,13 +51,19 @@ def report_all(
 
 def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
     view, now, settings = snapshot.draft, snapshot.draft.now, store.info.settings.review
-    waiting = review.queue(view, settings, now)
-    dated = ((review_dates.due(doc, settings), doc) for doc in view.records())
+    broken = {} if store.generator else store.attached(Checker).undismissed(view.records())
+    waiting = review_queue.queue(store, view, broken, now)
+    dated = ((review_dates.due(doc, settings), doc) for doc in view.records() if doc.id not in broken)
     coming = sorted(
-        ((when, doc) for when, doc in dated if when > now and validity.is_current(view, doc, when)),
+        (
+            (when, doc)
+            for when, doc in dated
+            if now < when < review_dates.NEVER and validity.is_current(view, doc, when)
+        ),
         key=lambda pair: (pair[0], pair[1].id),
     )
-    first = [*waiting, *(doc for _, doc in coming)][:_NEXT_REVIEWS]
+    later = review_queue.doubts(store, view, [doc for _, doc in coming[:_NEXT_REVIEWS]], broken, now)
+    first = [*waiting, *later][:_NEXT_REVIEWS]
     history = store.history()
     commits = [commit for commit in history.select(limit=_COMMITS) if commit["seq"] <= snapshot.seq]
     return ReportData(
@@ -68,7 +75,7 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
         overdue=len(waiting),
         per_day=settings.per_day,
         coming=Counter(date.fromtimestamp(when) for when, _ in coming),
-        next_reviews=[review.describe_due(store, view, snapshot.seq, doc, now) for doc in first],
+        next_reviews=[review.describe_due(store, snapshot, doubt, now) for doubt in first],
         sizes=[*_sizes(history, snapshot), Sample(now, budget.size(view))],
         commits=commits,
         work=_writer_activity(commits),

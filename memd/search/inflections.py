@@ -1,0 +1,83 @@
+"""Finds the other forms of a query's word, such as "миграцией" for "миграция", with Snowball's stemmers.
+
+FTS5 stems only English. So the search index lists the words of all other text, and a query looks there for
+words that share its stem in any common language of its script. No note's language has to be known, and
+indexing does no stemming, which is slow in Python.
+"""
+
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from memd.search import words
+from memd.search.database import Database
+
+_LANGUAGES = {
+    "LATIN": (
+        *("spanish", "portuguese", "french", "german", "italian"),
+        *("dutch", "swedish", "polish", "czech", "turkish", "finnish"),
+    ),
+    "CYRILLIC": ("russian",),
+    "GREEK": ("greek",),
+    "ARABIC": ("arabic",),
+    "DEVANAGARI": ("hindi",),
+}
+_ENGLISH = re.compile(r"\b(?:the|and|with|when|from|that|this|not|are|only)\b", re.I)
+_ENGLISH_SHARE = 0.02
+_ACCENT = re.compile("[\u0300-\u036f]")
+_MIN_STEM_CHARS = 3
+_MAX_CANDIDATES = 200
+_MAX_FORMS = 12
+
+
+def add(db: sqlite3.Connection, texts: Sequence[str]) -> None:
+    """List the words of a file that FTS5 may not stem. In English prose, those are the non-ASCII ones.
+
+    They stay until the index is rebuilt, since a word that is in no row matches nothing.
+    """
+    text = " ".join(texts)
+    is_english = len(_ENGLISH.findall(text)) > _ENGLISH_SHARE * len(text.split())
+    if is_english:
+        text = " ".join(word for word in text.split() if not word.isascii())
+    listed = [(_unaccented(word), word) for word in words.content_words(text) if _languages(word)]
+    db.executemany("INSERT OR IGNORE INTO words VALUES (?, ?)", listed)
+
+
+def forms_of(word: str, databases: Sequence[Database]) -> list[str]:
+    """Return the other listed words that have the same stem as `word`."""
+    sql = "SELECT word FROM words WHERE unaccented GLOB ? LIMIT ?"
+
+    def listed(start: str, limit: int) -> list[str]:
+        # Arabic puts its article and prepositions before the stem.
+        pattern = f"{'*' * (_languages(word) == ('arabic',))}{_unaccented(start)}*"
+        return [other for db in databases for (other,) in db.query(sql, pattern, limit)]
+
+    if not word.isascii() or listed(word[:_MIN_STEM_CHARS], 1):
+        found: dict[str, None] = {}
+        for language in _languages(word):
+            if len(stem := _stem(language, word)) >= _MIN_STEM_CHARS:
+                # A stemmer may have changed the stem's last letter.
+                candidates = listed(stem[: max(_MIN_STEM_CHARS, len(stem) - 1)], _MAX_CANDIDATES)
+                found |= {other: None for other in candidates if _stem(language, other) == stem}
+        return [other for other in found if other != word][:_MAX_FORMS]
+    return []
+
+
+def _languages(word: str) -> tuple[str, ...]:
+    if len(word) < _MIN_STEM_CHARS or any(map(str.isdigit, word)):
+        return ()
+    return _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0], ())
+
+
+@lru_cache(1 << 13)
+def _stem(language: str, word: str) -> str:
+    import snowballstemmer  # Imported late, since it takes 3 MB and most stores are in English.
+
+    # A stemmer has state, so threads cannot share one.
+    return _unaccented(snowballstemmer.stemmer(language).stemWord(word))
+
+
+def _unaccented(word: str) -> str:
+    return word if word.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold()))

@@ -1,0 +1,47 @@
+"""The prose of the index or an overflow page: all but its records' entries, which are indexed with them."""
+
+import re
+from functools import partial
+
+from memd.markdown.blocks import headings, literal_lines
+from memd.markdown.page import Page
+from memd.search import chunks
+from memd.store import Store
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc
+from memd.store.plan import overflow
+
+_LABEL_WORDS = 3
+"""A heading of up to this many words, with only entries under it, sorts them and states no fact."""
+
+
+def lines(store: Store, doc: Doc) -> list[str]:
+    """Return the page's lines with all but its prose blanked. Line numbers are preserved."""
+    page = overflow.page_of(doc)
+    kept = [line.text for line in page.lines]
+    for index, line in enumerate(page.lines):
+        for number, slot in reversed(list(enumerate(page.slots(index)))):
+            if store.look_up(partial(_is_entry_of_a_record, page, index, number)):
+                for start, end in sorted([slot.hook, (slot.pointer.start, slot.pointer.end)], reverse=True):
+                    kept[index] = kept[index][:start] + kept[index][end:]
+                for below in range(index + 1, page.wrapped_end(index, number)):
+                    kept[below] = "\n"
+        if overflow.is_link_line(line.text) or (line.slots and not re.search(r"[^\W\d_]", kept[index])):
+            kept[index] = "\n"
+    found = headings(kept, literal_lines(kept))
+    for heading, end in zip(found, [*(each.line for each in found[1:]), len(kept)], strict=False):
+        if len(heading.title.split()) <= _LABEL_WORDS and not "".join(kept[heading.end : end]).strip():
+            kept[heading.line : heading.end] = ["\n"] * (heading.end - heading.line)
+    return chunks.text_lines("".join(kept), doc.header.end)
+
+
+def _is_entry_of_a_record(page: Page, index: int, number: int, view: View) -> bool:
+    """Return whether this slot gives a record its title and hook, as a dead link or a repeat does not."""
+    doc = view.at(page.lines[index].slots[number].pointer.resolve(page.path, view) or "")
+    found = view.entry(doc) if doc else None
+    return bool(found and (found.page.path, found.entry.line, found.entry.slot) == (page.path, index, number))
+
+
+def dead_stems(doc: Doc, view: View) -> list[str]:
+    """Return the stems of the page's pointers that lead nowhere. Its prose changes with these."""
+    return [stem for stem in overflow.page_of(doc).stems if not (view.named(stem) or view.aliased(stem))]
