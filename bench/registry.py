@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bench.groups import (
     audit,
+    citations,
     clients,
     command,
     edit,
@@ -40,16 +41,18 @@ GROUPS = {
     "hook": Group(hook.run, "`memctl hook`, as a whole process"),
     "growth": Group(growth.run, "an edit at 10,000 records"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
+    "citations": Group(citations.run, "the check of 1,000 notes against a repository of 10,000 files"),
     "everywhere": Group(everywhere.run, "`audit --everywhere` over 50 stores"),
     "repairs": Group(repairs.run, "`sweep`, `compact` and `fix` at 4,000 notes"),
     "long_write": Group(long_write.run, "searches and hooks during `migrate` on 4,000 files"),
     "macos": Group(macos.run, "an edit under the conditions of macOS"),
     "memory": Group(memory.run, "resident memory with one store"),
     "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
+    "rerank": Group(search.run_reranked, "a reranked search at 1,000 records, and the worker's memory"),
     "hybrid": Group(
         search.run_hybrid, "a hybrid search at 10,000 records; embeds them all", by_default=False
     ),
-    "recall": Group(trial.run, "recall at 5, by keywords and hybrid; downloads the model", by_default=False),
+    "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the models", by_default=False),
     "sync": Group(sync.run, "a sync of one changed record at 10,000 records"),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
 }

@@ -48,21 +48,23 @@ def _serve(box: Sandbox, size: int) -> memd.Client:
     return client
 
 
+def _searches(client: memd.Client, mode: str, *, rerank: bool = False) -> Callable[[], float]:
+    def round() -> float:
+        taken = []
+        for query in _QUERIES * 2:
+            began = time.perf_counter()
+            found = client.search(query, rerank=rerank)
+            taken.append(time.perf_counter() - began)
+            expect("the kind of search", (found["mode"], found["reranked"]), (mode, rerank))
+            expect("the number of hits", len(found["hits"]), 5)
+        return 1000 * median(taken)
+
+    return round
+
+
 def _growth(name: str, what: str, large: memd.Client, small: memd.Client, mode: str) -> Measure:
-    def searches(client: memd.Client) -> Callable[[], float]:
-        def round() -> float:
-            taken = []
-            for query in _QUERIES * 2:
-                began = time.perf_counter()
-                found = client.search(query)
-                taken.append(time.perf_counter() - began)
-                expect("the mode and number of hits", (found["mode"], len(found["hits"])), (mode, 5))
-            return 1000 * median(taken)
-
-        return round
-
     title = f"{what} at {_LARGE:,} records, over {_SMALL:,}"
-    return compare(name, title, "ms", searches(large), searches(small), rounds=7, must=5)
+    return compare(name, title, "ms", _searches(large, mode), _searches(small, mode), rounds=7, must=5)
 
 
 def _edits_while_embedding(disk: Path) -> Measure:
@@ -77,7 +79,7 @@ def _edits_while_embedding(disk: Path) -> Measure:
         client = _serve(box, _LARGE)
         _serve(twin_box, _LARGE)
         _fetch(box)
-        before = client.search(_QUERIES[0])["pending"]
+        before = client.search(_QUERIES[0], rerank=False)["pending"]
 
         def alone() -> float:
             os.kill(box.daemon.pid, signal.SIGSTOP)
@@ -96,7 +98,7 @@ def _edits_while_embedding(disk: Path) -> Measure:
             rounds=9,
             must=1.3,
         )
-        after = client.search(_QUERIES[0])
+        after = client.search(_QUERIES[0], rerank=False)
         embedded = _embedded(box)
         if after["mode"] != "hybrid" or not (before and after["pending"] and embedded):
             raise BenchError(f"the store was not being embedded throughout: {embedded} vectors, {after}")
@@ -117,6 +119,28 @@ def _fetch(box: Sandbox) -> None:
         raise BenchError(f"`memctl model fetch` failed:\n{done.stderr.strip()}")
 
 
+def _await_embedding(client: memd.Client) -> None:
+    while pending := client.search(_QUERIES[0], rerank=False)["pending"]:
+        print(f"  {pending:,} records to embed ...", file=sys.stderr)
+        time.sleep(15)
+
+
+def run_reranked(disk: Path) -> Iterator[Measure]:
+    if not model.has_extra():
+        print("  reranking is not measured: the `semantic` extra is missing", file=sys.stderr)
+        return
+    with machine.sandbox(disk) as box:
+        client = _serve(box, _SMALL)
+        _fetch(box)
+        _await_embedding(client)
+        title = f"A reranked search at {_SMALL:,} records, over a hybrid one"
+        reranked, hybrid = _searches(client, "hybrid", rerank=True), _searches(client, "hybrid")
+        yield compare("search_reranked", title, "ms", reranked, hybrid, rounds=5, must=40)
+        (worker,) = machine.children(box.daemon.pid)
+        title = "Resident memory of the worker, with both models"
+        yield Measure("worker_memory", title, machine.resident_mb(worker), "MB", must=300)
+
+
 def run_hybrid(disk: Path) -> Iterator[Measure]:
     """It waits for the real model to embed both stores."""
     with machine.sandbox(disk) as large_box, machine.sandbox(disk) as small_box:
@@ -124,7 +148,5 @@ def run_hybrid(disk: Path) -> Iterator[Measure]:
         _fetch(large_box)
         _fetch(small_box)
         for client in (small, large):
-            while pending := client.search(_QUERIES[0])["pending"]:
-                print(f"  {pending:,} records to embed ...", file=sys.stderr)
-                time.sleep(30)
+            _await_embedding(client)
         yield _growth("search_hybrid", "A hybrid search", large, small, "hybrid")

@@ -33,7 +33,12 @@ def main() -> None:
     except (BenchError, subprocess.TimeoutExpired) as error:
         sys.exit(f"bench: {error}")
 
-    figures = {"keyword": outcome.keyword, "hybrid": outcome.hybrid, "lead": outcome.lead}
+    figures = {
+        "keyword": outcome.keyword,
+        "hybrid": outcome.hybrid,
+        "lead": outcome.lead,
+        "reranked": outcome.reranked,
+    }
     if arguments.json:
         rows = {name: figure and figure._asdict() for name, figure in figures.items()}
         print(json.dumps(outcome._asdict() | rows, indent=2))
@@ -43,7 +48,7 @@ def main() -> None:
     for name, figure in figures.items():
         if figure:
             error = "" if figure.standard_error is None else f"  (standard error {figure.standard_error:.3f})"
-            print(f"{name:8}{figure.value:6.3f}{error}")
+            print(f"{name:9}{figure.value:6.3f}{error}")
 
 
 if __name__ == "__main__":

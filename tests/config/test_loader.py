@@ -59,6 +59,7 @@ def test_a_store_overrides_key_by_key(load, tmp_path):
     assert team.settings.review.ttl == {
         "default": 30 * DAY,
         "reference": 90 * DAY,
+        "feedback": 180 * DAY,
         "user": DAY,
         "project": 7 * DAY,
     }

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +30,7 @@ def test_fetch_copies_a_model_that_runs_and_keeps_it_over_one_that_does_not(tmp_
     code, result = fetch(capfd, "--from", tmp_path / "good")
     assert (code, result["path"]) == (0, model.find().folder)
     assert result["path"].startswith(os.environ["HOME"])
+    assert result["reranker"] is None and "reranker" in result["warnings"][0]
 
     code, result = fetch(capfd, "--from", tmp_path / "bad")
     assert code == 5 and "these are no weights" in result["error"]["message"]
@@ -76,6 +78,17 @@ def test_the_real_model(box):
             id,
             "by meaning",
         )
+
+    assert found["reranked"] and "canteen" in found["hits"][0]["snippet"]
+    # The scores of the published float32 model.
+    converted = model.in_folder(str(box.home / ".local/share/memd/reranker"))
+    check = (
+        "import sys; from memd.embedding.worker import load_reranker; score = load_reranker(*sys.argv[1:3]);"
+        "print(*(score('Which port does staging use?', passage) for passage in sys.argv[3:]))"
+    )
+    passages = "The staging server listens on port 9090.", "Invoices are sent on the first Monday."
+    scores = subprocess.check_output([sys.executable, "-c", check, *converted[1:], *passages], env=box.env)
+    assert [*map(float, scores.split())] == pytest.approx([8.031, -11.342], abs=0.2)
 
     if sys.platform == "linux":
         assert "numpy" not in Path(f"/proc/{daemon.pid}/maps").read_text()

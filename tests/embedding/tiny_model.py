@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 import zlib
 from pathlib import Path
 
@@ -25,6 +26,30 @@ def install(monkeypatch, folder, weights="sound"):
     return folder / "starts"
 
 
+def install_reranker(weights="sound"):
+    from memd import paths
+
+    folder = Path(paths.data_dir(), "reranker")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "tokenizer.json").write_text("{}")
+    (folder / "model.onnx").write_text(weights)
+    return folder
+
+
+def load_reranker(weights, _):
+    behaviour = Path(weights).read_text()
+    if behaviour == "broken":
+        raise ValueError("these are no weights")
+
+    def score(_, passage):
+        if behaviour == "stuck":
+            Path(weights).with_name("scoring").touch()
+            threading.Event().wait()
+        return 10.0 if "answer" in passage else -10.0
+
+    return score
+
+
 def main(weights, idle):
     with open(weights.with_name("starts"), "a") as starts:
         print(os.getpid(), file=starts)
@@ -43,7 +68,7 @@ def main(weights, idle):
             vector[zlib.crc32(SYNONYMS.get(word, word).encode()) % len(vector)] += 1
         return vector / (np.linalg.norm(vector) or 1)
 
-    worker.serve(embed, idle)
+    worker.serve(embed, idle, load_reranker)
 
 
 if __name__ == "__main__":

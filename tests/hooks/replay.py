@@ -67,9 +67,8 @@ class Session:
             "numLines": len(shown),
             "totalLines": len(lines),
         }
-        self.send(
-            "PostToolUse", tool_name="Read", tool_input={"file_path": str(path)}, tool_response={"file": file}
-        )
+        tool = {"tool_name": "Read", "tool_input": {"file_path": str(path)}, "tool_response": {"file": file}}
+        return self.send("PostToolUse", **tool).get("additionalContext")
 
 
 def put(path, text):

@@ -116,6 +116,42 @@ def test_a_record_from_add_to_remove(agent, home):
     assert agent("audit")["store"] == str(home.store)
 
 
+def test_an_empty_type_is_no_filter(agent):
+    assert agent("list", type="")["records"] == agent("list")["records"] != []
+    assert agent("search", query="first", type="")["hits"][0]["id"] == "first"
+
+
+def test_search_gives_ten_short_hits_by_default(home):
+    body = f"{'Some filler. ' * 40}The walrus sleeps at noon. {'More filler. ' * 40}"
+    files = {
+        f"project_a_rather_long_name_{n}.md": f"---\nname: {'A long title ' * 5}\ntype: project\n"
+        f"description: {'a long hook ' * 15}\n---\n{body}"
+        for n in range(12)
+    }
+    with connect(home, "--store", home.make_store("many", files), cwd=home.project) as agent:
+        _, text = agent.raw("search", {"query": "when does the walrus sleep"})
+        whole = agent("search", query="walrus", limit=12)["hits"]
+    hits = json.loads(text)["hits"]
+    assert len(hits) == 10 and len(text) <= 2600
+    for hit in hits:
+        assert "walrus sleeps at noon" in hit["snippet"]
+        assert hit.keys() >= {"id", "store", "scope", "title", "age_days", "why"}
+    assert len(whole) == 12 and all(hit["hook"].count("hook") == 15 for hit in whole)
+
+
+def test_the_prompts_name_only_tools_and_arguments_that_exist(agent):
+    listed = agent.portal.call(agent.client.list_prompts).prompts
+    assert [each.name for each in listed] == ["review", "tidy"]
+    known = {*tools.TOOLS, *(name for tool in tools.TOOLS.values() for name in tool.fields), "why"}
+    for each, needed in zip(
+        listed, ({"review", "renew", "edit", "remove"}, {"show", "compact"}), strict=True
+    ):
+        (message,) = agent.portal.call(agent.client.get_prompt, each.name).messages
+        assert needed <= set(re.findall(r"`(\w+)`", message.content.text)) <= known
+    with pytest.raises(MCPError, match="review, tidy"):
+        agent.portal.call(agent.client.get_prompt, "other")
+
+
 def test_move_reaches_the_sessions_scopes_and_no_further(agent, home):
     agent.add("tabs")
     assert agent.refused("move", id="tabs", to=str(home.make_store("other")))["kind"] == "denied"

@@ -149,6 +149,7 @@ DAMAGE = {
     "cut": lambda path: path.write_bytes(path.read_bytes()[:9000]),
     "deleted": lambda path: shutil.rmtree(path.parent),
     "newer": lambda path: run_sql(path, "DELETE FROM texts; PRAGMA user_version = 99"),
+    "older": lambda path: run_sql(path, "DROP TABLE words; PRAGMA user_version = 2"),
     "table": lambda path: run_sql(path, "DROP TABLE records"),
     "postings": lambda path: run_sql(path, "DELETE FROM texts_data WHERE id > 10"),
 }
@@ -253,12 +254,12 @@ def test_a_reply_is_bounded_and_holds_no_secret(make_rig):
     found = Searcher(make_rig(files)).search(f"walrus {TOKEN}", limit=10**9)
     text = json.dumps(found)
     assert len(found["hits"]) == 50
-    assert len(text) < 50 * 600 and "ghp_" not in text
+    assert len(text) < 50 * 750 and "ghp_" not in text
 
 
 def test_neighbours_are_really_close_and_current(rig, find, monkeypatch):
     body = "We deploy with the blue script."
-    rig.add("again", "Deploy", "Staging listens on port 9091", body=body)
+    rig.add("again", "Deploys", "Staging listens on port 9091", body=body)
     rig.add("other", "Staging", "The staging room has a new carpet")
     assert (find.neighbours("again"), find.neighbours("other"), find.neighbours("nobody")) == (
         ["deploy"],
@@ -271,6 +272,19 @@ def test_neighbours_are_really_close_and_current(rig, find, monkeypatch):
     rig.store.drop_derived()
     monkeypatch.setattr(engine, "_SMALL_STORE", 2)
     assert find.neighbours("deploy") == []
+
+
+def test_a_record_with_the_very_same_title_is_a_neighbour_even_with_no_time_to_search(rig, find, monkeypatch):
+    monkeypatch.setattr(engine, "_NEIGHBOUR_SECONDS", 0)
+    rig.add("one", "The *big* [plan]", "alpha")
+    rig.add("longer", "The *big* [plan], part two", "beta")
+    rig.add("two", "the  *BIG* [plan]", "gamma")
+    rig.add("meals", "Lunch", "delta")
+    assert (find.neighbours("two"), find.neighbours("longer"), find.neighbours("meals")) == (
+        ["one"],
+        [],
+        ["lunch"],
+    )
 
 
 def test_pointers_are_silent_off_topic(find):

@@ -62,3 +62,15 @@ def test_invariant_no_hidden_author(box):
     assert [line["ids"] for line in box.log() if line["event"] == "injected"] == [["deploy"]]
     box.stop()
     assert not any(b"marmalade" in path.read_bytes() for path in box.state.rglob("*") if path.is_file())
+
+
+def test_two_scopes_with_the_same_id_are_two_records(box):
+    _, folder = project(box, "[recall]\non_prompt = true")
+    rule = {"title": "Invoices", "hook": "send invoices as PDF to accounting", "type": "feedback"}
+    box.client("user").add("deploy", **rule)
+    pointed, briefed = Session(box, "s1", folder), Session(box, "s2", folder)
+    told = pointed.send("UserPromptSubmit", prompt="send the invoices to accounting")["additionalContext"]
+    assert "deploy (scope user)" in told and "deploy: Invoices" in briefed.start()
+    for session in (pointed, briefed):
+        assert "- deploy: Deploys" in session.send("UserPromptSubmit", prompt=PROMPT)["additionalContext"]
+        assert session.send("UserPromptSubmit", prompt="send the invoices to accounting") == {}

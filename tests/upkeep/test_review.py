@@ -152,24 +152,58 @@ def test_the_offer_for_a_hook_needs_neither_the_folder_nor_the_writer(make_rig, 
     assert len(reviews.offer(rig.store)) == 5
 
 
-def test_riskiest_first(make_rig):
+def test_the_likeliest_to_be_false_come_first_and_each_says_why(make_rig):
     files = {
-        "critical": note(50, risk="Critical"),
+        "critical": note(250, type="user", risk="Critical"),
         "high": note(60, risk="high"),
         "number": note(70, risk=2.5),
         "medium": note(80, risk="medium"),
-        "pinned": note(90, pinned="true"),
-        "rule": note(100, type="feedback"),
-        "indexed": note(110),
-        "oldest": note(400, risk="nan"),
-        "older": note(300, risk="low"),
-        "old": note(200, risk="who knows"),
+        "unfinished": note(45, description="the export is in progress"),
+        "status": note(200, "# Plan\n**Status:** blocked on legal"),
+        "opened": note(90),
+        "loaded": note(110),
+        "oldest": note(500, risk="nan"),
+        "past_the_cut": note(400, risk="low"),
+        "untyped": note(300, type='""', risk="who knows"),
+        "reference": note(900, type="reference"),
+        "rule": note(2000, type="feedback", description="keep the TODO list current"),
+        "feedback_untyped": note(1000, type='""'),
     }
+    index = "".join(f"- [N]({id}.md) — hook\n" for id in ("opened", "loaded", "rule", "unfinished"))
     rig = make_rig(
-        {"MEMORY.md": "- [I](indexed.md) — hook\n", **{f"{id}.md": text for id, text in files.items()}},
+        {
+            "MEMORY.md": index + "- filler\n" * 200 + "- [P](past_the_cut.md) — hook\n",
+            **{f"{id}.md": text for id, text in files.items()},
+        },
         settings=Settings(review=ReviewSettings(per_day=20)),
     )
+    rig.get("opened")
     assert offered(rig) == list(files)
+    records = by_id(rig)
+    assert records["opened"]["why"] == [
+        "is a project fact that was last touched 90 days ago",
+        "every session loads its entry",
+        "agents have opened it lately",
+    ]
+    assert "open work" in records["status"]["why"][0] and len(records["past_the_cut"]["why"]) == 1
+    assert records["status"]["excerpt"] == "# Plan **Status:** blocked on legal"
+
+
+def test_an_excerpt_is_short_and_holds_no_secret(make_rig):
+    rig = make_rig({"a.md": note(body=f"{'word ' * 55} ghp_{'a1' * 18} {'word ' * 500}")})
+    excerpt = by_id(rig)["a"]["excerpt"]
+    assert len(excerpt) <= 300 and "ghp_" not in excerpt
+
+
+def test_a_dated_log_never_falls_due(make_rig):
+    logs = (
+        "2026-03-04 session_12 project_session_apr19_summary notes/20260304-fix retro_launch work-log logs/a"
+    )
+    others = "session_store log_format login_flow blog catalog port_2026 summary2 feedback_2026-03-04"
+    files = {f"{id}.md": note(3000, type='""') for id in f"{logs} {others}".split()}
+    rig = make_rig(files, settings=Settings(review=ReviewSettings(per_day=20)))
+    assert set(offered(rig)) == {path[:-3] for path in rig.findings("stale")} == set(others.split())
+    assert {by_id(rig)[id]["due"][:10] for id in logs.split()} == {"9999-12-31"}
 
 
 def test_what_is_not_due(make_rig):
@@ -178,11 +212,12 @@ def test_what_is_not_due(make_rig):
             "due.md": note(41),
             "young.md": note(19),
             "reference.md": note(59, type="reference"),
+            "rule.md": note(119, type="feedback"),
             "replaced.md": note(superseded_by="due"),
             "expired.md": note(expires="2001-01-01"),
         }
     )
-    assert offered(rig) == ["due"] and len(by_id(rig)) == 5
+    assert offered(rig) == ["due"] and len(by_id(rig)) == 6
 
 
 def test_a_ttl_that_means_never(make_rig):

@@ -53,7 +53,9 @@ class Checker:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._checking = threading.Lock()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._started = 0.0
         self._checkout: str | None = None
         self._head_stamp: object = None
         self._head: str | None = None
@@ -70,10 +72,14 @@ class Checker:
 
     def broken(self, docs: Iterable[Doc], seconds: float = check.SECONDS + 1) -> dict[str, list[Broken]]:
         """Return the broken citations of these notes, by id. After `seconds`, only those found so far."""
-        # The project may be on a dead mount, or behind a prompt of macOS, so only this thread touches it.
-        thread = threading.Thread(target=self._run, args=(seconds,), name="citations", daemon=True)
-        thread.start()
-        thread.join(seconds)
+        deadline = time.monotonic() + seconds
+        # A check that was under way already may have missed the latest changes, so another follows it.
+        for _ in range(2):
+            thread, started, is_new = self._running()
+            # Counted from the check's start, so that a project that hangs does not delay every read.
+            thread.join(max(0.0, min(deadline, started + seconds) - time.monotonic()))
+            if is_new or thread.is_alive():
+                break
         results = self._broken
         return {doc.id: found for doc in docs if (found := results.get(_version(doc)))}
 
@@ -87,7 +93,9 @@ class Checker:
     def notice(self, id: str, session: str | None, seconds: float = READ_SECONDS) -> str | None:
         """Return the line for a session that has just read this note, unless the session has had it."""
         doc = self._store.doc(id)
-        if not doc or doc.role != "record" or not (found := self.undismissed([doc], seconds)):
+        if not doc or doc.role != "record" or self._cited.get(_version(doc)) == []:
+            return None
+        if not (found := self.undismissed([doc], seconds)):
             return None
         line, now = check.describe(found[doc.id]), self._store.info.clock.monotonic()
         if session:
@@ -99,16 +107,25 @@ class Checker:
                     self._told.popitem(last=False)
         return line
 
-    def _run(self, patience: float) -> None:
-        if not self._checking.acquire(timeout=patience):
-            return
+    def _running(self) -> tuple[threading.Thread, float, bool]:
+        """Return the thread that is checking, when it started, and whether this call started it.
+
+        The project may be on a dead mount, or behind a prompt of macOS, so only that thread touches it.
+        """
+        with self._starting:
+            if self._thread and self._thread.is_alive():
+                return self._thread, self._started, False
+            self._thread = threading.Thread(target=self._run, name="citations", daemon=True)
+            self._started = time.monotonic()
+            self._thread.start()
+            return self._thread, self._started, True
+
+    def _run(self) -> None:
         try:
             with contextlib.suppress(MemdError):  # The store has gone offline, or has been closed.
                 self._update()
         except Exception as error:
             self._store.info.log.error("internal", exc_info=error)
-        finally:
-            self._checking.release()
 
     def _update(self) -> None:
         store, deadline = self._store, time.monotonic() + check.SECONDS

@@ -264,18 +264,16 @@ def _reviews(data: ReportData) -> str:
     )
     rows = [
         (
-            f"<b>{escaped(each['title'], 100)}</b><small>{escaped(each['id'], 100)}</small>",
+            f"<b>{escaped(each['title'], 100)}</b>"
+            f"<small>{escaped(each['id'], 100)}: {escaped(each['why'][0], 160)}</small>",
             escaped(each["author"] or "unknown", 60),
             phrases.count(each["age_days"], "day"),
             _day(each["due"]),
-            escaped(each["why"][0], 160),
         )
         for each in data.next_reviews
     ]
     return (
-        intro
-        + grid
-        + (f"<h3>Next up</h3>{table(('Record', 'Author', 'Age', 'Due', 'Why'), rows)}" if rows else "")
+        intro + grid + (f"<h3>Next up</h3>{table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
     )
 
 

@@ -9,11 +9,12 @@ from memd.store.files import folder
 from memd.upkeep.audit import offline
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.checks import CHECKS
+from tests.upkeep.citations.repository import Repository
 
 OLD = "confirmed: 2020-01-01\n"
 LINK = "- [A](a.md) — hook\n"
 KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
-secret sync_conflict lost"""
+secret sync_conflict lost stale_citation"""
 
 
 def lose_a_write(rig):
@@ -24,6 +25,12 @@ def lose_a_write(rig):
     os.write(late, b"late")
     os.close(late)
     rig.idle()
+
+
+def delete_a_cited_file(rig):
+    repository = Repository(rig.root.parent, "cart.py")
+    rig.edit("a", append="See cart.py.")
+    repository.delete("cart.py", age=-1)
 
 
 def appending(path, text):
@@ -46,6 +53,7 @@ KNOWN_BAD = {
     "dangling": (appending("MEMORY.md", "- [B](b.md)\n"), "b.md", "warning"),
     "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),
     "stale": (lambda rig: rig.clock.advance(41 * 86400), "a.md", "note"),
+    "stale_citation": (delete_a_cited_file, "a.md", "note"),
     "superseded": (lambda rig: (rig.add("b"), in_header("superseded_by: b\n")(rig)), "a.md", "note"),
     "schema": (lambda rig: rig.put("a.md", "---\nexpires: soon\n---\n"), "a.md", "warning"),
     "unreadable": (lambda rig: (rig.root / "b.md").symlink_to("/"), "b.md/", "error"),

@@ -12,6 +12,7 @@ from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.checks import CHECKS
 from tests.sandbox import Sandbox
 from tests.upkeep.audit.test_audit import lose_a_write
+from tests.upkeep.citations.repository import Repository, note
 
 TOKEN = "ghp_" + "aB3x" * 9
 LINK = "- [A](a.md) — hook\n"
@@ -52,9 +53,7 @@ CASES = {
     "dangling": {"MEMORY.md": LINK + "- [B](b.md) — gone\n"},
     "duplicate entry": {"MEMORY.md": LINK * 2},
     "duplicate id": {"a.md": header(CLAIM), "b.md": header(CLAIM)},
-    "stale": {"a.md": header(OLD)},
-    "stale with an id like an option": {"-b it's.md": header(OLD)},
-    "stale with an unknown header": {"a.md": header(f"meta:\n  type: user\n{OLD}")},
+    "stale with an unknown header": {"-b it's.md": header(f"meta:\n  type: user\n{OLD}")},
     "superseded": {"b.md": header("superseded_by: a\n")},
     "schema in TOML": {"a.md": "+++\ntype = 'x'\n+++\nbody\n"},
     "schema with bad dates": {"a.md": header("expires: after Bob's $launch\nvalid_from: 03/04/2021\n")},
@@ -96,8 +95,8 @@ def paste(box, command):
 
 
 def test_every_kind_is_covered():
-    """The two kinds that need a history have tests of their own."""
-    assert {case.split()[0] for case in CASES} | {"clobbered", "lost"} == CHECKS.keys()
+    """The kinds that need a history have tests of their own."""
+    assert {case.split()[0] for case in CASES} | {"clobbered", "lost", "stale_citation"} == CHECKS.keys()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -127,6 +126,23 @@ def test_the_pasted_fix_for_a_loss_ends_it(daemon_box):
     [finding] = client.audit()["findings"]
     paste(daemon_box, finding["fix"])
     assert client.audit()["findings"] == [] and (store / "-a.md").read_text() == "line\n" * 40
+
+
+def test_the_fix_for_a_stale_note_is_a_review_and_renews_nothing(daemon_box):
+    store = daemon_box.make_store("stale", {"MEMORY.md": LINK, "a.md": header(OLD)})
+    [finding] = daemon_box.client(str(store)).audit()["findings"]
+    assert finding["fix"].startswith("memctl review")
+    paste(daemon_box, finding["fix"])
+    assert (store / "a.md").read_text() == header(OLD)
+
+
+def test_the_pasted_fix_for_a_broken_citation_ends_it(daemon_box):
+    Repository(daemon_box.home / "shop", "cart.py").delete("cart.py")
+    store = daemon_box.make_store("shop/mem", {"MEMORY.md": LINK, "a.md": note("Text.\n- spare cart.py")})
+    client = daemon_box.client(str(store))
+    [finding] = client.audit()["findings"]
+    paste(daemon_box, finding["fix"])
+    assert client.audit()["findings"] == []
 
 
 def test_the_fix_for_an_orphan_deletes_nothing(daemon_box):
