@@ -91,6 +91,8 @@ class Session:
 
 
 class Claude(Session):
+    prompt = "Keep notes."
+
     def start(self, program, env, cwd):
         self.id = str(uuid.uuid4())
         env = {
@@ -103,7 +105,7 @@ class Claude(Session):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd,Bash"]
-        self.launch([program, "-p", "Keep notes.", "--session-id", self.id, *allowed], env, cwd)
+        self.launch([program, "-p", self.prompt, "--session-id", self.id, *allowed], env, cwd)
 
     def delegate(self, kind="general-purpose"):
         """Start a sub-agent, which makes the calls from here on. Gives its first request."""

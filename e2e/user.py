@@ -84,8 +84,10 @@ class User(Sandbox):
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             _ask(server, "config/batchWrite", edits=[edit])
 
-    def claude(self, folder=None):
-        return self.begin(Claude(), self.programs.claude, folder or self.project)
+    def claude(self, folder=None, prompt=Claude.prompt):
+        session = Claude()
+        session.prompt = prompt
+        return self.begin(session, self.programs.claude, folder or self.project)
 
     def codex(self):
         return self.begin(Codex(), self.programs.codex, self.project)

@@ -72,15 +72,19 @@ class _Matrix:
         self.rows[self.used : end], self.used = block, end
 
     def cosines(self, query: Any) -> Any:
-        """Return each slot's score: the mean of its head's cosine and its best chunk's.
+        """Return each slot's score: the mean of its head's cosine, its best chunk's and its average chunk's.
 
-        A record that lacks either scores the other's cosine.
+        By its best chunk alone, a long record would win by chance. A head or chunks that a record lacks
+        count as much as what it has.
         """
         each = self.rows[: self.used] @ query.astype(np.float32)
-        heads = each[self.starts]
+        firsts = each[self.starts]
+        chunks = np.diff(self.starts, append=self.used) - self.has_head
+        total = np.add.reduceat(each, self.starts) - firsts * self.has_head
         each[self.starts[self.has_head]] = -2  # Below every cosine, so that a head is never the best chunk.
         best = np.maximum.reduceat(each, self.starts)
-        return (np.where(self.has_head, heads, best) + np.where(best > -2, best, heads)) / 2
+        heads = np.where(self.has_head, firsts, best)
+        return np.where(chunks > 0, (heads + best + total / np.maximum(chunks, 1)) / 3, firsts)
 
 
 def _vectors(db: sqlite3.Connection, n: int, width: int) -> tuple[list[int], Any]:

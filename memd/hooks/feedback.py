@@ -10,6 +10,7 @@ from memd.hooks.events import Event
 from memd.markdown import credentials
 from memd.markdown.budget import Size, measure
 from memd.markdown.text import decode, printable
+from memd.session import trace
 from memd.store import Erased, Store
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
@@ -24,8 +25,11 @@ _MAX_QUOTED = 8
 def after_read(store: Store, event: Event, path: str, deadline: float) -> str:
     """Return the line that says which of a note's citations are broken, once a session."""
     doc, seconds = store.look_up(lambda catalog: catalog.at(path)), max(0.0, deadline - time.monotonic())
-    notice = doc and store.attached(Checker).notice(doc.id, event.caller_id, seconds)
-    return f"memd: {printable(path)} {notice}" if notice else ""
+    if not doc or not (notice := store.attached(Checker).notice(doc.id, event.caller_id, seconds)):
+        return ""
+    line = f"memd: {printable(path)} {notice}"
+    trace.note(store, event.session, "injected", len(line), [doc.id])
+    return line
 
 
 def after_write(store: Store, catalog: View, new: Doc, seq_before: int) -> str:

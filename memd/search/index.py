@@ -186,9 +186,11 @@ class Index:
         if type is not None:
             conditions["type != ?2"] = type.casefold()
         found = self.db.query(f"SELECT n FROM records WHERE {' OR '.join(conditions)}", *conditions.values())
-        if only_records:
-            found += self.db.query("SELECT n FROM records WHERE role != 'record'")
-        return {n for (n,) in found}
+        return {n for (n,) in found} | (self.other_files() if only_records else set())
+
+    def other_files(self) -> set[int]:
+        """Return the numbers of the files that are no records: the index, overflow pages and guides."""
+        return {n for (n,) in self.db.query("SELECT n FROM records WHERE role != 'record'")}
 
     def id_of(self, n: int) -> str:
         """Return the id of record number `n`, or an empty string if there is none."""

@@ -16,11 +16,13 @@ _MIN_COSINE = 0.15
 """Below this cosine, a record needs a word of the query to be a hit."""
 _MIN_COSINE_RANGE = 0.3
 """In a store of three notes, a tiny difference in cosine must not be stretched to the whole scale."""
-_FULL_COVERAGE = 0.4
+_FULL_COVERAGE = 0.8
 """Dividing by the best BM25 gives even one stray word a full score. So keywords get less weight when the
 best match covers less than this fraction of the query, weighted by IDF."""
-_MIN_KEYWORD_CONFIDENCE = 0.5
+_MIN_KEYWORD_CONFIDENCE = 0.3
 _PENDING_DISCOUNT = 0.8
+_OTHER_FILE_DISCOUNT = 0.85
+"""The index says a little about everything, and a note on the topic is the better answer."""
 _MAX_KEYWORD_MATCHES = 300
 
 
@@ -62,11 +64,14 @@ def rank(
         except NoModel as error:
             no_model = error
 
-    best = max(
-        (m for found in matches for m in found.values()), key=lambda m: m.score, default=keywords.Match()
-    )
+    def bm25(match: keywords.Match) -> float:
+        """Of two records with equal scores, the one that has more of the query's words is the better."""
+        return match.score * math.sqrt(keywords.coverage(terms, match.fields))
+
+    tops = [found[n] for found, numbers in zip(matches, top_matches, strict=True) for n in numbers]
+    best = max(tops, key=lambda match: match.score, default=keywords.Match())
     scale = Scale(
-        best.score,
+        max(map(bm25, tops), default=0.0),
         [cosine for each in near for cosine in (each.lowest, *each.cosines.values()) if cosine is not None],
         query,
         keyword_confidence=max(
@@ -75,9 +80,11 @@ def rank(
     )
     records = []
     for at, found in enumerate(matches):
+        other_files = indexes[at].other_files()
         for n in {*top_matches[at], *near[at].cosines}:
             match, cosine = found.get(n) or keywords.Match(), near[at].cosines.get(n)
-            if (score := scale.score(match.score, cosine)) is not None:
+            if (score := scale.score(bm25(match), cosine)) is not None:
+                score = round(score * _OTHER_FILE_DISCOUNT, 4) if n in other_files else score
                 cosine = cosine if scale.is_latin else None
                 records.append(Ranked(score, at, n, match.fields, cosine, match.best_part))
     return Ranking(sorted(records, key=lambda each: -each.score), terms, no_model)
