@@ -18,6 +18,7 @@ from memd.search import (
     context,
     hits,
     namesakes,
+    passages,
     relevance,
     reranking,
     rows,
@@ -86,12 +87,12 @@ class Engine:
             may_rerank = params.rerank and not no_model and words.is_latin(query) and model.find_reranker()
             found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
             best = list(islice(found, max(limit, reranking.CANDIDATES) if may_rerank else limit))
-            located = snippets.locate(indexes, best, query, no_model or embedder)
+            located = passages.locate(indexes, best, query, no_model or embedder)
             reranked, problem = False, no_model
             if may_rerank and located:
                 try:
                     top = slice(reranking.CANDIDATES)
-                    located[top] = reranking.rerank(self._embedder, located[top], query, ranking.terms)
+                    located[top] = reranking.rerank(self._embedder, located[top], query)
                     reranked = True
                 except NoReranker as error:
                     problem = error

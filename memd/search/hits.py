@@ -111,7 +111,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet:
         "score": ranked.score,
         "age_days": age_days(doc, filters.now),
         "why": why,
-        "snippet": snippet,
+        "snippet": snippet or hook,
     }
     if fact:
         found["seq"] = fact.view.seq

@@ -4,55 +4,40 @@ import time
 from collections.abc import Sequence
 
 from memd.embedding.embedder import Embedder
-from memd.search import keywords, snippets, words
-from memd.search.snippets import Located
+from memd.search import words
+from memd.search.passages import HEAD, Located
 
-CANDIDATES = 20
+CANDIDATES = 12
+"""Reading more takes longer, and found no more."""
 _SECONDS = 3.0
-_WEIGHT = 0.4
+_WEIGHT = 0.06
+"""The model's scores run from about -11 to 11, and the hybrid ones from 0 to 1."""
+_IRRELEVANT = -8.0
+"""Below this the model sees no answer, as for most vague queries, and its order is only noise."""
 _QUERY_CHARS = 400
 _HEAD_CHARS = 200
-_PASSAGE_CHARS = 350
-_MIN_MODEL_RANGE = 3.0
-_MIN_HYBRID_RANGE = 0.1
-"""Among a few hits, a tiny difference in either score must not be stretched to the whole scale."""
 
 
-def rerank(
-    embedder: Embedder, found: Sequence[Located], query: str, terms: Sequence[keywords.Term]
-) -> list[Located]:
-    """Return `found` in a better order, with scores in the same range as before. Raises NoReranker."""
-    passages = [_passages(each, terms) for each in found]
-    texts = [text for each in passages for text in each]
-    score_of = dict(
-        zip(
-            texts,
-            embedder.rerank(words.short(query, _QUERY_CHARS), texts, time.monotonic() + _SECONDS),
-            strict=True,
-        )
-    )
+def rerank(embedder: Embedder, found: Sequence[Located], query: str) -> list[Located]:
+    """Return `found` in a better order. Raises NoReranker."""
+    passages = [_passages(each) for each in found]
+    texts = list(dict.fromkeys(text for each in passages for text in each))
+    scores = embedder.rerank(words.short(query, _QUERY_CHARS), texts, time.monotonic() + _SECONDS)
+    score_of = dict(zip(texts, scores, strict=True))
     hybrid = [each.candidate.ranked.score for each in found]
-    by_model = _scaled([max(score_of[text] for text in each) for each in passages], _MIN_MODEL_RANGE)
-    blended = [
-        _WEIGHT * one + (1 - _WEIGHT) * other
-        for one, other in zip(by_model, _scaled(hybrid, _MIN_HYBRID_RANGE), strict=True)
-    ]
-    order = sorted(range(len(found)), key=lambda at: -blended[at])
+
+    def blended(at: int) -> float:
+        return hybrid[at] + _WEIGHT * max(_IRRELEVANT, *(score_of[text] for text in passages[at]))
+
+    order = sorted(range(len(found)), key=blended, reverse=True)
     # Each place keeps its score, so that the scores still fall, down to the hits that were not reranked.
     return [_with_score(found[at], score) for at, score in zip(order, hybrid, strict=True)]
 
 
-def _passages(located: Located, terms: Sequence[keywords.Term]) -> list[str]:
-    n = located.candidate.ranked.n
-    head = words.short(snippets.part_of(located.search_index, n, 0, ()).text, _HEAD_CHARS)
-    chunks = (snippets.part_of(located.search_index, n, part, terms) for part in located.parts)
-    return [f"{head} {chunk.around_matches(_PASSAGE_CHARS)}" for chunk in chunks]
-
-
-def _scaled(scores: Sequence[float], min_range: float) -> list[float]:
-    lowest = min(scores)
-    span = max(min_range, max(scores) - lowest)
-    return [(score - lowest) / span for score in scores]
+def _passages(located: Located) -> list[str]:
+    """Return each of the record's best chunks, after the start of its head."""
+    head = words.short(located.text(HEAD), _HEAD_CHARS)
+    return [f"{head} {located.text(part)}" for part in located.parts]
 
 
 def _with_score(located: Located, score: float) -> Located:
