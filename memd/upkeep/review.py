@@ -30,7 +30,7 @@ def review(store: Store, params: protocol.Review) -> results.Review:
     snapshot = take_snapshot(store)
     view = snapshot.draft
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
-    broken = {} if store.generator else store.attached(Checker).undismissed(view.records())
+    broken = store.attached(Checker).undismissed(view.records())
     waiting = [] if store.generator else review_queue.queue(store, view, broken, now)
     if params.all:
         every = review_queue.doubts(store, view, view.records(), broken, now)

@@ -178,7 +178,8 @@ class ToolHooks:
         if event.action == "read":
             if store and succeeded:
                 await asyncio.to_thread(file_tools.after_read, store, self._seen_files, event, target.path)
-                return await asyncio.to_thread(feedback.after_read, store, event, target.path, deadline)
+                with contextlib.suppress(MemdError):
+                    return await asyncio.to_thread(feedback.after_read, store, event, target.path, deadline)
             return ""
         if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS

@@ -62,13 +62,14 @@ def _name_of(cited: str, note_folder: str, checkout: str) -> str | None:
     """Return the name by which `History` knows a cited path, or None if the path is outside the project."""
     path = cited.replace("\\", "/").removeprefix("@")
     if path.startswith("~/"):
-        path = os.path.join(paths.home(), path[2:])
+        path = os.path.join(os.path.realpath(paths.home()), path[2:])
     elif path.startswith("../"):
         path = os.path.join(note_folder, path)
     slash = "/" * path.endswith("/")
     if not path.startswith("/"):
         return posixpath.normpath(path) + slash
-    inside = os.path.relpath(os.path.realpath(path), checkout)
+    # Symlinks are not resolved: a note may name a dead mount, or a folder that macOS asks the user about.
+    inside = os.path.relpath(path, checkout)
     return None if inside.partition("/")[0] in (".", "..") else f"/{inside}{slash}"
 
 
@@ -104,9 +105,8 @@ def _fate(history: History, name: str, path: str) -> Fate:
 
 def _without_ignored(checkout: str, found: Mapping[str, Mapping[str, Broken]]) -> dict[str, list[Broken]]:
     """Leave out the paths that git now ignores. Such a file is made anew in each checkout."""
-    ignored = (
-        git.ignored(checkout, {path for broken in found.values() for path in broken}) if found else set()
-    )
+    gone = {path for broken in found.values() for path in broken}
+    ignored = git.ignored(checkout, gone) if gone else None
     if ignored is None:
         return {}
     kept = {id: [broken[path] for path in broken if path not in ignored] for id, broken in found.items()}

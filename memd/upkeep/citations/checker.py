@@ -72,6 +72,8 @@ class Checker:
 
     def broken(self, docs: Iterable[Doc], seconds: float = check.SECONDS + 1) -> dict[str, list[Broken]]:
         """Return the broken citations of these notes, by id. After `seconds`, only those found so far."""
+        if self._store.generator:
+            return {}
         deadline = time.monotonic() + seconds
         # A check that was under way already may have missed the latest changes, so another follows it.
         for _ in range(2):

@@ -68,12 +68,8 @@ class History:
 
     def _log(self, *arguments: str) -> list[_Change]:
         """Return the changes that `git log` lists, oldest first."""
-        fields, changes, commit, when = (
-            iter(_nfc(self._git("log", _FORMAT, *_RAW, *arguments, "--"))),
-            [],
-            "",
-            0,
-        )
+        fields = iter(_nfc(self._git("log", _FORMAT, *_RAW, *arguments, "--")))
+        changes, commit, when = [], "", 0
         for field in fields:
             if field.lstrip().startswith(":"):
                 status, path = field.split()[-1][0], next(fields)
@@ -107,7 +103,7 @@ class History:
 
     @cached_property
     def _changes(self) -> dict[str, list[_Change]]:
-        """By path, its additions and deletions on this branch. A merged branch's date from the merge."""
+        """By path, its additions and deletions on this branch. A merge counts as one commit."""
         # Rename detection reads files, so it is left for the few commits that delete a cited one.
         walk = ("--first-parent", "-m", "--root", f"--max-age={max(1, int(self._since))}")
         found = defaultdict(list)
@@ -126,12 +122,17 @@ class History:
 
     def deleted_since(self, name: str, when: float) -> list[str]:
         """Return the files of this name, or in this folder, that existed at `when` and have been deleted."""
-
-        def existed(path: str) -> bool:
-            return next((each.status for each in self._changes[path] if each.time > when), None) == "D"
-
         paths = self._deleted.get(name) or self._deleted.get(f"{name}/") or ()
-        return sorted(filter(existed, paths), key=lambda path: (-self._changes[path][-1].time, path))
+        existed = (path for path in paths if self._existed(path, when))
+        return sorted(existed, key=lambda path: (-self._changes[path][-1].time, path))
+
+    def _existed(self, path: str, when: float) -> bool:
+        first = next((each for each in self._changes[path] if each.time > when), None)
+        if not first or first.status == "D":
+            return first is not None
+        # It may have been on a branch by then, which this commit merged.
+        added = (each for each in self._details_of(first.commit) or () if each.status != "D")
+        return any(each.time <= when and (each.new_path or each.path) == path for each in added)
 
     def fate(self, path: str) -> Fate:
         """Return what became of a deleted file. A file that was renamed again is followed."""
@@ -150,14 +151,15 @@ class History:
         if (details := self._details_of(deletion.commit)) is None:
             return fate._replace(is_certain=False)
         for change in details:
-            if change.path == current:
+            if change.path == current and change.status != "A":
                 fate, current = Fate(change.commit, change.new_path), change.new_path or ""
         return fate
 
     def _details_of(self, commit: str) -> list[_Change] | None:
+        """Return the changes of a commit, or of those that it merged, with renames. None if git fails."""
         if commit not in self._details:
             self._details[commit] = None
             # One call for each commit, so that a failure in one cannot hide the renames of the others.
             with contextlib.suppress(Unknown):
-                self._details[commit] = self._log("-M", "--diff-filter=DR", f"{commit}^..{commit}")
+                self._details[commit] = self._log("-M", "--diff-filter=ADR", f"{commit}^..{commit}")
         return self._details[commit]

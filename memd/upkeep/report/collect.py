@@ -51,7 +51,7 @@ def report_all(
 
 def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
     view, now, settings = snapshot.draft, snapshot.draft.now, store.info.settings.review
-    broken = {} if store.generator else store.attached(Checker).undismissed(view.records())
+    broken = store.attached(Checker).undismissed(view.records())
     waiting = review_queue.queue(store, view, broken, now)
     dated = ((review_dates.due(doc, settings), doc) for doc in view.records() if doc.id not in broken)
     coming = sorted(

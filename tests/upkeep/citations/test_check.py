@@ -147,6 +147,17 @@ def test_only_this_branch_counts_and_a_merge_names_the_commit_that_it_brought(re
     assert messages(rig) == {}
 
 
+def test_a_file_that_was_on_a_branch_when_the_note_was_written(repo, store):
+    repo.git("switch", "-qc", "side")
+    repo.add("early.py", age=12)
+    repo.add("late.py", age=8)
+    repo.git("switch", "-q", "main")
+    repo.git("merge", "-q", "--no-ff", "-m", "merge", "side", age=7)
+    deleted = repo.delete("early.py", "late.py")
+    rig = store({"a.md": note("See early.py, late.py and `/odd\0/name.py`.")})
+    assert messages(rig) == {"a.md": f"cites `early.py`, deleted in {deleted}"}
+
+
 def test_a_note_that_was_committed_with_the_deletion_knows_of_it(repo, store):
     (repo.folder / "mem").mkdir()
     for name, age in (("before.md", 9), ("with.md", 5)):
