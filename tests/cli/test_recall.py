@@ -84,7 +84,10 @@ def test_three_steps_from_a_question_to_a_record(memctl):
     memctl("edit oncall --append 'Ask in the channel.' --actor tidy")
     code, out, err = memctl("search revert job")
     assert code == 0
-    assert re.fullmatch(r"deploy: Deploys \(under a day old\)\n  how we ship\n  why: .*revert.*\n", out, re.I)
+    hit = (
+        r"deploy: Deploys \(under a day old\)\n  how we ship\n  > .*Run the revert job.*\n  why: .*revert.*\n"
+    )
+    assert re.fullmatch(hit, out)
     assert err.startswith("1 hit by keyword search")
     assert memctl("search zeppelin")[:2] == (0, "")
     assert "  Run the revert job; see [who](oncall.md).\n" in memctl("context deploy --query revert")[1]

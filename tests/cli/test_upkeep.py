@@ -125,6 +125,7 @@ def test_review_offers_commands_that_work(box):
     box.start()
     shown = box.memctl("review", "--store", store).stdout
     assert "days old; author: s1; source: runbook" in shown
+    assert "  > a\n  why: is a project fact" in shown
     choices = {line.split()[0]: shlex.split(line)[2:] for line in shown.split("\n") if " memctl " in line}
     assert list(choices) == ["renew", "edit", "supersede", "remove"]
     for usage in (["a"], ["a", "--reason", " "], ["a", "b", "--reason", "both"]):

@@ -89,6 +89,7 @@ def _describe_review(call: Call, result: results.Review) -> None:
         for reason in record["why"]:
             output.line(f"  why: {tables.one_line(reason)}", output.CYAN)
         details = [
+            f"{phrases.count(record['age_days'], 'day')} old",
             f"author: {record['author'] or 'unknown'}",
             f"source: {record['source'] or 'unknown'}",
             *([f"risk: {record['risk']}"] if record["risk"] else []),
