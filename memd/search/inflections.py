@@ -10,6 +10,7 @@ import sqlite3
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import filterfalse
 
 from memd.search import words
 from memd.search.database import Database
@@ -24,7 +25,7 @@ _LANGUAGES = {
     "ARABIC": ("arabic",),
     "DEVANAGARI": ("hindi",),
 }
-_ENGLISH = re.compile(r"\b(?:the|and|with|when|from|that|this|not|are|only)\b", re.I)
+_ENGLISH = frozenset(("the", "and", "with", "when", "from", "that", "this", "not", "are", "only"))
 _ENGLISH_SHARE = 0.02
 _ACCENT = re.compile("[\u0300-\u036f]")
 _MIN_STEM_CHARS = 3
@@ -35,14 +36,19 @@ _MAX_FORMS = 12
 def add(db: sqlite3.Connection, texts: Sequence[str]) -> None:
     """List the words of a file that FTS5 may not stem. In English prose, those are the non-ASCII ones.
 
-    They stay until the index is rebuilt, since a word that is in no row matches nothing.
+    `texts` are its head, then its chunks. The words stay until the index is rebuilt, since one that is in
+    no row matches nothing.
     """
-    text = " ".join(texts)
-    is_english = len(_ENGLISH.findall(text)) > _ENGLISH_SHARE * len(text.split())
-    if is_english:
-        text = " ".join(word for word in text.split() if not word.isascii())
-    listed = [(_unaccented(word), word) for word in words.content_words(text) if _languages(word)]
+    head, body = texts[0].lower().split(), " ".join(texts[1:]).lower().split()
+    # An agent may give an English title to a note in another language.
+    is_english = _is_english(body or head)
+    found = list(filterfalse(str.isascii, head + body)) if is_english else head + body
+    listed = [(_unaccented(word), word) for word in words.content_words(" ".join(found)) if _languages(word)]
     db.executemany("INSERT OR IGNORE INTO words VALUES (?, ?)", listed)
+
+
+def _is_english(found: list[str]) -> bool:
+    return sum(map(_ENGLISH.__contains__, found)) > _ENGLISH_SHARE * len(found)
 
 
 def forms_of(word: str, databases: Sequence[Database]) -> list[str]:

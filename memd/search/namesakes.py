@@ -4,7 +4,6 @@ import re
 
 from memd.markdown.pointers import stem_of
 from memd.store import Store
-from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
@@ -16,13 +15,7 @@ def of(store: Store, id: str) -> list[Doc]:
 
 
 def _title(view: View, doc: Doc) -> str:
-    return " ".join(layout.fold((view.title_and_hook(doc) or doc.default_title_and_hook)[0]).split())
-
-
-def _may_hold(text: str, title: str) -> bool:
-    """Return whether `text` has the title's words. Markdown may have escaped what is between them."""
-    folded = layout.fold(text)
-    return all(word in folded for word in re.findall(r"[^\W_]+", title))
+    return " ".join((view.title_and_hook(doc) or doc.default_title_and_hook)[0].casefold().split())
 
 
 def _namesakes(view: View, id: str) -> list[Doc]:
@@ -30,9 +23,13 @@ def _namesakes(view: View, id: str) -> list[Doc]:
         return []
     # A record with no entry has its name for a title.
     paths = [*view.named(stem_of(title)), *view.aliased(stem_of(title))]
+    # Markdown may have escaped what is between the words.
+    written = re.compile(r"[\W_]++".join(re.findall(r"[^\W_]+", title)) + r"(?![^\W_])")
     for page in (each.page for each in view.pages() if each.page):
-        if _may_hold(page.text, title):
-            slots = (slot for line in page.lines if _may_hold(line.text, title) for slot in line.slots)
+        if written.search(page.text.casefold()):
+            slots = (
+                slot for line in page.lines if written.search(line.text.casefold()) for slot in line.slots
+            )
             paths += [slot.pointer.resolve(page.path, view) or "" for slot in slots]
     others = {path: other for path in paths if (other := view.at(path)) and other.id != id}
     return [other for other in others.values() if other.role == "record" and _title(view, other) == title]

@@ -16,8 +16,8 @@ _UNSPACED_RUN = re.compile(f"[{CJK}]+|[{_UNSPACED_LETTERS}]+")
 _MARKS = "".join(char for char in map(chr, range(0x300, 0x1800)) if unicodedata.category(char)[0] == "M")
 _LETTER = re.compile(f".[{_MARKS}]*")
 _WORD = re.compile(rf"[^\W_](?:[^\W_]|[{_MARKS}])*+")
-# A name such as `refreshAccessToken` or `HTTPServer`, and the places where it comes apart.
-_CAMEL_CASE = re.compile(r"\b(?=\w{0,64}(?:[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}))\w{3,100}\b", re.ASCII)
+# A word with a capital after its first letter, and the places where `getToken` or `HTTPServer` comes apart.
+_INNER_CAPITAL = re.compile(r"\b\w[a-z0-9_]*+[A-Z]\w*+", re.ASCII)
 _CAMEL_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
 _QUERY_CHARS = 4000
@@ -44,14 +44,18 @@ def searchable(text: str) -> str:
     A camel-case name is followed by its parts. A run of a script without spaces is replaced by overlapping
     groups of letters (n-grams). The last ones are shorter, so that every letter starts some token.
     """
-    return _CAMEL_CASE.sub(
-        lambda name: f"{name[0]} {_CAMEL_JOINT.sub(' ', name[0])}", _ngrams(text, tail=True)
-    )
+
+    def with_parts(name: re.Match[str]) -> str:
+        parts, joints = _CAMEL_JOINT.subn(" ", name[0])
+        return f"{name[0]} {parts}" if joints else name[0]
+
+    return _INNER_CAPITAL.sub(with_parts, _ngrams(text, tail=True))
 
 
 def camel_case_parts(text: str) -> dict[str, str]:
     """Return the parts of each camel-case name in `text`, with spaces between them, by name in lower case."""
-    return {name.lower(): _CAMEL_JOINT.sub(" ", name) for name in _CAMEL_CASE.findall(text)}
+    names = filter(_CAMEL_JOINT.search, _INNER_CAPITAL.findall(text))
+    return {name.lower(): _CAMEL_JOINT.sub(" ", name) for name in names}
 
 
 def _ngram_size(run: str) -> int:

@@ -58,6 +58,12 @@ def test_english_is_not_stemmed_as_another_language(make_rig):
     assert Searcher(make_rig({"a.md": TEXTS["english"]})).ids("serve port") == []
 
 
+def test_an_english_description_does_not_hide_the_bodys_language(make_rig):
+    assert Searcher(make_rig({"a.md": note("the one with the rules", TEXTS["german"])})).ids("Datenbank") == [
+        "a"
+    ]
+
+
 def test_a_camel_case_id_is_found_by_its_parts(make_rig):
     assert Searcher(make_rig({"billingRetryPolicy.md": note("x", name="other")})).ids("retry") == [
         "billingRetryPolicy"
