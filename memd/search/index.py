@@ -151,9 +151,9 @@ class Index:
         Nearly every add changes a page, and must not wait for this. So it is no part of `catch_up`.
         """
         store = self.store
+        if self._pages_seq == (seq := store.seq):
+            return
         with self._update_lock:
-            if self._pages_seq == (seq := store.seq):
-                return
             sql = "SELECT id, state FROM records WHERE role != 'record' AND role != 'guide'"
             known = dict(self.db.query(sql))
             for doc in store.look_up(Catalog.pages):

@@ -56,3 +56,8 @@ def due(doc: Doc, settings: ReviewSettings) -> float:
     seed = hashlib.sha256(f"{doc.id}\n{times.iso(doc.touched)[:10]}".encode()).digest()
     jitter = int.from_bytes(seed[:8]) / 2**64
     return doc.touched + ttl(doc, settings) * (2 + 2 * jitter) / 3
+
+
+def is_due(doc: Doc, settings: ReviewSettings, now: float) -> bool:
+    # Each session's start asks this of every record, so a recent one is spared the hash.
+    return now - doc.touched >= min(settings.ttl.values()) * 2 / 3 and due(doc, settings) <= now

@@ -99,7 +99,7 @@ def queue(store: Store, view: View, broken: Mapping[str, Sequence[Broken]], now:
     docs = [
         doc
         for doc in view.records()
-        if (doc.id in broken or review_dates.due(doc, settings) <= now)
+        if (doc.id in broken or review_dates.is_due(doc, settings, now))
         and validity.is_current(view, doc, now)
     ]
     return sorted(doubts(store, view, docs, broken, now), key=Doubt.order)
