@@ -14,8 +14,9 @@ def checkout_of(root: str, configured: Sequence[str] = ()) -> str | None:
     `configured` are the projects that the config gives the store to.
     """
     slug, around = claude_code.slug_of_memory(root), git.top(root)
-    sightings = known_stores.load_known_stores().sightings
-    folders = configured or [each.root for each in sightings if each.memory == root]
+    folders = configured or [
+        each.root for each in known_stores.load_known_stores().sightings if each.memory == root
+    ]
     checkouts = {git.top(folder) for folder in folders if os.path.isdir(folder)}
     if slug and not checkouts:
         with contextlib.suppress(PermissionError):

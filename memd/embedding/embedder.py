@@ -32,11 +32,11 @@ class NoModel(Exception):
         self.warning = why and f"searched by keywords only: {why}"
 
 
-class NoReranker(NoModel):
-    """The reranker cannot be used, so the hybrid order stands."""
+class NoReranker(Exception):
+    """The reranker gave no scores, so the hybrid order stands."""
 
-    def __init__(self, why: str | None = None) -> None:
-        self.warning = why and f"not reranked: {why}"
+    def __init__(self, why: str) -> None:
+        self.warning = f"not reranked: {why}"
 
 
 class Unreadable(Exception):
@@ -182,15 +182,13 @@ class Embedder:
                     self._check_pause()
         raise NoModel("the model was being replaced")
 
-    def rerank(self, query: str, passages: list[str], deadline: float) -> list[float]:
+    def rerank(self, reranker: model.Model, query: str, passages: list[str], deadline: float) -> list[float]:
         """Return how well each passage answers `query`. Raises NoReranker."""
-        if not (found := model.find_reranker()):
-            raise NoReranker
         request = {
             "op": "rerank",
             "query": query,
             "passages": passages,
-            "files": found[1:],
+            "files": reranker[1:],
             "deadline": deadline,
         }
         try:

@@ -43,7 +43,7 @@ def describe(
         "id": doc.id,
         "title": title,
         "hook": hook,
-        "age_days": hits.age_days(doc, store.info.clock.now()),
+        "age_days": doc.age_days(store.info.clock.now()),
         "passages": _passages(index, doc, lines, query, embedder),
         "links": as_neighbours(_target(index, link, doc) for link in links.outgoing(doc, lines)),
         "backlinks": as_neighbours(_backlinks(index, doc)),
@@ -57,18 +57,19 @@ def _passages(
 ) -> list[results.Passage]:
     """Return the chunks that best match `query`, or the first chunks if none matches."""
     n, terms = index.number_of(doc.id), words.terms(query)
-    body = chunks.split(prose.lines(index.store, doc) if doc.page else lines)
+    body = chunks.split(lines)
+    indexed = chunks.split(prose.lines(index.store, doc)) if doc.page else body
     bm25_scores, cosines = keywords.in_record(index, n, query), {}
-    if terms and len(body) > 1 and isinstance(embedder, Embedder):
+    if terms and len(indexed) > 1 and isinstance(embedder, Embedder):
         with contextlib.suppress(NoModel):
             (cosines,) = semantic.in_records(embedder, index, [n], query)
     scale = Scale(max(bm25_scores.values(), default=0.0), cosines.values(), query)
     scores = {
         part: score
-        for part in range(1, len(body) + 1)
+        for part in range(1, len(indexed) + 1)
         if (score := scale.score(bm25_scores.get(part, 0.0), cosines.get(part))) is not None
     }
-    best = [body[part - 1] for part in sorted(scores, key=lambda part: -scores[part])] or chunks.split(lines)
+    best = [indexed[part - 1] for part in sorted(scores, key=lambda part: -scores[part])] or body
     return [
         {"line": line, "heading": heading and words.short(heading, hits.TITLE_CHARS), "text": text}
         for line, heading, text in best[:_MAX_PASSAGES]

@@ -84,18 +84,19 @@ class Engine:
             ranking = rank(indexes, query, [index.excluded(*filters) for index in indexes], embedder)
             no_model, limit = ranking.no_model, min(params.limit, MAX_HITS)
             # The reranker knows only English, like the embedding model.
-            may_rerank = params.rerank and not no_model and words.is_latin(query) and model.find_reranker()
+            may_rerank = params.rerank and not no_model and words.is_latin(query)
+            reranker = model.find_reranker() if may_rerank else None
             found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
-            best = list(islice(found, max(limit, reranking.CANDIDATES) if may_rerank else limit))
+            best = list(islice(found, max(limit, reranking.CANDIDATES) if reranker else limit))
             located = passages.locate(indexes, best, query, no_model or embedder)
-            reranked, problem = False, no_model
-            if may_rerank and located:
+            reranked, problem = False, no_model.warning if no_model else None
+            if reranker and located:
                 try:
                     top = slice(reranking.CANDIDATES)
-                    located[top] = reranking.rerank(self._embedder, located[top], query)
+                    located[top] = reranking.rerank(self._embedder, reranker, located[top], query)
                     reranked = True
                 except NoReranker as error:
-                    problem = error
+                    problem = error.warning
             return {
                 "mode": "keyword" if no_model else "hybrid",
                 "reranked": reranked,
@@ -104,7 +105,7 @@ class Engine:
                     hits.hit(scopes, each.candidate, filters, snippets.snippet(each, ranking.terms))
                     for each in located[:limit]
                 ],
-                "warnings": [*warnings, *([problem.warning] if problem and problem.warning else [])],
+                "warnings": [*warnings, *([problem] if problem else [])],
             }
 
         return with_indexes([scope.store for scope in scopes], work)

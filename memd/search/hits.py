@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from memd import results
-from memd.config.settings import DAY
 from memd.search.index import Index
 from memd.search.ranking import Ranked
 from memd.search.words import short
@@ -109,7 +108,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet:
         "hook": hook,
         "type": doc.type and short(doc.type, 40),
         "score": ranked.score,
-        "age_days": age_days(doc, filters.now),
+        "age_days": doc.age_days(filters.now),
         "why": why,
         "snippet": snippet or hook,
     }
@@ -142,7 +141,3 @@ def title_and_hook(store: Store, doc: Doc, fact: RetiredFact | None = None) -> t
 
 def neighbour(store: Store, doc: Doc) -> results.Neighbour:
     return {"id": doc.id, "title": title_and_hook(store, doc)[0]}
-
-
-def age_days(doc: Doc, now: float) -> int:
-    return max(0, int((now - doc.touched) // DAY))

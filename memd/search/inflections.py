@@ -54,21 +54,22 @@ def _is_english(found: list[str]) -> bool:
 def forms_of(word: str, databases: Sequence[Database]) -> list[str]:
     """Return the other listed words that have the same stem as `word`."""
     sql = "SELECT word FROM words WHERE unaccented GLOB ? LIMIT ?"
+    languages = _languages(word)
 
     def listed(start: str, limit: int) -> list[str]:
         # Arabic puts its article and prepositions before the stem.
-        pattern = f"{'*' * (_languages(word) == ('arabic',))}{_unaccented(start)}*"
+        pattern = f"{'*' * (languages == ('arabic',))}{_unaccented(start)}*"
         return [other for db in databases for (other,) in db.query(sql, pattern, limit)]
 
-    if not word.isascii() or listed(word[:_MIN_STEM_CHARS], 1):
-        found: dict[str, None] = {}
-        for language in _languages(word):
-            if len(stem := _stem(language, word)) >= _MIN_STEM_CHARS:
-                # A stemmer may have changed the stem's last letter.
-                candidates = listed(stem[: max(_MIN_STEM_CHARS, len(stem) - 1)], _MAX_CANDIDATES)
-                found |= {other: None for other in candidates if _stem(language, other) == stem}
-        return [other for other in found if other != word][:_MAX_FORMS]
-    return []
+    if word.isascii() and not listed(word[:_MIN_STEM_CHARS], 1):
+        return []  # This spares most queries in English the stemmers.
+    found: dict[str, None] = {}
+    for language in languages:
+        if len(stem := _stem(language, word)) >= _MIN_STEM_CHARS:
+            # A stemmer may have changed the stem's last letter.
+            candidates = listed(stem[: max(_MIN_STEM_CHARS, len(stem) - 1)], _MAX_CANDIDATES)
+            found |= {other: None for other in candidates if _stem(language, other) == stem}
+    return [other for other in found if other != word][:_MAX_FORMS]
 
 
 def _languages(word: str) -> tuple[str, ...]:

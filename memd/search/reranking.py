@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from memd.embedding.embedder import Embedder
+from memd.embedding.model import Model
 from memd.search import words
 from memd.search.passages import HEAD, Located
 
@@ -18,11 +19,11 @@ _QUERY_CHARS = 400
 _HEAD_CHARS = 200
 
 
-def rerank(embedder: Embedder, found: Sequence[Located], query: str) -> list[Located]:
+def rerank(embedder: Embedder, reranker: Model, found: Sequence[Located], query: str) -> list[Located]:
     """Return `found` in a better order. Raises NoReranker."""
     passages = [_passages(each) for each in found]
     texts = list(dict.fromkeys(text for each in passages for text in each))
-    scores = embedder.rerank(words.short(query, _QUERY_CHARS), texts, time.monotonic() + _SECONDS)
+    scores = embedder.rerank(reranker, words.short(query, _QUERY_CHARS), texts, time.monotonic() + _SECONDS)
     score_of = dict(zip(texts, scores, strict=True))
     hybrid = [each.candidate.ranked.score for each in found]
 

@@ -8,7 +8,6 @@ from datetime import date
 from msgspec.structs import replace
 
 from memd import protocol, results, times
-from memd.config.settings import DAY
 from memd.errors import Invalid, MemdError
 from memd.markdown import credentials, record
 from memd.markdown.text import printable
@@ -133,7 +132,7 @@ def describe_due(store: Store, snapshot: UpkeepSnapshot, doubt: Doubt, now: floa
         "type": stated("type"),
         "touched": times.iso(doc.touched),
         "due": times.iso(doubt.due),
-        "age_days": max(0, int((now - doc.touched) // DAY)),
+        "age_days": doc.age_days(now),
         "author": stated("author") or store.history().last_actor(doc.id, snapshot.seq),
         "source": stated("source"),
         "risk": stated("risk"),

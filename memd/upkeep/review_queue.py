@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from memd import phrases
-from memd.config.settings import DAY
 from memd.store import Store
 from memd.store.model import layout, validity
 from memd.store.model.catalog import View
@@ -53,23 +52,19 @@ class Doubt(NamedTuple):
     def reasons(self, now: float) -> list[str]:
         if self.due == review_dates.NEVER:
             return ["is a dated log, so it never falls due"]
-        kind = (
-            "a rule"
-            if review_dates.is_rule(self.doc)
-            else "a project fact"
-            if self.is_project_fact
-            else "a fact"
-        )
-        age = phrases.count(max(0, int((now - self.doc.touched) // DAY)), "day")
+        kind = "a project fact" if self.is_project_fact else "a fact"
+        if review_dates.is_rule(self.doc):
+            kind = "a rule"
+        age = phrases.count(self.doc.age_days(now), "day")
         reasons = (
-            self.broken and check.describe(self.broken),
-            _risk(self.doc) > 0 and "its header gives it a raised risk",
-            self.is_open_work and "describes open work, which may be finished by now",
-            f"is {kind} that was last touched {age} ago",
-            self.is_loaded and "every session loads its entry",
-            self.is_opened and "agents have opened it lately",
+            (_risk(self.doc) > 0, "its header gives it a raised risk"),
+            (self.is_open_work, "describes open work, which may be finished by now"),
+            (True, f"is {kind} that was last touched {age} ago"),
+            (self.is_loaded, "every session loads its entry"),
+            (self.is_opened, "agents have opened it lately"),
         )
-        return [reason for reason in reasons if isinstance(reason, str)]
+        cited = [check.describe(self.broken)] if self.broken else []
+        return cited + [reason for holds, reason in reasons if holds]
 
 
 def doubts(

@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct, structs
 
+from memd.config.settings import DAY
 from memd.markdown import subindex
 from memd.markdown.fields import fenced_top
 from memd.markdown.header import Header, parse_date, read_header
@@ -91,6 +92,10 @@ class Doc(Struct, frozen=True, gc=False):
     def stems(self) -> tuple[str, ...]:
         """The stems that a pointer to this file can have."""
         return (stem_of(self.path), self.alias) if self.alias else (stem_of(self.path),)
+
+    def age_days(self, now: float) -> int:
+        """Return the whole days since the last touch."""
+        return max(0, int((now - self.touched) // DAY))
 
     def parse(self, data: bytes) -> Page:
         """Return the file's text as a page. `data` is its bytes."""

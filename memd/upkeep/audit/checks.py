@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from memd import phrases, times
-from memd.config.settings import DAY
 from memd.markdown import credentials
 from memd.markdown.blocks import literal_lines
 from memd.markdown.budget import measure, units
@@ -184,8 +183,7 @@ def stale(inputs: AuditInput) -> Iterator[RawFinding]:
     now, settings = inputs.draft.now, inputs.draft.settings.review
     for doc in inputs.records:
         if validity.is_current(inputs.draft, doc, now) and (when := review_dates.due(doc, settings)) <= now:
-            days = int((now - doc.touched) // DAY)
-            message = f"was last touched {days} days ago, and fell due on {times.iso(when)[:10]}"
+            message = f"was last touched {doc.age_days(now)} days ago, and fell due on {times.iso(when)[:10]}"
             dismiss = inputs.command("dismiss", "stale", doc.path, about=doc.path)
             yield RawFinding(
                 "note", doc.path, message, inputs.command("review") if _can_set_keys(doc) else dismiss
