@@ -64,11 +64,6 @@ def resident_mb(pid: int) -> float:
     return kib * 1024 / 1e6
 
 
-def children(pid: int) -> list[int]:
-    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout
-    return [int(child) for child in listed.split()]
-
-
 def cpu_seconds(pid: int) -> float:
     """Linux only."""
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]

@@ -56,8 +56,8 @@ def running_box():
 def make_rig(tmp_path):
     rigs = []
 
-    def make(files=None, **options):
-        rigs.append(Rig(tmp_path / f"rig{len(rigs)}", files, **options))
+    def make(files=None, folder=None, **options):
+        rigs.append(Rig(folder or tmp_path / f"rig{len(rigs)}", files, **options))
         return rigs[-1]
 
     yield make

@@ -47,6 +47,11 @@ def copy_store(src, dst):
     return Path(dst)
 
 
+def children(pid):
+    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout
+    return [int(child) for child in listed.split()]
+
+
 def is_running(pid):
     """A zombie is not running: in a container, nobody may ever reap an autostarted daemon."""
     try:

@@ -15,7 +15,7 @@ from bench import machine, notes
 from bench.crew import Crew
 from bench.measure import BenchError, Measure, compare, expect
 from memd.embedding import model
-from tests.sandbox import Sandbox
+from tests.sandbox import Sandbox, children
 
 _LARGE, _SMALL = 10_000, 1_000
 # The made-up notes share forty words, so all but the numbers are in nearly every note: the dearest case.
@@ -136,7 +136,7 @@ def run_reranked(disk: Path) -> Iterator[Measure]:
         title = f"A reranked search at {_SMALL:,} records, over a hybrid one"
         reranked, hybrid = _searches(client, "hybrid", rerank=True), _searches(client, "hybrid")
         yield compare("search_reranked", title, "ms", reranked, hybrid, rounds=5, must=40)
-        (worker,) = machine.children(box.daemon.pid)
+        (worker,) = children(box.daemon.pid)
         title = "Resident memory of the worker, with both models"
         yield Measure("worker_memory", title, machine.resident_mb(worker), "MB", must=300)
 

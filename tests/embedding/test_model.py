@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import subprocess
@@ -11,7 +10,7 @@ import pytest
 from memd.cli.app import run
 from memd.embedding import model
 from tests.embedding import tiny_model
-from tests.sandbox import is_running, wait_for
+from tests.sandbox import children, is_running, wait_for
 from tests.search.searcher import note
 
 REAL = bool(os.environ.get("MEMD_TEST_MODEL"))
@@ -95,13 +94,6 @@ def test_the_real_model(box):
         [worker] = children(daemon.pid)
         box.kill()
         wait_for(lambda: not is_running(worker))
-
-
-def children(pid):
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
-                yield int(path.parent.name)
 
 
 def test_a_failed_download_names_the_proxy(monkeypatch, capfd):

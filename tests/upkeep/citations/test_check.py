@@ -6,12 +6,10 @@ import threading
 import pytest
 
 from memd import git, protocol
-from memd.config.settings import Settings
 from memd.upkeep import review
 from memd.upkeep.audit import run as audit
 from memd.upkeep.citations import check
 from memd.upkeep.citations.checker import Checker
-from tests.rig import Rig
 from tests.upkeep.citations.repository import Repository, note
 
 FILES = (
@@ -29,17 +27,9 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def store(repo):
+def store(repo, make_rig):
     """Opens the store in `repo` with these notes."""
-    rigs = []
-
-    def make(files, folder=repo.folder):
-        rigs.append(Rig(folder, files, settings=Settings()))
-        return rigs[-1]
-
-    yield make
-    for rig in rigs:
-        rig.close()
+    return lambda files, folder=repo.folder: make_rig(files, folder)
 
 
 @pytest.fixture
