@@ -27,6 +27,7 @@ bench: $(SEMANTIC)
 	$(BIN)/python -m bench
 
 bench-peers: .venv/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[peers]'
 	$(BIN)/python -m bench.peers
 
 e2e: .venv/.installed

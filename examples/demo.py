@@ -33,6 +33,14 @@ with memd.Client(actor=name) as client:
 """
 
 
+def end(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process. `Popen.wait` would hang if a signal has interrupted a call that holds its lock."""
+    process.kill()
+    if process.returncode is None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(process.pid, 0)
+
+
 class Demo:
     def __init__(self, home: Path, cleanup: contextlib.ExitStack) -> None:
         self.cleanup = cleanup
@@ -53,8 +61,7 @@ class Demo:
         process = subprocess.Popen(
             [sys.executable, *args], env=self.env, cwd=self.home, start_new_session=True, **pipes
         )
-        self.cleanup.enter_context(process)
-        self.cleanup.callback(process.kill)
+        self.cleanup.callback(end, process)
         return process
 
     def run(self, *args: str) -> subprocess.CompletedProcess[str]:
@@ -169,16 +176,19 @@ def throw_away_home() -> Iterator[Demo]:
     with contextlib.ExitStack() as cleanup:
         # In /tmp, because a socket's path must be short, and TMPDIR is not on macOS.
         home = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="memd-demo-", dir="/tmp"))
-        try:
-            yield Demo(Path(home).resolve(), cleanup)
-        finally:
+
+        def leave(number: int, _: object) -> None:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
+            cleanup.close()
+            os._exit(128 + number)
+
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, leave)
+        yield Demo(Path(home).resolve(), cleanup)
 
 
 def main() -> None:
     sys.stdout.reconfigure(line_buffering=True, errors="replace")
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     with throw_away_home() as demo:
         for step in (adopt, race, stale_edit, outside_edit_and_undo):
             step(demo)

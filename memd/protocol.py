@@ -73,7 +73,23 @@ class Move(Strict, frozen=True, kw_only=True, tag_field="op", tag="move"):
     if_rev: str | None = None
 
 
-Change = Add | Edit | Remove | Move
+class Put(Strict, frozen=True, kw_only=True, tag_field="op", tag="put"):
+    """Writes a whole file exactly as given."""
+
+    path: str
+    text: str | None
+    """None removes the file."""
+    if_rev: str | None = None
+    """Without one, the file must not exist."""
+    allow_secret: bool = False
+
+
+Change = Add | Edit | Remove | Move | Put
+
+
+def target_of(change: Change) -> str:
+    """Return the id or the path that a change names."""
+    return change.path if isinstance(change, Put) else change.id
 
 
 class Project(Strict, frozen=True, kw_only=True):
@@ -141,8 +157,9 @@ class Stores(Strict, frozen=True):
     forget: str | None = None
 
 
-class Init(Write, frozen=True):
-    pass
+class Init(Write, frozen=True, kw_only=True):
+    all_files: bool = False
+    """Also adopts the visible files that are not Markdown."""
 
 
 class Get(InStore, frozen=True, kw_only=True):
@@ -150,6 +167,10 @@ class Get(InStore, frozen=True, kw_only=True):
     section: str | None = None
     seq: Seq | None = None
     as_of: str | None = None
+
+
+class Read(InStore, frozen=True, kw_only=True):
+    path: str
 
 
 class List(InStore, frozen=True, kw_only=True):
@@ -386,6 +407,7 @@ METHODS = {
     "hook": Method(Hook, Hooked, acts_with=("event",)),
     "watch": Method(Watch, Watching),
     "get": Method(Get, results.Record),
+    "read": Method(Read, results.File),
     "list": Method(List, results.Listing),
     "history": Method(History, results.History),
     "sessions": Method(History, results.Sessions),

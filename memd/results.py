@@ -170,8 +170,22 @@ class Record(Summary):
     provenance: Provenance
 
 
+class File(TypedDict):
+    path: str
+    rev: str
+    text: str | None
+    """The whole file, with its line ends and any BOM. None if it is not UTF-8 text."""
+
+
+class Listed(Summary):
+    size: int
+    """In bytes."""
+    modified: str
+    """When the body last changed, or the record was last confirmed."""
+
+
 class Listing(TypedDict):
-    records: list[Summary]
+    records: list[Listed]
     problems: list[Problem]
     """The `.md` files that could not be read."""
 

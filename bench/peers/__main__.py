@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import subprocess
 import sys
 import tempfile
 from dataclasses import asdict
@@ -18,7 +19,8 @@ from bench.peers.products import PRODUCTS
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m bench.peers",
-        description="Give memd, Basic Memory and the reference memory server the same work, through MCP.",
+        description="Give memd, Basic Memory and the reference memory server the same work, through MCP; "
+        "and memd's adapters the same as the frameworks' stock backends.",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument(
@@ -26,6 +28,7 @@ def main() -> None:
     )
     parser.add_argument("--python", help="a Python 3.12 or newer, to install Basic Memory with")
     parser.add_argument("--appends", type=int, default=25, metavar="N", help="by each writer (default: 25)")
+    parser.add_argument("--only-frameworks", action="store_true", help="leave the MCP servers out")
     arguments = parser.parse_args()
     if arguments.appends < 1:
         parser.error("--appends must be 1 or more")
@@ -37,21 +40,36 @@ def main() -> None:
         disk = machine.real_disk(None)
         with tempfile.TemporaryDirectory(prefix="memd-peers-", dir=disk) as scratch:
             installed = (arguments.installed or Path(scratch)).resolve()
-            install.install(installed, arguments.python)
-            facts = machine.describe(disk) | {"mcp": version("mcp")}
-            for prepare in PRODUCTS:
+            if not arguments.only_frameworks:
+                install.install(installed, arguments.python)
+            facts = machine.describe(disk) | {
+                name: version(name) for name in ("mcp", "anthropic", "deepagents")
+            }
+            print("measuring the frameworks' backends ...", file=sys.stderr)
+            backends = _race_backends(disk, arguments.appends)
+            for prepare in () if arguments.only_frameworks else PRODUCTS:
                 print(f"measuring {prepare.__name__} ...", file=sys.stderr)
                 with machine.sandbox(disk) as box:
                     results.append(asyncio.run(work.run(box, prepare(box, installed), arguments.appends)))
     except* BenchError as errors:
         sys.exit(f"bench: {_first(errors)}")
-    print(
-        json.dumps(
-            {"machine": facts, "appends": arguments.appends, "products": list(map(asdict, results))}, indent=2
-        )
-        if arguments.json
-        else table.as_table(facts, arguments.appends, results)
-    )
+    if arguments.json:
+        measured = {"products": list(map(asdict, results)), "backends": backends}
+        print(json.dumps({"machine": facts, "appends": arguments.appends, **measured}, indent=2))
+        return
+    if results:
+        print(table.as_table(facts, arguments.appends, results), end="\n\n")
+    print(table.of_backends(facts, arguments.appends, backends))
+
+
+def _race_backends(disk: Path, edits: int) -> dict[str, dict[str, float]]:
+    with machine.sandbox(disk) as box:
+        box.start()
+        command = [sys.executable, "-m", "bench.peers.frameworks", str(box.home), str(edits)]
+        done = subprocess.run(command, env=box.env, cwd=machine.CHECKOUT, capture_output=True, text=True)
+    if done.returncode:
+        raise BenchError(f"the frameworks' run failed: {done.stderr.strip()[-2000:]}")
+    return json.loads(done.stdout)
 
 
 def _first(error: BaseException) -> BaseException:

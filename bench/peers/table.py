@@ -1,4 +1,4 @@
-"""The results as a Markdown table, with a column for each product."""
+"""The results as Markdown tables."""
 
 from operator import attrgetter
 from typing import Any
@@ -35,9 +35,21 @@ def as_table(machine: dict[str, Any], appends: int, results: list[Result]) -> st
                 *("" if value is None else form.format(value) for value in values),
             ]
         )
+    versions = "; ".join(f"{result.name} {result.version}" for result in results)
+    about = "MCP SDK {mcp}, {system}, {cores} cores of {cpu}, {file_system}, load {load:.1f}"
+    return "\n".join([f"{versions}.", about.format(**machine), "", _aligned(rows)])
+
+
+def of_backends(machine: dict[str, Any], edits: int, backends: dict[str, dict[str, float]]) -> str:
+    rows = [[f"{WRITERS} × {edits} edits", "Refused", "Acknowledged", "Kept", "Time"]]
+    for name, counts in backends.items():
+        numbers = (str(counts[key]) for key in ("refused", "acknowledged", "kept"))
+        rows.append([name, *numbers, f"{counts['seconds']:.2f} s"])
+    return "anthropic {anthropic}, deepagents {deepagents}.\n\n".format(**machine) + _aligned(rows)
+
+
+def _aligned(rows: list[list[str]]) -> str:
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [" | ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
     lines.insert(1, " | ".join(["-" * first, *(":".rjust(width, "-") for width in others)]))
-    versions = "; ".join(f"{result.name} {result.version}" for result in results)
-    about = "MCP SDK {mcp}, {system}, {cores} cores of {cpu}, {file_system}, load {load:.1f}"
-    return "\n".join([f"{versions}.", about.format(**machine), "", *(f"| {line} |" for line in lines)])
+    return "\n".join(f"| {line} |" for line in lines)

@@ -115,13 +115,18 @@ class Client:
         """Ask the daemon to finish its queue and exit. Returns its pid. Never starts one."""
         return int(self._transport.call("stop", {})["pid"])
 
-    def init(self, **write: Unpack[Write]) -> results.Init:
-        return cast("results.Init", self._write("init", **write))
+    def init(self, *, all_files: bool = False, **write: Unpack[Write]) -> results.Init:
+        """Create or adopt the store. `all_files` also adopts the visible files that are not Markdown."""
+        return cast("results.Init", self._write("init", all_files=all_files or None, **write))
 
     def get(
         self, id: str, *, section: str | None = None, seq: int | None = None, as_of: When | None = None
     ) -> results.Record:
         return cast("results.Record", self._read("get", id=id, section=section, seq=seq, as_of=as_of))
+
+    def read(self, path: str) -> results.File:
+        """Return a whole file exactly as it is, with the rev for `put`. `path` is relative to the store."""
+        return cast("results.File", self._read("read", path=path))
 
     def list(
         self,
@@ -212,6 +217,19 @@ class Client:
     ) -> results.Committed:
         """Move a record's file to `path`, which is relative to the store."""
         return self.commit([_without_none(op="move", id=id, path=path, if_rev=if_rev)], **write)
+
+    def put(
+        self,
+        path: str,
+        text: str | None,
+        *,
+        if_rev: str | None = None,
+        allow_secret: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Committed:
+        """Write a whole file as given, or remove it if `text` is None. With no `if_rev`, it must be new."""
+        guards = _without_none(if_rev=if_rev, allow_secret=allow_secret or None)
+        return self.commit([{"op": "put", "path": path, "text": text, **guards}], **write)
 
     def move_to(
         self,

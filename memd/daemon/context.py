@@ -145,4 +145,4 @@ def _creates_record(params: protocol.InStore) -> bool:
     ]
     for change in new:
         layout.path_for_new(change.id, notebook=False)
-    return bool(new)
+    return bool(new) or any(isinstance(each, protocol.Put) and not each.if_rev for each in params.changes)

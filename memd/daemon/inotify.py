@@ -24,7 +24,7 @@ _BURST_EVENTS = 1000
 
 
 class _Reader(InotifyFD):
-    """The thread that reads inotify. It passes on only events for folders and for visible `.md` files."""
+    """The thread that reads inotify. It passes on only events for folders and for visible files."""
 
     def run(self) -> None:
         try:
@@ -45,9 +45,7 @@ class _Reader(InotifyFD):
                 # watchdog needs the events of folders to add and remove its watches.
                 if not name or mask & InotifyConstants.IN_ISDIR:
                     self.handle_event(InotifyEvent(wd, mask, cookie, name))
-                elif name[0] == _DOT or cookie in swaps or (wd, name) in seen:
-                    continue
-                elif name[-3:].lower() == b".md":
+                elif name[0] != _DOT and cookie not in swaps and (wd, name) not in seen:
                     seen.add((wd, name))
                     # Report a modification: only the name matters, and watchdog delays an unpaired move.
                     self.handle_event(InotifyEvent(wd, InotifyConstants.IN_MODIFY, 0, name))

@@ -35,6 +35,7 @@ _CHANGES: dict[str, type[Struct]] = {
     "edit": protocol.Edit,
     "remove": protocol.Remove,
     "move": protocol.Move,
+    "put": protocol.Put,
 }
 
 

@@ -68,11 +68,10 @@ def _polling() -> BaseObserver:
 
 
 def _worth_polling(folder: str | None) -> Iterator[os.DirEntry[str]]:
-    """List only notes and real, visible folders. By default watchdog polls .git and linked folders too."""
+    """List only visible files and real folders. By default watchdog polls .git and linked folders too."""
     with os.scandir(folder) as entries:
         for entry in entries:
-            is_note = entry.name[-3:].lower() == ".md" and not (entry.is_symlink() and os.path.isdir(entry))
-            if not entry.name.startswith(".") and (is_note or entry.is_dir(follow_symlinks=False)):
+            if not entry.name.startswith(".") and not (entry.is_symlink() and os.path.isdir(entry)):
                 yield entry
 
 
@@ -112,8 +111,7 @@ class _Handler(events.FileSystemEventHandler):
         if path.startswith(".") or "/." in path:
             return
         if not is_folder:
-            if path[-3:].lower() == ".md":
-                self._store.path_changed(path)
+            self._store.path_changed(path)
         elif not path or (self._notebook and path == _NOTES):
             self._rewatch()  # A watch stops for good once its folder has been gone, however briefly.
         elif not self._notebook or path.startswith(f"{_NOTES}/"):

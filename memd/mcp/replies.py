@@ -124,7 +124,10 @@ def summary(record: Json) -> Json:
     The rev is omitted too, so that a model has to read the record with `show` before it replaces it.
     """
     usual: Json = {"path": f"{record['id']}.md", "type": None, "indexed": True, "warnings": []}
-    return {key: value for key, value in record.items() if key != "rev" and usual.get(key, ...) != value}
+    left_out = ("rev", "size", "modified")
+    return {
+        key: value for key, value in record.items() if key not in left_out and usual.get(key, ...) != value
+    }
 
 
 def record(shown: Json, offset: int) -> Json:

@@ -29,7 +29,7 @@ class Filter(NamedTuple):
     valid_at: float | None = None
     type: str | None = None
     only_records: bool = False
-    """Leaves out the index, the overflow pages and the guides."""
+    """Leaves out the index, the overflow pages, the guides and plain files."""
 
     def is_valid(self, scope: Scope, doc: Doc, fact: RetiredFact | None = None) -> bool:
         """Return whether `doc` was valid at `valid_at`, or is current if no time was given."""

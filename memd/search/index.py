@@ -154,7 +154,7 @@ class Index:
         if self._pages_seq == (seq := store.seq):
             return
         with self._update_lock:
-            sql = "SELECT id, state FROM records WHERE role != 'record' AND role != 'guide'"
+            sql = "SELECT id, state FROM records WHERE role != 'record' AND role IN ('index', 'overflow')"
             known = dict(self.db.query(sql))
             for doc in store.look_up(Catalog.pages):
                 state = digest(ascii((doc.hash, store.look_up(partial(prose.dead_stems, doc)))).encode())
@@ -189,7 +189,7 @@ class Index:
         return {n for (n,) in found} | (self.other_files() if only_records else set())
 
     def other_files(self) -> set[int]:
-        """Return the numbers of the files that are no records: the index, overflow pages and guides."""
+        """Return the numbers of the files that are no records: the pages, guides and plain files."""
         return {n for (n,) in self.db.query("SELECT n FROM records WHERE role != 'record'")}
 
     def id_of(self, n: int) -> str:

@@ -65,8 +65,8 @@ def _join_distinct(*texts: str | None) -> str:
 
 
 def describe(doc: Doc, title_and_hook: TitleAndHook, data: bytes, *, retired: bool = False) -> Rows:
-    """Return the rows for a record or a guide whose content is `data`."""
-    lines = chunks.body_lines(data, doc.header.end)
+    """Return the rows for a record, a guide or a plain file whose content is `data`."""
+    lines = [] if doc.role == "plain" and doc.problem else chunks.body_lines(data, doc.header.end)
     if doc.role != "record":
         return describe_text(doc, fingerprint(doc, title_and_hook, retired), lines)
     body = [chunk.text for chunk in chunks.split(lines)]

@@ -167,7 +167,7 @@ def _personal_rules(scopes: Sequence[Scope], personal: Scope) -> tuple[list[tupl
     docs = [
         doc
         for doc in draft.records()
-        if (doc.id in listed or ranking.is_rule_record(doc))
+        if (doc.id in listed or doc.is_rule)
         and validity.is_current(draft, doc, draft.now)
         and not scoping.is_hidden(scopes, personal, doc, draft.now)
     ]

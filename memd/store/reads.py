@@ -1,15 +1,16 @@
-"""The read methods: `get`, `list`, `status`, `history` and `diff`. Any thread but the writer may call them.
+"""The read methods, such as `get`, `list` and `history`. Any thread but the writer may call them.
 
 A read waits for the writer only to have an outside write recorded.
 """
 
+import contextlib
 import os
 from typing import Any, cast
 
 from msgspec.structs import replace
 
 from memd import protocol, results, times
-from memd.errors import Invalid, NotFound
+from memd.errors import Busy, Invalid, NotFound
 from memd.markdown import record
 from memd.markdown.patch import unified_diff
 from memd.markdown.text import decode, printable
@@ -18,7 +19,7 @@ from memd.store.journal.versions import Erased
 from memd.store.model import validity
 from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
-from memd.store.plan import budget, lookup
+from memd.store.plan import budget, lookup, putting
 from memd.store.plan.replay import Replay
 from memd.store.store import Store
 
@@ -78,6 +79,28 @@ def _current(store: Store, id: str) -> tuple[Doc, results.Summary, int]:
     return found
 
 
+def read(store: Store, params: protocol.Read) -> results.File:
+    path = params.path if store.has(params.path) else putting.real_path(store.folder, params.path)
+    store.refresh_paths([path])
+    if store.missing:
+        raise store.offline_error()
+    if problem := store.unreadable.get(path):
+        raise Invalid(problem, "Fix the file; memd reads it as soon as it can.")
+
+    def find(catalog: Catalog) -> tuple[Doc, str, int] | None:
+        return (doc, catalog.rev(doc), store.seq) if (doc := catalog.at(path)) else None
+
+    if not (found := store.look_up(find)):
+        if store.folder.exists(path):
+            raise Busy(f"{path} is still being written", "Try again.", path=path)
+        raise NotFound(f"there is no file {path}", "`memctl list` shows the store's files.", path=path)
+    doc, rev, seq = found
+    text = None
+    with contextlib.suppress(UnicodeDecodeError):
+        text = store.read(doc, seq).decode()
+    return {"path": path, "rev": rev, "text": None if text is None or "\0" in text else text}
+
+
 def _provenance(store: Store, doc: Doc, seq: int) -> results.Provenance:
     history, get = store.history(), doc.header.get
     return {
@@ -122,7 +145,7 @@ def listing(store: Store, params: protocol.List) -> results.Listing:
         raise store.offline_error()
     else:
         view, problems = store.snapshot().catalog, _unreadable(store)
-    docs, retired = view.records(), []
+    docs, retired = [doc for doc in view.docs() if doc.role in ("record", "plain")], []
     if params.valid_at is not None:
         when = times.parse_when(params.valid_at, now)
         docs = [doc for doc in docs if validity.holds_at(view, doc, when)]
@@ -132,13 +155,17 @@ def listing(store: Store, params: protocol.List) -> results.Listing:
             ]
     elif not params.all:
         docs = [doc for doc in docs if validity.is_current(view, doc, listed_at)]
-    records = [summarize(view, doc) for doc in docs]
+    records = [_listed(view, doc) for doc in docs]
     for fact in retired:
-        records.append(summarize(fact.view, fact.doc))
+        records.append(_listed(fact.view, fact.doc))
         records[-1]["warnings"].append(f"only history has it, at commit {fact.view.seq}")
     if params.type:
         records = [each for each in records if (each["type"] or "").casefold() == params.type.casefold()]
     return {"records": sorted(records, key=lambda each: each["id"]), "problems": problems}
+
+
+def _listed(view: View, doc: Doc) -> results.Listed:
+    return {**summarize(view, doc), "size": doc.size, "modified": times.iso(doc.touched)}
 
 
 def _unreadable(store: Store) -> list[results.Problem]:

@@ -59,15 +59,15 @@ def whole_store(writer: Writer, max_files: float) -> None:
     if state.in_long_write or state.look_up(Catalog.count) > max_files:
         paths(writer, [])
         return
-    listing = state.folder.walk()
     catalog = state.snapshot().catalog
+    listing = state.folder.walk(catalog.paths())
 
     def differs(path: str) -> bool:
         signature = listing.files.get(path)
         unchanged = signature is not None and signature == state.signatures.get(path)
         return not unchanged and not is_as_recorded(state, path, catalog.at(path))
 
-    every_path = listing.files.keys() | {doc.path for doc in catalog.docs()}
+    every_path = listing.files.keys() | catalog.paths()
     problems_changed = listing.problems.keys() != state.unreadable.keys() - listing.files.keys()
     if _has_moved(state) or problems_changed or any(map(differs, every_path)):
         _scan(writer, [EVERYTHING])

@@ -152,6 +152,9 @@ class Store:
     def doc(self, id: str) -> Doc | None:
         return self.look_up(lambda catalog: catalog.doc(id))
 
+    def has(self, path: str) -> bool:
+        return self.look_up(lambda catalog: catalog.has(path))
+
     def id_for(self, name: str) -> str:
         """Return the id that a caller means by `name`, which is an id or a file's path. Raises Invalid."""
         if not layout.is_markdown(name) or self.doc(name):
@@ -167,7 +170,7 @@ class Store:
 
     def path_for(self, path: str) -> str:
         """Return the spelling that the store has for `path`, if the file system takes it for the same."""
-        return path if self.look_up(lambda catalog: catalog.has(path)) else self.folder.spelling_of(path)
+        return path if self.has(path) else self.folder.spelling_of(path)
 
     def is_current(self, doc: Doc, now: float) -> bool:
         return self.look_up(lambda catalog: validity.is_current(catalog, doc, now))
@@ -210,7 +213,8 @@ class Store:
 
     def path_changed(self, path: str | None) -> None:
         """Note that `path` may have changed on disk. None means that any path may have."""
-        self._writer.path_changed(path)
+        if path is None or layout.belongs(path, self.folder.notebook) or self.has(path):
+            self._writer.path_changed(path)
 
     # Writing
 

@@ -17,6 +17,7 @@ from memd.store.model.lease import LeaseCredentials
 from memd.store.plan import changes, lookup, request_checks
 from memd.store.plan.draft import Draft
 from memd.store.store import Store
+from memd.store.writer.changed_paths import EVERYTHING
 from memd.store.writer.jobs import MANY_FILES, CommitJob, wait_for_lease
 from memd.store.writer.loop import Writer
 
@@ -57,13 +58,15 @@ def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
     request_checks.check(by_id)
     actor = author_of(params).actor
     job = job_for(params, lambda draft: changes.apply(draft, by_id, actor), params.changes)
-    job.ids = [change.id for change in by_id]
+    job.ids = [protocol.target_of(change) for change in by_id]
     job.may_be_long = len(by_id) > MANY_FILES
     return store.commit(job)
 
 
 def _with_ids(store: Store, change: protocol.Change) -> protocol.Change:
     """Return the change with the id of each existing record that it names by its path or in another form."""
+    if isinstance(change, protocol.Put):
+        return change
     if isinstance(change, protocol.Move) and "/" in change.path and layout.is_plain_path(change.path):
         folder, _, name = change.path.rpartition("/")
         change = replace(change, path=f"{store.folder.spelling_of(folder)}/{name}")
@@ -77,7 +80,8 @@ def manage(store: Store, params: protocol.Init) -> Future[None]:
     """Record the files as they are, and mark the store as managed."""
 
     def run(writer: Writer) -> None:
-        writer.scanner.scan_all(debounce=not store.missing)
+        others = store.folder.plain_files() if params.all_files else []
+        writer.scanner.scan_now([EVERYTHING, *others], debounce=not store.missing)
         writer.recorder.mark_managed()
 
     return store.on_writer(run, author=author_of(params))

@@ -59,8 +59,9 @@ class BlobIds:
         self._hash_name = ""
 
     def of(self, view: View, read: Callable[[Doc], bytes], repository: Repository) -> Files:
-        """Return the blob id of every file in `view`, by path."""
+        """Return the blob id of every Markdown file in `view`, by path. `read_tree` accepts no other."""
         known = self._by_hash if self._hash_name == repository.hash_name else {}
-        docs, blob_id, self._hash_name = list(view.docs()), repository.blob_id, repository.hash_name
+        docs = [doc for doc in view.docs() if doc.role != "plain"]
+        blob_id, self._hash_name = repository.blob_id, repository.hash_name
         self._by_hash = ids = {doc.hash: known.get(doc.hash) or blob_id(read(doc)) for doc in docs}
         return {doc.path: ids[doc.hash] for doc in docs}

@@ -6,6 +6,7 @@ entries. After a crash at any point, the same merge again does what is left.
 
 import itertools
 import os
+import posixpath
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -101,7 +102,7 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
     def place_of(doc: Doc) -> _Place:
         for number in itertools.count(1):
             end = f"-{number}" * (number > 1)
-            id, path = doc.id + end, f"{doc.path[:-3]}{end}{doc.path[-3:]}"
+            id, path = doc.id + end, end.join(posixpath.splitext(doc.path))
             if end and (theirs.ids_like(id) or layout.fold(path) in their_paths):
                 continue
             holders = [*filter(None, (*map(ours.doc, ours.ids_like(id)), by_path.get(layout.fold(path))))]
@@ -200,7 +201,12 @@ def _left_behind(source: Snapshot, root: str) -> list[str]:
     others = [
         n
         for n in sorted(names)
-        if not (n.startswith(".") or layout.is_markdown(n) or os.path.isdir(f"{root}/{n}"))
+        if not (
+            n.startswith(".")
+            or layout.is_markdown(n)
+            or source.catalog.has(n)
+            or os.path.isdir(f"{root}/{n}")
+        )
     ]
     left = [*sorted(source.unreadable), *others]
     return [f"these are not merged, and stay in {root}: {phrases.first_few(left, _NAMED)}"] if left else []

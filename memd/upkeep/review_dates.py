@@ -1,35 +1,23 @@
 """When a record is due for review."""
 
 import hashlib
-import re
 
 from memd import times
 from memd.config.settings import DAY, ReviewSettings
-from memd.store.model.document import RULE_TYPES, Doc
+from memd.store.model.document import Doc
 from memd.store.plan import cues
 
 NEVER = 253_402_214_400.0
 """The due date of a dated log: 9999-12-31, so that `due` is a date for every record."""
-_TYPE_IN_NAME = re.compile(r"(?:\A|/)(user|feedback|project|reference)_[^/]*\Z")
 _LOG_TYPES = ("log", "session", "journal", "retro", "handoff")
 _LONGEST_TTL = 365 * DAY
 _MAX_CONFIGURED_TTL = 1000 * _LONGEST_TTL
 """Caps a configured TTL, so that the due date can still be formatted."""
 
 
-def type_of(doc: Doc) -> str:
-    """Return the header's type in lower case, or else the one in a name such as `feedback_tests.md`."""
-    in_name = None if doc.type else _TYPE_IN_NAME.search(doc.path)
-    return in_name[1] if in_name else (doc.type or "").casefold()
-
-
-def is_rule(doc: Doc) -> bool:
-    return type_of(doc) in RULE_TYPES
-
-
 def is_log(doc: Doc) -> bool:
     """Return whether a record tells what happened at some time. Later events do not make that false."""
-    return type_of(doc) in _LOG_TYPES or (not is_rule(doc) and cues.is_log_path(doc.path))
+    return doc.implied_type in _LOG_TYPES or (not doc.is_rule and cues.is_log_path(doc.path))
 
 
 def renewals(doc: Doc) -> int:
@@ -42,7 +30,7 @@ def ttl(doc: Doc, settings: ReviewSettings) -> float:
 
     Each renewal doubles the interval, up to a year. Otherwise a large store's queue would never drain.
     """
-    base = min(settings.ttl.get(type_of(doc), settings.ttl["default"]), _MAX_CONFIGURED_TTL)
+    base = min(settings.ttl.get(doc.implied_type, settings.ttl["default"]), _MAX_CONFIGURED_TTL)
     return max(base, min(base * (1 << min(renewals(doc), 30)), _LONGEST_TTL))
 
 

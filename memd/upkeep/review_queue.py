@@ -34,14 +34,14 @@ class Doubt(NamedTuple):
 
     @property
     def is_project_fact(self) -> bool:
-        return review_dates.type_of(self.doc) in ("", "project")
+        return self.doc.implied_type in ("", "project")
 
     def order(self) -> tuple[object, ...]:
         return (
             not self.broken,
             -_risk(self.doc),
             not self.is_project_fact,
-            review_dates.is_rule(self.doc),
+            self.doc.is_rule,
             not self.is_open_work,
             -(self.is_loaded + self.is_opened + self.doc.header.flag("pinned")),
             -len(self.broken),
@@ -53,7 +53,7 @@ class Doubt(NamedTuple):
         if self.due == review_dates.NEVER:
             return ["is a dated log, so it never falls due"]
         kind = "a project fact" if self.is_project_fact else "a fact"
-        if review_dates.is_rule(self.doc):
+        if self.doc.is_rule:
             kind = "a rule"
         age = phrases.count(self.doc.age_days(now), "day")
         reasons = (
@@ -80,7 +80,7 @@ def doubts(
             doc,
             review_dates.due(doc, store.info.settings.review),
             broken.get(doc.id, ()),
-            not review_dates.is_rule(doc) and cues.is_open_work(_summary(view, doc)),
+            not doc.is_rule and cues.is_open_work(_summary(view, doc)),
             doc.path in loaded or doc.header.flag("pinned"),
             store.usage.uses(doc, now) >= _MIN_USES,
         )

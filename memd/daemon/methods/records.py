@@ -79,6 +79,7 @@ def _then(services: Services, written: Future[T], finish: Callable[[T], None]) -
 
 HANDLERS: dict[str, Handler] = {
     "get": short_read(_get),
+    "read": short_read(reads.read),
     "list": short_read(reads.listing),
     "history": short_read(reads.history),
     "sessions": short_read(reads.sessions),

@@ -8,6 +8,7 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -152,8 +153,11 @@ class Folder:
                 return None
             raise
 
-    def walk(self) -> Listing:
-        """List the store's files and memd's temporaries, in all folders that are not hidden."""
+    def walk(self, named: Iterable[str] = ()) -> Listing:
+        """List the store's files and memd's temporaries, in all folders that are not hidden.
+
+        Those of the paths in `named` that do not belong to every store are listed too, if they exist.
+        """
         listing = Listing()
         folders, entered = [""], {self.root}
         while folders:
@@ -166,7 +170,31 @@ class Folder:
                 continue
             except OSError as error:
                 listing.problems[folder] = f"cannot list {folder or 'the store'}: {error.strerror}"
+        for path in named:
+            if path and path not in listing.files and not layout.belongs(path, self.notebook):
+                try:
+                    listing.files[path] = signature_of(os.stat(self.absolute(path)))
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+                except OSError:
+                    listing.files[path] = None
         return listing
+
+    def plain_files(self) -> list[str]:
+        """Return the visible files that are not Markdown, and that history can hold. Raises TooLarge."""
+        found = []
+        for folder, folders, names in os.walk(self.root):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            for file in (os.path.join(folder, name) for name in names if not name.startswith(".")):
+                with contextlib.suppress(OSError, UnicodeError, Invalid):
+                    status, path = os.lstat(file), layout.check_file_path(file.removeprefix(self._prefix))
+                    is_small = stat.S_ISREG(status.st_mode) and status.st_size <= limits.FILE_BYTES
+                    found += [path] if is_small and not layout.is_markdown(path) else []
+            if len(found) > limits.STORE_FILES:
+                raise TooLarge(
+                    f"{self.root} has more than {limits.STORE_FILES:,} files", "Name the memory folder."
+                )
+        return found
 
     def _add_to_listing(
         self, entry: os.DirEntry[str], path: str, listing: Listing, folders: list[str], entered: set[str]

@@ -209,7 +209,7 @@ def temporary_for(place: str, token: str, *, through_link: bool = False) -> str:
 
 def is_plain_temporary(name: bytes) -> bool:
     """Return whether this names a temporary whose swap the watcher can ignore, as its commit covers it."""
-    return name.startswith(_PREFIX_BYTES) and name.endswith(b".md.tmp")
+    return name.startswith(_PREFIX_BYTES) and name.endswith(b".tmp") and not name.endswith(b".link.tmp")
 
 
 def parse_temporary(temporary: str) -> tuple[str, str] | None:

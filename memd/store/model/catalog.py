@@ -148,6 +148,9 @@ class Catalog(View):
     def docs(self) -> Iterable[Doc]:
         return self._by_id.values()
 
+    def paths(self) -> Collection[str]:
+        return self._by_path.keys()
+
     def pages(self) -> list[Doc]:
         return in_page_order(self._pages.values())
 

@@ -14,7 +14,8 @@ from memd.markdown.pointers import Files, stem_of
 from memd.markdown.text import decode
 from memd.store.model import layout
 
-RULE_TYPES = ("feedback", "user")
+_RULE_TYPES = ("feedback", "user")
+_TYPE_IN_NAME = re.compile(r"(?:\A|/)(user|feedback|project|reference)[_-][^/]*\Z")
 _MAX_ALIAS_CHARS = 1024
 _STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
 _STATUS_WITHIN = 2000
@@ -61,6 +62,12 @@ class Doc(Struct, frozen=True, gc=False):
         return self.header.get("type")
 
     @property
+    def implied_type(self) -> str:
+        """The header's type in lower case, or else the one in a name such as `feedback_tests.md`."""
+        in_name = None if self.type else _TYPE_IN_NAME.search(self.path)
+        return in_name[1] if in_name else (self.type or "").casefold()
+
+    @property
     def default_title_and_hook(self) -> tuple[str, str]:
         """The title and hook to show for a record that has no entry, taken from its header."""
         get = self.header.get
@@ -75,7 +82,7 @@ class Doc(Struct, frozen=True, gc=False):
     @property
     def is_rule(self) -> bool:
         """Whether this is a rule: a record whose entry an agent obeys without opening the file."""
-        return (self.type or "").casefold() in RULE_TYPES
+        return self.implied_type in _RULE_TYPES
 
     @property
     def is_moved_index_text(self) -> bool:
@@ -133,8 +140,11 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
     """
     decoded = decode(data)
     text = decoded.text
+    role = previous.role if previous and previous.path == path else layout.role_of(path)
     header_hash: int | None
-    if (
+    if role == "plain":  # A YAML file, for one, starts as a header does.
+        header, header_hash = read_header(""), None
+    elif (
         previous
         and previous.header_hash is not None
         and previous.header_hash == hash(text[: previous.header.end])
@@ -144,7 +154,6 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
         header, fenced = read_header(text), fenced_top(text)
         # Cache the header only if its closing line is complete: then no later text affects its parsing.
         header_hash = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
-    role = previous.role if previous and previous.path == path else layout.role_of(path)
     previous_page = previous.page if previous else None
     is_record, alias = role == "record", stem_of((header.get("name") or "").strip()[:_MAX_ALIAS_CHARS])
     is_mostly_links = is_record and subindex.is_mostly_links(path, text)

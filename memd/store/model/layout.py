@@ -19,10 +19,11 @@ INDEX = "MEMORY.md"
 INDEX_ID = "MEMORY"
 NOTEBOOK_FOLDER = "memory/"
 
-Role = Literal["index", "overflow", "record", "guide", "conflict"]
+Role = Literal["index", "overflow", "record", "guide", "conflict", "plain"]
 """What a file is for. A guide is a README.md, CLAUDE.md or AGENTS.md.
 
 A conflict is the copy in which sync keeps the other version of a file that both sides changed.
+A plain file is hidden, or is not Markdown. It is in the store only once a client has named it.
 """
 
 # Instructions for people or agents. They are kept in history, but are not records.
@@ -36,6 +37,8 @@ _MAX_NAME_BYTES = 255
 def role_of(path: str) -> Role:
     if path == INDEX:
         return "index"
+    if not belongs(path, False):
+        return "plain"
     if path.startswith("MEMORY-") and OVERFLOW.fullmatch(path):
         return "overflow"
     if ".conflict-" in path and _CONFLICT.search(path):
@@ -63,7 +66,7 @@ def is_markdown(name: str) -> bool:
 
 
 def belongs(path: str, notebook: bool) -> bool:
-    """Return whether a file at this path is part of the store."""
+    """Return whether a file at this path is part of the store even if no client has named it."""
     if not is_markdown(path) or path.startswith((".", "/")) or "/." in path:
         return False
     return not notebook or path.startswith(NOTEBOOK_FOLDER) or role_of(path) in ("index", "overflow")
@@ -136,7 +139,7 @@ def fold(name: str) -> str:
 
 def id_of(path: str) -> str:
     """Return the default id for a path: the path without `.md`."""
-    return path[:-3]
+    return path[:-3] if belongs(path, False) else path
 
 
 def is_reserved(id: str) -> bool:
@@ -170,6 +173,19 @@ def is_plain_path(path: str) -> bool:
     parts = path.split("/")
     valid_parts = all(part not in ("", ".", "..") and len(part.encode()) <= _MAX_NAME_BYTES for part in parts)
     return valid_parts and len(path.encode()) <= 800 and not re.search(r"[\\\x00-\x1f\x7f]", path)
+
+
+def check_file_path(path: str) -> str:
+    """Return `path` normalized. Raises Invalid unless a client may read and write a file there."""
+    normalized, quoted = posixpath.normpath(path), repr(path[:300])
+    if path.startswith("/") or ".." in path.split("/") or normalized == ".":
+        raise Invalid(f"{quoted} is no file inside the store", "Give a relative path, such as notes/a.txt.")
+    if not is_plain_path(normalized.replace("\\", "_")):
+        raise Invalid(f"{quoted} is too long, or has a control character", "Pick another name.")
+    # Git runs programs that files in `.git` name, and memd deletes what looks like a temporary of its own.
+    if any(part == ".git" or part.startswith(".memd") for part in fold(normalized).split("/")):
+        raise Invalid(f"{quoted} is reserved for git or memd", "Pick another name.")
+    return normalized
 
 
 def check_record_path(path: str, notebook: bool) -> str:

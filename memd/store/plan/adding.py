@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from memd import limits, times
-from memd.errors import Exists, Invalid, TooLarge
+from memd import times
+from memd.errors import Exists, Invalid
 from memd.markdown import entries, record
 from memd.markdown.header import parse_date
 from memd.markdown.text import decode
@@ -50,7 +50,7 @@ def create(
     Raises Exists if a record has this id, or an id that differs only in case or Unicode form.
     """
     for taken in (id, *draft.ids_like(id)):
-        if (other := lookup.find(draft, taken)) and other.role == "record":
+        if (other := lookup.find(draft, taken)) and other.role in ("record", "plain"):
             difference = "" if taken == id else f", which differs from {id} only in case or Unicode form"
             raise Exists(
                 f"there is already a record {taken}{difference}",
@@ -59,8 +59,7 @@ def create(
                 rev=draft.rev(other),
             )
     path = layout.path_for_new(id, draft.notebook)
-    if draft.count() >= limits.STORE_FILES + len(draft.pages()):
-        raise TooLarge(f"the store has {limits.STORE_FILES:,} files", "Remove some, or start another store.")
+    draft.check_room()
     text = record.new_record(
         id=id,
         description=hook,

@@ -1,4 +1,4 @@
-"""Applying a request's `add`, `edit`, `remove` and `move` changes to a draft."""
+"""Applying a request's `add`, `edit`, `remove`, `move` and `put` changes to a draft."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,19 @@ from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.inline import one_line
 from memd.markdown.text import decode
-from memd.protocol import Add, Change, Edit, Move, Remove
+from memd.protocol import Add, Change, Edit, Move, Put, Remove, target_of
 from memd.store.model import layout
-from memd.store.plan import adding, budget, copies, indexing, lookup, record_checks, relocation, text_checks
+from memd.store.plan import (
+    adding,
+    budget,
+    copies,
+    indexing,
+    lookup,
+    putting,
+    record_checks,
+    relocation,
+    text_checks,
+)
 from memd.store.plan.draft import Draft
 
 _CHANGES_PER_BUDGET_CHECK = 200
@@ -17,32 +27,38 @@ _CHANGES_PER_BUDGET_CHECK = 200
 def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
     """Apply the changes to the draft in order, then keep the index within its budget.
 
-    An error from a change carries that change's id and position in its `details`.
+    An error from a change carries that change's id and position in its `details`. A request of only `put`s
+    gets its files exactly as given, whatever the budget.
     """
+    keeps_budget = not all(isinstance(change, Put) for change in changes)
     for number, change in enumerate(changes):
-        id = change.id
+        id = target_of(change)
         try:
             match change:
                 case Add():
                     id = adding.add(draft, change, actor)
                 case Edit():
                     _edit(draft, change, actor)
+                case Put():
+                    id = putting.put(draft, change)
                 case Remove():
                     relocation.remove_records(draft, [record_checks.checked_target(draft, change)])
                 case Move():
                     path = layout.check_record_path(change.path, draft.notebook)
                     relocation.move_record(draft, record_checks.checked_target(draft, change), path)
         except MemdError as error:
-            error.details = {"id": change.id, "change": number} | error.details
+            error.details = {"id": target_of(change), "change": number} | error.details
             raise
         draft.affected_ids[id] = None
         # Each change parses the index, so keep the index small during a commit of thousands of changes.
         if (
-            number % _CHANGES_PER_BUDGET_CHECK == _CHANGES_PER_BUDGET_CHECK - 1
+            keeps_budget
+            and number % _CHANGES_PER_BUDGET_CHECK == _CHANGES_PER_BUDGET_CHECK - 1
             and layout.INDEX_ID not in draft.affected_ids
         ):
             budget.keep_budget(draft)
-    budget.keep_budget(draft)
+    if keeps_budget:
+        budget.keep_budget(draft)
     draft.warnings += budget.notice(draft.overflowed)
     relocation.warn_of_dead_links(draft)
 

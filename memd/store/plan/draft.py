@@ -213,14 +213,17 @@ class Draft(View):
             if page.path not in self.being_written:
                 self.read(page)
 
-    def check_vacant(self, path: str, id: str) -> None:
+    def check_vacant(self, path: str, id: str, *, allow_twin: bool = False) -> None:
         """Raise Exists if a file other than `id` is at `path`, ignoring case and Unicode form.
 
+        `allow_twin` lets the path differ from another only in those, if the file system tells them apart.
         Raises Stale if the path has a file that memd has not recorded yet.
         """
         for taken in self.named(stem_of(path)):
             other = self.at(taken)
             if other and other.id != id and layout.fold(taken) == layout.fold(path):
+                if allow_twin and taken != path and not self.read_cache.read(path):
+                    continue
                 self.read(other)
                 raise Exists(
                     f"{taken} is already the record {other.id}",
@@ -228,6 +231,10 @@ class Draft(View):
                     id=other.id,
                     rev=self.rev(other),
                 )
+        self.check_recorded(path)
+
+    def check_recorded(self, path: str) -> None:
+        """Raise Stale if the path has a file that memd has not recorded yet."""
         is_unknown = not self._is_known_path(path) and self.read_cache.read(path)
         # If the file system ignores case, this may be the file that is moving or leaving.
         if is_unknown and not self._is_known_path(self.read_cache.folder.spelling_of(path)):
@@ -238,13 +245,24 @@ class Draft(View):
         in_base = self.base._is_known_path(path) if isinstance(self.base, Draft) else self.base.has(path)
         return in_base or self._changed.has(path)
 
-    def write(self, id: str, path: str, data: bytes, *, touched: float | None = None) -> Doc:
-        """Plan to create, replace or move a file, and return its new doc."""
+    def check_room(self) -> None:
+        """Raise TooLarge if the store cannot take another file."""
+        if self.count() >= limits.STORE_FILES + len(self.pages()):
+            raise TooLarge(
+                f"the store has {limits.STORE_FILES:,} files", "Remove some, or start another store."
+            )
+
+    @staticmethod
+    def check_size(path: str, data: bytes) -> None:
         if len(data) > limits.FILE_BYTES:
             raise TooLarge(
                 f"{path} would be larger than {limits.FILE_BYTES // 2**20} MiB",
                 "Split it into smaller records.",
             )
+
+    def write(self, id: str, path: str, data: bytes, *, touched: float | None = None) -> Doc:
+        """Plan to create, replace or move a file, and return its new doc."""
+        self.check_size(path, data)
         old = self.doc(id)
         new = revise(old, path, data, self.now) if old else describe(id, path, data, self.now)
         if touched is not None:
@@ -264,13 +282,13 @@ class Draft(View):
         data = decode(self.read(page_doc)).encode(text)
         self.write(page_doc.id, page_doc.path, data, touched=None if page_doc.page else page_doc.touched)
 
-    def put(self, new: Doc) -> None:
+    def put(self, new: Doc, *, allow_twin: bool = False) -> None:
         """Plan to store this doc, after checking that the old version is not stale and the path is free."""
         old = self.doc(new.id)
         if old:
             self.read(old)
         if not old or old.path != new.path:
-            self.check_vacant(new.path, new.id)
+            self.check_vacant(new.path, new.id, allow_twin=allow_twin)
         self.apply_unchecked({new.id: new})
 
     def put_all(self, docs: dict[str, Doc | None]) -> None:
@@ -279,7 +297,7 @@ class Draft(View):
             if (now := self.doc(id)) and (not doc or doc.path != now.path):
                 self.remove(now)
         for doc in filter(None, docs.values()):
-            self.put(doc)
+            self.put(doc, allow_twin=True)
 
     def remove(self, doc: Doc) -> None:
         """Plan to remove a file, after checking that it is not stale. Pointers to it stay."""

@@ -20,7 +20,6 @@ ALSO = "Also: "
 """What `compact` puts before a record's second entry, so that the line stays but is no longer an entry."""
 
 _KEEP = re.compile(r"<!--\s*memd:\s*keep\s*-->", re.I)
-_RULE_FILE = re.compile(r"(?:.*/)?(?:feedback|user)[_-]")
 # The top of the index, as percentages of its budget: 25 items of 200 lines, if they take at most 40% of it.
 # The items in the first 20 lines of text always count.
 _TOP_ITEMS, _TOP_SIZE, _TOP_LINES = 12.5, 40, 10
@@ -70,16 +69,12 @@ def records_of(draft: Draft, item: Node) -> list[Doc]:
     return [doc for doc in docs if doc and doc.role == "record"]
 
 
-def is_rule_record(doc: Doc) -> bool:
-    return doc.is_rule or (not doc.type and _RULE_FILE.match(doc.path) is not None)
-
-
 def is_wanted_back(draft: Draft, outline: Outline, item: Node) -> bool:
     """Return whether an item of an overflow page is a rule or is pinned, so that it belongs in the index."""
     docs = [doc for doc in records_of(draft, item) if validity.is_current(draft, doc, draft.now)]
     under_rules = any(cues.is_rules_heading(heading.title) for heading in outline.headings(item))
     return any(
-        is_rule_record(doc)
+        doc.is_rule
         or doc.header.flag("pinned")
         or cues.is_order(outline.text(item))
         or (under_rules and not doc.type)
@@ -105,9 +100,7 @@ def is_misplaced(draft: Draft, page: Page, doc: Doc) -> bool:
     titles = [line.text for line in page.lines[: entry.line if entry else 0] if line.text.startswith("#")]
 
     def misleads(title: str) -> bool:
-        return cues.is_log_heading(title, draft.now) or (
-            cues.is_rules_heading(title) and not is_rule_record(doc)
-        )
+        return cues.is_log_heading(title, draft.now) or (cues.is_rules_heading(title) and not doc.is_rule)
 
     # Most indexes have no such heading, and then an `add` need not build the outline.
     if not entry or not (any(map(misleads, titles)) or _KEEP.search(page.text)):
@@ -227,7 +220,7 @@ class _Ranking:
         docs = records_of(draft, item)
         described = [*docs, *self._linked_records(item)] if ALSO in text[:20] else docs
         by_heading = section.rules and not (self._is_typed_as_other(item) and item.section in self._mixed)
-        is_rule = any(map(is_rule_record, described)) or cues.is_order(text) or by_heading
+        is_rule = any(doc.is_rule for doc in described) or cues.is_order(text) or by_heading
         retired = bool(docs) and not any(validity.is_current(draft, doc, draft.now) for doc in docs)
         if section.kept or any(doc.header.flag("pinned") for doc in docs):
             return Tier.KEPT, is_rule, None

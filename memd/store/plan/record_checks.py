@@ -18,17 +18,20 @@ from memd.store.model.document import Doc, body_digest
 from memd.store.plan import lookup
 from memd.store.plan.draft import Draft
 
+_OTHER_ROLES = {Edit: ("index",), Remove: ("conflict", "plain")}
+
 
 def checked_target(draft: Draft, change: Edit | Remove | Move) -> Doc:
     """Return the doc that a change applies to, after checking its role and the change's `if_rev`.
 
-    Any change may apply to a record. An edit may also apply to the index, and a removal to a conflict copy.
+    Any change may apply to a record. An edit may also apply to the index, and a removal to a conflict copy
+    or a plain file.
     """
     doc = lookup.find(draft, change.id)
     if not doc:
         create_hint = " To create it, use add, or edit with create." if isinstance(change, Edit) else ""
         raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{create_hint}")
-    if doc.role not in ("record", {Edit: "index", Remove: "conflict"}.get(type(change))):
+    if doc.role not in ("record", *_OTHER_ROLES.get(type(change), ())):
         raise Invalid(
             f"{doc.path} is not a record", "Name the record whose file or entry you want to change."
         )

@@ -10,7 +10,8 @@ from memd import limits
 from memd.errors import Invalid, TooLarge
 from memd.markdown.header import parse_date
 from memd.markdown.scalars import NULLS
-from memd.protocol import Add, Change, Edit
+from memd.protocol import Add, Change, Edit, Put, target_of
+from memd.store.model import layout
 from memd.store.plan import lookup, text_checks
 
 _RESERVED_KEYS = ("id", "schema")
@@ -24,14 +25,29 @@ def check(changes: Sequence[Change]) -> None:
     if len(changes) > limits.REQUEST_CHANGES:
         raise TooLarge(f"a commit takes at most {limits.REQUEST_CHANGES:,} changes", "Send several commits.")
     for change in changes:
-        lookup.check_id(change.id)
+        if isinstance(change, Put):
+            _check_put(change)
+        else:
+            lookup.check_id(change.id)
         if "\0" in "".join(text_checks.supplied_texts(change)):
-            raise Invalid(f"the text for {change.id} contains a NUL character", "Send text, not binary data.")
+            raise Invalid(
+                f"the text for {target_of(change)} contains a NUL character", "Send text, not binary data."
+            )
         if isinstance(change, Add):
             _check_keys(change.set)
             _check_dates(change.set)
         elif isinstance(change, Edit):
             _check_edit(change)
+
+
+def _check_put(put: Put) -> None:
+    layout.check_file_path(put.path)
+    if put.text is None and put.if_rev is None:
+        raise Invalid(
+            f"removing {put.path} could erase someone else's change",
+            "Pass the rev that you read as if_rev.",
+            missing="if_rev",
+        )
 
 
 def _check_edit(edit: Edit) -> None:

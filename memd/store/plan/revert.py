@@ -143,7 +143,7 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
     else:
         if now and now.path != then.path:
             relocation.move_record(draft, now, then.path)
-        draft.put(then)
+        draft.put(then, allow_twin=True)
         located = past.entry(then)
         if past.knows_entries() and draft.title_and_hook(then) != past.title_and_hook(then):
             text = located.entry.text if located else None

@@ -8,7 +8,7 @@ from memd.markdown import credentials, entries
 from memd.markdown.budget import units
 from memd.markdown.page import Entry
 from memd.markdown.text import split_lines
-from memd.protocol import Add, Change, Edit
+from memd.protocol import Add, Change, Edit, Put, target_of
 from memd.store.model.document import Doc
 from memd.store.plan.draft import Draft
 
@@ -20,11 +20,11 @@ def supplied_texts(change: Change) -> list[str]:
     elif isinstance(change, Add):
         extra = (change.type, None)
     else:
-        return []
+        return [change.text] if isinstance(change, Put) and change.text else []
     return [*filter(None, (change.title, change.hook, change.body, *map(str, change.set.values()), *extra))]
 
 
-def check_secrets(change: Add | Edit, existing: str) -> None:
+def check_secrets(change: Add | Edit | Put, existing: str) -> None:
     """Raise Secret if the change's text seems to contain a credential, unless it sets `allow_secret`.
 
     A credential that is already in `existing`, the record's present text, does not block the change.
@@ -37,7 +37,7 @@ def check_secrets(change: Add | Edit, existing: str) -> None:
                 known = {existing[each.start : each.end] for each in credentials.find(existing)}
             if (secret := text[found.start : found.end]) not in known and secret not in existing:
                 raise Secret(
-                    f"the text for {change.id} holds what looks like {found.name}",
+                    f"the text for {target_of(change)} holds what looks like {found.name}",
                     "Say where the secret is kept, not its value. If it is harmless, pass --allow-secret.",
                     rule=found.name,
                 )

@@ -1,7 +1,8 @@
 """Recording outside writes. A scan compares the files with the catalog, and changes no file.
 
 A scan works on `marks`: the paths to look at, each with the time at which it was first marked. With
-`debounce`, a file that is in the middle of being saved is postponed to a later scan.
+`debounce`, a file that is in the middle of being saved is postponed to a later scan. A marked file that
+is not Markdown joins the store.
 """
 
 import os
@@ -80,8 +81,7 @@ class Scanner:
         whole = EVERYTHING in marks or state.missing is not None
         if not whole:
             for path in marks:
-                if layout.belongs(path, state.folder.notebook):
-                    self._examine(path, marks, debounce, found)
+                self._examine(path, marks, debounce, found)
             # A missing file may have been renamed. And on a file system that ignores case, a "new" file
             # may be a known one under another spelling. Only a listing of the whole store shows which.
             whole = bool(found.missing or found.new)
@@ -103,7 +103,7 @@ class Scanner:
 
     def _examine_all(self, marks: dict[str, float], debounce: bool) -> _Differences:
         state = self.state
-        found, listing = _Differences(), state.folder.walk()
+        found, listing = _Differences(), state.folder.walk([*state.catalog.paths(), *marks])
         if len(listing.files) > limits.STORE_FILES + len(state.catalog.pages()) + 1 and state.seq == 0:
             raise TooLarge(
                 f"{state.info.root} has more than {limits.STORE_FILES:,} Markdown files",

@@ -257,7 +257,7 @@ def unreadable(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, problem in inputs.snapshot.unreadable.items():
         yield RawFinding("error", path, problem, inputs.command("dismiss", "unreadable", path, about=path))
     for each in inputs.contents:
-        if each.encoding_problem:
+        if each.encoding_problem and each.doc.role != "plain":
             severity: Severity = "note" if each.is_readable else "warning"
             message = f"{each.encoding_problem}; agents read only UTF-8"
             yield RawFinding(severity, each.doc.path, message, inputs.by_hand(each.doc))

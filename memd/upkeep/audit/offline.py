@@ -73,7 +73,7 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     notebook = journal.metadata(metadata.STORE).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
     settings = settings.without_budget() if folder.generator else settings
-    listing, catalog, now = folder.walk(), Catalog((), folder.name), time.time()
+    listing, catalog, now = folder.walk(journal.files), Catalog((), folder.name), time.time()
     if len(listing.files) > limits.STORE_FILES * 1.01:
         raise TooLarge(
             f"{root} has more than {limits.STORE_FILES:,} Markdown files", "Name the memory folder."

@@ -11,7 +11,7 @@ from memd.markdown.pointers import Pointer, stem_of
 from memd.store import Loss, Trail
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import budget, indexing, overflow, ranking, relocation, titles
+from memd.store.plan import budget, indexing, overflow, relocation, titles
 from memd.store.plan.draft import Draft
 from memd.upkeep import reachability
 from memd.upkeep.snapshot import UpkeepSnapshot
@@ -157,10 +157,10 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
     """
     draft, steps, overflow_entries = snapshot.draft, [], []
     used = budget.size(draft)
-    ordered = sorted(orphans, key=lambda doc: (not ranking.is_rule_record(doc), -draft.usage_score(doc)))
+    ordered = sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
     for doc in snapshot.with_progress("indexing", ordered):
         dropped = [loss for loss in trail.losses(doc) if loss.entry]
-        percent = budget.MARK if ranking.is_rule_record(doc) else budget.COMPACT_TARGET
+        percent = budget.MARK if doc.is_rule else budget.COMPACT_TARGET
         room = overflow.share(draft.settings.index, percent)
         try:
             text = _previous_entry(draft, doc, dropped) or titles.entry_for(draft, doc) + "\n"

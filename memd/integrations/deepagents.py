@@ -1,0 +1,158 @@
+"""A Deep Agents backend on a memd store. The stock file-system backend reads, and memd writes."""
+
+import contextlib
+import os
+import threading
+from collections import OrderedDict
+from pathlib import Path
+
+from deepagents.backends import FilesystemBackend
+from deepagents.backends.protocol import (
+    DeleteResult,
+    EditResult,
+    FileDownloadResponse,
+    FileUploadResponse,
+    LsResult,
+    ReadResult,
+    WriteResult,
+)
+from deepagents.backends.utils import perform_string_replacement
+from langgraph.config import get_config
+
+from memd.errors import Denied, Invalid, MemdError
+from memd.integrations.files import OWN_PREFIX, Files, explain, retrying, text_of
+from memd.markdown.text import eol_of, with_eol
+
+__all__ = ["Backend"]
+
+_MAX_SERVED = 100_000
+
+
+class Backend(FilesystemBackend):
+    """Keeps every concurrent edit, and refuses a `write` over a version that it has not served.
+
+    `store` is the folder, which is created or adopted. `actor` names the writer in history.
+    """
+
+    def __init__(self, store: str | os.PathLike[str], *, actor: str | None = None) -> None:
+        self._files = Files(Path(store), actor)
+        self._served = _Served()
+        super().__init__(self._files.root, virtual_mode=True)
+
+    def ls(self, path: str) -> LsResult:
+        listed = super().ls(path)
+        if listed.entries:
+            listed.entries = [each for each in listed.entries if f"/{OWN_PREFIX}" not in each["path"]]
+        return listed
+
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
+        # Read first. If the file changes in between, a later write is then refused and not let through.
+        before = None
+        with contextlib.suppress(OSError, RuntimeError, MemdError):
+            before = (self.cwd / self._relative(file_path)).read_bytes()
+        result = super().read(file_path, offset, limit)
+        if before is not None and not result.error:
+            self._served.note(self._relative(file_path), before)
+        return result
+
+    def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        responses = super().download_files(paths)
+        for each in responses:
+            if each.content is not None:
+                self._served.note(self._relative(each.path), each.content)
+        return responses
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        try:
+            retrying(lambda: self._write(file_path, content))
+        except MemdError as error:
+            return WriteResult(error=f"Error writing file '{file_path}': {explain(error)}")
+        return WriteResult(path=file_path)
+
+    def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
+        try:
+            return retrying(lambda: self._edit(file_path, old_string, new_string, replace_all))
+        except MemdError as error:
+            return EditResult(error=f"Error editing file '{file_path}': {explain(error)}")
+
+    def delete(self, file_path: str) -> DeleteResult:
+        try:
+            if not os.path.lexists(self.cwd / (path := self._relative(file_path))):
+                return DeleteResult(error=f"Error: '{file_path}' not found")
+            retrying(lambda: self._files.remove(path))
+        except MemdError as error:
+            return DeleteResult(error=f"Error deleting '{file_path}': {explain(error)}")
+        return DeleteResult(path=file_path)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return [FileUploadResponse(path=path, error=self._upload(path, data)) for path, data in files]
+
+    def _upload(self, path: str, data: bytes) -> str | None:
+        try:
+            self._relative(path)
+            return self.write(path, data.decode()).error
+        except Invalid:
+            return "invalid_path"
+        except UnicodeDecodeError:
+            return f"Error writing file '{path}': memory holds only UTF-8 text."
+
+    def _write(self, file_path: str, content: str) -> None:
+        path = self._relative(file_path)
+        old = self._files.read(path)
+        if old and text_of(old) not in ("", content) and not self._served.has(path, text_of(old)):
+            raise Denied(
+                "it has text that you have not read, which this would erase. Read it first, or edit a part"
+            )
+        self._files.write(path, content, old)
+        self._served.note(path, content.encode())
+
+    def _edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool) -> EditResult:
+        path = self._relative(file_path)
+        if self._files.is_folder(path) or not (old := self._files.read(path)):
+            return EditResult(error=f"Error: File '{file_path}' not found")
+        # The model has read the file with "\n" line ends, whichever it has.
+        text = text_of(old)
+        content, find, put = (with_eol(each, "\n") for each in (text, old_string, new_string))
+        replaced = perform_string_replacement(content, find, put, replace_all)
+        if isinstance(replaced, str):
+            return EditResult(error=replaced)
+        edited = with_eol(replaced[0], eol_of(text))
+        self._files.write(path, edited, old)
+        if self._served.has(path, text):  # Otherwise the file still has changes that the model has not seen.
+            self._served.note(path, edited.encode())
+        return EditResult(path=file_path, occurrences=replaced[1])
+
+    def _relative(self, file_path: str) -> str:
+        """Return the backend's path as one in the store. Raises Invalid."""
+        # The stock backend, which does the reading, refuses two dots anywhere in a path.
+        if ".." in file_path or "\0" in file_path:
+            raise Invalid("the path is not inside the memory folder")
+        return str(Path(file_path.lstrip("/")))
+
+
+class _Served:
+    """The version of each file that each conversation was last given. One backend may serve many."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._hashes: OrderedDict[tuple[str, str], int] = OrderedDict()
+
+    def note(self, path: str, data: bytes) -> None:
+        key = _conversation(), path
+        with self._lock:
+            self._hashes[key] = hash(data)
+            self._hashes.move_to_end(key)
+            if len(self._hashes) > _MAX_SERVED:
+                self._hashes.popitem(last=False)
+
+    def has(self, path: str, text: str) -> bool:
+        with self._lock:
+            return self._hashes.get((_conversation(), path)) == hash(text.encode())
+
+
+def _conversation() -> str:
+    """Return the `thread_id` of the graph's run, or "" if it has none."""
+    try:
+        return str(get_config().get("configurable", {}).get("thread_id", ""))
+    except RuntimeError:  # The caller is no graph.
+        return ""

@@ -1,0 +1,170 @@
+"""`put` and `read`: whole files by path, and the plain files that they bring into a store."""
+
+import pytest
+
+from memd import errors, protocol
+from memd.store import reads, writes
+from tests.macos import conditions
+from tests.rig import git_in
+
+NOTE = {"MEMORY.md": "- [Note](note.md) — a note\n", "note.md": "first\n"}
+
+
+def put(rig, path, text, if_rev=None, **fields):
+    return rig.commit({"op": "put", "path": path, "text": text, "if_rev": if_rev, **fields})
+
+
+def read(rig, path):
+    return rig.call(reads.read, protocol.Read, path=path)
+
+
+def replace(rig, path, text):
+    return put(rig, path, text, read(rig, path)["rev"])
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["a.md", "dir/sub/My Note.md", "a@b.c.md", "notes.txt", "data.json", "bare", "memory", "memory.md",
+     "README.md", ".hidden", ".d/x.md", "a\\b", "~x", "é.xml"],
+)  # fmt: skip
+def test_a_file_is_written_as_given_and_has_history(rig, path):
+    if conditions.SIMULATED and path == "memory.md":
+        pytest.skip("it is the index there")
+    text, index = "\ufeff---\nname: x\n---\r\nmixed\nends, and no last one", rig.text()
+    [made] = put(rig, path, text)["records"]
+    assert (rig.text(path), rig.text()) == (text, index)
+    assert read(rig, path) == {"path": path, "rev": made["rev"], "text": text}
+    rig.restart()
+    changed = put(rig, path, "second", made["rev"])
+    removed = put(rig, path, None, changed["records"][0]["rev"])
+    rig.idle(200)
+    assert not (rig.root / path).exists()
+    assert [each["source"] for each in rig.history(made["id"])] == ["client"] * 3
+    rig.undo(removed["seq"])
+    rig.undo(changed["seq"])
+    assert rig.text(path) == text
+
+
+def test_the_guard_refuses_what_the_caller_has_not_seen(rig):
+    rev = put(rig, "a.txt", "one")["records"][0]["rev"]
+    with pytest.raises(errors.Exists):
+        put(rig, "a.txt", "blind")
+    with pytest.raises(errors.Invalid, match="could erase"):
+        put(rig, "a.txt", None)
+    rig.put("a.txt", "outside")
+    for text in ("stale", None):
+        with pytest.raises(errors.Conflict) as refused:
+            put(rig, "a.txt", text, rev)
+        assert refused.value.details["text"] == "outside"
+    replace(rig, "a.txt", None)
+    with pytest.raises(errors.Conflict, match="does not exist"):
+        put(rig, "a.txt", "stale", rev)
+
+
+def test_of_two_creations_in_one_batch_the_second_is_refused(rig):
+    first, second = (rig.send({"op": "put", "path": "a.txt", "text": text}) for text in "12")
+    assert first.result()["changed"]
+    with pytest.raises(errors.Exists):
+        second.result()
+    assert rig.text("a.txt") == "1"
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["", ".", "../x", "a/../../x", "/etc/x", ".git/config", "sub/.GIT/hooks/x", ".memd-1.tmp", "a\nb", "a\0",
+     "n" * 300, "note.md/x", "folder", "out/x.txt", "repo/config"],
+)  # fmt: skip
+def test_an_unsafe_path_is_refused(make_rig, tmp_path, path):
+    rig = make_rig({**NOTE, "folder/a.md": "a", ".git/HEAD": ""})
+    (rig.root / "out").symlink_to(tmp_path)
+    (rig.root / "repo").symlink_to(".git")
+    before = sorted(tmp_path.glob("*")), sorted(rig.root.glob("*/*"))
+    with pytest.raises(errors.Invalid):
+        put(rig, path, "x")
+    assert (sorted(tmp_path.glob("*")), sorted(rig.root.glob("*/*"))) == before
+
+
+def test_a_secret_is_refused_unless_allowed_or_there_already(rig):
+    text = "key AKIA" + "Q7RT2MXP4LZK9WVB\n"
+    with pytest.raises(errors.Secret, match=r"a\.txt"):
+        put(rig, "a.txt", text)
+    put(rig, "a.txt", text, allow_secret=True)
+    assert replace(rig, "a.txt", text + "more\n")["changed"]
+    assert list(rig.findings("secret")) == ["a.txt"]
+
+
+def test_a_plain_file_joins_the_store_only_when_it_is_named(make_rig):
+    rig = make_rig({"notes.txt": "theirs", "script.py": "x", "pic.png": b"\x89\0", ".env": "k"})
+    assert rig.ids() == []
+    with pytest.raises(errors.Exists):
+        put(rig, "notes.txt", "mine")
+    assert rig.ids() == ["notes.txt"]
+    rig.call(writes.manage, protocol.Init, all_files=True)
+    assert rig.ids() == ["notes.txt", "pic.png", "script.py"]
+    assert read(rig, "pic.png")["text"] is None
+    assert rig.audit()["findings"] == []
+
+    (rig.root / "notes.txt").unlink()
+    rig.restart()
+    rig.undo(rig.history("notes.txt")[0]["seq"])
+    assert rig.text("notes.txt") == "theirs"
+    rig.remove("script.py")
+    assert not (rig.root / "script.py").exists()
+
+
+def test_names_that_are_alike_are_different_files(rig):
+    paths = ["notes", "notes.md", *(() if conditions.SIMULATED else ["Notes.md"])]
+    for path in paths:
+        put(rig, path, f"in {path}")
+    assert [read(rig, path)["text"] for path in paths] == [f"in {path}" for path in paths]
+    with pytest.raises(errors.Exists):
+        rig.add("notes")
+    assert rig.text("notes") == "in notes"
+
+
+def test_a_renamed_file_frees_its_name(make_rig):
+    rig = make_rig()
+    rig.add("a", body="text")
+    old = read(rig, "a.md")
+    moved = rig.commit(
+        {"op": "put", "path": "a.md", "text": None, "if_rev": old["rev"]},
+        {"op": "put", "path": "b.md", "text": old["text"]},
+    )
+    assert "its entry stays" in moved["warnings"][0]
+    put(rig, "a.md", "new")
+    assert (rig.get("a")["path"], rig.text("b.md"), rig.text("a.md")) == ("b.md", old["text"], "new")
+
+
+def test_the_index_is_written_as_given_with_a_warning_and_never_removed(make_rig):
+    rig = make_rig(NOTE)
+    text = "".join(f"- [N{n}](note.md) — line {n}\n" for n in range(250))
+    assert "over its budget" in replace(rig, "MEMORY.md", text)["warnings"][0]
+    assert rig.files() == {"MEMORY.md": text.encode(), "note.md": b"first\n"}
+    with pytest.raises(errors.Invalid, match="needs its MEMORY"):
+        replace(rig, "MEMORY.md", None)
+
+
+def test_a_lease_holds_a_put_back(make_rig):
+    rig = make_rig(NOTE)
+    rig.lease("note", actor="other")
+    with pytest.raises(errors.Busy):
+        replace(rig, "note.md", "x")
+
+
+def test_a_listing_has_size_and_time(rig):
+    put(rig, "a.txt", "é")
+    rig.clock.advance(86400)
+    put(rig, "b.md", "four")
+    first, second = rig.list()["records"]
+    assert (first["size"], second["size"]) == (2, 4)
+    assert first["modified"][:10] < second["modified"][:10] == rig.history()[0]["time"][:10]
+
+
+def test_sync_leaves_plain_files_out(make_rig, tmp_path):
+    git_in(tmp_path, "init", "--bare", "remote.git")
+    one, two = make_rig(NOTE), make_rig(name="two")
+    for rig in (one, two):
+        put(rig, "notes.txt", rig.name)
+    for rig in (one, two, one):
+        assert rig.sync(remote=str(tmp_path / "remote.git"), name="s")["problems"] == []
+    assert (one.text("notes.txt"), two.text("notes.txt"), two.text("note.md")) == ("mem", "two", "first\n")
