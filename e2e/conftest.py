@@ -1,6 +1,6 @@
-"""The real Claude Code and Codex, against a scripted model server.
+"""The real agents, against a scripted model server.
 
-MEMD_E2E_AGENTS names a folder to keep the two programs in between runs. MEMD_E2E_CLAUDE and MEMD_E2E_CODEX
+MEMD_E2E_AGENTS names a folder to keep the programs in between runs. `programs.py` has the variables that
 choose their versions.
 """
 

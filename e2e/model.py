@@ -1,4 +1,4 @@
-"""A model server on loopback that says what a test tells it to, in Claude Code's or Codex's wire format.
+"""A model server on loopback that says what a test tells it to, in each agent's wire format.
 
 Each session has a server of its own. A request waits there until the test gives the reply, so a script is
 plain test code, and a session can be held for as long as another needs.
@@ -61,7 +61,40 @@ def responses_events(reply):
     ]
 
 
-_FORMATS = {"/v1/messages": messages_events, "/v1/responses": responses_events}
+def chat_events(reply):
+    if isinstance(reply, Call):
+        function = {"name": reply.tool, "arguments": json.dumps(reply.input)}
+        delta = {"tool_calls": [{"index": 0, "id": reply.id, "type": "function", "function": function}]}
+    else:
+        delta = {"content": reply}
+    chunk = {"id": f"chat_{uuid.uuid4().hex}", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    end = "tool_calls" if isinstance(reply, Call) else "stop"
+    return [
+        {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": None}]},
+        {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": end}]},
+        "[DONE]",
+    ]
+
+
+def gemini_events(reply):
+    is_call = isinstance(reply, Call)
+    part = {"functionCall": {"name": reply.tool, "args": reply.input}} if is_call else {"text": reply}
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+
+
+_FORMATS = {
+    "/v1/messages": messages_events,
+    "/v1/responses": responses_events,
+    "/v1/chat/completions": chat_events,
+    "streamGenerateContent": gemini_events,
+}
+
+
+def _encoded(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
 
 
 class Model(ThreadingHTTPServer):
@@ -92,13 +125,13 @@ class Model(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if not (events_of := _FORMATS.get(self.path.partition("?")[0])):
+        if not (events_of := _FORMATS.get(self.path.partition("?")[0].rpartition(":")[2])):
             self.send_error(404)
             return
         request = json.loads(body)
         # A request that offers no tools is the client's own business, such as a title for the session.
         reply = self.server.answer(request) if request.get("tools") else "Nothing to say."
-        stream = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events_of(reply))
+        stream = "".join(map(_encoded, events_of(reply)))
         with contextlib.suppress(ConnectionError):
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")

@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import queue
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -19,7 +21,7 @@ _PATIENCE_SECONDS = 60
 
 class Result(NamedTuple):
     ok: bool | None
-    """None from Codex, which tells the model only the text."""
+    """None from an agent that tells the model only the text."""
     text: str
     context: str
     """All that the model is sent after the call, which takes in what hooks added."""
@@ -92,6 +94,8 @@ class Session:
 
 class Claude(Session):
     prompt = "Keep notes."
+    allowed = "mcp__memd,Bash"
+    options = ()
 
     def start(self, program, env, cwd):
         self.id = str(uuid.uuid4())
@@ -104,7 +108,7 @@ class Claude(Session):
             "DISABLE_AUTOUPDATER": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
-        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__memd,Bash"]
+        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", self.allowed, *self.options]
         self.launch([program, "-p", self.prompt, "--session-id", self.id, *allowed], env, cwd)
 
     def delegate(self, kind="general-purpose"):
@@ -142,6 +146,93 @@ class Codex(Session):
 
     def _events(self):
         return (json.loads(line) for line in self.output().splitlines() if line.startswith("{"))
+
+
+class Gemini(Session):
+    approval = "yolo"
+
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
+        env = {
+            **env,
+            "GEMINI_API_KEY": "dummy",
+            "GOOGLE_GEMINI_BASE_URL": self.model.url,
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+        }
+        options = ["-m", "gemini-2.5-pro", "--approval-mode", self.approval, "--session-id", self.id]
+        self.launch([shutil.which("node"), program, *options, "-p", "Keep notes."], env, cwd)
+
+    def result(self, call):
+        self.wait()
+        last = self.request["contents"][-1]
+        [response] = (
+            part["functionResponse"]["response"] for part in last["parts"] if "functionResponse" in part
+        )
+        return Result("error" not in response, text_of(response), text_of(last))
+
+
+class _Chat(Session):
+    """An agent that speaks the Chat Completions format."""
+
+    def result(self, call):
+        self.wait()
+        messages = self.request["messages"]
+        [at] = (at for at, message in enumerate(messages) if message.get("tool_call_id") == call.id)
+        return Result(None, _plain(messages[at]["content"]), text_of(messages[at:]))
+
+
+class Copilot(_Chat):
+    model_name = "scripted"
+
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
+        env = {
+            **env,
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": "dummy",
+            "COPILOT_MODEL": self.model_name,
+            # It unpacks itself there, which is worth doing only once.
+            "XDG_CACHE_HOME": str(program.parent / "cache"),
+        }
+        allowed = ["--allow-all-tools", "--allow-all-paths"]
+        self.launch(
+            [program, "--no-auto-update", "--session-id", self.id, *allowed, "-p", "Keep notes."], env, cwd
+        )
+
+
+class OpenCode(_Chat):
+    model_name = "m"
+
+    def __init__(self, version):
+        super().__init__()
+        self.version = version
+
+    def start(self, program, env, cwd):
+        server = {"baseURL": f"{self.model.url}/v1", "apiKey": "dummy"}
+        models = {self.model_name: {"tool_call": True}}
+        config = {
+            "model": f"scripted/{self.model_name}",
+            "provider": {
+                "scripted": {"npm": "@ai-sdk/openai-compatible", "options": server, "models": models}
+            },
+            "permission": {"external_directory": "allow"},
+        }
+        env = {
+            **env,
+            "PWD": str(cwd),
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+        }
+        # Without `--standalone`, version 2 leaves a service running.
+        options = ["--standalone", "--auto"] if self.version == 2 else []
+        self.launch([program, "run", "--format", "json", *options, "Keep notes."], env, cwd)
+
+    @property
+    def id(self):
+        return re.search(r'"sessionID":"(\w+)"', self.output())[1]
 
 
 def _plain(content):

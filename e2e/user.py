@@ -1,12 +1,12 @@
-"""A throw-away user: a home, one project, and both agents."""
+"""A throw-away user: a home, one project, and the agents."""
 
 import json
 import re
 import shutil
 import subprocess
 
-from e2e.sessions import Claude, Codex
-from tests.sandbox import Sandbox
+from e2e.sessions import Claude, Codex, Copilot, Gemini, OpenCode
+from tests.sandbox import BIN, Sandbox
 
 _TOOLS = ("git", "sh", "bash", "cat", "env", "uname", "sed", "rm")
 # Each session gives its own server's address in place of this one.
@@ -33,6 +33,15 @@ base_url = "http://127.0.0.1:0/v1"
 wire_api = "responses"
 env_key = "SCRIPTED_KEY"
 """
+_GEMINI_SETTINGS = """\
+{
+  // Gemini CLI allows comments here.
+  "security": {"auth": {"selectedType": "gemini-api-key"}},
+  "privacy": {"usageStatisticsEnabled": false},
+  "telemetry": {"enabled": false},
+  "general": {"enableAutoUpdate": false}
+}
+"""
 
 
 class User(Sandbox):
@@ -51,20 +60,22 @@ class User(Sandbox):
             # Codex refuses a home inside the temporary folder.
             "TMPDIR": str(self.home / "tmp"),
         }
-        for folder in ("bin", "tmp", ".codex"):
+        for folder in ("bin", "tmp", ".codex", ".gemini"):
             (self.home / folder).mkdir()
         for name in _TOOLS:
             if found := shutil.which(name):
                 (self.home / "bin" / name).symlink_to(found)
         (self.home / ".codex/config.toml").write_text(_CODEX_CONFIG)
+        (self.home / ".gemini/settings.json").write_text(_GEMINI_SETTINGS)
         subprocess.run(["git", "init", "--quiet", self.project], env=self.env, check=True)
 
     def remember(self, files):
         """Notes from before memd."""
         return self.make_store(self.memory, files)
 
-    def set_up(self):
-        done = self.memctl("setup", "claude", "codex", "--yes", "--no-service")
+    def set_up(self, *agents, program=BIN / "memctl"):
+        command = [program, "setup", *(agents or ("claude", "codex")), "--yes", "--no-service"]
+        done = subprocess.run(command, env=self.env, cwd=self.home, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def trust_codex_hooks(self):
@@ -84,13 +95,33 @@ class User(Sandbox):
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             _ask(server, "config/batchWrite", edits=[edit])
 
-    def claude(self, folder=None, prompt=Claude.prompt):
+    def claude(self, folder=None, **settings):
         session = Claude()
-        session.prompt = prompt
+        vars(session).update(settings)
         return self.begin(session, self.programs.claude, folder or self.project)
 
     def codex(self):
         return self.begin(Codex(), self.programs.codex, self.project)
+
+    def gemini(self, approval=Gemini.approval):
+        session = Gemini()
+        session.approval = approval
+        return self.begin(session, self.programs.gemini, self.project)
+
+    def copilot(self, model=Copilot.model_name):
+        session = Copilot()
+        session.model_name = model
+        return self.begin(session, self.programs.copilot, self.project)
+
+    def opencode(self, version, model=OpenCode.model_name):
+        if version == 1:  # Or it would first install this package, from the network.
+            folder, wanted = self.home / ".config/opencode", {"dependencies": {"@opencode-ai/plugin": "*"}}
+            (folder / "node_modules").mkdir(parents=True, exist_ok=True)
+            (folder / "package.json").write_text(json.dumps(wanted))
+            (folder / "package-lock.json").write_text(json.dumps({"packages": {"": wanted}}))
+        session = OpenCode(version)
+        session.model_name = model
+        return self.begin(session, getattr(self.programs, f"opencode{version}"), self.project)
 
     def begin(self, session, program, folder):
         self._sessions.append(session)

@@ -15,4 +15,4 @@ WAIT_SECONDS = 6.0
 LEASE_SECONDS = 24 * 3600.0
 """The longest lease that a client may ask for."""
 NO_BUDGET = 2**31 - 1
-"""Each limit of the index, in a folder that another program generates."""
+"""Each limit of the index, if another program generates it or an agent loads it whole."""

@@ -101,7 +101,7 @@ class Status(Hello):
 class KnownStore(TypedDict):
     name: str
     path: str
-    origin: Literal["config", "claude", "client", "user"]
+    origin: Literal["config", "claude", "agent", "client", "user"]
     state: Literal["online", "offline"]
     problem: str | None
     managed: bool
@@ -142,6 +142,10 @@ class Summary(TypedDict):
     indexed: bool
     """Whether the index or an overflow page has an entry for it."""
     warnings: list[str]
+    size: int
+    """In bytes."""
+    modified: str
+    """When the body last changed, or the record was last confirmed."""
 
 
 class Provenance(TypedDict):
@@ -177,15 +181,8 @@ class File(TypedDict):
     """The whole file, with its line ends and any BOM. None if it is not UTF-8 text."""
 
 
-class Listed(Summary):
-    size: int
-    """In bytes."""
-    modified: str
-    """When the body last changed, or the record was last confirmed."""
-
-
 class Listing(TypedDict):
-    records: list[Listed]
+    records: list[Summary]
     problems: list[Problem]
     """The `.md` files that could not be read."""
 

@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import pytest
 from tests.macos import conditions
 from tests.rig import Rig
 from tests.sandbox import Sandbox
+
+# A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,7 +38,9 @@ def away_from_real_home(monkeypatch, tmp_path_factory):
     """Code that runs inside the test process must never find the user's own memory or daemon."""
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in list(os.environ):
-        if name.startswith(("MEMD_", "CLAUDE_", "CODEX_")):
+        if name.startswith(
+            ("MEMD_", "CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "XDG_CONFIG_HOME")
+        ):
             monkeypatch.delenv(name)
 
 

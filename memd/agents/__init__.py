@@ -4,10 +4,11 @@
 modules that `json` has already loaded: no `typing` and no `dataclasses`.
 """
 
-from memd.agents import claude, codex
+from memd.agents import claude, codex, copilot, gemini, opencode
 from memd.agents.base import Agent
 
-AGENTS = {agent.name: agent for agent in (claude.Claude(), codex.Codex())}
+_ALL = (claude.Claude(), codex.Codex(), gemini.Gemini(), opencode.OpenCode(), copilot.Copilot())
+AGENTS = {agent.name: agent for agent in _ALL}
 """Every agent, by name. Where several agents match, the earlier one wins."""
 
 DEFAULT = AGENTS["claude"]

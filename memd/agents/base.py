@@ -1,5 +1,7 @@
 """The base class of an agent's declaration, and functions that read the fields of a hook event."""
 
+import os
+
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     Action = Literal["read", "write"]
 
 PATH_CHARS = 4096
+CONTENT_CHARS = 2**20
+"""The most of a read tool's result that the hook passes on to the daemon."""
 
 
 class Agent:
@@ -28,10 +32,12 @@ class Agent:
 
     # Sessions
 
-    session_variable: str
+    session_variable: str | None = None
     """The environment variable that holds the session's id in commands that the agent runs."""
     mcp_session_key: str | None = None
     """The key in an MCP request's `_meta` that holds the session's id."""
+    mcp_tool_prefix: str | None = None
+    """How the names of memd's MCP tools start, if only a hook can tell which session calls one."""
     project_variable: str | None = None
     """The environment variable that holds the folder in which the agent was started."""
 
@@ -45,8 +51,15 @@ class Agent:
     """The longest brief that memd gives the agent."""
     max_context_bytes: int | None = None
     """The agent's limit on all the context from one hook, if it counts in bytes."""
+    saving_advice: str = ""
+    """What to tell each session, if the agent would not otherwise save to the project's shared memory."""
 
     # Memory folders
+
+    loads_whole_index: bool = False
+    """Whether the agent loads its own store's index however long that is, so that it has no budget."""
+    draft_folders: tuple[str, ...] = ()
+    """The subfolders of a store of its own whose files must get no entry."""
 
     def writes_notes_in(self, root: str) -> bool:
         """Return whether the path `root` is where the agent keeps an ordinary store, whatever is in it."""
@@ -63,6 +76,18 @@ class Agent:
         """Return whether `path` is where the agent may make a store that memd does not know yet."""
         return False
 
+    def private_stores(self) -> list[tuple[str, str]]:
+        """Return the folder and a name of each store that the agent keeps apart from the shared memory."""
+        return []
+
+    def private_store_of(self, path: str) -> tuple[str, str] | None:
+        """Return the folder and the name of the private store that `path` is in. Neither need exist."""
+        return None
+
+    def private_store_loaded(self, event: dict[str, object]) -> str | None:
+        """Return the folder of the private store whose index the event's session loads."""
+        return None
+
     # Hook events
 
     events: "Mapping[str, EventKind]" = {
@@ -78,12 +103,25 @@ class Agent:
     """The agent's file tools, by `tool_name`."""
     shell_tool: str | None = None
     """The tool that runs the shell command in its input's `command`, if memd hooks it."""
+    shell_keys: tuple[str, str] = ("", "run_in_background")
+    """The keys in that input for the folder to run in, and for running on after the tool has returned."""
+    checks_overwrites: bool = True
+    """Whether the agent's own tools refuse to replace a file that the session has never read."""
     overwrite_advice: str
     """What to tell the model after denying a write that would erase lines that it has not seen."""
 
     def recognizes(self, event: dict[str, object]) -> bool:
         """Return whether an event that came without `--client` is visibly from this agent."""
         return False
+
+    def normalized(self, event: dict[str, object]) -> dict[str, object]:
+        """Return the event with the keys and names that memd reads. A second call must change nothing."""
+        return event
+
+    def shell_folder(self, event: dict[str, object]) -> str:
+        """Return the folder in which the event's shell command starts."""
+        inner = text_field(event.get("tool_input"), self.shell_keys[0], PATH_CHARS)
+        return os.path.join(text_field(event, "cwd", PATH_CHARS) or "", inner or "")
 
     def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
         """Return `tool_input` and `tool_response` as event fields, cut down to what the daemon reads.
@@ -117,16 +155,27 @@ class Agent:
 
     hook_args: tuple[str, ...]
     """The arguments of `memctl` in the installed hooks. Setup also recognises its own hooks by them."""
-    hooks: "Mapping[str, tuple[str, ...]]"
+    hooks: "Mapping[str, tuple[str, ...]]" = {}
     """The events to install a hook for, each with the file tools that the hook is limited to, if any.
 
     An event with file tools gets a second hook for the `shell_tool`.
     """
+    hook_timeout: int = 10
+    """Ten seconds, in the agent's unit."""
+    failed_hook_blocks: bool = False
+    """Whether the agent denies a tool when the hook's program is missing."""
+    hooks_off: tuple[tuple[str, ...], bool] = (("disableAllHooks",), True)
+    """The keys and the value of the setting in `hooks_file` that turns all hooks off."""
+    settings_allow_comments: bool = False
+    plugin_template: str = ""
+    """The path of a plugin that setup installs as `hooks_file`, in place of hooks and a server's entry."""
+    permission_prefixes: tuple[str, str] | None = None
+    """How memd's tools are named in `permissions.allow` in `hooks_file`: from setup, and from the plugin."""
     hook_file_pattern: str | None = None
     """A pattern that limits tool hooks to Markdown files, if the agent supports `if` rules."""
-    mcp_table: str
+    mcp_table: str = ""
     """The key under which `mcp_file` lists the MCP servers."""
-    mcp_options: "Mapping[str, object]"
+    mcp_options: "Mapping[str, object]" = {}
     """The settings in memd's server entry, besides `command`, `args` and `env`."""
     mcp_startup_wait: tuple[str, int] | None = None
     """A top-level key and value that make the agent wait for MCP servers. Only for a TOML `mcp_file`."""
@@ -152,6 +201,10 @@ class Agent:
         """
         return None
 
+    def enabled_plugin(self) -> str | None:
+        """Return the id of memd's plugin, if the user has installed that from inside the agent."""
+        return None
+
     def mcp_file(self) -> str:
         """Return the path of the JSON or TOML file that lists the agent's MCP servers."""
         raise NotImplementedError
@@ -166,6 +219,10 @@ def text_field(fields: object, key: str, limit: int | None = 200) -> str | None:
     """Return a field cut to `limit` characters, or None unless it is a non-empty string."""
     value = field(fields, key)
     return value[:limit] if isinstance(value, str) and value else None
+
+
+def is_markdown(path: object) -> bool:
+    return str(path).lower().endswith(".md")
 
 
 def count_field(fields: object, key: str) -> int | None:

@@ -4,10 +4,7 @@ import os
 import re
 
 from memd import paths
-from memd.agents.base import PATH_CHARS, Agent, count_field, field, text_field
-
-_CONTENT_CHARS = 2**20
-"""The longest Read result that the hook passes on to the daemon."""
+from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, count_field, field, is_markdown, text_field
 
 
 def config_dir(override: str | None = None) -> str:
@@ -40,14 +37,14 @@ class Claude(Agent):
     overwrite_advice = "Read it again, all of it, or use Edit."
 
     def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
-        if not str(field(tool_input, "file_path")).lower().endswith(".md"):
+        if not is_markdown(field(tool_input, "file_path")):
             return {}
         # The new text is left out, because the daemon reads it from the file.
         kept: dict[str, object] = {
             "tool_input": {key: field(tool_input, key) for key in ("file_path", "offset", "limit")}
         }
         if tool == "Read" and isinstance(file := field(response, "file"), dict):
-            if len(str(file.get("content"))) > _CONTENT_CHARS:
+            if len(str(file.get("content"))) > CONTENT_CHARS:
                 file = {key: value for key, value in file.items() if key != "content"}
             kept["tool_response"] = {"file": file}
         return kept
@@ -80,6 +77,7 @@ class Claude(Agent):
     mcp_table = "mcpServers"
     # `alwaysLoad`: memd's hooks name its MCP tools, so the model must have them loaded. They are few.
     mcp_options = {"type": "stdio", "alwaysLoad": True}
+    permission_prefixes = ("mcp__memd__", "mcp__plugin_memd_memd__")
     passes_variable = "CLAUDE_CONFIG_DIR"
 
     def folder(self) -> str:
@@ -98,6 +96,13 @@ class Claude(Agent):
             if (setting := settings.find(key, bool, files)) and setting.value:
                 return setting.file, key
         return None
+
+    def enabled_plugin(self) -> str | None:
+        from memd.agents import claude_settings as settings
+
+        enabled = settings.find("enabledPlugins", dict, [self.hooks_file()])
+        plugins = enabled.value if enabled and isinstance(enabled.value, dict) else {}
+        return next((id for id, is_on in plugins.items() if id.startswith("memd@") and is_on is True), None)
 
     def mcp_file(self) -> str:
         if os.path.exists(legacy := os.path.join(self.folder(), ".config.json")):

@@ -4,6 +4,7 @@ import os
 import re
 
 from memd import paths
+from memd.agents import patch
 from memd.agents.base import PATH_CHARS, Agent, field, text_field
 
 TYPE_CHECKING = False
@@ -11,9 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_PATCH_HEADER = r"(?m)^[^\S\n]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.*\S)"
-"""A patch line that names a file; Codex ignores white space around it. Not compiled, to keep imports fast."""
-_MAX_PATCH_FILES = 50
 _SUMMARY_START = rb"(?s)(?:\xef\xbb\xbf)?(?:---\r?\n.*?\n---\s+)?v1(?:\r?\n|\Z)"
 """The version line of `memory_summary.md`. An earlier `migrate` may have put a header above it."""
 
@@ -43,15 +41,13 @@ class Codex(Agent):
         return os.path.basename(transcript).startswith("rollout-")
 
     def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
-        patch = str(field(tool_input, "command") or field(tool_input, "input"))
-        lines = map(str.strip, patch.split("\n"))
-        headers = [line for line in lines if line.startswith("*** ") and ".md" in line.lower()]
-        return {"tool_input": {"command": "\n".join(headers)}} if headers else {}
+        headers = patch.markdown_headers(str(field(tool_input, "command") or field(tool_input, "input")))
+        return {"tool_input": {"command": headers}} if headers else {}
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
-        patch = text_field(tool_input, "command", None) or text_field(tool_input, "input", None) or ""
-        headers = re.findall(_PATCH_HEADER, patch)[:_MAX_PATCH_FILES]
-        return [(path, verb in ("Add File", "Move to")) for verb, path in headers]
+        return patch.files(
+            text_field(tool_input, "command", None) or text_field(tool_input, "input", None) or ""
+        )
 
     # Any change to an installed hook revokes the user's trust in it, and Codex then skips the hook silently.
     hook_args = ("hook", "--client", "codex")

@@ -13,7 +13,7 @@ import sys
 import time
 
 from memd import agents, paths
-from memd.agents.base import PATH_CHARS, Agent, field, text_field
+from memd.agents.base import Agent, field, text_field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ def _read_event() -> dict[str, object]:
 
 def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object] | None:
     """Return the event cut down to what the daemon reads, or None if the event does not concern memd."""
-    event, kind = dict(raw), sender.events.get(str(raw["hook_event_name"]))
+    event = dict(sender.normalized(raw))
+    kind = sender.events.get(str(event["hook_event_name"]))
     if variable := sender.project_variable:
         event[variable.lower()] = os.environ.get(variable)
     if kind in _SESSION_KINDS:
@@ -86,6 +87,12 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     if kind is None:
         return None
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
+    if tool and sender.mcp_tool_prefix and tool.startswith(sender.mcp_tool_prefix):
+        from memd.agents import mcp_calls
+
+        if kind == "before_tool" and (session := text_field(event, "session_id")):
+            mcp_calls.announce(tool.removeprefix(sender.mcp_tool_prefix), event.get("tool_input"), session)
+        return None
     if tool and tool == sender.shell_tool:
         fields = _shell_fields(event, sender)
     else:
@@ -99,12 +106,12 @@ def _shell_fields(event: dict[str, object], sender: Agent) -> dict[str, object]:
 
     tool_input = event.get("tool_input")
     command = shell.without_heredocs(text_field(tool_input, "command", None) or "")
-    if named := {path for path, _ in shell.uses(command, text_field(event, "cwd", PATH_CHARS) or "")}:
+    if named := {path for path, _ in shell.uses(command, sender.shell_folder(event))}:
         folders = _store_folders()
         for path in {f"{spelling}/" for each in named for spelling in (each, os.path.realpath(each))}:
-            if path.startswith(folders) or sender.may_hold_notes(path):
-                in_background = field(tool_input, "run_in_background")
-                return {"tool_input": {"command": command, "run_in_background": in_background}, "error": None}
+            if path.startswith(folders) or any(each.may_hold_notes(path) for each in agents.AGENTS.values()):
+                kept = {key: field(tool_input, key) for key in sender.shell_keys if key}
+                return {"tool_input": {"command": command, **kept}, "error": None}
     return {}
 
 

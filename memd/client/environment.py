@@ -9,7 +9,7 @@ from memd.errors import Invalid
 
 def session() -> str | None:
     """Return the id of the agent session that this process runs in, if any."""
-    return _first_set([agent.session_variable for agent in AGENTS.values()])
+    return _first_set([agent.session_variable for agent in AGENTS.values() if agent.session_variable])
 
 
 def project_dir() -> str | None:

@@ -12,12 +12,14 @@ from filelock import lock_descriptor
 from msgspec import Struct
 
 from memd import paths
+from memd.agents import AGENTS
 from memd.config import claude_code
 from memd.config.loader import USER, Config
 from memd.protocol import InStore, Project
 
-Origin = Literal["config", "claude", "client", "user"]
-"""How memd found a store: in the config, among Claude Code's folders, named by a client, or built in."""
+Origin = Literal["config", "claude", "agent", "client", "user"]
+"""How memd found a store: in the config, among Claude Code's folders or another agent's, named by a client,
+or built in."""
 HANDOFFS = "handoffs"
 """The name of the built-in store that holds handoffs."""
 
@@ -122,7 +124,7 @@ def known_stores(config: Config, remembered: Remembered | None = None) -> list[K
     folders = {store.path for store in stores}
     for store in (remembered or load_known_stores()).stores:
         folder = os.path.realpath(store.path)
-        if folder not in folders and (config.discover or store.origin != "claude"):
+        if folder not in folders and (config.discover or store.origin not in ("claude", "agent")):
             folders.add(folder)
             stores.append(Known(free_name(store.name, (s.name for s in stores)), store.path, store.origin))
     return stores
@@ -161,7 +163,17 @@ def _all(
             path = known.path if known else path
             names = (store.name for store in stores.values() if store is not known)
             stores[path] = Known(free_name(label, names), path, "claude")
+    for store in private_stores() if config.discover else ():
+        if store.path not in by_real_path and store.path not in remembered.forgotten:
+            name = free_name(store.name, (other.name for other in stores.values()))
+            stores.setdefault(store.path, Known(name, store.path, store.origin))
     return list(stores.values())
+
+
+def private_stores() -> list[Known]:
+    """Return the stores that agents keep apart from the projects' shared memory."""
+    found = (store for agent in AGENTS.values() for store in agent.private_stores())
+    return [Known(label, os.path.realpath(root), "agent") for root, label in found]
 
 
 def _read_stores_file() -> Remembered:

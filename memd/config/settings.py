@@ -96,5 +96,5 @@ class Settings(Struct, frozen=True):
     distill: DistillSettings = DistillSettings()
 
     def without_budget(self) -> "Settings":
-        """Return these settings with no limit on the index, for a folder that another program generates."""
+        """Return these settings with no limit on the index, for one that is generated or is loaded whole."""
         return structs.replace(self, index=IndexSettings(NO_BUDGET, NO_BUDGET, NO_BUDGET))

@@ -344,12 +344,14 @@ class Registry:
             del self._waiting[slot]
 
     async def _discover(self) -> None:
-        overrides = (None, os.environ.get("CLAUDE_CONFIG_DIR")) if self.config.discover else ()
-        for home in dict.fromkeys(map(claude_code.config_dir, overrides)):
-            memories = await self.projects.discover(home)
-            for found in await in_own_thread(partial(_unknown, memories, self.known())):
-                if found.path not in self._forgotten:
-                    self._slot(found)
+        if not self.config.discover:
+            return
+        memories: list[claude_code.Memory] = []
+        for home in dict.fromkeys(map(claude_code.config_dir, (None, os.environ.get("CLAUDE_CONFIG_DIR")))):
+            memories += await self.projects.discover(home)
+        for found in await in_own_thread(partial(_unknown, memories, self.known())):
+            if found.path not in self._forgotten:
+                self._slot(found)
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""
@@ -413,6 +415,7 @@ class Registry:
 
 def _unknown(memories: list[claude_code.Memory], known: list[Known]) -> list[Known]:
     found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
+    found += known_stores.private_stores()
     return [store for store in found if not known_stores.find(known, store.path)]
 
 

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from memd import protocol
+from memd.agents import AGENTS
 from memd.config import claude_code, known_stores
 from memd.config.known_stores import Known
 from memd.daemon.registry import Registry
@@ -42,10 +43,13 @@ def new_stores(
     usual = re.match(f"({projects}/[^/]+/memory)/", file) or _AGENT_MEMORY.match(file)
     labels = {usual[1]: known_stores.label_of(usual[1])} if usual else {}
     labels |= {project.memory: project.label} if project else {}
+    private = filter(None, (agent.private_store_of(file) for agent in AGENTS.values()))
+    found = [Known(label, root, "claude") for root, label in labels.items()]
+    found += [Known(label, root, "agent") for root, label in private]
     return [
-        known_stores.find(known, root) or Known(label, root, "claude")
-        for root, label in labels.items()
-        if _path_in(root, file) and not registry.is_forgotten(root)
+        known_stores.find(known, store.path) or store
+        for store in found
+        if _path_in(store.path, file) and not registry.is_forgotten(store.path)
     ]
 
 

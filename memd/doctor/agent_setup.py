@@ -23,6 +23,9 @@ def _checks(agent: setup.AgentState) -> list[Check]:
     if agent.program and not shutil.which(agent.program):
         message = f"its settings name {agent.program}, which is missing or cannot be run"
         found.append(Check(name, "error", message, f"Run {command} to use this installation instead."))
+    if AGENTS[name].enabled_plugin() and not (agent.plugin or agent.hooks_installed):
+        message = "memd's plugin does nothing, since memctl is not on the PATH"
+        return [*found, Check(f"{name}_plugin", "warning", message, f"Run {command}.")]
     for part, installed, label, file in (
         ("hooks", agent.hooks_installed, "memd's hooks are", AGENTS[name].hooks_file()),
         ("mcp", agent.mcp_installed, "memd's MCP server is", AGENTS[name].mcp_file()),
@@ -32,6 +35,8 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         elif part == "hooks" and agent.hooks_outdated:
             message = f"memd's hooks in {file} are an earlier release's: they work, but miss shell commands"
             found.append(Check(f"{name}_hooks", "warning", message, f"Run {command}."))
+        elif agent.plugin and not agent.program:
+            found.append(Check(f"{name}_{part}", "ok", f"{label} installed, by the plugin {agent.plugin}"))
         elif installed:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed"))
         else:

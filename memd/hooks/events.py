@@ -53,8 +53,11 @@ class Event(Struct, frozen=True):
     page: Page | None
     command: str = ""
     """The shell's command. Its files are found later, since that takes the disk."""
+    command_folder: str = ""
     in_background: bool = False
     """The command goes on after the tool has returned."""
+    private_store: str | None = None
+    """The folder of a store whose index the session has loaded by itself, besides the project's."""
 
     def for_shell_file(self, path: str, use: "Use") -> "Event":
         """Return this shell event as that of a file tool that does only this to one file."""
@@ -87,6 +90,7 @@ class Event(Struct, frozen=True):
 def parse(raw: dict[str, Any], client: str | None) -> Event:
     """Return the `Event` for a hook's JSON input. If `client` is None, the agent is detected."""
     sender = agents.sender_of(raw, client)
+    raw = sender.normalized(raw)
     name, cwd = text_field(raw, "hook_event_name") or "", _folder_field(raw, "cwd")
     tool, tool_input = text_field(raw, "tool_name"), raw.get("tool_input")
     owner = agents.owner_of(tool, sender)
@@ -116,7 +120,9 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         overwritten=frozenset(os.path.basename(path) for path, whole in is_overwritten.items() if whole),
         page=Page(*owner.lines_read(tool_input, raw.get("tool_response"))) if action == "read" else None,
         command=command or "",
-        in_background=field(tool_input, "run_in_background") is True,
+        command_folder=sender.shell_folder(raw),
+        in_background=field(tool_input, sender.shell_keys[1]) is True,
+        private_store=sender.private_store_loaded(raw),
     )
 
 

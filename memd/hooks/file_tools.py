@@ -106,7 +106,7 @@ def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str, ha
 
 def _check_seen(seen: Seen | None, path: str, hash: str, event: Event) -> None:
     """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
-    if not seen and event.command and hash != digest(b""):  # The agent's file tools check this themselves.
+    if not seen and (event.command or not event.client.checks_overwrites) and hash != digest(b""):
         problem = "has text that you have not seen"
     elif seen and seen.hash != hash:
         problem = "has changes that you have not seen"

@@ -10,6 +10,7 @@ from memd.markdown.text import printable, with_eol
 from memd.search.engine import Engine
 from memd.session import brief, trace
 from memd.session.scopes import Scope
+from memd.store import Store
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan.budget import page_cut
@@ -27,10 +28,12 @@ def session_start(
     seen_files: SeenFiles,
     event: Event,
     notices: Sequence[str] = (),
+    private: Store | None = None,
 ) -> str:
     """Return the context for a new session: the brief, and the index if the agent does not load it itself.
 
     `home` is the scope whose index the session works with. `limit` is the most characters for the brief.
+    `private` is the store that is `event.private_store`.
     """
     is_sub_agent = event.kind == "sub_agent_start"
     limit, max_bytes = min(limit, event.client.max_brief_chars), event.client.max_context_bytes
@@ -43,18 +46,22 @@ def session_start(
     urgent: list[str] = []
     if not is_sub_agent:
         seen_files.prune()
-        for scope in scopes:
-            scope.store.refresh(_FILES_COMPARED)
-        urgent = [*filter(None, (loss_notices.untold(scope.store) for scope in scopes)), *notices]
+        stores = [*(scope.store for scope in scopes), *filter(None, [private])]
+        for store in stores:
+            store.refresh(_FILES_COMPARED)
+        urgent = [*filter(None, map(loss_notices.untold, stores)), *notices]
+    if private and (own_index := private.doc(layout.INDEX_ID)):
+        file_tools.index_loaded(private, seen_files, event, own_index)
 
     def make_brief() -> tuple[str, list[tuple[Scope, Doc]]]:
         return brief.compose(
             scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent, urgent=urgent
         )
 
+    advice = event.client.saving_advice
     index_text, (brief_text, given), cut = "", make_brief(), None
     if home and index and not event.client.loads_index:
-        room = max_bytes or event.client.max_brief_chars
+        room = (max_bytes or event.client.max_brief_chars) - len(advice) - 2 * bool(advice)
         index_text, cut = _index_as_context(home, index, room - len(brief_text.encode()))
         if cut is not None:  # Pinned entries past the cut go into the brief, so leave it all of its room.
             index_text, cut = _index_as_context(home, index, room - max(limit, len(brief_text.encode())))
@@ -72,7 +79,7 @@ def session_start(
     if brief_text and scopes:
         records = [(scope.name, doc.id) for scope, doc in given]
         trace.note_given((home or scopes[0]).store, event.session, len(brief_text), records)
-    text = "\n\n".join(filter(None, (index_text, brief_text)))
+    text = "\n\n".join(filter(None, (index_text, brief_text, advice)))
     return text.encode()[:max_bytes].decode(errors="ignore") if max_bytes else text
 
 

@@ -25,7 +25,7 @@ _STRONGEST_LAST = ("maybe_write", "write", "overwrite")
 
 def of(event: Event, earlier: list[File]) -> list[File]:
     """Return the files that the command writes, then those that it shows. It used `earlier` at its start."""
-    named = dict.fromkeys(shell.uses(event.command, event.cwd or ""))
+    named = dict.fromkeys(shell.uses(event.command, event.command_folder))
     matches = ((path, use) for pattern, use in named for path in _expanded(pattern))
     markdown = (each for each in itertools.islice(matches, _MAX_LISTED) if layout.is_markdown(each[0]))
     found = [*earlier, *itertools.islice(markdown, _MAX_FILES)]

@@ -1,4 +1,4 @@
-"""The MCP prompts, which a user picks to have the agent do a chore with memd's tools."""
+"""The MCP prompts, which a user picks to have the agent do a chore. They are the plugin's skills too."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,18 @@ class Prompt(NamedTuple):
 
 
 PROMPTS = {
+    "audit": Prompt(
+        "Check this project's memory, say what is wrong, and offer the repair.",
+        """\
+Audit this project's memory, with the memd tools.
+
+1. Call `audit`, and tell the user its verdict. If nothing needs fixing, stop.
+2. Say in one line for each kind of finding what it costs: a rule that does not load, a note that no session \
+will find, a secret in plain text. `audit` with `kind` lists all findings of that kind.
+3. If pointers or the index's size are among them, call `fix` without `apply`, and show the user what would \
+stop loading. Once they agree, call `fix` with `apply`. `memctl undo` reverses it.
+4. For any other finding, give the user the command in its `fix`. Do not run it unless they ask.""",
+    ),
     "review": Prompt(
         "Check today's doubtful notes against the code, and renew, correct or remove each.",
         """\

@@ -133,7 +133,7 @@ def summary(record: Json) -> Json:
 def record(shown: Json, offset: int) -> Json:
     """Format a record for `show`, with one page of its body from `offset`."""
     body, end = shown["body"], offset + TEXT_CHARS
-    reply = {key: value for key, value in shown.items() if key != "text"}
+    reply = {key: value for key, value in shown.items() if key not in ("text", "size", "modified")}
     reply["provenance"] = without_empty(shown["provenance"])
     if offset == 0 and len(body) <= end:
         return reply

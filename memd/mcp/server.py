@@ -18,7 +18,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from memd import errors
-from memd.agents import AGENTS
+from memd.agents import AGENTS, mcp_calls
 from memd.client import environment
 from memd.client.api import Client
 from memd.mcp import replies, tools
@@ -66,7 +66,7 @@ async def _run(client: Client) -> None:
         if params.name not in tools.TOOLS:
             message = f"Unknown tool: {params.name[:100]}. The tools are {', '.join(tools.TOOLS)}."
             raise MCPError(types.INVALID_PARAMS, message)
-        session = tools.Session(client, _session_name(context))
+        session = tools.Session(client, _session_name(context, params))
         answer: Future[tuple[str, bool]] = Future()
 
         def work() -> None:
@@ -116,11 +116,12 @@ def _run_tool(session: tools.Session, name: str, arguments: dict[str, Any]) -> t
     return replies.compact({"error": replies.error_reply(failure, tools.TOOLS, name)}), True
 
 
-def _session_name(context: ServerRequestContext[Any]) -> str:
+def _session_name(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> str:
     meta = dict(context.meta or {})
     from_request = [meta.get(agent.mcp_session_key) for agent in AGENTS.values() if agent.mcp_session_key]
     hello = context.session.client_params
-    for name in (*from_request, environment.session(), hello and hello.client_info.name):
+    announced = mcp_calls.take_session(call.name, call.arguments)
+    for name in (*from_request, announced, environment.session(), hello and hello.client_info.name):
         if isinstance(name, str) and name.strip():
             return name[:_NAME_CHARS]
     return "mcp"

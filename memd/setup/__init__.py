@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from memd import errors
+from memd import errors, paths
 from memd.agents import AGENTS
 from memd.agents.base import Agent
 from memd.client import environment
@@ -13,6 +13,8 @@ from memd.setup import edits, launch
 from memd.setup.hooks import Hooks
 from memd.setup.json_server import JsonServer
 from memd.setup.part import Part, PartState
+from memd.setup.permissions import Permissions
+from memd.setup.plugin_file import PluginFile
 from memd.setup.toml_server import TomlServer
 
 
@@ -28,6 +30,8 @@ class AgentState:
     """The path of the memctl that the agent runs. If its settings name several, a missing one wins."""
     problem: str | None
     hooks_outdated: bool
+    plugin: str | None
+    """The id of memd's plugin, if that is installed and can run. It stands aside for hooks from setup."""
 
 
 def is_found(agent: Agent) -> bool:
@@ -43,27 +47,48 @@ def inspect() -> list[AgentState]:
 def plan(agents: Iterable[Agent], *, remove: bool) -> list[edits.Edit]:
     """Return the edits that would install memd in the agents' settings, or remove it. Nothing is written."""
     current = None if remove else launch.current()
-    return [
-        edits.plan(agent, part, current and current.without(agent.passes_variable))
-        for agent in agents
-        for part in _parts(agent)
-    ]
+    planned = []
+    for agent in agents:
+        wanted, by_file = _wanted_parts(agent), dict[str, edits.Parts]()
+        for part in _parts(agent):
+            how = current.without(agent.passes_variable) if current and part in wanted else None
+            by_file.setdefault(part.path, []).append((part, how))
+        planned += [edits.plan(agent, parts) for parts in by_file.values()]
+    return planned
+
+
+def working_plugin(agent: Agent) -> str | None:
+    """Return the id of memd's plugin, if the agent has it and it will find memctl as `plugin/run` does."""
+    search_path = os.pathsep.join([os.environ.get("PATH", ""), os.path.join(paths.home(), ".local", "bin")])
+    return agent.enabled_plugin() if shutil.which("memctl", path=search_path) else None
 
 
 def _parts(agent: Agent) -> list[Part]:
-    """Return an editor for each of the agent's settings files."""
+    """Return an editor for everything that setup may put into the agent's settings."""
     hooks_file, mcp_file = environment.absolute(agent.hooks_file()), environment.absolute(agent.mcp_file())
+    if agent.plugin_template:
+        return [PluginFile(hooks_file, agent)]
     server = TomlServer(mcp_file, agent) if mcp_file.endswith(".toml") else JsonServer(mcp_file, agent)
-    return [Hooks(hooks_file, agent), server]
+    rules = [Permissions(hooks_file, prefix) for prefix in agent.permission_prefixes or ()]
+    return [Hooks(hooks_file, agent), server, *rules]
+
+
+def _wanted_parts(agent: Agent) -> list[Part]:
+    """Return the parts to install. The plugin has its own hooks, and a server with other tool names."""
+    parts = _parts(agent)
+    if not agent.permission_prefixes:
+        return parts
+    *own, for_plugin = parts
+    return [for_plugin] if working_plugin(agent) else own
 
 
 def _state(agent: Agent) -> AgentState:
     states: dict[str, PartState] = {}
     problems = []
-    for part in _parts(agent):
+    for part in (each for each in _parts(agent) if not isinstance(each, Permissions)):
         try:
             with edits.opened(part) as (file, text):
-                states[part.role] = part.read(text)
+                states |= dict.fromkeys(part.roles, part.read(text))
                 problems.append(edits.problem_in(part, file, text))
         except errors.MemdError as error:
             problems.append(error.message)
@@ -75,6 +100,7 @@ def _state(agent: Agent) -> AgentState:
         "hooks" in complete,
         "mcp" in complete,
         min(programs, key=os.path.exists, default=None),
-        "; ".join(filter(None, problems)) or None,
+        "; ".join(filter(None, dict.fromkeys(problems))) or None,
         any(state.outdated for state in states.values()),
+        working_plugin(agent),
     )

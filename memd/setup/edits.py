@@ -5,12 +5,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from memd import errors
 from memd.agents.base import Agent
 from memd.setup import receipts, textfile
 from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
 from memd.setup.part import Part
+from memd.setup.plugin_file import PluginFile
 from memd.setup.receipts import Receipt
 from memd.setup.textfile import TextFile
 
@@ -18,20 +21,30 @@ _TRIES = 5
 """How many times to try writing a file that its agent keeps rewriting."""
 
 
+Parts = list[tuple[Part, Launch | None]]
+"""The parts of one file, each with how the agent is to run memctl, or with None if it is to be removed."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """A planned change to one settings file."""
 
     agent: Agent
-    part: Part
-    launch: Launch | None
-    """How the agent is to run memctl, or None if this edit removes memd."""
+    parts: Parts
     file: TextFile
     after: bytes | None
     """The file's new bytes, or None if there is to be no file."""
     receipt: Receipt
     diff: list[str]
     problem: str | None
+
+    @property
+    def path(self) -> str:
+        return self.parts[0][0].path
+
+    @property
+    def installs(self) -> bool:
+        return any(launch for _, launch in self.parts)
 
     @property
     def change(self) -> str | None:
@@ -59,29 +72,43 @@ def problem_in(part: Part, file: TextFile, text: str) -> str | None:
     return problem and f"{part.path} {problem}"
 
 
-def plan(agent: Agent, part: Part, launch: Launch | None) -> Edit:
-    """Return the edit that installs memd's part of a file, or that removes it if `launch` is None."""
-    with opened(part) as (file, text):
-        old = part.read(text).entries
-        if old:
-            receipt = receipts.load().get(file.path, Receipt())
-        elif file.text.strip():
-            receipt = Receipt(kept=part.empty_containers(text))
-        elif file.data is None:
-            receipt = Receipt(made=True, folders=textfile.missing_folders(file.path))
-        else:
-            receipt = Receipt(blank=file.text)
-        edited = part.install(text, launch) if launch else part.remove(text, receipt.kept)
-        new = part.read(edited).entries
-        problem = problem_in(part, file, text) if launch else None
+def plan(agent: Agent, parts: Parts) -> Edit:
+    """Return the edit that installs or removes memd's parts of one file."""
+    first = parts[0][0]
+    with opened(first) as (file, text):
+        old, receipt = _entries(parts, text), _receipt(parts, file, text)
+        edited = text
+        # Removals come last, so that they do not take a container that another part is about to fill.
+        for part, launch in sorted(parts, key=lambda each: each[1] is None):
+            edited = part.install(edited, launch) if launch else part.remove(edited, receipt.kept)
+        new = _entries(parts, edited)
+        problems = dict.fromkeys(problem_in(part, file, text) for part, launch in parts if launch)
     if edited == text:
         after = file.data
-    elif edited.strip() == part.blank.strip() and (receipt.made or receipt.blank is not None):
-        after = None if receipt.blank is None else file.encode(receipt.blank)
+    elif edited.strip() == first.blank.strip() and receipt.blank is not None:
+        after = file.encode(receipt.blank)
+    elif edited.strip() == first.blank.strip() and (receipt.made or isinstance(first, PluginFile)):
+        after = None
     else:
         after = file.encode(edited)
     diff = [f"- {each}" for each in old if each not in new] + [f"+ {each}" for each in new if each not in old]
-    return Edit(agent, part, launch, file, after, receipt, diff, problem)
+    return Edit(agent, parts, file, after, receipt, diff, "; ".join(filter(None, problems)) or None)
+
+
+def _entries(parts: Parts, text: str) -> list[str]:
+    return [entry for part, _ in parts for entry in part.read(text).entries]
+
+
+def _receipt(parts: Parts, file: TextFile, text: str) -> Receipt:
+    """Return what the file was like before memd. What an earlier setup has noted still holds."""
+    if file.data is None:
+        earlier = Receipt(made=True, folders=textfile.missing_folders(file.path))
+    elif not file.text.strip():
+        earlier = Receipt(blank=file.text)
+    else:
+        earlier = receipts.load().get(file.path, Receipt()) if _entries(parts, text) else Receipt()
+    kept = {key: value for part, launch in parts if launch for key, value in part.to_restore(text).items()}
+    return structs.replace(earlier, kept=kept | earlier.kept)
 
 
 def apply(edits: list[Edit]) -> list[Edit]:
@@ -89,12 +116,12 @@ def apply(edits: list[Edit]) -> list[Edit]:
 
     Each edit is planned again first, because an agent may have rewritten its file since the first plan.
     """
-    fresh = [plan(each.agent, each.part, each.launch) for each in edits]
+    fresh = [plan(each.agent, each.parts) for each in edits]
     for edit in fresh:
         if edit.change:
             textfile.check_writable(edit.file)
     done = [_write(edit) for edit in fresh]
-    for folder in sorted({path for each in done if not each.launch for path in each.receipt.folders})[::-1]:
+    for folder in sorted({path for each in done if not each.installs for path in each.receipt.folders})[::-1]:
         with contextlib.suppress(OSError):  # The folder is not empty: the agent has added files.
             os.rmdir(folder)
     return done
@@ -105,14 +132,14 @@ def _write(edit: Edit) -> Edit:
     for _ in range(_TRIES):
         if not edit.change:
             return edit
-        if edit.launch:
+        if edit.installs:
             receipts.save(edit.file.path, edit.receipt)
         if textfile.swap(edit.file, edit.after):
-            if not edit.launch:
+            if not edit.installs:
                 receipts.save(edit.file.path, None)
             return edit
-        edit = plan(edit.agent, edit.part, edit.launch)
+        edit = plan(edit.agent, edit.parts)
     raise errors.Busy(
-        f"another program keeps changing {edit.part.path}",
+        f"another program keeps changing {edit.path}",
         f"Close {edit.agent.title}, then run the command again.",
     )

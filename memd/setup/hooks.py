@@ -7,14 +7,13 @@ handlers, and a handler has a `command`.
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import reduce
+from typing import Any
 
-from memd.agents.base import Agent
+from memd.agents.base import Agent, field
 from memd.setup import jsontext
 from memd.setup.launch import Launch, program_in
-from memd.setup.part import PartState
-
-_TIMEOUT_SECONDS = 10
+from memd.setup.part import PartState, Role
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Hooks:
 
     path: str
     agent: Agent
-    role: Literal["hooks"] = "hooks"
+    roles: tuple[Role, ...] = ("hooks",)
     blank: str = "{}\n"
 
     def read(self, text: str) -> PartState:
@@ -39,27 +38,27 @@ class Hooks:
                 programs.append(program_in(handler["command"], self.agent.hook_args))
                 where = f"hooks.{event}" + (f" on {matcher}" if matcher else "")
                 entries.append(f"{where}: {json.dumps(handler, ensure_ascii=False)}")
-        disabled = jsontext.parse(text).get("disableAllHooks") is True
-        problem = (
-            "sets `disableAllHooks`, so no hook runs until you remove that setting" if disabled else None
-        )
+        keys, off = self.agent.hooks_off
+        problem = None
+        if reduce(field, keys, self._settings(text)) is off:
+            problem = f"sets `{'.'.join(keys)}`, so no hook runs until you remove that setting"
         return PartState(
             entries, not missing, next(iter(programs), None), problem, lacks_shell and not missing
         )
 
-    def empty_containers(self, text: str) -> dict[str, str]:
+    def to_restore(self, text: str) -> dict[str, str]:
         return jsontext.empty_containers(
             text, [(), ("hooks",), *(("hooks", event) for event in self.agent.hooks)]
         )
 
     def install(self, text: str, launch: Launch) -> str:
-        for event, tools in self.agent.hooks.items():
+        for event in self.agent.hooks:
             groups = self._groups(text, event)
             ours = self._our_handlers(groups)
             our_groups = [group for group, _ in ours]
             # A group with only memd's handlers is replaced in place: Codex records trust by position.
             free = [at for at, group in enumerate(groups) if 0 < our_groups.count(at) == len(group["hooks"])]
-            wanted = self._wanted_groups(launch, tools)
+            wanted = wanted_groups(self.agent, event, launch.hook_command(self.agent))
             for at, group in zip(
                 [*free, *range(len(groups), len(groups) + len(wanted))], wanted, strict=False
             ):
@@ -74,22 +73,6 @@ class Hooks:
         for event in self.agent.hooks:
             text = self._cut(text, event, self._our_handlers(self._groups(text, event)), kept)
         return text
-
-    def _wanted_groups(self, launch: Launch, tools: tuple[str, ...]) -> list[dict[str, object]]:
-        """Return memd's groups for one event: one for all, or one each for the file tools and the shell."""
-        handler = {
-            "type": "command",
-            "command": launch.shell(self.agent.hook_args),
-            "timeout": _TIMEOUT_SECONDS,
-        }
-        if not tools:
-            return [{"hooks": [handler]}]
-        # A handler takes one `if` rule, and a rule names one tool, so each tool needs its own handler.
-        pattern = self.agent.hook_file_pattern
-        handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
-        # The shell's hook has no `if` rule, since none can match the target of a redirect.
-        matchers = {"|".join(tools): handlers, self.agent.shell_tool: [handler]}
-        return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]
 
     def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
         """Remove the handlers at these positions, and any group that this leaves empty."""
@@ -107,9 +90,12 @@ class Hooks:
             if isinstance(handler, dict) and program_in(handler.get("command"), self.agent.hook_args)
         ]
 
+    def _settings(self, text: str) -> Any:
+        return jsontext.parse(text, comments=self.agent.settings_allow_comments)
+
     def _groups(self, text: str, event: str) -> list[Any]:
         """Return the groups of one event. Raise BadSettingsFile if the layout is wrong."""
-        hooks = jsontext.parse(text).get("hooks", {})
+        hooks = self._settings(text).get("hooks", {})
         jsontext.expect(text, ("hooks",), hooks, dict)
         groups: list[Any] = hooks.get(event, [])
         jsontext.expect(text, ("hooks", event), groups, list)
@@ -117,3 +103,18 @@ class Hooks:
             jsontext.expect(text, ("hooks", event, at), group, dict)
             jsontext.expect(text, ("hooks", event, at, "hooks"), group.get("hooks", []), list)
         return groups
+
+
+def wanted_groups(agent: Agent, event: str, command: str) -> list[dict[str, object]]:
+    """Return memd's groups for one event: one for all, or one for each kind of tool."""
+    handler = {"type": "command", "command": command, "timeout": agent.hook_timeout}
+    if not (tools := agent.hooks[event]):
+        return [{"hooks": [handler]}]
+    # A handler takes one `if` rule, and a rule names one tool, so each tool needs its own handler.
+    pattern = agent.hook_file_pattern
+    handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
+    # The shell's hook has no `if` rule, since none can match the target of a redirect.
+    matchers = {"|".join(tools): handlers, agent.shell_tool: [handler]}
+    if agent.mcp_tool_prefix and agent.events[event] == "before_tool":
+        matchers[f"^{agent.mcp_tool_prefix}.*"] = [handler]
+    return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from memd.agents.base import Agent
 from memd.setup import jsontext, server
 from memd.setup.launch import Launch
-from memd.setup.part import PartState
+from memd.setup.part import PartState, Role
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,13 @@ class JsonServer:
 
     path: str
     agent: Agent
-    role: Literal["mcp"] = "mcp"
+    roles: tuple[Role, ...] = ("mcp",)
     blank: str = "{}\n"
 
     def read(self, text: str) -> PartState:
         return server.read(self.agent, self._entry(text))
 
-    def empty_containers(self, text: str) -> dict[str, str]:
+    def to_restore(self, text: str) -> dict[str, str]:
         return jsontext.empty_containers(text, [(), (self.agent.mcp_table,)])
 
     def install(self, text: str, launch: Launch) -> str:
@@ -41,7 +41,9 @@ class JsonServer:
 
     def _entry(self, text: str) -> Any:
         """Return the server entry named `memd`, or None if there is none."""
-        servers = jsontext.parse(text).get(self.agent.mcp_table, {})
+        servers = jsontext.parse(text, comments=self.agent.settings_allow_comments).get(
+            self.agent.mcp_table, {}
+        )
         jsontext.expect(text, (self.agent.mcp_table,), servers, dict)
         jsontext.expect(text, self._keys, servers.get(server.NAME, {}), dict)
         return servers.get(server.NAME)

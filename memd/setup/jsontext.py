@@ -1,14 +1,19 @@
-"""Edit JSON text without changing any other byte. `cut` after `add` restores the original text exactly."""
+"""Edit JSON text without changing any other byte. `cut` after `add` restores the original text exactly.
+
+Comments count as white space, and are kept.
+"""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 Keys = tuple[str | int, ...]
 """The path to a value: an object key or a list index for each level."""
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(//[^\r\n]*|/\*.*?\*/)', re.S)
 _DECODER = json.JSONDecoder()
 
 
@@ -30,10 +35,10 @@ class _Span(NamedTuple):
     end: int
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(text: str, *, comments: bool = False) -> dict[str, Any]:
     """Return the file's top-level object, or raise BadSettingsFile."""
     try:
-        data: dict[str, Any] = json.loads(text)
+        data: dict[str, Any] = json.loads(_blanked(text) if comments else text)
     except json.JSONDecodeError as error:
         raise BadSettingsFile(error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')})") from None
     except (ValueError, RecursionError):
@@ -61,17 +66,19 @@ def add(text: str, keys: Keys, value: object) -> str:
     unit = _indent_unit(text)
     if siblings := list(_children(text, parent)):
         last = siblings[-1]
-        gap = text[len(text[: last.start].rstrip()) : last.start]
+        gap = _gap_before(text, last.start)
         return f"{text[: last.end]},{gap}{label}{_render(value, gap, unit)}{text[last.end :]}"
     outer = "" if unit is None else "\n" + _margin(text, parent.start)
     gap = outer + (unit or "")
-    return f"{text[: parent.value + 1]}{gap}{label}{_render(value, gap, unit)}{outer}{text[parent.end - 1 :]}"
+    inside = text[parent.value + 1 : parent.end - 1]
+    end = (inside if inside.strip() else outer) + text[parent.end - 1 :]
+    return f"{text[: parent.value + 1]}{gap}{label}{_render(value, gap, unit)}{end}"
 
 
 def replace(text: str, keys: Keys, value: object) -> str:
     """Replace the value at `keys`, following the file's indentation."""
     span = _find(text, keys)
-    gap = text[len(text[: span.start].rstrip()) : span.start]
+    gap = _gap_before(text, span.start)
     return text[: span.value] + _render(value, gap, _indent_unit(text)) + text[span.end :]
 
 
@@ -82,14 +89,37 @@ def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
     """
     parent = _find(text, keys[:-1])
     siblings = list(_children(text, parent))
+    at = max(number for number, each in enumerate(siblings) if each.key == keys[-1])
+    start, end = siblings[at].start, siblings[at].end
+    before = text[: start - len(_gap_before(text, start))]
     if len(siblings) == 1:
+        if before[parent.value + 1 :].strip() or text[end : parent.end - 1].strip():  # It has a comment.
+            return _joined(before, text[end:])
         if len(keys) > 1 and _path_name(keys[:-1]) not in kept:
             return cut(text, keys[:-1], kept)
         return text[: parent.value] + kept.get(_path_name(keys[:-1]), "{}") + text[parent.end :]
-    at = max(number for number, each in enumerate(siblings) if each.key == keys[-1])
-    if at:
-        return text[: siblings[at - 1].end] + text[siblings[at].end :]
-    return text[: siblings[0].start] + text[siblings[1].start :]
+    if at == len(siblings) - 1:
+        comma = _blanked(text).index(",", siblings[at - 1].end)
+        return _joined(text[:comma] + before[comma + 1 :], text[end:])
+    comma = _blanked(text).index(",", end)
+    return text[:start] + (text[end:comma] + text[comma + 1 :]).lstrip()
+
+
+def _joined(before: str, after: str) -> str:
+    """Join two texts, and keep a line comment at the end of the first from swallowing the second."""
+    is_swallowed = _blanked(before + "x").endswith(" ") and not after.startswith(("\r", "\n"))
+    return before + "\n" * is_swallowed + after
+
+
+def _gap_before(text: str, at: int) -> str:
+    """Return the white space before offset `at`."""
+    return text[len(text[:at].rstrip()) : at]
+
+
+@lru_cache(maxsize=4)
+def _blanked(text: str) -> str:
+    """Return the text with a space in place of each character of a comment, so that offsets stay the same."""
+    return _STRING_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
 def empty_containers(text: str, candidates: list[Keys]) -> dict[str, str]:
@@ -110,6 +140,7 @@ def _path_name(keys: Keys) -> str:
 
 
 def _find(text: str, keys: Keys) -> _Span:
+    text = _blanked(text)
     span = _Span("", _skip_space(text, 0), _skip_space(text, 0), len(text.rstrip()))
     for key in keys:
         if not (child := _child(text, span, key)):
@@ -124,6 +155,7 @@ def _child(text: str, parent: _Span, key: str | int) -> _Span | None:
 
 
 def _children(text: str, parent: _Span) -> Iterator[_Span]:
+    text = _blanked(text)
     start, number = _skip_space(text, parent.value + 1), 0
     while start < parent.end - 1:
         key, value = number, start
@@ -148,7 +180,7 @@ def _margin(text: str, at: int) -> str:
 
 def _indent_unit(text: str) -> str | None:
     """Return one level of the file's indentation, or None if the file is written on one line."""
-    if first := re.search(r'\n([ \t]*)"', text):
+    if first := re.search(r'\n([ \t]*)"', _blanked(text)):
         return first[1]
     return None if '"' in text else "  "
 

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from memd import errors
+from memd.agents.base import Agent
 from memd.client import environment
 
 VARIABLES = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
 """These choose the daemon and the store. Agents may filter them out, so setup writes them down."""
 
 _ASSIGNMENT = re.compile(f"({'|'.join(VARIABLES)})=")
+_NEVER_FAILS = " 2>/dev/null || true"
+"""With this ending, a hook succeeds in silence even after memd has been uninstalled."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,11 @@ class Launch:
     def without(self, variable: str | None) -> "Launch":
         return Launch(self.program, {name: value for name, value in self.env.items() if name != variable})
 
-    def shell(self, args: Sequence[str]) -> str:
-        """Return the shell command that runs memctl with `args`."""
+    def hook_command(self, agent: Agent) -> str:
+        """Return the shell command of the agent's hooks."""
         assignments = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]
-        return " ".join([*assignments, shlex.join([self.program, *args])])
+        command = " ".join([*assignments, shlex.join([self.program, *agent.hook_args])])
+        return command + _NEVER_FAILS if agent.failed_hook_blocks else command
 
 
 def current() -> Launch:
@@ -62,9 +66,9 @@ def is_memctl(program: object) -> bool:
 
 
 def program_in(command: Any, args: Sequence[str]) -> str | None:
-    """Return the memctl path in a shell command, or None unless `Launch.shell(args)` could have made it."""
+    """Return the memctl path in a shell command, or None unless it is a hook that setup could write."""
     try:
-        words = shlex.split(command) if isinstance(command, str) else []
+        words = shlex.split(command.removesuffix(_NEVER_FAILS)) if isinstance(command, str) else []
     except ValueError:
         return None
     while words and _ASSIGNMENT.match(words[0]):

@@ -1,10 +1,12 @@
-"""The interface for editing memd's part of a settings file: its hooks, or its MCP server entry."""
+"""The interface for editing memd's part of a settings file: such as its hooks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from memd.setup.launch import Launch
+
+Role = Literal["hooks", "mcp", "permissions"]
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,17 @@ class Part(Protocol):
     @property
     def path(self) -> str: ...
     @property
-    def role(self) -> Literal["hooks", "mcp"]: ...
+    def roles(self) -> tuple[Role, ...]: ...
     @property
     def blank(self) -> str:
         """The text of a file with no settings."""
 
     def read(self, text: str) -> PartState: ...
-    def empty_containers(self, text: str) -> dict[str, str]:
-        """Return the empty objects and lists that `install` would fill, so that `remove` can restore them."""
+    def to_restore(self, text: str) -> dict[str, str]:
+        """Return what `remove` must know of the text before `install`, such as its empty lists."""
 
     def install(self, text: str, launch: Launch) -> str:
         """Return `text` with memd's entries added or brought up to date."""
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
-        """Return `text` without memd's entries. `kept` is from `empty_containers`, before `install`."""
+        """Return `text` without memd's entries. `kept` is from `to_restore`, before `install`."""

@@ -21,7 +21,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     blank: str | None = None
     """The file's text, if it was only white space."""
     kept: dict[str, str] = {}
-    """The text of each empty object or list that setup filled, by its path in the JSON."""
+    """What `Part.to_restore` returned, such as the text of each empty list that setup filled."""
 
 
 def _path() -> str:

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import tomlkit
 
@@ -12,7 +12,7 @@ from memd.agents.base import Agent
 from memd.setup import server
 from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
-from memd.setup.part import PartState
+from memd.setup.part import PartState, Role
 
 _MARKER = "  # for memd"
 """Ends the start-up wait line that setup adds, so that setup never removes a line that the user wrote."""
@@ -28,7 +28,7 @@ class TomlServer:
 
     path: str
     agent: Agent
-    role: Literal["mcp"] = "mcp"
+    roles: tuple[Role, ...] = ("mcp",)
     blank: str = ""
 
     def read(self, text: str) -> PartState:
@@ -41,7 +41,7 @@ class TomlServer:
             return replace(state, problem=f"sets `features.{switch} = false`, so no hook runs")
         return state
 
-    def empty_containers(self, text: str) -> dict[str, str]:
+    def to_restore(self, text: str) -> dict[str, str]:
         return {}
 
     def install(self, text: str, launch: Launch) -> str:

@@ -129,6 +129,8 @@ def summarize(view: View, doc: Doc) -> results.Summary:
         "type": doc.type,
         "indexed": from_entry is not None,
         "warnings": [doc.problem] if doc.problem else [],
+        "size": doc.size,
+        "modified": times.iso(doc.touched),
     }
 
 
@@ -155,17 +157,13 @@ def listing(store: Store, params: protocol.List) -> results.Listing:
             ]
     elif not params.all:
         docs = [doc for doc in docs if validity.is_current(view, doc, listed_at)]
-    records = [_listed(view, doc) for doc in docs]
+    records = [summarize(view, doc) for doc in docs]
     for fact in retired:
-        records.append(_listed(fact.view, fact.doc))
+        records.append(summarize(fact.view, fact.doc))
         records[-1]["warnings"].append(f"only history has it, at commit {fact.view.seq}")
     if params.type:
         records = [each for each in records if (each["type"] or "").casefold() == params.type.casefold()]
     return {"records": sorted(records, key=lambda each: each["id"]), "problems": problems}
-
-
-def _listed(view: View, doc: Doc) -> results.Listed:
-    return {**summarize(view, doc), "size": doc.size, "modified": times.iso(doc.touched)}
 
 
 def _unreadable(store: Store) -> list[results.Problem]:

@@ -105,7 +105,7 @@ class State:
     def load(self, journal: Journal, folder: Folder, catalog: Catalog, seq: int) -> None:
         self.folder, self.signatures = folder, {}
         self.generator = folder.generator
-        self.settings = self.info.settings.without_budget() if folder.generator else self.info.settings
+        self.settings = self.info.settings if folder.has_budget else self.info.settings.without_budget()
         with self._lock:
             self.journal, self.catalog, self.seq = journal, catalog, seq
 

@@ -52,7 +52,7 @@ def trace(view: View, read: Callable[[Doc], bytes], folder: Folder, former: File
         doc for path, doc in sorted(copies.items()) if _is_surely_copy(path) or path not in reached
     ]
     copy_paths = {doc.path for doc in reach.copies}
-    folders: set[str | None] = set()
+    folders: set[str | None] = {*folder.draft_folders}
     for path, page in reach.pages.items():
         folders |= {pointer.local_path(path) for line in page.lines for pointer in line.pointers}
         for missing, dead in _dead_pointers(page, view, folder, former):

@@ -71,6 +71,10 @@ def check_first_use(box, venv):
     status = json.loads(output("memctl", "status", "--json"))
     assert status["pid"] == box.pid()
     assert output("memd", "--version") == f"memd {status['version']}\n"
+    output("memctl", "setup", "opencode", "--yes", "--no-service")
+    assert str(venv) in (box.home / ".config/opencode/plugins/memd.js").read_text()
+    installed = {each.name for each in venv.glob("lib/*/site-packages/*")}
+    assert "memd" in installed and installed.isdisjoint(("anthropic", "deepagents", "agents", "langgraph"))
     output("memctl", "stop")
     wait_for(lambda: not is_running(status["pid"]))
 

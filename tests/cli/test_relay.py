@@ -61,5 +61,13 @@ def test_the_relay_imports_next_to_nothing(box):
     script += "print(sorted({*sys.modules} - a))"
     extra = subprocess.run([sys.executable, "-c", script], env=box.env, capture_output=True, text=True).stdout
     declarations = [type(agent).__module__ for agent in AGENTS.values()]
-    allowed = ["memd", "memd.agents", "memd.agents.base", "memd.cli", "memd.cli.relay", "memd.paths"]
+    allowed = [
+        "memd",
+        "memd.agents",
+        "memd.agents.base",
+        "memd.agents.patch",
+        "memd.cli",
+        "memd.cli.relay",
+        "memd.paths",
+    ]
     assert extra == f"{sorted(allowed + declarations)}\n"

@@ -113,7 +113,7 @@ def test_watchdog_still_has_the_internals_that_the_inotify_filter_uses(tmp_path)
     observer.schedule(handler, str(tmp_path))
     observer.start()
     try:
-        (tmp_path / "ignored.txt").touch()
+        (tmp_path / ".ignored.md").touch()
         (tmp_path / "a.md").touch()
         assert received.get(timeout=10) == events.FileModifiedEvent(str(tmp_path / "a.md"))
     finally:

@@ -141,10 +141,10 @@ def test_search_gives_ten_short_hits_by_default(home):
 
 def test_the_prompts_name_only_tools_and_arguments_that_exist(agent):
     listed = agent.portal.call(agent.client.list_prompts).prompts
-    assert [each.name for each in listed] == ["review", "tidy"]
+    assert [each.name for each in listed] == ["audit", "review", "tidy"]
     known = {*tools.TOOLS, *(name for tool in tools.TOOLS.values() for name in tool.fields), "why"}
     for each, needed in zip(
-        listed, ({"review", "renew", "edit", "remove"}, {"show", "compact"}), strict=True
+        listed, ({"audit", "fix"}, {"review", "renew", "edit", "remove"}, {"show", "compact"}), strict=True
     ):
         (message,) = agent.portal.call(agent.client.get_prompt, each.name).messages
         assert needed <= set(re.findall(r"`(\w+)`", message.content.text)) <= known

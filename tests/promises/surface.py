@@ -1,5 +1,6 @@
 """The public surface, one name or type a line. `python -m tests.promises.surface` pins what is new."""
 
+import ast
 import inspect
 import typing
 from pathlib import Path
@@ -23,7 +24,7 @@ def pinned():
 
 
 def current():
-    return {*_commands(app.memctl, "memctl"), *_wire(), *_config(), *_exports(), *_tools()}
+    return {*_commands(app.memctl, "memctl"), *_wire(), *_config(), *_exports(), *_adapters(), *_tools()}
 
 
 def _typed(name, spellings):
@@ -91,6 +92,20 @@ def _exports():
             yield from (f"export Client.{name} {parameter}" for parameter in parameters)
             for parameter, hint in spelling.hints_of(method).items():
                 yield from _typed(f"export Client.{name} {parameter}", spelling.of(hint))
+
+
+def _adapters():
+    """Read as text, since the frameworks take seconds to import."""
+    for file in Path(memd.__file__).parent.glob("integrations/*.py"):
+        source = file.read_text()
+        exported = "".join(line for line in source.splitlines() if line.startswith("__all__"))
+        for adapter in (each for each in ast.parse(source).body if isinstance(each, ast.ClassDef)):
+            if f'"{adapter.name}"' in exported:
+                [init] = (each for each in adapter.body if getattr(each, "name", None) == "__init__")
+                parameters = (*init.args.args, *init.args.kwonlyargs)
+                yield from (
+                    f"export integrations.{file.stem}.{adapter.name} {each.arg}" for each in parameters
+                )
 
 
 def _tools():

@@ -1,11 +1,9 @@
 import contextlib
 import json
-import os
 import pty
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,11 +11,11 @@ from hypothesis import strategies as st
 
 from memd import errors, setup
 from memd.agents import AGENTS
-from memd.cli import app
 from memd.doctor import agent_setup
 from memd.service import managers
 from memd.setup import edits, jsontext, service, textfile
 from tests.sandbox import BIN, is_running
+from tests.setup.fixtures import put, tree
 
 SETTINGS, CLAUDE = ".claude/settings.json", ".claude.json"
 HOOKS, CONFIG = ".codex/hooks.json", ".codex/config.toml"
@@ -31,34 +29,6 @@ USERS = {
 }
 PRETTY = json.dumps(USERS, indent=2, ensure_ascii=False) + "\n"
 TOML = '# mine\nmodel = "Zoë"  # why\n\n[mcp_servers.other]\nenv = { KEY = "s3cret" }\n\n[tui]\na = 1\n'
-
-
-@pytest.fixture
-def home(monkeypatch):
-    monkeypatch.setenv("PATH", "/nonexistent")
-    monkeypatch.setenv("MEMD_AUTOSTART", "0")
-    monkeypatch.setattr(managers, "_BACKENDS", ())
-    return Path(os.environ["HOME"])
-
-
-@pytest.fixture
-def run(home, capsys):
-    def run(*args, code=0):
-        assert app.run(["setup", *args, "--json"]) == code
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
-def put(home, files):
-    for name, data in files.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_bytes(data.encode() if isinstance(data, str) else data)
-
-
-def tree(home):
-    found = (path for path in home.rglob("*") if ".local" not in path.parts)
-    return {str(path.relative_to(home)): path.is_file() and path.read_bytes() for path in found}
 
 
 def load(path):

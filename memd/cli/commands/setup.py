@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Literal, TypedDict
@@ -72,13 +73,15 @@ def setup(
     first. Your other settings are kept, and no project's files are changed.
     """
     from memd.client import process
-    from memd.setup import edits, inspect, plan
+    from memd.setup import edits, inspect, plan, working_plugin
 
     agents = _chosen_agents(names, remove)
     planned = plan(agents, remove=remove)
     chosen = [agent.name for agent in agents]
     # The daemon is stopped, and its service removed, only if no other agent still uses memd.
-    removes_last = remove and not any(each.program for each in inspect() if each.name not in chosen)
+    removes_last = remove and not any(
+        each.program or each.plugin for each in inspect() if each.name not in chosen
+    )
     result = _Result(
         applied=False,
         agents=chosen,
@@ -89,6 +92,8 @@ def setup(
         warnings=[edit.problem for edit in planned if edit.problem],
         steps=[],
     )
+    for agent in () if remove or call.json else filter(working_plugin, agents):
+        output.line(f"{agent.title} has memd's plugin, which brings the hooks and the MCP server.")
     if not agents:
         result["warnings"].append(
             f"Found no agent. To set one up anyway, name it: `memctl setup {DEFAULT.name}`."
@@ -115,6 +120,11 @@ def setup(
     changed = [agent for agent in agents if any(edit.change and edit.agent is agent for edit in done)]
     if remove:
         result["steps"] = [_restart_step(agent) for agent in changed]
+        result["steps"] += [
+            f"To remove memd's plugin too: `{agent.name} plugin uninstall {shlex.quote(plugin)}`"
+            for agent in agents
+            if (plugin := agent.enabled_plugin())
+        ]
         ending = (
             "Removed memd from the agents' settings. Your stores and their history are kept."
             if changed
@@ -123,7 +133,10 @@ def setup(
     else:
         result["steps"] = [step for agent in changed for step in (_restart_step(agent), *agent.setup_steps)]
         result["stores"] = _audit_stores(call, result["warnings"])
-        ending = f"Set up {' and '.join(each.title for each in changed)}." if changed else "No file changed."
+        *others, last = [each.title for each in changed] or [""]
+        ending = (
+            f"Set up {', '.join(others)}{' and ' if others else ''}{last}." if last else "No file changed."
+        )
     call.report(result, lambda _: _describe_end(result, ending))
 
 
@@ -133,7 +146,7 @@ def _chosen_agents(names: tuple[str, ...], remove: bool) -> list[Agent]:
 
     for name in names:
         if name.lower() not in AGENTS:
-            known = " and ".join(f"`{each}`" for each in AGENTS)
+            known = ", ".join(f"`{each}`" for each in AGENTS)
             raise click.UsageError(f"There is no agent {name!r}: setup supports {known}.")
     if names:
         return [AGENTS[name] for name in dict.fromkeys(map(str.lower, names))]
@@ -146,8 +159,7 @@ def _restart_step(agent: Agent) -> str:
 
 def _files(edits: list[Edit]) -> list[_File]:
     return [
-        _File(agent=each.agent.name, path=each.part.path, change=each.change, diff=each.diff)
-        for each in edits
+        _File(agent=each.agent.name, path=each.path, change=each.change, diff=each.diff) for each in edits
     ]
 
 

@@ -56,9 +56,9 @@ class Hooks:
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = recall.brief_limit(registry, scopes)
         notices = [] if is_sub_agent else await recall.stranded_notices(registry, where)
-        return await asyncio.to_thread(
-            session_start.session_start, scopes, home, handoff, limit, self._seen_files, event, notices
-        )
+        arguments = scopes, home, handoff, limit, self._seen_files, event, notices
+        private = await self._tools.private_store(params, event)
+        return await asyncio.to_thread(session_start.session_start, *arguments, private)
 
     async def _where(self, params: protocol.Hook, event: Event) -> protocol.InStore:
         """Return the session's place. Raises Unavailable if the daemon cannot read its project."""

@@ -72,6 +72,12 @@ class ToolHooks:
                 )
         return events.context(event, "\n".join(filter(None, warnings)))
 
+    async def private_store(self, params: protocol.Hook, event: Event) -> Store | None:
+        """Return the store whose index the session has loaded by itself, besides the project's."""
+        indexes = [f"{event.private_store}/{layout.INDEX}"] if event.private_store else []
+        files = await self._store_files(params, event, indexes)
+        return await self._open(files[indexes[0]].store) if files else None
+
     async def _targets(self, params: protocol.Hook, event: Event) -> list[_Target]:
         """Return those of the tool's files that are in a store."""
         if not event.command:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from memd import errors, limits, system
+from memd.agents import AGENTS
 from memd.errors import Invalid, MemdError, TooLarge
 from memd.store.model import layout
 
@@ -83,6 +84,9 @@ class Folder:
         self.notebook = notebook
         self.generator = layout.generator_of(root, notebook)
         """The program that generates this folder, if any. memd neither repairs nor reviews such a folder."""
+        owners = [agent for agent in AGENTS.values() if agent.writes_notes_in(root)]
+        self.has_budget = not (self.generator or any(agent.loads_whole_index for agent in owners))
+        self.draft_folders = {folder for agent in owners for folder in agent.draft_folders}
         self._prefix = os.path.join(root, "")
         self._follow = follow_symlinks
 

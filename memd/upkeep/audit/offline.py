@@ -72,7 +72,7 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     journal = peek(known_stores.state_dir_of(root))
     notebook = journal.metadata(metadata.STORE).get("notebook", layout.is_notebook(root))
     folder = Folder(os.path.realpath(root), notebook=notebook, follow_symlinks=settings.follow_symlinks)
-    settings = settings.without_budget() if folder.generator else settings
+    settings = settings if folder.has_budget else settings.without_budget()
     listing, catalog, now = folder.walk(journal.files), Catalog((), folder.name), time.time()
     if len(listing.files) > limits.STORE_FILES * 1.01:
         raise TooLarge(

@@ -1,0 +1,77 @@
+"""GitHub Copilot CLI. Its hooks use Claude Code's names for events and tools, but its own arguments."""
+
+import os
+
+from memd import paths
+from memd.agents import patch
+from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, field, is_markdown, text_field
+
+
+class Copilot(Agent):
+    name = "copilot"
+    title = "Copilot CLI"
+
+    session_variable = "COPILOT_AGENT_SESSION_ID"
+
+    loads_index = False
+    sub_agents_have_stores = False
+    max_context_bytes = 30_000
+    # It hides an MCP server's own instructions from the model.
+    saving_advice = (
+        "The memd tools hold this project's lasting memory, which the user's other agents share. Use "
+        "`search` before you start a task. Use `add` for what a later session could not learn from the code, "
+        "such as decisions, corrections and preferences. Never save a secret."
+    )
+
+    # Its `create` is Write, and refuses a file that exists. Its `apply_patch` is Edit, with text as input.
+    tools = {"Read": "read", "Write": "write", "Edit": "write"}
+    shell_tool = "Bash"
+    shell_keys = ("", "detach")
+    checks_overwrites = False
+    overwrite_advice = "Patch it with Update File."
+
+    def normalized(self, event: dict[str, object]) -> dict[str, object]:
+        renamed = {"tool_result": "tool_response"}
+        return {renamed.get(key, key): value for key, value in event.items()}
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        if isinstance(tool_input, str):
+            return {"tool_input": headers} if (headers := patch.markdown_headers(tool_input)) else {}
+        if not is_markdown(field(tool_input, "path")):
+            return {}
+        shown = text_field(response, "text_result_for_llm", CONTENT_CHARS) if tool == "Read" else None
+        kept = {key: field(tool_input, key) for key in ("path", "view_range")}
+        return {"tool_input": kept, "tool_response": {"text_result_for_llm": shown}}
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        if isinstance(tool_input, str):
+            return patch.files(tool_input)
+        return [(path, False)] if (path := text_field(tool_input, "path", PATH_CHARS)) else []
+
+    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
+        shown, wanted = text_field(response, "text_result_for_llm", None), field(tool_input, "view_range")
+        first = wanted[0] if isinstance(wanted, list) and wanted and isinstance(wanted[0], int) else 1
+        return max(first, 1) - 1, (shown or "").count("\n") + 1, shown
+
+    def context_reply(self, event_name: str, text: str) -> dict[str, object]:
+        return {"additionalContext": text}
+
+    hook_args = ("hook", "--client", "copilot")
+    hooks = {
+        "SessionStart": (),
+        "PreToolUse": ("Write", "Edit"),
+        "PostToolUse": ("Read", "Write", "Edit"),
+        "PostToolUseFailure": ("Write", "Edit"),
+    }
+    failed_hook_blocks = True
+    mcp_table = "mcpServers"
+    mcp_options = {"type": "local", "tools": ["*"]}
+
+    def folder(self) -> str:
+        return os.environ.get("COPILOT_HOME") or os.path.join(paths.home(), ".copilot")
+
+    def hooks_file(self) -> str:
+        return os.path.join(self.folder(), "hooks", "memd.json")
+
+    def mcp_file(self) -> str:
+        return os.path.join(self.folder(), "mcp-config.json")

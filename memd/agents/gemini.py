@@ -1,0 +1,116 @@
+"""Gemini CLI. It has a private memory folder for each project, and its file tools reach no other store."""
+
+import os
+import re
+
+from memd import paths
+from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, field, is_markdown, text_field
+
+_MEMORY = r"(.*/\.gemini/tmp/([^/]+)/memory)(?:/|\Z)"
+_PAGE = (
+    r"(?s)\nIMPORTANT: The file content has been truncated\.\nStatus: Showing lines (\d+)-(\d+) .*?---\n(.*)"
+)
+_FAILED = "AfterToolError"
+"""memd's own name for an AfterTool event that reports an error."""
+
+
+class Gemini(Agent):
+    name = "gemini"
+    title = "Gemini CLI"
+
+    mcp_tool_prefix = "mcp_memd_"
+
+    loads_index = False
+    sub_agents_have_stores = False
+    max_context_bytes = 40_000
+    saving_advice = (
+        "Save what you learn about this project with the memd tool `add`, not in your private project "
+        "memory: the user's other agents then know it too."
+    )
+
+    loads_whole_index = True
+    # Its background agent leaves skills there for the user to approve.
+    draft_folders = ("skills",)
+
+    def writes_notes_in(self, root: str) -> bool:
+        return re.fullmatch(_MEMORY, root) is not None
+
+    def may_hold_notes(self, path: str) -> bool:
+        return self.private_store_of(path) is not None
+
+    def private_stores(self) -> list[tuple[str, str]]:
+        import glob  # Imported late, since no hook needs it.
+
+        indexes = glob.glob(f"{glob.escape(self.folder())}/tmp/*/memory/MEMORY.md")
+        return [store for index in sorted(indexes) if (store := self.private_store_of(index))]
+
+    def private_store_of(self, path: str) -> tuple[str, str] | None:
+        found = re.match(_MEMORY, path)
+        return (found[1], f"{self.name}-{found[2]}") if found else None
+
+    def private_store_loaded(self, event: dict[str, object]) -> str | None:
+        # The project's id cannot be computed, but the transcript is <id>/chats/<file>.
+        project, chats, _ = (text_field(event, "transcript_path", PATH_CHARS) or "").rpartition("/chats/")
+        return f"{project}/memory" if chats else None
+
+    events = {
+        "SessionStart": "session_start",
+        "BeforeAgent": "prompt",
+        "BeforeTool": "before_tool",
+        "AfterTool": "after_tool",
+        _FAILED: "tool_failed",
+    }
+    tools = {"read_file": "read", "write_file": "write", "replace": "write"}
+    shell_tool = "run_shell_command"
+    shell_keys = ("dir_path", "is_background")
+    checks_overwrites = False
+    overwrite_advice = "Read it again, all of it, or use replace."
+
+    def normalized(self, event: dict[str, object]) -> dict[str, object]:
+        return {**event, "hook_event_name": _FAILED} if field(event.get("tool_response"), "error") else event
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        if not is_markdown(path := field(tool_input, "file_path")):
+            return {}
+        shown = text_field(response, "llmContent", CONTENT_CHARS) if tool == "read_file" else None
+        return {"tool_input": {"file_path": path}, "tool_response": {"llmContent": shown}}
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        path = text_field(tool_input, "file_path", PATH_CHARS)
+        return [(path, tool == "write_file")] if path else []
+
+    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
+        shown = text_field(response, "llmContent", None)
+        if page := re.match(_PAGE, shown or ""):
+            return int(page[1]) - 1, int(page[2]) - int(page[1]) + 1, page[3]
+        return 0, None, shown
+
+    def context_reply(self, event_name: str, text: str) -> dict[str, object]:
+        return super().context_reply("AfterTool" if event_name == _FAILED else event_name, text)
+
+    def denial_reply(self, event_name: str, reason: str) -> dict[str, object]:
+        return {"decision": "deny", "reason": reason}
+
+    hook_args = ("hook", "--client", "gemini")
+    hooks = {
+        "SessionStart": (),
+        "BeforeAgent": (),
+        "BeforeTool": ("write_file", "replace"),
+        "AfterTool": ("read_file", "write_file", "replace"),
+    }
+    hook_timeout = 10_000
+    failed_hook_blocks = True
+    hooks_off = (("hooksConfig", "enabled"), False)
+    settings_allow_comments = True
+    mcp_table = "mcpServers"
+    # Without `trust`, a session under `-p` is not offered the tools. memd can undo any of them.
+    mcp_options = {"trust": True}
+
+    def folder(self) -> str:
+        return os.path.join(os.environ.get("GEMINI_CLI_HOME") or paths.home(), ".gemini")
+
+    def hooks_file(self) -> str:
+        return os.path.join(self.folder(), "settings.json")
+
+    def mcp_file(self) -> str:
+        return self.hooks_file()

@@ -1,0 +1,69 @@
+"""OpenCode 1 and 2. They have no memory and no command hooks, so `opencode.js` runs the hook as a plugin."""
+
+import os
+
+from memd import paths
+from memd.agents import patch
+from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, count_field, field, is_markdown, text_field
+
+
+class OpenCode(Agent):
+    name = "opencode"
+    title = "OpenCode"
+
+    # Version 2 sets these two. Version 1 names its session only to the plugin.
+    session_variable = "OPENCODE_SESSION_ID"
+    mcp_session_key = "ai.opencode/sessionID"
+    mcp_tool_prefix = "memd_"
+
+    loads_index = False
+    sub_agents_have_stores = False
+    max_context_bytes = 40_000
+
+    tools = {"read": "read", "write": "write", "edit": "write", "patch": "write"}
+    shell_tool = "shell"
+    shell_keys = ("workdir", "background")
+    checks_overwrites = False
+    overwrite_advice = "Read it again, all of it, or change only a part."
+
+    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+        if headers := patch.markdown_headers(text_field(tool_input, "patchText", None) or ""):
+            return {"tool_input": {"patchText": headers}}
+        if not is_markdown(path := _path(tool_input)):
+            return {}
+        shown = text_field(response, "text", CONTENT_CHARS) if tool == "read" else None
+        return {
+            "tool_input": {"path": path, "offset": field(tool_input, "offset")},
+            "tool_response": {"text": shown},
+        }
+
+    def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
+        if path := _path(tool_input):
+            return [(path, tool == "write")]
+        return patch.files(text_field(tool_input, "patchText", None) or "")
+
+    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
+        # The model is shown each line as "NUMBER: TEXT", between lines of other kinds.
+        first = count_field(tool_input, "offset") or 1
+        lines: list[str] = []
+        for line in (text_field(response, "text", None) or "").split("\n"):
+            if line.startswith(number := f"{first + len(lines)}:"):
+                lines.append(line.removeprefix(number))
+        return first - 1, len(lines), "\n".join(lines)
+
+    hook_args = ("hook", "--client", "opencode")
+    plugin_template = os.path.join(os.path.dirname(__file__), "opencode.js")
+
+    def folder(self) -> str:
+        config = os.environ.get("XDG_CONFIG_HOME") or os.path.join(paths.home(), ".config")
+        return os.path.join(config, "opencode")
+
+    def hooks_file(self) -> str:
+        return os.path.join(self.folder(), "plugins", "memd.js")
+
+    def mcp_file(self) -> str:
+        return self.hooks_file()
+
+
+def _path(tool_input: object) -> str | None:
+    return text_field(tool_input, "path", PATH_CHARS) or text_field(tool_input, "filePath", PATH_CHARS)
