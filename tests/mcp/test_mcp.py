@@ -121,6 +121,7 @@ def test_an_empty_type_is_no_filter(agent):
     assert agent("search", query="first", type="")["hits"][0]["id"] == "first"
 
 
+@pytest.mark.usefixtures("agent")  # It starts the daemon.
 def test_search_gives_ten_short_hits_by_default(home):
     body = f"{'Some filler. ' * 40}The walrus sleeps at noon. {'More filler. ' * 40}"
     files = {
