@@ -1,4 +1,4 @@
-"""The interface for editing memd's part of a settings file: such as its hooks."""
+"""The interface for editing memd's part of a settings file, such as its hooks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
