@@ -74,6 +74,8 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
         raise Invalid(
             "the index has no title or hook to change", "Name the record whose entry you want to change."
         )
+    if doc.role == "plain" and (changes_entry or edit.set or edit.unset):
+        raise Invalid(f"{doc.path} is a plain file, with no entry or header", "Use append, replace or body.")
     if edit.title is not None and not edit.title.strip():
         raise Invalid(f"{edit.id} needs a title", "Give a few words to show in the index.")
     record_checks.check_schema(doc)

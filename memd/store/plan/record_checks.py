@@ -18,14 +18,14 @@ from memd.store.model.document import Doc, body_digest
 from memd.store.plan import lookup
 from memd.store.plan.draft import Draft
 
-_OTHER_ROLES = {Edit: ("index",), Remove: ("conflict", "plain")}
+_OTHER_ROLES = {Edit: ("index", "plain"), Remove: ("conflict", "plain")}
 
 
 def checked_target(draft: Draft, change: Edit | Remove | Move) -> Doc:
     """Return the doc that a change applies to, after checking its role and the change's `if_rev`.
 
-    Any change may apply to a record. An edit may also apply to the index, and a removal to a conflict copy
-    or a plain file.
+    Any change may apply to a record. An edit may also apply to the index, a removal to a conflict copy, and
+    both to a plain file.
     """
     doc = lookup.find(draft, change.id)
     if not doc:

@@ -108,6 +108,10 @@ def test_a_plain_file_joins_the_store_only_when_it_is_named(make_rig):
     rig.restart()
     rig.undo(rig.history("notes.txt")[0]["seq"])
     assert rig.text("notes.txt") == "theirs"
+    rig.edit("notes.txt", replace={"old": "their", "new": "our"})
+    assert rig.text("notes.txt") == "ours"
+    with pytest.raises(errors.Invalid, match="no entry or header"):
+        rig.edit("notes.txt", hook="a hook")
     rig.remove("script.py")
     assert not (rig.root / "script.py").exists()
 
