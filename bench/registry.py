@@ -14,6 +14,7 @@ from bench.groups import (
     floor,
     growth,
     hook,
+    idle,
     long_write,
     macos,
     memory,
@@ -47,6 +48,7 @@ GROUPS = {
     "long_write": Group(long_write.run, "searches and hooks during `migrate` on 4,000 files"),
     "macos": Group(macos.run, "an edit under the conditions of macOS"),
     "memory": Group(memory.run, "resident memory with one store"),
+    "idle": Group(idle.run, "50 stores while nothing happens"),
     "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
     "rerank": Group(search.run_reranked, "a reranked search at 1,000 records, and the worker's memory"),
     "hybrid": Group(
@@ -54,5 +56,5 @@ GROUPS = {
     ),
     "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the models", by_default=False),
     "sync": Group(sync.run, "a sync of one changed record at 10,000 records"),
-    "scale": Group(scale.run, "adoption and restart up to 100,000 files; 50 idle stores", by_default=False),
+    "scale": Group(scale.run, "adoption and restart up to 100,000 files", by_default=False),
 }

@@ -1,5 +1,6 @@
 """The results, as a Markdown table or as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,12 +15,20 @@ def as_json(machine: dict[str, Any], measures: list[Measure]) -> dict[str, Any]:
 
 
 def as_table(machine: dict[str, Any], measures: list[Measure]) -> str:
-    rows = [_HEAD, *map(_row, measures)]
+    about = "memd {memd}, Python {python}, {system}, {cores} cores of {cpu}, {file_system}, load {load:.1f}"
+    return f"{about.format(**machine)}\n\n{of_measures(measures)}"
+
+
+def of_measures(measures: list[Measure]) -> str:
+    return aligned([_HEAD, *map(_row, measures)])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return a table whose first column is text, and whose others are numbers."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [" | ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
     lines.insert(1, " | ".join(["-" * first, *(":".rjust(width, "-") for width in others)]))
-    about = "memd {memd}, Python {python}, {system}, {cores} cores of {cpu}, {file_system}, load {load:.1f}"
-    return "\n".join([about.format(**machine), "", *(f"| {line} |" for line in lines)])
+    return "\n".join(f"| {line} |" for line in lines)
 
 
 def _row(m: Measure) -> tuple[str, ...]:

@@ -1,19 +1,15 @@
 """One store for both agents."""
 
-from e2e.sessions import text_of
-from tests.sandbox import wait_for
-
 TABS = "- [Tabs](tabs.md) — indent with tabs, never spaces\n"
 
 
 def test_each_agent_reads_the_note_of_the_other(user):
     user.set_up()
     user.trust_codex_hooks()
-    claude, codex = user.claude(), user.codex()
+    codex, claude = user.codex(), user.claude()
     assert "mcp__memd__add" in [each["name"] for each in claude.request["tools"]]
-    # Codex waits only briefly for an MCP server, and then goes on without it until it is ready.
-    wait_for(lambda: "unsupported call" not in codex.call("mcp__memd__list").text, timeout=30)
-    assert "lasting memory" in text_of(codex.request)
+    # Codex waits only a second for an MCP server, which is less than a cold host takes on a busy machine.
+    assert "lasting memory" in codex.opening
 
     codex.call("mcp__memd__add", id="port", title="Port", hook="which port", body="Staging is on 8443.")
     assert claude.call("mcp__memd__add", id="day", title="Day", hook="which day", body="Ship on Tuesday.").ok

@@ -14,5 +14,7 @@ WAIT_SECONDS = 6.0
 """How long a write waits, by default, for a file that is leased or being written."""
 LEASE_SECONDS = 24 * 3600.0
 """The longest lease that a client may ask for."""
+MCP_IDLE_SECONDS = 60.0
+"""How long the MCP host stays once its last session has ended."""
 NO_BUDGET = 2**31 - 1
 """Each limit of the index, if another program generates it or an agent loads it whole."""

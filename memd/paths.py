@@ -55,6 +55,24 @@ def log_file() -> str:
     return os.path.join(state_dir(), "memd.log")
 
 
+def append_to_log(level: str, event: str, **fields: object) -> None:
+    """Write a log line from outside the daemon, which may be what failed. It never raises or waits."""
+    import json
+    import time
+
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    line = json.dumps({"time": now, "level": level, "event": event, **fields}) + "\n"
+    try:
+        make_private_dir(state_dir())
+        log = os.open(log_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+        try:
+            os.write(log, line.encode())
+        finally:
+            os.close(log)
+    except Exception:
+        return
+
+
 def draft_prefix(id: str) -> str:
     """Return how the path of a record's draft in the editor starts. Not in /tmp, which a restart empties."""
     import re
@@ -75,13 +93,18 @@ def socket_path() -> str:
     """Return $MEMD_SOCKET, else the socket in the state directory, else a shorter path in `fallback_dir`."""
     if configured := _from_env("MEMD_SOCKET"):
         return checked_socket(configured)
-    default = os.path.join(state_dir(), "memd.sock")
+    return socket_named("memd")
+
+
+def socket_named(name: str) -> str:
+    """Return the path for a socket in the state directory, or a shorter one in `fallback_dir`."""
+    default = os.path.join(state_dir(), f"{name}.sock")
     if _fits_a_socket(default):
         return default
     import hashlib
 
     digest = hashlib.sha256(os.fsencode(os.path.realpath(state_dir()))).hexdigest()
-    return os.path.join(fallback_dir(), f"{digest[:16]}.sock")
+    return os.path.join(fallback_dir(), f"{digest[:16]}{'' if name == 'memd' else f'-{name}'}.sock")
 
 
 def checked_socket(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Adoption and restart as a store grows, and what many stores cost while nothing happens."""
+"""Adoption and restart as a store grows."""
 
 import os
 import sys
@@ -11,9 +11,6 @@ from bench.measure import Measure, expect
 from tests.sandbox import Sandbox
 
 _FILES = (1_000, 10_000, 100_000)
-_IDLE_STORES = 50
-_IDLE_SECONDS = 60
-"""Long enough to hold one periodic rescan of each store."""
 
 
 def run(disk: Path) -> Iterator[Measure]:
@@ -28,8 +25,6 @@ def run(disk: Path) -> Iterator[Measure]:
             yield Measure(f"{step}_{files}", title, taken, "s", linear, linear and taken / linear)
             smaller[step] = taken / files
         yield Measure(f"memory_{files}", f"Resident memory, {files:,} files", megabytes, "MB")
-    print(f"  {_IDLE_STORES} idle stores ...", file=sys.stderr)
-    yield from _idle(disk)
 
 
 def _open_twice(disk: Path, files: int) -> tuple[dict[str, float], float]:
@@ -54,20 +49,3 @@ def _until_editable(box: Sandbox, root: Path, records: int, count: int) -> float
     taken = time.perf_counter() - began
     expect("the number of records", client.status()["records"], records)
     return taken
-
-
-def _idle(disk: Path) -> Iterator[Measure]:
-    with machine.sandbox(disk) as box:
-        pid = box.start().pid
-        for number in range(_IDLE_STORES):
-            with box.client(notes.write_store(box.home / f"store-{number}")) as client:
-                expect("the number of records", client.status()["records"], notes.NOTES)
-        time.sleep(3)  # For the scans that follow an adoption.
-        stores = f"{_IDLE_STORES} idle stores"
-        if machine.LINUX:
-            cpu, wake_ups = machine.cpu_seconds(pid), machine.wake_ups(pid)
-            time.sleep(_IDLE_SECONDS)
-            cpu, wake_ups = machine.cpu_seconds(pid) - cpu, machine.wake_ups(pid) - wake_ups
-            yield Measure("idle_cpu", f"CPU, {stores}", 100 * cpu / _IDLE_SECONDS, "% of a core")
-            yield Measure("idle_wake_ups", f"Wake-ups, {stores}", wake_ups / _IDLE_SECONDS, "a second")
-        yield Measure("idle_memory", f"Resident memory, {stores}", machine.resident_mb(pid), "MB")

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import machine
+from bench import machine, report
 from bench.measure import BenchError
 from bench.peers import install, table, work
 from bench.peers.products import PRODUCTS
@@ -28,7 +28,7 @@ def main() -> None:
     )
     parser.add_argument("--python", help="a Python 3.12 or newer, to install Basic Memory with")
     parser.add_argument("--appends", type=int, default=25, metavar="N", help="by each writer (default: 25)")
-    parser.add_argument("--only-frameworks", action="store_true", help="leave the MCP servers out")
+    parser.add_argument("--quick", action="store_true", help="leave out Basic Memory, which takes longest")
     arguments = parser.parse_args()
     if arguments.appends < 1:
         parser.error("--appends must be 1 or more")
@@ -40,25 +40,29 @@ def main() -> None:
         disk = machine.real_disk(None)
         with tempfile.TemporaryDirectory(prefix="memd-peers-", dir=disk) as scratch:
             installed = (arguments.installed or Path(scratch)).resolve()
-            if not arguments.only_frameworks:
-                install.install(installed, arguments.python)
+            install.install_reference(installed)
+            if not arguments.quick:
+                install.install_basic_memory(installed, arguments.python)
             facts = machine.describe(disk) | {
                 name: version(name) for name in ("mcp", "anthropic", "deepagents")
             }
             print("measuring the frameworks' backends ...", file=sys.stderr)
             backends = _race_backends(disk, arguments.appends)
-            for prepare in () if arguments.only_frameworks else PRODUCTS:
+            for prepare in (PRODUCTS[0], PRODUCTS[-1]) if arguments.quick else PRODUCTS:
                 print(f"measuring {prepare.__name__} ...", file=sys.stderr)
                 with machine.sandbox(disk) as box:
                     results.append(asyncio.run(work.run(box, prepare(box, installed), arguments.appends)))
     except* BenchError as errors:
         sys.exit(f"bench: {_first(errors)}")
+    targets = table.targets(results[0], results[-1])
     if arguments.json:
         measured = {"products": list(map(asdict, results)), "backends": backends}
-        print(json.dumps({"machine": facts, "appends": arguments.appends, **measured}, indent=2))
+        print(
+            json.dumps({**report.as_json(facts, targets), "appends": arguments.appends, **measured}, indent=2)
+        )
         return
-    if results:
-        print(table.as_table(facts, arguments.appends, results), end="\n\n")
+    print(table.as_table(facts, arguments.appends, results), end="\n\n")
+    print(report.of_measures(targets), end="\n\n")
     print(table.of_backends(facts, arguments.appends, backends))
 
 

@@ -19,7 +19,7 @@ _PIP = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CERT", "PIP_PROXY", "PIP_DE
 _NPM = ("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE", "NODE_EXTRA_CA_CERTS")
 
 
-def install(folder: Path, python: str | None) -> None:
+def install_reference(folder: Path) -> None:
     """A peer that is already there, in the pinned version, is left as it is."""
     if folder.is_relative_to(CHECKOUT):
         raise BenchError(f"{folder} is inside the checkout; give --installed a folder outside it")
@@ -40,6 +40,9 @@ def install(folder: Path, python: str | None) -> None:
             passed=_NPM,
             beside=node,
         )
+
+
+def install_basic_memory(folder: Path, python: str | None) -> None:
     venv = folder / "basic-memory"
     if not any(venv.glob(f"lib/*/site-packages/basic_memory-{BASIC_MEMORY_VERSION}.dist-info")):
         print("installing Basic Memory ...", file=sys.stderr)

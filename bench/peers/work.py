@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import itertools
+import os
+import signal
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,7 +19,7 @@ from bench.groups.command import process_ms
 from bench.measure import BenchError, expect
 from bench.peers import processes
 from bench.peers.products import Call, Product
-from tests.sandbox import Sandbox
+from tests.sandbox import Sandbox, is_running, wait_for
 
 WRITERS = 8
 _WARM_UP = 3
@@ -43,6 +45,8 @@ class Result:
     name: str
     version: str
     edit_ms: float
+    beside_ms: float
+    """One shot while another session is open."""
     one_shot_ms: float
     one_shot_cold_ms: float | None
     command_ms: float | None
@@ -50,30 +54,38 @@ class Result:
     daemon_mb: float | None
     total_mb: float
     total_many_mb: float
+    one_more_mb: float
     one_server: Race
     many_servers: Race
 
 
 async def run(box: Sandbox, product: Product, appends: int) -> Result:
     async with _session(box, product) as first:
-        edit_ms = await _edit_ms(product, first)
-        memory = {pid: machine.resident_mb(pid) for pid in processes.started()}
-        one_server = await _race(product, [first] * WRITERS, notes.note_id(198), appends)
+        edit_ms = await _edit_ms(box, product, first)
+        memory = {pid: machine.resident_mb(pid) for pid in processes.started(box)}
+        beside_ms = await _median(_one_shot_ms, box, product)
+        one_server = await _race(box, product, [first] * WRITERS, notes.note_id(198), appends)
         async with _warm_sessions(box, product, WRITERS - 1) as others:
-            many_servers = await _race(product, [first, *others], notes.note_id(199), appends)
-            total_many_mb = sum(map(machine.resident_mb, processes.started()))
+            # Before the race, whose work would count as the sessions' own.
+            one_more_mb = (
+                sum(map(machine.resident_mb, processes.started(box))) - sum(memory.values())
+            ) / len(others)
+            many_servers = await _race(box, product, [first, *others], notes.note_id(199), appends)
+            total_many_mb = sum(map(machine.resident_mb, processes.started(box)))
     daemon_mb = memory[box.daemon.pid] if box.daemon else None
     return Result(
         product.name,
         product.version,
         edit_ms=edit_ms,
-        one_shot_ms=await _median(_one_shot_ms, box, product),
+        beside_ms=beside_ms,
+        one_shot_ms=await _median(_first_ms, box, product),
         one_shot_cold_ms=await _median(_cold_ms, box, product) if box.daemon else None,
         command_ms=await _median(_command_ms, box, product) if product.command else None,
         server_mb=sum(memory.values()) - (daemon_mb or 0),
         daemon_mb=daemon_mb,
         total_mb=sum(memory.values()),
         total_many_mb=total_many_mb,
+        one_more_mb=one_more_mb,
         one_server=one_server,
         many_servers=many_servers,
     )
@@ -106,7 +118,7 @@ async def _warm_sessions(box: Sandbox, product: Product, count: int) -> AsyncIte
         for number in range(count):
             group.create_task(hold(number))
         clients = [await ready.get() for _ in range(count)]
-        await processes.settle()
+        await processes.settle(box)
         yield clients
         finished.set()
 
@@ -124,8 +136,8 @@ async def _session(box: Sandbox, product: Product) -> AsyncIterator[Client]:
             yield client
 
 
-async def _edit_ms(product: Product, client: Client) -> float:
-    await processes.settle()
+async def _edit_ms(box: Sandbox, product: Product, client: Client) -> float:
+    await processes.settle(box)
     edits = [(notes.note_id(3 * number), _line()) for number in range(_WARM_UP + _EDITS)]
     times = []
     for note, line in edits:
@@ -133,14 +145,14 @@ async def _edit_ms(product: Product, client: Client) -> float:
         await _call(client, product.append(note, line))
         times.append(_ms_since(began))
         # Or the work that one edit put off would be charged to the next.
-        await processes.settle(0.1)
-    await processes.settle()
+        await processes.settle(box, 0.1)
+    await processes.settle(box)
     for note, line in edits:
         _expect_stored(product, note, line)
     return median(times[_WARM_UP:])
 
 
-async def _race(product: Product, clients: list[Client], note: str, appends: int) -> Race:
+async def _race(box: Sandbox, product: Product, clients: list[Client], note: str, appends: int) -> Race:
     acknowledged: list[str] = []
     refusals: Counter[str] = Counter()
 
@@ -157,7 +169,7 @@ async def _race(product: Product, clients: list[Client], note: str, appends: int
     began = time.perf_counter()
     await asyncio.gather(*map(write, clients))
     seconds = time.perf_counter() - began
-    await processes.settle()
+    await processes.settle(box)
     stored = product.stored(note)
     read = await _call(clients[0], product.read(note))
     return Race(
@@ -179,11 +191,20 @@ async def _one_shot_ms(box: Sandbox, product: Product) -> float:
     return taken
 
 
+async def _first_ms(box: Sandbox, product: Product) -> float:
+    """One shot with nothing running but the daemon. memd's host would stay for a minute."""
+    for pid in processes.started(box):
+        if box.daemon and pid != box.daemon.pid:
+            os.kill(pid, signal.SIGKILL)
+            wait_for(lambda pid=pid: not is_running(pid))
+    return await _one_shot_ms(box, product)
+
+
 async def _cold_ms(box: Sandbox, product: Product) -> float:
     box.stop()
     began = time.perf_counter()
     box.start()
-    return _ms_since(began) + await _one_shot_ms(box, product)
+    return _ms_since(began) + await _first_ms(box, product)
 
 
 async def _command_ms(box: Sandbox, product: Product) -> float:

@@ -62,9 +62,7 @@ class Codex(Agent):
     mcp_table = "mcp_servers"
     # `codex exec` cancels a tool call that needs approval. Approving all is safe: memd can undo any of them.
     mcp_options = {"default_tools_approval_mode": "approve"}
-    # Codex waits one second for MCP servers before its first request, and importing the SDK can take longer.
-    # `required` in the server's entry also waits, but then Codex fails to start if memctl is broken or gone.
-    mcp_startup_wait = ("mcp_optional_startup_grace_ms", 3000)
+    obsolete_setting = "mcp_optional_startup_grace_ms = 3000"
     setup_steps = ("In Codex, run /hooks and trust memd's hooks. Until then, Codex skips them silently.",)
 
     def folder(self) -> str:

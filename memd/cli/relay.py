@@ -187,12 +187,4 @@ def _connect(address: str, *, may_start: bool = True) -> _socket.socket | None:
 
 
 def _log(reason: str) -> None:
-    """Append a `hook_fault` line directly to the log file, because the daemon may be what failed."""
-    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    line = json.dumps({"time": now, "level": "warning", "event": "hook_fault", "fault": reason}) + "\n"
-    try:
-        paths.make_private_dir(paths.state_dir())
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-        os.write(os.open(paths.log_file(), flags, 0o600), line.encode())
-    except Exception:
-        return
+    paths.append_to_log("warning", "hook_fault", fault=reason)

@@ -61,15 +61,15 @@ class Client:
         timeout: float = 60.0,
     ) -> None:
         if store is None:
-            store = os.environ.get("MEMD_STORE") or None
+            store = environment.variable("MEMD_STORE")
         if autostart is None:
             autostart = environment.may_autostart()
         session = environment.session()
         self._session = _without_none(session=session)
         self._store = None if store is None else environment.store_name_or_path(store)
-        self._scope = _without_none(scope=scope, agent=agent or os.environ.get("MEMD_AGENT") or None)
+        self._scope = _without_none(scope=scope, agent=agent or environment.variable("MEMD_AGENT"))
         self._writer = _without_none(
-            actor=actor or session or environment.user(), lease=lease or os.environ.get("MEMD_LEASE") or None
+            actor=actor or session or environment.user(), lease=lease or environment.variable("MEMD_LEASE")
         )
         address = (
             paths.socket_path() if socket is None else paths.checked_socket(environment.absolute(socket))

@@ -8,27 +8,13 @@ import threading
 import time
 
 from memd import errors, paths
+from memd.client import environment
 from memd.client.connection import Connection, NoDaemon
 from memd.client.process import open_private, start_lock
 from memd.service import managers
 
 START_SECONDS = 30.0
 _SERVICE_SECONDS = 5.0
-
-# The daemon outlives the session that happens to start it, so it gets roughly the environment that a
-# service manager would give it, and none of that session's store, lease, identity, git state or API keys.
-_BASICS = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "CLAUDE_CONFIG_DIR")
-# git needs the rest to reach a remote. GIT_SSL_NO_VERIFY is left out: it must not outlast its session.
-_GIT_CONFIG = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-_SSH = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT")
-_KEYRINGS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GCM_CREDENTIAL_STORE", "GNUPGHOME", "KRB5CCNAME")
-_CA_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
-_CLIENT_CERTIFICATE = ("GIT_SSL_CERT", "GIT_SSL_KEY")
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-_INHERITED = frozenset(
-    (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_CA_CERTIFICATES, *_CLIENT_CERTIFICATE, *_PROXIES)
-).union(map(str.upper, _PROXIES))
-_INHERITED_PREFIXES = ("LC_", "PYTHON")
 
 
 def start(socket: str) -> Connection:
@@ -118,28 +104,12 @@ def _spawn(socket: str, stderr: str) -> subprocess.Popen[bytes]:
             stdout=subprocess.DEVNULL,
             stderr=sink,
             cwd="/",
-            env=environment(socket),
+            env=environment.for_daemon(socket),
             start_new_session=True,
         )
     # A client that outlives the daemon must not keep it as a zombie.
     threading.Thread(target=process.wait, name="memd-reaper", daemon=True).start()
     return process
-
-
-def environment(socket: str) -> dict[str, str]:
-    """Return the environment variables to start the daemon with."""
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
-    }
-    # The daemon's working directory is /, where a relative path would mean something else.
-    variables["HOME"] = paths.home()
-    if os.environ.get("MEMD_HOME"):
-        variables["MEMD_HOME"] = paths.state_dir()
-    if os.environ.get("MEMD_SOCKET") or socket != paths.socket_path():
-        variables["MEMD_SOCKET"] = socket
-    return variables
 
 
 def _try_connect(socket: str, deadline: float) -> Connection | None:

@@ -1,10 +1,63 @@
 """Read the caller's identity and location from the environment."""
 
+import errno
 import os
-from typing import Any
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
+from memd import paths
 from memd.agents import AGENTS
 from memd.errors import Invalid
+
+# The daemon outlives the session that happens to start it, so it gets roughly the environment that a
+# service manager would give it, and none of that session's store, lease, identity, git state or API keys.
+_BASICS = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "CLAUDE_CONFIG_DIR")
+# git needs the rest to reach a remote. GIT_SSL_NO_VERIFY is left out: it must not outlast its session.
+_GIT_CONFIG = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_SSH = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT")
+_KEYRINGS = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GCM_CREDENTIAL_STORE", "GNUPGHOME", "KRB5CCNAME")
+_CA_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+_CLIENT_CERTIFICATE = ("GIT_SSL_CERT", "GIT_SSL_KEY")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_INHERITED = frozenset(
+    (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_CA_CERTIFICATES, *_CLIENT_CERTIFICATE, *_PROXIES)
+).union(map(str.upper, _PROXIES))
+_INHERITED_PREFIXES = ("LC_", "PYTHON")
+
+
+class Caller(NamedTuple):
+    variables: Mapping[str, str]
+    cwd: str | None
+
+
+caller = ContextVar[Caller | None]("caller", default=None)
+"""The process that this one is working for, if not itself. The MCP host sets it for each session."""
+
+
+def _variables() -> Mapping[str, str]:
+    return other.variables if (other := caller.get()) else os.environ
+
+
+def variable(name: str) -> str | None:
+    """Return the caller's environment variable, or None if it is unset or empty."""
+    return _variables().get(name) or None
+
+
+def for_daemon(socket: str) -> dict[str, str]:
+    """Return the environment variables to start the daemon or the MCP host with."""
+    variables = {
+        name: value
+        for name, value in _variables().items()
+        if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
+    }
+    # Its working directory is /, where a relative path would mean something else.
+    variables["HOME"] = paths.home()
+    if variable("MEMD_HOME"):
+        variables["MEMD_HOME"] = paths.state_dir()
+    if variable("MEMD_SOCKET") or socket != paths.socket_path():
+        variables["MEMD_SOCKET"] = socket
+    return variables
 
 
 def session() -> str | None:
@@ -17,16 +70,16 @@ def project_dir() -> str | None:
     return _first_set([agent.project_variable for agent in AGENTS.values() if agent.project_variable])
 
 
-def _first_set(variables: list[str]) -> str | None:
-    return next(filter(None, map(os.environ.get, variables)), None)
+def _first_set(names: list[str]) -> str | None:
+    return next(filter(None, map(variable, names)), None)
 
 
 def may_autostart() -> bool:
-    return os.environ.get("MEMD_AUTOSTART", "").lower() not in ("0", "false", "no", "off")
+    return (variable("MEMD_AUTOSTART") or "").lower() not in ("0", "false", "no", "off")
 
 
 def user() -> str:
-    if name := os.environ.get("LOGNAME") or os.environ.get("USER"):
+    if name := variable("LOGNAME") or variable("USER"):
         return name
     import pwd
 
@@ -57,17 +110,21 @@ def store_name_or_path(store: str | os.PathLike[str]) -> str:
 
 def location_params() -> dict[str, Any]:
     """Return the parameters from which the daemon chooses a store, if the caller names none."""
-    config_dir = os.environ.get("CLAUDE_CONFIG_DIR")
+    config_dir = variable("CLAUDE_CONFIG_DIR")
     return {
         "cwd": _cwd(),
         "claude_config_dir": absolute(config_dir) if config_dir else None,
-        "claude_project_dir_name": os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME") or None,
+        "claude_project_dir_name": variable("CLAUDE_CODE_PROJECT_DIR_NAME"),
     }
 
 
 def _cwd() -> str:
     try:
-        return os.getcwd()
+        if not (other := caller.get()):
+            return os.getcwd()
+        if other.cwd is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        return other.cwd
     except OSError as error:
         raise Invalid(
             f"cannot find the working directory: {error.strerror}",

@@ -7,7 +7,6 @@ marker file is written before an attempt and deleted if it works, so a failed at
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -129,14 +128,6 @@ def _write_marker(hello: dict[str, Any]) -> None:
 
 
 def _log(old: dict[str, Any], new: dict[str, Any], failed: bool) -> None:
-    line = {
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "level": "warning" if failed else "info",
-        "event": "upgrade_failed" if failed else "upgraded",
-        "old": old.get("version"),
-        "new": new.get("version"),
-        "client": __version__,
-        "pid": os.getpid(),
-    }
-    with contextlib.suppress(OSError), open(paths.log_file(), "a", opener=process.open_private) as log:
-        log.write(json.dumps(line) + "\n")
+    level, event = ("warning", "upgrade_failed") if failed else ("info", "upgraded")
+    versions = {"old": old.get("version"), "new": new.get("version"), "client": __version__}
+    paths.append_to_log(level, event, **versions, pid=os.getpid())

@@ -30,7 +30,7 @@ class Endpoint:
         """Take the lock, or return False if another daemon serves the socket."""
         deadline = time.monotonic() + _HANDOVER_SECONDS
         # A daemon that holds the lock but does not listen is starting or stopping, so wait to see which.
-        # If the service manager has taken over the path, the old daemon notices within a second and stops.
+        # If the service manager has taken over the path, the old daemon notices within 2 s and stops.
         while self.inherited or not self.answers():
             if self.try_lock():
                 return True

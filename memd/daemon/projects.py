@@ -122,6 +122,16 @@ class Projects:
         )
         return [*rest, *(memory for slug in slugs for memory in found.get(slug, ()))]
 
+    @property
+    def has_trouble(self) -> bool:
+        return bool(self.unreadable or self._stuck)
+
+    def discover_here(self, config: str) -> list[Memory] | None:
+        """Like `discover`, on the caller's thread, which may hang. None if there is a project to note."""
+        found = claude_code.with_index(claude_code.user_memories(config))
+        found += [memory for slug in claude_code.slugs(config) for memory in self._memories_of(config, slug)]
+        return None if self._unnoted else found
+
     def _memories_of(self, config: str, slug: str) -> list[Memory]:
         if slug not in self._folders:
             folder = self._folders[slug] = claude_code.project_with_slug(slug)

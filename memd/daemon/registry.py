@@ -20,7 +20,7 @@ from memd.daemon.watcher import Watcher
 from memd.errors import Busy, Invalid, MemdError, NotFound, Unavailable, explain, from_os
 from memd.protocol import InStore
 from memd.session.scopes import Scope
-from memd.store import Store, StoreInfo, create_store
+from memd.store import Store, StoreInfo, create_store, taking_turns
 from memd.store.model.layout import is_notebook
 from memd.times import Clock
 
@@ -35,6 +35,7 @@ _LONG_RUNS_AT_ONCE = 2
 _NOTICE_SECONDS = 0.75
 _UNLOCK_SECONDS = 0.5
 """How long a writer gets to notice that its folder has moved, and to release its lock."""
+_LOOK_SECONDS = 2.0
 # Discovery retries an open that failed with these errors. Others cost a whole scan, so only a request does.
 _CHEAP_TO_RETRY = ("not_found", "busy", "unavailable")
 
@@ -334,6 +335,35 @@ class Registry:
                 self._waiting[slot] = asyncio.create_task(self._open_in_background(slot))
         return [*self._waiting.values(), *(slot.opening for slot in self.slots.values() if slot.opening)]
 
+    async def refresh_if_changed(self) -> None:
+        """Like `refresh`, which uses a dozen threads, after one thread has found that there is a need."""
+        if not self.projects.has_trouble:
+            closed = [slot for slot in self.slots.values() if slot.store is None]
+            is_same = in_own_thread(partial(self._is_unchanged, self.known(), closed))
+            is_same.add_done_callback(asyncio.Future.exception)  # Or asyncio logs it as never retrieved.
+            await asyncio.wait([is_same], timeout=_LOOK_SECONDS)
+            if is_same.done() and not is_same.exception() and is_same.result():
+                return
+        await self.refresh()
+
+    def _is_unchanged(self, known: list[Known], closed: list[StoreSlot]) -> bool:
+        """Return whether there is no new store, and each closed one is still missing. Blocks."""
+        with taking_turns():
+            for home in self._homes():
+                if (memories := self.projects.discover_here(home)) is None:
+                    return False
+                if any(each.path not in self._forgotten for each in _unknown(memories, known)):
+                    return False
+            is_missing = (
+                isinstance(s.error, NotFound) and not known_stores.exists(s.known.path) for s in closed
+            )
+            return all(is_missing)
+
+    def _homes(self) -> list[str]:
+        """Return the folders of Claude Code's in which to discover stores."""
+        overrides = (None, os.environ.get("CLAUDE_CONFIG_DIR")) if self.config.discover else ()
+        return list(dict.fromkeys(map(claude_code.config_dir, overrides)))
+
     async def _open_in_background(self, slot: StoreSlot) -> None:
         """Open only a few stores at a time, to leave the processor to one that a client is waiting for."""
         try:
@@ -344,14 +374,11 @@ class Registry:
             del self._waiting[slot]
 
     async def _discover(self) -> None:
-        if not self.config.discover:
-            return
-        memories: list[claude_code.Memory] = []
-        for home in dict.fromkeys(map(claude_code.config_dir, (None, os.environ.get("CLAUDE_CONFIG_DIR")))):
-            memories += await self.projects.discover(home)
-        for found in await in_own_thread(partial(_unknown, memories, self.known())):
-            if found.path not in self._forgotten:
-                self._slot(found)
+        for home in self._homes():
+            memories = await self.projects.discover(home)
+            for found in await in_own_thread(partial(_unknown, memories, self.known())):
+                if found.path not in self._forgotten:
+                    self._slot(found)
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""

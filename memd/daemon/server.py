@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
 _READ_THREADS = 8
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS = 2.0
 """How often the socket and the state directory are checked for still being there."""
 _DISCOVERY_SECONDS = 15.0
 _GRACE_SECONDS = 2.0
@@ -128,7 +128,7 @@ class Daemon:
     async def _keep_discovering(self) -> None:
         while True:
             try:
-                await self._services.registry.refresh()
+                await self._services.registry.refresh_if_changed()
             except Exception as error:
                 self._log.error("internal", exc_info=error)
             await asyncio.sleep(_DISCOVERY_SECONDS)

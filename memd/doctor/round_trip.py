@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from memd import errors
-from memd.client import autostart
+from memd.client import environment
 from memd.client.api import Client
 from memd.client.connection import NoDaemon
 from memd.doctor.check import Check
@@ -33,7 +33,7 @@ def checks() -> list[Check]:
 
 def _check(home: Path) -> Check:
     socket = str(home / "memd.sock")
-    env = {**autostart.environment(socket), "HOME": str(home), "MEMD_HOME": str(home / "state")}
+    env = {**environment.for_daemon(socket), "HOME": str(home), "MEMD_HOME": str(home / "state")}
     env.pop("CLAUDE_CONFIG_DIR", None)
     # Under another HOME, Python would not find a `pip install --user`.
     env.setdefault("PYTHONUSERBASE", site.getuserbase())

@@ -1,14 +1,13 @@
-"""The MCP server on standard input and output.
+"""The MCP server of one session.
 
 It uses the SDK's low-level server, since the high-level one silently drops unknown arguments.
 """
 
 import asyncio
-import contextlib
-import logging
+import contextvars
 import os
-import signal
 import threading
+import traceback
 from concurrent.futures import Future
 from typing import Any
 
@@ -17,11 +16,12 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from memd import errors
+from memd import errors, paths
 from memd.agents import AGENTS, mcp_calls
+from memd.agents.base import text_field
 from memd.client import environment
 from memd.client.api import Client
-from memd.mcp import replies, tools
+from memd.mcp import KEY, replies, tools
 from memd.mcp.prompts import PROMPTS
 from memd.version import __version__
 
@@ -44,19 +44,16 @@ Without a scope, a tool works on the project. Save what holds in every project w
 _NAME_CHARS = 200
 
 
-def serve(store: str | None, scope: str | None = None, agent: str | None = None) -> None:
-    """Serve requests until standard input closes. `store` defaults to the project's store."""
-    # The SDK reads in a thread that cannot be cancelled, so a KeyboardInterrupt would wait for the next line.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+async def serve(stream: Any, store: str | None, scope: str | None, agent: str | None) -> None:
+    """Serve the session of `environment.caller`, until its stream of lines ends."""
     with Client(store, scope=scope, agent=agent) as client:
-        if project := environment.project_dir():
-            with contextlib.suppress(OSError):
-                os.chdir(project)
-        asyncio.run(_run(client))
+        caller, project = environment.caller.get(), environment.project_dir()
+        if caller and project and os.path.isdir(project := environment.absolute(project)):
+            environment.caller.set(caller._replace(cwd=project))
+        await _run(client, stream)
 
 
-async def _run(client: Client) -> None:
+async def _run(client: Client, stream: Any) -> None:
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in tools.described()])
 
@@ -66,7 +63,7 @@ async def _run(client: Client) -> None:
         if params.name not in tools.TOOLS:
             message = f"Unknown tool: {params.name[:100]}. The tools are {', '.join(tools.TOOLS)}."
             raise MCPError(types.INVALID_PARAMS, message)
-        session = tools.Session(client, _session_name(context, params))
+        session = tools.Session(client, _session_name(context, params), text_field(context.meta, KEY))
         answer: Future[tuple[str, bool]] = Future()
 
         def work() -> None:
@@ -77,7 +74,7 @@ async def _run(client: Client) -> None:
                 answer.set_result(reply)
 
         # Use a daemon thread: a pool's threads are joined at exit, so a hung memd would block the exit.
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
         text, failed = await asyncio.wrap_future(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
@@ -101,7 +98,7 @@ async def _run(client: Client) -> None:
         on_list_prompts=list_prompts,
         on_get_prompt=get_prompt,
     )
-    async with stdio_server() as (incoming, outgoing):
+    async with stdio_server(stream, stream) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
@@ -111,7 +108,9 @@ def _run_tool(session: tools.Session, name: str, arguments: dict[str, Any]) -> t
         return replies.compact(tools.run(session, name, arguments)), False
     except Exception as error:
         if not isinstance(error, errors.MemdError):
-            logging.getLogger(__name__).exception("the tool %s failed", name)
+            frames = traceback.extract_tb(error.__traceback__)
+            where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
+            paths.append_to_log("error", "mcp_fault", fault=type(error).__name__, tool=name, where=where)
         failure = errors.explain(error, f"run the tool {name}")
     return replies.compact({"error": replies.error_reply(failure, tools.TOOLS, name)}), True
 

@@ -1,7 +1,7 @@
 """The MCP tools. Each is a row of TOOLS, and takes its argument types from its socket method.
 
 The tool list is in every session's context, so descriptions are kept short. No tool takes a store: a session
-can use only its own scopes, which the daemon derives from the server's working directory.
+can use only its own scopes, which the daemon derives from the session's working directory.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,10 +28,14 @@ class Session:
 
     client: Client
     name: str
+    key: str | None = None
+    """The idempotency key of this tool call, which makes at most one write."""
 
     def call(self, method: str, /, **params: Any) -> Any:
         if issubclass(protocol.METHODS[method].params, protocol.Write):
             params["actor"] = self.name
+        if protocol.METHODS[method].writes(params.get):
+            params["key"] = self.key
         return self.client.call(method, session=self.name, **params)
 
 

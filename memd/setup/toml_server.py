@@ -15,7 +15,7 @@ from memd.setup.launch import Launch
 from memd.setup.part import PartState, Role
 
 _MARKER = "  # for memd"
-"""Ends the start-up wait line that setup adds, so that setup never removes a line that the user wrote."""
+"""Ends the top-level line that an earlier setup added, and so tells it from one that the user wrote."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class TomlServer:
     def read(self, text: str) -> PartState:
         others, entry = self._parse(text)
         state, features = server.read(self.agent, entry), others.get("features")
-        if self._without_wait(text) != text:
-            state = replace(state, entries=[*state.entries, self._wait_setting])
+        if self._without_obsolete(text) != text:
+            state = replace(state, entries=[*state.entries, self.agent.obsolete_setting])
         present = (key for key in self.agent.hook_features if isinstance(features, dict) and key in features)
         if (switch := next(present, None)) and others["features"][switch] is False:
             return replace(state, problem=f"sets `features.{switch} = false`, so no hook runs")
@@ -45,6 +45,7 @@ class TomlServer:
         return {}
 
     def install(self, text: str, launch: Launch) -> str:
+        text = self._without_obsolete(text)
         others, old = self._parse(text)
         if old is not None and not server.is_ours(old):
             return text
@@ -53,13 +54,10 @@ class TomlServer:
         if old is not None:
             return self._rewrite(text, new)
         added = self._append(text, new)
-        if not self._parses_as(added, others, new):
-            added = self._rewrite(text, new)
-        wait = self.agent.mcp_startup_wait
-        return self._with_wait(added) if wait and wait[0] not in others else added
+        return added if self._parses_as(added, others, new) else self._rewrite(text, new)
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
-        text = self._without_wait(text)
+        text = self._without_obsolete(text)
         others, old = self._parse(text)
         if not server.is_ours(old):
             return text
@@ -73,11 +71,6 @@ class TomlServer:
     @property
     def _table(self) -> str:
         return self.agent.mcp_table
-
-    @property
-    def _wait_setting(self) -> str:
-        wait = self.agent.mcp_startup_wait
-        return f"{wait[0]} = {wait[1]}" if wait else ""
 
     def _parse(self, text: str) -> tuple[dict[str, Any], Any]:
         """Return all the other settings, and the server entry named `memd` (None if there is none)."""
@@ -107,19 +100,12 @@ class TomlServer:
         header = rf"""\s*\[\s*["']?{self._table}["']?\s*\.\s*["']?{server.NAME}["']?\s*[].]"""
         return re.match(header, line) is not None
 
-    def _with_wait(self, text: str) -> str:
-        # A top-level key must come before every table, but after an editor's `#:schema` line.
-        at = text.find("\n") + 1 if text.startswith("#:") else 0
-        return f"{text[:at]}{self._wait_setting}{_MARKER}\n{text[at:]}"
-
-    def _without_wait(self, text: str) -> str:
-        """Return `text` without the start-up wait line, if setup added one."""
-        if not self.agent.mcp_startup_wait:
-            return text
-        others, entry = self._parse(text)
-        others.pop(self.agent.mcp_startup_wait[0], None)
-        shorter = re.sub(rf"^{self._wait_setting}{_MARKER}\r?\n", "", text, count=1, flags=re.MULTILINE)
-        return shorter if self._parses_as(shorter, others, entry) else text
+    def _without_obsolete(self, text: str) -> str:
+        """Return `text` without the agent's `obsolete_setting`, if setup added that."""
+        setting, (others, entry) = self.agent.obsolete_setting, self._parse(text)
+        others.pop(setting.partition(" ")[0], None)
+        shorter = re.sub(rf"^{setting}{_MARKER}\r?\n", "", text, count=1, flags=re.MULTILINE)
+        return shorter if setting and self._parses_as(shorter, others, entry) else text
 
     def _append(self, text: str, entry: Mapping[str, Any]) -> str:
         pairs = (f"{key} = {_inline(value).as_string()}" for key, value in entry.items())

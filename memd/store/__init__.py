@@ -28,6 +28,7 @@ from memd.store.journal.versions import Erased, Past
 from memd.store.state import Snapshot, StoreInfo
 from memd.store.store import Current, Store
 from memd.store.writer.jobs import CommitJob
+from memd.store.writer.monitor import taking_turns
 
 __all__ = [
     "MAX_DEBOUNCE_SECONDS",
@@ -53,5 +54,6 @@ __all__ = [
     "is_corruption",
     "is_refusal",
     "metadata",
+    "taking_turns",
     "to_json",
 ]

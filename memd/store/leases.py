@@ -89,6 +89,11 @@ class Leases:
                 moved = structs.replace(held.lease, path=new.path)
                 self._by_id = self._by_id | {id: _Held(moved, held.deadline)}
 
+    @property
+    def has_any(self) -> bool:
+        """Whether the journal has a client's lease, which may have expired."""
+        return bool(self._by_id)
+
     def drop_expired(self) -> None:
         """Delete expired leases from the journal, where a restart under an earlier date would revive them."""
         if not all(map(self._live, self._by_id.values())):

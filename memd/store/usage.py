@@ -27,6 +27,10 @@ class Usage:
         """By id: the sum of the record's uses at the time of the last one, and that time."""
         self._unsaved: set[str] = set()
 
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
     def score(self, doc: Doc, now: float) -> float:
         return _decay(doc, doc.touched, now) + self.uses(doc, now)
 

@@ -1,17 +1,19 @@
 """What the watcher sees. Each test runs on the system's own events and on polling, in a shared daemon."""
 
 import shutil
+import time
 
 import pytest
 
 from tests.config.test_claude_code import git
 from tests.daemon.wire import append, files, follow, start_with
 from tests.macos import conditions
-from tests.sandbox import Sandbox
+from tests.sandbox import Sandbox, wait_for
 
 EAGER = """
 patch("memd.daemon.watcher.POLL_SECONDS", 0.05)
 patch("memd.store.writer.timers._TICK_SECONDS", 0.3)
+patch("memd.store.writer.monitor.CHECK_SECONDS", 0.3)
 """
 
 
@@ -107,3 +109,15 @@ def test_a_notebooks_notes_are_watched_also_after_their_folder_is_replaced(box, 
         (workspace / "TOOLS.md").write_text(day)
         (workspace / f"memory/2026-01-{day}.md").write_text(day)
         assert next_commit() == ("outside", [f"memory/2026-01-{day}"])
+
+
+def test_an_idle_store_notices_that_a_folder_above_it_was_replaced(box, wire):
+    """No file event tells of that."""
+    store = box.make_store("above/inner", {"note.md": "first\n"})
+    next_commit = follow(wire, store)
+    shutil.copytree(store.parent, box.home / "new")
+    (box.home / "new/inner/note.md").write_text("second\n")
+    wait_for(lambda: time.time() - (box.home / "new").stat().st_ctime > 1)  # Its own ticks have stopped.
+    store.parent.rename(box.home / "old")
+    (box.home / "new").rename(store.parent)
+    assert next_commit() == ("outside", ["note"])

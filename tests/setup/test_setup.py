@@ -277,22 +277,15 @@ def test_codex_with_its_hooks_off_is_reported(home, run, key):
     assert f"`features.{key} = false`" in warning
 
 
-@pytest.mark.parametrize(
-    ("config", "wait"), [(TOML, 3000), (f"#:schema ./s.json\n{TOML}", 3000), (f"{WAIT} = 0\n", 0)]
-)
-def test_codex_waits_for_the_server_unless_the_user_has_said_how_long(home, run, config, wait):
-    put(home, {CONFIG: config})
-    assert (WAIT in json.dumps(run("codex", "--dry-run"))) == bool(wait)
-    installed = round_trip(home, run)[CONFIG].decode()
-    assert tomllib.loads(installed)[WAIT] == wait
-    assert installed.startswith("#:schema") == config.startswith("#:schema")
-
-
-def test_a_wait_that_the_user_took_out_stays_out(home, run):
-    run("codex", "--yes")
-    put(home, {CONFIG: (home / CONFIG).read_text().partition("\n")[2]})
+@pytest.mark.parametrize("action", ["codex", "--remove"])
+@pytest.mark.parametrize(("comment", "stays"), [("  # for memd", False), ("", True)])
+def test_the_wait_that_an_earlier_release_gave_codex_is_taken_out(home, run, action, comment, stays):
+    put(home, {CONFIG: TOML})
     run("codex", "--yes")
     assert WAIT not in load(home / CONFIG)
+    put(home, {CONFIG: f"{WAIT} = 3000{comment}\n{(home / CONFIG).read_text()}"})
+    run(action, "--yes")
+    assert (WAIT in load(home / CONFIG)) == stays
 
 
 @pytest.mark.parametrize("rewrites", [1, 99])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memd
-from memd.client import autostart
+from memd.client import environment
 from tests.sandbox import Sandbox, copy_store, shared_stores, wait_for
 
 
@@ -137,4 +137,4 @@ def test_an_autostarted_daemon_gets_the_users_way_to_a_remote_and_not_their_repo
     dropped = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG_PARAMETERS", "GIT_SSL_NO_VERIFY"}
     for name in kept | dropped:
         monkeypatch.setenv(name, "x")
-    assert autostart.environment("/unused").keys() & (kept | dropped) == kept
+    assert environment.for_daemon("/unused").keys() & (kept | dropped) == kept

@@ -1,4 +1,4 @@
-"""The `mcp` command. The MCP SDK is slow to import, so it is loaded only when the server runs."""
+"""The click command for `memctl mcp`. Most calls by an agent skip click, and go straight to the relay."""
 
 from memd.cli.call import Call
 from memd.cli.options import command
@@ -10,7 +10,8 @@ def mcp(call: Call) -> None:
 
     The agent runs this command itself. `memctl setup` adds it to the agent's settings.
     """
-    from memd.mcp.server import serve
+    from memd.mcp import relay
 
     store = call.named_store
-    serve(store and call.resolve(store), call.scope, call.agent)
+    call.client_for(store)  # Refuses an empty name, or a socket's path that is too long.
+    relay.run(store and call.resolve(store), call.scope, call.agent)

@@ -25,6 +25,10 @@ class Closer:
     def __init__(self) -> None:
         self._group: list[int] = []
 
+    @property
+    def has_descriptors(self) -> bool:
+        return bool(self._group)
+
     def add(self, descriptor: int) -> None:
         """Take ownership of a descriptor, and close it later."""
         self._group.append(descriptor)

@@ -12,7 +12,7 @@ from memd.errors import MemdError, explain
 from memd.store.files.disk import Disk
 from memd.store.journal import database
 from memd.store.state import State, StoreInfo
-from memd.store.writer import backups, lifecycle
+from memd.store.writer import backups, lifecycle, monitor
 from memd.store.writer.batch import Outcome
 from memd.store.writer.changed_paths import EVERYTHING
 from memd.store.writer.commit import Committer
@@ -46,9 +46,11 @@ class Writer:
 
     def start(self) -> None:
         self._thread.start()
+        monitor.add(self._wake_if_moved)
 
     def stop(self) -> None:
         """Take no more jobs, and wait for the thread to finish those that are queued."""
+        monitor.remove(self._wake_if_moved)
         self._queue.close()
         if self._thread.is_alive():
             self._thread.join()
@@ -63,6 +65,13 @@ class Writer:
 
     def path_changed(self, path: str | None) -> None:
         if self.scanner.changed_paths.mark(path or EVERYTHING):
+            self._queue.wake()
+
+    def _wake_if_moved(self) -> None:
+        """Runs on the monitor's thread. A failed store has ticks of its own."""
+        state = self.state
+        if not state.failure and not (state.root_lock.is_current() and state.journal.is_intact()):
+            self._timers.tick_now()
             self._queue.wake()
 
     def _work(self) -> None:
@@ -137,7 +146,7 @@ class Writer:
         for job in jobs:
             self._answer(job, outcomes[job])
         if state.failure and not had_failed:
-            self._timers.after_failure()
+            self._timers.tick_now()
 
     def _run(self, task: Task) -> Any:
         """Return the task's result, or the error or `Deferred` that it ended with."""

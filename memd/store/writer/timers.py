@@ -2,16 +2,17 @@
 
 import contextlib
 import math
+import random
 import sqlite3
 
 from memd.store.journal import retention
-from memd.store.writer import backups, lifecycle
+from memd.store.writer import backups, lifecycle, monitor
 from memd.store.writer.commit import Committer
 
 _SETTLE_SECONDS = 0.02
 """How long a batch waits for the next one to settle it, before it gets a transaction of its own."""
-_TICK_SECONDS = 2.0
-"""How often the root is checked, a failed store is reopened, and backups are deleted."""
+_TICK_SECONDS = monitor.CHECK_SECONDS
+"""How often a failed store is reopened and backups are deleted. An idle store skips its ticks."""
 _RESCAN_SECONDS = 60.0
 _SAVE_USAGE_SECONDS = 30.0
 
@@ -23,21 +24,31 @@ class Timers:
         self._clock = self._state.info.clock
         now = self._clock.monotonic()
         self._settle_at = self._tick_at = now
-        self._rescan_at = now + _RESCAN_SECONDS
+        # Stores that open together would rescan together for ever, too many to take turns.
+        self._rescan_at = now + _RESCAN_SECONDS * random.uniform(0.1, 1)
         self._save_usage_at = now + _SAVE_USAGE_SECONDS
         self._size_checked_seq, self._pruned_bytes = self._state.seq, 0
 
     def after_commit(self) -> None:
         self._settle_at = self._clock.monotonic() + _SETTLE_SECONDS
 
-    def after_failure(self) -> None:
-        self._tick_at = self._clock.monotonic()
-
     def next_due(self) -> float:
         if self._state.failure:
             return self._tick_at
         settle_at = self._settle_at if self._recorder.has_pending_swaps else math.inf
-        return min(self._tick_at, settle_at, self._scanner.changed_paths.next_due or math.inf)
+        tick_at = self._tick_at if self._has_chores() else max(self._tick_at, self._rescan_at)
+        return min(tick_at, settle_at, self._scanner.changed_paths.next_due or math.inf)
+
+    def _has_chores(self) -> bool:
+        """Return whether a tick has more to do than the monitor does."""
+        state, recorder = self._state, self._recorder
+        is_new = state.seq != self._size_checked_seq or self._committer.closer.has_descriptors
+        is_pending = recorder.backups or recorder.kept or state.leases.has_any or state.usage.has_unsaved
+        return bool(is_new or is_pending or monitor.is_stuck())
+
+    def tick_now(self) -> None:
+        """Any thread may call this."""
+        self._tick_at = -math.inf
 
     def run_due(self) -> None:
         state, changed = self._state, self._scanner.changed_paths
@@ -72,7 +83,9 @@ class Timers:
         with contextlib.suppress(sqlite3.OperationalError):  # The next tick tries again.
             state.leases.drop_expired()
         if now >= self._rescan_at:
-            self._scanner.scan_all()
+            with monitor.taking_turns():
+                now = self._clock.monotonic()
+                self._scanner.scan_all()
             # Rescans take at most a thousandth of the time, so that a large idle store costs little.
             self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (self._clock.monotonic() - now))
         if now >= self._save_usage_at:

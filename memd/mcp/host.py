@@ -1,0 +1,122 @@
+"""The one process that loads the MCP SDK, and serves every relay. Its standard input is the listening socket.
+
+It exits once it has no session, and either a minute has passed or the daemon has gone.
+"""
+
+import asyncio
+import contextlib
+import gc
+import json
+import os
+import socket
+from collections.abc import AsyncIterator
+
+from memd import limits, paths
+from memd.client import environment
+
+_LINE_BYTES = 4 * limits.REQUEST_BYTES
+"""Well above what the daemon takes, so that a long request gets the daemon's error."""
+
+
+def main() -> None:
+    listener = socket.socket(fileno=0)
+    address, bound = listener.getsockname(), os.stat(listener.getsockname())
+    # Importing makes many objects and no garbage. Collecting meanwhile would take a third longer.
+    gc.disable()
+    from memd.mcp import server  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
+
+    async def run() -> None:
+        await _serve_until_idle(listener)
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(address), bound):
+                os.unlink(address)
+        os._exit(0)  # A relay that has only just connected starts another host.
+
+    asyncio.run(run())
+
+
+def serve_one(connection: socket.socket) -> None:
+    """Serve one relay on this thread."""
+
+    async def run() -> None:
+        await _serve(*await asyncio.open_unix_connection(sock=connection, limit=_LINE_BYTES))
+
+    asyncio.run(run())
+
+
+async def _serve_until_idle(listener: socket.socket) -> None:
+    sessions, is_over = 0, asyncio.Event()
+    waiting: list[asyncio.Task[None]] = []
+
+    async def linger() -> None:
+        await _until_daemon_ends()
+        is_over.set()
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        nonlocal sessions
+        sessions += 1
+        while waiting:
+            waiting.pop().cancel()
+        try:
+            await _serve(reader, writer)
+        finally:
+            sessions -= 1
+            if not sessions:
+                waiting.append(asyncio.create_task(linger()))
+
+    # The relay that started this host has connected already, so there is always a first session.
+    await asyncio.start_unix_server(serve, sock=listener, limit=_LINE_BYTES)
+    await is_over.wait()
+
+
+async def _until_daemon_ends() -> None:
+    """Wait out the idle time, or less if the daemon ends, so that `memctl stop` leaves no process."""
+    with contextlib.suppress(OSError):  # A timeout is one too.
+        async with asyncio.timeout(limits.MCP_IDLE_SECONDS):
+            reader, writer = await asyncio.open_unix_connection(paths.socket_path())
+            with contextlib.closing(writer):
+                await reader.read()
+
+
+async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    from memd.mcp import server
+
+    with contextlib.closing(writer):
+        try:
+            if not (first := await reader.readline()):
+                return
+            session = json.loads(first)
+            environment.caller.set(environment.Caller(session["env"], session["cwd"]))
+            writer.write(b"\n")
+            await server.serve(_Stream(reader, writer), session["store"], session["scope"], session["agent"])
+        except Exception as error:  # One session's fault must not end the others.
+            paths.append_to_log("error", "mcp_fault", fault=type(error).__name__)
+
+
+class _Stream:
+    """A relay's connection, as the text file that the SDK's stdio transport reads and writes."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        with contextlib.suppress(ConnectionError):
+            async for line in self._reader:
+                if line.strip():
+                    yield line.decode(errors="replace")
+                else:
+                    await self.write("\n")
+
+    async def write(self, text: str) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(text.encode())
+
+    async def flush(self) -> None:
+        """Never waits. The relay may be busy sending, and would then wait for this host in turn."""
+
+
+if __name__ == "__main__":
+    main()
