@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# MEMD_TEST_MODEL=1 adds the test that downloads and runs the real embedding model.
+# MEMD_TEST_ALL=1 adds the slow cases. MEMD_TEST_MODEL=1 adds the test that downloads and runs the real embedding model.
 SEMANTIC := .venv/.semantic
 
 .PHONY: run test test-macos lint bench bench-peers e2e soak fuzz clean
@@ -10,7 +10,7 @@ run: .venv/.installed
 
 # Four workers even on two cores, since many tests wait for a daemon or the disk.
 test: .venv/.installed $(if $(MEMD_TEST_MODEL),$(SEMANTIC))
-	$(BIN)/pytest -q -n 4
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # On Linux: the tests of the store, the daemon and the hooks again, under the conditions of macOS.
 test-macos: .venv/.installed

@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 import tempfile
 from pathlib import Path
@@ -11,6 +12,25 @@ from tests.sandbox import Sandbox
 
 # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+_RUNS_ALL = bool(os.environ.get("MEMD_TEST_ALL"))
+"""As in CI: run every slow case, and start every program afresh."""
+Sandbox.forks = not _RUNS_ALL
+
+
+def pytest_collection_modifyitems(config, items):
+    """Keep only a few cases of each slow test."""
+    cases = {}
+    for item in () if _RUNS_ALL else items:
+        if marker := item.get_closest_marker("slow"):
+            cases.setdefault((item.path, item.originalname, marker.kwargs.get("keep", 0)), []).append(item)
+    # Seeded, since every worker must choose the same.
+    left_out = {
+        item
+        for (_, name, size), each in cases.items()
+        for item in random.Random(name).sample(each, max(0, len(each) - size))
+    }
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,10 +10,11 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
-from tests import prelude
+from tests import forked, prelude
 from tests.macos import conditions
 
 SHARED_STORES = Path(__file__).resolve().parents[2] / "shared" / "stores"
@@ -65,6 +66,8 @@ def is_running(pid):
 
 class Sandbox:
     parent = "/tmp"
+    forks = False
+    """Whether to fork each daemon and memctl that needs nothing special of its interpreter."""
 
     def __init__(self):
         # Short, since a socket's path ends at about 100 bytes; real, since /tmp is a link on macOS.
@@ -119,7 +122,15 @@ class Sandbox:
 
     def start(self, *args, env=None, **options):
         """Start a daemon, and wait until it answers."""
-        process = self.daemon = self.spawn(*args, env=env, **options)
+        if self._may_fork(env) and not options:
+            argv, streams = (
+                [str(BIN / "memd"), *map(str, args)],
+                [os.devnull, *[self.home / "daemon.out"] * 2],
+            )
+            self._daemons.append(forked.Process(argv, self.env | (env or {}), self.home, streams))
+        else:
+            self.spawn(*args, env=env, **options)
+        process = self.daemon = self._daemons[-1]
         wait_for(lambda: process.poll() is not None or self.pid() == process.pid, timeout=30)
         if process.poll() is not None:
             raise AssertionError(f"memd exited with {process.returncode}: {self.output()}")
@@ -156,15 +167,23 @@ class Sandbox:
 
     def memctl(self, *args, input=None, env=None, cwd=None):
         """Its output is text, unless `input` is bytes."""
-        return subprocess.run(
-            [str(BIN / "memctl"), *map(str, args)],
-            input="" if input is None else input,
-            env={**self.env, **(env or {})},
-            cwd=cwd or self.home,
-            capture_output=True,
-            encoding=None if isinstance(input, bytes) else "utf-8",
-            timeout=60,
-        )
+        argv, is_text = [str(BIN / "memctl"), *map(str, args)], not isinstance(input, bytes)
+        options = {"env": self.env | (env or {}), "cwd": cwd or self.home, "timeout": 60}
+        if self._may_fork(env) and is_text:
+            return forked.run(argv, input=input or "", **options)
+        encoding, input = "utf-8" if is_text else None, "" if input is None else input
+        return subprocess.run(argv, input=input, capture_output=True, encoding=encoding, **options)
+
+    def _may_fork(self, env):
+        changed = (self.env | (env or {})).items() - {("LANG", "C.UTF-8")}
+        is_plain = not any(name.startswith(("PYTHON", "LANG", "LC_")) for name, _ in changed)
+        return self.forks and is_plain and threading.current_thread() is threading.main_thread()
+
+    def freeze(self):
+        """Stop the daemon with SIGSTOP, and wait until it has stopped."""
+        self.daemon.send_signal(signal.SIGSTOP)
+        state = ["ps", "-o", "stat=", "-p", str(self.daemon.pid)]
+        wait_for(lambda: subprocess.check_output(state).strip().startswith(b"T"))
 
     def json(self, *args, **options):
         """What `memctl ... --json` prints: the result, or {"error": ...}."""

@@ -21,8 +21,11 @@ _LINE_BYTES = 4 * limits.REQUEST_BYTES
 def main() -> None:
     listener = socket.socket(fileno=0)
     address, bound = listener.getsockname(), os.stat(listener.getsockname())
-    # Importing makes many objects and no garbage. Collecting meanwhile would take a third longer.
+    # Importing makes many objects and no garbage. So the collector is off meanwhile.
     gc.disable()
+    import pydantic
+
+    pydantic.BaseModel.model_config["defer_build"] = True  # A session uses few of the SDK's many models.
     from memd.mcp import server  # noqa: F401
 
     gc.freeze()

@@ -230,6 +230,7 @@ def test_watch_starts_when_called_and_says_where_to_resume(box, store):
     assert ended.value.details["after"] == seqs[-1]
 
 
+@pytest.mark.slow
 def test_a_watcher_that_was_dropped_for_falling_behind_misses_nothing(box, store):
     client = box.client(store)
     seqs = [client.edit("note", body=f"{n}", force=True, reason="𝄞" * 2000)["seq"] for n in range(220)]

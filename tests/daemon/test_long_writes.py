@@ -1,7 +1,6 @@
 """Reads and hooks never wait behind a long write, and a hook whose caller has given up does nothing."""
 
 import json
-import os
 import signal
 
 import pytest
@@ -65,8 +64,7 @@ def test_an_agent_writes_during_a_long_write_but_not_to_its_files(box, store, re
 
 def test_hooks_that_timed_out_on_a_frozen_daemon_take_no_lease(box, store, wire):
     wire.call("list", store=store)
-    box.daemon.send_signal(signal.SIGSTOP)
-    os.waitpid(box.daemon.pid, os.WUNTRACED)
+    box.freeze()
     sent = event(
         "PreToolUse", "gone", box.home, tool_name="Write", tool_input={"file_path": str(store / "note.md")}
     )
@@ -83,8 +81,7 @@ def test_writes_of_every_kind_are_carried_out_after_the_client_has_gone(box, sto
     leaving = connect()
     leaving.send(frame("hello"))
     wait_for(lambda: leaving.socket.recv(1, 2))  # An answer that is left unread makes the close a reset.
-    box.daemon.send_signal(signal.SIGSTOP)
-    os.waitpid(box.daemon.pid, os.WUNTRACED)
+    box.freeze()
     leaving.send(
         frame("hello")
         + frame("commit", store=store, changes=append("last words"))

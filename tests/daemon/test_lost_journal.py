@@ -51,6 +51,7 @@ def journal(box, store, connect):
 
 
 @pytest.mark.parametrize("damage", [delete_all, delete_file, truncate, cut_in_half, overwrite, truncate_log])
+@pytest.mark.slow(keep=2)
 def test_it_is_noticed_and_reported_and_later_commits_last(box, store, journal, connect, damage):
     watcher, wire = connect(), connect()
     watcher.call("watch", store=store)

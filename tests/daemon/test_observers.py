@@ -199,8 +199,7 @@ def test_lost_events_lead_to_a_rescan(box, store, wire):
     if capacity > 200_000:
         pytest.skip("the kernel's queue is too long to fill quickly")
     next_commit = follow(wire, store)
-    box.daemon.send_signal(signal.SIGSTOP)
-    os.waitpid(box.daemon.pid, os.WUNTRACED)
+    box.freeze()
     for n in range(capacity + 1):
         (store / f"{n % 2}.txt").touch()
     (store / "note.md").write_text("no event tells of this\n")

@@ -115,9 +115,11 @@ def test_an_idle_store_notices_that_a_folder_above_it_was_replaced(box, wire):
     """No file event tells of that."""
     store = box.make_store("above/inner", {"note.md": "first\n"})
     next_commit = follow(wire, store)
-    shutil.copytree(store.parent, box.home / "new")
-    (box.home / "new/inner/note.md").write_text("second\n")
-    wait_for(lambda: time.time() - (box.home / "new").stat().st_ctime > 1)  # Its own ticks have stopped.
-    store.parent.rename(box.home / "old")
-    (box.home / "new").rename(store.parent)
+    shutil.copytree(store.parent, box.home / "next-above")
+    (box.home / "next-above/inner/note.md").write_text("second\n")
+    wait_for(
+        lambda: time.time() - (box.home / "next-above").stat().st_ctime > 1
+    )  # Its own ticks have stopped.
+    store.parent.rename(box.home / "was-above")
+    (box.home / "next-above").rename(store.parent)
     assert next_commit() == ("outside", ["note"])

@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_eight_processes_lose_no_edit_through_either_adapter(home, tmp_path):
     adapters = ["Anthropic: memd", "Deep Agents: memd"]
     command = [sys.executable, "-m", "bench.peers.frameworks", tmp_path, "25", *adapters]

@@ -181,6 +181,7 @@ def stored_names(archive):
     return {name for name in names if name[:2] != ("swap", "settled")}  # Those come and go with timing.
 
 
+@pytest.mark.slow
 def test_this_version_stores_everything_under_its_formats_names(tmp_path):
     killed_home.write(tmp_path / "home.tar.gz")
     assert stored_names(killed_home.archive_of(FORMAT)) - stored_names(tmp_path / "home.tar.gz") == set()

@@ -72,6 +72,7 @@ def test_the_cliff(box):
     assert dates() == before
 
 
+@pytest.mark.slow
 def test_a_year_of_renewals_does_not_rebuild_the_cliff(rig):
     go_to(rig, datetime(2040, 1, 1, 12).timestamp())
     rig.commit(*cliff())

@@ -26,6 +26,7 @@ def in_index(rig):
     return re.findall(r"\((\w+)\.md\)", rig.text())
 
 
+@pytest.mark.slow
 def test_bloat_150_long_entries_stay_reachable_and_under_the_mark(make_rig):
     rig = make_rig(store_of(158))
     for number in range(150):

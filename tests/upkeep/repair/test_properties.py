@@ -68,6 +68,7 @@ def words_in(files):
 
 @pytest.mark.parametrize("name", ["fix", "compact"])
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow(keep=10)
 def test_a_repair_keeps_its_promises(make_rig, seed, name):
     store = generate(seed)
     rig = make_rig(store.files, settings=SETTINGS)

@@ -133,6 +133,7 @@ def test_an_empty_store_has_a_report(make_rig):
     assert "The audit found nothing." in text and "Lines 0 of 200" in text and "no change yet" in text
 
 
+@pytest.mark.slow
 def test_the_page_does_not_grow_with_the_store_or_its_history(make_rig):
     rig = make_rig({f"note-{number}.md": "text\n" for number in range(1500)})
     for number in range(250):
