@@ -1,4 +1,4 @@
-"""A tour of memd: the real daemon on a temporary copy of the example store. `make run` runs it.
+"""A tour of memd: the real daemon in a temporary home with two sample projects. `make run` runs it.
 
 Every claim is checked, and the exit code is not 0 if one fails. Your own memory and daemon are not touched.
 """
@@ -6,8 +6,8 @@ Every claim is checked, and the exit code is not 0 if one fails. Your own memory
 import contextlib
 import json
 import os
+import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +17,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-EXAMPLE = Path(__file__).resolve().parent / "store"
+import sample_home
+
 MEMCTL = Path(sysconfig.get_path("scripts")) / "memctl"
 CLIENTS, APPENDS = 8, 25
 
@@ -45,31 +46,45 @@ class Demo:
     def __init__(self, home: Path, cleanup: contextlib.ExitStack) -> None:
         self.cleanup = cleanup
         self.home = home
-        self.store = shutil.copytree(EXAMPLE, home / "shop", copy_function=shutil.copyfile)
-        self.store.chmod(0o700)
+        self.store = sample_home.fill(home)
+        self.project = home / "code/shop"
         self.env = {
             "HOME": str(home),
             "PATH": os.defpath,
             "USER": "you",
             "PYTHONUTF8": "1",
-            "MEMD_STORE": str(self.store),
             "MEMD_AUTOSTART": "0",
         }
 
     def python(self, *args: str, **pipes: int) -> subprocess.Popen[bytes]:
         """A process that ends with the demo. Its own session keeps Ctrl-C from reaching it first."""
         process = subprocess.Popen(
-            [sys.executable, *args], env=self.env, cwd=self.home, start_new_session=True, **pipes
+            [sys.executable, *args], env=self.env, cwd=self.project, start_new_session=True, **pipes
         )
         self.cleanup.callback(end, process)
         return process
 
-    def run(self, *args: str) -> subprocess.CompletedProcess[str]:
+    def start_daemon(self) -> None:
+        daemon = self.python("-m", "memd", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_until(lambda: daemon.poll() is not None or self.run("status").returncode == 0, "memd to answer")
+        check(daemon.poll() is None, f"memd to run, but it exited {daemon.returncode}")
+
+    def hook(self, agent: str, name: str, session: str, **fields: object) -> str:
+        """Send an event as an agent does, and return what memd adds to that agent's context."""
+        event = {"hook_event_name": name, "session_id": session, "cwd": str(self.project), **fields}
+        said = self.run("hook", "--client", agent, input=json.dumps(event)).stdout
+        return json.loads(said)["hookSpecificOutput"]["additionalContext"] if said else ""
+
+    def as_shown(self, text: str) -> str:
+        slug = re.sub("[^A-Za-z0-9]", "-", str(self.home))
+        return text.replace(slug, "-home-you").replace(str(self.home), "/home/you")
+
+    def run(self, *args: str, input: str = "") -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [MEMCTL, *args],
             env=self.env,
-            cwd=self.home,
-            stdin=subprocess.DEVNULL,
+            cwd=self.project,
+            input=input,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -80,7 +95,7 @@ class Demo:
         """Run memctl in plain view."""
         print(f"\n$ memctl {shlex.join(args)}")
         done = self.run(*args)
-        print(done.stdout, end="")
+        print(self.as_shown(done.stdout), end="")
         check(done.returncode == exit_code, f"memctl to exit {exit_code}, not {done.returncode}")
         return done.stdout
 
@@ -109,21 +124,24 @@ def heading(text: str) -> None:
     print(f"\n\n{text}\n{'-' * len(text)}")
 
 
-def adopt(demo: Demo) -> None:
-    print(f"Starting memd on a copy of examples/store, in {demo.home}")
-    daemon = demo.python("-m", "memd", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    wait_until(lambda: daemon.poll() is not None or demo.run("status").returncode == 0, "memd to answer")
-    check(daemon.poll() is None, f"memd to run, but it exited {daemon.returncode}")
+def audit(demo: Demo) -> None:
+    print(f"The tour runs in the temporary home {demo.home}")
+    heading("1. What does the agent load?")
+    check("200 of 219 lines" in demo.show("audit", "--everywhere", exit_code=1), "the index to be too long")
+    print(f"\nNo session sees the last line of shop's index:\n{sample_home.RULE}")
 
-    heading("1. A store is a folder of Markdown")
-    listing = demo.show("list")
-    for file in EXAMPLE.glob("*.md"):
-        check(file.name == "MEMORY.md" or file.stem in listing, f"{file.stem} to be listed")
-        check((demo.store / file.name).read_bytes() == file.read_bytes(), f"{file.name} to be unchanged")
+
+def fix(demo: Demo) -> None:
+    demo.start_daemon()
+    heading("2. A repair keeps the rules, and loses nothing")
+    demo.show("fix", "--apply")
+    check(sample_home.RULE in demo.text("MEMORY.md").split("\n")[:200], "the rule to load")
+    check("SHOP-050" not in demo.text("MEMORY.md"), "an old log to leave the index")
+    check("session-2025-02-19" in demo.show("search", "SHOP-050", "--limit", "1"), "search to find that log")
 
 
 def race(demo: Demo) -> None:
-    heading(f"2. {CLIENTS} processes append to one record at once")
+    heading(f"3. {CLIENTS} processes append to one note at once")
     names = [f"agent-{number}" for number in range(1, CLIENTS + 1)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     racers = [demo.python("-c", RACER, name, str(APPENDS), **pipes) for name in names]
@@ -141,34 +159,32 @@ def race(demo: Demo) -> None:
     demo.show("history", "lessons", "--limit", "3")
 
 
-def stale_edit(demo: Demo) -> None:
-    heading("3. A stale edit is refused")
-    rev = demo.ask("show", "deploy")["rev"]
-    print(f"\nTwo agents read deploy at rev {rev}. One changes it; the other then rewrites it.")
-    demo.show("edit", "deploy", "--replace", "8080", "9090", "--hook", "staging is on 9090")
-    refusal = demo.show("edit", "deploy", "--body", "Staging is on 8080.", "--if-rev", rev, exit_code=3)
-    check("port 9090" in refusal, "the refusal to carry the current text")
-    check("port 9090" in demo.text("deploy.md"), "the first edit to survive")
+def undo_a_session(demo: Demo) -> None:
+    heading("4. An agent does damage, is told, and is undone")
+    before, session = demo.text("MEMORY.md"), "3f2a9c1e"
+    print("\nA Claude Code session writes the index anew, with one line.")
+    tool = {"tool_name": "Write", "tool_input": {"file_path": str(demo.store / "MEMORY.md")}}
+    demo.hook("claude", "SessionStart", session)
+    demo.hook("claude", "PreToolUse", session, **tool)
+    (demo.store / "MEMORY.md").write_text("# Project memory\n")
+    told = demo.hook("claude", "PostToolUse", session, **tool)
+    check("memory was lost" in told, "the agent to be told")
+    print(f"It is told at once:\n\n{told.splitlines()[0]}")
+    demo.show("history", "--limit", "1")
+    demo.run("undo", "--by", session)
+    check(demo.text("MEMORY.md") == before, "the index to be as it was")
+    print(f"\nAfter `memctl undo --by {session}`, the index is as it was.")
 
 
-def outside_edit_and_undo(demo: Demo) -> None:
-    heading("4. An edit that bypasses memd is recorded")
-    before = demo.text("deploy.md")
-    print("\nAn editor saves deploy.md without its last section.")
-    (demo.store / "deploy.md").write_text(before.partition("\n## Rollback")[0], encoding="utf-8")
-
-    def latest() -> dict:
-        return demo.ask("history", "deploy")["commits"][0]
-
-    wait_until(lambda: latest()["source"] == "outside", "the outside write in the history")
-    seq = str(latest()["seq"])
-    demo.show("history", "deploy")
-    check("-## Rollback" in demo.show("diff", seq), "the diff to show the lost section")
-
-    heading("5. And it can be undone")
-    demo.show("undo", seq, "--reason", "the rollback steps are still needed")
-    demo.show("show", "deploy", "--section", "Rollback")
-    check(demo.text("deploy.md") == before, "deploy.md to be as it was")
+def share(demo: Demo) -> None:
+    heading("5. Every agent starts with the same memory")
+    demo.show("handoff", "--body", "Next: move staging to port 9090.")
+    context = demo.hook("gemini", "SessionStart", "b71e04d2")
+    check(
+        sample_home.RULE in context and "port 9090" in context, "Gemini CLI to get the index and the handoff"
+    )
+    print("\nA Gemini CLI session is given the index, and then:\n")
+    print(context[context.index("Handoff") :])
 
 
 @contextlib.contextmanager
@@ -190,10 +206,10 @@ def throw_away_home() -> Iterator[Demo]:
 def main() -> None:
     sys.stdout.reconfigure(line_buffering=True, errors="replace")
     with throw_away_home() as demo:
-        for step in (adopt, race, stale_edit, outside_edit_and_undo):
+        for step in (audit, fix, race, undo_a_session, share):
             step(demo)
         demo.show("stop")
-    print("\nEverything was as shown, and the temporary copy is gone.")
+    print("\nEverything was as shown, and the temporary home is gone.")
 
 
 if __name__ == "__main__":

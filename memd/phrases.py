@@ -10,6 +10,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}"
 
 
+def severity(name: str) -> str:
+    """Return the word for a finding's severity. To people, a "note" is a memory file."""
+    return "suggestion" if name == "note" else name
+
+
 def first_few(names: Sequence[str], limit: int, *, total: int | None = None, hint: str = "") -> str:
     """Return "a, b, c and 4 more", with at most `limit` names.
 

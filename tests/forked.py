@@ -1,4 +1,4 @@
-"""Starts memd and memctl by forking a process that has their modules loaded. Loading is most of their time."""
+"""Starts memd and memctl by forking a process that has their modules loaded, which is most of their time."""
 
 import multiprocessing
 import os

@@ -28,6 +28,8 @@ MODULES = {
     "Shell": ("completion",),
 }
 """The modules in `memd.cli.commands`, by their heading in --help. Each lists its commands in source order."""
+EVERYDAY = ("audit", "fix", "setup", "search", "review", "history", "undo")
+"""The commands that --help shows first."""
 ALIASES = {"rm": "remove", "mv": "move"}
 USAGE_EXIT = 64
 
@@ -82,11 +84,19 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.list_commands(ctx)))
+        groups = {"Everyday": [*filter(None, map(_find, EVERYDAY))]}
         for heading, modules in MODULES.items():
+            groups[heading] = [each for each in _commands_in(modules) if each.name not in EVERYDAY]
+        for heading, commands in groups.items():
             with formatter.section(heading):
                 formatter.write_dl(
-                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in _commands_in(modules)]
+                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in commands]
                 )
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Put the commands before the options, which few people need."""
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
 
 @click.group(
@@ -102,7 +112,7 @@ class _LazyGroup(click.Group):
 @json_option
 @click.version_option(__version__, message="memctl %(version)s")
 def memctl() -> None:
-    """Read and change an agent's Markdown memory through memd, which starts by itself when needed."""
+    """Keep your coding agents' memory whole. Start with `memctl audit --everywhere`, then `memctl setup`."""
 
 
 def run(args: list[str]) -> int:

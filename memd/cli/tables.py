@@ -63,7 +63,7 @@ def budget(used: results.Budget) -> list[tuple[str, object]]:
     if unloaded := used.get("unloaded"):
         rows.append(("unloaded", phrases.first_few(unloaded, _UNLOADED_SHOWN, hint="which --json lists")))
     if overflow := used.get("overflow"):
-        rows.append(("overflow", f"{phrases.count(overflow, 'record')}, on pages linked from the index"))
+        rows.append(("overflow", f"{phrases.count(overflow, 'note')}, on pages linked from the index"))
     return rows
 
 

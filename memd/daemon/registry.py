@@ -268,7 +268,7 @@ class Registry:
         if not isinstance(cause, MemdError | OSError):
             self._log.error("internal", store=known.name, exc_info=cause)
         unused_default = known.origin == "user" and error.kind == "not_found"
-        if not unused_default and (slot.error is None or slot.error.kind != error.kind):
+        if not (unused_default or self._closed) and (slot.error is None or slot.error.kind != error.kind):
             self._log.warning("store_unavailable", store=known.name, path=known.path, kind=error.kind)
         slot.error = error
         if known.path in self._never_opened:  # A mistyped path is not worth remembering.

@@ -70,8 +70,8 @@ def section_of(body: str, heading: str) -> str:
     )
     if not matches:
         names = phrases.first_few([repr(printable(each.title[:80])) for each in found], _MAX_LISTED)
-        hint = f"Its headings are {names}." if found else "It has no headings. Read the whole record."
-        raise NotFound(f"the record has no section {heading[:80]!r}", hint)
+        hint = f"Its headings are {names}." if found else "It has no headings. Read the whole note."
+        raise NotFound(f"the note has no section {heading[:80]!r}", hint)
     first = matches[0]
     after = (each.line for each in found if each.line > first.line and each.level <= first.level)
     stop = next(after, len(lines))
@@ -115,8 +115,8 @@ def replace(text: str, old: str, new: str, eol: str) -> str:
         at = lf_text.find(needle)
     if at < 0:
         raise Invalid(
-            "the text to replace is not in the record",
-            "Read the record again, and copy the text exactly.",
+            "the text to replace is not in the note",
+            "Read the note again, and copy the text exactly.",
             count=0,
         )
     count, other = 1, lf_text.find(needle, at + 1)

@@ -24,15 +24,15 @@ _PLAN_LINE_CHARS = 200
 _PARTIAL = "No rev is given for a part, since a body made from it would lose the rest: use append or replace."
 # These replace the daemon's hints, which would mislead a model.
 _MODEL_HINTS = {
-    "conflict": "Read the record again with `show`, then redo your change.",
+    "conflict": "Read the note again with `show`, then redo your change.",
     "exists": (
-        "Read that record with `show`. If its fact has changed, `add` yours under a new id, with supersedes; "
+        "Read that note with `show`. If its fact has changed, `add` yours under a new id, with supersedes; "
         "else change it with `edit`. Another fact needs an id and a subject of its own."
     ),
     "busy": "Nothing was changed. Wait a few seconds, then make the same call again.",
     "outcome_unknown": "Do not repeat the call yet: check with `history` or `show` whether it was applied.",
     "secret": "Save where the secret is kept, not its value. If it is harmless, pass allow_secret: true.",
-    "over_budget": "Put the text in a record of its own, with `add`.",
+    "over_budget": "Put the text in a note of its own, with `add`.",
     "unavailable": "Try once more. Meanwhile the memory's Markdown files can be read as they are.",
     "internal": "Tell the user. Before you repeat a write, see with `history` whether it was applied.",
 }
@@ -175,5 +175,5 @@ def error_reply(error: MemdError, tools: Container[str], called: str = "") -> Js
             hint = _REDO
         else:
             del reply["text"], reply["rev"]
-            hint = "The record is too long to send here. Read it with `show`, then use append or replace."
+            hint = "The note is too long to send here. Read it with `show`, then use append or replace."
     return {**reply, "hint": hint}

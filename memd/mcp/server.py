@@ -29,14 +29,14 @@ from memd.version import __version__
 INSTRUCTIONS = """\
 This project's lasting memory, shared with other sessions. To recall: search, then context on a hit, then \
 show if you need it all. Save with add and edit, not file tools, so that no write is lost. One fact per \
-record; never save secrets.
+note; never save secrets.
 
 MEMORY.md lists only part of the memory, so search before you start a task or ask the user something that \
 they may have said before. Leave unfinished work in handoff: the next session here starts with it.
 
 Save what a later session could not learn from the code: decisions and their reasons, corrections, the \
-user's preferences. Edit a record rather than adding a near copy. When a fact has changed, add the new one \
-with supersedes. Records can be out of date, so check one before you rely on it.
+user's preferences. Edit a note rather than adding a near copy. When a fact has changed, add the new one \
+with supersedes. Notes can be out of date, so check one before you rely on it.
 
 Search covers the project, the user's own memory and any team's. To open or change a hit, pass its scope. \
 Without a scope, a tool works on the project. Save what holds in every project with scope user."""

@@ -201,7 +201,7 @@ _VALID_AT = "True on this date"
 
 TOOLS: dict[str, Tool] = {
     "search": Tool(
-        "Find records, also those not in the index. Follow a hit with context or show.",
+        "Find notes, also those not in the index. Follow a hit with context or show.",
         "search",
         {
             "query": "",
@@ -213,13 +213,13 @@ TOOLS: dict[str, Tool] = {
         _search,
     ),
     "context": Tool(
-        "A record's passages that match query, and its related records.",
+        "A note's passages that match query, and its related notes.",
         "context",
         {"id": "", "query": "", "scope": ""},
         _context,
     ),
     "list": Tool(
-        "List the current records: id, title and hook.",
+        "List the current notes: id, title and hook.",
         "list",
         {
             "match": _with_description(str, "Words in the id, title or hook"),
@@ -232,7 +232,7 @@ TOOLS: dict[str, Tool] = {
         _list,
     ),
     "show": Tool(
-        "Read a whole record, with its rev and origin. The id MEMORY is the index.",
+        "Read a whole note, with its rev and origin. The id MEMORY is the index.",
         "get",
         {
             "id": "",
@@ -245,7 +245,7 @@ TOOLS: dict[str, Tool] = {
         _show,
     ),
     "add": Tool(
-        "Save a new record, and its line in the index.",
+        "Save a new note, and its line in the index.",
         "commit",
         {
             "id": "Letters, digits, - and _",
@@ -260,7 +260,7 @@ TOOLS: dict[str, Tool] = {
                 str, "The one thing that this is the current fact about, such as staging port"
             ),
             "set": "Header keys, such as source, pinned, expires",
-            "supersedes": "Id of the record that this one makes untrue",
+            "supersedes": "Id of the note that this one makes untrue",
             "allow_secret": "",
             "reason": "",
             "scope": "project (default), user (all projects), agent, or a team's name",
@@ -270,7 +270,7 @@ TOOLS: dict[str, Tool] = {
         destructive=False,
     ),
     "edit": Tool(
-        "Change a record. Prefer append and replace: they need no rev, and keep what others wrote.",
+        "Change a note. Prefer append and replace: they need no rev, and keep what others wrote.",
         "commit",
         {
             "id": "",
@@ -283,7 +283,7 @@ TOOLS: dict[str, Tool] = {
             "unset": "",
             "if_rev": "",
             "force": "Replace the body unseen, without if_rev",
-            "create": "Make the record if it is missing",
+            "create": "Make the note if it is missing",
             "allow_secret": "",
             "reason": "",
             "scope": "",
@@ -292,14 +292,14 @@ TOOLS: dict[str, Tool] = {
         change=protocol.Edit,
     ),
     "remove": Tool(
-        "Remove a record and its line in the index. It stays in history.",
+        "Remove a note and its line in the index. It stays in history.",
         "commit",
         {"id": "", "if_rev": "", "reason": "", "scope": ""},
         partial(_change, "remove"),
         change=protocol.Remove,
     ),
     "move": Tool(
-        "Move a record to another scope. A preference for all projects goes to user.",
+        "Move a note to another scope. A preference for all projects goes to user.",
         "move_to",
         {"id": "", "to": "", "scope": ""},
         lambda session, **params: replies.committed(session.call("move_to", **params)),
@@ -341,13 +341,13 @@ TOOLS: dict[str, Tool] = {
         partial(_repair, "compact"),
     ),
     "review": Tool(
-        "List today's doubtful records. Verify each, then renew, edit or remove it.",
+        "List today's doubtful notes. Verify each, then renew, edit or remove it.",
         "review",
         {"all": "Also those not yet due", "offset": _Count, "scope": ""},
         _review,
     ),
     "renew": Tool(
-        "Confirm that a record is still true.",
+        "Confirm that a note is still true.",
         "renew",
         {"id": "", "reason": "How you checked", "if_rev": "", "scope": ""},
         _renew,

@@ -200,7 +200,7 @@ def lost_history(store: Store) -> results.Problem | None:
     """Report a corrupt journal that was set aside and is still there, or a recent loss of commits."""
     saved = store.metadata(metadata.STORE)
     if (old_journal := saved.get("set_aside")) and os.path.exists(old_journal):
-        message = "the journal was corrupt and was set aside, so history starts afresh; no record was lost"
+        message = "the journal was corrupt and was set aside, so history starts afresh; no note was lost"
         return {"path": old_journal, "message": message}
     if "lost_at" in saved and store.info.clock.now() - saved["lost_at"] < _LOSS_REPORTED_SECONDS:
         when = times.iso(saved["lost_at"])

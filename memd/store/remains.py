@@ -46,10 +46,10 @@ def other_journals(state: State, id: str, hashes: Collection[str]) -> Iterator[s
         is_live = known is not None and known_stores.has_index(known.path)
         if known and is_live and not theirs.isdisjoint(hashes):
             command = phrases.command("purge", id, "--yes", store=known.path)
-            yield f"the store {known.name} has this record too: run `{command}`"
+            yield f"the store {known.name} has this note too: run `{command}`"
         elif not is_live and (known or not theirs.isdisjoint(hashes)):
             forget = f"{phrases.command('stores', '--forget', known.path)}; " if known else ""
             yield (
-                f"another journal, perhaps this store's from before a move, has a record {id}: "
+                f"another journal, perhaps this store's from before a move, has a note {id}: "
                 f"delete all of that history with `{forget}rm -r {shlex.quote(folder)}`"
             )

@@ -29,7 +29,7 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Undone]:
         check_writable(store)
     if (params.seq is None) == (params.by is None) or (params.by is None and (params.since or params.keep)):
         raise Invalid(
-            "give either a commit (seq), or an actor (by) with an optional time (since) and records to keep",
+            "give either a commit (seq), or an actor (by) with an optional time (since) and notes to keep",
             "See `memctl history`.",
         )
     keep = [store.id_for(name) for name in params.keep]
@@ -151,7 +151,7 @@ def _purge(store: Store, writer: Writer, id: str) -> results.Purged:
     if not (paths := state.history().paths_of(id)):
         elsewhere = " ".join(f"But {warning}." for warning in remains.other_journals(state, id, ()))
         raise NotFound(
-            f"history has no record {id[:200]!r}", f"`memctl history` shows the ids. {elsewhere}".strip()
+            f"history has no note {id[:200]!r}", f"`memctl history` shows the ids. {elsewhere}".strip()
         )
 
     def holds_text(swap: Swap) -> bool:

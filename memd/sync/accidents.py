@@ -63,7 +63,7 @@ def _is_blank(doc: Doc | None) -> bool:
 def _harm(records: int, total: int, emptied_index: Doc | None) -> str | None:
     """Describe a loss that needs `--yes`, or return None for a smaller one."""
     if records > _ALWAYS_ALLOWED and 2 * records > total:
-        return f"remove {records:,} of the {total:,} records"
+        return f"remove {records:,} of the {total:,} notes"
     if emptied_index and emptied_index.page and len(emptied_index.page.lines) > _ALWAYS_ALLOWED:
         return f"empty {layout.INDEX}"
     return None

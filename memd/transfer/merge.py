@@ -151,7 +151,7 @@ def _plan(source: Snapshot, ours: Draft, hashes_of: Callable[[str], set[str]]) -
     for doc in added:
         ours.put(copies.copy_of(doc, theirs.read(doc), places[doc.id].id))
     if added:
-        steps.insert(0, f"add {phrases.count(len(added), 'note')}, with their ages and history")
+        steps.insert(0, f"add {phrases.count(len(added), 'note')}, keeping ages and history")
     steps += _merge_pages(theirs, ours)
     ours.warnings += _left_behind(source, theirs.read_cache.folder.root)
     return steps

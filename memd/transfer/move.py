@@ -95,8 +95,8 @@ def _add(draft: Draft, original: _Original) -> None:
         record_checks.check_subject(draft, doc, None)
     elif not copies.is_equal(doc, new):
         raise Exists(
-            f"the other store has a different record {new.id}, so nothing was moved",
-            "Add what is missing to that record, and remove this one.",
+            f"the other store has a different note {new.id}, so nothing was moved",
+            "Add what is missing to that note, and remove this one.",
             id=new.id,
         )
     if not indexing.fresh_entry(draft, doc):

@@ -160,8 +160,8 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
         raise lookup.not_found(draft, params.id)
     if doc.role != "record":
         raise Invalid(
-            f"{doc.path} is not a record, so it never needs a review",
-            "`memctl review` lists the records that are due.",
+            f"{doc.path} is not a note, so it never needs a review",
+            "`memctl review` lists the notes that are due.",
         )
     if params.if_rev is not None and params.if_rev != draft.rev(doc):
         raise record_checks.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")

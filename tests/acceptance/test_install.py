@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tests.mcp.test_mcp import connect
 from tests.sandbox import is_running, wait_for
 
 pytestmark = [
-    pytest.mark.install,
     pytest.mark.skipif(os.environ.get("MEMD_TEST_INSTALL") != "1", reason="set MEMD_TEST_INSTALL=1"),
     pytest.mark.timeout(600),
 ]
@@ -51,6 +52,11 @@ def pip(venv, *arguments):
     run(venv / "bin/python", "-m", "pip", *arguments, env=PIP_ENV, cwd=venv)
 
 
+def asked_over_mcp(venv, env, cwd):
+    with connect(SimpleNamespace(env=env), cwd=cwd, program=venv / "bin/memctl", mode="legacy") as agent:
+        return agent.raw("list", {})[1]
+
+
 def check_first_use(box, venv):
     env = {"HOME": str(box.home), "PATH": f"{venv}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
 
@@ -71,6 +77,7 @@ def check_first_use(box, venv):
     status = json.loads(output("memctl", "status", "--json"))
     assert status["pid"] == box.pid()
     assert output("memd", "--version") == f"memd {status['version']}\n"
+    assert "staging is on 9090" in asked_over_mcp(venv, env, box.home)
     output("memctl", "setup", "opencode", "--yes", "--no-service")
     assert str(venv) in (box.home / ".config/opencode/plugins/memd.js").read_text()
     installed = {each.name for each in venv.glob("lib/*/site-packages/*")}
@@ -87,7 +94,18 @@ def test_from_a_wheel(box, source, venv):
     check_first_use(box, venv)
 
 
-def test_from_a_git_url(box, source, venv):
-    pip(venv, "install", f"git+{source.as_uri()}")
+def test_from_a_git_url_with_pipx(box, source, venv):
+    pip(venv, "install", "pipx")
+    env = PIP_ENV | {"PIPX_HOME": str(box.home / "pipx"), "PIPX_BIN_DIR": str(box.home / "bin")}
+    env |= {"PIPX_MAN_DIR": str(box.home / "man"), "PIPX_DEFAULT_BACKEND": "pip"}
+    run(venv / "bin/pipx", "install", f"git+{source.as_uri()}", env=env, cwd=box.home)
     shutil.rmtree(source)
-    check_first_use(box, venv)
+    check_first_use(box, box.home / "pipx/venvs/agent-memd")
+    assert (box.home / "bin/memctl").exists()
+    run(venv / "bin/pipx", "uninstall", "agent-memd", env=env, cwd=box.home)
+    assert not (box.home / "bin/memctl").exists()
+
+
+def test_with_the_anthropic_extra(box, source, venv):
+    pip(venv, "install", f"agent-memd[anthropic] @ git+{source.as_uri()}")
+    run(venv / "bin/python", "-c", "import memd.integrations.anthropic", env=box.env, cwd=box.home)

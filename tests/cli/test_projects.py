@@ -202,6 +202,7 @@ def test_two_projects_that_share_a_folder_are_told_of_each_other(box, work):
         ({"env": {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "0"}, "autoMemoryEnabled": False}, False),
     ],
 )
+@pytest.mark.slow(keep=1)
 def test_status_audit_and_doctor_say_that_auto_memory_is_off(box, work, settings, is_off):
     set_up(app := repository(work / "app"), **settings)
     remember(box, app)

@@ -46,11 +46,11 @@ def test_the_first_five_minutes(box):
         $ memctl undo 5 --reason "still true"
         seq 6: deploy is at rev REV
         $ memctl history deploy --limit 4
-        SEQ  TIME                 SOURCE  ACTOR  RECORDS  REASON
-        6    TIME  client  me     deploy   still true
-        5    TIME  client  me     deploy   -
-        4    TIME  client  tidy   deploy   -
-        3    TIME  client  me     deploy   port moved
+        SEQ  TIME                 SOURCE  ACTOR  NOTES   REASON
+        6    TIME  client  me     deploy  still true
+        5    TIME  client  me     deploy  -
+        4    TIME  client  tidy   deploy  -
+        3    TIME  client  me     deploy  port moved
         """,
     )
     shown = box.memctl("show", "deploy")

@@ -54,7 +54,7 @@ def test_audit_runs_in_a_sandbox_that_denies_the_socket(box, rotten):
 def test_audit_exit_codes(box):
     store = box.make_store(files={"MEMORY.md": "- [A](a.md) — one\n", "a.md": OLD})
     done = box.memctl("audit", "--store", store)
-    assert (done.returncode, "stale: 1 note" in done.stdout) == (0, True)
+    assert (done.returncode, "stale: 1 suggestion" in done.stdout) == (0, True)
     assert box.memctl("audit", "--store", box.home / "nowhere").returncode == 4
     assert box.memctl("audit", "--store", store, "--now", "soon").returncode == 5
 

@@ -21,6 +21,7 @@ WAYS = {"blocks": "threading.Event().wait()", "denied": "raise PermissionError(e
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow(keep=1)
 def test_every_store_is_still_served_and_doctor_explains(box, way):
     app, worktree, other = (box.home / name for name in ("Documents/app", "Documents/fix", "other"))
     identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")

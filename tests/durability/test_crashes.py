@@ -36,7 +36,7 @@ def still_clock(monkeypatch):
 
 @each_swap
 @each_kind
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.cut_everywhere()
@@ -45,7 +45,7 @@ def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_prope
 
 @each_swap
 @each_kind
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_a_failed_call_at_any_step_loses_nothing(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.fail_everywhere()

@@ -43,11 +43,11 @@ class Agent:
 
 
 @contextlib.contextmanager
-def connect(box, *args, cwd, env=None, **options):
+def connect(box, *args, cwd, env=None, program=BIN / "memctl", **options):
     from mcp import Client, StdioServerParameters, types
 
     server = StdioServerParameters(
-        command=str(BIN / "memctl"), args=["mcp", *map(str, args)], env={**box.env, **(env or {})}, cwd=cwd
+        command=str(program), args=["mcp", *map(str, args)], env={**box.env, **(env or {})}, cwd=cwd
     )
     client = Client(server, client_info=types.Implementation(name="some-editor", version="1"), **options)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
@@ -340,6 +340,7 @@ def test_it_survives_the_death_of_the_daemon(agent, home):
     assert agent("show", id="kept")["body"].split() == ["before", "after"]
 
 
+@pytest.mark.slow
 def test_replies_on_a_large_store_are_bounded_and_page_to_the_end(agent, home):
     ids = [f"n{n:03}" for n in range(600)]
     index = "".join(f"- [{id}]({id}.md) — {'word ' * (2000 if id == 'n000' else 9)}\n" for id in ids[:400])

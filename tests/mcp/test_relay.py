@@ -111,6 +111,7 @@ def test_an_idle_host_exits(box, start):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow(keep=1)
 def test_a_write_whose_host_is_lost_is_applied_once(box, start, how):
     store = box.make_store(files={"a.md": ""})
     quick = prelude.install(box.home, 'patch("memd.mcp.relay.SILENCE_SECONDS", 2)')

@@ -300,10 +300,10 @@ def test_a_renewal_honours_rev_lease_and_key(make_rig):
     [
         ("a", None, "needs a reason"),
         ("a", " \n", "needs a reason"),
-        ("MEMORY", "r", "not a record"),
+        ("MEMORY", "r", "not a note"),
         ("toml", "r", "unknown shape: the header is TOML"),
         ("newer", "r", "has schema 9"),
-        ("*", "r", "there is no record"),
+        ("*", "r", "there is no note"),
     ],
 )
 def test_a_refused_renewal_says_why_and_changes_nothing(make_rig, id, reason, message):

@@ -141,14 +141,18 @@ def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
     for number, ((severity, kind), group) in enumerate(groups.items()):
         if show_all or not number or lines_per_kind > 3:
             output.line()
-        output.line(f"{kind}: {phrases.count(len(group), severity)}", _STYLES.get(severity, ""))
+        output.line(
+            f"{kind}: {phrases.count(len(group), phrases.severity(severity))}", _STYLES.get(severity, "")
+        )
         if show_all:
             _list_all(group)
         else:
             _list_examples(group, examples)
 
     counts = Counter(finding["severity"] for finding in result["findings"])
-    totals = ", ".join(phrases.count(number, severity) for severity, number in counts.items())
+    totals = ", ".join(
+        phrases.count(number, phrases.severity(severity)) for severity, number in counts.items()
+    )
     dismissed = f"; {result['dismissed']:,} dismissed" if result["dismissed"] else ""
     hidden = 0 if show_all else sum(len(group[examples:]) for group in groups.values())
     more = f"; {hidden:,} not shown, which --all lists" if hidden else ""

@@ -126,7 +126,7 @@ def _describe_stores(result: results.Stores) -> None:
         output.note("No stores yet. `memctl init DIR` makes one.")
         return
     rows = [(each["name"], _state(each), each["records"], each["origin"], each["path"]) for each in known]
-    tables.table(("NAME", "STATE", "RECORDS", "ORIGIN", "PATH"), rows)
+    tables.table(("NAME", "STATE", "NOTES", "ORIGIN", "PATH"), rows)
     output.warnings(f"{each['name']}: {each['problem']}" for each in known if each["problem"])
 
 

@@ -31,6 +31,7 @@ def doctor(call: Call) -> None:
 def _describe(checks: list[Check]) -> None:
     width = max(len(check.name) for check in checks)
     for check in checks:
-        output.line(f"{check.status:7}  {check.name:{width}}  {check.message}", _STYLES[check.status])
+        status = "info" if check.status == "note" else check.status  # To people, a note is a memory file.
+        output.line(f"{status:7}  {check.name:{width}}  {check.message}", _STYLES[check.status])
         if check.fix:
             output.line(f"{'':{width + 11}}fix: {check.fix}", output.CYAN)

@@ -58,12 +58,12 @@ def diff(call: Call, seq: int | None, by: str | None, since: str | None) -> None
 @click.argument("seq", type=SEQ, required=False)
 @click.option("--by", metavar="ACTOR", help="Undo this actor's commits. The start of its name is enough.")
 @_since
-@click.option("--keep", metavar="ID", multiple=True, help="With --by: leave this record as it is.")
+@click.option("--keep", metavar="ID", multiple=True, help="With --by: leave this note as it is.")
 @click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
 def undo(call: Call, seq: int | None, by: str | None, dry_run: bool, **options: Any) -> None:
     """Reverse one commit, or all commits by one session.
 
-    The undo is a new commit. For one commit, it is refused if a later one changed the same record. With --by
+    The undo is a new commit. For one commit, it is refused if a later one changed the same note. With --by
     it keeps what others changed, and is refused only if they changed the same lines.
     """
     _check_commits(seq, by, **options)
@@ -100,7 +100,7 @@ def _check_commits(seq: int | None, by: str | None, **needing_by: object) -> Non
     "--lost", is_flag=True, help="Bring back what the audit reports as lost, and keep later changes."
 )
 def restore(call: Call, id: str | None, lost: bool, **options: Any) -> None:
-    """Restore a record, or the whole store, to an earlier state."""
+    """Restore a note, or the whole store, to an earlier state."""
     if lost:
         if any(value is not None and value is not False for value in options.values()):
             raise click.UsageError("--lost takes only an ID.")
@@ -119,7 +119,7 @@ def restore(call: Call, id: str | None, lost: bool, **options: Any) -> None:
 @id_argument()
 @click.option("--yes", is_flag=True, help="Confirm. Required, since this cannot be undone.")
 def purge(call: Call, id: str, yes: bool) -> None:
-    """Erase a record's past versions permanently.
+    """Erase a note's past versions permanently.
 
     The current file does not change. To get rid of a secret, edit it out first.
     """
@@ -147,7 +147,7 @@ def _describe_history(result: results.History) -> None:
     ]
     if rows:
         tables.table(
-            ("SEQ", "TIME", "SOURCE", "ACTOR", "RECORDS", "REASON"), rows, shrinkable=("RECORDS", "REASON")
+            ("SEQ", "TIME", "SOURCE", "ACTOR", "NOTES", "REASON"), rows, shrinkable=("NOTES", "REASON")
         )
     else:
         output.note("No commits match.")
@@ -164,7 +164,7 @@ def _describe_sessions(result: results.Sessions) -> None:
         for each in result["sessions"]
     ]
     if rows:
-        tables.table(("ACTOR", "LAST WRITE", "COMMITS", "RECORDS"), rows, shrinkable=("RECORDS",))
+        tables.table(("ACTOR", "LAST WRITE", "COMMITS", "NOTES"), rows, shrinkable=("NOTES",))
     else:
         output.note("No commits match.")
 

@@ -25,7 +25,7 @@ def model_group() -> None:
 def fetch_command(call: Call, source: str | None) -> None:
     """Download the embedding model (23 MB) and the reranker (91 MB).
 
-    It needs the `semantic` extra. A running daemon finds the models by itself, and computes the records'
+    It needs the `semantic` extra. A running daemon finds the models by itself, and computes the notes'
     embeddings in the background.
     """
     from memd.embedding import model

@@ -15,24 +15,24 @@ if TYPE_CHECKING:
 
 
 @command("list", "memctl list --type feedback")
-@click.option("--type", metavar="TYPE", help="Only records of this type.")
-@click.option("--all", is_flag=True, help="Also list superseded and expired records.")
+@click.option("--type", metavar="TYPE", help="Only notes of this type.")
+@click.option("--all", is_flag=True, help="Also list superseded and expired notes.")
 @when_option("--as-of", "List the store as it was at this time.")
-@when_option("--valid-at", "Only records that were valid at this time.")
+@when_option("--valid-at", "Only notes that were valid at this time.")
 def list_(call: Call, **filters: Any) -> None:
-    """List the records in a store."""
+    """List the notes in a store."""
     call.report(call.client().list(**filters), _describe_listing)
 
 
 @command("show", "memctl show deploy --section Rollback", "memctl show MEMORY --as-of 1d")
 @id_argument()
 @click.option("--section", metavar="HEADING", help="Only the text under this heading.")
-@click.option("--seq", type=SEQ, metavar="N", help="Show the record as it was after this commit.")
-@when_option("--as-of", "Show the record as it was at this time.")
+@click.option("--seq", type=SEQ, metavar="N", help="Show the note as it was after this commit.")
+@when_option("--as-of", "Show the note as it was at this time.")
 def show(call: Call, id: str, section: str | None, seq: int | None, as_of: str | None) -> None:
-    """Print a record.
+    """Print a note.
 
-    The file's text goes to standard output. Standard error gets the record's rev (for `edit --if-rev`),
+    The file's text goes to standard output. Standard error gets the note's rev (for `edit --if-rev`),
     author, source, store, last confirmation and expiry. To print the index, use the id MEMORY.
     """
 
@@ -76,6 +76,6 @@ def _describe_listing(listing: results.Listing) -> None:
         rows = [(each["id"], each["type"], each["title"], each["hook"]) for each in records]
         tables.table(("ID", "TYPE", "TITLE", "HOOK"), rows, shrinkable=("TYPE", "TITLE", "HOOK"))
     else:
-        output.note("No records. `memctl add` writes one.")
+        output.note("No notes. `memctl add` writes one.")
     output.warnings(f"{each['id']}: {warning}" for each in records for warning in each["warnings"])
     output.problems(listing["problems"])

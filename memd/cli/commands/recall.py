@@ -35,12 +35,12 @@ _NAMES_SHOWN = 10
 )
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N hits. Default: 5.")
-@click.option("--type", metavar="TYPE", help="Only records of this type.")
-@when_option("--valid-at", "Only records that were valid at this time.")
+@click.option("--type", metavar="TYPE", help="Only notes of this type.")
+@when_option("--valid-at", "Only notes that were valid at this time.")
 @click.option("--no-rerank", is_flag=True, help="Skip the reranker, for a faster answer.")
 @everywhere_option
 def search(call: Call, words: tuple[str, ...], everywhere: bool, no_rerank: bool, **filters: Any) -> None:
-    """Search the current records, also those that the index does not list, and the index's own text.
+    """Search the notes, also those that the index does not list.
 
     QUERY is plain text, and several words need no quotes. Use `context` or `show` to read a hit. The search
     covers all of this session's scopes, unless --store or --scope names one.
@@ -54,9 +54,9 @@ def search(call: Call, words: tuple[str, ...], everywhere: bool, no_rerank: bool
 @id_argument()
 @click.option("--query", metavar="TEXT", help="Show the passages that best match this text.")
 def context(call: Call, id: str, query: str | None) -> None:
-    """Show a record's best passages and its related records.
+    """Show a note's best passages and its related notes.
 
-    Related records link to it, are linked from it, or were written around the same time.
+    Related notes link to it, are linked from it, or were written around the same time.
     """
     call.report(call.client().context(id, query=query), _describe_context)
 
@@ -65,7 +65,7 @@ def context(call: Call, id: str, query: str | None) -> None:
 def brief(call: Call) -> None:
     """Print the text that memd adds at the start of a session.
 
-    The text has the handoff, the pinned records that the index does not load, and notices. If there are
+    The text has the handoff, the pinned notes that the index does not load, and notices. If there are
     none, nothing is printed.
     """
 
@@ -83,7 +83,7 @@ def brief(call: Call) -> None:
 @click.option("--if-rev", metavar="REV", help="Refuse unless the handoff is still at this rev.")
 @allow_secret_option
 def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **guards: Any) -> None:
-    """Read or write the note of unfinished work for this worktree and branch.
+    """Read or write the page of unfinished work for this worktree and branch.
 
     Keep it short, with these parts: goal, done, in progress, blocked, decisions, next step. Each new session
     here gets the handoff, until it expires or --done removes it. With no option, the command prints the
@@ -104,8 +104,8 @@ def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **g
 def trace(call: Call, session: str | None) -> None:
     """Show what sessions loaded, searched, opened and wrote, and the cost.
 
-    Costs are in characters. Without --session, it also shows how often a search led to a record, the
-    searches that found nothing, and the records that no one has opened.
+    Costs are in characters. Without --session, it also shows how often a search led to a note, the
+    searches that found nothing, and the notes that no one has opened.
     """
     call.report(
         call.client().trace(session), _describe_all_sessions if session is None else _describe_session
@@ -138,7 +138,7 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
             show_command = call.suggest("show", id=hit["id"], scope=scope)
             output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
     reranked = ", reranked" if found["reranked"] else ""
-    pending = f"; {phrases.count(found['pending'], 'record')} not embedded yet" if found["pending"] else ""
+    pending = f"; {phrases.count(found['pending'], 'note')} not embedded yet" if found["pending"] else ""
     output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{reranked}{pending}", output.DIM)
     output.warnings(found["warnings"])
 
@@ -202,7 +202,7 @@ def _describe_session(result: results.Trace) -> None:
         if step["query"] is not None:
             what = f'"{step["query"]}": {what or "no hits"}'
         rows.append((tables.local_time(step["time"]), step["kind"], f"{step['chars']:,}", what))
-    tables.table(("TIME", "STEP", "CHARS", "RECORDS"), rows, shrinkable=("RECORDS",))
+    tables.table(("TIME", "STEP", "CHARS", "NOTES"), rows, shrinkable=("NOTES",))
     for session in result["sessions"]:
         output.line()
         output.line("characters: " + ", ".join(f"{n:,} {kind}" for kind, n in session["chars"].items()))

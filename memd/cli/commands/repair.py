@@ -15,7 +15,9 @@ from memd.client import environment
 if TYPE_CHECKING:
     from memd import results
 
-_LINES_SHOWN, _STEPS_SHOWN = 40, 20
+_LINES_SHOWN, _STEPS_SHOWN = 10, 20
+_LAST_SHOWN = 3
+"""How many of those are the last of their list. The newest entries of an index are at its end."""
 _LINE_CHARS = 110
 
 _apply = click.option("--apply", is_flag=True, help="Apply the plan, as one commit that `undo` reverses.")
@@ -27,10 +29,10 @@ _diff = click.option("--diff", is_flag=True, help="Print the whole plan, and the
 @_diff
 @everywhere_option
 def fix(call: Call, apply: bool, diff: bool, everywhere: bool) -> None:
-    """Fix the index's pointers and its budget.
+    """Repair the index: its length, dead links and missing entries.
 
     Orphans get an entry, dead links and duplicates go, and an index that is nearly full shrinks. Rules and
-    the first lines stay. It deletes no record and changes no header. Without --apply, it only plans.
+    the first lines stay. It deletes no note and changes no header. Without --apply, it only plans.
     """
     if everywhere:
         _fix_everywhere(call, apply, diff)
@@ -42,7 +44,7 @@ def fix(call: Call, apply: bool, diff: bool, everywhere: bool) -> None:
 @_apply
 @_diff
 def sweep(call: Call, apply: bool, diff: bool) -> None:
-    """Re-index orphans, fix dead links, and remove superseded records.
+    """Re-index orphans, fix dead links, and remove superseded notes.
 
     Without --apply, it only prints the plan.
     """
@@ -89,7 +91,7 @@ def migrate(call: Call, apply: bool, diff: bool) -> None:
 def merge(call: Call, source: str, apply: bool, diff: bool) -> None:
     """Bring another store into this one, as after renaming a project.
 
-    Its records, entries, ages, history and handoffs come over. Equal notes become one, and different notes of
+    Its notes, entries, ages, history and handoffs come over. Equal notes become one, and different notes of
     one name are both kept. SOURCE, a name or a folder, stays as it is. Without --apply, it only plans.
     """
     _repair(call, "merge", apply, diff, source=call.resolve(source))
@@ -181,8 +183,10 @@ def _clipped(line: str) -> str:
 
 
 def _print_some(lines: list[str], whole: bool, most: int) -> None:
-    shown = lines if whole or len(lines) <= most + 1 else lines[:most]
-    for line in shown:
-        output.line("  " * line.startswith(" ") + tables.one_line(line).lstrip())
-    if len(shown) < len(lines):
-        output.line(f"  and {len(lines) - len(shown):,} more", output.DIM)
+    hidden = 0 if whole or len(lines) <= most + 1 else len(lines) - most
+    skipped = range(most - _LAST_SHOWN, most - _LAST_SHOWN + hidden)
+    for number, line in enumerate(lines):
+        if number not in skipped:
+            output.line("  " * line.startswith(" ") + tables.one_line(line).lstrip())
+        elif number == skipped.start:
+            output.line(f"  and {hidden:,} more", output.DIM)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
 import sys
 from collections import Counter
@@ -67,7 +68,7 @@ class _Result(TypedDict):
 def setup(
     call: Call, names: tuple[str, ...], yes: bool, dry_run: bool, no_service: bool, remove: bool
 ) -> None:
-    """Install the hooks, the MCP server and the service.
+    """Connect your agents: install hooks, MCP server and service.
 
     Sets up the agents that you name, or else every agent found on this machine. Shows each change and asks
     first. Your other settings are kept, and no project's files are changed.
@@ -234,7 +235,7 @@ def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
 
 
 def _describe_plan(result: _Result, show: Callable[[str, str], None], *, autostart: bool) -> None:
-    for file in result["files"]:
+    for file in (each for each in result["files"] if each["change"] or os.path.exists(each["path"])):
         show(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
         for text in file["diff"]:
             show(f"  {text}", output.GREEN if text.startswith("+") else output.RED)
@@ -257,7 +258,7 @@ def _describe_end(result: _Result, ending: str) -> None:
     if stores := result["stores"]:
         output.line()
         tables.table(
-            ("STORE", "FILES", "AUDIT"),
+            ("STORE", "NOTES", "AUDIT"),
             [(each["path"], each["files"], _audit_column(each)) for each in stores],
         )
         if any(each["findings"] for each in stores):
@@ -271,5 +272,7 @@ def _describe_end(result: _Result, ending: str) -> None:
 
 
 def _audit_column(store: _Store) -> str:
-    counts = ", ".join(phrases.count(number, severity) for severity, number in store["findings"].items())
+    counts = ", ".join(
+        phrases.count(number, phrases.severity(severity)) for severity, number in store["findings"].items()
+    )
     return f"not audited: {store['problem']}" if store["problem"] else counts or "no findings"

@@ -20,7 +20,7 @@ _IDS_SHOWN = 10
 @command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
 @click.option("--remote", metavar="URL", help="The remote's git URL or path. It is saved for later syncs.")
 @click.option("--name", metavar="NAME", help="The store's name in the remote. It is saved for later syncs.")
-@click.option("--yes", is_flag=True, help="Pull or push even if that removes most of the store's records.")
+@click.option("--yes", is_flag=True, help="Pull or push even if that removes most of the store's notes.")
 @click.option("--off", is_flag=True, help="Forget the remote. No local or remote file changes.")
 def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
     """Pull from this store's git remote, merge, and push.
@@ -40,7 +40,7 @@ def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool)
 @command("resolve", "memctl resolve deploy --keep B", "memctl resolve deploy --body-file both.md", write=True)
 @id_argument()
 @click.option(
-    "--keep", metavar="A|B", help="The side to keep: A is the record, and B the .conflict- copy beside it."
+    "--keep", metavar="A|B", help="The side to keep: A is the note, and B the .conflict- copy beside it."
 )
 @body_file_option
 @allow_secret_option
@@ -72,5 +72,5 @@ def _describe(call: Call, result: results.Synced) -> None:
         )
         output.note(f"  {tables.one_line(call.suggest('resolve', '--keep', 'A', id=id))}")
     if result["conflicts"]:
-        sides = "A is the record, and B the .conflict- copy beside it; --body-file gives a text of your own."
+        sides = "A is the note, and B the .conflict- copy beside it; --body-file gives a text of your own."
         output.note(f"{sides} `{call.suggest('audit')}` names the files.", output.CYAN, "hint")

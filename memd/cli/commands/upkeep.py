@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 
 @command("review", "memctl review --interactive", "memctl review --all")
-@click.option("--interactive", "-i", is_flag=True, help="Show each record, and ask what to do with it.")
-@click.option("--all", is_flag=True, help="List every record with its due date, soonest first.")
+@click.option("--interactive", "-i", is_flag=True, help="Show each note, and ask what to do with it.")
+@click.option("--all", is_flag=True, help="List every note with its due date, soonest first.")
 @when_option("--now", "Review as if it were this time.")
 def review(call: Call, interactive: bool, all: bool, now: str | None) -> None:
-    """Show today's records to review, those most likely to be false first."""
+    """Show today's notes to review, the most doubtful first."""
     if interactive and (all or call.json):
         raise click.UsageError("--interactive goes with neither --all nor --json.")
     if interactive and not (sys.stdin and sys.stdin.isatty()):
-        raise click.UsageError("--interactive needs a terminal. Without it, `review` lists the same records.")
+        raise click.UsageError("--interactive needs a terminal. Without it, `review` lists the same notes.")
     result = call.client().review(all=all, now=now)
     if interactive and result["records"]:
         from memd.cli import interactive_review
@@ -38,11 +38,11 @@ def review(call: Call, interactive: bool, all: bool, now: str | None) -> None:
 
 @command("renew", 'memctl renew deploy --reason "HOW YOU CHECKED"', write=True)
 @id_argument()
-@click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
+@click.option("--if-rev", metavar="REV", help="Refuse unless the note is still at this rev.")
 def renew(call: Call, id: str, if_rev: str | None) -> None:
-    """Confirm that one record is still true.
+    """Confirm that one note is still true.
 
-    It needs --reason: say how you know. The time until the record's next review then doubles, up to a year.
+    It needs --reason: say how you know. The time until the note's next review then doubles, up to a year.
     """
     if not (call.write.get("reason") or "").strip():
         raise click.UsageError("Say how you know that it is still true, with --reason TEXT.")
@@ -110,9 +110,7 @@ def _describe_review(call: Call, result: results.Review) -> None:
     if not due:
         output.note("Nothing is due for review.")
     elif due > shown:
-        output.note(
-            f"{due - shown:,} more of {due:,} due can wait for another day. --all lists every record."
-        )
+        output.note(f"{due - shown:,} more of {due:,} due can wait for another day. --all lists every note.")
 
 
 def _describe_calendar(result: results.Review) -> None:
@@ -131,4 +129,4 @@ def _describe_calendar(result: results.Review) -> None:
         tables.table(
             ("ID", "DUE", "DAYS OLD", "TYPE", "AUTHOR", "SOURCE"), rows, shrinkable=("AUTHOR", "SOURCE")
         )
-    output.note(f"{result['due']:,} of {phrases.count(len(rows), 'record')} due.")
+    output.note(f"{result['due']:,} of {phrases.count(len(rows), 'note')} due.")

@@ -51,7 +51,7 @@ _set = click.option(
     callback=_parse_pairs,
     help="Set a header key. May be repeated.",
 )
-_if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the record is still at this rev.")
+_if_rev = click.option("--if-rev", metavar="REV", help="Refuse unless the note is still at this rev.")
 
 
 @command("init", "memctl init ~/team-memory", write=True)
@@ -78,18 +78,18 @@ def init(call: Call, dir: str | None) -> None:
     "add", 'memctl add deploy --title Deploys --hook "staging is on 9090" --body-file notes.md', write=True
 )
 @click.argument("id")
-@click.option("--title", required=True, help="The link text of the record's entry in the index.")
-@click.option("--hook", required=True, help="One line that tells an agent when to open the record.")
+@click.option("--title", required=True, help="The link text of the note's entry in the index.")
+@click.option("--hook", required=True, help="One line that tells an agent when to open the note.")
 @click.option("--type", metavar="TYPE", help="Usually project, feedback, reference or user.")
-@click.option("--body", help="The record's text.")
+@click.option("--body", help="The note's text.")
 @body_file_option
 @_set
 @click.option(
-    "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The record that this one replaces."
+    "--supersedes", metavar="ID", shell_complete=completer("ids"), help="The note that this one replaces."
 )
 @allow_secret_option
 def add(call: Call, id: str, body: str | None, body_file: str | None, **change: Any) -> None:
-    """Add a record, and its entry in the index."""
+    """Add a note, and its entry in the index."""
     body = text_or_file("--body", body, body_file)
     call.report(call.client().add(id, body=body, **change, **call.write), output.committed)
 
@@ -108,18 +108,18 @@ def add(call: Call, id: str, body: str | None, body_file: str | None, **change: 
 )
 @click.option("--body", help="Replace the whole body. Needs --if-rev or --force.")
 @body_file_option
-@click.option("--title", help="A new title for the record's entry.")
-@click.option("--hook", help="A new hook for the record's entry.")
+@click.option("--title", help="A new title for the note's entry.")
+@click.option("--hook", help="A new hook for the note's entry.")
 @_set
 @click.option("--unset", metavar="KEY", multiple=True, help="Remove a header key. May be repeated.")
 @_if_rev
 @click.option("--force", is_flag=True, help="Replace the body without checking the rev.")
-@click.option("--create", is_flag=True, help="Create the record if it does not exist.")
+@click.option("--create", is_flag=True, help="Create the note if it does not exist.")
 @allow_secret_option
 def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **change: Any) -> None:
-    """Change a record or its entry.
+    """Change a note or its entry.
 
-    --append and --replace apply to the record as it is at that moment, so they need no rev. With no change
+    --append and --replace apply to the note as it is at that moment, so they need no rev. With no change
     given, on a terminal, the body opens in $VISUAL or $EDITOR.
     """
     if append_file == body_file == "-":
@@ -149,7 +149,7 @@ def edit(call: Call, id: str, append_file: str | None, body_file: str | None, **
 @id_argument()
 @_if_rev
 def remove(call: Call, id: str, if_rev: str | None) -> None:
-    """Remove a record and its entry (also: rm).
+    """Remove a note and its entry (also: rm).
 
     It stays in the history, so `memctl undo` brings it back.
     """
@@ -167,9 +167,9 @@ def remove(call: Call, id: str, if_rev: str | None) -> None:
 def move(
     call: Call, id: str, path: str | None, to: str | None, if_rev: str | None, allow_secret: bool
 ) -> None:
-    """Move a record within its store, or to another scope (also: mv).
+    """Move a note within its store, or to another scope (also: mv).
 
-    PATH is relative to the store. The record keeps its id, and its index entry follows it.
+    PATH is relative to the store. The note keeps its id, and its index entry follows it.
     """
 
     def describe(result: results.Moved) -> None:
@@ -213,7 +213,7 @@ def apply(call: Call, file: str) -> None:
 @click.option("--ttl", metavar="DURATION", help="How long to hold the lease, such as 30s or 10m.")
 @click.option("--release", metavar="TOKEN", help="Release the lease that has this token.")
 def lease(call: Call, id: str, ttl: str | None, release: str | None) -> None:
-    """Lock a record against other writers for a limited time.
+    """Lock a note against other writers for a limited time.
 
     It prints the lease's token. Writes that pass the token with --lease or $MEMD_LEASE succeed; others wait,
     and are then refused as busy. To renew the lease, run the command again with the token.

@@ -71,7 +71,7 @@ class History:
         if seq < (oldest := self.horizon()):
             raise Erased(
                 f"history before commit {oldest} was pruned",
-                "Only each file's last versions are kept from then: name one record.",
+                "Only each file's last versions are kept from then: name one note.",
             )
 
     def resolve_seq(self, seq: int | None, as_of: str | None, now: float, id: str | None = None) -> int:

@@ -162,7 +162,7 @@ def path_for_new(id: str, notebook: bool) -> str:
             f"An id is 1 to {limits.ID_CHARS} letters, digits, _ and -, with no .md.",
         )
     if is_reserved(id) or role_of(f"{id}.md") != "record":
-        raise Invalid(f"{id}.md is a reserved name, so it cannot be a record", "Pick another id.")
+        raise Invalid(f"{id}.md is a reserved name, so it cannot be a note", "Pick another id.")
     # In some scripts a valid id has too many bytes for a file name. The header keeps the whole id.
     name = id.encode()[: _MAX_NAME_BYTES - 3].decode(errors="ignore")
     return f"{NOTEBOOK_FOLDER if notebook else ''}{name}.md"
@@ -201,7 +201,7 @@ def check_record_path(path: str, notebook: bool) -> str:
     if not belongs(normalized, notebook) or role_of(normalized) != "record" or is_reserved(id_of(normalized)):
         inside = f" under {NOTEBOOK_FOLDER}" if notebook else ""
         raise Invalid(
-            f"a record cannot be kept at {quoted}",
+            f"a note cannot be kept at {quoted}",
             f"Give a path{inside} that ends in .md, is not hidden, and is not an index or a README.",
         )
     return normalized

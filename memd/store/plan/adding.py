@@ -53,7 +53,7 @@ def create(
         if (other := lookup.find(draft, taken)) and other.role in ("record", "plain"):
             difference = "" if taken == id else f", which differs from {id} only in case or Unicode form"
             raise Exists(
-                f"there is already a record {taken}{difference}",
+                f"there is already a note {taken}{difference}",
                 f"Edit it (`memctl edit {taken}`), or pick another id.",
                 id=taken,
                 rev=draft.rev(other),

@@ -95,7 +95,7 @@ def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
         raise OverBudget(
             f"the index would have {after.lines} lines and {after.chars:,} characters, and the agent loads "
             f"only {settings.max_lines} and {settings.max_chars:,}",
-            "Put the text in a record of its own, or make room with `memctl compact --apply`.",
+            "Put the text in a note of its own, or make room with `memctl compact --apply`.",
             budget=usage(draft, settings),
         )
     pages.link(draft)

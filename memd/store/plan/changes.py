@@ -72,7 +72,7 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     changes_entry = created or edit.title is not None or edit.hook is not None
     if changes_entry and doc.role == "index":
         raise Invalid(
-            "the index has no title or hook to change", "Name the record whose entry you want to change."
+            "the index has no title or hook to change", "Name the note whose entry you want to change."
         )
     if doc.role == "plain" and (changes_entry or edit.set or edit.unset):
         raise Invalid(f"{doc.path} is a plain file, with no entry or header", "Use append, replace or body.")

@@ -226,7 +226,7 @@ class Draft(View):
                     continue
                 self.read(other)
                 raise Exists(
-                    f"{taken} is already the record {other.id}",
+                    f"{taken} is already the note {other.id}",
                     f"Pick another name, or see it with `memctl show {other.id}`.",
                     id=other.id,
                     rev=self.rev(other),
@@ -257,7 +257,7 @@ class Draft(View):
         if len(data) > limits.FILE_BYTES:
             raise TooLarge(
                 f"{path} would be larger than {limits.FILE_BYTES // 2**20} MiB",
-                "Split it into smaller records.",
+                "Split it into smaller notes.",
             )
 
     def write(self, id: str, path: str, data: bytes, *, touched: float | None = None) -> Doc:

@@ -50,7 +50,7 @@ def not_found(view: View, id: str, hint: str = "`memctl list` shows the ids.") -
         nearest += sorted(doc.id for doc in docs if wanted in layout.fold(doc.id))
     nearest = list(dict.fromkeys(nearest))[:3]
     suggestion = f"Did you mean {' or '.join(nearest)}? " if nearest else ""
-    return NotFound(f"there is no record {id[:200]!r}", suggestion + hint, nearest=nearest)
+    return NotFound(f"there is no note {id[:200]!r}", suggestion + hint, nearest=nearest)
 
 
 def check_id(id: str) -> None:
@@ -60,5 +60,5 @@ def check_id(id: str) -> None:
     """
     if not id or len(id) > 4096 or "\0" in id or id.startswith("/") or ".." in id.split("/"):
         raise Invalid(
-            f"{id[:120]!r} cannot be an id", "Name one record of this store; `memctl list` shows them."
+            f"{id[:120]!r} cannot be an id", "Name one note of this store; `memctl list` shows them."
         )

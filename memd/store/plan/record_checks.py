@@ -32,9 +32,7 @@ def checked_target(draft: Draft, change: Edit | Remove | Move) -> Doc:
         create_hint = " To create it, use add, or edit with create." if isinstance(change, Edit) else ""
         raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{create_hint}")
     if doc.role not in ("record", *_OTHER_ROLES.get(type(change), ())):
-        raise Invalid(
-            f"{doc.path} is not a record", "Name the record whose file or entry you want to change."
-        )
+        raise Invalid(f"{doc.path} is not a note", "Name the note whose file or entry you want to change.")
     if change.if_rev is not None and change.if_rev != draft.rev(doc) and not _matches_base_rev(draft, change):
         raise conflict(draft, doc, f"{doc.id} has changed since rev {change.if_rev[:40]}")
     return doc
@@ -95,7 +93,7 @@ def check_subject(draft: Draft, doc: Doc, before: Doc | None) -> None:
         if other.id != doc.id and other.role == "record" and validity.is_current(draft, other, draft.now):
             draft.read(other)
             raise Exists(
-                f"{other.id} is already the current record on {doc.header.get('subject')!r}",
+                f"{other.id} is already the current note on {doc.header.get('subject')!r}",
                 f"If the fact has changed, supersede it (--supersedes {other.id}); otherwise edit it.",
                 id=other.id,
                 rev=draft.rev(other),

@@ -88,7 +88,7 @@ def _longest_line(text: str) -> int:
 def _too_long(what: str, length: int, limit: int) -> OverBudget:
     return OverBudget(
         f"{what} would be {length} characters long, and the limit is {limit}",
-        "Every session loads the index: keep the line short, and put the detail in the record's body.",
+        "Every session loads the index: keep the line short, and put the detail in the note's body.",
         chars=length,
         max_line_chars=limit,
     )

@@ -88,7 +88,7 @@ def _earlier_result(state: State, batch: Batch, job: CommitJob, used_keys: set[s
     if receipt.result is None:
         raise Conflict(
             f"commit {receipt.seq} was interrupted, and an outside write took its place",
-            f"See it with `memctl diff {receipt.seq}`, read the record again, and redo the change.",
+            f"See it with `memctl diff {receipt.seq}`, read the note again, and redo the change.",
             seq=receipt.seq,
         )
     return receipt.result
@@ -178,7 +178,7 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
         data, original = new.data if new else None, like.stat if like else None
         files.append(Staged(swap, data, original, state.mode_for(path), housekeeping, touched))
     if len({file.swap.place for file in files}) < len(files):
-        raise Invalid("two of these records are one file, through a symlink", "Change only one of them.")
+        raise Invalid("two of these notes are one file, through a symlink", "Change only one of them.")
     return files
 
 

@@ -292,7 +292,7 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
     for id, copies in inputs.draft.conflicts().items():
         owner = inputs.draft.doc(id) or copies[0]
         if owner.role == "conflict":
-            message = "is one side of a conflict over a record that has since been removed"
+            message = "is one side of a conflict over a note that has since been removed"
             yield RawFinding("warning", owner.path, message, inputs.command("remove", id, about=id))
         else:
             sides = ", ".join(

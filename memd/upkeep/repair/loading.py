@@ -80,6 +80,6 @@ def _rule_warnings(draft: Draft, loaded_after: list[str]) -> list[str]:
     if reworded:
         rules_count = phrases.count(reworded, "rule")
         warnings.append(
-            f"the agent loads {rules_count} in fewer or other words; the old text is in the records"
+            f"the agent loads {rules_count} in fewer or other words; the old text is in the notes"
         )
     return warnings

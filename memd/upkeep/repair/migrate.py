@@ -30,7 +30,7 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
             with draft.try_step(doc.path) as trial:
                 _backfill(trial, doc)
                 done += 1
-    return [f"fill in the header of {phrases.count(done, 'record')}"] if done else []
+    return [f"fill in the header of {phrases.count(done, 'note')}"] if done else []
 
 
 def _backfill(draft: Draft, doc: Doc) -> None:

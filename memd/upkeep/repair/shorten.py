@@ -130,7 +130,7 @@ def sections_to_entries(draft: Draft) -> list[str]:
     if not edits:
         return []
     draft.write_page(draft.index(), entries.replace_lines(outline.page, *edits))
-    return [f"turn {phrases.count(len(edits), 'section')} into the entry of the record that it describes"]
+    return [f"turn {phrases.count(len(edits), 'section')} into the entry of the note that it describes"]
 
 
 def _describing_sections(

@@ -138,7 +138,7 @@ def _summary(data: ReportData, prefix: str) -> str:
     severities = [each["severity"] for each in data.audit["findings"] if each["severity"] != "note"]
     fullness = "error" if share > 100 else "warning" if budget["past_mark"] else ""
     tiles = [
-        ("writers", "", *phrases.count(data.audit["files"], "record").split()),
+        ("writers", "", *phrases.count(data.audit["files"], "note").split()),
         ("budget", fullness, f"{share:.0f}%", "of the budget"),
         ("findings", severities[0] if severities else "", f"{len(severities):,}", "to fix"),
         ("reviews", "", f"{data.overdue:,}", "due for review"),
@@ -167,7 +167,7 @@ def _budget(budget: results.Budget) -> str:
         parts.append(f'<p><b class="error">Not loaded:</b> {_ids(budget["unloaded"])}</p>')
     if budget["overflow"]:
         parts.append(
-            f"<p>Overflow pages hold the entries of {phrases.count(budget['overflow'], 'record')}.</p>"
+            f"<p>Overflow pages hold the entries of {phrases.count(budget['overflow'], 'note')}.</p>"
         )
     return "\n".join(parts)
 
@@ -228,9 +228,7 @@ def _findings(audit: results.Audit) -> str:
         groups.setdefault((finding["severity"], finding["kind"]), []).append(finding)
     parts = [_group(*key, group) for key, group in groups.items()] or ["<p>The audit found nothing.</p>"]
     shapes = ", ".join(f"{count:,} {shape}" for shape, count in audit["shapes"].items() if count)
-    checked = f"Checked {phrases.count(audit['files'], 'record')}." + (
-        f" Headers: {shapes}." if shapes else ""
-    )
+    checked = f"Checked {phrases.count(audit['files'], 'note')}." + (f" Headers: {shapes}." if shapes else "")
     dismissed = f" Dismissed: {phrases.count(audit['dismissed'], 'finding')}." if audit["dismissed"] else ""
     return "\n".join([*parts, f'<p class="quiet">{checked}{dismissed}</p>'])
 
@@ -249,7 +247,7 @@ def _group(severity: str, kind: str, group: list[results.Finding]) -> str:
         items += f'<li class="quiet">And {more:,} more. <kbd>memctl audit --all</kbd> lists them.</li>'
     return (
         f"<details{'' if severity == 'note' else ' open'}><summary>"
-        f'<span class="badge {severity}">{severity}</span> <b>{kind}</b> '
+        f'<span class="badge {severity}">{phrases.severity(severity)}</span> <b>{kind}</b> '
         f'<span class="quiet">{phrases.count(len(group), "file")}</span></summary>'
         f"<ul>\n{items}</ul>{fix(group[0]) if one_fix else ''}</details>"
     )

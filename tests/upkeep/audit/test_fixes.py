@@ -100,6 +100,7 @@ def test_every_kind_is_covered():
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow(keep=12)
 def test_a_pasted_fix_ends_its_finding(daemon_box, case):
     store = daemon_box.make_store(case, {"MEMORY.md": LINK, "a.md": "body\n", **CASES[case]})
     client = daemon_box.client(str(store))
