@@ -14,6 +14,7 @@ import memd
 from bench import machine, notes
 from bench.crew import Crew
 from bench.measure import BenchError, Measure, compare, expect
+from bench.recall.trial import await_embedding, fetch_models
 from memd.embedding import model
 from tests.sandbox import Sandbox, children
 
@@ -26,7 +27,6 @@ _QUERIES = (
     "schema migration before release 52",
     "backup",
 )
-_DOWNLOAD_PREFIXES = ("HF_ENDPOINT", "HF_HUB_D", "HF_HUB_ETAG", "SSL_CERT_", "REQUESTS_CA_", "CURL_CA_")
 
 
 def run(disk: Path) -> Iterator[Measure]:
@@ -78,7 +78,7 @@ def _edits_while_embedding(disk: Path) -> Measure:
     ):
         client = _serve(box, _LARGE)
         _serve(twin_box, _LARGE)
-        _fetch(box)
+        fetch_models(box, None)
         before = client.search(_QUERIES[0], rerank=False)["pending"]
 
         def alone() -> float:
@@ -112,27 +112,14 @@ def _embedded(box: Sandbox) -> int:
         return int(db.execute("SELECT count(*) FROM vectors").fetchone()[0])
 
 
-def _fetch(box: Sandbox) -> None:
-    passed = {name: value for name, value in os.environ.items() if name.startswith(_DOWNLOAD_PREFIXES)}
-    done = box.memctl("model", "fetch", env=passed)
-    if done.returncode:
-        raise BenchError(f"`memctl model fetch` failed:\n{done.stderr.strip()}")
-
-
-def _await_embedding(client: memd.Client) -> None:
-    while pending := client.search(_QUERIES[0], rerank=False)["pending"]:
-        print(f"  {pending:,} records to embed ...", file=sys.stderr)
-        time.sleep(15)
-
-
 def run_reranked(disk: Path) -> Iterator[Measure]:
     if not model.has_extra():
         print("  reranking is not measured: the `semantic` extra is missing", file=sys.stderr)
         return
     with machine.sandbox(disk) as box:
         client = _serve(box, _SMALL)
-        _fetch(box)
-        _await_embedding(client)
+        fetch_models(box, None)
+        await_embedding(client, _QUERIES[0])
         title = f"A reranked search at {_SMALL:,} records, over a hybrid one"
         reranked, hybrid = _searches(client, "hybrid", rerank=True), _searches(client, "hybrid")
         yield compare("search_reranked", title, "ms", reranked, hybrid, rounds=5, must=40)
@@ -145,8 +132,8 @@ def run_hybrid(disk: Path) -> Iterator[Measure]:
     """It waits for the real model to embed both stores."""
     with machine.sandbox(disk) as large_box, machine.sandbox(disk) as small_box:
         large, small = _serve(large_box, _LARGE), _serve(small_box, _SMALL)
-        _fetch(large_box)
-        _fetch(small_box)
+        fetch_models(large_box, None)
+        fetch_models(small_box, None)
         for client in (small, large):
-            _await_embedding(client)
+            await_embedding(client, _QUERIES[0])
         yield _growth("search_hybrid", "A hybrid search", large, small, "hybrid")

@@ -73,8 +73,8 @@ def measure(disk: Path, store: Path | None, queries: list[Query], model: Path | 
             if not semantic:
                 print("hybrid search is not measured: the `semantic` extra is missing", file=sys.stderr)
                 return summarise(len(ids), keyword, None)
-            has_reranker = _fetch(box, model)
-            _await_embedding(client, queries[0].text)
+            has_reranker = fetch_models(box, model)
+            await_embedding(client, queries[0].text)
             outcome = summarise(len(ids), keyword, _ask(client, queries, "hybrid"))
             if not has_reranker:
                 print("reranking is not measured: the reranker could not be fetched", file=sys.stderr)
@@ -123,7 +123,7 @@ def _ask(client: memd.Client, queries: list[Query], mode: str, *, rerank: bool =
     return scores
 
 
-def _fetch(box: Sandbox, model: Path | None) -> bool:
+def fetch_models(box: Sandbox, model: Path | None) -> bool:
     """Returns whether the reranker came too."""
     passed = {name: os.environ[name] for name in _DOWNLOAD_VARIABLES if name in os.environ}
     source = ("--from", model.resolve()) if model else ()
@@ -133,7 +133,7 @@ def _fetch(box: Sandbox, model: Path | None) -> bool:
     return json.loads(done.stdout)["reranker"] is not None
 
 
-def _await_embedding(client: memd.Client, text: str) -> None:
+def await_embedding(client: memd.Client, text: str) -> None:
     """A large store takes as long as it takes: only a lack of progress is a failure."""
     pending, since = None, time.monotonic()
     while (found := client.search(text, rerank=False))["pending"] or found["mode"] != "hybrid":

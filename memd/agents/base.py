@@ -184,7 +184,7 @@ class Agent:
     passes_variable: str | None = None
     """An environment variable that the agent passes to its children, so that setup need not write it down."""
     setup_steps: tuple[str, ...] = ()
-    """What the user must do after setup, besides restarting the agent."""
+    """What the user must do once setup has changed the hooks, besides restarting the agent."""
 
     def folder(self) -> str:
         """Return the agent's user-level settings folder."""

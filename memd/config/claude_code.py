@@ -60,7 +60,7 @@ def locate(cwd: str, config: str | None, dir_name: str | None, started_in: str |
     checkout, a session keeps the settings of the folder that it was `started_in`.
     """
     folder, checkout = os.path.realpath(cwd), git.top(cwd)
-    root = _root_of(folder)
+    root = git.main_checkout(checkout) if checkout else folder
     start = (
         os.path.realpath(started_in)
         if started_in and checkout and git.top(started_in) == checkout

@@ -43,6 +43,10 @@ class Edit:
         return self.parts[0][0].path
 
     @property
+    def has_hooks(self) -> bool:
+        return any("hooks" in part.roles for part, _ in self.parts)
+
+    @property
     def installs(self) -> bool:
         return any(launch for _, launch in self.parts)
 

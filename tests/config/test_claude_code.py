@@ -1,18 +1,17 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from memd import paths, system
 from memd.config import claude_code
+from tests.rig import git_in
 
 
 def git(folder, *args):
-    options = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"]
-    subprocess.run(["git", "-C", folder, *options, *args], check=True, capture_output=True)
+    git_in(folder, "-c", "protocol.file.allow=always", *args)
 
 
 def repository(path):

@@ -284,7 +284,7 @@ def test_the_wait_that_an_earlier_release_gave_codex_is_taken_out(home, run, act
     run("codex", "--yes")
     assert WAIT not in load(home / CONFIG)
     put(home, {CONFIG: f"{WAIT} = 3000{comment}\n{(home / CONFIG).read_text()}"})
-    run(action, "--yes")
+    assert "/hooks" not in str(run(action, "--yes")["steps"])
     assert (WAIT in load(home / CONFIG)) == stays
 
 

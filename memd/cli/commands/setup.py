@@ -132,7 +132,9 @@ def setup(
             else "No agent's settings had anything to remove."
         )
     else:
-        result["steps"] = [step for agent in changed for step in (_restart_step(agent), *agent.setup_steps)]
+        for agent in changed:
+            has_new_hooks = any(edit.change and edit.has_hooks and edit.agent is agent for edit in done)
+            result["steps"] += [_restart_step(agent), *(agent.setup_steps if has_new_hooks else ())]
         result["stores"] = _audit_stores(call, result["warnings"])
         *others, last = [each.title for each in changed] or [""]
         ending = (
@@ -203,7 +205,7 @@ def _change_service(planned: _Service) -> None:
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     """Audit every known store: through the daemon if it can be reached, else in this process."""
     from memd import protocol
-    from memd.config import known_stores, loader
+    from memd.config import known_stores, loader, resolve
     from memd.upkeep.audit import offline
 
     def in_process(path: str) -> results.Audit:
@@ -222,7 +224,9 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     with contextlib.suppress(errors.MemdError):
         roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
         audit = through_daemon
-    return [_summary(path, audit) for path in dict.fromkeys(roots) if known_stores.has_index(path)]
+    handoffs = resolve.handoffs(known_stores.known_stores(configured)).path
+    listed = (path for path in dict.fromkeys(roots) if path != handoffs and known_stores.has_index(path))
+    return [_summary(path, audit) for path in listed]
 
 
 def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:

@@ -68,7 +68,7 @@ def apply(draft: Draft, chosen: Sequence[Shorter]) -> list[str]:
     if not edits:
         return []
     draft.write_page(draft.index(), entries.replace_lines(overflow.page_of(draft.index()), *edits))
-    return [f"shorten {phrases.count(len(edits), 'long entry')}, keeping the full text in the record"]
+    return [f"shorten {phrases.count(len(edits), 'long entry')}, keeping the full text in the note"]
 
 
 def _cut(draft: Draft, page: Page, entry: Entry, limit: int) -> str | None:
