@@ -107,5 +107,5 @@ def test_from_a_git_url_with_pipx(box, source, venv):
 
 
 def test_with_the_anthropic_extra(box, source, venv):
-    pip(venv, "install", f"agent-memd[anthropic] @ git+{source.as_uri()}")
+    pip(venv, "install", f"agent-memd[anthropic] @ git+file://localhost{source}")
     run(venv / "bin/python", "-c", "import memd.integrations.anthropic", env=box.env, cwd=box.home)
