@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 RECORDING = os.path.join(os.path.dirname(__file__), "handshake.json")
-"""What the host answers to `initialize` and to the requests for its lists. A test keeps it true."""
+"""By protocol version, what the host answers to a client's first requests. A test keeps it true."""
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 SILENCE_SECONDS = 10.0
 """After this long without an answer, the relay checks on the host. After as long again, it gives that up."""
 _MAX_FAILURES = 3
@@ -142,12 +143,13 @@ class _Relay:
 
     def _recorded(self, method: object, params: object) -> object:
         """Return the host's usual answer, while that is loading. Some agents wait only a second."""
-        if self._is_ready or not self._handshake or field(params, "cursor"):
+        if self._is_ready or field(params, "cursor"):
             return None
+        hello = field(_parsed(self._handshake[0]), "params") if self._handshake else None
+        version = field(field(params, "_meta"), _VERSION_KEY) or field(hello, "protocolVersion")
         with open(RECORDING, "rb") as file:
-            recording = json.load(file)
-        version = field(field(_parsed(self._handshake[0]), "params"), "protocolVersion")
-        if version not in recording["versions"] or not (result := recording["results"].get(str(method))):
+            recorded = [each["results"] for each in json.load(file) if version in each["versions"]]
+        if not (result := recorded and recorded[0].get(str(method))):
             return None
         return {**result, "protocolVersion": version} if method == "initialize" else result
 

@@ -20,16 +20,21 @@ HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"na
 
 
 class Session:
-    def __init__(self, box, *args, cwd=None, **env):
+    def __init__(self, box, *args, cwd=None, stateless=False, **env):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         command = [BIN / "memctl", "mcp", *args]
         self.process = subprocess.Popen(command, env=box.env | env, cwd=cwd or box.home, text=True, **pipes)
+        self.params = recording.stateless_params(recording.STATELESS[-1]) if stateless else {}
+        if stateless:
+            self.send("server/discover", {}, id=1)
+            assert "lasting memory" in self.receive()["instructions"]
+            return
         self.send("initialize", HELLO, id=1)
         assert self.receive()["serverInfo"]["name"] == "memd"
         self.send("notifications/initialized", {})
 
     def send(self, method, params, **id):
-        message = {"jsonrpc": "2.0", "method": method, "params": params, **id}
+        message = {"jsonrpc": "2.0", "method": method, "params": params | self.params, **id}
         print(json.dumps(message), file=self.process.stdin, flush=True)
 
     def receive(self):
@@ -67,12 +72,12 @@ def start(box):
         yield start
 
 
-@pytest.mark.parametrize("version", recording.VERSIONS)
+@pytest.mark.parametrize("version", [*recording.WITH_HANDSHAKE, *recording.STATELESS])
 def test_the_recording_is_what_the_host_answers(version):
-    recorded = json.loads(Path(relay.RECORDING).read_text())
-    assert recorded == {"versions": recording.VERSIONS, "results": recording.results_for(version)}, (
-        "Run `python -m tests.mcp.recording`."
+    [recorded] = (
+        each for each in json.loads(Path(relay.RECORDING).read_text()) if version in each["versions"]
     )
+    assert recorded["results"] == recording.results_for(version), "Run `python -m tests.mcp.recording`."
 
 
 def test_sessions_share_a_host_and_keep_their_own_project_and_name(box, start):
@@ -132,11 +137,12 @@ def test_a_write_whose_host_is_lost_is_applied_once(box, start, how):
             os.kill(host, signal.SIGKILL)
 
 
-def test_the_tools_are_listed_while_the_host_is_stuck_loading(box, start):
+@pytest.mark.parametrize("stateless", [False, True])
+def test_the_tools_are_listed_while_the_host_is_stuck_loading(box, start, stateless):
     gate = box.home / "gate"
     os.mkfifo(gate)
     code = f"import sys\nif 'memd.mcp.host' in sys.orig_argv: open({str(gate)!r}).close()"
-    session = start("--store", box.make_store(), **prelude.install(box.home, code))
+    session = start("--store", box.make_store(), stateless=stateless, **prelude.install(box.home, code))
     session.send("tools/list", {}, id=2)
     assert "search" in [tool["name"] for tool in session.receive()["tools"]]
     session.begin("list")
