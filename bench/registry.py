@@ -36,11 +36,11 @@ class Group(NamedTuple):
 
 GROUPS = {
     "edit": Group(edit.run, "one client's edit"),
-    "clients": Group(clients.run, "16 clients, on different records and on one"),
+    "clients": Group(clients.run, "16 clients, on different notes and on one"),
     "floor": Group(floor.run, "`edit` and `clients`, on a server that only commits", by_default=False),
     "command": Group(command.run, "`memctl edit`, as a whole process"),
     "hook": Group(hook.run, "`memctl hook`, as a whole process"),
-    "growth": Group(growth.run, "an edit at 10,000 records"),
+    "growth": Group(growth.run, "an edit at 10,000 notes"),
     "audit": Group(audit.run, "an audit of 10,000 files, and edits during it"),
     "citations": Group(citations.run, "the check of 1,000 notes against a repository of 10,000 files"),
     "everywhere": Group(everywhere.run, "`audit --everywhere` over 50 stores"),
@@ -49,12 +49,12 @@ GROUPS = {
     "macos": Group(macos.run, "an edit under the conditions of macOS"),
     "memory": Group(memory.run, "resident memory with one store"),
     "idle": Group(idle.run, "50 stores while nothing happens"),
-    "search": Group(search.run, "a search at 10,000 records, and edits while they are being embedded"),
-    "rerank": Group(search.run_reranked, "a reranked search at 1,000 records, and the worker's memory"),
+    "search": Group(search.run, "a search at 10,000 notes, and edits while they are being embedded"),
+    "rerank": Group(search.run_reranked, "a reranked search at 1,000 notes, and the worker's memory"),
     "hybrid": Group(
         search.run_hybrid, "a hybrid search at 10,000 records; embeds them all", by_default=False
     ),
     "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the models", by_default=False),
-    "sync": Group(sync.run, "a sync of one changed record at 10,000 records"),
+    "sync": Group(sync.run, "a sync of one changed record at 10,000 notes"),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files", by_default=False),
 }

@@ -29,7 +29,7 @@ def run(disk: Path) -> Iterator[Measure]:
         def growth(name: str, what: str, way: Way, must: float | None, aim: float | None) -> Measure:
             return compare(
                 name,
-                f"{what} at {_LARGE:,} records, over {notes.NOTES}",
+                f"{what} at {_LARGE:,} notes, over {notes.NOTES}",
                 "ms",
                 lambda: large_crew.round(way, large, [_spread(_LARGE)], 0.3).median_ms,
                 lambda: small_crew.round(way, small, [_spread(notes.NOTES)], 0.3).median_ms,

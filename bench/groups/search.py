@@ -63,7 +63,7 @@ def _searches(client: memd.Client, mode: str, *, rerank: bool = False) -> Callab
 
 
 def _growth(name: str, what: str, large: memd.Client, small: memd.Client, mode: str) -> Measure:
-    title = f"{what} at {_LARGE:,} records, over {_SMALL:,}"
+    title = f"{what} at {_LARGE:,} notes, over {_SMALL:,}"
     return compare(name, title, "ms", _searches(large, mode), _searches(small, mode), rounds=7, must=5)
 
 
@@ -91,7 +91,7 @@ def _edits_while_embedding(disk: Path) -> Measure:
 
         measure = compare(
             "edit_while_embedding",
-            f"An edit while {_LARGE:,} records are being embedded",
+            f"An edit while {_LARGE:,} notes are being embedded",
             "ms",
             lambda: crew.round("body", box.home / "served", ids, 1).median_ms,
             alone,
@@ -120,7 +120,7 @@ def run_reranked(disk: Path) -> Iterator[Measure]:
         client = _serve(box, _SMALL)
         fetch_models(box, None)
         await_embedding(client, _QUERIES[0])
-        title = f"A reranked search at {_SMALL:,} records, over a hybrid one"
+        title = f"A reranked search at {_SMALL:,} notes, over a hybrid one"
         reranked, hybrid = _searches(client, "hybrid", rerank=True), _searches(client, "hybrid")
         yield compare("search_reranked", title, "ms", reranked, hybrid, rounds=5, must=40)
         (worker,) = children(box.daemon.pid)

@@ -61,7 +61,7 @@ def run(disk: Path) -> Iterator[Measure]:
             publish(path)
             return 1000 * (time.perf_counter() - began)
 
-        title = f"A sync of one record at {_RECORDS:,}, over git add, commit and push"
+        title = f"A sync of one note at {_RECORDS:,}, over git add, commit and push"
         yield compare("sync", title, "ms", with_memd, with_git, rounds=15, must=3)
         for remote, edits in (served_remote, ours), (plain_remote, theirs):
             pushed = git(remote, "show", f"memd/bench:{path}")
