@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -63,7 +64,8 @@ def run(box: Sandbox, second_box: Sandbox, seconds: float, seed: int, bug: str |
             stop.set()
             for process in processes:
                 process.communicate()
-    faults = [f"an actor failed: {actor.exception()!r}" for actor in actors if actor.exception()]
+    errors = [error for actor in actors if (error := actor.exception())]
+    faults = [f"an actor failed: {''.join(traceback.format_exception(error))}" for error in errors]
     faults += ["a process of clients failed" for process in processes if process.returncode]
 
     faults += second_home.converge()

@@ -34,5 +34,5 @@ def measure(box: Sandbox) -> Iterator[Measure]:
             )
 
         apart = [[note_id(number) for number in range(client, NOTES, CLIENTS)] for client in range(CLIENTS)]
-        yield throughput("clients_apart", "different records", apart, must=0.9, aim=2)
-        yield throughput("clients_together", "one record", [[note_id(0)]] * CLIENTS, must=1.5, aim=5)
+        yield throughput("clients_apart", "different notes", apart, must=0.9, aim=2)
+        yield throughput("clients_together", "one note", [[note_id(0)]] * CLIENTS, must=1.5, aim=5)

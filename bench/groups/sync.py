@@ -1,4 +1,4 @@
-"""A sync of one changed record in a large store, beside plain git on a copy of the same files."""
+"""A sync of one changed note in a large store, beside plain git on a copy of the same files."""
 
 import itertools
 import os
