@@ -118,6 +118,7 @@ def directory_changed(box, work):
         directory_changed,
     ],
 )
+@pytest.mark.slow(keep=4)
 def test_a_stranded_store_is_named_until_its_command_has_brought_it_over(box, work, story):
     store, project = story(box, work)
     command = f"memctl merge {store} --apply"

@@ -14,6 +14,7 @@ FILES = FileSet(["a.md", "b.md"])
 @pytest.mark.parametrize(
     "unit", [*"[( a`\\\"'*|-", "[a](", "[[a", "<!--", "x <!--\n", "a.m", "` ``", "[a](<", "{a: "]
 )
+@pytest.mark.slow(keep=6)
 def test_a_huge_repetitive_text_is_read(unit):
     junk = unit * (200_000 // len(unit))
     text = f"---\ntype: user\nk: {junk.replace(chr(10), ' ')}x\n---\n- [A](a.md) — x\n- {junk}x [B](b.md)\n"

@@ -41,6 +41,7 @@ def test_record_edits_change_only_their_span(store):
             assert described.endswith(text[header.end :])
 
 
+@pytest.mark.slow(keep=8)
 def test_entry_edits_change_only_their_span(store):
     paths = [path.relative_to(store).as_posix() for path in store.rglob("*.md")]
     files = FileSet([*paths, "added.md"])

@@ -42,6 +42,7 @@ def by_an_agent(rig):
 @pytest.mark.parametrize(
     ("count", "remake"), [(6, init), (1, init), (0, init_and_add), (6, init_and_add), (2, by_an_agent)]
 )
+@pytest.mark.slow(keep=4)
 def test_a_store_that_was_deleted_and_made_again_gets_a_fresh_copy(make_rig, remote, count, remake, yes):
     rig = make_rig(notes(count))
     remote.join(rig)

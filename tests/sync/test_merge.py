@@ -101,6 +101,7 @@ def test_an_edit_beats_a_delete(pair, edit, first):
     ids=["body", "entry", "prose"],
 )
 @pytest.mark.parametrize("keep", "AB")
+@pytest.mark.slow(keep=3)
 def test_a_true_conflict_keeps_both_texts_until_it_is_resolved(pair, id, change, keep):
     a, b = pair
     a.edit(id, **change("text A"))

@@ -37,7 +37,7 @@ def test_the_audit_agrees_with_the_labels():
 
 
 @pytest.mark.parametrize("store", shared_stores(), ids=lambda store: store.name)
-@pytest.mark.slow(keep=4)
+@pytest.mark.slow(keep=2)
 def test_the_repairs_leave_nothing_to_find_and_lose_no_word(store, tmp_path):
     copy_store(store, tmp_path / "mem")
     rig = Rig(tmp_path)

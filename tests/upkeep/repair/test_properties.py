@@ -68,7 +68,7 @@ def words_in(files):
 
 @pytest.mark.parametrize("name", ["fix", "compact"])
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.slow(keep=10)
+@pytest.mark.slow(keep=5)
 def test_a_repair_keeps_its_promises(make_rig, seed, name):
     store = generate(seed)
     rig = make_rig(store.files, settings=SETTINGS)
@@ -93,6 +93,7 @@ def test_a_repair_keeps_its_promises(make_rig, seed, name):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow(keep=4)
 def test_adding_what_is_not_a_rule_never_unloads_a_rule(make_rig, seed):
     store = generate(seed)
     rig = make_rig(store.files, settings=SETTINGS)
