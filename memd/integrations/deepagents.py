@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import threading
 from collections import OrderedDict
 from pathlib import Path
+from typing import Self
 
 from deepagents.backends import FilesystemBackend
 from deepagents.backends.protocol import (
@@ -26,6 +28,7 @@ from memd.markdown.text import eol_of, with_eol
 __all__ = ["Backend"]
 
 _MAX_SERVED = 100_000
+_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 
 class Backend(FilesystemBackend):
@@ -51,7 +54,7 @@ class Backend(FilesystemBackend):
         with contextlib.suppress(OSError, RuntimeError, MemdError):
             before = (self.cwd / self._relative(file_path)).read_bytes()
         result = super().read(file_path, offset, limit)
-        if before is not None and not result.error:
+        if before is not None and not result.error and limit > 0:
             self._served.note(self._relative(file_path), before)
         return result
 
@@ -116,7 +119,8 @@ class Backend(FilesystemBackend):
         replaced = perform_string_replacement(content, find, put, replace_all)
         if isinstance(replaced, str):
             return EditResult(error=replaced)
-        edited = with_eol(replaced[0], eol_of(text))
+        found = _LINE_END.join(map(re.escape, find.split("\n")))
+        edited = re.sub(found, lambda _: with_eol(put, eol_of(text)), text)
         self._files.write(path, edited, old)
         if self._served.has(path, text):  # Otherwise the file still has changes that the model has not seen.
             self._served.note(path, edited.encode())
@@ -136,6 +140,10 @@ class _Served:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._hashes: OrderedDict[tuple[str, str], int] = OrderedDict()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        """A copy has served nothing. In another process, the hashes would mean nothing."""
+        return type(self), ()
 
     def note(self, path: str, data: bytes) -> None:
         key = _conversation(), path

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from memd import errors
 from memd.client.api import Client
@@ -36,8 +36,13 @@ class Files:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise errors.from_os(f"make a store in {self.root}", error) from None
+        self._actor = actor
         self._client = Client(self.root, actor=actor)
         self._client.init(all_files=True)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, str | None]]:
+        """A copy, as for a pool of processes, makes a connection of its own."""
+        return type(self), (self.root, self._actor)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.root / path) and not os.path.islink(self.root / path)
@@ -76,8 +81,13 @@ class Files:
         """Return the file at `path`, or all files below it, by path."""
         paths = [path]
         if self.is_folder(path):
-            found = (Path(folder, name) for folder, _, names in os.walk(self.root / path) for name in names)
-            paths = [str(each.relative_to(self.root)) for each in found]
+            found = (
+                Path(folder, name)
+                for folder, folders, names in os.walk(self.root / path)
+                for name in (*folders, *names)
+            )
+            below = (str(each.relative_to(self.root)) for each in found)
+            paths = [each for each in below if not self.is_folder(each)]
         # A repository at the top is the user's backup of the store, and no part of it.
         wanted = (
             each for each in paths if f"/{OWN_PREFIX}" not in f"/{each}" and not each.startswith(".git/")

@@ -174,6 +174,7 @@ class State:
         now = self.info.clock.now()
         draft = Draft(catalog, read_cache, self.settings, now)
         draft.usage_score = lambda doc: self.usage.score(doc, now)
+        draft.last_path = lambda id: versions.last_path(self.journal, id)
         draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
         return draft
 

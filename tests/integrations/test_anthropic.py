@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import json
 import random
 import threading
@@ -135,7 +136,8 @@ def test_bad_input_is_explained_and_changes_nothing(make_tool, tmp_path):
     tool = make_tool(tmp_path)
     (tmp_path / "d").mkdir()
     (tmp_path / "d/latin.txt").write_bytes(b"caf\xe9")
-    (tmp_path / "link").symlink_to("d")
+    (tmp_path / "f").mkdir()
+    (tmp_path / "f/link").symlink_to("../d")
     for said, command in {
         "needs `file_text`": {"command": "create", "path": "a"},
         "must start with /memories": {"command": "view"},
@@ -152,11 +154,16 @@ def test_bad_input_is_explained_and_changes_nothing(make_tool, tmp_path):
         "smaller files": {"command": "create", "path": "a", "file_text": "x" * 2**23},
         "not UTF-8 text": {"command": "str_replace", "path": "d/latin.txt", "old_str": "c", "new_str": "C"},
         "is not UTF-8": {"command": "rename", "old_path": "/memories/d", "new_path": "/memories/e"},
-        "not a regular file": {"command": "delete", "path": "link"},
+        "not a regular file": {"command": "delete", "path": "f"},
     }.items():
         reply = outcome(tool, **command)
         assert reply.startswith("error: ") and said in reply
-    assert tree(tmp_path) == {"d": False, "d/latin.txt": b"caf\xe9", "link": False}
+    assert tree(tmp_path) == {"d": False, "d/latin.txt": b"caf\xe9", "f": False, "f/link": False}
+
+
+def test_a_copy_writes_to_the_same_store(make_tool, tmp_path):
+    outcome(copy.deepcopy(make_tool(tmp_path)), "create", "a.txt", file_text="text")
+    assert (tmp_path / "a.txt").read_text() == "text"
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 
@@ -85,6 +87,8 @@ def test_a_write_needs_the_version_that_was_served(backend, tmp_path):
     file.write_text("one\n")
     assert "not read" in backend.write("/a.md", "blind\n").error
     assert "not read" in backend.upload_files([("/a.md", b"blind\n")])[0].error
+    assert backend.read("/a.md", 0, 0).no_lines_requested
+    assert "not read" in backend.write("/a.md", "blind\n").error
     backend.download_files(["/a.md"])
     assert backend.edit("/a.md", "one", "two").occurrences == 1
     assert backend.write("/a.md", "three\n").error is None
@@ -115,4 +119,15 @@ def test_edits_agree_with_the_stock_backend_and_keep_line_ends(backend, tmp_path
     (tmp_path / "crlf.md").write_bytes(b"a\r\nb\r\n")
     backend.edit("/crlf.md", "a\nb", "a\nc\nb")
     assert (tmp_path / "crlf.md").read_bytes() == b"a\r\nc\r\nb\r\n"
+    (tmp_path / "mixed.md").write_bytes(b"a\r\nb\nc\nd\re\n")
+    backend.edit("/mixed.md", "b\nc", "\\1")
+    assert (tmp_path / "mixed.md").read_bytes() == b"a\r\n\\1\nd\re\n"
     assert "only UTF-8" in backend.upload_files([("/pic.png", b"\x89PNG")])[0].error
+
+
+def test_a_copy_writes_to_the_same_store_and_has_served_nothing(backend, tmp_path):
+    backend.write("/a.md", "one\n")
+    copy = pickle.loads(pickle.dumps(backend))
+    assert "not read" in copy.write("/a.md", "blind\n").error
+    assert copy.edit("/a.md", "one", "two").error is None
+    assert (tmp_path / "a.md").read_text() == "two\n"

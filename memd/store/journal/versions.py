@@ -48,6 +48,12 @@ def row_at(journal: Journal, id: str, seq: int) -> Row | None:
     return None
 
 
+def last_path(journal: Journal, id: str) -> str | None:
+    """Return the path of the latest version with this id, or None if history has none."""
+    rows = journal.query("SELECT path FROM versions WHERE id = ? ORDER BY seq DESC LIMIT 1", id)
+    return rows[0][0] if rows else None
+
+
 def bytes_of(journal: Journal, row: Row) -> bytes:
     """Rebuild a version from the last whole copy before it, and the deltas since."""
     data = delta.decode(map(delta.Delta._make, journal.query(CHAIN, row.id, row.seq)))

@@ -46,10 +46,15 @@ def match_renames(gone: Iterable[Doc], new: Iterable[Doc]) -> dict[str, Doc]:
     return {path: old for path, old in matches.items() if not cloud_copies.is_copy_of(path, old.path)}
 
 
-def assign_ids(new: Iterable[Doc], is_taken: Callable[[str], bool]) -> list[Doc]:
+def assign_ids(
+    new: Iterable[Doc],
+    is_taken: Callable[[str], bool],
+    last_path: Callable[[str], str | None] = lambda id: None,
+) -> list[Doc]:
     """Return the new docs, each with an unused id: its `metadata.id` if possible, else one from its path.
 
     If several files claim the same id, the file whose path matches the id gets it, or else the first by path.
+    `last_path` returns where history last had the file with an id.
     """
     assigned: dict[str, Doc] = {}
 
@@ -66,7 +71,15 @@ def assign_ids(new: Iterable[Doc], is_taken: Callable[[str], bool]) -> list[Doc]
         numbered = (f"{doc.path}-{number}" for number in itertools.count(2))
         for id in itertools.chain(preferred, numbered):
             allowed = id and (doc.page is not None or not layout.is_reserved(id))
-            if id and allowed and id not in assigned and not is_taken(id):
+            if id and allowed and id not in assigned and not is_taken(id) and _may_follow(doc, last_path(id)):
                 assigned[id] = structs.replace(doc, id=id)
                 break
     return list(assigned.values())
+
+
+def _may_follow(doc: Doc, earlier: str | None) -> bool:
+    """Return whether `doc` may go on with the history of the removed file at `earlier`.
+
+    `todo` and `todo.md` would both have the id `todo`, and to restore one would then remove the other.
+    """
+    return earlier in (None, doc.path) or "plain" not in (doc.role, layout.role_of(earlier or ""))

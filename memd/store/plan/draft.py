@@ -1,6 +1,8 @@
 """The draft: changes that are planned but not committed, laid over the store's catalog."""
 
 import contextlib
+import os
+import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import structs
@@ -82,6 +84,8 @@ class Draft(View):
         """The ids whose entries this request moved to an overflow page, as an ordered set."""
         self.usage_score: Callable[[Doc], float] = lambda doc: doc.touched
         """Ranks the records for overflow: entries with a lower score move first."""
+        self.last_path: Callable[[str], str | None] = lambda id: None
+        """Returns where history last had the file with an id."""
         self.index_is_free = True
         """Whether the index is free of leases."""
         self._fast_catalog: Catalog | None = base._fast_catalog if isinstance(base, Draft) else base
@@ -106,6 +110,7 @@ class Draft(View):
         new = Draft(base, self.read_cache, self.settings, self.now)
         new.being_written = self.being_written
         new.usage_score = self.usage_score
+        new.last_path = self.last_path
         new.index_is_free = self.index_is_free
         return new
 
@@ -233,6 +238,13 @@ class Draft(View):
                 )
         self.check_recorded(path)
 
+    def _check_folders(self, path: str) -> None:
+        """Raise Invalid if a file is where `path` needs a folder, even one that this draft removes."""
+        folder = path
+        while folder := posixpath.dirname(folder):
+            if self.has(folder) or os.path.isfile(self.read_cache.folder.absolute(folder)):
+                raise Invalid(f"{folder} is a file, so it cannot hold {path}", "Rename or remove it first.")
+
     def check_recorded(self, path: str) -> None:
         """Raise Stale if the path has a file that memd has not recorded yet."""
         is_unknown = not self._is_known_path(path) and self.read_cache.read(path)
@@ -288,6 +300,7 @@ class Draft(View):
         if old:
             self.read(old)
         if not old or old.path != new.path:
+            self._check_folders(new.path)
             self.check_vacant(new.path, new.id, allow_twin=allow_twin)
         self.apply_unchecked({new.id: new})
 

@@ -1,7 +1,6 @@
 """Planning a `put`: writing or removing one whole file by its path, and changing nothing else."""
 
 import os
-from pathlib import PurePosixPath
 
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown.text import decode
@@ -77,12 +76,9 @@ def _remove(draft: Draft, doc: Doc) -> None:
 
 def _create(draft: Draft, path: str, data: bytes) -> Doc:
     """Plan a new file. Unlike a new record's, its name may differ from another's only in case."""
-    for parent in map(str, PurePosixPath(path).parents[:-1]):
-        if draft.has(parent) or os.path.isfile(draft.read_cache.folder.absolute(parent)):
-            raise Invalid(f"{parent} is a file, so it cannot hold {path}", "Pick another folder.")
     draft.check_room()
     draft.check_size(path, data)
     unnamed = describe(layout.id_of(path), path, data, draft.now)
-    [new] = identity.assign_ids([unnamed], lambda id: draft.doc(id) is not None)
+    [new] = identity.assign_ids([unnamed], lambda id: draft.doc(id) is not None, draft.last_path)
     draft.put(new, allow_twin=True)
     return new

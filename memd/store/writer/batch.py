@@ -137,6 +137,7 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
     differences = batch.draft.differences()
     before = {old.path: old for _, old, _ in differences if old}
     after = {new.path: new for _, _, new in differences if new}
+    removed = {old.hash: old for path, old in before.items() if path not in after}
     files: list[Staged] = []
     # Where `Foo.md` is the file `foo.md`, the old spelling has to go before the new one can be made.
     respelled = {
@@ -167,8 +168,9 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
             old_mtime_ns=on_disk.stat.st_mtime_ns if on_disk else 0,
             seqs=tuple(seqs[doc.id]),
         )
-        # A moved record takes its mode and owner from its old path.
-        like = on_disk or (earlier and read_cache.read(earlier.path))
+        # A moved or renamed file takes its mode and owner from its old path.
+        source = earlier or (None if doc.id in aged else removed.get(doc.hash))
+        like = on_disk or (source and read_cache.read(source.path))
         # A move, or a repair that leaves the body alone, must not make the record look fresh.
         untouched = earlier is not None and not doc.page and earlier.touched == doc.touched
         housekeeping = untouched and (

@@ -8,6 +8,7 @@ is not Markdown joins the store.
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec import structs
 
@@ -15,7 +16,7 @@ from memd import limits, phrases
 from memd.errors import TooLarge
 from memd.store.files import ages
 from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, StatSignature, Unreadable, signature_of
-from memd.store.journal.versions import recorded_bytes
+from memd.store.journal.versions import last_path, recorded_bytes
 from memd.store.model import document, identity, layout
 from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import Doc, describe, digest, revise
@@ -213,7 +214,8 @@ class Scanner:
         def is_taken(id: str) -> bool:
             return bool(found.changed[id] if id in found.changed else catalog.doc(id))
 
-        new = identity.assign_ids((doc for doc in found.new if doc.path not in renames), is_taken)
+        unnamed = (doc for doc in found.new if doc.path not in renames)
+        new = identity.assign_ids(unnamed, is_taken, partial(last_path, self.state.journal))
         adopting = self.state.seq == 0
         dated = (
             ages.at_adoption(self.state.info.root, new, now)

@@ -126,6 +126,46 @@ def test_names_that_are_alike_are_different_files(rig):
     assert rig.text("notes") == "in notes"
 
 
+@pytest.mark.parametrize(("first", "second"), [("todo.md", "todo"), ("todo", "todo.md")])
+def test_a_file_does_not_take_over_the_history_of_a_removed_namesake(rig, first, second):
+    made = put(rig, first, "first")["seq"]
+    replace(rig, first, None)
+    put(rig, second, "second")
+    rig.restore("todo", seq=made)
+    assert (rig.text(first), rig.text(second)) == ("first", "second")
+
+
+def test_nor_does_a_note_that_is_written_from_outside(rig):
+    made = put(rig, "todo", "first")["seq"]
+    replace(rig, "todo", None)
+    (rig.root / "todo.md").write_text("second")
+    assert read(rig, "todo.md")["text"] == "second"
+    rig.restore("todo", seq=made)
+    assert (rig.text("todo"), rig.text("todo.md")) == ("first", "second")
+
+
+def test_a_restore_names_the_file_that_is_in_a_folders_place(rig):
+    made = put(rig, "p/a.md", "text")["seq"]
+    replace(rig, "p/a.md", None)
+    (rig.root / "p").rmdir()
+    put(rig, "p", "a file")
+    with pytest.raises(errors.Invalid, match=r"p is a file, so it cannot hold p/a\.md"):
+        rig.restore("p/a", seq=made)
+    replace(rig, "p", None)
+    rig.restore("p/a", seq=made)
+    assert rig.text("p/a.md") == "text"
+
+
+def test_a_renamed_file_keeps_its_mode(rig):
+    put(rig, "a.sh", "text")
+    (rig.root / "a.sh").chmod(0o750)
+    rig.commit(
+        {"op": "put", "path": "a.sh", "text": None, "if_rev": read(rig, "a.sh")["rev"]},
+        {"op": "put", "path": "b.sh", "text": "text"},
+    )
+    assert (rig.root / "b.sh").stat().st_mode & 0o777 == 0o750
+
+
 def test_a_renamed_file_frees_its_name(make_rig):
     rig = make_rig()
     rig.add("a", body="text")
