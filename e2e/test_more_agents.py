@@ -48,7 +48,7 @@ DIALECTS = {
     "gemini": Dialect(
         "gemini",
         lambda user: user.gemini(),
-        lambda **note: tool("mcp_memd_add", **note),
+        lambda **note: tool("mcp_memd_add", **note, wait_for_previous=True),
         lambda path, old, new: tool(
             "replace", file_path=str(path), old_string=old, new_string=new, instruction="Add."
         ),

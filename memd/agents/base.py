@@ -38,6 +38,8 @@ class Agent:
     """The key in an MCP request's `_meta` that holds the session's id."""
     mcp_tool_prefix: str | None = None
     """How the names of memd's MCP tools start, if only a hook can tell which session calls one."""
+    mcp_own_arguments: tuple[str, ...] = ()
+    """The arguments that the agent adds to every tool for its own use, and still sends to the server."""
     project_variable: str | None = None
     """The environment variable that holds the folder in which the agent was started."""
 
@@ -60,6 +62,8 @@ class Agent:
     """Whether the agent loads its own store's index however long that is, so that it has no budget."""
     draft_folders: tuple[str, ...] = ()
     """The subfolders of a store of its own whose files must get no entry."""
+    private_stores_variable: str | None = None
+    """The environment variable that moves its private stores, and that the daemon needs to find them."""
 
     def writes_notes_in(self, root: str) -> bool:
         """Return whether the path `root` is where the agent keeps an ordinary store, whatever is in it."""

@@ -19,6 +19,7 @@ class Gemini(Agent):
     title = "Gemini CLI"
 
     mcp_tool_prefix = "mcp_memd_"
+    mcp_own_arguments = ("wait_for_previous",)
 
     loads_index = False
     sub_agents_have_stores = False
@@ -31,6 +32,7 @@ class Gemini(Agent):
     loads_whole_index = True
     # Its background agent leaves skills there for the user to approve.
     draft_folders = ("skills",)
+    private_stores_variable = "GEMINI_CLI_HOME"
 
     def writes_notes_in(self, root: str) -> bool:
         return re.fullmatch(_MEMORY, root) is not None
@@ -107,7 +109,7 @@ class Gemini(Agent):
     mcp_options = {"trust": True}
 
     def folder(self) -> str:
-        return os.path.join(os.environ.get("GEMINI_CLI_HOME") or paths.home(), ".gemini")
+        return os.path.join(os.environ.get(self.private_stores_variable) or paths.home(), ".gemini")
 
     def hooks_file(self) -> str:
         return os.path.join(self.folder(), "settings.json")

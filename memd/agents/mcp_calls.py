@@ -16,9 +16,9 @@ _KEEP_SECONDS = 3600
 """A call may wait for the user's approval, or never come."""
 
 
-def announce(tool: str, arguments: object, session: str) -> None:
+def announce(agent: str, tool: str, arguments: object, session: str) -> None:
     with contextlib.suppress(OSError, UnicodeError):
-        file = _file_of(tool, arguments)
+        file = _file_of(agent, tool, arguments)
         paths.make_private_dir(paths.state_dir())
         os.makedirs(folder := os.path.dirname(file), exist_ok=True)
         with open(file, "w", encoding="utf-8") as stream:
@@ -28,11 +28,11 @@ def announce(tool: str, arguments: object, session: str) -> None:
                 os.unlink(entry.path)
 
 
-def take_session(tool: str, arguments: object) -> str | None:
-    """Return the session that announced this call, or None."""
+def take_session(agent: str, tool: str, arguments: object) -> str | None:
+    """Return the agent's session that announced this call, or None."""
     with (
         contextlib.suppress(OSError, UnicodeError),
-        open(_file_of(tool, arguments), encoding="utf-8") as stream,
+        open(_file_of(agent, tool, arguments), encoding="utf-8") as stream,
     ):
         session = None if _is_old(stream.name) else stream.read()
         os.unlink(stream.name)
@@ -40,8 +40,8 @@ def take_session(tool: str, arguments: object) -> str | None:
     return None
 
 
-def _file_of(tool: str, arguments: object) -> str:
-    call = json.dumps([tool, arguments or {}], sort_keys=True).encode()
+def _file_of(agent: str, tool: str, arguments: object) -> str:
+    call = json.dumps([agent, tool, arguments or {}], sort_keys=True).encode()
     return os.path.join(paths.state_dir(), "mcp-calls", f"{zlib.crc32(call):08x}")
 
 

@@ -91,7 +91,8 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
         from memd.agents import mcp_calls
 
         if kind == "before_tool" and (session := text_field(event, "session_id")):
-            mcp_calls.announce(tool.removeprefix(sender.mcp_tool_prefix), event.get("tool_input"), session)
+            name = tool.removeprefix(sender.mcp_tool_prefix)
+            mcp_calls.announce(sender.name, name, event.get("tool_input"), session)
         return None
     if tool and tool == sender.shell_tool:
         fields = _shell_fields(event, sender)

@@ -13,6 +13,8 @@ from memd.errors import Invalid
 # The daemon outlives the session that happens to start it, so it gets roughly the environment that a
 # service manager would give it, and none of that session's store, lease, identity, git state or API keys.
 _BASICS = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "CLAUDE_CONFIG_DIR")
+STORE_VARIABLES = tuple(filter(None, (agent.private_stores_variable for agent in AGENTS.values())))
+"""These tell the daemon where agents keep their private stores."""
 # git needs the rest to reach a remote. GIT_SSL_NO_VERIFY is left out: it must not outlast its session.
 _GIT_CONFIG = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _SSH = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT")
@@ -22,7 +24,7 @@ _CLIENT_CERTIFICATE = ("GIT_SSL_CERT", "GIT_SSL_KEY")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _INHERITED = frozenset(
     (*_BASICS, *_GIT_CONFIG, *_SSH, *_KEYRINGS, *_CA_CERTIFICATES, *_CLIENT_CERTIFICATE, *_PROXIES)
-).union(map(str.upper, _PROXIES))
+).union(map(str.upper, _PROXIES), STORE_VARIABLES)
 _INHERITED_PREFIXES = ("LC_", "PYTHON")
 
 

@@ -125,7 +125,7 @@ def _durations_by_type(key: str, table: dict[str, object]) -> dict[str, float]:
             raise _ConfigError(
                 f"{key}.{name}",
                 f"{key} names {name} twice",
-                "Record types ignore letter case. Remove one of the two.",
+                "Note types ignore letter case. Remove one of the two.",
             )
         durations[name.casefold()] = _value(f"{key}.{name}", value, PositiveDuration)
     return durations

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from memd import paths
+from memd.agents import AGENTS
 from memd.config import claude_code
 from memd.config.known_stores import HANDOFFS, Known, exists, find, has_index, known_stores, label_of
 from memd.config.loader import USER, Config
@@ -76,7 +77,11 @@ def _check_paths(where: InStore) -> None:
 def _by_name_or_path(name_or_path: str, stores: Sequence[Known]) -> Choice:
     if os.path.isabs(name_or_path):
         path = os.path.realpath(name_or_path)
-        store = find(stores, path) or Known(label_of(os.path.normpath(name_or_path)), path, "client")
+        # Named after its folder, an agent's private store would take the name of the project's own.
+        private = (agent.private_store_of(path) for agent in AGENTS.values())
+        labels = (label for root, label in filter(None, private) if root == path)
+        label = next(labels, label_of(os.path.normpath(name_or_path)))
+        store = find(stores, path) or Known(label, path, "client")
     elif not name_or_path or "/" in name_or_path or name_or_path.startswith((".", "~")):
         raise Invalid(
             f"store {name_or_path!r} is neither a name nor an absolute path", "Give an absolute path."

@@ -35,6 +35,9 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         elif part == "hooks" and agent.hooks_outdated:
             message = f"memd's hooks in {file} are an earlier release's: they work, but miss shell commands"
             found.append(Check(f"{name}_hooks", "warning", message, f"Run {command}."))
+        elif part == "mcp" and installed and agent.plugin and not agent.program:
+            message = f"memd's MCP server runs twice: from the plugin, and from {file}"
+            found.append(Check(f"{name}_mcp", "warning", message, "Remove the server `memd` from that file."))
         elif agent.plugin and not agent.program:
             found.append(Check(f"{name}_{part}", "ok", f"{label} installed, by the plugin {agent.plugin}"))
         elif installed:

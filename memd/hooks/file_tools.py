@@ -5,9 +5,11 @@ the write, and is then lost silently. A tool lease, held from the hook before th
 closes that gap.
 """
 
+import contextlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TypeVar
 
 from memd.config.settings import Settings
@@ -107,7 +109,7 @@ def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str, ha
 def _check_seen(seen: Seen | None, path: str, hash: str, event: Event) -> None:
     """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
     if not seen and (event.command or not event.client.checks_overwrites) and hash != digest(b""):
-        problem = "has text that you have not seen"
+        problem = "has lines that you have not seen"
     elif seen and seen.hash != hash:
         problem = "has changes that you have not seen"
     elif seen and seen.unread:
@@ -149,6 +151,12 @@ def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event,
                 _note_written(store, seen_files, event, path, tool, hash)
         store.leases.finish_tool(path)
     store.path_changed(path)
+
+
+def after_write_outside_store(seen_files: SeenFiles, event: Event, file: str) -> None:
+    """Note that the agent knows a file that it wrote whole, in a folder that is no store yet."""
+    with contextlib.suppress(OSError):
+        seen_files.put(event.caller_id, file, Seen(digest(Path(file).read_bytes())))
 
 
 def _shorten_lease(store: Store, event: Event, path: str) -> ToolLease | None:

@@ -22,6 +22,8 @@ RECORDING = os.path.join(os.path.dirname(__file__), "handshake.json")
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 SILENCE_SECONDS = 10.0
 """After this long without an answer, the relay checks on the host. After as long again, it gives that up."""
+_LAST_ANSWER_SECONDS = 4.0
+"""How long to wait for an answer once the input has closed. A pipe closes it as soon as it has sent all."""
 _MAX_FAILURES = 3
 """How many hosts in a row may die without an answer, before the relay serves the session itself."""
 _INPUT, _OUTPUT = 0, 1
@@ -74,8 +76,8 @@ class _Relay:
         self._connect()
 
     def run(self) -> None:
-        while self._has_input or self._unanswered:
-            sources: list[Any] = [self._host, _INPUT] if self._has_input else [self._host]
+        while self._has_input:
+            sources: list[Any] = [self._host, _INPUT]
             ready, _, _ = select.select(sources, [], [], SILENCE_SECONDS if self._unanswered else None)
             if self._host in ready:
                 self._read_host()
@@ -86,6 +88,8 @@ class _Relay:
             else:
                 self._is_checking = True
                 self._send(b"")
+        while self._unanswered and select.select([self._host], [], [], _LAST_ANSWER_SECONDS)[0]:
+            self._read_host()
 
     def _connect(self) -> None:
         self._output, self._is_ready, self._is_checking = _Lines(), False, False
@@ -110,15 +114,13 @@ class _Relay:
         try:
             self._host.sendall(line + b"\n")
         except OSError:
-            _shut_down(self._host, _socket.SHUT_RDWR)  # The next read then finds the end, and reconnects.
+            _shut_down(self._host)  # The next read then finds the end, and reconnects.
 
     def _read_agent(self) -> None:
         data = os.read(_INPUT, 2**16)
         for line in self._input.feed(data or b"\n"):
             self._from_agent(line)
-        if not data:
-            self._has_input = False
-            _shut_down(self._host, _socket.SHUT_WR)
+        self._has_input = bool(data)
 
     def _from_agent(self, line: bytes) -> None:
         message = _parsed(line)
@@ -158,9 +160,7 @@ class _Relay:
             data = self._host.recv(2**16)
         except OSError:
             data = b""
-        if not data and not self._has_input:
-            self._unanswered.clear()
-        elif not data:
+        if not data:
             return self._reconnect(1)
         self._is_ready, self._is_checking = True, False
         for line in filter(None, self._output.feed(data)):
@@ -176,7 +176,7 @@ class _Relay:
 
 
 def _parsed(line: bytes) -> object:
-    """Return None for a line that is not JSON. The host answers that."""
+    """Return None for a line that is not JSON."""
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
@@ -188,9 +188,9 @@ def _id_of(message: object, key: str = "id") -> object:
     return id if type(id) in (str, int) else None
 
 
-def _shut_down(connection: _socket.socket, how: int) -> None:
+def _shut_down(connection: _socket.socket) -> None:
     try:  # noqa: SIM105
-        connection.shutdown(how)
+        connection.shutdown(_socket.SHUT_RDWR)
     except OSError:
         pass
 

@@ -118,9 +118,10 @@ def _run_tool(session: tools.Session, name: str, arguments: dict[str, Any]) -> t
 def _session_name(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> str:
     meta = dict(context.meta or {})
     from_request = [meta.get(agent.mcp_session_key) for agent in AGENTS.values() if agent.mcp_session_key]
-    hello = context.session.client_params
-    announced = mcp_calls.take_session(call.name, call.arguments)
-    for name in (*from_request, announced, environment.session(), hello and hello.client_info.name):
+    client = hello.client_info.name if (hello := context.session.client_params) else ""
+    agent = next((name for name in AGENTS if client.startswith(name)), None)
+    announced = agent and mcp_calls.take_session(agent, call.name, call.arguments)
+    for name in (*from_request, announced, environment.session(), client):
         if isinstance(name, str) and name.strip():
             return name[:_NAME_CHARS]
     return "mcp"

@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta
 
 from memd import protocol
+from memd.agents import AGENTS
 from memd.client.api import Client
 from memd.errors import Invalid, NotFound
 from memd.mcp import replies
@@ -396,6 +397,8 @@ def _validate_arguments(name: str, tool: Tool, arguments: Json) -> Json:
     usage = f"`{name}` takes: {', '.join(tool.fields)}."
     given = {}
     for field, value in arguments.items():
+        if any(field in agent.mcp_own_arguments for agent in AGENTS.values()):
+            continue
         if field not in tool.fields:
             guess = "".join(f"Did you mean {near}? " for near in get_close_matches(field, tool.fields, n=1))
             raise Invalid(f"there is no argument {field[:100]!r}, so nothing was done", guess + usage)

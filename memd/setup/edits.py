@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -80,6 +81,9 @@ def plan(agent: Agent, parts: Parts) -> Edit:
     """Return the edit that installs or removes memd's parts of one file."""
     first = parts[0][0]
     with opened(first) as (file, text):
+        if not any(launch for _, launch in parts) and not re.search("memd|memctl", text):
+            # There is nothing to remove, so a fault in this file need not stop the removal from others.
+            return Edit(agent, parts, file, file.data, Receipt(), [], None)
         old, receipt = _entries(parts, text), _receipt(parts, file, text)
         edited = text
         # Removals come last, so that they do not take a container that another part is about to fill.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from memd import errors, paths
 from memd.client import process
+from memd.client.environment import STORE_VARIABLES
 from memd.service import units
 from memd.service.managers import Backend, installed, running
 
@@ -89,7 +90,7 @@ def _target() -> units.Target:
     """Return the command, socket and environment that a service for this install should have."""
     environment = {
         name: os.path.abspath(os.path.expanduser(value))
-        for name in units.CARRIED
+        for name in (*units.CARRIED, *STORE_VARIABLES)
         if (value := os.environ.get(name))
     }
     # A virtual environment has several names for its interpreter (python, python3, ...). Always use the

@@ -6,6 +6,7 @@ import pytest
 
 from tests.hooks.replay import INDEX, TWO_NOTES
 from tests.mcp.test_mcp import connect
+from tests.sandbox import wait_for
 
 WRITES = {
     "gemini": lambda path: ("write_file", {"file_path": path, "content": "x"}),
@@ -127,12 +128,34 @@ def test_geminis_first_write_makes_its_store_known(project, served):
     assert served.json("show", "MEMORY", "--store", "gemini-new")["text"] == "- a fact\n"
 
 
+def test_gemini_may_overwrite_a_note_that_it_wrote_before_its_index(project, served):
+    root = served.home / ".gemini/tmp/early/memory"
+    root.mkdir(parents=True)
+    for name in ("first.md", "MEMORY.md", "first.md"):
+        assert write(project, "gemini", "PreToolUse", root / name) == ""
+        (root / name).write_text("- a fact\n")
+        write(project, "gemini", "PostToolUse", root / name)
+
+
+def test_geminis_store_is_found_in_a_home_of_its_own(box):
+    root = box.make_store("other/.gemini/tmp/shop/memory")
+    env = {"GEMINI_CLI_HOME": str(box.home / "other"), "MEMD_AUTOSTART": "1"}
+    wait_for(lambda: "records" in box.json("list", "--store", "gemini-shop", env=env))
+    unseen = box.make_store("third/.gemini/tmp/blog/memory")
+    assert box.client(unseen).status()["name"] == "gemini-blog"
+    assert box.client("gemini-shop").status()["store"] == str(root)
+
+
 def test_an_mcp_call_is_recorded_under_the_session_that_its_hook_named(project, served):
-    change = {"id": "a", "append": "é"}
-    with connect(served, cwd=project.cwd) as server:
+    change = {"id": "a", "append": "é", "wait_for_previous": True}
+    with (
+        connect(served, cwd=project.cwd, name="gemini-cli") as gemini,
+        connect(served, cwd=project.cwd) as other,
+    ):
         hook(project, "gemini", "PreToolUse", tool_name="mcp_memd_edit", tool_input=change)
-        server("edit", id="b", append="another session's")
-        server("edit", **change)
-        server("edit", **change)
-    actors = [each["actor"] for each in project.client.history(limit=3)["commits"]]
-    assert actors == ["some-editor", f"s-{project.cwd.name}", "some-editor"]
+        other("edit", **change)
+        gemini("edit", id="b", append="another session's")
+        gemini("edit", **change)
+        gemini("edit", **change)
+    actors = [each["actor"] for each in project.client.history(limit=4)["commits"]]
+    assert actors[::-1] == ["some-editor", "gemini-cli", f"s-{project.cwd.name}", "gemini-cli"]

@@ -29,7 +29,7 @@ def test_what_a_command_changes_is_its_sessions_and_can_be_undone(project, comma
 
 def test_a_redirect_over_what_the_session_has_not_seen_is_denied(project):
     session, note = project.session(), project.root / "a.md"
-    assert "a.md has text that you have not seen" in session.shell(f"echo mine > {note}")
+    assert "a.md has lines that you have not seen" in session.shell(f"echo mine > {note}")
     session.read(note)
     project.client.edit("a", append="theirs")
     assert session.shell(f"cat > {note} <<EOF\nmine\nEOF").startswith("denied: memd: a.md has changes")

@@ -43,13 +43,13 @@ class Agent:
 
 
 @contextlib.contextmanager
-def connect(box, *args, cwd, env=None, program=BIN / "memctl", **options):
+def connect(box, *args, cwd, env=None, program=BIN / "memctl", name="some-editor", **options):
     from mcp import Client, StdioServerParameters, types
 
     server = StdioServerParameters(
         command=str(program), args=["mcp", *map(str, args)], env={**box.env, **(env or {})}, cwd=cwd
     )
-    client = Client(server, client_info=types.Implementation(name="some-editor", version="1"), **options)
+    client = Client(server, client_info=types.Implementation(name=name, version="1"), **options)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         yield Agent(portal, client)
 

@@ -108,6 +108,15 @@ def test_sessions_share_a_host_and_keep_their_own_project_and_name(box, start):
     assert list(box.state.glob("mcp-*.sock")) == []
 
 
+def test_a_call_is_answered_after_the_input_has_closed(box, start):
+    session = start("--store", box.make_store())
+    session.call("list")
+    session.begin("add", id="a", title="A", hook="a note")
+    session.process.stdin.close()
+    assert session.reply()["changed"]
+    session.close()
+
+
 def test_an_idle_host_exits(box, start):
     session = start(**prelude.install(box.home, 'patch("memd.limits.MCP_IDLE_SECONDS", 0.1)'))
     [host] = session.hosts()

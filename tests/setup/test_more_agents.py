@@ -88,6 +88,14 @@ def test_an_earlier_opencode_plugin_is_replaced_and_a_foreign_one_is_left(home, 
     assert (home / PLUGIN).read_text() == "export default {}\n"
 
 
+def test_a_broken_file_without_memd_does_not_stop_the_removal(home, run):
+    put(home, {GEMINI: '{"mcpServers": {},}'})
+    before = tree(home)
+    run("claude", "--yes")
+    run("--remove", "--yes")
+    assert tree(home) == before
+
+
 def test_gemini_with_its_hooks_off_is_reported(home, run):
     put(home, {GEMINI: '{"hooksConfig": {"enabled": false}}'})
     assert "`hooksConfig.enabled`" in run("gemini", "--yes")["warnings"][0]
@@ -118,5 +126,8 @@ def test_setup_hands_over_to_the_plugin_once_that_can_find_memctl(home, run, mon
     rules = [f"mcp__plugin_memd_memd__{name}" for name in READ_ONLY_TOOLS]
     assert json.loads((home / SETTINGS).read_text()) == {**WITH_PLUGIN, "permissions": {"allow": rules}}
     assert problems() == [] and not (home / ".claude.json").exists()
+    put(home, {".claude.json": '{"mcpServers": {"memd": {"command": "memctl", "args": ["mcp"]}}}'})
+    assert problems() == [f"memd's MCP server runs twice: from the plugin, and from {home}/.claude.json"]
+    (home / ".claude.json").unlink()
     assert "claude plugin uninstall memd@memd" in run("--remove", "--yes")["steps"][-1]
     assert tree(home) == before

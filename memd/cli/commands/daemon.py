@@ -86,7 +86,7 @@ def _describe_status(status: results.Status) -> None:
     if offline := status.get("offline"):
         rows.append(("offline", offline))
     if "records" in status:
-        rows.append(("records", f"{status['records']:,}, at seq {status.get('seq')}"))
+        rows.append(("notes", f"{status['records']:,}, at seq {status.get('seq')}"))
     if budget := status["budget"]:
         rows += tables.budget(budget)
     for lease in status.get("leases", ()):

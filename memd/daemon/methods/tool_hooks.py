@@ -190,6 +190,9 @@ class ToolHooks:
         if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS
         if not store:
+            if succeeded and event.overwrites(target.path):
+                file = f"{target.store.path}/{target.path}"
+                await asyncio.to_thread(file_tools.after_write_outside_store, self._seen_files, event, file)
             return ""
         arguments, waiting = (store, self._seen_files, event, target.path), _Waiting(store)
         with contextlib.suppress(MemdError):

@@ -270,9 +270,7 @@ def _reviews(data: ReportData) -> str:
         )
         for each in data.next_reviews
     ]
-    return (
-        intro + grid + (f"<h3>Next up</h3>{table(('Record', 'Author', 'Age', 'Due'), rows)}" if rows else "")
-    )
+    return intro + grid + (f"<h3>Next up</h3>{table(('Note', 'Author', 'Age', 'Due'), rows)}" if rows else "")
 
 
 def _size(data: ReportData) -> str:
@@ -305,6 +303,6 @@ def _writers(data: ReportData) -> str:
     if len(data.work) > _WRITERS:
         scope += f" These are the busiest {_WRITERS} of {len(data.work):,} writers."
     return (
-        f'<p class="quiet">{scope}</p>{table(("Writer", "Records", "Commits", "Last"), writers)}'
-        f"<h3>Latest commits</h3>{table(('Writer', 'Records', 'Reason', 'Commit'), commits)}"
+        f'<p class="quiet">{scope}</p>{table(("Writer", "Notes", "Commits", "Last"), writers)}'
+        f"<h3>Latest commits</h3>{table(('Writer', 'Notes', 'Reason', 'Commit'), commits)}"
     )
