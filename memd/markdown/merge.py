@@ -11,7 +11,7 @@ from memd.markdown import record
 from memd.markdown.dates import parse_date
 from memd.markdown.header import read_header
 from memd.markdown.patch import Hunk, hunks_of
-from memd.markdown.text import eol_of, split_lines, with_eol
+from memd.markdown.text import eol_of, line_end, split_lines, with_eol
 
 # Tools set these keys whenever they save, so different values are not a conflict.
 _LATEST_WINS = ("confirmed", "modified", "last_updated", "valid_from")
@@ -87,12 +87,23 @@ def lines_of(text: str) -> list[str]:
 
 def merge_lines(base: str, ours: str, theirs: str, *, strict: bool = False) -> str | None:
     """Merge line by line. Return the text with "\\n" line ends, or None on a conflict."""
+    merged = _merged_lines(regions(*map(lines_of, (base, ours, theirs))), strict)
+    return None if merged is None else "".join(line + "\n" for line in merged)
+
+
+def merge_plain(base: str, ours: str, theirs: str, *, strict: bool = False) -> str | None:
+    """Merge a file that has no header, and in which each line's end matters. Return None on a conflict."""
+    merged = _merged_lines(regions(*map(split_lines, (base, ours, theirs))), strict)
+    return "".join(merged) if merged is not None and all(map(line_end, merged[:-1])) else None
+
+
+def _merged_lines(parts: Iterator[Region], strict: bool) -> list[str] | None:
     merged: list[str] = []
-    for region in regions(*map(lines_of, (base, ours, theirs))):
+    for region in parts:
         if (lines := region.merged(strict=strict)) is None:
             return None
         merged += lines
-    return "".join(line + "\n" for line in merged)
+    return merged
 
 
 def merge_record(base: str | None, ours: str, theirs: str, *, strict: bool = False) -> str | None:

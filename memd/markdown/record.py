@@ -86,10 +86,15 @@ def _fold(title: str) -> str:
 
 
 def append(text: str, addition: str, eol: str) -> str:
+    """Like `add_lines`, for a record: the addition never becomes its header."""
+    return _keep_headerless(text, add_lines(text, addition, eol), eol)
+
+
+def add_lines(text: str, addition: str, eol: str) -> str:
     """Return `text` with `addition` appended on a new line, and ending in a newline."""
     addition = with_eol(addition, eol)
     result = text + (eol if text and not line_end(text) else "") + addition
-    return _keep_headerless(text, result if line_end(addition) else result + eol, eol)
+    return result if line_end(addition) else result + eol
 
 
 def _keep_headerless(before: str, after: str, eol: str) -> str:

@@ -43,7 +43,7 @@ def get(store: Store, params: protocol.Get) -> results.Record:
         data = store.read(doc, seq)
         store.usage.use([doc], now)
     text = printable(decode(data).text)
-    body = record.body_of(text)
+    body = doc.body_in(text)
     if params.section is not None:
         body = record.section_of(body, params.section)
     return {

@@ -60,7 +60,7 @@ def whole_store(writer: Writer, max_files: float) -> None:
         paths(writer, [])
         return
     catalog = state.snapshot().catalog
-    listing = state.folder.walk(catalog.paths())
+    listing = state.folder.walk([*catalog.paths(), *state.removed_plain])
 
     def differs(path: str) -> bool:
         signature = listing.files.get(path)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -87,6 +87,8 @@ class State:
         """By path, each file's stat when it was last compared. While that holds, it need not be read."""
         self.unreadable: dict[str, str] = {}
         """By path, why a file or folder cannot be read. The writer replaces it, and never changes it."""
+        self.removed_plain: frozenset[str] = frozenset()
+        """The paths of plain files that were removed. A file that comes back there is in the store again."""
         self.in_flight: Collection[str] = ()
         """The paths that a commit is swapping now. They differ from the catalog until it is published."""
         self.missing: str | None = None
@@ -114,6 +116,10 @@ class State:
         with self._lock:
             self.catalog.update(docs)
             self.seq = seq
+
+    def note_removed(self, paths: Iterable[str]) -> None:
+        if plain := [path for path in paths if layout.role_of(path) == "plain"]:
+            self.removed_plain = self.removed_plain.union(plain)
 
     def fail(self, error: BaseException) -> None:
         """Take the store offline until the writer has reopened it."""

@@ -213,7 +213,8 @@ class Store:
 
     def path_changed(self, path: str | None) -> None:
         """Note that `path` may have changed on disk. None means that any path may have."""
-        if path is None or layout.belongs(path, self.folder.notebook) or self.has(path):
+        is_named = path and (self.has(path) or path in self._state.removed_plain)
+        if path is None or is_named or layout.belongs(path, self.folder.notebook):
             self._writer.path_changed(path)
 
     # Writing

@@ -22,9 +22,9 @@ _BOOKKEEPING = (
 def is_equal(one: Doc, other: Doc) -> bool:
     """Return whether two files say the same, in their bodies and in their headers."""
     headers = [{k: v for k, v in doc.header.values.items() if k not in _BOOKKEEPING} for doc in (one, other)]
-    is_readable = not (one.problem or other.problem)
+    are_notes = not any(doc.problem or doc.role == "plain" for doc in (one, other))
     return one.hash == other.hash or (
-        is_readable and one.body_hash == other.body_hash and headers[0] == headers[1]
+        are_notes and one.body_hash == other.body_hash and headers[0] == headers[1]
     )
 
 

@@ -43,6 +43,9 @@ def merge(
     if target.generator:
         raise Invalid(f"{target.generator} generates {target.info.root}", "Merge into another store.")
     theirs, request, root = _read(source), None, source.info.root
+    # The target may have a plain file of the same name that it does not know yet.
+    plain = (doc.path for doc in theirs.catalog.docs() if doc.role == "plain")
+    target.refresh_paths([path for path in plain if os.path.isfile(target.folder.absolute(path))])
     if params.apply:
         request = repairs.request_for(target, params, ["merge", root], f"merge {root}")
         request.keeps_ages = True
@@ -102,7 +105,8 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
     def place_of(doc: Doc) -> _Place:
         for number in itertools.count(1):
             end = f"-{number}" * (number > 1)
-            id, path = doc.id + end, end.join(posixpath.splitext(doc.path))
+            path = end.join(posixpath.splitext(doc.path))
+            id = path if end and doc.role == "plain" else doc.id + end
             if end and (theirs.ids_like(id) or layout.fold(path) in their_paths):
                 continue
             holders = [*filter(None, (*map(ours.doc, ours.ids_like(id)), by_path.get(layout.fold(path))))]

@@ -65,7 +65,9 @@ def find(
         () if folder.generator else (*journal.since(draft.now - draft.settings.history.keep), *unrecorded)
     ):
         role, now = layout.role_of(drop.path), draft.doc(drop.id)
-        if role in ("record", "index") and (not draft.has(drop.path) if drop.is_removal else now):
+        # A plain file may be a log or a cache, which is cut as a matter of course.
+        counts = role in ("record", "index") or (role == "plain" and drop.is_removal)
+        if counts and (not draft.has(drop.path) if drop.is_removal else now):
             path = now.path if now else layout.INDEX
             if drop.seq > int(dismissed.get(f"{KIND} {path}", 0)):
                 groups.setdefault(path, []).append(drop)

@@ -124,3 +124,16 @@ def test_entries_that_do_not_fit_go_to_overflow_and_none_is_lost(pair):
     run(old, new)
     assert all(each["indexed"] for each in new.list()["records"]) and len(new.ids()) == 205
     assert "NEVER force-push" in new.text() and not new.findings("over_budget")
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_plain_files_of_one_name_are_both_kept_unless_their_bytes_are_equal(pair, is_known):
+    old, new = pair()
+    old.commit({"op": "put", "path": "t.tsv", "text": "\ta\n"})
+    if is_known:
+        new.commit({"op": "put", "path": "t.tsv", "text": "a\n"})
+    else:
+        new.put("t.tsv", "a\n")
+    run(old, new)
+    assert (new.text("t.tsv"), new.get("t-2.tsv")["text"]) == ("a\n", "\ta\n")
+    assert not run(old, new)["changed"]

@@ -47,6 +47,16 @@ def test_notes_removed_from_outside_are_one_finding_and_come_back_in_their_place
         restore(rig, "MEMORY")
 
 
+def test_plain_files_are_lost_and_come_back_as_notes_do(make_rig):
+    rig, names = make_rig({"a.md": "a"}), ["x.txt", "y.json", "z"]
+    rig.commit(*({"op": "put", "path": name, "text": name} for name in names))
+    remove_notes(rig.root, names)
+    assert "3 of the store's 4 notes were removed" in rig.findings("lost")["MEMORY.md"]["message"]
+    restore(rig)
+    assert [rig.text(name) for name in names] == names
+    assert (rig.text(), rig.findings("lost")) == ("# Memory\n", {})
+
+
 def test_removals_one_by_one_add_up_and_later_work_is_kept(rig):
     drop_entries(rig.root, NOTES[5:17])
     for name in NOTES[5:17]:

@@ -160,7 +160,7 @@ class Folder:
     def walk(self, named: Iterable[str] = ()) -> Listing:
         """List the store's files and memd's temporaries, in all folders that are not hidden.
 
-        Those of the paths in `named` that do not belong to every store are listed too, if they exist.
+        Those of the paths in `named` that do not belong to every store are listed too, if they are files.
         """
         listing = Listing()
         folders, entered = [""], {self.root}
@@ -177,7 +177,8 @@ class Folder:
         for path in named:
             if path and path not in listing.files and not layout.belongs(path, self.notebook):
                 try:
-                    listing.files[path] = signature_of(os.stat(self.absolute(path)))
+                    if not stat.S_ISDIR((status := os.stat(self.absolute(path))).st_mode):
+                        listing.files[path] = signature_of(status)
                 except (FileNotFoundError, NotADirectoryError):
                     continue
                 except OSError:

@@ -49,9 +49,9 @@ class Drops:
         return delta.decode(map(delta.Delta._make, self._query(CHAIN, id, seq)))
 
     def records_before(self, drop: Drop) -> int:
-        """Return how many records the store had."""
+        """Return how many records and plain files the store had."""
         latest = self._query("SELECT path, hash, max(seq) FROM versions WHERE seq < ? GROUP BY id", drop.seq)
-        return sum(bool(hash) and layout.role_of(path) == "record" for path, hash, _ in latest)
+        return sum(bool(hash) and layout.role_of(path) in ("record", "plain") for path, hash, _ in latest)
 
     def written_near(self, drop: Drop, seconds: float) -> list[str]:
         """Return the other files that were written around that time, after the dropped text was."""

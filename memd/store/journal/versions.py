@@ -73,10 +73,12 @@ def has_hash(journal: Journal, seq: int, hash: str) -> bool:
     return bool(journal.query("SELECT 1 FROM versions WHERE seq = ? AND hash = ?", seq, hash))
 
 
-def latest_docs(journal: Journal) -> list[Doc]:
-    """Return the docs of the store as the last commit left it."""
-    rows = map(Row._make, journal.query("SELECT id, max(seq), path, hash, touched FROM versions GROUP BY id"))
-    return [describe(r.id, r.path, bytes_of(journal, r), r.touched).without_data() for r in rows if r.hash]
+def latest(journal: Journal) -> tuple[list[Doc], list[str]]:
+    """Return the docs of the store as the last commit left it, and the paths of the removed files."""
+    sql = "SELECT id, max(seq), path, hash, touched FROM versions GROUP BY id"
+    rows = [Row(*row) for row in journal.query(sql)]
+    docs = [describe(r.id, r.path, bytes_of(journal, r), r.touched).without_data() for r in rows if r.hash]
+    return docs, [row.path for row in rows if not row.hash]
 
 
 class Archive:

@@ -6,12 +6,12 @@ from hashlib import sha256
 from msgspec import Struct, structs
 
 from memd.config.settings import DAY
-from memd.markdown import subindex
+from memd.markdown import record, subindex
 from memd.markdown.fields import fenced_top
 from memd.markdown.header import Header, parse_date, read_header
 from memd.markdown.page import Page
 from memd.markdown.pointers import Files, stem_of
-from memd.markdown.text import decode
+from memd.markdown.text import decode, with_eol
 from memd.store.model import layout
 
 _RULE_TYPES = ("feedback", "user")
@@ -103,6 +103,10 @@ class Doc(Struct, frozen=True, gc=False):
     def age_days(self, now: float) -> int:
         """Return the whole days since the last touch."""
         return max(0, int((now - self.touched) // DAY))
+
+    def body_in(self, text: str) -> str:
+        """Return the body of the file's text, with "\\n" line ends. A plain file is all body."""
+        return with_eol(text, "\n") if self.role == "plain" else record.body_of(text)
 
     def parse(self, data: bytes) -> Page:
         """Return the file's text as a page. `data` is its bytes."""

@@ -78,6 +78,8 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
         raise Invalid(
             f"{old.id} is already superseded by {successor.id}", f"Supersede {successor.id} instead."
         )
+    if old.role == "plain":
+        raise Invalid(f"{old.path} is a plain file, with no header", "Add the note, and remove the file.")
     record_checks.check_schema(old)
     entry_keys = {}
     if located := indexing.fresh_entry(draft, old):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memd.errors import Invalid, MemdError
 from memd.markdown import record
 from memd.markdown.inline import one_line
-from memd.markdown.text import decode
+from memd.markdown.text import decode, with_eol
 from memd.protocol import Add, Change, Edit, Move, Put, Remove, target_of
 from memd.store.model import layout
 from memd.store.plan import (
@@ -84,7 +84,7 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     current = draft.text(doc) if is_partial else decode(draft.read(doc))
     entry = located.entry if changes_entry and (located := draft.entry(doc)) else None
     text_checks.check_secrets(edit, current.text + entry.text if entry else current.text)
-    text = _edited(current.text, current.eol, edit)
+    text = _edited(current.text, current.eol, edit, is_plain=doc.role == "plain")
     if entry and copies.follows_hook(doc, edit, entry.hook):
         text = record.set_keys(text, {"description": one_line(edit.hook or "", "hook")}, current.eol)
     if doc.role == "index":
@@ -101,14 +101,14 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
     copies.warn_of_stale_copies(draft, edit, current.text, entry.hook if entry else None, doc)
 
 
-def _edited(text: str, eol: str, edit: Edit) -> str:
+def _edited(text: str, eol: str, edit: Edit, *, is_plain: bool) -> str:
     """Return `text` with the edit's changes to the body and header applied."""
     if edit.body is not None:
-        text = record.set_body(text, edit.body, eol)
+        text = with_eol(edit.body, eol) if is_plain else record.set_body(text, edit.body, eol)
     if edit.replace is not None:
         text = record.replace(text, edit.replace.old, edit.replace.new, eol)
     if edit.append is not None:
-        text = record.append(text, edit.append, eol)
+        text = (record.add_lines if is_plain else record.append)(text, edit.append, eol)
     if edit.unset:
         text = record.unset_keys(text, edit.unset)
     if edit.set:

@@ -60,7 +60,7 @@ def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
         id=doc.id,
         rev=view.rev(doc),
         text=text,
-        body=record.body_of(text),
+        body=doc.body_in(text),
         title=printable(title),
         hook=printable(hook),
     )

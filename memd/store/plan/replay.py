@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from memd.markdown import entries, relink
-from memd.markdown.merge import merge_record
+from memd.markdown.merge import merge_plain, merge_record
 from memd.markdown.page import is_overflow
 from memd.markdown.pointers import Files, FileSet
 from memd.markdown.text import decode, with_eol
@@ -178,7 +178,8 @@ def _replay_file(versions: Sequence[Doc | None], files: Files) -> tuple[Doc | No
         texts = [decode(doc.data or b"") for doc in (base, ours, theirs)]
         if any(text.binary for text in texts) or len({base.path, ours.path, theirs.path}) == 3:
             return theirs, False
-        if (merged := merge_record(texts[0].text, texts[1].text, texts[2].text, strict=True)) is None:
+        merge_text = merge_plain if theirs.role == "plain" else merge_record
+        if (merged := merge_text(texts[0].text, texts[1].text, texts[2].text, strict=True)) is None:
             return theirs, False
         path = ours.path if theirs.path == base.path else theirs.path
         return describe(theirs.id, path, texts[2].encode(merged), theirs.touched), True

@@ -138,7 +138,9 @@ def _load_journal(recorder: Recorder) -> None:
     info = state.info
     journal = Journal(info.state_dir)
     try:
-        catalog = Catalog(versions.latest_docs(journal), os.path.basename(info.root))
+        docs, removed = versions.latest(journal)
+        catalog = Catalog(docs, os.path.basename(info.root))
+        state.note_removed(removed)
         seq, time = journal.last_commit()
         saved = journal.metadata(metadata.STORE)
         if seq == 0:

@@ -84,6 +84,7 @@ class Recorder:
         state = self.state
         versions = [version for commit in commits for version in commit.versions]
         latest = {version.id: version.new for version in versions}
+        state.note_removed(old.path for _, old, new, _ in versions if old and not new)
         state.publish({id: doc and doc.without_data() for id, doc in latest.items()}, commits[-1].seq)
         state.leases.follow(versions)
         for path in paths_of(versions):

@@ -104,7 +104,8 @@ class Scanner:
 
     def _examine_all(self, marks: dict[str, float], debounce: bool) -> _Differences:
         state = self.state
-        found, listing = _Differences(), state.folder.walk([*state.catalog.paths(), *marks])
+        found = _Differences()
+        listing = state.folder.walk([*state.catalog.paths(), *state.removed_plain, *marks])
         if len(listing.files) > limits.STORE_FILES + len(state.catalog.pages()) + 1 and state.seq == 0:
             raise TooLarge(
                 f"{state.info.root} has more than {limits.STORE_FILES:,} Markdown files",
@@ -129,7 +130,8 @@ class Scanner:
         known = state.catalog.at(path)
         state.signatures.pop(path, None)
         try:
-            file = state.folder.read(path)
+            became_folder = known and known.role == "plain" and os.path.isdir(state.folder.absolute(path))
+            file = None if became_folder else state.folder.read(path)
         except Unreadable as unreadable:
             if state.unreadable.get(path) != unreadable.error.message:
                 state.info.log.warning("unreadable", path=path, kind=unreadable.error.kind)

@@ -64,7 +64,7 @@ def _restore_store(draft: Draft, history: History, drops: list[Drop]) -> None:
     docs = [doc for id, past in pasts.items() if (doc := past.doc(id))]
     trail, listed = history.trail(), pasts.copy()
     for doc in docs:
-        draft.put(doc)
+        draft.put(doc, allow_twin=True)
         # A tidy-up may drop the entries first, and the files afterwards.
         if not pasts[doc.id].entry(doc) and (earlier := trail.losses(doc)) and earlier[0].entry:
             listed[doc.id] = history.at(earlier[0].seq - 1)

@@ -212,3 +212,49 @@ def test_sync_leaves_plain_files_out(make_rig, tmp_path):
     for rig in (one, two, one):
         assert rig.sync(remote=str(tmp_path / "remote.git"), name="s")["problems"] == []
     assert (one.text("notes.txt"), two.text("notes.txt"), two.text("note.md")) == ("mem", "two", "first\n")
+
+
+def test_a_plain_file_is_never_given_a_header_or_split_at_one(rig):
+    two_documents = "---\nk: 1\n---\nx: 2\n"
+    put(rig, "c.yaml", "")
+    rig.edit("c.yaml", append=two_documents)
+    assert rig.get("c.yaml")["body"] == rig.text("c.yaml") == two_documents
+    rig.edit("c.yaml", body="y: 3\n", if_rev=read(rig, "c.yaml")["rev"])
+    with pytest.raises(errors.Invalid, match="plain file"):
+        rig.add("b", supersedes="c.yaml")
+    assert rig.text("c.yaml") == "y: 3\n"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_plain_file_that_comes_back_is_in_the_store_again(rig, restarts):
+    put(rig, "d.txt", "v1")
+    (rig.root / "d.txt").unlink()
+    rig.store.path_changed("d.txt")
+    rig.idle()
+    assert not rig.store.has("d.txt")
+    if restarts:
+        rig.restart()
+    rig.put("d.txt", "v2")
+    rig.store.path_changed("d.txt")
+    rig.idle()
+    assert rig.store.has("d.txt")
+
+
+def test_a_plain_file_that_became_a_folder_is_removed(rig):
+    put(rig, "plans", "v1")
+    (rig.root / "plans").unlink()
+    (rig.root / "plans").mkdir()
+    rig.store.path_changed(None)
+    rig.idle()
+    put(rig, "plans/b.txt", "b")
+    assert (rig.ids(), rig.audit()["findings"]) == (["plans/b.txt"], [])
+
+
+def test_undoing_an_actor_keeps_a_plain_files_line_ends(rig):
+    text = '{}\r\n1,"x\ny"\r\n2\r\n{}'
+    put(rig, "e.csv", text.format("h", 4))
+    for actor, fields in (("bad", ("H", 4)), ("other", ("H", 5))):
+        change = {"op": "put", "path": "e.csv", "text": text.format(*fields)}
+        rig.commit(change | {"if_rev": read(rig, "e.csv")["rev"]}, actor=actor)
+    rig.undo(by="bad")
+    assert rig.text("e.csv") == text.format("h", 5)
