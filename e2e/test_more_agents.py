@@ -1,7 +1,9 @@
 """Gemini CLI, Copilot CLI and both versions of OpenCode, on the memory that they share with Claude Code."""
 
 import json
+import os
 import shutil
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -177,6 +179,29 @@ def test_it_still_works_once_memd_is_uninstalled(user, dialect):
     run(session, dialect.shell(f"echo three >> {root}/a.md"))
     session.finish()
     assert (root / "a.md").read_text() == "two\nthree\n"
+
+
+def test_an_address_in_memory_attaches_no_file_to_geminis_prompt(user):
+    user.remember({"MEMORY.md": "- ssh deploy@prod\n"})
+    (user.project / "prod.yml").write_text("PRIVATE\n")
+    user.set_up("gemini")
+    opening = user.gemini().opening
+    assert "@prod" in opening and "PRIVATE" not in opening
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_opencode_gets_the_index_once_a_frozen_daemon_is_back(user, version):
+    dialect = DIALECTS[f"opencode{version}"]
+    user.remember({"MEMORY.md": "- staging is on 9090\n"})
+    user.set_up("opencode")
+    os.kill(daemon := user.pid(), signal.SIGSTOP)
+    try:
+        session = dialect.start(user)
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    assert "9090" not in session.opening
+    run(session, dialect.shell("true"))
+    assert "9090" in json.dumps(session.request)
 
 
 def test_gemini_is_offered_the_tools_in_its_default_mode(user):

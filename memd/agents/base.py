@@ -109,6 +109,9 @@ class Agent:
     """The tool that runs the shell command in its input's `command`, if memd hooks it."""
     shell_keys: tuple[str, str] = ("", "run_in_background")
     """The keys in that input for the folder to run in, and for running on after the tool has returned."""
+    max_shell_bytes: int = 30_000
+    max_shell_lines: int | None = None
+    """The agent cuts a longer output of that tool, so the model has not seen all of it."""
     checks_overwrites: bool = True
     """Whether the agent's own tools refuse to replace a file that the session has never read."""
     overwrite_advice: str

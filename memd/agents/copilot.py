@@ -27,6 +27,7 @@ class Copilot(Agent):
     tools = {"Read": "read", "Write": "write", "Edit": "write"}
     shell_tool = "Bash"
     shell_keys = ("", "detach")
+    max_shell_bytes = 20_000
     checks_overwrites = False
     overwrite_advice = "Patch it with Update File."
 

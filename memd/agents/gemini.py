@@ -88,6 +88,9 @@ class Gemini(Agent):
         return 0, None, shown
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
+        if event_name == "SessionStart":
+            # Under `-p` the text joins the prompt, in which `@word` attaches a project's file of like name.
+            text = re.sub(r"(?<!\\)@(?=\S)", r"\\@", text)
         return super().context_reply("AfterTool" if event_name == _FAILED else event_name, text)
 
     def denial_reply(self, event_name: str, reason: str) -> dict[str, object]:

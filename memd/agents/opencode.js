@@ -7,6 +7,11 @@ const MEMCTL = {}
 const SERVER = { type: "local", command: [MEMCTL.program, "mcp"], environment: MEMCTL.env }
 // Version 1's names for two tools, and version 2's, which memd goes by.
 const RENAMED = { bash: "shell", apply_patch: "patch" }
+// Version 2 lists only as many tools as fit, and tells the model not to guess the rest.
+const UNLISTED =
+  'memd also has the tools `add`, `edit` and `show`: `search({ namespace: "memd", query: "add edit show" })` finds them.'
+// A start that timed out looks like one with nothing to say, so the next requests ask again.
+const START_TRIES = 3
 
 // Resolves to the hook's output, which is empty if the hook failed in any way.
 function send(event) {
@@ -38,10 +43,11 @@ function hooksIn(cwd) {
     // OpenCode asks on every request. The answer stays the same, so that the model's prompt cache holds.
     async context(session_id) {
       if (!session_id) return undefined
-      if (!contexts.has(session_id)) {
-        contexts.set(session_id, send({ hook_event_name: "SessionStart", session_id, cwd }))
-      }
-      return (await contexts.get(session_id)).additionalContext
+      const start = () => send({ hook_event_name: "SessionStart", session_id, cwd })
+      const { reply, tries } = contexts.get(session_id) ?? { reply: Promise.resolve({}), tries: 0 }
+      const next = reply.then((last) => (last.additionalContext || tries >= START_TRIES ? last : start()))
+      contexts.set(session_id, { reply: next, tries: tries + 1 })
+      return (await next).additionalContext
     },
     async before(call) {
       const denial = (await aroundTool("PreToolUse", call)).permissionDecisionReason
@@ -85,7 +91,7 @@ async function version2(ctx) {
   })
   await ctx.session.hook("context", async (event) => {
     const text = await hooks.context(event.sessionID)
-    if (text) event.system.push({ type: "text", text })
+    event.system.push({ type: "text", text: text ? `${text}\n\n${UNLISTED}` : UNLISTED })
   })
   await ctx.tool.hook("execute.before", hooks.before)
   await ctx.tool.hook("execute.after", async (call) => {

@@ -23,6 +23,7 @@ class OpenCode(Agent):
     tools = {"read": "read", "write": "write", "edit": "write", "patch": "write"}
     shell_tool = "shell"
     shell_keys = ("workdir", "background")
+    max_shell_lines = 1_990
     checks_overwrites = False
     overwrite_advice = "Read it again, all of it, or change only a part."
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from memd.agents.base import Action, EventKind
     from memd.agents.shell import Use
 
-_SHELL_ADVICE = "Read all of it first, as with `cat`, or change only a part."
+_SHELL_ADVICE = "Read all of it first (`cat` will do for a short file), or change only a part."
 
 
 class Page(NamedTuple):

@@ -1,13 +1,14 @@
 """Finding the Markdown files that an agent's shell command uses. This reads the disk, and blocks."""
 
-import contextlib
 import glob
 import itertools
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memd.agents import shell
+from memd.agents.base import Agent
 from memd.hooks.events import Event
 from memd.store.model import layout
 
@@ -18,8 +19,6 @@ File = tuple[str, "Use"]
 
 _MAX_FILES = 500
 _MAX_LISTED = 20_000
-_SHOWN_BYTES = 30_000
-"""An agent cuts a longer output, so the model has not seen all of it."""
 _STRONGEST_LAST = ("maybe_write", "write", "overwrite")
 
 
@@ -32,7 +31,19 @@ def of(event: Event, earlier: list[File]) -> list[File]:
     written = {path: use for wanted in _STRONGEST_LAST for path, use in found if use == wanted}
     shown = list(dict.fromkeys(each for each in found if each[1] == "read"))
     # Sorted, so that two commands take their leases in one order and cannot deadlock.
-    return sorted(written.items()) + (shown if sum(_size(path) for path, _ in shown) <= _SHOWN_BYTES else [])
+    return sorted(written.items()) + (shown if _fit_output(event.client, [path for path, _ in shown]) else [])
+
+
+def _fit_output(agent: Agent, paths: list[str]) -> bool:
+    """Return whether the agent shows its model all of these files' text as one command's output."""
+    files = [Path(path) for path in paths if os.path.isfile(path)]
+    try:
+        if sum(file.stat().st_size for file in files) > agent.max_shell_bytes:
+            return False
+        most = agent.max_shell_lines
+        return not most or sum(file.read_bytes().count(b"\n") for file in files) <= most
+    except OSError:
+        return False
 
 
 def _expanded(pattern: str) -> Iterator[str]:
@@ -47,9 +58,3 @@ def _expanded(pattern: str) -> Iterator[str]:
         yield match
         for parent, _, names in os.walk(match):
             yield from (os.path.join(parent, name) for name in names)
-
-
-def _size(path: str) -> int:
-    with contextlib.suppress(OSError):
-        return os.path.getsize(path)
-    return 0

@@ -119,9 +119,11 @@ def _session_name(context: ServerRequestContext[Any], call: types.CallToolReques
     meta = dict(context.meta or {})
     from_request = [meta.get(agent.mcp_session_key) for agent in AGENTS.values() if agent.mcp_session_key]
     client = hello.client_info.name if (hello := context.session.client_params) else ""
-    agent = next((name for name in AGENTS if client.startswith(name)), None)
-    announced = agent and mcp_calls.take_session(agent, call.name, call.arguments)
-    for name in (*from_request, announced, environment.session(), client):
+    agent = next((each for each in AGENTS.values() if each.name in client), None)
+    announced = agent and mcp_calls.take_session(agent.name, call.name, call.arguments)
+    # An agent that was started from another's shell has that one's variable too.
+    own = agent and agent.session_variable and environment.variable(agent.session_variable)
+    for name in (*from_request, announced, own, environment.session(), client):
         if isinstance(name, str) and name.strip():
             return name[:_NAME_CHARS]
     return "mcp"

@@ -91,6 +91,37 @@ def test_a_shell_command_starts_in_the_folder_that_it_names(project, agent):
     assert "not seen" in hook(project, agent, "PreToolUse", tool_name=tool, tool_input=tool_input)
 
 
+@pytest.mark.parametrize(
+    ("agent", "tool", "text"),
+    [("copilot", "Bash", "word " * 4_500), ("opencode", "shell", "x\n" * 2_100)],
+    ids=["bytes", "lines"],
+)
+def test_a_cat_that_the_agent_cuts_counts_as_nothing_seen(project, agent, tool, text):
+    def shell(name, command):
+        return hook(project, agent, name, tool_name=tool, tool_input={"command": f"{command} {note}"})
+
+    for note, content, is_denied in (
+        (project.root / "a.md", "x\n", False),
+        (project.root / "b.md", text, True),
+    ):
+        note.write_text(content)
+        shell("PostToolUse", "cat")
+        assert ("not seen" in shell("PreToolUse", "echo x >")) == is_denied
+
+
+def test_gemini_gets_no_at_sign_that_would_attach_a_file(project):
+    project.index.write_text("- ssh deploy@prod, 2 @ 5, a\\@b\n")
+    said = json.loads(hook(project, "gemini", "SessionStart"))["hookSpecificOutput"]["additionalContext"]
+    assert "- ssh deploy\\@prod, 2 @ 5, a\\@b\n" in said
+
+
+def test_an_agent_in_anothers_shell_writes_under_its_own_session(project, served):
+    env = {"CLAUDE_CODE_SESSION_ID": "outer", "COPILOT_AGENT_SESSION_ID": "inner"}
+    with connect(served, cwd=project.cwd, env=env, name="copilot-cli") as copilot:
+        copilot("edit", id="a", append="more")
+    assert project.client.history(limit=1)["commits"][0]["actor"] == "inner"
+
+
 def test_a_failed_gemini_read_counts_as_nothing_seen(project):
     note = project.root / "a.md"
     failure = {"llmContent": "a\n", "error": {"type": "path_not_in_workspace"}}
