@@ -61,7 +61,7 @@ def text_of(shape: str, size: int) -> str:
 
 def files_of(shape: str, role: str, size: int) -> dict[str, str]:
     text = text_of(shape, size)
-    if role == "record":
+    if role == "note":
         return {"MEMORY.md": _INDEX, "a.md": text, "b.md": "b\n"}
     return {"MEMORY.md": f"{text}\n{_INDEX}", "a.md": "a\n", "b.md": "b\n"}
 
@@ -88,7 +88,7 @@ def faults(size: int, shapes: list[str]) -> Iterator[str]:
     for shape in shapes or SHAPES:
         with Sandbox() as box:
             capped.start(box, cpu_seconds=20 + size // 4000)
-            for role in ("record", "index"):
+            for role in ("note", "index"):
                 try:
                     small, large = (
                         _costs(box, f"{role}{each}", files_of(shape, role, each))

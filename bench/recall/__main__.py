@@ -13,7 +13,7 @@ from bench.recall import labelled, trial
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m bench.recall",
-        description="Measure recall at 5: the share of a query's records that are among its first five hits. "
+        description="Measure recall at 5: the share of a query's notes that are among its first five hits. "
         "The default is a model-labelled set of made-up notes.",
     )
     parser.add_argument("--store", type=Path, metavar="DIR", help="a store; only a copy is used")
@@ -44,7 +44,7 @@ def main() -> None:
         print(json.dumps(outcome._asdict() | rows, indent=2))
         return
     kind = "queries" if arguments.queries else "model-labelled queries"
-    print(f"Recall at {trial.TOP} for {outcome.queries:,} {kind} over {outcome.records:,} records")
+    print(f"Recall at {trial.TOP} for {outcome.queries:,} {kind} over {outcome.records:,} notes")
     for name, figure in figures.items():
         if figure:
             error = "" if figure.standard_error is None else f"  (standard error {figure.standard_error:.3f})"

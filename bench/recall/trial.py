@@ -68,7 +68,7 @@ def measure(disk: Path, store: Path | None, queries: list[Query], model: Path | 
             client = box.client(root)
             ids = {record["id"] for record in client.list(all=True)["records"]}
             if unknown := sorted({id for query in queries for id in query.ids} - ids):
-                raise BenchError(f"the store has no record {unknown[0]!r} ({len(unknown)} such labels)")
+                raise BenchError(f"the store has no note {unknown[0]!r} ({len(unknown)} such labels)")
             keyword = _ask(client, queries, "keyword")
             if not semantic:
                 print("hybrid search is not measured: the `semantic` extra is missing", file=sys.stderr)

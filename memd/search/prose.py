@@ -1,10 +1,9 @@
 """The prose of the index or an overflow page: all but its records' entries, which are indexed with them."""
 
 import re
-from functools import partial
+from functools import cache, partial
 
 from memd.markdown.blocks import headings, literal_lines
-from memd.markdown.page import Page
 from memd.search import chunks
 from memd.store import Store
 from memd.store.model.catalog import View
@@ -19,9 +18,13 @@ def lines(store: Store, doc: Doc) -> list[str]:
     """Return the page's lines with all but its prose blanked. Line numbers are preserved."""
     page = overflow.page_of(doc)
     kept = [line.text for line in page.lines]
+    # Cached, since each look-up goes through all pages that name the record, and many slots may name one.
+    place_of_entry = cache(lambda path: store.look_up(partial(_place_of_entry, path)))
     for index, line in enumerate(page.lines):
         for number, slot in reversed(list(enumerate(page.slots(index)))):
-            if store.look_up(partial(_is_entry_of_a_record, page, index, number)):
+            target = store.look_up(partial(slot.pointer.resolve, page.path))
+            # A dead link or a repeat gives no record its title and hook, so it stays as prose.
+            if target and place_of_entry(target) == (page.path, index, number):
                 for start, end in sorted([slot.hook, (slot.pointer.start, slot.pointer.end)], reverse=True):
                     kept[index] = kept[index][:start] + kept[index][end:]
                 for below in range(index + 1, page.wrapped_end(index, number)):
@@ -35,11 +38,10 @@ def lines(store: Store, doc: Doc) -> list[str]:
     return chunks.text_lines("".join(kept), doc.header.end)
 
 
-def _is_entry_of_a_record(page: Page, index: int, number: int, view: View) -> bool:
-    """Return whether this slot gives a record its title and hook, as a dead link or a repeat does not."""
-    doc = view.at(page.lines[index].slots[number].pointer.resolve(page.path, view) or "")
-    found = view.entry(doc) if doc else None
-    return bool(found and (found.page.path, found.entry.line, found.entry.slot) == (page.path, index, number))
+def _place_of_entry(path: str, view: View) -> tuple[str, int, int] | None:
+    """Return the page, the line and the slot of a record's entry, or None if it has no entry."""
+    found = view.entry(doc) if (doc := view.at(path)) else None
+    return (found.page.path, found.entry.line, found.entry.slot) if found else None
 
 
 def dead_stems(doc: Doc, view: View) -> list[str]:
