@@ -1,8 +1,9 @@
 """Tracing a missing file or a missing entry back through history."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from memd.markdown.pointers import Files, FileSet
@@ -14,6 +15,11 @@ from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 LAST_SEEN = "SELECT path, id, max(seq) FROM versions WHERE hash IS NOT NULL AND seq <= ? GROUP BY path"
+
+_MAY_LOSE = """SELECT seq, time, source, reason FROM commits WHERE seq BETWEEN 2 AND ? AND instr(ids, ?)
+               AND seq IN (SELECT seq FROM versions WHERE id GLOB 'MEMORY*' OR (id = ? AND depth = 0))
+               ORDER BY seq DESC LIMIT ?"""
+"""The commits that can be a record's loss: they change a page, or create the file, which is stored whole."""
 
 _COMMITS_SEARCHED = 200
 
@@ -65,7 +71,7 @@ class Trail:
     def __init__(self, archive: Archive | None = None, seq: int = 0) -> None:
         self._journal = archive.journal if archive else None
         self._seq = seq
-        self._past = cache(archive.at) if archive else None
+        self._past = archive.at if archive else None
 
     @classmethod
     def of_paths(cls, last_seen: dict[str, LastSeen]) -> "Trail":
@@ -106,26 +112,35 @@ class Trail:
         wanted = lines_of(rows[-1]).intersection(map(str.strip, lines))
         return rows[bisect_left(rows, True, key=lambda row: wanted <= lines_of(row))].touched
 
-    def losses(self, doc: Doc) -> list[Loss]:
-        """Return the commits that left this record without an entry, newest first. Adoption is not one."""
+    def losses(self, docs: Sequence[Doc]) -> dict[str, list[Loss]]:
+        """Return the commits that left each of these records without an entry, by id and newest first.
+
+        Adoption is not one. A list ends at its second dropped entry, since the sweep counts no further.
+        """
+        found: dict[str, list[Loss]] = {doc.id: [] for doc in docs}
         if not self._journal or not self._past:
-            return []
-        # Only two kinds of commit can be a loss: one that changes a page, and one that creates the file,
-        # which is then stored whole (depth 0).
-        rows = self._journal.query(
-            """SELECT seq, time, source, reason FROM commits WHERE seq BETWEEN 2 AND ? AND instr(ids, ?)
-               AND seq IN (SELECT seq FROM versions WHERE id GLOB 'MEMORY*' OR (id = ? AND depth = 0))
-               ORDER BY seq DESC LIMIT ?""",
-            *(self._seq, to_json(doc.id), doc.id, _COMMITS_SEARCHED),
-        )
-        found = []
-        for seq, time, source, reason in rows:
+            return found
+        ids_by_commit = defaultdict(list)
+        for id in found:
+            for commit in self._journal.query(_MAY_LOSE, self._seq, to_json(id), id, _COMMITS_SEARCHED):
+                ids_by_commit[commit].append(id)
+        # Commit by commit, so that each past index is parsed once for all the records, and is not kept.
+        finished = set[str]()
+        for (seq, time, source, reason), ids in sorted(ids_by_commit.items(), reverse=True):
             before, after = self._past(seq - 1), self._past(seq)
-            try:
-                old, new = before.doc(doc.id), after.doc(doc.id)
-            except Erased:
-                break
-            placed = before.entry(old) if old else None
-            if new and not after.entry(new) and (placed or not old):
-                found.append(Loss(seq, time / 1e6, source, reason, placed.entry.text if placed else None))
+            for id in set(ids) - finished:
+                try:
+                    old, new = before.doc(id), after.doc(id)
+                except Erased:
+                    finished.add(id)
+                    continue
+                if not new or after.entry(new):
+                    continue
+                placed = before.entry(old) if old else None
+                if placed or not old:
+                    found[id].append(
+                        Loss(seq, time / 1e6, source, reason, placed.entry.text if placed else None)
+                    )
+                    if sum(bool(loss.entry) for loss in found[id]) == 2:
+                        finished.add(id)
         return found

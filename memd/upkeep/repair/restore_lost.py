@@ -62,11 +62,12 @@ def _restore_store(draft: Draft, history: History, drops: list[Drop]) -> None:
     """Bring back the removed notes, and the lines that left the pages with them."""
     pasts = {drop.id: history.at(drop.seq - 1) for drop in drops if drop.is_removal}
     docs = [doc for id, past in pasts.items() if (doc := past.doc(id))]
-    trail, listed = history.trail(), pasts.copy()
+    # A tidy-up may drop the entries first, and the files afterwards.
+    losses = history.trail().losses([doc for doc in docs if not pasts[doc.id].entry(doc)])
+    listed = pasts.copy()
     for doc in docs:
         draft.put(doc, allow_twin=True)
-        # A tidy-up may drop the entries first, and the files afterwards.
-        if not pasts[doc.id].entry(doc) and (earlier := trail.losses(doc)) and earlier[0].entry:
+        if (earlier := losses.get(doc.id)) and earlier[0].entry:
             listed[doc.id] = history.at(earlier[0].seq - 1)
     # A removal is recorded a moment late, and so after an edit of the index that went with it.
     edits = history.select(id=layout.INDEX_ID, by=drops[0].actor, since=drops[0].time - _SAME_EVENT_SECONDS)

@@ -62,7 +62,7 @@ def _classify_orphans(
     store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc]
 ) -> tuple[set[str], set[str]]:
     """Return the ids of the orphans to re-index, and of those still in their grace period."""
-    trail = snapshot.trail
+    losses_by_id = snapshot.trail.losses(orphans)
     saved = store.metadata(metadata.SWEEP)
     heads = git.recent_heads(store.info.root)
     state: dict[str, Any] = {
@@ -73,7 +73,7 @@ def _classify_orphans(
     lost, recent = set(), set()
     came_with_git: dict[tuple[int, str], bool] = {}
     for doc in orphans:
-        losses = trail.losses(doc)
+        losses = losses_by_id[doc.id]
         if losses:
             loss = losses[0]
             cause = (loss.seq, layout.INDEX_ID if loss.entry else doc.id)

@@ -158,8 +158,9 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
     draft, steps, overflow_entries = snapshot.draft, [], []
     used = budget.size(draft)
     ordered = sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
+    losses = trail.losses(ordered)
     for doc in snapshot.with_progress("indexing", ordered):
-        dropped = [loss for loss in trail.losses(doc) if loss.entry]
+        dropped = [loss for loss in losses[doc.id] if loss.entry]
         percent = budget.MARK if doc.is_rule else budget.COMPACT_TARGET
         room = overflow.share(draft.settings.index, percent)
         try:

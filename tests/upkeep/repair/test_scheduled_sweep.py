@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from memd.config.settings import Settings, SweepSettings
@@ -39,6 +41,36 @@ def test_an_entry_that_is_dropped_again_goes_to_overflow(make_rig):
         rig.put("MEMORY.md", "# Memory\n")
         sweep(rig)
     assert "a.md" not in rig.text() and "as it was" in rig.text("MEMORY-overflow-1.md")
+
+
+def test_each_orphan_gets_its_own_last_entry_and_its_own_count_of_drops(make_rig):
+    rig = make_rig({"MEMORY.md": "- [A](a.md) first\n- [B](b.md) first\n", "a.md": "a", "b.md": "b"})
+    for text in ("- [B](b.md) first\n", "- [A](a.md) second\n- [B](b.md) second\n", ""):
+        rig.put("MEMORY.md", text)
+        rig.ids()
+    sweep(rig)
+    assert "- [A](a.md) second\n" in rig.text("MEMORY-overflow-1.md") and "- [B](b.md) second\n" in rig.text()
+
+
+@pytest.mark.parametrize("between", ["", "- [A](a.md) reworded\n"], ids=["dropped", "reworded"])
+def test_a_sweep_takes_no_more_memory_when_the_orphan_has_a_longer_history(make_rig, between):
+    def peak(rounds):
+        rig = make_rig({"MEMORY.md": "", "a.md": "a"}, name=f"mem{rounds}")
+        for number in range(rounds):
+            prose = "".join(f"Line {line} of version {number}.\n" for line in range(100))
+            for entry in ("- [A](a.md) as it was\n", between):
+                rig.put("MEMORY.md", entry + prose)
+                rig.ids()
+        rig.put("MEMORY.md", "")
+        rig.idle()
+        tracemalloc.start()
+        try:
+            assert "orphans: 1; repairs: 1" in sweep(rig)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(40) < 1.5 * peak(10)
 
 
 def test_a_pointer_lost_from_prose_counts_too(make_rig):
