@@ -102,6 +102,8 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = queue.Queue()
+        self.needs_tools = True
+        """Whether a request that offers no tools is the client's own business, such as a session's title."""
         self._replies = queue.Queue()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -129,8 +131,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         request = json.loads(body)
-        # A request that offers no tools is the client's own business, such as a title for the session.
-        reply = self.server.answer(request) if request.get("tools") else "Nothing to say."
+        is_for_test = request.get("tools") or not self.server.needs_tools
+        reply = self.server.answer(request) if is_for_test else "Nothing to say."
         stream = "".join(map(_encoded, events_of(reply)))
         with contextlib.suppress(ConnectionError):
             self.send_response(200)

@@ -74,10 +74,14 @@ class Session:
     def call(self, name, text=None, /, **fields):
         return together((self, tool(name, text, **fields)))[0]
 
+    def answer(self, text):
+        """End the turn with this text, and return the program's exit code."""
+        self.model.reply(text)
+        return self._process.wait(_PATIENCE_SECONDS)
+
     def finish(self):
         """End the turn, and check that the agent ends as it should."""
-        self.model.reply("That is all.")
-        assert self._process.wait(_PATIENCE_SECONDS) == 0, self.output()
+        assert self.answer("That is all.") == 0, self.output()
         assert "That is all." in self.output()
 
     def output(self):
@@ -97,10 +101,8 @@ class Claude(Session):
     allowed = "mcp__memd,Bash"
     options = ()
 
-    def start(self, program, env, cwd):
-        self.id = str(uuid.uuid4())
-        env = {
-            **env,
+    def variables(self, program):
+        return {
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_BASE_URL": self.model.url,
             "DISABLE_TELEMETRY": "1",
@@ -108,6 +110,9 @@ class Claude(Session):
             "DISABLE_AUTOUPDATER": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
+
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
         allowed = ["--permission-mode", "acceptEdits", "--allowedTools", self.allowed, *self.options]
         self.launch([program, "-p", self.prompt, "--session-id", self.id, *allowed], env, cwd)
 
@@ -128,10 +133,13 @@ class Claude(Session):
 
 
 class Codex(Session):
+    def variables(self, program):
+        return {"SCRIPTED_KEY": "dummy"}
+
     def start(self, program, env, cwd):
         server = f'model_providers.scripted.base_url="{self.model.url}/v1"'
         command = [program, "exec", "--json", "--sandbox", "workspace-write", "-c", server, "Keep notes."]
-        self.launch(command, {**env, "SCRIPTED_KEY": "dummy"}, cwd)
+        self.launch(command, env, cwd)
 
     @property
     def id(self):
@@ -151,16 +159,18 @@ class Codex(Session):
 class Gemini(Session):
     approval = "yolo"
 
-    def start(self, program, env, cwd):
-        self.id = str(uuid.uuid4())
-        env = {
-            **env,
+    def variables(self, program):
+        return {
             "GEMINI_API_KEY": "dummy",
+            "GEMINI_MODEL": "gemini-2.5-pro",
             "GOOGLE_GEMINI_BASE_URL": self.model.url,
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
         }
-        options = ["-m", "gemini-2.5-pro", "--approval-mode", self.approval, "--session-id", self.id]
+
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
+        options = ["--approval-mode", self.approval, "--session-id", self.id]
         self.launch([shutil.which("node"), program, *options, "-p", "Keep notes."], env, cwd)
 
     def result(self, call):
@@ -185,10 +195,8 @@ class _Chat(Session):
 class Copilot(_Chat):
     model_name = "scripted"
 
-    def start(self, program, env, cwd):
-        self.id = str(uuid.uuid4())
-        env = {
-            **env,
+    def variables(self, program):
+        return {
             "COPILOT_OFFLINE": "true",
             "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
             "COPILOT_PROVIDER_API_KEY": "dummy",
@@ -196,6 +204,9 @@ class Copilot(_Chat):
             # It unpacks itself there, which is worth doing only once.
             "XDG_CACHE_HOME": str(program.parent / "cache"),
         }
+
+    def start(self, program, env, cwd):
+        self.id = str(uuid.uuid4())
         allowed = ["--allow-all-tools", "--allow-all-paths"]
         self.launch(
             [program, "--no-auto-update", "--session-id", self.id, *allowed, "-p", "Keep notes."], env, cwd
@@ -209,7 +220,7 @@ class OpenCode(_Chat):
         super().__init__()
         self.version = version
 
-    def start(self, program, env, cwd):
+    def variables(self, program):
         server = {"baseURL": f"{self.model.url}/v1", "apiKey": "dummy"}
         models = {self.model_name: {"tool_call": True}}
         config = {
@@ -219,16 +230,18 @@ class OpenCode(_Chat):
             },
             "permission": {"external_directory": "allow"},
         }
-        env = {
-            **env,
-            "PWD": str(cwd),
+        return {
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_CONFIG_CONTENT": json.dumps(config),
         }
+
+    def start(self, program, env, cwd):
         # Without `--standalone`, version 2 leaves a service running.
         options = ["--standalone", "--auto"] if self.version == 2 else []
-        self.launch([program, "run", "--format", "json", *options, "Keep notes."], env, cwd)
+        self.launch(
+            [program, "run", "--format", "json", *options, "Keep notes."], env | {"PWD": str(cwd)}, cwd
+        )
 
     @property
     def id(self):

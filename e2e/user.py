@@ -113,19 +113,37 @@ class User(Sandbox):
         session.model_name = model
         return self.begin(session, self.programs.copilot, self.project)
 
+    def prepare_opencode1(self):
+        """Without these files it would first install a package, from the network."""
+        folder, wanted = self.home / ".config/opencode", {"dependencies": {"@opencode-ai/plugin": "*"}}
+        (folder / "node_modules").mkdir(parents=True, exist_ok=True)
+        (folder / "package.json").write_text(json.dumps(wanted))
+        (folder / "package-lock.json").write_text(json.dumps({"packages": {"": wanted}}))
+
     def opencode(self, version, model=OpenCode.model_name):
-        if version == 1:  # Or it would first install this package, from the network.
-            folder, wanted = self.home / ".config/opencode", {"dependencies": {"@opencode-ai/plugin": "*"}}
-            (folder / "node_modules").mkdir(parents=True, exist_ok=True)
-            (folder / "package.json").write_text(json.dumps(wanted))
-            (folder / "package-lock.json").write_text(json.dumps({"packages": {"": wanted}}))
+        if version == 1:
+            self.prepare_opencode1()
         session = OpenCode(version)
         session.model_name = model
         return self.begin(session, getattr(self.programs, f"opencode{version}"), self.project)
 
     def begin(self, session, program, folder):
         self._sessions.append(session)
-        session.start(program, self.env, folder)
+        session.start(program, self.env | session.variables(program), folder)
+        session.opening = session.wait()
+        return session
+
+    def tidy(self, session, name, program):
+        """Start `memctl tidy --apply`, with `program` on the path as `name`, and wait for its request."""
+        self._sessions.append(session)
+        session.model.needs_tools = False
+        (self.home / "bin" / name).symlink_to(program)
+        (self.home / "bin/node").symlink_to(shutil.which("node"))
+        config = self.home / ".codex/config.toml"
+        config.write_text(config.read_text().replace("http://127.0.0.1:0", session.model.url))
+        session.launch(
+            [BIN / "memctl", "tidy", "--apply"], self.env | session.variables(program), self.project
+        )
         session.opening = session.wait()
         return session
 

@@ -18,3 +18,8 @@ MCP_IDLE_SECONDS = 60.0
 """How long the MCP host stays once its last session has ended."""
 NO_BUDGET = 2**31 - 1
 """Each limit of the index, if another program generates it or an agent loads it whole."""
+
+MARK = 80
+"""The percentage of the line or character limit at which Claude Code tells its model to trim the index."""
+TARGET = 70
+"""The percentage of the budget that it tells the model to trim to."""

@@ -146,6 +146,8 @@ class Summary(TypedDict):
     """In bytes."""
     modified: str
     """When the body last changed, or the record was last confirmed."""
+    pinned: NotRequired[bool]
+    """Present, and true, if the header has `pinned: true`."""
 
 
 class Provenance(TypedDict):

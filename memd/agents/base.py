@@ -158,6 +158,16 @@ class Agent:
         decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": event_name, **decision}}
 
+    # For `memctl tidy`
+
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        """Return the arguments and variables with which `program` answers its standard input, and ends.
+
+        It must run with no tools, hooks or memory, but with the user's own login and provider. `folder` is
+        its working directory, which is empty, private and temporary.
+        """
+        raise NotImplementedError
+
     # What `memctl setup` installs
 
     hook_args: tuple[str, ...]
@@ -236,3 +246,14 @@ def count_field(fields: object, key: str) -> int | None:
     """Return a field, or None unless it is a non-negative integer."""
     value = field(fields, key)
     return value if isinstance(value, int) and value >= 0 else None
+
+
+def copy_of(folder: str, names: tuple[str, ...], copy: str) -> str:
+    """Make the folder `copy`, with those of these files that `folder` has, and return it."""
+    import shutil  # Imported late, since no hook needs it.
+
+    os.mkdir(copy)
+    for name in names:
+        if os.path.isfile(os.path.join(folder, name)):
+            shutil.copy(os.path.join(folder, name), copy)
+    return copy

@@ -62,6 +62,10 @@ class Claude(Agent):
         to_the_end = first + count >= (count_field(file, "totalLines") or 2**62)
         return first, None if to_the_end else count, text_field(file, "content", None)
 
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        # Without --safe-mode, MCP tools, hooks and the index stay on. --bare would take only an API key.
+        return ["-p", "--safe-mode", "--tools", "", "--no-session-persistence"], {}
+
     hook_args = ("hook",)
     hooks = {
         "SessionStart": (),

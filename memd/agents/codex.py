@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 _SUMMARY_START = rb"(?s)(?:\xef\xbb\xbf)?(?:---\r?\n.*?\n---\s+)?v1(?:\r?\n|\Z)"
 """The version line of `memory_summary.md`. An earlier `migrate` may have put a header above it."""
+_TOOL_FEATURES = (
+    *("unified_exec", "view_image", "multi_agent", "goals", "image_generation", "sleep_tool"),
+    *("tool_suggest", "apps", "plugins"),
+)
 
 
 class Codex(Agent):
@@ -48,6 +52,35 @@ class Codex(Agent):
         return patch.files(
             text_field(tool_input, "command", None) or text_field(tool_input, "input", None) or ""
         )
+
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        """Codex always offers `apply_patch`, which the read-only sandbox refuses."""
+        arguments = ["exec", "--ephemeral", "--sandbox", "read-only", "--skip-git-repo-check"]
+        for feature in ("hooks", "memories", "shell_tool"):
+            arguments += ["--disable", feature]
+        # --ignore-user-config would drop the user's provider too, and so send the index somewhere else.
+        servers = ", ".join(f"{name} = {{enabled = false}}" for name in self._quoted_servers())
+        settings = [f"features.{name}=false" for name in _TOOL_FEATURES]
+        for setting in (
+            *settings,
+            'web_search="disabled"',
+            'approval_policy="never"',
+            f"mcp_servers={{{servers}}}",
+        ):
+            arguments += ["-c", setting]
+        return [*arguments, "-"], {}
+
+    def _quoted_servers(self) -> list[str]:
+        """Return the names of the user's MCP servers, as TOML keys."""
+        import json  # Imported late, since no hook needs these.
+        import tomllib
+
+        try:
+            with open(self.mcp_file(), encoding="utf-8-sig") as file:
+                servers = tomllib.loads(file.read()).get(self.mcp_table, {})
+        except (OSError, ValueError):  # Codex reports a config that it cannot read.
+            return []
+        return [json.dumps(name, ensure_ascii=False) for name in servers]
 
     # Any change to an installed hook revokes the user's trust in it, and Codex then skips the hook silently.
     hook_args = ("hook", "--client", "codex")

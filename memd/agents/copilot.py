@@ -4,7 +4,7 @@ import os
 
 from memd import paths
 from memd.agents import patch
-from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, field, is_markdown, text_field
+from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, copy_of, field, is_markdown, text_field
 
 
 class Copilot(Agent):
@@ -56,6 +56,12 @@ class Copilot(Agent):
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         return {"additionalContext": text}
+
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        # No option turns its hooks off, so it gets a home that has only the login and the settings.
+        home = copy_of(self.folder(), ("config.json", "settings.json"), f"{folder}/.copilot")
+        arguments = ["-s", "--available-tools", "none", "--disable-builtin-mcps", "--no-custom-instructions"]
+        return [*arguments, "--no-auto-update"], {"COPILOT_HOME": home}
 
     hook_args = ("hook", "--client", "copilot")
     hooks = {

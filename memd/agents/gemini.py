@@ -12,6 +12,8 @@ _PAGE = (
 )
 _FAILED = "AfterToolError"
 """memd's own name for an AfterTool event that reports an error."""
+_NO_HOOKS = '{"hooksConfig": {"enabled": false}}'
+_DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
 
 
 class Gemini(Agent):
@@ -95,6 +97,16 @@ class Gemini(Agent):
 
     def denial_reply(self, event_name: str, reason: str) -> dict[str, object]:
         return {"decision": "deny", "reason": reason}
+
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        os.mkdir(f"{folder}/.gemini")
+        # In a prompt, `@word` attaches a file of like name, so nothing else is in the folder itself.
+        for name, text in (("settings.json", _NO_HOOKS), ("deny.toml", _DENY_ALL)):
+            with open(f"{folder}/.gemini/{name}", "w") as file:
+                file.write(text)
+        arguments = ["--policy", f"{folder}/.gemini/deny.toml", "--allowed-mcp-server-names", "none"]
+        # It reads the settings only of a folder that it trusts.
+        return [*arguments, "-e", "none"], {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
 
     hook_args = ("hook", "--client", "gemini")
     hooks = {

@@ -4,7 +4,16 @@ import os
 
 from memd import paths
 from memd.agents import patch
-from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, count_field, field, is_markdown, text_field
+from memd.agents.base import (
+    CONTENT_CHARS,
+    PATH_CHARS,
+    Agent,
+    copy_of,
+    count_field,
+    field,
+    is_markdown,
+    text_field,
+)
 
 
 class OpenCode(Agent):
@@ -51,6 +60,23 @@ class OpenCode(Agent):
             if line.startswith(number := f"{first + len(lines)}:"):
                 lines.append(line.removeprefix(number))
         return first - 1, len(lines), "\n".join(lines)
+
+    def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
+        import json  # Imported late, since no hook needs these.
+        import subprocess
+
+        own = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+        variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(own | {"permission": {"*": "deny"}})}
+        usage = subprocess.run(
+            [program, "run", "--help"], capture_output=True, stdin=subprocess.DEVNULL, cwd=folder
+        )
+        if b"--pure" in usage.stdout + usage.stderr:
+            return ["run", "--pure", "--title", "memctl tidy"], variables
+        # Version 2 has no option against plugins, so it gets a config folder that has only the settings.
+        settings = os.environ.get("OPENCODE_CONFIG_DIR") or self.folder()
+        names = ("opencode.json", "opencode.jsonc", "config.json")
+        variables["OPENCODE_CONFIG_DIR"] = copy_of(settings, names, f"{folder}/.settings")
+        return ["run", "--standalone", "--title", "memctl tidy"], variables
 
     hook_args = ("hook", "--client", "opencode")
     plugin_template = os.path.join(os.path.dirname(__file__), "opencode.js")

@@ -20,7 +20,7 @@ MODULES = {
     "Read": ("read",),
     "Write": ("write",),
     "History": ("history",),
-    "Upkeep": ("audit", "repair", "upkeep"),
+    "Upkeep": ("audit", "repair", "tidy", "upkeep"),
     "Recall": ("recall", "distill"),
     "Sharing": ("sharing",),
     "Agents": ("setup", "hook", "mcp"),
@@ -28,7 +28,7 @@ MODULES = {
     "Shell": ("completion",),
 }
 """The modules in `memd.cli.commands`, by their heading in --help. Each lists its commands in source order."""
-EVERYDAY = ("audit", "fix", "setup", "search", "review", "history", "undo")
+EVERYDAY = ("audit", "fix", "tidy", "setup", "search", "review", "history", "undo")
 """The commands that --help shows first."""
 ALIASES = {"rm": "remove", "mv": "move"}
 USAGE_EXIT = 64

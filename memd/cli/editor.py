@@ -3,10 +3,9 @@
 import os
 import signal
 import subprocess
-import tempfile
 
-from memd import errors, paths, phrases, results
-from memd.cli import output
+from memd import errors, phrases, results
+from memd.cli import drafts, output
 from memd.cli.call import Call
 from memd.cli.inputs import read_text
 
@@ -15,7 +14,7 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
     """Open the record's body in the editor, and commit the result unless the record changed meanwhile."""
     client = call.client()
     record = client.get(id)
-    draft = _new_draft(record)
+    draft = drafts.save(record["id"], record["body"])
     try:
         _run_editor(draft)
         body = read_text(draft)
@@ -37,17 +36,6 @@ def edit_body(call: Call, id: str, *, if_rev: str | None, allow_secret: bool) ->
         raise
     os.unlink(draft)
     return result
-
-
-def _new_draft(record: results.Record) -> str:
-    """Write the record's body to a new private file, and return its path."""
-    folder, prefix = os.path.split(paths.draft_prefix(record["id"]))
-    paths.make_private_dir(paths.state_dir())
-    paths.make_private_dir(folder)
-    descriptor, path = tempfile.mkstemp(prefix=prefix, suffix=".md", dir=folder)
-    with open(descriptor, "wb") as file:
-        file.write(record["body"].encode())
-    return path
 
 
 def _run_editor(draft: str) -> None:

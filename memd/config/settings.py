@@ -77,6 +77,11 @@ class DistillSettings(Struct, frozen=True):
     max_chars: Count = 4000
 
 
+class TidySettings(Struct, frozen=True):
+    command: Command = ()
+    timeout: PositiveDuration = 900.0
+
+
 class SyncSettings(Struct, frozen=True):
     every: PositiveDuration = 900.0
 
@@ -94,6 +99,7 @@ class Settings(Struct, frozen=True):
     recall: RecallSettings = RecallSettings()
     sync: SyncSettings = SyncSettings()
     distill: DistillSettings = DistillSettings()
+    tidy: TidySettings = TidySettings()
 
     def without_budget(self) -> "Settings":
         """Return these settings with no limit on the index, for one that is generated or is loaded whole."""

@@ -7,15 +7,13 @@ import time
 
 from memd import phrases
 from memd.hooks.events import Event
-from memd.markdown import credentials
-from memd.markdown.budget import Size, measure
+from memd.markdown import credentials, titles
 from memd.markdown.text import decode, printable
 from memd.session import trace
-from memd.store import Erased, Store
+from memd.store import Store
+from memd.store.index import Index
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.store.plan import budget, titles
-from memd.store.plan.overflow import fits, share
 from memd.upkeep import reachability
 from memd.upkeep.citations.checker import Checker
 
@@ -32,17 +30,13 @@ def after_read(store: Store, event: Event, path: str, deadline: float) -> str:
     return line
 
 
-def after_write(store: Store, catalog: View, new: Doc, seq_before: int) -> str:
-    """Return the warnings about a write that turned the file as it was at `seq_before` into `new`."""
-    try:
-        old = store.history().at(seq_before).doc(new.id)
-    except Erased:
-        old = None
+def after_write(store: Store, catalog: View, old: Doc | None, new: Doc, filed: str | None) -> str:
+    """Return the warnings about a write that turned `old` into `new`. `filed` is the notice of a trim."""
     if old and old.hash == new.hash:
         return ""
     warnings = [
-        *_dropped_entries(store, catalog, old, new),
-        *_index_too_full(store, old, new),
+        *([filed] if filed else _dropped_entries(store, catalog, old, new)),
+        *_index_too_full(store, catalog, old, new),
         *_broken_header(old, new),
         *_new_secrets(store, old, new),
     ]
@@ -76,22 +70,25 @@ def _dropped_entries(store: Store, catalog: View, old: Doc | None, new: Doc) -> 
     return ["\n".join(lines)]
 
 
-def _index_too_full(store: Store, old: Doc | None, new: Doc) -> list[str]:
-    """Warn if the index is over its budget, or has just passed the mark."""
+def _index_too_full(store: Store, catalog: View, old: Doc | None, new: Doc) -> list[str]:
+    """Say that the index is over its budget, or has just passed the mark.
+
+    Claude Code tells its model to shorten the index at the same moment, so this gives no other instruction.
+    """
     if new.role != "index" or not new.page:
         return []
-    settings = store.index_settings
-    before, after = measure(old.page.text) if old and old.page else Size(0, 0), measure(new.page.text)
-    advice = "`memctl fix --apply` makes room and loses nothing; do not drop entries by hand."
-    if not fits(after, share(settings, 100)):
+    index, settings = Index(catalog, store.index_settings, new.page), store.index_settings
+    filing = "When you shorten it, memd files what you leave out, so nothing is lost."
+    if not index.loads_whole:
         return [
-            f"{new.path} is over its budget: it has {after.lines} lines and {after.chars:,} characters, and "
-            f"sessions load only the first {settings.max_lines} and {settings.max_chars:,}. {advice}"
+            f"{new.path} is over its budget: it has {index.size.lines} lines and {index.size.chars:,} "
+            f"characters, and sessions load only the first {settings.max_lines} and {settings.max_chars:,}. "
+            + filing
         ]
-    mark = share(settings, budget.MARK)
-    if fits(before, mark) and not fits(after, mark):
-        return [f"{new.path} is nearly at its budget. {advice}"]
-    return []
+    was_past_mark = old is not None and Index(catalog, settings, old.page).is_past_mark
+    return (
+        [f"{new.path} is nearly at its budget. {filing}"] if index.is_past_mark and not was_past_mark else []
+    )
 
 
 def _broken_header(old: Doc | None, new: Doc) -> list[str]:

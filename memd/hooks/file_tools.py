@@ -17,15 +17,15 @@ from memd.errors import Busy, Conflict, Denied
 from memd.hooks import feedback
 from memd.hooks.events import Event, Page
 from memd.hooks.seen_files import STALE, Seen, SeenFiles
+from memd.hooks.trims import Trims
 from memd.markdown.text import decode, split_lines
 from memd.session import trace
-from memd.store import MAX_DEBOUNCE_SECONDS, FileRead, Store, Unreadable
+from memd.store import MAX_DEBOUNCE_SECONDS, Erased, FileRead, Store, Unreadable
+from memd.store.index import Index, page_of
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc, digest
 from memd.store.model.lease import LeaseCredentials, ToolLease
-from memd.store.plan.budget import page_cut
-from memd.store.plan.overflow import page_of
 from memd.store.writer.jobs import Deferred, being_written, wait_for_lease
 from memd.store.writer.loop import Writer
 
@@ -35,6 +35,8 @@ LEASE_SECONDS = 5.0
 """How long a tool lease lasts. It has to expire, since no hook runs after the user refuses a permission."""
 AFTER_WRITE_SECONDS = 0.25
 """How long the lease outlasts the write. The agent then reads the file back, and counts it all as seen."""
+_AFTER_TRIM_SECONDS = 0.6
+"""The same, before memd links what a trim has cut. Claude Code misses a change within 300 ms of its write."""
 _AFTER_WRITE_TIMEOUT = 0.5
 
 
@@ -137,9 +139,21 @@ def after_write(
             return ""
         writer.recorder.mark_managed()
         _note_written(store, seen_files, event, path, tool, doc.hash)
-        return feedback.after_write(store, catalog, doc, tool.seq)
+        old, filed = _version_before(store, doc, tool), None
+        if old and old.page and doc.page and doc.role == "index":
+            filed = store.attached(Trims).after_write(writer, event, old.page, doc.page)
+        if filed:
+            store.leases.grant_tool_lease(path, tool, _credentials(event), _AFTER_TRIM_SECONDS)
+        return feedback.after_write(store, catalog, old, doc, filed)
 
     return _on_writer(store, event, path, run, _AFTER_WRITE_TIMEOUT)
+
+
+def _version_before(store: Store, doc: Doc, tool: ToolLease) -> Doc | None:
+    try:
+        return store.history().at(tool.seq).doc(doc.id)
+    except Erased:
+        return None
 
 
 def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
@@ -240,7 +254,9 @@ def index_loaded(
 ) -> int:
     """Note that the session has the index up to line `cut`, or the budget's cut. Returns the characters."""
     page = page_of(index)
-    cut = page_cut(page, store.index_settings) if cut is None else cut
-    unread = () if cut is None else ((cut, len(page.lines)),)
+    cut = (
+        store.look_up(lambda catalog: Index(catalog, store.index_settings, page)).cut if cut is None else cut
+    )
+    unread = ((cut, len(page.lines)),) if cut < len(page.lines) else ()
     seen_files.load(event.caller_id, store.folder.absolute(index.path), Seen(index.hash, unread))
     return sum(len(line.text) for line in page.lines[:cut])

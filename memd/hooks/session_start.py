@@ -11,10 +11,9 @@ from memd.search.engine import Engine
 from memd.session import brief, trace
 from memd.session.scopes import Scope
 from memd.store import Store
+from memd.store.index import Index, page_of
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan.budget import page_cut
-from memd.store.plan.overflow import page_of
 
 _FILES_COMPARED = 2000
 """A store of up to this many files is compared with the disk at a session's start, to find a fresh loss."""
@@ -100,7 +99,7 @@ def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | N
     )
     tail = "\n[The index goes on. The memd tool `search` finds any note.]"
     room -= len(head.encode()) + len(tail) + 2
-    cut = page_cut(page, settings)
+    cut = scope.store.look_up(lambda catalog: Index(catalog, settings, page)).cut
     lines = []
     for line in page.lines[:cut]:
         text = printable(with_eol(line.text, "\n"))

@@ -6,6 +6,8 @@ the rest of the file keeps its exact bytes.
 - A record's header: `fields` locates it, `header` reads it (with `scalars` and `dates`), `keys` edits it.
 - A whole record: `record` edits it, `patch` diffs two versions, and `merge` merges them.
 - An index page: `pointers`, `line` and `page` parse it, `entries` edits it (with `placement` and `respell`),
-  and `budget` measures it. `outline` divides it into items, which `sections` moves between pages.
-- Any text: `text` (encodings and line ends), `blocks` and `inline` (Markdown syntax), and `credentials`.
+  and `budget` measures it. `outline` divides it into items, which `sections` moves between pages, and
+  `spacing` finds its spare lines.
+- Any text: `text` (encodings and line ends), `blocks` and `inline` (Markdown syntax), `clauses` and
+  `titles` (shortening), and `credentials`.
 """

@@ -21,6 +21,9 @@ class Size(NamedTuple):
     def minus(self, other: Size) -> Size:
         return Size(self.lines - other.lines, self.chars - other.chars)
 
+    def fits(self, room: Size) -> bool:
+        return self.lines <= room.lines and self.chars <= room.chars
+
 
 def units(text: str) -> int:
     """Return the length of `text` in UTF-16 code units."""

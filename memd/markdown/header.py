@@ -15,6 +15,9 @@ from memd.markdown.fields import Field, Layout, children, find_layout
 from memd.markdown.scalars import NULLS, read_value
 from memd.markdown.text import printable, split_lines
 
+RULE_TYPES = ("feedback", "user")
+"""The types of note whose entry an agent obeys without opening the file."""
+
 __all__ = ["Header", "Shape", "parse_date", "read_header"]
 
 # "none": no header. "nested": `type` is under `metadata`. "flat": `type` is at the top level, or absent.

@@ -39,6 +39,8 @@ _CLOSING_EMPHASIS = re.compile(r":?[*_~]{1,6}+(?!\w)")
 _DASH = r"[—–―→⇒]++|â€[”“\"]|ג€”|вЂ”|ΓÇö|\x97|[\ufffd\udc80-\udcff]++|[-=]>|-{1,3}(?=\s|\Z)"
 # A dash or a colon right after a pointer and its emphasis.
 _DASH_AFTER = re.compile(rf"[*_~]*+\s*+(?:{_DASH}|[:：])")
+# An arrow, a dash or a colon right before a pointer and its emphasis.
+_DASH_BEFORE = re.compile(rf"(?:{_DASH}|[:：])[\s*_]*+\Z")
 # The text between a pointer and its hook: a dash, or punctuation such as `:`, with the spaces around it.
 _HOOK_SEPARATOR = re.compile(rf"\s*+(?:{_DASH}|[:：;；·•,|](?!\w)|[：；])\s*+")
 # The whole text between two listed pointers that have no hook between them: ` · `, `, ` or just spaces.
@@ -148,6 +150,13 @@ _cached_parse = lru_cache(maxsize=4)(_parse)
 def has_dash(text: str, pointer: Pointer) -> bool:
     """Return whether a dash or a colon follows the pointer, which suggests an entry and not a sentence."""
     return _DASH_AFTER.match(text, pointer.end) is not None
+
+
+def follows_label(line: Line, pointer: Pointer) -> bool:
+    """Return whether a list item has the form `- Label → pointer`, with or without a hook after that."""
+    if not line.is_item or not _DASH_BEFORE.search(line.text, max(0, pointer.start - 12), pointer.start):
+        return False
+    return has_dash(line.text, pointer) or not line.text[pointer.end : pointer.end + 12].strip(" \t\r\n*_.")
 
 
 def _trim(text: str, start: int, stop: int) -> tuple[int, int]:

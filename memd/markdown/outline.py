@@ -8,13 +8,13 @@ nested lists are their parents. A comment or a horizontal rule belongs to whatev
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from memd.markdown import blocks
 from memd.markdown.fields import find_layout
-from memd.markdown.page import Entry, Page, is_overflow
+from memd.markdown.page import EARLIER, Entry, Page, is_overflow
 from memd.markdown.pointers import Files
 from memd.markdown.text import split_lines
 
@@ -73,7 +73,9 @@ class Outline:
         self.title = first if top == [first] or (is_overflow(page.path) and first in top) else None
         """The heading that names the whole page: the first, if it is the only one of level 1."""
         self.fixed = {self.root, *filter(None, [self.title]), *filter(_is_overflow_link, self.nodes)}
-        """What never moves: the header, the title and the links to overflow pages."""
+        """What never moves: the header, the title, the links to overflow pages and the `EARLIER` headings."""
+        if is_overflow(page.path):
+            self.fixed.update(node for node in top if self._lines[node.start].startswith(EARLIER))
         self.items = [node for node in self.nodes if not node.has_children and node not in self.fixed]
         """What can move, in page order. A heading with nothing under it is an item too."""
 
@@ -96,33 +98,33 @@ class Outline:
                 found.add(node)
         return found
 
-    def without(self, leaving: Collection[Node], *, crowded: Collection[Node] = ()) -> str:
-        """Return the page's text without these items, and without the parents that they leave empty.
-
-        The `crowded` nodes lose the blank lines above them.
-        """
+    def without(self, leaving: Collection[Node]) -> str:
+        """Return the page's text without these items, and without the parents that they leave empty."""
         gone = set(leaving)
-        staying = self.with_parents([*self.fixed, *(item for item in self.items if item not in gone)])
-        return self.render(staying, crowded=crowded)
+        return self.only(item for item in self.items if item not in gone)
 
-    def excerpt(self, items: Iterable[Node]) -> str:
-        """Return these items as they are written, under their parents, but for the page's title."""
-        items = list(items)
-        return self.render((self.with_parents(items) - self.fixed).union(items)).strip("\r\n") + "\n"
+    def only(self, items: Iterable[Node], replaced: Mapping[Node, str] | None = None) -> str:
+        """Return the page's text with no other items than these. `replaced` has new text for some."""
+        return self._render(self.with_parents([*self.fixed, *items]), replaced or {})
 
-    def render(self, nodes: Collection[Node], *, crowded: Collection[Node] = ()) -> str:
+    def excerpt(self, nodes: Iterable[Node]) -> str:
+        """Return these nodes as they are written, under their parents, but for the page's title."""
+        nodes = list(nodes)
+        return self._render((self.with_parents(nodes) - self.fixed).union(nodes), {}).strip("\r\n") + "\n"
+
+    def _render(self, nodes: Collection[Node], replaced: Mapping[Node, str]) -> str:
         """Return the text of these nodes. Two that had a blank line anywhere next to them keep one."""
         lines, parts = self._lines, list[str]()
         previous: Node | None = None
         for before, node in zip([None, *self.nodes], self.nodes, strict=False):
             if node not in nodes:
                 continue
-            if previous and before and node not in crowded:
+            if previous and before:
                 if before is previous:
                     parts += lines[before.stop : node.start]
                 elif any(parts) and (before.stop < node.start or self._is_blank(previous.stop)):
                     parts.append(self.page.eol)
-            parts.append(self.text(node))
+            parts.append(replaced.get(node) or self.text(node))
             previous = node
         if previous is self.nodes[-1]:
             parts += lines[previous.stop :]

@@ -19,11 +19,13 @@ from msgspec.structs import replace
 from memd.markdown.blocks import comment_end, fence_end
 from memd.markdown.fields import find_layout
 from memd.markdown.inline import unescape
-from memd.markdown.line import Line, Slot, has_dash, parse_line, prose_line, stems_of
+from memd.markdown.line import Line, Slot, follows_label, has_dash, parse_line, prose_line, stems_of
 from memd.markdown.pointers import Files, Pointer, stem_of
 from memd.markdown.text import split_lines
 
 OVERFLOW = re.compile(r"MEMORY-overflow-([1-9][0-9]{0,8})\.md")
+EARLIER = "# Earlier text, taken out of the index on "
+"""With a date, the heading on an overflow page above text that an agent or a person took out of the index."""
 # After a line that ends with one of these, an indented pointer is a new entry.
 _ENDS_A_PHRASE = ("·", "•", "|", ":", "：")
 
@@ -99,6 +101,14 @@ class Page(Struct, frozen=True):
     def stems(self) -> Collection[str]:
         """The stems of all pointers on the page. A file whose stem and alias are not among them has none."""
         return self._by_stem.keys()
+
+    @property
+    def earlier_start(self) -> int:
+        """The index of the line at which an overflow page's earlier text starts, or else of its end."""
+        if EARLIER not in self.text or not is_overflow(self.path):
+            return len(self.lines)
+        starts = (index for index, line in enumerate(self.lines) if line.text.startswith(EARLIER))
+        return next(starts, len(self.lines))
 
     def pointers_to(self, path: str, files: Files) -> Iterator[tuple[int, Pointer]]:
         """Yield each pointer to the file, whether or not it is an entry, with the index of its line."""
@@ -180,6 +190,11 @@ class Page(Struct, frozen=True):
         """Return the slots of the line at `index`. A line that continues the one above has none."""
         slots = self.lines[index].slots
         return () if slots and self.is_wrapped(index) else slots
+
+    def listed(self, index: int) -> list[Pointer]:
+        """Return the pointers that a line lists, as entries or after a label, and does not just mention."""
+        line, in_slots = self.lines[index], {slot.pointer.start for slot in self.slots(index)}
+        return [each for each in line.pointers if each.start in in_slots or follows_label(line, each)]
 
     def is_wrapped(self, index: int) -> bool:
         """Return whether the line at `index` is an indented continuation of the line above."""

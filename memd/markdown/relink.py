@@ -83,10 +83,10 @@ def fix_dead(
     page = _replace(page, changes)
     unlinked = {(index, old) for index, _, old, new in dead if not new}
     marks = [
-        (index, slot.pointer, _NO_FILE + page.lines[index].text[slot.pointer.start : slot.pointer.end])
+        (index, pointer, _NO_FILE + page.lines[index].text[pointer.start : pointer.end])
         for index in {index for index, _ in unlinked}
-        for slot in page.slots(index)
-        if (index, slot.pointer.resolve(page.path, former)) in unlinked
+        for pointer in page.listed(index)
+        if (index, pointer.resolve(page.path, former)) in unlinked
     ]
     return _replace(page, marks)
 

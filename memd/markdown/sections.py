@@ -46,6 +46,16 @@ def has_place_for(outline: Outline, type: str | None) -> bool:
     return is_overflow(outline.page.path) or not has_several or has_section(outline.page, type)
 
 
+def default_parents(outline: Outline, type: str | None) -> tuple[Parent, ...]:
+    """Return the heading that `insert` gives a listing that has none."""
+    return () if has_place_for(outline, type) else other_notes(outline)
+
+
+def parents_in(outline: Outline) -> set[tuple[Parent, ...]]:
+    """Return the parents under which `insert` can put a listing without adding any."""
+    return {(), *_ends(outline)}
+
+
 def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) -> str:
     """Return the page's text with each listing last under its parents, which are added if they are missing.
 
@@ -53,16 +63,12 @@ def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) 
     among several, it goes under `other_notes`. In an overflow page, it goes above the first section.
     """
     page = outline.page
-    ends: dict[tuple[Parent, ...], int] = {}
-    last: tuple[Parent, ...] = ()
-    for node in outline.nodes:
-        if node not in outline.fixed:
-            last = _parents(outline, node.parent if node.kind == "item" else node)
-            ends[last] = node.stop
-    ends[()] = _above_sections(outline) if is_overflow(page.path) else place(page, type)
-
-    default = () if has_place_for(outline, type) else other_notes(outline)
-
+    ends = _ends(outline)
+    last = next(
+        (_place_of(outline, node) for node in reversed(outline.nodes) if node not in outline.fixed), ()
+    )
+    ends[()] = above_sections(outline) if is_overflow(page.path) else place(page, type)
+    default = default_parents(outline, type)
     groups: dict[tuple[Parent, ...], list[str]] = {}
     for listing in added:
         groups.setdefault(listing.parents or default, []).append(listing.text)
@@ -88,6 +94,15 @@ def insert(outline: Outline, added: Sequence[Listing], type: str | None = None) 
     return page.text
 
 
+def _ends(outline: Outline) -> dict[tuple[Parent, ...], int]:
+    """Return the line after the last item under each series of parents."""
+    return {_place_of(outline, node): node.stop for node in outline.nodes if node not in outline.fixed}
+
+
+def _place_of(outline: Outline, node: Node) -> tuple[Parent, ...]:
+    return _parents(outline, node.parent if node.kind == "item" else node)
+
+
 def _text(outline: Outline, node: Node) -> str:
     return with_eol(outline.text(node), "\n").rstrip("\n") + "\n"
 
@@ -98,7 +113,7 @@ def _parents(outline: Outline, innermost: Node | None) -> tuple[Parent, ...]:
     return tuple(Parent(_text(outline, node), not lines[node.start].is_item) for node in reversed(nodes))
 
 
-def _above_sections(outline: Outline) -> int:
+def above_sections(outline: Outline) -> int:
     """Return the line after the items that stand directly under the page's title."""
     for before, node in pairwise(outline.nodes):
         if node.kind == "heading" and node is not outline.title:

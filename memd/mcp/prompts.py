@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from memd.tidy.prompt import GUIDANCE
+
 
 class Prompt(NamedTuple):
     description: str
@@ -41,18 +43,14 @@ Never renew a note that you have not checked.""",
     ),
     "tidy": Prompt(
         "Propose a shorter index, which memd checks before anything changes.",
-        """\
+        f"""\
 Shorten the index of this project's memory, with the memd tools. Do not write MEMORY.md yourself.
 
 1. Call `audit` for the index's size and budget, and `show` with the id MEMORY for its text and rev.
 2. Write a shorter index, within about 70% of the budget:
-   - Keep every rule and preference, each pinned entry, and each section marked `memd:keep` as it is.
-   - Give an entry one short line, `- [Title](file.md) — hook`, whose hook says when to open the note.
-   - Leave out dated logs, finished work and what is seldom needed. memd files all that you leave out, and \
-search still finds it.
-   - Change no link's target, and add no fact.
+{GUIDANCE}
 3. Call `compact` with your text as `index`, and without `apply`. If memd refuses it, or warns that a rule \
-would stop loading, correct your text and call again.
+which still holds would stop loading, correct your text and call again.
 4. Show the user what stops loading. Once they agree, call `compact` again with `apply` and with the rev as \
 `if_rev`. `memctl undo` reverses it.""",
     ),

@@ -329,7 +329,7 @@ TOOLS: dict[str, Tool] = {
         _audit,
     ),
     "fix": Tool(
-        "Fix orphans, dead links and a full index. Keeps rules, and deletes nothing.",
+        "Fix orphans, dead links and an index that is cut off. Deletes nothing.",
         "fix",
         {"apply": _APPLY, "scope": ""},
         partial(_repair, "fix"),

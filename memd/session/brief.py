@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from memd import phrases, results
-from memd.markdown import credentials, record
-from memd.markdown.outline import Outline
+from memd.markdown import credentials, record, titles
 from memd.markdown.text import decode, printable
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
 from memd.store import reads
+from memd.store.index import Index, records_of
 from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc
-from memd.store.plan import budget, ranking, titles
-from memd.store.plan.overflow import page_of
 from memd.upkeep import review
 
 _MAX_IDS_IN_NOTICE = 5
@@ -82,7 +80,7 @@ def compose(
         labelled=labelled,
     )
     ruled, rules_shown = _format_records(
-        _RULES, rules, catalogs, room - len(listed) - 2, labelled=False, first=prose
+        _RULES, rules, catalogs, room - len(listed) - 2, labelled=False, last=prose
     )
     text = credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, ruled, tail)))))
     return text[:limit], pinned_shown + rules_shown
@@ -97,9 +95,9 @@ def _refreshed_catalog(scope: Scope) -> Catalog:
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
     """Return the notices for a store: its index is over budget, or records are due for review."""
     notice_lines = []
-    used = budget.usage(catalog, scope.store.index_settings)
-    if budget.is_over(used):
-        unloaded = used["unloaded"]
+    index = Index(catalog, scope.store.index_settings)
+    if not index.loads_whole:
+        unloaded = index.usage()["unloaded"]
         what = (
             f"{len(unloaded)} of its entries did not load ({_first_ids(unloaded)})"
             if unloaded
@@ -134,16 +132,11 @@ def _unloaded_pinned(
 ) -> list[Doc]:
     """Return the scope's current pinned records that are neither loaded nor hidden, rules first."""
     store, now = scope.store, scope.store.info.clock.now()
-    cut = loaded.get(store.info.name, 0)
-    cut = budget.cut_line(catalog, store.index_settings) if cut is None else cut
+    index, given = Index(catalog, store.index_settings), loaded.get(store.info.name, 0)
 
     def is_loaded(doc: Doc) -> bool:
-        placed = catalog.entry(doc)
-        return (
-            placed is not None
-            and placed.page_doc.role == "index"
-            and (cut is None or placed.entry.line < cut)
-        )
+        entry = index.page.entry(doc.path, catalog)
+        return entry is not None and index.loads(doc) and (given is None or entry.line < given)
 
     docs = (doc for doc in catalog.records() if "pinned" in doc.header.values and doc.header.flag("pinned"))
     wanted = (
@@ -157,27 +150,28 @@ def _unloaded_pinned(
 
 
 def _personal_rules(scopes: Sequence[Scope], personal: Scope) -> tuple[list[tuple[Scope, Doc]], list[str]]:
-    """Return the personal store's records that are rules, most used first, and the rules in its prose."""
+    """Return the personal store's rules, most used first, and the other lines that its owner wrote.
+
+    Those are all of the index but the entries of notes that have a type, since memd cannot tell which prose
+    is a rule.
+    """
     draft = personal.store.snapshot().draft()
-    outline = Outline(page_of(draft.index()), draft)
-    items = sorted(
-        (each.item for each in ranking.rank(draft, outline) if each.is_rule), key=lambda item: item.start
-    )
-    listed = {doc.id for item in items for doc in ranking.records_of(draft, item)}
-    docs = [
-        doc
-        for doc in draft.records()
-        if (doc.id in listed or doc.is_rule)
-        and validity.is_current(draft, doc, draft.now)
-        and not scoping.is_hidden(scopes, personal, doc, draft.now)
-    ]
+
+    def applies(doc: Doc) -> bool:
+        is_current = validity.is_current(draft, doc, draft.now)
+        return is_current and not scoping.is_hidden(scopes, personal, doc, draft.now)
+
+    docs = [doc for doc in draft.records() if doc.is_rule and applies(doc)]
     docs.sort(key=lambda doc: (-draft.usage_score(doc), doc.id))
-    prose = [
-        " ".join(outline.text(item).split()) for item in items if item.kind == "item" and not item.entries
+    outline = Index.of(draft).outline
+    written = [
+        item
+        for item in outline.items
+        if item.kind == "item"
+        and all(not doc.implied_type and applies(doc) for doc in records_of(draft, item))
     ]
-    return [(personal, doc) for doc in docs], [
-        f"- {text.removeprefix('- ').removeprefix('* ')}" for text in prose
-    ]
+    lines = outline.excerpt(written).splitlines() if written else []
+    return [(personal, doc) for doc in docs], [line for line in lines if line.strip()]
 
 
 def _format_records(
@@ -187,24 +181,36 @@ def _format_records(
     room: int,
     *,
     labelled: bool,
-    first: Sequence[str] = (),
+    last: Sequence[str] = (),
 ) -> tuple[str, list[tuple[Scope, Doc]]]:
-    """Return the text of as many records as fit in `room` characters after the lines `first`, and those.
+    """Return the text of as many records as fit in `room` characters, then of `last`, and those records.
 
-    If all fit, each record gets an equal share of the spare room for the start of its body.
+    The records leave up to half of the room for `last`. If all fit, each record gets an equal share of the
+    spare room for the start of its body.
     """
-    if not (total := len(first) + len(records)) or room < _MIN_SECTION_CHARS:
+    if not (total := len(records) + len(last)) or room < _MIN_SECTION_CHARS:
         return "", []
     room -= len(heading) + len(f"\n... and {total:,} more.")
-    lines = [*first, *(_summary_line(scope, doc, catalogs, labelled) for scope, doc in records)]
-    shown = sum(used <= room for used in accumulate(len(line) + 1 for line in lines))
-    spare = min(_PINNED_BODY_CHARS, (room - sum(len(line) + 1 for line in lines)) // max(1, len(records)) - 3)
-    for at, (scope, doc) in enumerate(records if spare > _MIN_SECTION_CHARS // 2 else (), len(first)):
+    lines = [_summary_line(scope, doc, catalogs, labelled) for scope, doc in records]
+    spare = min(_PINNED_BODY_CHARS, (room - _length([*lines, *last])) // max(1, len(records)) - 3)
+    lines = _fitting(lines, room - min(_length(last), room // 2))
+    last = _fitting(last, room - _length(lines))
+    for at, (scope, doc) in enumerate(records if spare > _MIN_SECTION_CHARS // 2 else ()):
         body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
         if (start := titles.shorten(titles.plain(body), spare)) and not lines[at].endswith(start):
             lines[at] += f"\n  {start}"
-    more = [f"... and {total - shown:,} more."] if shown < total else []
-    return "\n".join([heading, *lines[:shown], *more]), records[: max(0, shown - len(first))]
+    left_out = total - len(lines) - len(last)
+    more = [f"... and {left_out:,} more."] if left_out else []
+    return "\n".join([heading, *lines, *last, *more]), records[: len(lines)]
+
+
+def _length(lines: Sequence[str]) -> int:
+    return sum(len(line) + 1 for line in lines)
+
+
+def _fitting(lines: Sequence[str], room: int) -> list[str]:
+    """Return as many of the first lines as fit in `room` characters."""
+    return list(lines[: sum(used <= room for used in accumulate(len(line) + 1 for line in lines))])
 
 
 def _summary_line(scope: Scope, doc: Doc, catalogs: dict[Scope, Catalog], labelled: bool) -> str:

@@ -11,11 +11,11 @@ from memd.markdown.text import decode
 from memd.session import handoff
 from memd.session.handoff import Place
 from memd.store import CommitJob, Store
+from memd.store.draft import Draft
 from memd.store.model import validity
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
 from memd.store.plan import lookup
-from memd.store.plan.draft import Draft
 
 
 def follow(store: Store, project: protocol.Project) -> None:

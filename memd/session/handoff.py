@@ -14,10 +14,10 @@ from memd import protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
 from memd.store import Store, reads, writes
+from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import lookup, record_checks, relocation, text_checks
-from memd.store.plan.draft import Draft
 
 MAX_CHARS = 8000
 _FOLDER = "pages"

@@ -3,7 +3,7 @@
 Rules:
 
 1. Other packages hold a `Store`, whose methods any thread may call. They import this module, `reads`,
-   `writes`, `model` and `plan`. The import contract in pyproject.toml names the few exceptions.
+   `writes`, `model`, `draft`, `index` and `plan`. The import contract in pyproject.toml names the exceptions.
 2. Only the writer thread changes the files, the journal or the catalog.
 3. Only `journal` has SQL, and only `files` does I/O in the store's folder.
 4. A reader never sees a commit past the published seq, since a later one may still be rolled back.

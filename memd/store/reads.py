@@ -14,12 +14,13 @@ from memd.errors import Busy, Invalid, NotFound
 from memd.markdown import record
 from memd.markdown.patch import unified_diff
 from memd.markdown.text import decode, printable
+from memd.store.index import Index
 from memd.store.journal import metadata
 from memd.store.journal.versions import Erased
 from memd.store.model import validity
 from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
-from memd.store.plan import budget, lookup, putting
+from memd.store.plan import lookup, putting
 from memd.store.plan.replay import Replay
 from memd.store.store import Store
 
@@ -120,7 +121,7 @@ def _provenance(store: Store, doc: Doc, seq: int) -> results.Provenance:
 def summarize(view: View, doc: Doc) -> results.Summary:
     from_entry = view.title_and_hook(doc)
     title, hook = from_entry or doc.default_title_and_hook
-    return {
+    summary: results.Summary = {
         "id": doc.id,
         "rev": view.rev(doc),
         "path": doc.path,
@@ -132,6 +133,9 @@ def summarize(view: View, doc: Doc) -> results.Summary:
         "size": doc.size,
         "modified": times.iso(doc.touched),
     }
+    if doc.header.flag("pinned"):
+        summary["pinned"] = True
+    return summary
 
 
 def listing(store: Store, params: protocol.List) -> results.Listing:
@@ -175,7 +179,7 @@ def status(store: Store) -> dict[str, Any]:
     store.refresh()
     snapshot = store.snapshot()
     return {
-        "budget": None if store.missing else budget.usage(snapshot.catalog, store.index_settings),
+        "budget": None if store.missing else Index(snapshot.catalog, store.index_settings).usage(),
         "managed": store.managed,
         "offline": store.offline,
         "seq": snapshot.seq,

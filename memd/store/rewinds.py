@@ -9,12 +9,12 @@ from msgspec import structs
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.store import remains
+from memd.store.draft import Draft
 from memd.store.files.swap import Swap
 from memd.store.journal import retention
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.store.plan import revert
-from memd.store.plan.draft import Draft
 from memd.store.reads import file_change
 from memd.store.state import State
 from memd.store.store import Store

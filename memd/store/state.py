@@ -11,6 +11,7 @@ from typing import TypeVar
 from memd.config.settings import Settings
 from memd.errors import MemdError, Unavailable
 from memd.logger import Log
+from memd.store.draft import Draft, ReadCache
 from memd.store.files.folder import Folder, StatSignature, Unreadable
 from memd.store.files.lock import RootLock
 from memd.store.journal import versions
@@ -23,7 +24,6 @@ from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, digest
 from memd.store.model.lease import LeaseCredentials
 from memd.store.outside_writes import OutsideWrites
-from memd.store.plan.draft import Draft, ReadCache
 from memd.store.usage import Usage
 from memd.times import Clock
 

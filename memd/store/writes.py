@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 from msgspec import json
 from msgspec.structs import replace
@@ -9,13 +10,13 @@ from msgspec.structs import replace
 from memd import errors, limits, protocol, results, times
 from memd.errors import Invalid
 from memd.markdown.credentials import redact
+from memd.store.draft import Draft
 from memd.store.journal import retention
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import digest
 from memd.store.model.lease import LeaseCredentials
 from memd.store.plan import changes, lookup, request_checks
-from memd.store.plan.draft import Draft
 from memd.store.store import Store
 from memd.store.writer.changed_paths import EVERYTHING
 from memd.store.writer.jobs import MANY_FILES, CommitJob, wait_for_lease
@@ -57,7 +58,8 @@ def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
     by_id = [_with_ids(store, change) for change in params.changes]
     request_checks.check(by_id)
     actor = author_of(params).actor
-    job = job_for(params, lambda draft: changes.apply(draft, by_id, actor), params.changes)
+    plan = partial(changes.apply, changes=by_id, actor=actor, by_session=bool(params.session))
+    job = job_for(params, plan, params.changes)
     job.ids = [protocol.target_of(change) for change in by_id]
     job.may_be_long = len(by_id) > MANY_FILES
     return store.commit(job)

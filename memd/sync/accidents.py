@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from memd.errors import Denied
 from memd.store import History, Snapshot
+from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 from memd.sync.trees import Files
 
 _ALWAYS_ALLOWED = 2

@@ -14,10 +14,11 @@ from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
 from memd.store import Store, writes
+from memd.store.draft import Draft
+from memd.store.index import keep_budget, put_entry
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
-from memd.store.plan import budget, changes, indexing, lookup, page_merge, request_checks
-from memd.store.plan.draft import Draft
+from memd.store.plan import changes, lookup, page_merge, request_checks
 
 _ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
 _LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -83,5 +84,5 @@ def _apply_copy(draft: Draft, doc: Doc, copy: Doc) -> None:
         text, marked, entry = saved.text.rpartition(with_eol(_ENTRY_MARK, saved.eol))
         doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
         if marked:
-            indexing.put_entry(draft, doc, page_merge.retarget_entry(with_eol(entry, "\n"), doc.path))
-    budget.keep_budget(draft)
+            put_entry(draft, doc, page_merge.retarget_entry(with_eol(entry, "\n"), doc.path))
+    keep_budget(draft)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from memd.store import Trail
+from memd.store.draft import Draft
 from memd.store.model import identity, layout
 from memd.store.model.document import Doc, describe
-from memd.store.plan.draft import Draft
 from memd.sync.trees import Files
 
 

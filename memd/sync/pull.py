@@ -12,10 +12,11 @@ from memd.markdown.page import Page
 from memd.markdown.pointers import FileSet
 from memd.markdown.text import Text, decode, with_eol
 from memd.store import Trail
+from memd.store.draft import Draft, state_of
+from memd.store.index import keep_budget, page_of
 from memd.store.model import document, identity, layout
 from memd.store.model.document import describe
-from memd.store.plan import budget, overflow, page_merge
-from memd.store.plan.draft import Draft, state_of
+from memd.store.plan import page_merge
 from memd.sync import conflicts
 from memd.sync.pairing import Pair, Sides, is_page, pairs
 from memd.sync.trees import Files
@@ -64,7 +65,7 @@ class Pull:
                 page_merge.set_entries(draft, kept, listing)
             elif not listing:
                 self._drop_entries(path, files)
-        budget.keep_budget(draft, refuse=False)
+        keep_budget(draft, refuse=False)
 
     def _side_pages(self, files: Files) -> dict[str, Page]:
         found = {}
@@ -190,7 +191,7 @@ class Pull:
 
     def _drop_entries(self, path: str, files: FileSet) -> None:
         for page_doc in self.draft.pages():
-            page = overflow.page_of(page_doc)
+            page = page_of(page_doc)
             if found := list(page.entries_for(path, files)):
                 self.draft.write_page(page_doc, entries.take_entries(page, found))
 

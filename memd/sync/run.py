@@ -15,11 +15,11 @@ from memd.errors import Busy, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import decode
 from memd.store import CommitJob, Snapshot, Store, metadata, writes
+from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
 from memd.store.model.lease import LeaseCredentials
-from memd.store.plan.draft import Draft
 from memd.sync import accidents, trees
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull

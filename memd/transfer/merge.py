@@ -16,12 +16,21 @@ from memd.errors import Invalid
 from memd.markdown import entries, sections
 from memd.markdown.outline import Outline
 from memd.store import Snapshot, Store
+from memd.store.draft import Draft
+from memd.store.index import (
+    Index,
+    add_earlier,
+    add_listings,
+    is_link_line,
+    keep_budget,
+    link_overflow,
+    page_of,
+    split_earlier,
+)
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
-from memd.store.plan import budget, overflow, relocation
-from memd.store.plan.draft import Draft
-from memd.store.plan.overflow import page_of
+from memd.store.plan import relocation
 from memd.transfer import copies
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
@@ -172,7 +181,9 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
     listed = {entry.target for outline in outlines for entry in outline.page.entries(ours)} - {None}
     count = 0
     for doc in theirs.pages():
-        page = page_of(doc)
+        page, earlier = split_earlier(page_of(doc))
+        if not lines.issuperset(_words_by_line(earlier)):
+            add_earlier(ours, earlier)
         outline = Outline(
             entries.take_entries(page, [e for e in page.entries(ours) if e.target in listed]), ours
         )
@@ -181,17 +192,17 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
             for item in outline.items
             if item.kind == "item"
             and not lines.issuperset(_words_by_line(outline.text(item)))
-            and not overflow.is_link_line(outline.text(item))
+            and not is_link_line(outline.text(item))
         ]
         count += len(items)
         if items and doc.role == "index":
             ours.write_text(ours.index(), sections.insert(own, sections.listings(outline, items)))
         elif items:
-            overflow.add_listings(ours, sections.listings(outline, items))
-    overflow.link(ours)
+            add_listings(ours, sections.listings(outline, items))
+    link_overflow(ours)
     # All that the agent loaded before still loads, if it fits at all.
-    if not overflow.fits(budget.size(ours), overflow.share(ours.settings.index, 100)):
-        budget.keep_budget(ours, refuse=False)
+    if not Index.of(ours).loads_whole:
+        keep_budget(ours, refuse=False)
     return [f"add {phrases.count(count, 'item')} to the index"] if count else []
 
 

@@ -11,10 +11,11 @@ from memd.errors import Conflict, Exists, MemdError
 from memd.markdown import entries
 from memd.markdown.text import decode
 from memd.store import Store, writes
+from memd.store.draft import Draft
+from memd.store.index import entry_for, fresh_entry, insert_entry, keep_budget, overflow_notice
 from memd.store.model import layout
 from memd.store.model.document import Doc, describe
-from memd.store.plan import budget, changes, indexing, lookup, record_checks, text_checks, titles
-from memd.store.plan.draft import Draft
+from memd.store.plan import changes, lookup, record_checks, text_checks
 from memd.transfer import copies
 
 
@@ -99,10 +100,10 @@ def _add(draft: Draft, original: _Original) -> None:
             "Add what is missing to that note, and remove this one.",
             id=new.id,
         )
-    if not indexing.fresh_entry(draft, doc):
+    if not fresh_entry(draft, doc):
         words = original.title_and_hook
-        line = entries.entry_line(doc.path, *words) if words else titles.entry_for(draft, doc)
-        indexing.insert(draft, doc, f"{line.rstrip()}\n{original.sub_items}")
+        line = entries.entry_line(doc.path, *words) if words else entry_for(draft, doc)
+        insert_entry(draft, doc, f"{line.rstrip()}\n{original.sub_items}")
     draft.affected_ids[doc.id] = None
-    budget.keep_budget(draft)
-    draft.warnings += budget.notice(draft.overflowed)
+    keep_budget(draft)
+    draft.warnings += overflow_notice(draft.overflowed)

@@ -11,9 +11,9 @@ from memd.markdown import record
 from memd.markdown.line import parse_line
 from memd.markdown.text import decode
 from memd.store import Drop, Drops, Store, metadata
+from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 from memd.upkeep.checkouts import Checkouts
 
 KIND = "lost"

@@ -94,13 +94,12 @@ def _is_surely_copy(path: str) -> bool:
 def _dead_pointers(
     page: Page, view: View, folder: Folder, former: Files | None
 ) -> Iterator[tuple[str, DeadPointer]]:
-    """Yield each dead pointer of a page, after the path that it names."""
-    for index, line in enumerate(page.lines):
-        in_entries = {slot.pointer.start for slot in page.slots(index)}
+    """Yield each dead pointer of a page, after the path that it names. Earlier text stays as it was."""
+    for index, line in enumerate(page.lines[: page.earlier_start]):
+        listed = {pointer.start for pointer in page.listed(index)}
         for pointer in line.pointers:
-            if (pointer.kind != "link" and pointer.start not in in_entries) or pointer.resolve(
-                page.path, view
-            ):
+            is_mention = pointer.kind != "link" and pointer.start not in listed
+            if is_mention or pointer.resolve(page.path, view):
                 continue
             missing = pointer.resolve(page.path, former) if former else None
             if not missing and (named := pointer.missing(page.path, view)):

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from memd import protocol, results, times
 from memd.errors import Invalid, MemdError
-from memd.markdown import credentials, record
+from memd.markdown import credentials, record, titles
 from memd.markdown.text import printable
 from memd.store import Store, metadata, reads, writes
+from memd.store.draft import Draft
+from memd.store.index import keep_budget
 from memd.store.model import validity
-from memd.store.plan import budget, lookup, record_checks, titles
-from memd.store.plan.draft import Draft
+from memd.store.plan import lookup, record_checks
 from memd.upkeep import review_dates, review_queue
 from memd.upkeep.citations.checker import Checker
 from memd.upkeep.review_queue import Doubt
@@ -178,4 +179,4 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     text = record.set_keys(saved.text, renewed, saved.eol)
     draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
     draft.affected_ids[doc.id] = None
-    budget.keep_budget(draft)
+    keep_budget(draft)

@@ -5,19 +5,13 @@ import hashlib
 from memd import times
 from memd.config.settings import DAY, ReviewSettings
 from memd.store.model.document import Doc
-from memd.store.plan import cues
+from memd.store.model.logs import is_log
 
 NEVER = 253_402_214_400.0
 """The due date of a dated log: 9999-12-31, so that `due` is a date for every record."""
-_LOG_TYPES = ("log", "session", "journal", "retro", "handoff")
 _LONGEST_TTL = 365 * DAY
 _MAX_CONFIGURED_TTL = 1000 * _LONGEST_TTL
 """Caps a configured TTL, so that the due date can still be formatted."""
-
-
-def is_log(doc: Doc) -> bool:
-    """Return whether a record tells what happened at some time. Later events do not make that false."""
-    return doc.implied_type in _LOG_TYPES or (not doc.is_rule and cues.is_log_path(doc.path))
 
 
 def renewals(doc: Doc) -> int:

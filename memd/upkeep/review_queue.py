@@ -1,15 +1,16 @@
 """Which records are up for review, in what order, and why. Those most likely to be false come first."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from memd import phrases
 from memd.store import Store
-from memd.store.model import layout, validity
+from memd.store.index import Index
+from memd.store.model import validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.store.plan import cues, overflow
 from memd.upkeep import review_dates
 from memd.upkeep.citations import check
 from memd.upkeep.citations.check import Broken
@@ -18,6 +19,13 @@ from memd.upkeep.citations.check import Broken
 _RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
 _MIN_USES = 0.1
 """One read falls below this after about seven weeks."""
+_OPEN_WORK = re.compile(
+    r"\b(?:in[ _-]progress|in flight|ongoing|under ?way|wip|todo|pending|blocked|paused|deferred|unfinished"
+    r"|awaiting|waiting (?:on|for)|not (?:yet|started|merged|deployed)|next steps?|planned|backlog|deadline"
+    r"|still open|open (?:work|items?|questions?|issues?|bugs?|PRs?)|(?:this|next) (?:week|sprint)"
+    r"|tomorrow)\b|\b(?-i:OPEN|ACTIVE|NEXT|RESUME)\b|🚧|⏳|진행 ?중|進行中|进行中",
+    re.I,
+)
 
 
 class Doubt(NamedTuple):
@@ -71,17 +79,14 @@ def doubts(
     store: Store, view: View, docs: Sequence[Doc], broken: Mapping[str, Sequence[Broken]], now: float
 ) -> list[Doubt]:
     """Return the doubt about each of `docs`. This reads no file."""
-    loaded = set()
-    if docs and (index := view.at(layout.INDEX)) and index.page:
-        cut = overflow.cut_of(index.page, store.index_settings)
-        loaded = {entry.target for entry in index.page.entries(view) if entry.line < cut}
+    index = Index(view, store.index_settings)
     return [
         Doubt(
             doc,
             review_dates.due(doc, store.info.settings.review),
             broken.get(doc.id, ()),
-            not doc.is_rule and cues.is_open_work(_summary(view, doc)),
-            doc.path in loaded or doc.header.flag("pinned"),
+            not doc.is_rule and _OPEN_WORK.search(_summary(view, doc)[:1000]) is not None,
+            index.loads(doc) or doc.header.flag("pinned"),
             store.usage.uses(doc, now) >= _MIN_USES,
         )
         for doc in docs

@@ -8,8 +8,8 @@ from memd import phrases
 from memd.markdown.pointers import Files
 from memd.markdown.text import Text, decode
 from memd.store import History, Store, Trail, metadata
+from memd.store.draft import Draft
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 from memd.upkeep import losses, reachability
 from memd.upkeep.citations.check import Broken
 from memd.upkeep.citations.checker import Checker

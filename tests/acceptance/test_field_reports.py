@@ -40,7 +40,7 @@ REPORTS = {
         "client/client: a_hung_daemon_gets_no_write_and_no_rival",
         "daemon/lifecycle: a_deleted_socket_comes_back_and_no_second_daemon_takes_over",
     ],
-    "claude-code 39811": ["store/plan/budget: just_enough_of_the_coldest_move_and_keep_their_revs"],
+    "claude-code 39811": ["store/index/budget: just_enough_of_the_coldest_move_and_keep_their_revs"],
     "claude-code 47959": [
         "a_sweep_removes_no_file_for_being_old_or_unlinked",
         "upkeep/repair/repairs: a_repair_is_a_plan_then_one_commit_that_undo_reverses",
@@ -76,7 +76,7 @@ REPORTS = {
     "claude-code 85597": ["store/journal/history: invariant_nothing_is_lost_to_a_stale_copy_of_the_index"],
     "claude-code 92998": [
         "a_correction_to_a_full_index_takes_the_old_entrys_place",
-        "store/plan/budget: an_index_past_its_limit_does_not_grow_and_loads_the_new_entry",
+        "store/index/budget: an_index_past_its_limit_does_not_grow_and_loads_the_new_entry",
     ],
     "claude-mem 2279": [
         "client/upgrade: eight_clients_replace_an_older_daemon_once_and_every_write_lands",

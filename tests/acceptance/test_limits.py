@@ -55,19 +55,4 @@ def test_compact_keeps_every_word_of_many_entries_for_one_record(make_rig, lines
     rig.repair("compact")
     words = set(re.findall(r"\w+", b" ".join(rig.files().values()).decode()))
     assert {f"word{n}{end}" for n in range(120) for end in "ab"} <= words
-    assert not rig.findings("duplicate") | rig.findings("over_budget") | rig.findings("long_line")
-
-
-def test_a_long_entry_stays_if_its_record_cannot_take_the_text(make_rig):
-    index = f"- [A](a.md) — {'many words ' * 30}\n"
-    rig = make_rig({"MEMORY.md": index, "a.md": "---\nschema: 99\n---\n"})
-    assert not rig.findings("long_line") and not rig.repair("compact")["changed"]
-    assert rig.text() == index
-
-
-def test_compact_says_which_record_could_not_take_its_text(make_rig):
-    more = f"- [A](a.md) — one\n- [A](a.md) — {'many words ' * 30}\n"
-    index = "- [More](MEMORY-overflow-1.md)\n"
-    rig = make_rig({"MEMORY.md": index, "MEMORY-overflow-1.md": more, "a.md": "---\nschema: 99\n---\n"})
-    assert any("a.md is left alone" in warning for warning in rig.repair("compact")["warnings"])
-    assert rig.text("MEMORY-overflow-1.md") == more
+    assert not rig.findings("over_budget")

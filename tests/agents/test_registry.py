@@ -71,7 +71,7 @@ def test_the_search_finds_code_but_not_comments(code):
 @pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
 def test_a_declaration_is_complete_and_consistent(agent):
     assert [name for name in Agent.__annotations__ if not hasattr(agent, name)] == []
-    required = ["trim_tool_fields", "files", "folder", "hooks_file", "mcp_file"]
+    required = ["trim_tool_fields", "files", "folder", "hooks_file", "mcp_file", "one_answer"]
     required += ["lines_read"] if "read" in agent.tools.values() else []
     assert [name for name in required if getattr(type(agent), name) is getattr(Agent, name)] == []
     assert agent.hooks.keys() <= agent.events.keys()

@@ -71,7 +71,10 @@ def test_fix_plans_and_then_applies_in_every_store(box, stores):
     assert "b.md" not in (stores["tidy-reviewer"] / "MEMORY.md").read_text()
     done = box.memctl("fix", "--everywhere", "--apply")
     assert f"memctl undo 2 --store {stores['long']}" in done.stderr
-    assert not any(each["findings"] for each in box.json("audit", "--everywhere")["stores"])
+    audited = box.json("audit", "--everywhere")["stores"]
+    assert [finding["kind"] for each in audited for finding in each["findings"]] == ["nearly_full"]
+    shown = box.memctl("audit", "--everywhere").stdout
+    assert "nearly full" in shown and "memctl tidy" in shown
 
 
 def test_search_finds_every_projects_notes_and_none_hides_another(box, stores):

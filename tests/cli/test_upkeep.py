@@ -11,7 +11,7 @@ from tests.daemon.wire import Wire, files, frame
 
 OLD = '---\nmetadata:\n  type: project\n  author: s1\n  source: runbook\n  confirmed: "2020-01-01"\n---\n'
 ROTTEN = {
-    "MEMORY.md": "# Memory\n- [Gone](gone.md) — was here\n- [A](a.md) — one\n- [A](a.md) — two\n",
+    "MEMORY.md": "# Memory\n- [Gone](gone.md) — was here\n- [A](a.md) — one\n- [A](a.md) — one\n",
     "a.md": OLD + "a\n",
     **{f"lost{n}.md": f"note {n}\n" for n in range(6)},
 }
@@ -93,7 +93,13 @@ def test_a_repair_shows_its_plan_applies_it_and_says_how_to_undo(box, rotten, te
     before = files(rotten)
     assert "@@" not in box.memctl(name).stdout
     code, screen = terminal(name, "--diff")
-    assert (code, "\x1b[32m+" in screen, "--apply" in screen, files(rotten)) == (0, True, True, before)
+    is_colored = "\x1b[32m+" in screen or "\x1b[31m-" in screen
+    assert (code, is_colored, "--apply" in screen, files(rotten)) == (
+        0,
+        True,
+        True,
+        before,
+    )
     done = box.memctl(name, "--apply", "--actor", "tidy", "--key", "k")
     assert (done.returncode, "seq 2: changed" in done.stdout) == (0, True)
     assert files(rotten) != before
@@ -106,7 +112,7 @@ def test_a_repair_shows_its_plan_applies_it_and_says_how_to_undo(box, rotten, te
 
 def test_a_proposed_index_opens_with_what_the_agent_stops_loading(box):
     index = "- [A](a.md) — NEVER skip this\n- [B](b.md) — two\n"
-    store = box.make_store(files={"MEMORY.md": index, "a.md": "a", "b.md": "b"})
+    store = box.make_store(files={"MEMORY.md": index, "a.md": "---\ntype: user\n---\n", "b.md": "b"})
     box.env["MEMD_STORE"] = str(store)
     box.start()
     proposal = box.home / "proposal.md"

@@ -268,7 +268,9 @@ def test_a_frozen_daemon_is_noticed_before_a_write_is_sent(box):
 
 def test_an_agent_fixes_its_store_and_then_proposes_an_index(box):
     index = "# Memory\n- [Tabs](tabs.md) — NEVER use spaces\n" + "".join(f"- fact {n}\n" for n in range(220))
-    store = box.make_store(files={"MEMORY.md": index, "tabs.md": "t", "lost.md": "l"})
+    store = box.make_store(
+        files={"MEMORY.md": index, "tabs.md": "---\ntype: feedback\n---\n", "lost.md": "l"}
+    )
     box.start()
     with connect(box, "--store", store, cwd=box.home) as agent:
         _, plan = agent.raw("fix", {})

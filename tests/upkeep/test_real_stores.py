@@ -46,8 +46,8 @@ def test_the_repairs_leave_nothing_to_find_and_lose_no_word(store, tmp_path):
     for names in (["fix"], ["sweep", "compact", "migrate"]):
         for name in names:
             rig.repair(name)
-        found = {f["kind"] for f in rig.audit()["findings"]}
-        assert found.isdisjoint(("orphan", "dangling", "over_budget", "duplicate"))
+        found = {f["kind"] for f in rig.audit()["findings"] if f["severity"] != "note"}
+        assert found.isdisjoint(("orphan", "dangling", "over_budget", "duplicate", "unloaded_rule"))
         assert not any(rig.repair(name, apply=False)["steps"] for name in names)
 
     repaired = rig.files()

@@ -241,7 +241,7 @@ def test_each_comes_with_its_age_author_and_source(make_rig):
 
 
 def test_housekeeping_does_not_reset_an_age(make_rig):
-    rig = make_rig({"MEMORY.md": f"- [Old](old.md) — {'a long hook, ' * 30}\n", "old.md": note()})
+    rig = make_rig({"MEMORY.md": "- [Old](old.md) — said twice\n" * 2, "old.md": note()})
     before = by_id(rig)["old"]
     steps = {
         "compact": lambda: rig.repair("compact"),

@@ -1,12 +1,9 @@
 """The `distill` command, which answers a question from a large file. It does not use the daemon."""
 
-import signal
-import sys
-
 import click
 from msgspec.structs import replace
 
-from memd import phrases
+from memd import phrases, pipes
 from memd.cli import output
 from memd.cli.call import Call
 from memd.cli.options import command, completer
@@ -43,10 +40,7 @@ def distill(call: Call, file: str, question: str, max_chars: int | None) -> None
     settings = replace(settings, max_chars=max_chars or settings.max_chars)
     with source.opened(file) as blocks:
         if settings.command:
-            # The command has its own process group, so these signals miss it. Exiting by an exception
-            # lets the clean-up code kill it.
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, lambda received, _: sys.exit(128 + received))
+            pipes.exit_on_signals()
             text, truncated = delegate.ask(blocks, question, settings)
             result = {"mode": "command", "text": text, "truncated": truncated, "passages": []}
             remark = f"The answer was cut at {settings.max_chars:,} characters." if truncated else ""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Literal, TypedDict
 
@@ -13,7 +12,7 @@ import click
 
 from memd import errors, paths, phrases
 from memd.agents import AGENTS, DEFAULT
-from memd.cli import output, tables
+from memd.cli import asking, output, tables
 from memd.cli.call import Call
 from memd.cli.options import command
 
@@ -103,7 +102,7 @@ def setup(
     must_ask = bool(changes) and not (yes or dry_run)
     if not call.json:
         _describe_plan(result, output.line, autostart=not (remove or no_service))
-    elif must_ask and _has_terminal():
+    elif must_ask and asking.has_terminal():
         _describe_plan(result, output.note, autostart=False)
     if dry_run or (must_ask and not _confirmed()):
         call.report(result, lambda _: _describe_end(result, "Nothing was changed."))
@@ -166,18 +165,12 @@ def _files(edits: list[Edit]) -> list[_File]:
     ]
 
 
-def _has_terminal() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
-
-
 def _confirmed() -> bool:
-    if not _has_terminal():
+    if not asking.has_terminal():
         raise click.UsageError(
             "Nothing was changed: there is no terminal to ask for confirmation on. Pass --yes to go ahead."
         )
-    sys.stdout.flush()
-    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return asking.confirm()
 
 
 def _plan_service(skip: bool, remove: bool) -> _Service:

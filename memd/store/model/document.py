@@ -8,13 +8,12 @@ from msgspec import Struct, structs
 from memd.config.settings import DAY
 from memd.markdown import record, subindex
 from memd.markdown.fields import fenced_top
-from memd.markdown.header import Header, parse_date, read_header
+from memd.markdown.header import RULE_TYPES, Header, parse_date, read_header
 from memd.markdown.page import Page
 from memd.markdown.pointers import Files, stem_of
 from memd.markdown.text import decode, with_eol
 from memd.store.model import layout
 
-_RULE_TYPES = ("feedback", "user")
 _TYPE_IN_NAME = re.compile(r"(?:\A|/)(user|feedback|project|reference)[_-][^/]*\Z")
 _MAX_ALIAS_CHARS = 1024
 _STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
@@ -82,7 +81,7 @@ class Doc(Struct, frozen=True, gc=False):
     @property
     def is_rule(self) -> bool:
         """Whether this is a rule: a record whose entry an agent obeys without opening the file."""
-        return self.implied_type in _RULE_TYPES
+        return self.implied_type in RULE_TYPES
 
     @property
     def is_moved_index_text(self) -> bool:

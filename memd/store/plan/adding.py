@@ -8,10 +8,11 @@ from memd.markdown import entries, record
 from memd.markdown.header import parse_date
 from memd.markdown.text import decode
 from memd.protocol import Add, Remove
+from memd.store.draft import Draft
+from memd.store.index import fresh_entry, put_entry, set_title_and_hook
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, lookup, record_checks, text_checks
-from memd.store.plan.draft import Draft
+from memd.store.plan import lookup, record_checks, text_checks
 
 
 def add(draft: Draft, change: Add, actor: str) -> str:
@@ -37,7 +38,7 @@ def add(draft: Draft, change: Add, actor: str) -> str:
         entry = entries.entry_line(doc.path, change.title, change.hook)
         _supersede(draft, old, doc, str(extra["valid_from"]), entry)
     record_checks.check_subject(draft, doc, None)
-    indexing.set_title_and_hook(draft, doc, change.title, change.hook)
+    set_title_and_hook(draft, doc, change.title, change.hook)
     text_checks.check_entry_length(draft, doc, change.title, change.hook, None)
     return doc.id
 
@@ -82,7 +83,7 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
         raise Invalid(f"{old.path} is a plain file, with no header", "Add the note, and remove the file.")
     record_checks.check_schema(old)
     entry_keys = {}
-    if located := indexing.fresh_entry(draft, old):
+    if located := fresh_entry(draft, old):
         # Save the old entry's title and hook in the header, so that a search of past facts finds them.
         title_and_hook = {"title": located.entry.title, "hook": located.entry.hook}
         redundant = (None, "", old.header.get("name"), old.header.get("description"))
@@ -92,8 +93,8 @@ def _supersede(draft: Draft, old: Doc, new: Doc, since: str, entry: str) -> None
             if value not in redundant and not old.header.get(key)
         }
         draft.write_page(located.page_doc, entries.replace_entry(located.page, located.entry, entry))
-        while indexing.fresh_entry(draft, old):
-            indexing.put_entry(draft, old, None)
+        while fresh_entry(draft, old):
+            put_entry(draft, old, None)
     text = decode(draft.read(old))
     ended = validity.header_date(old, "valid_until")
     until = {} if ended is not None and ended <= (parse_date(since) or draft.now) else {"valid_until": since}

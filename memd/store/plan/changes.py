@@ -7,28 +7,36 @@ from memd.markdown import record
 from memd.markdown.inline import one_line
 from memd.markdown.text import decode, with_eol
 from memd.protocol import Add, Change, Edit, Move, Put, Remove, target_of
+from memd.store.draft import Draft
+from memd.store.index import (
+    Index,
+    Trim,
+    file_trim,
+    keep_budget,
+    move_entry_to_index,
+    overflow_notice,
+    set_title_and_hook,
+)
 from memd.store.model import layout
 from memd.store.plan import (
     adding,
-    budget,
     copies,
-    indexing,
     lookup,
     putting,
     record_checks,
     relocation,
     text_checks,
 )
-from memd.store.plan.draft import Draft
 
 _CHANGES_PER_BUDGET_CHECK = 200
 
 
-def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
+def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_session: bool = False) -> None:
     """Apply the changes to the draft in order, then keep the index within its budget.
 
     An error from a change carries that change's id and position in its `details`. A request of only `put`s
-    gets its files exactly as given, whatever the budget.
+    gets its files exactly as given, whatever the budget. If an agent's session trims the index, what it cut
+    is filed.
     """
     keeps_budget = not all(isinstance(change, Put) for change in changes)
     for number, change in enumerate(changes):
@@ -56,11 +64,21 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str) -> None:
             and number % _CHANGES_PER_BUDGET_CHECK == _CHANGES_PER_BUDGET_CHECK - 1
             and layout.INDEX_ID not in draft.affected_ids
         ):
-            budget.keep_budget(draft)
+            keep_budget(draft)
+    if by_session and any(isinstance(change, Edit) and change.id == layout.INDEX_ID for change in changes):
+        _file_trim(draft)
     if keeps_budget:
-        budget.keep_budget(draft)
-    draft.warnings += budget.notice(draft.overflowed)
+        keep_budget(draft)
+    draft.warnings += overflow_notice(draft.overflowed)
     relocation.warn_of_dead_links(draft)
+
+
+def _file_trim(draft: Draft) -> None:
+    trim = Trim(Index(draft.base, draft.settings.index), Index.of(draft))
+    if trim.old.is_past_mark and trim.cuts_down:
+        overflowed = dict(draft.overflowed)
+        draft.warnings += file_trim(draft, [trim])
+        draft.overflowed = overflowed  # The session chose these, so it needs no notice of them.
 
 
 def _edit(draft: Draft, edit: Edit, actor: str) -> None:
@@ -94,10 +112,10 @@ def _edit(draft: Draft, edit: Edit, actor: str) -> None:
         doc = draft.write(doc.id, doc.path, current.encode(text))
         record_checks.check_subject(draft, doc, before)
     if changes_entry:
-        indexing.set_title_and_hook(draft, doc, edit.title, edit.hook)
+        set_title_and_hook(draft, doc, edit.title, edit.hook)
         text_checks.check_entry_length(draft, doc, edit.title, edit.hook, entry)
     elif doc.header is not before.header and doc.header.flag("pinned") and not before.header.flag("pinned"):
-        indexing.move_entry_to_index(draft, doc)
+        move_entry_to_index(draft, doc)
     copies.warn_of_stale_copies(draft, edit, current.text, entry.hook if entry else None, doc)
 
 

@@ -5,8 +5,8 @@ import re
 from memd.markdown import record
 from memd.markdown.text import decode
 from memd.protocol import Edit
+from memd.store.draft import Draft
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 
 # A word with a digit in it, such as a port, a version or a date.
 _VALUE = re.compile(r"(?<![\w.:-])(?=[\w.:-]*\d)\w++(?:[.:-]\w++)*+")

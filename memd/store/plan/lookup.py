@@ -5,10 +5,10 @@ import unicodedata
 
 from memd.errors import Invalid, NotFound
 from memd.markdown.pointers import stem_of
+from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 
 _MAX_COMPARED_IDS = 2000
 

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from memd.markdown import entries
+from memd.markdown.blocks import fence_of
 from memd.markdown.line import parse_line
 from memd.markdown.merge import Region, lines_of, regions
 from memd.markdown.page import Entry, Page, changed_stems
 from memd.markdown.pointers import Files, FileSet, stem_of
 from memd.markdown.text import Text, with_eol
+from memd.store.draft import Draft
+from memd.store.index import add_to_overflow, insert_entry, is_link_line, page_of
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, overflow
-from memd.store.plan.draft import Draft
-from memd.store.plan.overflow import page_of
 
 Side = Mapping[str, Page]
 """The index and overflow pages of one side of a merge, by path."""
@@ -89,7 +89,7 @@ def merge_text(base: str, ours: str, theirs: str, page_path: str, files: Files) 
         slots = parse_line(line).slots
         return (
             bool(line.strip())
-            and not overflow.is_link_line(line)
+            and not is_link_line(line)
             and not any(slot.pointer.resolve(page_path, files) for slot in slots)
         )
 
@@ -100,7 +100,8 @@ def merge_text(base: str, ours: str, theirs: str, page_path: str, files: Files) 
             lines, losing = _merge_prose(region, is_prose)
         else:
             losing = None
-            if not region.base and lines == region.theirs + region.ours:
+            has_fence = any(map(fence_of, region.ours))  # Its closing line is not a repeat of theirs.
+            if not region.base and lines == region.theirs + region.ours and not has_fence:
                 # Both sides may have added the same heading, or made the same page.
                 lines = region.theirs + [line for line in region.ours if line not in region.theirs]
         merged += lines
@@ -123,8 +124,8 @@ def _merge_prose(region: Region, is_prose: Callable[[str], bool]) -> tuple[list[
 
 def _joined(lines: list[str]) -> str:
     """Return the lines as text, keeping only the first link to the overflow."""
-    first_link = next((n for n, line in enumerate(lines) if line == overflow.LINK), None)
-    return "".join(f"{line}\n" for n, line in enumerate(lines) if line != overflow.LINK or n == first_link)
+    links = [n for n, line in enumerate(lines) if line.startswith("- ") and is_link_line(line)]
+    return "".join(f"{line}\n" for n, line in enumerate(lines) if n not in links[1:])
 
 
 def set_entries(draft: Draft, doc: Doc, wanted: list[EntryInfo]) -> None:
@@ -138,9 +139,9 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[EntryInfo]) -> None:
         missing, extra = _compare(draft, doc, wanted)
     for each in missing:
         if each.in_index:
-            indexing.insert(draft, doc, each.text)
+            insert_entry(draft, doc, each.text)
         else:
-            overflow.add(draft, [each.text])
+            add_to_overflow(draft, [each.text])
 
 
 def _compare(

@@ -5,13 +5,13 @@ import os
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown.text import decode
 from memd.protocol import Put
+from memd.store.draft import Draft
 from memd.store.files.folder import Folder, Unreadable
+from memd.store.index import Index
 from memd.store.model import identity, layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc, describe
-from memd.store.plan import budget, record_checks, text_checks
-from memd.store.plan.draft import Draft
-from memd.store.plan.overflow import fits, share
+from memd.store.plan import record_checks, text_checks
 
 
 def real_path(folder: Folder, path: str) -> str:
@@ -36,7 +36,7 @@ def put(draft: Draft, change: Put) -> str:
     data = change.text.encode()
     new = draft.write(old.id, path, data) if old else _create(draft, path, data)
     index = draft.settings.index
-    if new.role == "index" and not fits(budget.size(draft), share(index, 100)):
+    if new.role == "index" and not Index.of(draft).loads_whole:
         draft.warnings.append(
             f"{path} is over its budget, and an agent loads only its first {index.max_lines} lines and "
             f"{index.max_chars:,} characters: `memctl fix --apply` makes room"

@@ -13,10 +13,10 @@ from memd.errors import Conflict, Exists, Invalid
 from memd.markdown import record
 from memd.markdown.text import decode, printable, with_eol
 from memd.protocol import Add, Edit, Move, Remove
+from memd.store.draft import Draft
 from memd.store.model import validity
 from memd.store.model.document import Doc, body_digest
 from memd.store.plan import lookup
-from memd.store.plan.draft import Draft
 
 _OTHER_ROLES = {Edit: ("index", "plain"), Remove: ("conflict", "plain")}
 

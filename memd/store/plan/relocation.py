@@ -9,8 +9,8 @@ from memd.errors import MemdError
 from memd.markdown import relink
 from memd.markdown.page import Page
 from memd.markdown.text import decode
+from memd.store.draft import Draft, Stale
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft, Stale
 
 _NAMED = 5
 _MAX_WORDS_SEARCHED = 20

@@ -15,13 +15,13 @@ from memd.markdown.page import is_overflow
 from memd.markdown.pointers import Files, FileSet
 from memd.markdown.text import decode, with_eol
 from memd.results import Commit
+from memd.store.draft import Draft, state_of
+from memd.store.index import link_overflow, page_of
 from memd.store.journal.history import History
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc, describe
-from memd.store.plan import lookup, overflow, page_merge
-from memd.store.plan.draft import Draft, state_of
-from memd.store.plan.overflow import page_of
+from memd.store.plan import lookup, page_merge
 from memd.store.plan.page_merge import EntryInfo
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class Replay:
                 conflicts[doc.id] = None
             page_merge.set_entries(draft, doc, wanted)
         if any(doc.role == "overflow" for view in (now, draft) for doc in view.pages()):
-            overflow.link(draft)
+            link_overflow(draft)
         return conflicts
 
     def _fix_dead_entries(self, draft: Draft) -> None:

@@ -9,13 +9,14 @@ from memd.markdown import entries
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
 from memd.results import Commit
+from memd.store.draft import Draft, state_of
+from memd.store.index import put_entry
 from memd.store.journal.history import History
 from memd.store.journal.versions import Past
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, lookup, record_checks, relocation
-from memd.store.plan.draft import Draft, state_of
+from memd.store.plan import lookup, record_checks, relocation
 from memd.store.plan.replay import Replay
 
 _NAMED = 10
@@ -149,7 +150,7 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
             text = located.entry.text if located else None
             if located and not draft.entry(then):
                 text = entries.with_children(located.page, located.entry)
-            indexing.put_entry(draft, then, text)
+            put_entry(draft, then, text)
 
 
 def restore(draft: Draft, past: Past, id: str) -> None:

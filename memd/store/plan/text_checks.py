@@ -9,8 +9,8 @@ from memd.markdown.budget import units
 from memd.markdown.page import Entry
 from memd.markdown.text import split_lines
 from memd.protocol import Add, Change, Edit, Put, target_of
+from memd.store.draft import Draft
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 
 
 def supplied_texts(change: Change) -> list[str]:

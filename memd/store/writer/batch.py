@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memd.errors import Conflict, Internal, Invalid, MemdError
+from memd.store.draft import Draft, Stale
 from memd.store.files.swap import Staged, Swap, temporary_for
 from memd.store.journal.database import Receipt
 from memd.store.model import layout
 from memd.store.model.commit import Commit, paths_of
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft, Stale
 from memd.store.state import State
 from memd.store.writer.jobs import CommitJob, Deferred, being_written, wait_for_lease
 from memd.store.writer.recorder import Recorder

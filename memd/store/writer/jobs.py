@@ -7,9 +7,9 @@ from typing import Any
 
 from memd import limits
 from memd.errors import Busy, MemdError
+from memd.store.draft import Draft
 from memd.store.model.commit import Author
 from memd.store.model.lease import LeaseCredentials
-from memd.store.plan.draft import Draft
 from memd.store.state import State
 
 MANY_FILES = 100

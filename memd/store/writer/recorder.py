@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from memd.store.draft import Draft, ReadCache
 from memd.store.files.swap import Swap
 from memd.store.journal import metadata
 from memd.store.model.commit import Commit, paths_of
-from memd.store.plan.draft import Draft, ReadCache
 from memd.store.state import State
 
 _IDS_IN_LOG = 20

@@ -7,17 +7,16 @@ from typing import Literal, NamedTuple
 from memd import phrases, times
 from memd.markdown import credentials
 from memd.markdown.blocks import literal_lines
-from memd.markdown.budget import measure, units
-from memd.markdown.outline import Outline
+from memd.markdown.budget import units
 from memd.markdown.record import SCHEMA
 from memd.markdown.text import printable, split_lines
+from memd.store.index import FIRST_OVERFLOW, Index, Standing, records_of, standings
 from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import budget, overflow, ranking
 from memd.upkeep import reachability, review_dates
 from memd.upkeep.citations import check as citations
+from memd.upkeep.repair import shrink, waiting_rules
 from memd.upkeep.repair.duplicates import duplicates
-from memd.upkeep.repair.shorten import overlong_entries
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 Severity = Literal["error", "warning", "note"]
@@ -53,6 +52,7 @@ class AuditInput:
         self.snapshot = snapshot
         self.draft = snapshot.draft
         self.command = snapshot.command
+        self.index = Index.of(self.draft)
         self.records = sorted(self.draft.records(), key=lambda doc: doc.path)
 
     @cached_property
@@ -106,34 +106,68 @@ def _can_set_keys(doc: Doc) -> bool:
 
 
 def over_budget(inputs: AuditInput) -> Iterator[RawFinding]:
-    used = budget.usage(inputs.draft, inputs.draft.settings.index)
-    if budget.is_over(used):
-        lost = f", so it does not see {_first_few(used['unloaded'])}" if used["unloaded"] else ""
+    if inputs.index.loads_whole:
+        return
+    used = inputs.index.usage()
+    lost = f", so it does not see {_first_few(used['unloaded'])}" if used["unloaded"] else ""
+    message = (
+        f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
+        f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
+    )
+    fix = inputs.command("fix", "--apply")
+    if obstacle := shrink.obstacle(inputs.draft):
+        message += f"; {obstacle}"
+        fix = inputs.by_hand(inputs.draft.index(), in_body=True)
+    yield RawFinding("error", layout.INDEX, message, fix)
+
+
+def nearly_full(inputs: AuditInput) -> Iterator[RawFinding]:
+    index = inputs.index
+    if index.loads_whole and index.is_past_mark:
+        size, limit = index.size, index.room(100)
         message = (
-            f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
-            f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
+            f"is nearly full, with {size.lines:,} of {limit.lines:,} lines and {size.chars:,} of "
+            f"{limit.chars:,} characters"
         )
-        fix = inputs.command("fix", "--apply")
-        if not _kept_text_fits(inputs):
-            message += "; what is pinned or marked memd:keep is too long by itself"
-            fix = inputs.by_hand(inputs.draft.index(), in_body=True)
-        yield RawFinding("error", layout.INDEX, message, fix)
+        yield RawFinding("note", layout.INDEX, message, inputs.command("tidy"))
 
 
-def _kept_text_fits(inputs: AuditInput) -> bool:
-    """Return whether the index would fit once everything that a repair may move had left it."""
-    draft = inputs.draft
-    outline = Outline(overflow.page_of(draft.index()), draft)
-    movable = [each.item for each in ranking.rank(draft, outline) if each.tier != ranking.Tier.KEPT]
-    return overflow.fits(measure(outline.without(movable)), overflow.share(draft.settings.index, 100))
+def unloaded_rule(inputs: AuditInput) -> Iterator[RawFinding]:
+    draft, waiting = inputs.draft, waiting_rules.find(inputs.snapshot)
+    coming = {each.item for each in waiting_rules.with_room(draft, waiting)}
+    for each in waiting:
+        for doc in (doc for doc in each.docs if doc.is_rule or doc.header.flag("pinned")):
+            where = f"does not load, since its entry is in {each.outline.page.path}"
+            if each.item in coming:
+                yield RawFinding(
+                    "warning",
+                    doc.path,
+                    f"{where}, though the index has room",
+                    inputs.command("fix", "--apply"),
+                )
+            else:
+                why = "it was taken out on purpose" if each.was_taken_out else "the index is full"
+                title = (draft.title_and_hook(doc) or doc.default_title_and_hook)[0]
+                title = title if _fits_a_command(title) and title else doc.id
+                fix = inputs.command("edit", doc.id, f"--title={title}", about=doc.id)
+                yield RawFinding("note", doc.path, f"{where}: {why}", fix)
 
 
 def long_line(inputs: AuditInput) -> Iterator[RawFinding]:
-    limit = inputs.draft.settings.index.max_line_chars
-    if long := [units(each.entry.text.rstrip("\r\n")) for each in overlong_entries(inputs.draft)]:
+    index = inputs.index
+    limit = index.settings.max_line_chars
+    if all(units(line.text) <= limit for line in index.page.lines):
+        return
+    others = (
+        item
+        for item, standing in standings(inputs.draft, index.outline).items()
+        if standing == Standing.OTHER
+    )
+    texts = (entry.text for item in others if records_of(inputs.draft, item) for entry in item.entries)
+    if long := [length for text in texts if (length := max(map(units, text.splitlines()))) > limit]:
         entries = phrases.count(len(long), "entry")
         message = f"has {entries} over {limit} characters; the longest has {max(long):,}"
-        yield RawFinding("note", layout.INDEX, message, inputs.command("compact", "--apply"))
+        yield RawFinding("note", layout.INDEX, message, inputs.command("tidy"))
 
 
 def orphan(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -145,8 +179,8 @@ def orphan(inputs: AuditInput) -> Iterator[RawFinding]:
         yield RawFinding("warning", doc.path, message, fix)
     for doc in inputs.draft.pages():
         # The first overflow page links to the others. If it is unlinked, report only that page.
-        first_is_unlinked = overflow.FIRST not in inputs.reach.pages and inputs.draft.has(overflow.FIRST)
-        if doc.path not in inputs.reach.pages and (doc.path == overflow.FIRST or not first_is_unlinked):
+        first_is_unlinked = FIRST_OVERFLOW not in inputs.reach.pages and inputs.draft.has(FIRST_OVERFLOW)
+        if doc.path not in inputs.reach.pages and (doc.path == FIRST_OVERFLOW or not first_is_unlinked):
             yield RawFinding(
                 "warning", doc.path, "is no longer linked, so no agent will find its entries", fix
             )
@@ -168,8 +202,13 @@ def dangling(inputs: AuditInput) -> Iterator[RawFinding]:
 
 
 def duplicate(inputs: AuditInput) -> Iterator[RawFinding]:
-    for path, count in {path: len(group) for (path, _), group in duplicates(inputs.draft).items()}.items():
-        yield RawFinding("warning", path, f"has {count} entries", inputs.command("fix", "--apply"))
+    for path, later in duplicates(inputs.draft).items():
+        message = f"has {len(later) + 1} entries"
+        if any(each.is_repeat for each in later):
+            yield RawFinding("warning", path, message, inputs.command("fix", "--apply"))
+        else:
+            fix = inputs.by_hand(later[0].page_doc, in_body=True)
+            yield RawFinding("note", path, f"{message}, and only a reader can tell whether each holds", fix)
     copies = {doc.id for doc in inputs.reach.copies}
     for doc in inputs.records:
         claim = identity.claimed_id(doc)
@@ -325,8 +364,10 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         sync_conflict,
         dangling,
         orphan,
+        unloaded_rule,
         duplicate,
         schema,
+        nearly_full,
         long_line,
         superseded,
         stale_citation,

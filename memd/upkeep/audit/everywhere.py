@@ -43,6 +43,12 @@ class Audited(NamedTuple):
         return "warning" if self._count("warning") or self.is_stranded or self._notices else None
 
     @property
+    def is_nearly_full(self) -> bool:
+        if isinstance(self.audit, MemdError):
+            return False
+        return any(each["kind"] == "nearly_full" for each in self.audit["findings"])
+
+    @property
     def records(self) -> int | None:
         return None if isinstance(self.audit, MemdError) else self.audit["files"]
 
@@ -65,6 +71,7 @@ class Audited(NamedTuple):
             *["its project folder is gone"] * self.is_stranded,
             *["auto memory is off"] * ("memory_off" in self._notices),
             *problems_in(self.audit["findings"]),
+            *(["an index that is nearly full"] if self.is_nearly_full else []),
             *(text for kind, text in _NOTICES.items() if kind in self._notices),
         ]
         return ", ".join(listed) or "nothing"
@@ -106,12 +113,14 @@ def audit_each(
 def advice(stores: list[Audited]) -> list[tuple[str, object]]:
     """Return what the user can do next, each with its command. `stores` are worst first."""
     audits = [store.audit for store in stores if not isinstance(store.audit, MemdError)]
-    kinds = {each["kind"] for audit in audits for each in audit["findings"]}
+    kinds = {each["kind"] for audit in audits for each in audit["findings"] if each["severity"] != "note"}
     steps: list[tuple[str, object]] = []
     if stores and stores[0].severity:
         steps.append((f"To see all of {stores[0].name}:", phrases.command("audit", store=stores[0].path)))
-    if not kinds.isdisjoint(("over_budget", "dangling", "orphan", "duplicate")):
+    if not kinds.isdisjoint(("over_budget", "dangling", "orphan", "duplicate", "unloaded_rule")):
         steps.append(("To plan the repair of every index:", "memctl fix --everywhere"))
+    if any(store.is_nearly_full for store in stores):
+        steps.append(("To have your agent shorten those:", "memctl tidy --everywhere"))
     for store in [each for each in stores if each.is_stranded][:_STRANDED_SHOWN]:
         steps.append((f"In the project that {store.name} is now:", phrases.command("merge", store.path)))
     return steps

@@ -12,12 +12,12 @@ from memd.config.known_stores import Known
 from memd.config.settings import Settings
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.store import Drop, Folder, Trail, Unreadable, metadata
+from memd.store.draft import Draft, ReadCache
 from memd.store.files import ages
 from memd.store.journal.peek import Peek, peek, with_drops
 from memd.store.model import identity, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
-from memd.store.plan.draft import Draft, ReadCache
 from memd.upkeep import losses
 from memd.upkeep.audit.everywhere import Audited, audit_each
 from memd.upkeep.audit.everywhere import advice as advice

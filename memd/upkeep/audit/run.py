@@ -9,8 +9,8 @@ from memd.errors import Invalid, NotFound
 from memd.markdown import credentials
 from memd.markdown.text import printable
 from memd.store import Store, metadata, writes
+from memd.store.index import Index
 from memd.store.model import layout
-from memd.store.plan import budget
 from memd.upkeep import losses
 from memd.upkeep.audit.checks import CHECKS, KINDS_IN_GENERATED_FOLDERS, AuditInput, Severity
 from memd.upkeep.audit.verdict import MEMORY_OFF, verdict
@@ -52,10 +52,10 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     shapes["unknown"] = len(unread)
     for doc in inputs.records:
         shapes[doc.header.shape] += doc.path not in unread
-    used = budget.usage(draft, draft.settings.index)
+    used = Index.of(draft).usage()
     ordered = sorted(findings.values(), key=lambda each: get_args(Severity).index(each["severity"]))
     return {
-        "verdict": verdict(draft, used, ordered),
+        "verdict": verdict(draft, used, ordered, snapshot.command("tidy")),
         "store": draft.read_cache.folder.root,
         "files": len(unread | {doc.path for doc in inputs.records}),
         "shapes": shapes,

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from memd import phrases, results
-from memd.store.plan import budget
-from memd.store.plan.draft import Draft
+from memd.store.draft import Draft
+from memd.store.index import Index
 
 MEMORY_OFF = "The agent does not load the index, since its auto memory is off."
 
@@ -17,20 +17,22 @@ _PROBLEMS = {
     "sync_conflict": ("conflict", ""),
     "dangling": ("dead link", ""),
     "orphan": ("file", " that no agent will find"),
+    "unloaded_rule": ("rule", " in overflow"),
     "duplicate": ("duplicate", ""),
     "schema": ("header", " that memd cannot fully read"),
 }
 
 
-def verdict(draft: Draft, used: results.Budget, findings: list[results.Finding]) -> str:
-    return f"{_what_loads(draft, used)}\n{_what_is_wrong(findings)}"
+def verdict(draft: Draft, used: results.Budget, findings: list[results.Finding], tidy: str) -> str:
+    """Return the two lines. `tidy` is that command for this store."""
+    return f"{_what_loads(draft, used, tidy)}\n{_what_is_wrong(findings)}"
 
 
-def _what_loads(draft: Draft, used: results.Budget) -> str:
+def _what_loads(draft: Draft, used: results.Budget, tidy: str) -> str:
     if generator := draft.read_cache.folder.generator:
         return f"{generator} generates this folder: memd keeps its history, but does not repair it."
-    if not budget.is_over(used):
-        nearly_full = ", but it is nearly full" if used["past_mark"] else ""
+    if Index.of(draft).loads_whole:
+        nearly_full = f", but it is nearly full: `{tidy}` proposes a shorter one" if used["past_mark"] else ""
         return f"The agent loads the whole index{nearly_full}."
     loaded = used["loaded"]
     missed = f", and misses {phrases.count(len(used['unloaded']), 'entry')}" if used["unloaded"] else ""

@@ -11,10 +11,9 @@ from memd.config import store_projects
 from memd.config.settings import DAY
 from memd.errors import MemdError
 from memd.store import Store, metadata
-from memd.store.model import validity
+from memd.store.model import logs, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
-from memd.upkeep import review_dates
 from memd.upkeep.citations import check, cited_paths
 from memd.upkeep.citations.check import Broken
 
@@ -32,9 +31,7 @@ def _version(doc: Doc) -> _Version:
 
 
 def _notes_to_check(view: View, now: float) -> list[Doc]:
-    return [
-        doc for doc in view.records() if not review_dates.is_log(doc) and validity.is_current(view, doc, now)
-    ]
+    return [doc for doc in view.records() if not logs.is_log(doc) and validity.is_current(view, doc, now)]
 
 
 def check_once(

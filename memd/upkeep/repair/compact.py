@@ -1,40 +1,35 @@
-"""`compact` and `fix`: bring the index within its budget, so that the agent keeps what matters most.
+"""`compact` and `fix`: the repairs that make the index load whole, with its rules.
 
-No word is lost: text that leaves the index goes to a record or an overflow page, which the index leads to.
+No word is lost: text that leaves the index goes to an overflow page, which the index links to.
 """
 
 from collections.abc import Callable
 
-from memd.markdown.budget import Size
-from memd.markdown.outline import Outline
+from memd.limits import MARK, TARGET
 from memd.store import Trail
-from memd.store.plan import budget, overflow, ranking
-from memd.store.plan.draft import Draft
-from memd.store.plan.overflow import fits, share
-from memd.upkeep.repair import duplicates, eviction, shorten, sweep
+from memd.store.index import Index, link_where_loaded
+from memd.upkeep.repair import duplicates, shrink, sweep, waiting_rules
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 _MAX_ROUNDS = 6
 
 
 def plan(snapshot: UpkeepSnapshot) -> list[str]:
-    """Merge duplicates, shorten overlong entries, and shrink an index that is past `COMPACT_TARGET`."""
-    draft = snapshot.draft
+    """Drop repeated entries, and shrink an index that is past `TARGET`."""
     orphans = {doc.id for doc in snapshot.trace().orphans}
 
     def one_round() -> list[str]:
-        steps = duplicates.merge(draft) + _shrink(snapshot, budget.COMPACT_TARGET)
-        steps += shorten.apply(draft, shorten.overlong_entries(draft))
+        steps = duplicates.drop_repeats(snapshot) + _make_room(snapshot, TARGET)
         return steps + (reindex_lost(snapshot, orphans) if steps else [])
 
-    return _until_settled(draft, one_round)
+    return _until_settled(snapshot, one_round)
 
 
 def plan_fix(snapshot: UpkeepSnapshot) -> list[str]:
-    """Fix pointers and duplicates, and shrink an index that is past the mark."""
-    draft = snapshot.draft
+    """Fix pointers, drop repeated entries, and shrink an index that is past the mark."""
     return _until_settled(
-        draft, lambda: sweep.fix_pointers(snapshot) + duplicates.merge(draft) + _shrink(snapshot, budget.MARK)
+        snapshot,
+        lambda: sweep.fix_pointers(snapshot) + duplicates.drop_repeats(snapshot) + _make_room(snapshot, MARK),
     )
 
 
@@ -44,51 +39,32 @@ def reindex_lost(snapshot: UpkeepSnapshot, orphans_before: set[str]) -> list[str
     return sweep.reindex(snapshot, Trail(), [doc for doc in orphans if doc.id not in orphans_before])
 
 
-def _until_settled(draft: Draft, one_round: Callable[[], list[str]]) -> list[str]:
+def _until_settled(snapshot: UpkeepSnapshot, one_round: Callable[[], list[str]]) -> list[str]:
     """Repeat a round until it changes nothing, so that running the repair again finds nothing to do."""
-    steps: list[str] = []
+    draft, steps = snapshot.draft, list[str]()
     for _ in range(_MAX_ROUNDS):
         if not (done := one_round()):
             break
         steps += done
-    settings, used = draft.settings.index, budget.size(draft)
-    if not fits(used, share(settings, 100)):
-        draft.warnings.append("the index stays over its budget: the rest is pinned or marked memd:keep")
-    elif not fits(used, share(settings, budget.MARK)):
+    index = Index.of(draft)
+    if not index.loads_whole:
+        if steps:
+            link_where_loaded(draft)
+        why = shrink.obstacle(draft)
+        draft.warnings.append("the index stays over its budget" + (f": {why}" if why else ""))
+    elif index.is_past_mark:
         draft.warnings.append(
-            f"the index stays above {budget.MARK}% of its budget, to keep its rules and its first lines; "
-            "the agent loads all of it"
+            f"the index loads whole, but is nearly full: past {MARK}% of its budget. Choosing what can go "
+            f"takes a reader, and `{snapshot.command('tidy')}` asks your agent"
         )
     return steps
 
 
-def _shrink(snapshot: UpkeepSnapshot, trigger: int) -> list[str]:
-    """Bring rules back. Then, if the index is past `trigger` percent of its budget, shorten and evict."""
-    draft = snapshot.draft
-    steps = eviction.bring_back_rules(draft)
-    if fits(budget.size(draft), share(draft.settings.index, trigger)):
-        return steps
-    room = share(draft.settings.index, budget.COMPACT_TARGET)
-    steps += shorten.sections_to_entries(draft)
-    with draft.try_step(draft.index().path) as trial:
-        steps += eviction.evict(snapshot.on(trial), room)
-        draft.overflowed |= trial.overflowed
-    return steps + _shorten_to_fit(draft, room)
-
-
-def _shorten_to_fit(draft: Draft, room: Size) -> list[str]:
-    """Shorten as few entries as will do, rules last.
-
-    A rule is shortened only to keep something else in the index, or to get the index under the mark.
-    """
-    outline = Outline(overflow.page_of(draft.index()), draft)
-    ranked = ranking.rank(draft, outline)
-    all_protected = all(each.tier.is_protected for each in ranked)
-    room_for_rules = share(draft.settings.index, budget.MARK) if all_protected else room
-    used, chosen = budget.size(draft), []
-    for each in sorted(shorten.shorter_entries(draft, outline, ranked), key=lambda each: each.ranked.is_rule):
-        aim = room_for_rules if each.ranked.is_rule else room
-        if used.chars > aim.chars or (used.lines > aim.lines and each.saves.lines):
-            chosen.append(each)
-            used = used.minus(each.saves)
-    return shorten.apply(draft, chosen)
+def _make_room(snapshot: UpkeepSnapshot, trigger: int) -> list[str]:
+    """Shrink an index that is past `trigger` percent of its budget, then bring in the rules that it lacks."""
+    draft, steps = snapshot.draft, []
+    if not Index.of(draft).fits(trigger) and not shrink.obstacle(draft):
+        with draft.try_step(draft.index().path) as trial:
+            steps = shrink.shrink(trial, waiting_rules.room_needed(snapshot))
+            draft.overflowed |= trial.overflowed
+    return steps + waiting_rules.bring_in(snapshot)

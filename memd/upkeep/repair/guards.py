@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from memd.store.draft import Draft, state_of
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft, state_of
 
 
 def outdated(planned: Draft, live: Draft) -> set[str]:

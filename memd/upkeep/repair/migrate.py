@@ -4,9 +4,9 @@ from typing import Any
 
 from memd import phrases, times
 from memd.markdown import keys, record
+from memd.store.draft import Draft
 from memd.store.model import identity
 from memd.store.model.document import Doc
-from memd.store.plan.draft import Draft
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 

@@ -8,10 +8,10 @@ from memd.markdown.merge import lines_of, merge_record
 from memd.markdown.patch import hunks_of
 from memd.markdown.text import decode, split_lines
 from memd.store import Drop, History, Past, Store, writes
+from memd.store.draft import Draft
+from memd.store.index import insert_entry, page_of
 from memd.store.model import layout
 from memd.store.model.document import Doc
-from memd.store.plan import indexing, overflow
-from memd.store.plan.draft import Draft
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
@@ -78,12 +78,12 @@ def _restore_store(draft: Draft, history: History, drops: list[Drop]) -> None:
         _put_lines_back(draft, start, page, None if is_cut else {doc.path for doc in docs})
     for doc in docs:
         if not draft.entry(doc) and (located := listed[doc.id].entry(doc)):
-            indexing.insert(draft, doc, located.entry.text)
+            insert_entry(draft, doc, located.entry.text)
 
 
 def _put_lines_back(draft: Draft, past: Past, old: Doc, paths: Collection[str] | None) -> None:
     """Put the entries of these paths, or else all lines, back where they were. Later lines stay."""
-    page = overflow.page_of(old)
+    page = page_of(old)
     wanted, unwanted = set[int](), set[int]()
     for entry in page.entries(past):
         doc = draft.at(entry.target or "")
@@ -94,7 +94,7 @@ def _put_lines_back(draft: Draft, past: Past, old: Doc, paths: Collection[str] |
         if wanted:
             draft.put(old)
         return
-    current = overflow.page_of(now)
+    current = page_of(now)
     old_lines, lines = lines_of(page.text), split_lines(current.text)
     present = set(lines_of(current.text)) - {""}
     for hunk in reversed(hunks_of(old_lines, lines_of(current.text))):

@@ -18,21 +18,35 @@ from memd import protocol, results
 from memd.errors import Conflict, Invalid, MemdError
 from memd.markdown import credentials
 from memd.store import CommitJob, Store, reads, writes
+from memd.store.draft import Draft
+from memd.store.index import keep_budget
 from memd.store.model import layout
 from memd.store.model.commit import Version
-from memd.store.plan import budget
-from memd.store.plan.draft import Draft
 from memd.upkeep.repair import compact, guards, loading, migrate, proposal, sweep
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, live_snapshot, take_snapshot
 
 Planner = Callable[[UpkeepSnapshot], list[str]]
 """Makes its changes on the snapshot's draft, and returns a description of each step."""
 
+
+def within_budget(planner: Planner) -> Planner:
+    """Return a planner that also keeps the index within its budget, as a commit does."""
+
+    def plan(snapshot: UpkeepSnapshot) -> list[str]:
+        steps = planner(snapshot)
+        if snapshot.draft.differences():
+            # An index that is over its limit must still take the line that links the overflow pages.
+            keep_budget(snapshot.draft, refuse=False)
+        return steps
+
+    return plan
+
+
 PLANNERS: dict[str, Planner] = {
     "fix": compact.plan_fix,
-    "sweep": sweep.plan,
+    "sweep": within_budget(sweep.plan),
     "compact": compact.plan,
-    "migrate": migrate.plan,
+    "migrate": within_budget(migrate.plan),
 }
 _PLANS_OUTSIDE_QUEUE = 2
 
@@ -58,22 +72,9 @@ def request_for(store: Store, params: protocol.Write, intent: object, reason: st
     return request
 
 
-def within_budget(planner: Planner) -> Planner:
-    """Return a planner that also keeps the index within its budget, as a commit does."""
-
-    def plan(snapshot: UpkeepSnapshot) -> list[str]:
-        steps = planner(snapshot)
-        if snapshot.draft.differences():
-            # An index that is over its limit must still take the line that links the overflow pages.
-            budget.keep_budget(snapshot.draft, refuse=False)
-        return steps
-
-    return plan
-
-
 def _planner(name: str, params: protocol.Repair) -> Planner:
     if not isinstance(params, protocol.Compact) or (params.index is None and params.if_rev is None):
-        return within_budget(PLANNERS[name])
+        return PLANNERS[name]
     if params.index is None:
         raise Invalid("if_rev is only for a proposed index", "Give the index too, or leave if_rev out.")
     if params.apply and params.if_rev is None:

@@ -4,15 +4,26 @@ import re
 from collections.abc import Collection, Iterable
 
 from memd.errors import MemdError
+from memd.limits import MARK, TARGET
 from memd.markdown import credentials, relink
 from memd.markdown.budget import size_of_lines
 from memd.markdown.page import Page
 from memd.markdown.pointers import Pointer, stem_of
 from memd.store import Loss, Trail
+from memd.store.draft import Draft
+from memd.store.index import (
+    LINK_SIZE,
+    Index,
+    add_to_overflow,
+    entry_for,
+    insert_unasked,
+    is_linked,
+    link_overflow,
+    share,
+)
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
-from memd.store.plan import budget, indexing, overflow, relocation, titles
-from memd.store.plan.draft import Draft
+from memd.store.plan import relocation
 from memd.upkeep import reachability
 from memd.upkeep.snapshot import UpkeepSnapshot
 
@@ -53,7 +64,7 @@ def _repair(snapshot: UpkeepSnapshot, skip_ids: Collection[str], *, retire: bool
 
 def relink_overflow(draft: Draft) -> list[str]:
     before = dict(draft.changes)
-    overflow.link(draft)
+    link_overflow(draft)
     changed = any(before.get(id) is not new for id, _, new in draft.differences())
     return ["fix the links to the overflow pages"] if changed else []
 
@@ -156,27 +167,33 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
     never fights the agent's own trimming. A rule may fill the index up to the mark.
     """
     draft, steps, overflow_entries = snapshot.draft, [], []
-    used = budget.size(draft)
+    index = Index.of(draft)
+    used = index.size
+    # The line that links an overflow page must not push text out of an index that loads whole.
+    can_link = is_linked(index.page) or not index.loads_whole or used.plus(LINK_SIZE).fits(index.room(100))
     ordered = sorted(orphans, key=lambda doc: (not doc.is_rule, -draft.usage_score(doc)))
     losses = trail.losses(ordered)
     for doc in snapshot.with_progress("indexing", ordered):
         dropped = [loss for loss in losses[doc.id] if loss.entry]
-        percent = budget.MARK if doc.is_rule else budget.COMPACT_TARGET
-        room = overflow.share(draft.settings.index, percent)
+        percent = MARK if doc.is_rule else TARGET
+        room = share(draft.settings.index, percent)
         try:
-            text = _previous_entry(draft, doc, dropped) or titles.entry_for(draft, doc) + "\n"
-            if overflow.fits(used.plus(size_of_lines(text)), room) and len(dropped) < 2:
-                indexing.insert_listed(draft, doc, text)
-                used = budget.size(draft)
+            text = _previous_entry(draft, doc, dropped) or entry_for(draft, doc) + "\n"
+            if used.plus(size_of_lines(text)).fits(room) and len(dropped) < 2:
+                insert_unasked(draft, doc, text)
+                used = Index.of(draft).size
                 steps.append(f"index {doc.path}")
+            elif not can_link:
+                full = f"the index has no room for one more line, which `{snapshot.command('tidy')}` makes"
+                draft.warnings.append(f"{doc.path} is left alone: {full}")
             else:
                 snapshot.text(draft.index()).encode(text)
                 overflow_entries.append(text)
                 steps.append(f"index {doc.path} on an overflow page")
         except MemdError as error:
             draft.warnings.append(f"{doc.path} is left alone: {error.message}")
-    overflow.add(draft, overflow_entries)
-    overflow.link(draft)
+    add_to_overflow(draft, overflow_entries)
+    link_overflow(draft)
     return steps
 
 

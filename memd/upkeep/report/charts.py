@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from memd import results
 from memd.config.settings import DAY
+from memd.limits import MARK
 from memd.markdown.budget import Size
-from memd.store.plan.budget import MARK
 
 _MONTHS = 3
 

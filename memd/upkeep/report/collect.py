@@ -13,8 +13,8 @@ from memd.errors import MemdError
 from memd.markdown.budget import measure
 from memd.markdown.text import decode
 from memd.store import Corrupt, Erased, History, Store, reads
+from memd.store.index import Index
 from memd.store.model import layout, validity
-from memd.store.plan import budget
 from memd.upkeep import review, review_dates, review_queue
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.everywhere import audit_each
@@ -76,7 +76,7 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
         per_day=settings.per_day,
         coming=Counter(date.fromtimestamp(when) for when, _ in coming),
         next_reviews=[review.describe_due(store, snapshot, doubt, now) for doubt in first],
-        sizes=[*_sizes(history, snapshot), Sample(now, budget.size(view))],
+        sizes=[*_sizes(history, snapshot), Sample(now, Index(view, store.index_settings).size)],
         commits=commits,
         work=_writer_activity(commits),
     )

@@ -7,9 +7,9 @@ from memd.markdown import credentials
 from memd.markdown.budget import counted_lines
 from memd.markdown.outline import Outline
 from memd.markdown.page import Page
+from memd.store.draft import Draft
+from memd.store.index import Index, Standing, listed_records, page_of, standings
 from memd.store.model import layout
-from memd.store.plan import overflow, ranking
-from memd.store.plan.draft import Draft
 
 Kind = Literal["text", "heading", "rule", "kept"]
 
@@ -30,13 +30,13 @@ class IndexView(NamedTuple):
 
 
 def of(draft: Draft) -> IndexView:
-    index = overflow.page_of(draft.index())
-    lines, cut = list(_lines(draft, index)), overflow.cut_of(index, draft.settings.index)
+    index = Index.of(draft)
+    lines, cut = list(_lines(draft, index.page)), index.cut
     pages = sorted(draft.pages(), key=lambda doc: layout.page_number(doc.path))
     return IndexView(
         [line for line in lines if line.number <= cut],
         [line for line in lines if line.number > cut],
-        {doc.path: list(_lines(draft, overflow.page_of(doc))) for doc in pages if doc.role == "overflow"},
+        {doc.path: list(_lines(draft, page_of(doc))) for doc in pages if doc.role == "overflow"},
     )
 
 
@@ -45,12 +45,14 @@ def _lines(draft: Draft, page: Page) -> Iterator[Line]:
     outline = Outline(page, draft)
     kinds: dict[int, Kind] = {node.start: "heading" for node in outline.nodes if node.kind == "heading"}
     rule_starts = set()
-    for each in ranking.rank(draft, outline):
-        if each.item.kind != "heading" and (each.is_rule or each.tier == ranking.Tier.KEPT):
-            kind: Kind = "rule" if each.is_rule else "kept"
-            kinds |= dict.fromkeys(range(each.item.start, each.item.stop), kind)
-            if each.is_rule:
-                rule_starts.add(each.item.start)
+    for item, standing in standings(draft, outline).items():
+        if item.kind == "heading" or standing == Standing.OTHER:
+            continue
+        is_rule = any(doc.is_rule for doc in listed_records(draft, outline, item))
+        kind: Kind = "rule" if is_rule else "kept"
+        kinds |= dict.fromkeys(range(item.start, item.stop), kind)
+        if is_rule:
+            rule_starts.add(item.start)
     hidden = _inside_credentials(page.text)
     for index, text in counted_lines(page.text):
         if text.strip():

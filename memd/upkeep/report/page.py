@@ -11,9 +11,9 @@ from datetime import date, datetime
 from importlib import resources
 
 from memd import phrases, results
+from memd.limits import MARK
 from memd.markdown import credentials
 from memd.markdown.text import printable
-from memd.store.plan.budget import MARK
 from memd.upkeep.report import charts
 from memd.upkeep.report.index_view import IndexView, Line
 

@@ -198,5 +198,5 @@ def test_an_undone_session_leaves_what_the_other_alone_would_have_made(make_rig,
     assert [
         each
         for each in rig.audit()["findings"]
-        if each["path"] != "shared.md" and each["kind"] != "over_budget"
+        if each["path"] != "shared.md" and each["kind"] not in ("over_budget", "nearly_full")
     ] == []

@@ -14,7 +14,7 @@ from tests.upkeep.citations.repository import Repository
 OLD = "confirmed: 2020-01-01\n"
 LINK = "- [A](a.md) — hook\n"
 KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
-secret sync_conflict lost stale_citation"""
+secret sync_conflict lost stale_citation nearly_full unloaded_rule"""
 
 
 def lose_a_write(rig):
@@ -31,6 +31,12 @@ def delete_a_cited_file(rig):
     repository = Repository(rig.root.parent, "cart.py")
     rig.edit("a", append="See cart.py.")
     repository.delete("cart.py", age=-1)
+
+
+def leave_a_rule_in_overflow(rig):
+    rig.put("b.md", "---\ntype: feedback\n---\n")
+    rig.put("MEMORY-overflow-1.md", "- [B](b.md) — a rule\n")
+    rig.put("MEMORY.md", rig.text() + "- [More](MEMORY-overflow-1.md)\n")
 
 
 def appending(path, text):
@@ -51,7 +57,9 @@ KNOWN_BAD = {
     ),
     "orphan": (lambda rig: rig.put("MEMORY.md", "<!-- [A](a.md) -->\n"), "a.md", "warning"),
     "dangling": (appending("MEMORY.md", "- [B](b.md)\n"), "b.md", "warning"),
-    "duplicate": (appending("MEMORY.md", LINK), "a.md", "warning"),
+    "duplicate": (appending("MEMORY.md", "- [A](a.md) — a hook\n"), "a.md", "warning"),
+    "nearly_full": (appending("MEMORY.md", "line\n" * 170), "MEMORY.md", "note"),
+    "unloaded_rule": (leave_a_rule_in_overflow, "b.md", "warning"),
     "stale": (lambda rig: rig.clock.advance(41 * 86400), "a.md", "note"),
     "stale_citation": (delete_a_cited_file, "a.md", "note"),
     "superseded": (lambda rig: (rig.add("b"), in_header("superseded_by: b\n")(rig)), "a.md", "note"),

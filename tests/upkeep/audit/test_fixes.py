@@ -1,5 +1,6 @@
 """Each fix that the audit prints is pasted into a shell on a terminal, and its finding must go."""
 
+import json
 import os
 import pty
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 from memd import protocol
+from memd.markdown.page import EARLIER
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.checks import CHECKS
 from tests.sandbox import Sandbox
@@ -20,7 +22,7 @@ MARKERS = "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"
 CLAIM = "metadata:\n  id: a\n"
 OLD = "confirmed: 2020-01-01\n"
 # The person at the editor takes out whatever is wrong in the text that they are shown.
-EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:|^- spare/d' \
+EDITOR = r"""LC_ALL=C sed -E -e '/ghp_|^[<=>]{7}|^\+\+\+|^type = |^meta:|^- spare|spare$/d' \
   -e 's/^caf.*/cafe/' "$1" > "$1.new"
 mv "$1.new" "$1"
 """
@@ -30,6 +32,8 @@ def header(lines):
     return f"---\n{lines}---\nbody\n"
 
 
+MORE = "- [More](MEMORY-overflow-1.md)\n"
+RULE_IN_OVERFLOW = {"MEMORY-overflow-1.md": "- [B](b.md) — obey\n", "b.md": header("type: feedback\n")}
 CASES = {
     "over_budget": {"MEMORY.md": LINK + "".join(f"- day {n} was fine\n" for n in range(210))},
     "over_budget with rules": {"MEMORY.md": LINK + "".join(f"- NEVER touch {n}\n" for n in range(210))},
@@ -46,9 +50,17 @@ CASES = {
         "index.md": "".join(f"- [X]({name}.md) — hook\n" for name in "bcde"),
         **{f"{name}.md": name for name in "cde"},
     },
-    "duplicate of a newer record": {
-        "MEMORY.md": "".join(f"- [A](a.md) — {word * 30}\n" for word in ("one ", "two ")),
-        "a.md": header("schema: 99\n"),
+    "duplicate in other words": {"MEMORY.md": LINK + "- [A](a.md) — spare\n"},
+    "nearly_full": {"MEMORY.md": LINK + "- spare\n" * 170},
+    "unloaded_rule": {"MEMORY.md": LINK + MORE, **RULE_IN_OVERFLOW},
+    "unloaded_rule in a full index": {
+        "MEMORY.md": LINK + MORE + "".join(f"- fact {n}\n" for n in range(198)),
+        **RULE_IN_OVERFLOW,
+    },
+    "unloaded_rule that was taken out": {
+        "MEMORY.md": LINK + MORE,
+        **RULE_IN_OVERFLOW,
+        "MEMORY-overflow-1.md": f"{EARLIER}2026-01-01\n\n- [Bob's $rule](b.md) — obey\n",
     },
     "dangling": {"MEMORY.md": LINK + "- [B](b.md) — gone\n"},
     "duplicate entry": {"MEMORY.md": LINK * 2},
@@ -78,12 +90,14 @@ def daemon_box():
     with Sandbox() as box:
         (box.home / "editor").write_text(EDITOR)
         box.env["EDITOR"] = f"sh {box.home}/editor"
+        box.write_config(f"[tidy]\ncommand = {json.dumps(['echo', '- [A](a.md) — short'])}\n")
         box.start()
         yield box
 
 
-def paste(box, command):
+def paste(box, command, typed="y"):
     screen, tty = pty.openpty()
+    os.write(screen, f"{typed}\n".encode())  # For a command that asks.
     try:
         done = subprocess.run(
             command, shell=True, env=box.env, cwd=box.home, stdin=tty, stdout=tty, stderr=subprocess.PIPE
@@ -160,9 +174,9 @@ def test_the_fix_for_an_orphan_deletes_nothing(daemon_box):
     assert all((store / path).read_text() == files[path] for path in ("a.md", "old.md", "b.md"))
 
 
-@pytest.mark.parametrize("line", ["word " * 60, f"- [A](a.md) — NEVER {'do that ' * 30}"])
-def test_a_long_line_that_compact_would_leave_is_no_finding(make_rig, line):
-    rig = make_rig({"MEMORY.md": f"{line}\n", "a.md": "body\n"})
+@pytest.mark.parametrize("line", ["word " * 60, f"- [A](a.md) — {'do that ' * 30}"])
+def test_a_long_line_of_prose_or_of_a_rule_is_no_finding(make_rig, line):
+    rig = make_rig({"MEMORY.md": f"{line}\n", "a.md": header("type: feedback\n")})
     assert not rig.findings("long_line") and not rig.repair("compact")["changed"]
 
 

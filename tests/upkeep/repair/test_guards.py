@@ -2,7 +2,7 @@
 
 import pytest
 
-from memd.store.plan.draft import Draft
+from memd.store.draft import Draft
 from memd.upkeep.repair import run
 
 FILES = {

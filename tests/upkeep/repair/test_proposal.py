@@ -2,8 +2,11 @@
 
 import pytest
 
-from memd import errors
+from memd import errors, times
+from memd.markdown.page import EARLIER
+from tests.rig import DAY
 
+PAGE = "MEMORY-overflow-1.md"
 KEPT = "## Safety\n<!-- memd:keep -->\n- Ask before a deploy.\n"
 PIN = "- [Pin](pin.md) — stays\n"
 INDEX = (
@@ -27,30 +30,87 @@ def propose(rig, text, **params):
     return rig.repair("compact", index=text, **{"if_rev": rig.get("MEMORY")["rev"], **params})
 
 
+def changed(rig, before):
+    return {path for path, data in rig.files().items() if before.get(path) != data}
+
+
+def earlier_text(rig):
+    heading, text = rig.text(PAGE).split(EARLIER)[1].split("\n\n", 1)
+    assert heading == times.iso(rig.clock.now())[:10]
+    return text
+
+
 def test_what_a_proposal_leaves_out_is_filed_and_each_dropped_rule_is_named(rig):
     before = rig.files()
     result = propose(rig, LEAST)
     assert rig.text().startswith(LEAST) and not rig.findings("orphan")
-    assert "- [Ports](ports.md) — staging is on 7100\n" in rig.text("MEMORY-overflow-1.md")
-    assert any(
-        "## Layout\nThe server is in `srv/`.\nNEVER edit `gen/`.\n" in rig.text(p) for p in rig.files()
-    )
-    named = [each for each in result["warnings"] if each.startswith("the agent stops loading a rule: ")]
-    assert len(named) == 2 and "use tabs" in named[0] and "NEVER edit" in named[1]
+    assert rig.text().endswith("It has earlier text, which may be out of date\n")
+    assert earlier_text(rig) == "## Notes\n" + INDEX.removeprefix(LEAST)
+    assert result["warnings"] == ["the agent stops loading a rule: [Tabs](tabs.md) — use tabs"]
+    assert not rig.repair("fix")["changed"], "a reader took the rule out on purpose"
     rig.undo(result["seq"])
     assert rig.files() == before
 
 
-def test_the_old_words_of_a_reworded_entry_go_to_its_record(rig):
-    proposal = INDEX.replace("staging is on 7100", "where things listen")
-    propose(rig, proposal)
-    assert rig.text() == proposal and "staging is on 7100" in rig.text("ports.md")
+def test_rewording_warns_of_nothing_and_changes_no_note(rig):
+    before = rig.files()
+    proposal = INDEX.replace("staging is on 7100", "where things listen").replace("use tabs", "tabs only")
+    proposal = proposal.replace("NEVER edit `gen/`.", "Leave `gen/` alone.")
+    assert propose(rig, proposal)["warnings"] == []
+    assert rig.text().startswith(proposal) and changed(rig, before) == {"MEMORY.md", PAGE}
+    assert all(old in earlier_text(rig) for old in ("staging is on 7100", "use tabs", "NEVER edit `gen/`."))
+    assert rig.get("ports")["hook"] == "where things listen" and rig.audit()["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("## Only on the sandbox cluster", "## Tips"),
+        ("# Memory of the shop", "# Memory"),
+        ("<!-- checked by Ann -->", ""),
+        ("| Host | Safe to wipe |", "| Host | Note |"),
+    ],
+)
+def test_a_title_a_heading_a_comment_and_a_tables_header_are_filed_too(make_rig, old, new):
+    index = (
+        "# Memory of the shop\n\n<!-- checked by Ann -->\n\n"
+        "## Only on the sandbox cluster\n- Drop tables.\n\n"
+        "| Host | Safe to wipe |\n|---|---|\n| a | yes |\n"
+    )
+    rig = make_rig({"MEMORY.md": index})
+    propose(rig, index.replace(old, new))
+    assert old in earlier_text(rig)
+
+
+def test_unrelated_sections_go_to_one_page_in_their_order_and_never_fall_due(make_rig):
+    sections = "".join(f"\n## 2026-02-{25 - n} topic {n}\n- fact {n}\n" for n in range(11))
+    rig = make_rig({"MEMORY.md": f"# Memory\n- stays\n{sections}"})
+    before = rig.files()
+    propose(rig, "# Memory\n- stays\n")
+    assert changed(rig, before) == {"MEMORY.md", PAGE} and earlier_text(rig) == sections.lstrip()
+    rig.clock.advance(1000 * DAY)
+    assert rig.ids(all=True) == [] and rig.audit()["findings"] == []
+
+
+def test_a_second_proposal_files_below_the_first_and_an_add_files_above_both(rig):
+    propose(rig, INDEX.replace("NEVER edit `gen/`.\n", ""))
+    propose(rig, LEAST + "".join(f"- fact {n}\n" for n in range(192)) + f"- [More]({PAGE})\n")
+    assert rig.add("late")["overflow"] == ["late"]
+    page = rig.text(PAGE)
+    assert page.index("(late.md)") < page.index(EARLIER) < page.index("NEVER edit") < page.index("`srv/`")
+
+
+def test_a_credential_that_a_proposal_takes_out_is_not_filed(make_rig):
+    token = f"ghp_{'a1B2' * 9}"
+    rig = make_rig({"MEMORY.md": f"# Memory\n- stays\n- CI uses {token}\n"})
+    propose(rig, "# Memory\n- stays\n")
+    assert "CI uses" in rig.text(PAGE) and token not in rig.text(PAGE)
 
 
 def test_an_entry_that_a_proposal_brings_back_leaves_overflow(rig):
     propose(rig, LEAST)
     propose(rig, rig.text() + "- [Ports](ports.md) — staging is on 7100\n")
-    assert "ports.md" not in rig.text("MEMORY-overflow-1.md") and not rig.findings("duplicate")
+    assert "ports.md" not in rig.text(PAGE) and not rig.findings("duplicate")
 
 
 @pytest.mark.parametrize(

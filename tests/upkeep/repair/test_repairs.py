@@ -5,7 +5,7 @@ from memd.config.settings import IndexSettings, Settings
 
 SMALL = Settings(index=IndexSettings(max_lines=20, max_chars=3000))
 ROTTEN = {
-    "MEMORY.md": f"- [A](a.md) — {'word ' * 60}end\n- [Gone](gone.md) — its words\n",
+    "MEMORY.md": "- [A](a.md) — twice\n" * 2 + "- [Gone](gone.md) — its words\n",
     "a.md": "a\n",
     "lost.md": "# Lost\n\nFirst line.\n",
 }
@@ -29,7 +29,7 @@ def test_a_repair_is_a_plan_then_one_commit_that_undo_reverses(make_rig, name):
 def test_sweep_indexes_orphans_and_keeps_the_words_of_a_dead_link(make_rig):
     rig = make_rig(ROTTEN)
     rig.repair("sweep")
-    assert rig.text().endswith("end\n- Gone — its words\n- [Lost](lost.md) — First line.\n")
+    assert rig.text().endswith("twice\n- Gone — its words\n- [Lost](lost.md) — First line.\n")
 
 
 def test_sweep_relinks_a_renamed_file_and_offers_a_deleted_one(make_rig):
@@ -63,42 +63,6 @@ def test_sweep_retires_only_what_is_over(rig):
     assert "superseded_by" in rig.get("old", seq=seq - 1)["text"]
 
 
-def test_compact_moves_a_long_hook_into_its_record_without_ageing_it(make_rig):
-    rig = make_rig(ROTTEN)
-    mtime, touched = (rig.root / "a.md").stat().st_mtime_ns, rig.state.catalog.doc("a").touched
-    rig.repair("compact")
-    line = rig.text().splitlines()[0]
-    assert len(line) <= 200 and line.endswith("word…")
-    assert rig.text("a.md") == f"a\n\n## From the index\n\n- A — {'word ' * 60}end\n"
-    assert (rig.root / "a.md").stat().st_mtime_ns == mtime + 10**9
-    assert rig.state.catalog.doc("a").touched == touched
-
-
-def test_compact_merges_duplicates_keeping_both_texts(make_rig):
-    index = (
-        f"- [A](a.md) — one\n- [A](a.md#part) — own\n- [Alpha](a.md) — two\n- [A](a.md) — {'three ' * 30}\n"
-    )
-    rig = make_rig({"MEMORY.md": index, "a.md": "a\n"})
-    rig.repair("compact")
-    assert rig.text() == "- [A](a.md) — one; Alpha: two\n- [A](a.md#part) — own\n"
-    assert ("three " * 30).strip() in rig.text("a.md")
-
-
-def test_compact_moves_prose_only_from_a_full_index_and_keeps_its_pointers_alive(make_rig):
-    prose = "## How we deploy\n\n" + "".join(f"Step {n}.\n" for n in range(12)) + "Ask [B](b.md) first.\n"
-    files = {
-        "MEMORY.md": f"# Memory\n\nBe brief.\n\n{prose}\n## Notes\n- [A](a.md)\n",
-        "a.md": "",
-        "b.md": "",
-    }
-    assert not make_rig(files).repair("compact")["changed"]
-    rig = make_rig(files, settings=SMALL)
-    rig.repair("compact")
-    assert rig.text().startswith("# Memory\n\nBe brief.\n\n## How we deploy\n\nStep 0.\nStep 1.\n")
-    assert rig.get("how-we-deploy")["body"] == prose.replace("Step 0.\nStep 1.\n", "")
-    assert not rig.findings("orphan")
-
-
 def test_compact_leaves_no_empty_headings(make_rig):
     index = "# Memory\n\n" + "".join(f"## Topic {n}\n- [N](n{n}.md)\n  - detail {n}\n\n" for n in range(12))
     rig = make_rig({"MEMORY.md": index} | {f"n{n}.md": "" for n in range(12)}, settings=SMALL)
@@ -112,9 +76,22 @@ def test_compact_leaves_no_empty_headings(make_rig):
 def test_compact_gets_any_prose_within_budget(make_rig):
     rig = make_rig({"MEMORY.md": "".join(f"# H{n}\n" for n in range(40))}, settings=SMALL)
     rig.repair("compact")
-    assert rig.audit()["budget"]["lines"] <= 14
-    [note] = rig.ids()
-    assert rig.get(note)["body"].endswith("# H38\n# H39\n")
+    assert rig.audit()["budget"]["lines"] <= 20 and rig.ids() == []
+    assert rig.text("MEMORY-overflow-1.md").endswith("# H38\n# H39\n")
+
+
+def test_an_orphan_with_a_comment_above_its_header_gets_its_description(make_rig):
+    text = "<!-- imported -->\n---\nname: lag\ndescription: The replica lags at night\n---\nBody.\n"
+    rig = make_rig({"lag.md": text})
+    rig.repair("fix")
+    assert "(lag.md) — The replica lags at night\n" in rig.text()
+
+
+def test_a_labelled_entry_dangles_once_its_file_is_deleted(make_rig):
+    rig = make_rig({"MEMORY.md": "- **Topic** → `lessons.md` — hook\n", "lessons.md": "Text.\n"})
+    assert rig.audit()["findings"] == []
+    (rig.root / "lessons.md").unlink()
+    assert list(rig.findings("dangling")) == ["lessons.md"]
 
 
 KEYS = '  id: "a"\n  schema: 1\n  confirmed: "2020-01-02T00:00:00Z"\n'

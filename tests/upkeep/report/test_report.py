@@ -95,12 +95,11 @@ def test_text_stays_text_and_no_part_of_a_credential_is_shown(untidy):
 
 def test_the_index_is_shown_with_its_cut_its_rules_and_its_overflow(make_rig):
     key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq\n"
-    index = f"# Notes\n<!-- unseen -->\n- NEVER push {MARKUP}\n- [More](MEMORY-overflow-1.md)\n{key}"
-    index += "".join(f"- fact {n}\n" for n in range(400)) + "- ALWAYS test\n"
+    index = f"# Notes\n<!-- unseen -->\n- [Push](push.md) — {MARKUP}\n- [More](MEMORY-overflow-1.md)\n{key}"
+    index += "".join(f"- fact {n}\n" for n in range(400)) + "- [Test](test.md) — first\n"
     files = {"MEMORY.md": index, "MEMORY-overflow-1.md": "- [Tone](tone.md) — short\n- [B](b.md) — cold\n"}
-    page = section(
-        page_of(make_rig({**files, "tone.md": "---\ntype: feedback\n---\n", "b.md": "x"})), "index"
-    )
+    rules = dict.fromkeys(("push.md", "test.md", "tone.md"), "---\ntype: feedback\n---\n")
+    page = section(page_of(make_rig({**files, **rules, "b.md": "x"})), "index")
     assert "loads 1 rule , and misses 1 past the cut and 1 in overflow" in words(page)
     loaded, past_cut, moved = re.findall("<ol.*?</ol>", page, re.S)
     assert loaded.count("<li") == 200 and "fact 194<" in loaded and "fact 195<" in past_cut
@@ -108,7 +107,7 @@ def test_the_index_is_shown_with_its_cut_its_rules_and_its_overflow(make_rig):
     assert [
         [html.unescape(x) for x in re.findall('"rule"[^>]*>(.*)</li', part)]
         for part in (loaded, past_cut, moved)
-    ] == [[f"- NEVER push {MARKUP}"], ["- ALWAYS test"], ["- [Tone](tone.md) — short"]]
+    ] == [[f"- [Push](push.md) — {MARKUP}"], ["- [Test](test.md) — first"], ["- [Tone](tone.md) — short"]]
     assert "56 lines not shown" in page and "cold" in moved
     assert not re.search("unseen|MIIE|<img", page)
 

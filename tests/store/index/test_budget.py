@@ -5,7 +5,7 @@ import pytest
 from memd import errors
 from memd.config.settings import IndexSettings, Settings
 from memd.markdown.budget import Size, measure
-from memd.store.plan import overflow
+from memd.store.index import overflow
 from tests.rig import DAY
 
 SMALL = Settings(index=IndexSettings(max_lines=10, max_chars=2000))
@@ -38,7 +38,7 @@ def test_bloat_150_long_entries_stay_reachable_and_under_the_mark(make_rig):
     assert [record["indexed"] for record in rig.list()["records"]] == [True] * 308
     assert not {"orphan", "dangling", "duplicate"} & {f["kind"] for f in rig.audit()["findings"]}
     for page in rig.root.glob("MEMORY-overflow-*.md"):
-        assert overflow.fits(measure(page.read_text()), Size(200, 25_000))
+        assert measure(page.read_text()).fits(Size(200, 25_000))
 
 
 def test_just_enough_of_the_coldest_move_and_keep_their_revs(make_rig):
@@ -95,18 +95,40 @@ def test_an_index_past_its_limit_does_not_grow_and_loads_the_new_entry(make_rig)
     assert lines[8:10] == ["- [New](new.md) — a hook", overflow.LINK]
 
 
-def test_with_nothing_to_move_an_entry_overflows_and_prose_stops_at_the_limit(make_rig):
-    rig = make_rig({"MEMORY.md": "Prose.\n" * 8}, settings=SMALL)
-    assert rig.add("new")["overflow"] == ["new"]
+def test_beside_prose_a_new_entry_loads_until_the_limit_and_then_overflows(make_rig):
+    rig = make_rig({"MEMORY.md": "".join(f"- fact {n}\n" for n in range(170))})
+    assert not any(rig.add(f"new{n}")["overflow"] for n in range(30))
+    assert len(in_index(rig)) == 30 and rig.findings("nearly_full")["MEMORY.md"]["fix"] == "memctl tidy"
+    assert len(rig.add("last")["overflow"]) == 2
+    assert "last" in in_index(rig) and rig.status()["budget"]["lines"] == 200
+
+
+def test_prose_never_moves_at_a_commit_and_stops_at_the_limit(make_rig):
+    rig = make_rig({"MEMORY.md": "Prose.\n" * 9}, settings=SMALL)
     rig.edit("MEMORY", append="The tenth line.")
     with pytest.raises(errors.OverBudget, match="11 lines"):
         rig.edit("MEMORY", append="The eleventh.")
 
 
+def test_a_commit_moves_no_rule_for_an_entry_that_is_not_one(make_rig):
+    rig = make_rig(store_of(9, **{f"n{n}": note(n, "feedback") for n in range(1, 10)}), settings=SMALL)
+    assert rig.add("first", type="project")["overflow"] == []
+    assert set(rig.add("second", type="project")["overflow"]) == {"first", "second"}
+    assert len(in_index(rig)) == 9
+
+
+def test_the_overflow_link_loads_in_an_index_past_its_limit(make_rig):
+    rig = make_rig({"MEMORY.md": "".join(f"- fact {n}\n" for n in range(245))})
+    for id in "abc":
+        rig.add(id)
+    assert overflow.LINK in rig.text().splitlines()[:200] and rig.text().startswith("- fact 0\n- fact 1\n")
+
+
 def test_many_pages_each_fit_and_stay_in_reach(make_rig):
     rig = make_rig(settings=SMALL)
     rig.commit(*({"op": "add", "id": f"n{n}", "title": "T", "hook": "h"} for n in range(230)))
-    pages = list(rig.root.glob("MEMORY*.md"))
+    # The first overflow page also lists the others.
+    pages = [page for page in rig.root.glob("MEMORY*.md") if page.name != overflow.FIRST_OVERFLOW]
     assert len(pages) > 30 and all(measure(page.read_text()).lines <= 10 for page in pages)
     assert not rig.findings("orphan") and not rig.findings("duplicate")
 
