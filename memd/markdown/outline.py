@@ -1,8 +1,9 @@
 """Divides an index page into sections and items, and writes out any subset of the items with their headings.
 
 An item is the smallest part that can move without changing the meaning of the rest: a list item with what is
-indented under it, a paragraph, a table row or a code fence. Headings, table headers and the bullets above
-nested lists are their parents. A comment or a horizontal rule belongs to whatever is above it.
+indented under it, a paragraph, a table row or a code fence. Their parents are the headings, table headers,
+bullets above nested lists, and lead-ins of lists, such as "Never run these:". A comment or a horizontal rule
+belongs to whatever is above it.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from memd.markdown.text import split_lines
 # A longer paragraph is divided into its lines, and a longer list item into its sub-items.
 _MAX_ITEM_LINES = 12
 _MAX_DEPTH = 20
+LEAD_IN = re.compile(r"[:：][\s*_]*+\Z|\A\*\*[^*\n]++\*\*\s*+\Z")
+"""Text that ends in a colon, or is one line in bold."""
 _TABLE_DIVIDER = re.compile(r"[\s|:]*+-[\s|:-]*+")
 
 
@@ -28,7 +31,7 @@ _TABLE_DIVIDER = re.compile(r"[\s|:]*+-[\s|:-]*+")
 class Node:
     """An item or a parent. Its own lines are `start` to `stop`, without its children's."""
 
-    kind: Literal["root", "heading", "group", "item"]
+    kind: Literal["root", "heading", "lead-in", "group", "item"]
     start: int
     stop: int
     parent: Node | None = None
@@ -176,7 +179,25 @@ class Outline:
                     self._add(Node("item", at, stop, parent, entries=entries))
             else:
                 stop = self._read_paragraph(at, end, parent)
+                stop = self._read_led_list(stop, end, depth)
             at = stop
+
+    def _read_led_list(self, at: int, end: int, depth: int) -> int:
+        """If the last paragraph leads into a list, read that list as its children. Return where to go on."""
+        lead_in, start = self.nodes[-1], at + self._is_blank(at)
+        if depth >= _MAX_DEPTH or not LEAD_IN.search(self.text(lead_in)):
+            return at
+        stop, following, is_loose = at, start, False
+        while following < end and (self.page.lines[following].is_item or following in self._entries):
+            is_first = following == start
+            stop = min(end, self.page.nested_end(following, self._own_end(following)))
+            is_loose = self._is_blank(stop) if is_first else is_loose
+            following = stop + (is_loose and self._is_blank(stop))
+        if stop > at:
+            self._read_items(at, stop, lead_in, depth + 1)
+        if lead_in.has_children:
+            lead_in.kind = "lead-in"
+        return stop
 
     def _read_paragraph(self, at: int, end: int, parent: Node) -> int:
         starts, stop = [at], self._own_end(at)

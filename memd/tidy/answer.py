@@ -9,6 +9,7 @@ import re
 from memd.errors import Invalid
 from memd.markdown import credentials, titles
 from memd.markdown.blocks import fence_of
+from memd.markdown.line import Line
 from memd.markdown.page import Page
 from memd.markdown.text import with_eol
 from memd.tidy.prompt import END, OPENING, START
@@ -16,6 +17,8 @@ from memd.tidy.prompt import END, OPENING, START
 _HINT = "Nothing was changed. Run it again, or set tidy.command in the config to use another program."
 _QUOTED_CHARS = 200
 _FEW_LINES = 10
+_PLACEHOLDER = re.compile(r"[-*\s]*+(?:[\[(<!\s-]*+(?:\.\.\.|…)|\[[^\[\]]{4,}+\]\Z)")
+"""A line that stands for others, such as "... and so on" or "[rest unchanged]"."""
 _OPEN_LINK = re.compile(r"\]\([^()]*\Z|\A\W*+\[[^\]]*\Z")
 
 
@@ -32,10 +35,14 @@ def index_in(answer: str, old: str, program: str) -> str:
         end = len(lines) - lines[::-1].index(END) - 1
         text = "".join(f"{line}\n" for line in text.split("\n")[lines.index(START) + 1 : end])
     page = _parse(_unwrapped(text, old_page))
-    if OPENING in text or not _is_version_of(old_page, page):
+    if not is_marked and not _has_paragraphs(old_page):
+        page = _without_last_paragraph(page)
+    is_remark = not is_marked and _starts_with_a_remark(old_page, page)
+    if OPENING in text or is_remark or not _is_version_of(old_page, page):
         quoted = titles.shorten(titles.plain(text), _QUOTED_CHARS)
         raise Invalid(f"the answer of {program} is no index: {quoted!r}", _HINT)
-    if not is_marked and _is_cut_short(old_page, page):
+    has_gap = any(map(_PLACEHOLDER.match, set(_written(page)).difference(_written(old_page))))
+    if has_gap or (not is_marked and _is_cut_short(old_page, page)):
         raise Invalid(f"the answer of {program} is cut short", _HINT)
     return page.text
 
@@ -66,6 +73,26 @@ def _unwrapped(text: str, old: Page) -> str:
     if fences and not closing:
         return text
     return "\n".join([*lines[start : closing[-1]], ""] if closing else lines[start:])
+
+
+def _is_paragraph(line: Line) -> bool:
+    return line.text[:1].isalpha() and not (line.is_item or line.slots)
+
+
+def _has_paragraphs(page: Page) -> bool:
+    return any(map(_is_paragraph, page.lines))
+
+
+def _without_last_paragraph(page: Page) -> Page:
+    """Return the page without a closing remark: a last line of prose below a blank one."""
+    text, _, last = page.text.rstrip("\n").rpartition("\n\n")
+    is_remark = text and all(map(_is_paragraph, _parse(last).lines))
+    return _parse(f"{text}\n") if is_remark else page
+
+
+def _starts_with_a_remark(old: Page, new: Page) -> bool:
+    """Return whether `new` starts with prose, though `old` does not."""
+    return bool(new.lines and old.lines) and _is_paragraph(new.lines[0]) and not _is_paragraph(old.lines[0])
 
 
 def _is_version_of(old: Page, new: Page) -> bool:

@@ -110,8 +110,9 @@ def test_without_a_program_it_says_what_to_set(box, store):
         f"Here you are:\n<index>\n{SHORT}</index>\nI kept the rule.",
         f"Here you are:\n\n```markdown\n{SHORT}```\nI kept the rule.\n",
         f"<index>\n```\n{SHORT}```\n</index>",
+        f"{SHORT}\nI removed 155 lines. Tell me if you want more!\n",
     ],
-    ids=["bare", "Windows", "marked", "fenced", "marked and fenced"],
+    ids=["bare", "Windows", "marked", "fenced", "marked and fenced", "signed off"],
 )
 def test_the_index_is_taken_out_of_an_answer(said):
     assert answer.index_in(said, INDEX, "it") == SHORT
@@ -124,6 +125,9 @@ def test_the_index_is_taken_out_of_an_answer(said):
         ("# Memory\nI cannot do that.\n", "no index"),
         ('{"error": "overloaded"}\n', "no index"),
         ("<index>\n</index>\n", "no index"),
+        (f"I cannot do this without the notes, such as\n{RULE}{FACTS[9]}Could you share them?\n", "no index"),
+        (f"<index>\n{SHORT}[... rest unchanged ...]\n</index>\n", "cut short"),
+        (f"{SHORT}- ... and so on\n", "cut short"),
         (f"<index>\n{SHORT}", "cut short"),
         (f"{SHORT}- fact numb", "cut short"),
         (f"{SHORT}- [Ports](por\n", "cut short"),

@@ -1,5 +1,8 @@
 """A session that shortens a full index by itself."""
 
+import re
+import subprocess
+
 import pytest
 
 from tests.hooks.replay import Project
@@ -80,3 +83,26 @@ def test_at_the_mark_memd_does_not_contradict_the_advice_to_shorten(served):
         "memd: MEMORY.md is nearly at its budget. When you shorten it, memd files what you leave out, so "
         "nothing is lost."
     )
+
+
+def test_a_kept_section_that_a_trim_drops_is_named_reported_and_brought_back(served):
+    kept = "## Safety\n<!-- memd:keep -->\n- never push to main\n"
+    project = Project(served, {"MEMORY.md": index(175, f"\n{kept}")})
+    session = project.session()
+    session.read(project.index)
+    assert "- never push to main" in session.write(project.index, index(30))
+    wait_for(lambda: kinds(project) == {"unloaded_rule"})
+    project.client.fix(apply=True)
+    assert kept in project.index.read_text() and not kinds(project)
+
+
+def test_the_refused_undo_of_a_trim_gives_a_command_that_undoes_it(served):
+    entries = [f"- [N{n}](n{n}.md) — hook\n" for n in range(170)]
+    project = Project(served, {"MEMORY.md": "".join(entries), **{f"n{n}.md": "n\n" for n in range(170)}})
+    before, session = project.texts(), project.session()
+    session.start()
+    session.write(project.index, "".join(entries[:60]))
+    wait_for(lambda: f"({PAGE})" in project.index.read_text())
+    command = re.search("memctl undo --by.*", served.memctl("undo", 2, cwd=project.cwd).stderr)[0]
+    subprocess.run(command, shell=True, env=served.env, cwd=project.cwd, check=True)
+    assert project.texts() == before

@@ -15,7 +15,7 @@ from memd.store.draft import Draft
 from memd.store.index.filing import file_earlier
 from memd.store.index.loading import Index
 from memd.store.index.overflow import is_link_line
-from memd.store.index.standing import listed_records
+from memd.store.index.standing import listed_records, marked_lines
 from memd.store.model import validity
 from memd.store.model.document import Doc
 
@@ -59,6 +59,25 @@ class Trim:
     def left_out(self) -> list[Node]:
         """The items, headings and other nodes that the new index lacks, or has in other words."""
         return list(self._missing)
+
+    @property
+    def kept_left_out(self) -> list[Node]:
+        """Those of `left_out` that are in a section marked `memd:keep`."""
+        marked = marked_lines(self.old)
+        return [node for node in self.left_out if node.start in marked]
+
+    @property
+    def moves(self) -> Counter[tuple[str, str]]:
+        """How many lines the new index has under another heading, by the old heading and the new one."""
+        old, new = (index.outline for index in (self.old, self.new))
+        places: dict[str, list[str]] = {}
+        for node in new.items:
+            for line in _lines(new, node):
+                places.setdefault(line, []).append(node.section.title)
+        lines = ((node.section.title, line) for node in old.items for line in _lines(old, node))
+        return Counter(
+            (title, places[line][0]) for title, line in lines if title not in places.get(line, [title])
+        )
 
     @property
     def lines_left_out(self) -> int:
@@ -116,9 +135,11 @@ def describe_rule(index: Index, doc: Doc) -> str:
     """Return the line of the index that lists a rule, for a message."""
     lines = (index.page.lines[line].text for line, _ in index.page.pointers_to(doc.path, index.view))
     entry = index.page.entry(doc.path, index.view)
-    return titles.shorten(
-        titles.plain(entry.text if entry else next(lines, doc.path)).lstrip("-*+ "), _RULE_CHARS
-    )
+    return _plain(entry.text if entry else next(lines, doc.path))
+
+
+def _plain(text: str) -> str:
+    return titles.shorten(titles.plain(text).lstrip("-*+ "), _RULE_CHARS)
 
 
 def file_trim(draft: Draft, trims: Sequence[Trim]) -> list[str]:
@@ -133,8 +154,9 @@ def file_trim(draft: Draft, trims: Sequence[Trim]) -> list[str]:
     ]
     index = Index.of(draft)
     rules = [describe_rule(trim.old, doc) for trim in trims for doc in unloaded_rules(draft, trim.old, index)]
+    rules += [_plain(trim.old.outline.text(node)) for trim in trims for node in trim.kept_left_out]
     if rules:
-        told.append("These rules no longer load. Put back the entry of any that still holds:")
+        told.append("These rules no longer load. Put back any that still holds:")
         told += [f"- {rule}" for rule in rules[:_RULES_NAMED]]
     if len(rules) > _RULES_NAMED:
         told.append(f"... and {len(rules) - _RULES_NAMED} more, which `memctl audit` lists.")

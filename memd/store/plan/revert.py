@@ -39,13 +39,13 @@ def undo(draft: Draft, history: History, commit: Commit) -> None:
     if reverted is None and layout.INDEX_ID in ids:
         changed.append(layout.INDEX_ID)
     if changed:
-        raise _conflict(
-            draft,
-            history,
-            f"commit {seq}",
-            dict.fromkeys(changed, seq - 1),
-            "Undo the later commits first, or restore the earlier version",
-        )
+        advice = "Undo the later commits first, or restore the earlier version"
+        error = _conflict(draft, history, f"commit {seq}", dict.fromkeys(changed, seq - 1), advice)
+        if commit["source"] == "agent" and layout.INDEX_ID in files:
+            # If that write was a trim, memd has filed it in later commits under the same actor.
+            command = phrases.command("undo", "--by", commit["actor"], "--since", commit["time"])
+            error.hint = f"To undo it with that session's later commits: {command}"
+        raise error
 
     if reverted is None:
         for id in records:

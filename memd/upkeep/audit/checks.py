@@ -135,6 +135,11 @@ def nearly_full(inputs: AuditInput) -> Iterator[RawFinding]:
 def unloaded_rule(inputs: AuditInput) -> Iterator[RawFinding]:
     draft, waiting = inputs.draft, waiting_rules.find(inputs.snapshot)
     coming = {each.item for each in waiting_rules.with_room(draft, waiting)}
+    for path in dict.fromkeys(
+        each.outline.page.path for each in waiting if each.item in coming and not each.docs
+    ):
+        message = "has a section marked memd:keep, which does not load, though the index has room"
+        yield RawFinding("warning", path, message, inputs.command("fix", "--apply"))
     for each in waiting:
         for doc in (doc for doc in each.docs if doc.is_rule or doc.header.flag("pinned")):
             where = f"does not load, since its entry is in {each.outline.page.path}"

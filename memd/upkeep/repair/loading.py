@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from memd.markdown import credentials
+from memd.markdown.spacing import without_padding
 from memd.markdown.text import printable
 from memd.store.draft import Draft
 from memd.store.index import Index, describe_rule, unloaded_rules
@@ -27,10 +28,10 @@ def compare(draft: Draft) -> Loading:
 
 
 def _missing_from(others: list[str], lines: list[str]) -> list[str]:
-    unmatched, missing = Counter(others), []
+    unmatched, missing = Counter(map(without_padding, others)), []
     for line in lines:
-        unmatched[line] -= 1
-        if unmatched[line] < 0:
+        unmatched[without_padding(line)] -= 1
+        if unmatched[without_padding(line)] < 0:
             missing.append(line)
     return missing
 

@@ -13,7 +13,6 @@ from memd.store.index import (
     file_earlier,
     link_overflow,
     listed_records,
-    marked_lines,
     page_of,
     standings,
 )
@@ -46,6 +45,8 @@ def plan(text: str, if_rev: str | None, snapshot: UpkeepSnapshot) -> list[str]:
     page = file_earlier(draft, old.outline, trim.left_out)
     link_overflow(draft)
     steps = ["replace the index with the proposed one"]
+    for (source, target), count in trim.moves.items():
+        steps.append(f"move {phrases.count(count, 'line')} from {_section(source)} to {_section(target)}")
     if page:
         steps.append(
             f"file the {phrases.count(trim.lines_left_out, 'line')} that it drops or rewords in {page}"
@@ -62,6 +63,10 @@ def plan(text: str, if_rev: str | None, snapshot: UpkeepSnapshot) -> list[str]:
             f"the new index is above {MARK}% of its budget, where the agent starts to trim it"
         )
     return steps
+
+
+def _section(title: str) -> str:
+    return f"“{titles.plain(title)}”" if title else "the top"
 
 
 def _with_header(old: Index, text: str) -> str:
@@ -83,16 +88,15 @@ def _check_size(index: Index, counting: str = "") -> None:
 
 def _check_kept(draft: Draft, trim: Trim) -> None:
     """Raise Invalid if a pinned record has no entry, or a kept section is not there word for word."""
-    outline, marked, missing = trim.old.outline, marked_lines(trim.old), dict[str, None]()
+    outline, missing = trim.old.outline, dict[str, None]()
     for item, standing in standings(draft, outline).items():
         if standing != Standing.PINNED:
             continue
         for doc in listed_records(draft, outline, item):
             if doc.header.flag("pinned") and not trim.new.mentions(doc):
                 missing[f"the pinned entry of {doc.id}"] = None
-    for node in trim.left_out:
-        if node.start in marked:
-            missing[f"the kept text {titles.shorten(titles.plain(outline.text(node)), 80)!r}"] = None
+    for node in trim.kept_left_out:
+        missing[f"the kept text {titles.shorten(titles.plain(outline.text(node)), 80)!r}"] = None
     if missing:
         raise Invalid(
             f"the proposed index leaves out {phrases.first_few(list(missing), _NAMED)}",

@@ -10,7 +10,6 @@
 Each step goes only as far as it must to leave a few lines to spare. All that leaves goes to one page.
 """
 
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
@@ -18,8 +17,9 @@ from typing import TypeVar
 from memd import phrases
 from memd.limits import TARGET
 from memd.markdown import spacing
+from memd.markdown.blocks import fence_of
 from memd.markdown.budget import Size, first_unloaded_line, measure, size_of_lines
-from memd.markdown.outline import Node
+from memd.markdown.outline import LEAD_IN, Node
 from memd.store.draft import Draft
 from memd.store.index import (
     Index,
@@ -45,7 +45,6 @@ _LIST, _ITEM = 5, 20
 
 _HUGE_ENTRY = 5
 """As a multiple of `max_line_chars`."""
-_LEAD_IN = re.compile(r"[:：][\s*_]*+\Z")
 
 
 def obstacle(draft: Draft) -> str | None:
@@ -85,11 +84,10 @@ def shrink(draft: Draft, reserved: Size) -> list[str]:
         steps.append("drop blank lines and dividers, which count as lines")
         text = tight
     if shortened:
-        steps.append(
-            f"shorten {phrases.count(len(shortened), 'long entry')}, with the whole text in overflow"
-        )
+        noun = "long entry" if all(item.entries for item in shortened) else "long item"
+        steps.append(f"shorten {phrases.count(len(shortened), noun)}, with the whole text in overflow")
     if rest := sum(item.stop - item.start for item in leaving - gone):
-        steps.append(f"move the {phrases.count(rest, 'line')} that do not fit to overflow, word for word")
+        steps.append(f"move what does not fit to overflow, word for word: {phrases.count(rest, 'line')}")
     draft.write_text(draft.index(), text)
     if leaving or shortened:
         file_moved(draft, index.outline, leaving.union(shortened))
@@ -170,9 +168,28 @@ class _Fitting:
             count -= 1
         chosen = set(order[:count]).union(item for item in items if self.standing[item].is_kept)
         cut = sum(item in chosen for item in others)
+        if cut < len(others) and self._keep_start_of_fence(
+            others[cut], with_last_entries(list(chosen)), shortened
+        ):
+            return [*with_last_entries(list(chosen)), others[cut]], [*shortened, others[cut]]
         chosen.difference_update(others[self._clean_cut(others, cut) :])
         staying = with_last_entries(list(chosen))
         return staying, self._to_shorten(staying)
+
+    def _keep_start_of_fence(self, item: Node, staying: list[Node], shortened: list[Node]) -> bool:
+        """If `item` is a long code fence that starts to load, give it a shorter form that fits, too."""
+        first, *inside = (line.text for line in self.outline.page.lines[item.start : item.stop])
+        is_long = not size_of_lines(self.outline.text(item)).fits(self.index.room(_ITEM))
+        if not (is_long and item.start < self.index.cut and (fence := fence_of(first))):
+            return False
+
+        def is_too_long(lines: list[str]) -> bool:
+            eol = self.outline.page.eol
+            self.shorter[item] = f"{first}{''.join(lines)}…{eol}{fence}{eol}"
+            return not self._fits([*staying, item], [*shortened, item], _FULL)
+
+        fitting = _fewest(inside, is_too_long)[:-1]
+        return bool(fitting) and not is_too_long(fitting)
 
     def _fits(self, staying: Collection[Node], shortened: Collection[Node], percent: int) -> bool:
         """Return whether these items fit, once the blank lines among them are dropped."""
@@ -263,7 +280,7 @@ class _Fitting:
         is_on_top = (
             is_paragraph and above.stop == below.start and (following.is_item or following.opens_fence)
         )
-        return is_on_top or _LEAD_IN.search(self.outline.text(above)) is not None
+        return is_on_top or LEAD_IN.search(self.outline.text(above)) is not None
 
     def _in_one_item(self, above: Node, below: Node) -> bool:
         """Return whether these are parts of one list item or paragraph, which the outline divides if long."""
@@ -277,7 +294,7 @@ class _Fitting:
         """Return whether these are in one table or list. A list of entries may be cut anywhere."""
         first_lines = (self.outline.page.lines[_outermost(each).start] for each in (above, below))
         are_listed = all(line.is_row or (line.is_item and not line.slots) for line in first_lines)
-        return are_listed and above.section is below.section
+        return are_listed and _outermost(above).parent is _outermost(below).parent
 
 
 def _outermost(item: Node) -> Node:

@@ -38,9 +38,9 @@ def find(snapshot: UpkeepSnapshot) -> list[Waiting]:
             if standing == Standing.OTHER:
                 continue
             docs, is_earlier = listed_records(draft, outline, item), item.start >= earlier_start
-            if is_earlier and (standing == Standing.MARKED or any(map(index.mentions, docs))):
-                continue  # The index may have it in other words.
-            if not any(snapshot.is_dismissed(KIND, doc.path) for doc in docs):
+            if is_earlier and any(map(index.mentions, docs)):
+                continue  # The index has it in other words.
+            if not any(snapshot.is_dismissed(KIND, doc.path) for doc in docs or [page_doc]):
                 found.append(
                     Waiting(outline, item, docs, standing.is_kept, is_earlier and not standing.is_kept)
                 )

@@ -97,7 +97,7 @@ def test_a_second_proposal_files_below_the_first_and_an_add_files_above_both(rig
     propose(rig, LEAST + "".join(f"- fact {n}\n" for n in range(192)) + f"- [More]({PAGE})\n")
     assert rig.add("late")["overflow"] == ["late"]
     page = rig.text(PAGE)
-    assert page.index("(late.md)") < page.index(EARLIER) < page.index("NEVER edit") < page.index("`srv/`")
+    assert page.index("(late.md)") < page.index(EARLIER) < page.index("NEVER edit") < page.index("use tabs")
 
 
 def test_a_credential_that_a_proposal_takes_out_is_not_filed(make_rig):
@@ -146,3 +146,16 @@ def test_a_proposal_needs_the_rev_that_it_was_written_from(rig):
 def test_a_link_to_a_missing_file_gets_a_warning(rig):
     warnings = propose(rig, INDEX + "\n- [Typo](prots.md) — x\n", apply=False)["warnings"]
     assert warnings == ["the new index links to files that are not there: prots.md"]
+
+
+def test_an_item_is_filed_under_the_lead_in_of_its_list(make_rig):
+    index = "## Prod\nNever do any of these:\n- drop tables\n"
+    rig = make_rig({"MEMORY.md": f"{index}- force push\n"})
+    propose(rig, index)
+    assert earlier_text(rig) == "## Prod\nNever do any of these:\n- force push\n"
+
+
+def test_the_plan_names_a_move_to_another_heading(make_rig):
+    rig = make_rig({"MEMORY.md": "## Sandbox\n- small\n- safe to wipe\n## Prod\n- large\n"})
+    steps = propose(rig, "## Sandbox\n- small\n## Prod\n- large\n- safe to wipe\n")["steps"]
+    assert "move 1 line from “Sandbox” to “Prod”" in steps

@@ -142,6 +142,7 @@ def test_the_padding_of_a_table_goes_before_any_text(make_rig):
     rows = "".join(f"| {n:<150} | `a  b` {'':<90} |\n" for n in range(110))
     rig = repaired(make_rig, f"| PR | Note |\n| {'-' * 150} | :---- |\n{rows}\nThe last word.\n")
     rows = "".join(f"| {n} | `a  b` |\n" for n in range(110))
+    assert rig.result["stops_loading"] == []
     assert rig.text() == f"| PR | Note |\n| --- | :--- |\n{rows}\nThe last word.\n"
 
 
@@ -175,3 +176,27 @@ def test_an_unclosed_fence_is_named_and_nothing_moves(make_rig):
     rig = make_rig({"MEMORY.md": f"# Memory\n```\n{facts(230)}"})
     result = rig.repair("fix")
     assert not result["changed"] and "line 2 opens a code fence" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("label", ["**Only on the sandbox:**\n", "Only on the sandbox:\n\n", "**Sandbox**\n"])
+@pytest.mark.parametrize("page", ["MEMORY.md", PAGE])
+def test_a_rule_comes_in_with_the_lead_in_of_its_list(make_rig, label, page):
+    rules, notes = entries("rule", ["drop tables freely"] * 3)
+    files = {"MEMORY.md": facts(210), PAGE: "", **notes}
+    files[page] += f"\n{label}{rules}"
+    rig = repaired(make_rig, files.pop("MEMORY.md"), files)
+    assert f"{label.strip()}\n{rules}" in loaded(rig)
+
+
+def test_a_long_list_that_is_cut_has_its_lead_in_on_both_sides(make_rig):
+    rig = repaired(make_rig, f"{facts(170)}\n**Never run these:**\n{facts(60, 'command')}")
+    assert "**Never run these:**\n- command fact 0" in loaded(rig)
+    assert "**Never run these:**\n- command fact 2" in rig.text(PAGE)
+
+
+@pytest.mark.parametrize("above", [0, 60])
+def test_a_long_fence_across_the_cut_keeps_its_start_and_is_whole_in_overflow(make_rig, above):
+    fence = f"```\n{facts(230, 'file')}```\n"
+    rig = repaired(make_rig, f"{facts(above)}{fence}{facts(20, 'last')}")
+    assert facts(190 - above, "file") in loaded(rig) and "\n…\n```\n" in loaded(rig)
+    assert fence in rig.text(PAGE)
