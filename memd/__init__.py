@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from memd.results import (
+        Accepted,
         Activity,
         Audit,
         Brief,
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
         SyncState,
         Trace,
         Undone,
+        Waiting,
     )
     from memd.version import __version__
 else:
@@ -84,6 +86,7 @@ else:
 
 
 __all__ = [
+    "Accepted",
     "Activity",
     "Audit",
     "Brief",
@@ -142,5 +145,6 @@ __all__ = [
     "Trace",
     "Unavailable",
     "Undone",
+    "Waiting",
     "__version__",
 ]

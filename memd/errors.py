@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 from typing import Any, ClassVar
 
+from memd.phrases import Hint
+
 
 class MemdError(Exception):
     """The base class of memd's errors.
@@ -21,8 +23,13 @@ class MemdError(Exception):
         self.hint = hint
         self.details = details
 
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "message": self.message, "hint": self.hint, **self.details}
+    def hint_for(self, store: str | None) -> str:
+        """Return the hint, with this store named in its commands."""
+        hint = self.hint
+        return str(Hint(*hint.parts, about=hint.about, store=store) if isinstance(hint, Hint) else hint)
+
+    def to_json(self, store: str | None = None) -> dict[str, Any]:
+        return {"kind": self.kind, "message": self.message, "hint": self.hint_for(store), **self.details}
 
 
 class Conflict(MemdError):

@@ -155,6 +155,12 @@ def head_stamp(checkout: str) -> tuple[object, ...] | None:
     return tuple(stamp)
 
 
+def tracked(root: str, folder: str) -> list[str] | None:
+    """Return the paths that git tracks at or below `folder`, in any letter case, relative to `root`."""
+    output = run(root, "--no-literal-pathspecs", "ls-files", "-z", "--", f":(icase){folder}")
+    return None if output is None else os.fsdecode(output).split("\0")[:-1]
+
+
 def ignored(root: str, paths: Iterable[str]) -> set[str] | None:
     """Return those of the paths that git ignores, whether or not they exist."""
     with _running(root, "check-ignore", "--no-index", "-z", "--stdin") as process:

@@ -36,6 +36,25 @@ def config_file() -> str:
     return os.path.join(_from_env("MEMD_HOME") or os.path.join(home(), ".config", "memd"), "config.toml")
 
 
+def check_no_stray_config(xdg_config_home: str | None) -> None:
+    """Raise Invalid if there is a config in $XDG_CONFIG_HOME. Agents do not pass that variable on to memd."""
+    if not xdg_config_home or _from_env("MEMD_HOME"):
+        return
+    stray, file = os.path.join(xdg_config_home, "memd", "config.toml"), config_file()
+    if not os.path.isfile(stray) or os.path.realpath(stray) == os.path.realpath(file):
+        return
+    import shlex
+
+    from memd.errors import Invalid
+
+    if os.path.lexists(file):
+        hint = "Put what you need of it into that file, delete it, and run `memctl stop`."
+    else:
+        make, link = ["mkdir", "-p", os.path.dirname(file)], ["ln", "-s", os.path.abspath(stray), file]
+        hint = f"To use it: {shlex.join(make)} && {shlex.join(link)} && memctl stop"
+    raise Invalid(f"memd does not read {stray}: its config is {file}", hint, file=stray)
+
+
 def data_dir() -> str:
     """Return the folder for the built-in stores and a copied model. MEMD_HOME does not move it."""
     return os.path.join(home(), ".local", "share", "memd")

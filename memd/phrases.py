@@ -41,6 +41,29 @@ def command(*words: object, about: str | None = None, store: str | None = None) 
     return shlex.join(map(str, ("memctl", *words, *last)))
 
 
+class Hint(str):
+    """An error's hint whose commands are data, so that the daemon can name the request's store in them.
+
+    Each part is text, or the words of a `memctl` command. `about` is as for `command`.
+    """
+
+    parts: "tuple[str | list[object], ...]"
+    about: str | None
+
+    def __new__(
+        cls, *parts: "str | list[object]", about: str | None = None, store: str | None = None
+    ) -> "Hint":
+        # A command at the very end is left bare, so that the rest of its line can be pasted.
+        quote, texts = "`" if isinstance(parts[-1], str) else "", []
+        for part in parts:
+            if not isinstance(part, str):
+                part = quote + command(*part, about=about if about in part else None, store=store) + quote
+            texts.append(part)
+        hint = super().__new__(cls, "".join(texts))
+        hint.parts, hint.about = parts, about
+        return hint
+
+
 def notice(fields: Mapping[str, object]) -> str:
     """Return a `results.Notice` as one line."""
     return f"{fields['message']}. Run: {fields['fix']}"

@@ -106,6 +106,27 @@ class Project(Strict, frozen=True, kw_only=True):
     """Claude Code's memory directory for it, which need not exist yet."""
     label: str
     """A name for that store."""
+    is_off: bool = False
+    """Whether Claude Code's auto memory is turned off for it."""
+    unaccepted: str | None = None
+    """A memory folder outside it that its repository asks for, and that the owner has not accepted."""
+    shares_memory_with: tuple[str, ...] = ()
+    """The other projects to which Claude Code gives the same memory directory."""
+    remote_dir: str | None = None
+    """As in `Launch`."""
+
+
+class Launch(Strict, frozen=True, kw_only=True):
+    """How the caller's Claude Code was started, as far as that moves its memory or turns it off."""
+
+    settings: str | None = None
+    """The value of `--settings`: JSON, or a file's path."""
+    memory_dir: str | None = None
+    """CLAUDE_COWORK_MEMORY_PATH_OVERRIDE"""
+    remote_dir: str | None = None
+    """CLAUDE_CODE_REMOTE_MEMORY_DIR"""
+    disable: str | None = None
+    """CLAUDE_CODE_DISABLE_AUTO_MEMORY"""
 
 
 class InStore(Strict, frozen=True, kw_only=True):
@@ -118,14 +139,21 @@ class InStore(Strict, frozen=True, kw_only=True):
     """The caller's CLAUDE_CONFIG_DIR."""
     claude_project_dir_name: str | None = None
     """The caller's CLAUDE_CODE_PROJECT_DIR_NAME."""
+    claude_launch: Launch | None = None
     project: Project | None = None
-    """For a daemon that cannot read `cwd`, and has said so with an error whose `needs` is "project"."""
+    """What the caller has read from `cwd`: at its start, or after an error whose `needs` is "project"."""
     scope: str | None = None
     """Another of the stores that this session sees: "user", "agent", or a team store's name."""
     agent: Name | None = None
     """The name of the sub-agent that is calling, whose own store is then among its scopes."""
     session: Name | None = None
     """The caller's agent session, which owns the leases that it takes. Its reads go into its trace."""
+    by_agent: bool = False
+    """The caller is an agent, though it has no `session` to give."""
+
+    @property
+    def is_from_agent(self) -> bool:
+        return self.by_agent or self.session is not None
 
 
 class Write(InStore, frozen=True, kw_only=True):
@@ -135,6 +163,12 @@ class Write(InStore, frozen=True, kw_only=True):
     reason: Reason | None = None
     lease: Name | None = None
     """The token of a lease that the caller holds."""
+    approved: bool = False
+    """The agent has asked the user about this very write, who said yes. It then counts as the owner's."""
+
+    @property
+    def is_owners(self) -> bool:
+        return self.approved or not self.is_from_agent
 
 
 class Hello(Strict, frozen=True):
@@ -233,6 +267,16 @@ class RestoreLost(Write, frozen=True, kw_only=True):
 class Purge(Write, frozen=True, kw_only=True):
     id: str
     yes: bool = False
+
+
+class PurgeAll(Write, frozen=True, kw_only=True):
+    yes: bool = False
+
+
+class Accept(Write, frozen=True, kw_only=True):
+    id: str | None = None
+    """A note's id, or the absolute path of a memory folder. If omitted, the result only lists what waits."""
+    if_rev: str | None = None
 
 
 class Watch(InStore, frozen=True, kw_only=True):
@@ -357,7 +401,7 @@ class Sync(Write, frozen=True, kw_only=True):
     """A git URL or an absolute path. It is remembered, as `name` is."""
     name: str | None = None
     yes: bool = False
-    """Lets a pull or a push remove most of the store."""
+    """Lets a pull or a push remove most of the store, and a store that was not named join a remote."""
     off: bool = False
     """Forgets the remote."""
     progress: bool = False
@@ -418,6 +462,8 @@ METHODS = {
     "restore": Method(Restore, results.Restored),
     "restore_lost": Method(RestoreLost, results.Repaired),
     "purge": Method(Purge, results.Purged),
+    "purge_all": Method(PurgeAll, results.Purged),
+    "accept": Method(Accept, results.Accepted, writes_with=("id",)),
     "audit": Method(Audit, results.Audit),
     "dismiss": Method(Dismiss, results.Dismissed),
     "sweep": Method(Repair, results.Repaired, writes_with=("apply",)),

@@ -37,7 +37,7 @@ class Notice(TypedDict):
     """Something about a project's memory that is not in its store."""
 
     kind: str
-    """"stranded", "shared_folder", "memory_off", "agent_store" or "no_project"."""
+    """Such as "stranded", "shared_folder" or "waiting"."""
     message: str
     fix: str
     """The shell command to go on with."""
@@ -210,7 +210,9 @@ class Moved(Committed):
     """The commit that removed the record from its store."""
 
     to: str
-    """The name of the store that has it now."""
+    """The name of the store that has it now, or that is to have it."""
+    waiting: NotRequired[bool]
+    """Present, and true, if nothing has moved yet, since the owner has to accept that."""
 
 
 class Commit(TypedDict):
@@ -276,6 +278,26 @@ class Purged(TypedDict):
     id: str
     versions: int
     warnings: list[str]
+
+
+class Waiting(TypedDict):
+    """Something that waits for the owner to accept it."""
+
+    kind: str
+    """"rule", "pin", "move" or "folder"."""
+    id: str
+    """The note's id, or the folder's path. The next four fields are empty for a folder."""
+    store: str
+    rev: str
+    title: str
+    hook: str
+    why: str
+
+
+class Accepted(TypedDict):
+    accepted: list[Waiting]
+    waiting: list[Waiting]
+    """What still waits."""
 
 
 class Progress(TypedDict):
@@ -378,6 +400,8 @@ class Hit(TypedDict):
     """The words that match, in their place. For a match by meaning, the start of the nearest passage."""
     seq: NotRequired[int]
     """For a fact that only history has: the commit at which to read it."""
+    held: NotRequired[str]
+    """Where the record came from, if the owner has not accepted it."""
 
 
 class Found(TypedDict):

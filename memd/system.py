@@ -32,6 +32,10 @@ EXCHANGE, NO_REPLACE = 0x2, 0x4 if MACOS else 0x1
 
 _AT_FDCWD = -100
 _START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
+_INODE_AND_BIRTH = 0x100 | 0x800  # STATX_INO and STATX_BTIME
+_ACL = "system.posix_acl_access"
+_ACL_AND_ATTRIBUTES = 0x1 | 0x4  # COPYFILE_ACL and COPYFILE_XATTR
+_ARGUMENTS = (1, 49)  # CTL_KERN and KERN_PROCARGS2
 _NICENESS = 10
 """Not the lowest priority: a thread that is starved while it holds the GIL would block the others."""
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
@@ -92,6 +96,35 @@ def has_writer(descriptor: int) -> bool | None:
     return False
 
 
+def identity_of(folder: str) -> str | None:
+    """Return a folder's inode and time of birth, which a rename keeps and no copy has. None if unknown."""
+    if MACOS:
+        with contextlib.suppress(OSError):
+            status = os.stat(folder)
+            return f"{status.st_ino}:{getattr(status, 'st_birthtime', 0)}"
+    answer = ctypes.create_string_buffer(256)
+    if not hasattr(_libc, "statx") or _libc.statx(
+        _AT_FDCWD, os.fsencode(folder), 0, _INODE_AND_BIRTH, answer
+    ):
+        return None
+    known, inode, seconds, nanoseconds = struct.unpack_from("=I28xQ40xqI", answer)  # From a struct statx.
+    return f"{inode}:{seconds}.{nanoseconds}" if known & _INODE_AND_BIRTH == _INODE_AND_BIRTH else None
+
+
+def copy_extended_attributes(source: str, target: str) -> None:
+    """Give `target` the ACL and the extended attributes of `source`, and no other ACL. Raises OSError."""
+    if sys.platform != "linux":
+        if _libc.copyfile(os.fsencode(source), os.fsencode(target), None, _ACL_AND_ATTRIBUTES):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return
+    names = os.listxattr(source)
+    if _ACL in os.listxattr(target) and _ACL not in names:  # It has inherited its folder's.
+        os.removexattr(target, _ACL)
+    for name in names:
+        with contextlib.suppress(PermissionError):  # Only root may set some, such as a security label.
+            os.setxattr(target, name, os.getxattr(source, name))
+
+
 def mounts() -> str:
     """Return the text of /proc/self/mounts, or "" if there is none."""
     if PROC:
@@ -106,6 +139,20 @@ def as_claude_spells(path: str) -> str:
 
 
 # Processes
+
+
+def arguments_of(pid: int) -> list[str]:
+    """Return a process's command line, or nothing if it cannot be read."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as stream:
+            return os.fsdecode(stream.read()).split("\0")[:-1]
+        return []
+    answer, size = ctypes.create_string_buffer(2**20), ctypes.c_size_t(2**20)
+    if _libc.sysctl((ctypes.c_int * 3)(*_ARGUMENTS, pid), 3, answer, ctypes.byref(size), None, 0):
+        return []
+    # The count comes first, then the program's path and padding, then the arguments.
+    (count,), rest = struct.unpack_from("i", answer), answer.raw[4 : size.value].partition(b"\0")[2]
+    return os.fsdecode(rest.lstrip(b"\0")).split("\0")[:count]
 
 
 def peer_uid(connection: socket.socket) -> int:

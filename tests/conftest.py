@@ -59,7 +59,7 @@ def away_from_real_home(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in list(os.environ):
         if name.startswith(
-            ("MEMD_", "CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "XDG_CONFIG_HOME")
+            ("MEMD_", "CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE", "XDG_CONFIG_HOME")
         ):
             monkeypatch.delenv(name)
 

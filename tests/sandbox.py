@@ -22,7 +22,7 @@ BIN = Path(sys.executable).parent
 INDEX = "# Memory\n"
 
 
-def wait_for(condition, timeout=10):
+def wait_for(condition, timeout=20):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import machine, notes
 from bench.measure import Measure, compare, expect
-from memd.config import claude_code
+from memd.projects import claude_code
 
 _STORES = 50
 

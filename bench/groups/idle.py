@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench import machine, notes
 from bench.measure import Measure, expect
-from memd.config import claude_code
+from memd.projects import claude_code
 
 _STORES = 50
 _SECONDS = 60

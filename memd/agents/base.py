@@ -34,6 +34,15 @@ class Agent:
 
     session_variable: str | None = None
     """The environment variable that holds the session's id in commands that the agent runs."""
+    shell_variable: str | None = None
+    """An environment variable that is set in those commands, if they may lack the session's id."""
+    mcp_call_key: str | None = None
+    """The key in an MCP request's `_meta` that holds the hook's `tool_use_id`."""
+    asked_tools: "Mapping[str, str]" = {}
+    """By `tool_name`, the MCP tools of memd's about which a hook can ask the user.
+
+    This needs `mcp_call_key`, and an agent that never runs the tool after such a question without a yes.
+    """
     mcp_session_key: str | None = None
     """The key in an MCP request's `_meta` that holds the session's id."""
     mcp_tool_prefix: str | None = None
@@ -125,6 +134,14 @@ class Agent:
         """Return the event with the keys and names that memd reads. A second call must change nothing."""
         return event
 
+    def launch_settings(self) -> str | None:
+        """Return Claude Code's settings as the hook's session was given them on its command line."""
+        return None
+
+    def can_ask(self, event: dict[str, object]) -> bool:
+        """Return whether a question about one of `asked_tools` would reach the user of the hook's session."""
+        return False
+
     def shell_folder(self, event: dict[str, object]) -> str:
         """Return the folder in which the event's shell command starts."""
         inner = text_field(event.get("tool_input"), self.shell_keys[0], PATH_CHARS)
@@ -152,6 +169,11 @@ class Agent:
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         """Return the hook output that adds `text` to the model's context."""
         return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": text}}
+
+    def question_reply(self, event_name: str, question: str) -> dict[str, object]:
+        """Return the hook output that lets a tool call go on only if the user agrees."""
+        decision = {"permissionDecision": "ask", "permissionDecisionReason": question}
+        return {"hookSpecificOutput": {"hookEventName": event_name, **decision}}
 
     def denial_reply(self, event_name: str, reason: str) -> dict[str, object]:
         """Return the hook output that stops a tool call."""

@@ -1,10 +1,32 @@
-"""Claude Code. Where it keeps memory, which is memd's default store, is in `memd.config.claude_code`."""
+"""Claude Code. Where it keeps memory, which is memd's default store, is in `memd.projects.claude_code`."""
 
 import os
 import re
 
 from memd import paths
 from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, count_field, field, is_markdown, text_field
+
+_TOOL_PREFIXES = ("mcp__memd__", "mcp__plugin_memd_memd__")
+LAUNCH_VARIABLES = {
+    "memory_dir": "CLAUDE_COWORK_MEMORY_PATH_OVERRIDE",
+    "remote_dir": "CLAUDE_CODE_REMOTE_MEMORY_DIR",
+    "disable": "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+}
+"""By the field of `protocol.Launch`."""
+
+
+def option_of_session(name: str) -> str | None:
+    """Return the last value of an option of the Claude Code that runs this hook."""
+    from memd import system  # Imported late, since no hook around a file tool needs it.
+
+    pid, value = os.environ.get("CLAUDE_PID", ""), None
+    words = system.arguments_of(int(pid)) if pid.isdecimal() else []
+    for word, following in zip(words, [*words[1:], None], strict=False):
+        if word == name:
+            value = following
+        elif word.startswith(f"{name}="):
+            value = word.partition("=")[2]
+    return value
 
 
 def config_dir(override: str | None = None) -> str:
@@ -20,6 +42,8 @@ class Claude(Agent):
 
     session_variable = "CLAUDE_CODE_SESSION_ID"
     project_variable = "CLAUDE_PROJECT_DIR"
+    mcp_call_key = "claudecode/toolUseId"
+    asked_tools = {prefix + tool: tool for prefix in _TOOL_PREFIXES for tool in ("add", "edit", "move")}
 
     loads_index = True
     sub_agents_have_stores = True
@@ -66,6 +90,16 @@ class Claude(Agent):
         # Without --safe-mode, MCP tools, hooks and the index stay on. --bare would take only an API key.
         return ["-p", "--safe-mode", "--tools", "", "--no-session-persistence"], {}
 
+    def launch_settings(self) -> str | None:
+        return option_of_session("--settings")
+
+    def can_ask(self, event: dict[str, object]) -> bool:
+        # In print mode a question denies the tool. In these two modes the user does not want any.
+        if event.get("permission_mode") in ("bypassPermissions", "dontAsk"):
+            return False
+        is_attended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
+        return is_attended or option_of_session("--permission-prompt-tool") is not None
+
     hook_args = ("hook",)
     hooks = {
         "SessionStart": (),
@@ -81,7 +115,7 @@ class Claude(Agent):
     mcp_table = "mcpServers"
     # `alwaysLoad`: memd's hooks name its MCP tools, so the model must have them loaded. They are few.
     mcp_options = {"type": "stdio", "alwaysLoad": True}
-    permission_prefixes = ("mcp__memd__", "mcp__plugin_memd_memd__")
+    permission_prefixes = _TOOL_PREFIXES
     passes_variable = "CLAUDE_CONFIG_DIR"
 
     def folder(self) -> str:

@@ -37,32 +37,48 @@ def user_file(config: str) -> str:
     return os.path.join(config, "settings.json")
 
 
-def all_files(cwd: str, root: str, config: str) -> list[str]:
-    return [*managed_files(), *project_files(cwd, root), user_file(config)]
+def all_files(cwd: str, root: str, config: str, option: str | None = None) -> list[str]:
+    """`option` is the value of `--settings`, which may be JSON in place of a path."""
+    given = [option if _is_json(option) else os.path.join(cwd, option)] if option else []
+    return [*managed_files(), *given, *project_files(cwd, root), user_file(config)]
+
+
+def _is_json(source: str) -> bool:
+    return source.lstrip().startswith("{")
+
+
+def _read(source: str) -> str | bytes:
+    if _is_json(source):
+        return source
+    if not os.path.isfile(source):  # Opening a named pipe would block.
+        raise FileNotFoundError
+    with open(source, "rb") as stream:
+        return stream.read(_SMALL_FILE)
 
 
 def find(key: str, kind: type, files: Iterable[str]) -> Setting | None:
     """Return the first value of this type. Claude Code also passes over a file that it cannot use."""
     for file in files:
         try:
-            if os.path.isfile(file):  # Opening a named pipe would block.
-                with open(file, "rb") as stream:
-                    value = json.loads(stream.read(_SMALL_FILE))[key]
-                if isinstance(value, kind):
-                    return Setting(value, file)
+            if isinstance(value := json.loads(_read(file))[key], kind):
+                return Setting(value, file)
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             continue
     return None
 
 
-def memory_switch(files: list[str]) -> Setting | None:
-    """Return the setting that turns auto memory off, with its name as the value. The variable comes first."""
-    for file in files:
-        env = find("env", dict, [file])
-        if value := str(field(env and env.value, _MEMORY_VARIABLE) or "").strip().lower():
-            if value in ("1", "true", "yes", "on"):
+def memory_switch(files: list[str], variable: str | None = None) -> Setting | None:
+    """Return the setting that turns auto memory off, with its name as the value. The variable comes first.
+
+    `variable` is its value in the caller's environment, which a settings file overrides.
+    """
+    in_files = (find("env", dict, [file]) for file in files)
+    values = [Setting(field(env.value, _MEMORY_VARIABLE), env.file) for env in in_files if env]
+    for value, file in (*values, Setting(variable, "the environment")):
+        if word := str(value or "").strip().lower():
+            if word in ("1", "true", "yes", "on"):
                 return Setting(_MEMORY_VARIABLE, file)
-            if value in ("0", "false", "no", "off"):
+            if word in ("0", "false", "no", "off"):
                 return None
             break
     enabled = find("autoMemoryEnabled", bool, files)

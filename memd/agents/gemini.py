@@ -20,6 +20,7 @@ class Gemini(Agent):
     name = "gemini"
     title = "Gemini CLI"
 
+    shell_variable = "GEMINI_CLI"
     mcp_tool_prefix = "mcp_memd_"
     mcp_own_arguments = ("wait_for_previous",)
 

@@ -1,7 +1,7 @@
-"""Tells the MCP server which session is calling, for an agent whose MCP requests do not say.
+"""What the hook before an MCP tool tells the server: which session is calling, and that it asked the user.
 
-The hook before the tool leaves the session's id in a file that is named after the call, and the server takes
-it. If that fails, history names the agent instead, so every error is ignored.
+The hook leaves a file that is named after the call. If that fails, history names the agent instead, or the
+write waits for `accept`. So every error is ignored.
 """
 
 import contextlib
@@ -17,12 +17,29 @@ _KEEP_SECONDS = 3600
 
 
 def announce(agent: str, tool: str, arguments: object, session: str) -> None:
+    _write(_file_of(agent, tool, arguments), session)
+
+
+def note_asked(call_id: str) -> None:
+    _write(_file_of("", "", call_id), call_id)
+
+
+def was_asked(call_id: str) -> bool:
+    """The file stays, since the call is sent again if the server dies."""
+    with (
+        contextlib.suppress(OSError, UnicodeError),
+        open(_file_of("", "", call_id), encoding="utf-8") as stream,
+    ):
+        return stream.read() == call_id
+    return False
+
+
+def _write(file: str, text: str) -> None:
     with contextlib.suppress(OSError, UnicodeError):
-        file = _file_of(agent, tool, arguments)
         paths.make_private_dir(paths.state_dir())
         os.makedirs(folder := os.path.dirname(file), exist_ok=True)
         with open(file, "w", encoding="utf-8") as stream:
-            stream.write(session)
+            stream.write(text)
         for entry in os.scandir(folder):
             if _is_old(entry.path):
                 os.unlink(entry.path)

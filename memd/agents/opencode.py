@@ -22,6 +22,7 @@ class OpenCode(Agent):
 
     # Version 2 sets these two. Version 1 names its session only to the plugin.
     session_variable = "OPENCODE_SESSION_ID"
+    shell_variable = "OPENCODE"
     mcp_session_key = "ai.opencode/sessionID"
     mcp_tool_prefix = "memd_"
 

@@ -22,7 +22,7 @@ MODULES = {
     "History": ("history",),
     "Upkeep": ("audit", "repair", "tidy", "upkeep"),
     "Recall": ("recall", "distill"),
-    "Sharing": ("sharing",),
+    "Sharing": ("accept", "sharing"),
     "Agents": ("setup", "hook", "mcp"),
     "Daemon": ("daemon", "log", "doctor", "service", "model"),
     "Shell": ("completion",),
@@ -51,12 +51,6 @@ def _find(name: str) -> click.Command | None:
     name = ALIASES.get(name, name)
     likeliest_first = sorted(_ALL_MODULES, key=lambda module: (module != name, module in _SLOW_TO_IMPORT))
     return next((each for each in _commands_in(likeliest_first) if each.name == name), None)
-
-
-def _takes_store(name: str) -> bool:
-    """Return whether a command in a hint should get this run's store. `init` is given a folder instead."""
-    command = _find(name)
-    return name != "init" and command is not None and any(each.name == "store" for each in command.params)
 
 
 class _LazyGroup(click.Group):
@@ -118,7 +112,7 @@ def memctl() -> None:
 def run(args: list[str]) -> int:
     """Run the command in `args`, print any error, and return the exit code."""
     output.prepare()
-    call = Call(_takes_store)
+    call = Call()
     try:
         return _dispatch(args, call)
     except BrokenPipeError:
@@ -166,5 +160,5 @@ def _fail(call: Call, error: dict[str, object], code: int) -> int:
         if call.json:
             output.json({"error": error})
         else:
-            output.error({**error, "hint": call.add_store_flags(str(error.get("hint") or ""))})
+            output.error(error)
     return code

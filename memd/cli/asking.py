@@ -7,7 +7,7 @@ def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def confirm() -> bool:
+def confirm(question: str = "Go ahead?") -> bool:
     sys.stdout.flush()
-    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"\n{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

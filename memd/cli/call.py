@@ -10,7 +10,7 @@ import click
 
 from memd import paths, phrases
 from memd.cli import output
-from memd.client import environment
+from memd.client import environment, project
 from memd.client.api import Client
 from memd.client.connection import NoDaemon
 
@@ -26,9 +26,7 @@ _Result = TypeVar("_Result")
 class Call:
     """Holds the shared options, given before or after the command's name, and makes clients from them."""
 
-    def __init__(self, takes_store: Callable[[str], bool]) -> None:
-        """`takes_store` says whether the command with a given name has a --store option."""
-        self._takes_store = takes_store
+    def __init__(self) -> None:
         self.json = False
         self.store: str | None = None
         self.scope: str | None = None
@@ -38,42 +36,28 @@ class Call:
         self.exit_code = 0
         """Commands set this before printing, so that it still applies if the reader closes the pipe."""
         self._clients: list[Client] = []
+        self._name: str | None = None
 
     @property
     def named_store(self) -> str | None:
         """The store named by --store, or else by $MEMD_STORE."""
         return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
 
-    def suggest(self, *words: object, id: str | None = None, scope: str | None = None) -> str:
-        """Return a memctl command line to paste, for this run's store or for another `scope`.
+    def suggest(self, *words: object, id: str | None = None, store: str | None = None) -> str:
+        """Return a memctl command line to paste, for this run's store or for another `store`.
 
         `id` becomes the command's argument.
         """
         name, *rest = words
-        return phrases.command(
-            name, *([] if id is None else [id]), *rest, *self._store_flags(scope), about=id
-        )
+        arguments = rest if id is None else [id, *rest]
+        return phrases.command(name, *arguments, about=id, store=store or self._store_argument())
 
-    def add_store_flags(self, hint: str) -> str:
-        """Return `hint` with this run's --store, --scope and --agent added to the commands in it.
-
-        Without those flags, a pasted command would act on the default store.
-        """
-        import re
-        import shlex
-
-        flags = self._store_flags()
-        if not flags or "--store" in hint:
-            return hint
-
-        def add_flags(command: re.Match[str]) -> str:
-            return f"memctl {shlex.join(flags)} {command[1]}" if self._takes_store(command[1]) else command[0]
-
-        return re.sub(r"\bmemctl (\w+)\b(?! --help)", add_flags, hint)
-
-    def _store_flags(self, scope: str | None = None) -> list[str]:
-        options = ("--store", self.store), ("--scope", scope or self.scope), ("--agent", self.agent)
-        return [word for flag, value in options if value is not None for word in (flag, value)]
+    def _store_argument(self) -> str | None:
+        """Return what names this run's store in any folder."""
+        if self.store and self.scope is None:
+            return environment.store_name_or_path(self.resolve(self.store))
+        self._name = self._name or self.client().status().get("name")
+        return self._name
 
     def client(self, **options: Any) -> Client:
         """Return a client for the store that the shared options select."""
@@ -82,8 +66,9 @@ class Call:
 
     def client_everywhere(self) -> Client:
         """Return a client for --everywhere, after refusing an option that picks one store."""
-        if flags := self._store_flags():
-            raise click.UsageError(f"Give --everywhere or {flags[0]}, not both.")
+        for flag, value in (("--store", self.store), ("--scope", self.scope), ("--agent", self.agent)):
+            if value is not None:
+                raise click.UsageError(f"Give --everywhere or {flag}, not both.")
         return self.client_for(None)
 
     def client_if_running(self) -> Client:
@@ -101,13 +86,14 @@ class Call:
         if self.scope is None:
             return None
         from memd import protocol
-        from memd.config import loader, scopes
+        from memd.config import loader
+        from memd.projects import scopes
 
-        where = protocol.InStore(
+        where = project.here(
+            protocol.InStore,
             store=self.named_store and environment.store_name_or_path(self.named_store),
             scope=self.scope,
             agent=self.agent or os.environ.get("MEMD_AGENT") or None,
-            **environment.location_params(),
         )
         return scopes.choose(where, loader.load()).path
 

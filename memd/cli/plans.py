@@ -10,7 +10,7 @@ import click
 from memd import errors, phrases
 from memd.cli import output, tables
 from memd.cli.call import Call
-from memd.client import environment
+from memd.client import project
 
 if TYPE_CHECKING:
     from memd import results
@@ -31,14 +31,13 @@ def for_each_store(call: Call, verb: str, repair: Callable[[str, bool], results.
 
     It returns None for a store that it skips. One store's failure does not stop the others.
     """
-    from memd.config import known_stores, loader, resolve
+    from memd.config import loader
+    from memd.projects import listing, resolve
     from memd.protocol import InStore
 
     call.client_everywhere().hello()
-    config, where = loader.load(), InStore(**environment.location_params())
-    known = sorted(
-        known_stores.everywhere(config, where, resolve.project_of(where)), key=lambda each: each.name
-    )
+    config, where = loader.load(), project.here(InStore)
+    known = sorted(listing.everywhere(config, where, resolve.project_of(where)), key=lambda each: each.name)
     stores, needs_nothing = list[dict[str, object]](), 0
     for store in known:
         call.store = store.path  # For the commands that are suggested.
@@ -49,7 +48,7 @@ def for_each_store(call: Call, verb: str, repair: Callable[[str, bool], results.
             call.exit_code, stores[-1]["error"] = 1, error.to_json()
             output.warnings([f"{store.name}: {error.message}"])
             if error.hint:
-                output.note(call.add_store_flags(error.hint), output.CYAN, "hint")
+                output.note(error.hint, output.CYAN, "hint")
             continue
         stores[-1] |= result or {}
         if not (result and (result["files"] or result["warnings"])):
@@ -74,7 +73,7 @@ def print_changes(call: Call, result: results.Repaired, whole: bool) -> None:
             output.line(heading.format(phrases.count(len(lines), "line")), output.BOLD)
             _print_some([f"  {line if whole else _clipped(line)}" for line in lines], whole, _LINES_SHOWN)
             output.line()
-    _print_some([f"- {call.add_store_flags(step)}" for step in result["steps"]], whole, _STEPS_SHOWN)
+    _print_some([f"- {step}" for step in result["steps"]], whole, _STEPS_SHOWN)
     if whole and result["files"]:
         output.line()
         tables.diffs(result["files"])

@@ -14,6 +14,7 @@ import time
 
 from memd import agents, paths
 from memd.agents.base import Agent, field, text_field
+from memd.agents.claude import LAUNCH_VARIABLES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,11 +39,17 @@ def run(args: list[str]) -> int:
     try:
         client = _client_option(args)
         raw = _read_event()
-        if event := _event_for_daemon(raw, agents.sender_of(raw, client)):
+        sender = agents.sender_of(raw, client)
+        if event := _event_for_daemon(raw, sender):
             output = _call_daemon(event, client, started)
             if output:
                 sys.stdout.write(json.dumps(output) + "\n")
                 sys.stdout.flush()
+                if text_field(event, "tool_name") in sender.asked_tools:
+                    # Only now is it certain that the agent has the question.
+                    from memd.agents import mcp_calls
+
+                    mcp_calls.note_asked(str(event["tool_use_id"]))
     except _HookError as error:
         _log(error.args[0])
     except BaseException as error:
@@ -87,6 +94,8 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     if kind is None:
         return None
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
+    if tool in sender.asked_tools:
+        return event if kind == "before_tool" and _may_need_a_yes(event) and sender.can_ask(event) else None
     if tool and sender.mcp_tool_prefix and tool.startswith(sender.mcp_tool_prefix):
         from memd.agents import mcp_calls
 
@@ -99,6 +108,12 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     else:
         fields = agents.owner_of(tool, sender).trim_tool_fields(tool, event.get("tool_input"), response)
     return event | fields if fields else None
+
+
+def _may_need_a_yes(event: dict[str, object]) -> bool:
+    """Return whether an MCP call writes beyond the project."""
+    scope = field(event.get("tool_input"), "to") or field(event.get("tool_input"), "scope")
+    return scope not in (None, "project", "agent") and text_field(event, "tool_use_id") is not None
 
 
 def _shell_fields(event: dict[str, object], sender: Agent) -> dict[str, object]:
@@ -117,7 +132,7 @@ def _shell_fields(event: dict[str, object], sender: Agent) -> dict[str, object]:
 
 
 def _store_folders() -> tuple[str, ...]:
-    """Return the folders of the stores that memd knows. `config.known_stores` would take too long to load."""
+    """Return the folders of the stores that memd knows. `projects.listing` would take too long to load."""
     folders = [paths.user_store()]
     try:
         with open(paths.stores_file(), "rb") as file:
@@ -133,6 +148,7 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
     connection = _connect(paths.socket_path())
     if not connection:
         return None
+    sender = agents.sender_of(event, client)
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
     params: dict[str, object] = {
         "event": event,
@@ -142,11 +158,16 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
         "claude_config_dir": _absolute(config_dir) if config_dir else None,
         "claude_project_dir_name": os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME") or None,
     }
+    launch = {key: os.environ.get(name) or None for key, name in LAUNCH_VARIABLES.items()}
+    if sender.events.get(str(event["hook_event_name"])) in _SESSION_KINDS:
+        launch["settings"] = sender.launch_settings()
+    if any(launch.values()):
+        params["claude_launch"] = launch
     reply = _request(connection, params)
     if reply.get("error", {}).get("data", {}).get("needs") == "project":
         from memd.client import project
 
-        variable = agents.sender_of(event, client).project_variable
+        variable = sender.project_variable
         started_in = os.environ.get(variable) if variable else None
         cwd = text_field(event, "cwd") or started_in or os.getcwd()
         reply = _request(connection, params | {"project": project.read(cwd, params, started_in)})

@@ -65,7 +65,7 @@ class Client:
         if autostart is None:
             autostart = environment.may_autostart()
         session = environment.session()
-        self._session = _without_none(session=session)
+        self._session = environment.identity_params()
         self._store = None if store is None else environment.store_name_or_path(store)
         self._scope = _without_none(scope=scope, agent=agent or environment.variable("MEMD_AGENT"))
         self._writer = _without_none(
@@ -436,6 +436,17 @@ class Client:
     def trace(self, session: str | None = None) -> results.Trace:
         """Return one session's steps, or a summary of how the store is used."""
         return cast("results.Trace", self._read("trace", of=session))
+
+    def purge_all(self, *, yes: bool = False, **write: Unpack[Write]) -> results.Purged:
+        """Erase the store's whole history. It cannot be undone, so it is refused without `yes`."""
+        return cast("results.Purged", self._write("purge_all", yes=yes, **write))
+
+    def accept(
+        self, id: str | None = None, *, if_rev: str | None = None, **write: Unpack[Write]
+    ) -> results.Accepted:
+        """Accept a held note, an agent's move or a memory folder. Without `id`, only list what waits."""
+        send = self._read if id is None else self._write
+        return cast("results.Accepted", send("accept", id=id, if_rev=if_rev, **write))
 
     def sync(
         self,

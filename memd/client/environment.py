@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from memd import paths
 from memd.agents import AGENTS
+from memd.agents.claude import LAUNCH_VARIABLES
 from memd.errors import Invalid
 
 # The daemon outlives the session that happens to start it, so it gets roughly the environment that a
@@ -67,6 +68,14 @@ def session() -> str | None:
     return _first_set([agent.session_variable for agent in AGENTS.values() if agent.session_variable])
 
 
+def identity_params() -> dict[str, Any]:
+    """Return the parameters that say that an agent is calling, if one is."""
+    if name := session():
+        return {"session": name}
+    in_shell = _first_set([agent.shell_variable for agent in AGENTS.values() if agent.shell_variable])
+    return {"by_agent": True} if in_shell else {}
+
+
 def project_dir() -> str | None:
     """Return the folder in which the calling agent was started, if the agent passes that on."""
     return _first_set([agent.project_variable for agent in AGENTS.values() if agent.project_variable])
@@ -113,7 +122,9 @@ def store_name_or_path(store: str | os.PathLike[str]) -> str:
 def location_params() -> dict[str, Any]:
     """Return the parameters from which the daemon chooses a store, if the caller names none."""
     config_dir = variable("CLAUDE_CONFIG_DIR")
+    launch = {field: value for field, name in LAUNCH_VARIABLES.items() if (value := variable(name))}
     return {
+        "claude_launch": launch or None,
         "cwd": _cwd(),
         "claude_config_dir": absolute(config_dir) if config_dir else None,
         "claude_project_dir_name": variable("CLAUDE_CODE_PROJECT_DIR_NAME"),

@@ -14,8 +14,8 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from memd import errors
-from memd.client import project
+from memd import errors, paths
+from memd.client import environment, project
 from memd.client.connection import Connection, Lost, NoDaemon, encode, unanswered
 from memd.version import PROTOCOL, __version__
 
@@ -89,6 +89,8 @@ class Transport:
 
     def connect(self, method: str) -> Connection:
         """Return a new connection to a daemon that can serve `method`. The caller closes it."""
+        if method != "stop":
+            paths.check_no_stray_config(environment.variable("XDG_CONFIG_HOME"))
         hello_timeout = min(self.timeout, HELLO_SECONDS)
         try:
             connection = Connection(self.socket, time.monotonic() + hello_timeout)

@@ -1,1 +1,1 @@
-"""Reads the config, and decides which store a request refers to and which settings apply to it."""
+"""Reads the config: which settings apply to each store."""

@@ -43,9 +43,15 @@ class Config(Struct, frozen=True):
     discover: Flag = True
     settings: Settings = field(default_factory=Settings)
     stores: dict[str, StoreConfig] = {}
+    exclude: tuple[str, ...] = ()
+    """The folders whose projects memd leaves alone."""
 
     def settings_for(self, name: str) -> Settings:
         return self.stores[name].settings if name in self.stores else self.settings
+
+    def is_shared(self, name: str) -> bool:
+        """Return whether this is a team store, which is a scope of other projects' sessions."""
+        return name != USER and name in self.stores and bool(self.stores[name].shared_with)
 
     def projects_of(self, name: str) -> tuple[str, ...]:
         return self.stores[name].projects if name in self.stores else ()
@@ -61,6 +67,8 @@ class _ConfigError(Exception):
 def load(path: str | os.PathLike[str] | None = None) -> Config:
     """Return the config in `path`, or else in the default file. Only the default file may be missing."""
     file = os.path.abspath(os.path.expanduser(path)) if path is not None else paths.config_file()
+    if path is None:
+        paths.check_no_stray_config(os.environ.get("XDG_CONFIG_HOME"))
     if path is None and not os.path.lexists(file):
         return Config()
     try:
@@ -137,8 +145,10 @@ _TABLES: dict[str, tuple[str, ...]] = {
     if hasattr(each.type, "__struct_fields__")
 }
 _STORE_KEYS = ("path", "projects", "shared_with", *Settings.__struct_fields__)
-_TOP_SETTINGS = [name for name in Settings.__struct_fields__ if name not in ("read_only", *_TABLES)]
-_TOP_KEYS = ("discover", *_TOP_SETTINGS, "stores", *_TABLES)
+_TOP_SETTINGS = [
+    name for name in Settings.__struct_fields__ if name not in ("read_only", "trusted", *_TABLES)
+]
+_TOP_KEYS = ("discover", "exclude", *_TOP_SETTINGS, "stores", *_TABLES)
 _KEYS_BY_PLACE: dict[str, Iterable[str]] = {
     "at the top of the file, before any table": _TOP_KEYS,
     "under [stores.NAME]": _STORE_KEYS,
@@ -230,4 +240,5 @@ def _config(document: dict[str, Any], folder: str) -> Config:
             if (owner := owners.setdefault((key, os.path.realpath(path)), name)) != name:
                 problem = f"stores.{name}.{key} and stores.{owner}.{key} both name {path}"
                 raise _ConfigError(f"stores.{name}.{key}", problem, "Remove that folder from one of them.")
-    return Config(_value("discover", document.get("discover", True), Flag), settings, stores)
+    exclude = _folders("exclude", document.get("exclude", []), folder)
+    return Config(_value("discover", document.get("discover", True), Flag), settings, stores, exclude)

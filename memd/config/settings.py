@@ -90,6 +90,7 @@ class Settings(Struct, frozen=True):
     """The settings of one store: the config's top-level values, with the store's own overrides applied."""
 
     read_only: Flag = False
+    trusted: Flag = False
     strict: Flag = False
     follow_symlinks: Flag = False
     index: IndexSettings = IndexSettings()

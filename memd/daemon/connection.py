@@ -15,13 +15,14 @@ from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, cast
 
-from memd import limits, protocol, system
+from memd import errors, limits, protocol, system
 from memd.daemon import jsonrpc
 from memd.daemon.context import Context, Services
 from memd.daemon.handlers import Handler, Instant, Ordered, Queued
 from memd.daemon.jsonrpc import BadFrame, RpcRequest
 from memd.daemon.registry import StoreSlot, stopping
 from memd.errors import Busy, Denied, MemdError, OutcomeUnknown
+from memd.markdown.sanitize import sanitize_all
 from memd.protocol import METHODS
 
 _MAX_UNANSWERED = 512
@@ -172,7 +173,7 @@ class Connection(asyncio.Protocol):
                 raise jsonrpc.unknown_method(request, METHODS)
             params, handler = jsonrpc.params(request, method.params), self._handlers[request.method]
             if isinstance(handler, Instant):
-                self._answer(request, handler.run(self._context, params))
+                self._answer(request, params, handler.run(self._context, params))
             elif self._services.stopping:
                 raise stopping()
             elif isinstance(handler, Ordered):
@@ -206,15 +207,22 @@ class Connection(asyncio.Protocol):
         self._writes.add(answered)
         self._held_bytes += len(request.params)
         outcome.add_done_callback(
-            lambda done: self._services.post(lambda: self._written(request, done, answered))
+            lambda done: self._services.post(lambda: self._written(request, params, slot, done, answered))
         )
 
-    def _written(self, request: RpcRequest, outcome: Future[object], answered: asyncio.Future[None]) -> None:
+    def _written(
+        self,
+        request: RpcRequest,
+        params: object,
+        slot: StoreSlot,
+        outcome: Future[object],
+        answered: asyncio.Future[None],
+    ) -> None:
         try:
-            self._answer(request, outcome.result())
+            self._answer(request, params, outcome.result())
         except MemdError as error:  # The store has logged the refusal.
             if request.id is not None:
-                self.send(jsonrpc.failure(request.id, error))
+                self.send(jsonrpc.failure(request.id, _for_caller(error, params, slot)))
         except Exception as error:
             self._services.log.error("internal", method=request.method, exc_info=error)
             hint = "Retry with the same key. `memctl log` has the details."
@@ -244,7 +252,7 @@ class Connection(asyncio.Protocol):
                 METHODS[request.method].has_effect(lambda name: getattr(params, name))
                 or not self._transport.is_closing()
             ):
-                self._answer(request, await handler.run(self._context, params))
+                self._answer(request, params, await handler.run(self._context, params))
         except Exception as error:
             self._fail(request, params, error)
         task = asyncio.current_task()
@@ -260,7 +268,10 @@ class Connection(asyncio.Protocol):
         if not self._transport.is_closing():
             self._transport.write(line)
 
-    def _answer(self, request: RpcRequest, value: object) -> None:
+    def _answer(self, request: RpcRequest, params: object, value: object) -> None:
+        # `read` gives a program a file's exact text, to change it. Its caller filters what a model sees.
+        if _is_from_agent(params) and request.method != "read":
+            value = sanitize_all(value)
         if request.id is not None:
             self.send(jsonrpc.result(request.id, value))
 
@@ -271,10 +282,10 @@ class Connection(asyncio.Protocol):
 
     def _fail(self, request: RpcRequest | None, params: object, cause: Exception) -> None:
         """Answer a request whose handler raised `cause`."""
-        slot = self._context.open_slot(params) if isinstance(params, protocol.InStore) else None
+        slot = self._context.last_slot(params) if isinstance(params, protocol.InStore) else None
         self._refuse(
             request.id if request else jsonrpc.NO_ID,
-            self._services.error_for(cause),
+            _for_caller(self._services.error_for(cause), params, slot),
             method=request.method if request else None,
             store=slot.known.name if slot else None,
             actor=getattr(params, "actor", None),
@@ -340,3 +351,13 @@ class Connection(asyncio.Protocol):
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return True
+
+
+def _is_from_agent(params: object) -> bool:
+    return isinstance(params, protocol.InStore) and params.is_from_agent
+
+
+def _for_caller(error: MemdError, params: object, slot: StoreSlot | None) -> MemdError:
+    """Return the error with the request's store named in its hint, and sanitized for an agent."""
+    fields = error.to_json(slot.known.name if slot else None)
+    return errors.from_json(sanitize_all(fields) if _is_from_agent(params) else fields)

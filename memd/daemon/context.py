@@ -14,6 +14,8 @@ from memd.daemon.registry import Registry, StoreSlot, stopping
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, NotFound, Unavailable, explain
 from memd.logger import Log
+from memd.projects import claude_code
+from memd.projects.resolve import Choice
 from memd.search.engine import Engine
 from memd.store import Store, is_corruption
 from memd.store.model import layout
@@ -114,20 +116,36 @@ class Context:
             if choice.made_by != "add" or read_only or not _creates_record(where):
                 raise
             slot = await self.registry.open(choice, make=True)
+        if _is_agents_own(choice) and _creates_record(where):
+            await self.registry.remake(slot)
         self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
         return slot
 
     def open_slot(self, where: protocol.InStore) -> StoreSlot | None:
         """Return the request's store if it is open, and finding it needs no I/O."""
+        is_named = where.store is not None and where.scope is None and self.registry.lookup(where.store)
+        slot = self.last_slot(where)
+        if is_named or not (slot and self._chosen):
+            return slot
+        # An `add` may have to make a project's store again.
+        return slot if time.monotonic() < self._chosen[1] and slot.store and not slot.store.missing else None
+
+    def last_slot(self, where: protocol.InStore) -> StoreSlot | None:
+        """Return the open store that the request names, or that was last chosen for one like it."""
         if where.store is not None and where.scope is None and (slot := self.registry.lookup(where.store)):
             return slot
-        if self._chosen and self._chosen[0] == self._choice_key(where) and time.monotonic() < self._chosen[1]:
-            return self._chosen[2]
-        return None
+        return self._chosen[2] if self._chosen and self._chosen[0] == self._choice_key(where) else None
 
     def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
-        overrides = where.claude_config_dir, where.claude_project_dir_name, where.project, where.session
-        return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides
+        overrides = where.claude_config_dir, where.claude_project_dir_name, where.claude_launch, where.project
+        caller = where.session, where.by_agent, isinstance(where, protocol.Audit | protocol.Status)
+        return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides, caller
+
+
+def _is_agents_own(choice: Choice) -> bool:
+    """Return whether Claude Code or memd makes the store's folder, which is thus on no absent drive."""
+    is_usual = choice.made_by == "add" and claude_code.slug_of_memory(choice.path) is not None
+    return is_usual or choice.store.origin == "user"
 
 
 def _creates_record(params: protocol.InStore) -> bool:

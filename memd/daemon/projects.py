@@ -7,29 +7,29 @@ stores are still served. Only the event loop uses a `Projects`.
 import asyncio
 import os
 import time
-from collections import OrderedDict
 from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import structs
 
 from memd import protocol
-from memd.config import claude_code, resolve, sightings
-from memd.config.claude_code import Memory
+from memd.config.loader import Config
 from memd.daemon.threads import in_own_thread
 from memd.errors import Unavailable
+from memd.projects import claude_code, listing, sessions, sightings
+from memd.projects.claude_code import Memory
 
 Where = TypeVar("Where", bound=protocol.InStore)
 
 _WAIT_SECONDS = 1.0
-_MAX_SESSIONS = 1000
 _NOTE_SECONDS = 600.0
 _NOTE_WAIT_SECONDS = 0.1
 """In a huge repository, git needs longer to find the first commit, and a request does not wait for that."""
 
 
 class Projects:
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self.unreadable: set[str] = set()
         """The folders that were refused or did not answer. One that is known only by its slug is given so."""
         self._stuck: set[str] = set()
@@ -39,29 +39,17 @@ class Projects:
         self._noted: dict[tuple[str, str], float] = {}
         self._unnoted: list[protocol.Project] = []
         """The projects that discovery has found since it last noted them."""
-        self._started_in: OrderedDict[str, str] = OrderedDict()
 
-    def note_start(self, session: str, folder: str) -> None:
-        """Remember where a session started, since that decides its store even after it has changed folder."""
-        self._started_in[session] = folder
-        if len(self._started_in) > _MAX_SESSIONS:
-            self._started_in.popitem(last=False)
-
-    async def locate(self, where: Where, hook_started_in: str | None = None) -> Where:
+    async def locate(self, where: Where, started_in: str | None = None, *, starts: bool = False) -> Where:
         """Return `where` with its `project` filled in. Raises Unavailable, which asks the client to do so.
 
-        A hook passes the folder that its session started in, and stays with that project.
+        The other arguments are those of `sessions.project_of`.
         """
-        if where.project or not where.cwd:
+        if not (cwd := where.cwd) or (where.project and not where.session):
             return where
-        cwd, started_in = where.cwd, hook_started_in or self._started_in.get(where.session or "")
-
-        def read() -> protocol.Project:
-            folder = claude_code.session_folder(cwd, hook_started_in)
-            project = resolve.project_of(structs.replace(where, cwd=folder), started_in)
-            claude_code.check_readable(project)
-            return project
-
+        read = partial(sessions.project_of, where, started_in, starts=starts)
+        if where.project:  # Then only memd's own state is read.
+            return structs.replace(where, project=await in_own_thread(read))
         if cwd not in self._stuck:
             reading = in_own_thread(read)
             await asyncio.wait([reading], timeout=_WAIT_SECONDS)
@@ -77,6 +65,8 @@ class Projects:
     async def _note(self, project: protocol.Project) -> None:
         """Save how the project looks, now and then, to recognise it after a rename."""
         key, now = (project.root, project.memory), time.monotonic()
+        if project.is_off or listing.excludes(self._config, project):
+            return
         if key not in self._noted or now - self._noted[key] > _NOTE_SECONDS:
             self._noted = {each: at for each, at in self._noted.items() if now - at <= _NOTE_SECONDS} | {
                 key: now
@@ -117,9 +107,7 @@ class Projects:
             noting = in_own_thread(lambda: [*map(sightings.note, projects)])
             await asyncio.wait([noting], timeout=_NOTE_WAIT_SECONDS)
         unread = [claude_code.usual_memory(config, slug, None) for slug in slugs if slug not in found]
-        rest = await in_own_thread(
-            lambda: claude_code.with_index([*claude_code.user_memories(config), *unread])
-        )
+        rest = await in_own_thread(lambda: _of_user(config, unread))
         return [*rest, *(memory for slug in slugs for memory in found.get(slug, ()))]
 
     @property
@@ -128,7 +116,7 @@ class Projects:
 
     def discover_here(self, config: str) -> list[Memory] | None:
         """Like `discover`, on the caller's thread, which may hang. None if there is a project to note."""
-        found = claude_code.with_index(claude_code.user_memories(config))
+        found = _of_user(config, [])
         found += [memory for slug in claude_code.slugs(config) for memory in self._memories_of(config, slug)]
         return None if self._unnoted else found
 
@@ -139,10 +127,12 @@ class Projects:
             if folder and claude_code.with_index([usual]):
                 project = claude_code.locate(folder, config, None)
                 # The folder as the root: it may be a worktree that has a store of its own.
-                self._unnoted.append(
-                    structs.replace(project, root=folder, memory=os.path.realpath(usual.path))
-                )
-        return claude_code.project_memories(config, slug, self._folders[slug])
+                if not (project.is_off or listing.excludes(self._config, project)):
+                    self._unnoted.append(
+                        structs.replace(project, root=folder, memory=os.path.realpath(usual.path))
+                    )
+        found = claude_code.project_memories(config, slug, self._folders[slug])
+        return [] if found and claude_code.is_off_in(self._folders[slug], config) else found
 
     async def stranded(self, stores: list[str]) -> set[str]:
         """Return those of the stores whose project is certainly gone."""
@@ -154,3 +144,9 @@ class Projects:
         if checks:
             await asyncio.wait(checks.values(), timeout=_WAIT_SECONDS)
         return {path for path, check in checks.items() if check.done() and check.result()}
+
+
+def _of_user(config: str, others: list[Memory]) -> list[Memory]:
+    """Return the stores that belong to no project, and `others`, unless the user has turned memory off."""
+    found = claude_code.with_index([*claude_code.user_memories(config), *others])
+    return [] if found and claude_code.is_off_in(None, config) else found

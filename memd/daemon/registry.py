@@ -3,24 +3,24 @@
 import asyncio
 import contextlib
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from memd import results
-from memd.config import claude_code, known_stores, notices, resolve, scopes
-from memd.config.known_stores import Known
+from memd import paths, phrases, results
 from memd.config.loader import Config
-from memd.config.resolve import Choice
-from memd.daemon import moved_stores
 from memd.daemon.projects import Projects
 from memd.daemon.threads import in_own_thread
 from memd.daemon.watcher import Watcher
-from memd.errors import Busy, Invalid, MemdError, NotFound, Unavailable, explain, from_os
-from memd.protocol import InStore
+from memd.errors import Busy, Denied, Invalid, MemdError, NotFound, Unavailable, explain, from_os
+from memd.projects import claude_code, known_stores, listing, moved_stores, notices, resolve, scopes
+from memd.projects.known_stores import Known
+from memd.projects.resolve import Choice
+from memd.protocol import Init, InStore
 from memd.session.scopes import Scope
-from memd.store import Store, StoreInfo, create_store, taking_turns
+from memd.store import Store, StoreInfo, create_store, taking_turns, writes
 from memd.store.model.layout import is_notebook
 from memd.times import Clock
 
@@ -97,7 +97,7 @@ class Registry:
         self._open: dict[str, StoreSlot] = {}
         self._never_opened: set[str] = set()
         """The paths that a client named, and that have not opened yet. They are dropped if that fails."""
-        self.projects = Projects()
+        self.projects = Projects(config)
         self._adoptions = asyncio.Semaphore(_ADOPTIONS_AT_ONCE)
         self._waiting: dict[StoreSlot, asyncio.Task[None]] = {}
         self._closed = False
@@ -105,7 +105,7 @@ class Registry:
             lambda aside: log.warning("store_list_damaged", set_aside=aside)
         )
         self._forgotten = set(remembered.forgotten)
-        for known in known_stores.known_stores(config, remembered):
+        for known in listing.list_stores(config):
             self.slots[known.path] = StoreSlot(known)
 
     def lookup(self, store: str) -> StoreSlot | None:
@@ -152,23 +152,21 @@ class Registry:
         """Open every store that `--everywhere` covers. One that cannot be opened has its error."""
         project = (await self._located(where)).project
         stores: dict[Known, Store | MemdError] = {}
-        for known in await in_own_thread(lambda: known_stores.everywhere(self.config, where, project)):
+        for known in await in_own_thread(lambda: listing.everywhere(self.config, where, project)):
             try:
                 stores[known] = (await self.open(Choice(known, ""))).open_store()
             except MemdError as error:
                 stores[known] = error
         return stores
 
-    async def notices(self, where: InStore, *, only_stranded: bool = False) -> list[results.Notice]:
+    async def notices(self, where: InStore) -> list[results.Notice]:
         """Return what is wrong with the memory of the request's project. It gives up soon."""
         if not notices.concern(where):
             return []
         with contextlib.suppress(MemdError, TimeoutError):
-            where = await self._located(where)
-            choice = await self._choose(where)
+            where, known = await self._located(where), self.known()
             return await asyncio.wait_for(
-                in_own_thread(lambda: notices.for_choice(where, choice, only_stranded=only_stranded)),
-                _NOTICE_SECONDS,
+                in_own_thread(lambda: notices.for_request(where, self.config, known)), _NOTICE_SECONDS
             )
         return []
 
@@ -215,6 +213,7 @@ class Registry:
         try:
             if self._closed:
                 raise stopping()
+            await in_own_thread(lambda: self._check_not_excluded(known))
             await self._follow_move(known)
             slot.records_dir = self._check_no_overlap(
                 slot, await in_own_thread(lambda: _records_dir(known, make))
@@ -239,6 +238,11 @@ class Registry:
                 listener(slot)
         finally:
             slot.opening = None
+
+    def _check_not_excluded(self, known: Known) -> None:
+        if known.origin not in ("config", "user") and listing.is_excluded(known.path, self.config):
+            hint = f"The owner can take it out of `exclude` in {paths.config_file()}."
+            raise Denied(f"{known.path} belongs to a project that the config excludes", hint)
 
     async def _follow_move(self, known: Known) -> None:
         """If this is a known store in a new folder, close it in the old one and take its history along."""
@@ -280,9 +284,10 @@ class Registry:
             if other.records_dir and (
                 _contains(other.records_dir, slot.known.path) or _contains(records_dir, other.known.path)
             ):
+                forget = phrases.command("stores", "--forget", other.known.name)
                 raise Invalid(
                     f"{slot.known.path} overlaps the store {other.known.name} ({other.known.path})",
-                    f"Stores do not nest. Use that one, or run `memctl stores --forget {other.known.name}`.",
+                    f"Stores do not nest. Use that one, or run `{forget}`.",
                 )
         return records_dir
 
@@ -292,9 +297,8 @@ class Registry:
         root, state_dir = os.path.realpath(known.path), known_stores.state_dir_of(known.path)
         settings = self.config.settings_for(known.name)
         log = self._log.bind(store=known.name)
-        info = StoreInfo(
-            root, state_dir, known.name, settings, log, Clock(), self.config.projects_of(known.name)
-        )
+        projects, audience = self.config.projects_of(known.name), scopes.audience_of(known, self.config)
+        info = StoreInfo(root, state_dir, known.name, settings, log, Clock(), projects, audience)
         try:
             if not known_stores.exists(known.path):
                 raise resolve.missing(Choice(known, ""))
@@ -306,7 +310,10 @@ class Registry:
             store = Store.open(info)
         store.on_commit(lambda: self._committed(slot))
         self._watcher.add(store)
-        if known.origin != "user":
+        if known.origin == "user":
+            with contextlib.suppress(MemdError):  # An earlier release left it to the umask.
+                paths.make_private_dir(root)
+        else:
             try:
                 known_stores.remember(known)
             except (OSError, ValueError) as error:  # The store is still served, until the next restart.
@@ -320,6 +327,30 @@ class Registry:
         This is allowed for a read-only store too, since a sync needs an index to pull into.
         """
         return create_store(os.path.realpath(known.path))
+
+    async def remake(self, slot: StoreSlot) -> None:
+        """If an open store's index is gone, record what else is, and give it an empty one. History stays."""
+        store = slot.open_store()
+
+        def run() -> None:
+            if not store.info.settings.read_only and not known_stores.has_index(slot.known.path):
+                store.refresh()
+                self.make(slot.known)
+                writes.manage(store, Init()).result()
+
+        await in_own_thread(run)
+
+    async def erase(self, known: Known) -> None:
+        """Close a store, and delete all that the state directory has of it."""
+        if slot := self.slots.get(known.path):
+            while slot.opening:
+                await asyncio.wait([slot.opening])
+            slot.error = NotFound(f"the history of {known.name} was erased", "")
+            if known.origin not in ("config", "user"):
+                del self.slots[known.path]
+            await self._close(slot)
+        await in_own_thread(lambda: shutil.rmtree(known_stores.state_dir_of(known.path)))
+        await in_own_thread(lambda: known_stores.drop(known.path))
 
     def _committed(self, slot: StoreSlot) -> None:
         if slot.listeners:
@@ -352,7 +383,7 @@ class Registry:
             for home in self._homes():
                 if (memories := self.projects.discover_here(home)) is None:
                     return False
-                if any(each.path not in self._forgotten for each in _unknown(memories, known)):
+                if self._unknown(memories, known):
                     return False
             is_missing = (
                 isinstance(s.error, NotFound) and not known_stores.exists(s.known.path) for s in closed
@@ -376,9 +407,17 @@ class Registry:
     async def _discover(self) -> None:
         for home in self._homes():
             memories = await self.projects.discover(home)
-            for found in await in_own_thread(partial(_unknown, memories, self.known())):
+            for found in await in_own_thread(partial(self._unknown, memories, self.known())):
                 if found.path not in self._forgotten:
                     self._slot(found)
+
+    def _unknown(self, memories: list[claude_code.Memory], known: list[Known]) -> list[Known]:
+        """Return the stores among these that are new, and are to be served. Blocks."""
+        found = [each for each in listing.as_stores(memories) if not known_stores.find(known, each.path)]
+        paths = {each.path for each in found}
+        return (
+            [each for each in listing.list_stores(self.config, found) if each.path in paths] if found else []
+        )
 
     async def forget(self, store: str) -> None:
         """Stop serving a store. Its files and its history stay."""
@@ -438,12 +477,6 @@ class Registry:
                 slot.opening.cancel()
         await asyncio.gather(*(self._close(slot) for slot in self.slots.values()))
         await in_own_thread(self._watcher.stop)
-
-
-def _unknown(memories: list[claude_code.Memory], known: list[Known]) -> list[Known]:
-    found = [Known(memory.label, os.path.realpath(memory.path), "claude") for memory in memories]
-    found += known_stores.private_stores()
-    return [store for store in found if not known_stores.find(known, store.path)]
 
 
 def _records_dir(known: Known, make: bool) -> str:

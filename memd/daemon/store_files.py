@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from memd import protocol
 from memd.agents import AGENTS
-from memd.config import claude_code, known_stores
-from memd.config.known_stores import Known
 from memd.daemon.registry import Registry
+from memd.projects import claude_code, known_stores
+from memd.projects.known_stores import Known
 from memd.store.model import layout
 
 _AGENT_MEMORY = re.compile(r"(.*/agent-memory(?:-local)?/[^/]+)/")

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable
 
 from memd import errors, paths
-from memd.config import known_stores, loader
+from memd.config import loader
 from memd.doctor import agent_setup, daemon, filesystems, project, round_trip, service, watch_limits
 from memd.doctor.check import Check
+from memd.projects import listing
 
 
 def examine() -> list[Check]:
@@ -17,9 +18,13 @@ def examine() -> list[Check]:
     checks += _guarded("agents", agent_setup.checks)
     checks += _guarded("project", lambda: project.checks(settings))
     checks += _guarded("round_trip", round_trip.checks)
-    checks += _guarded("file_system", lambda: filesystems.checks(known_stores.all_roots(settings)))
+    checks += _guarded("file_system", lambda: filesystems.checks(_roots(settings)))
     checks += _guarded("watch_limits", watch_limits.checks)
     return checks
+
+
+def _roots(config: loader.Config) -> list[str]:
+    return [store.path for store in listing.discovered(config, os.environ.get("CLAUDE_CONFIG_DIR"))]
 
 
 def _config() -> tuple[loader.Config, list[Check]]:

@@ -5,8 +5,8 @@ import shutil
 from memd import setup
 from memd.agents import AGENTS
 from memd.client import environment
-from memd.config import claude_code
 from memd.doctor.check import Check
+from memd.projects import claude_code
 
 
 def checks() -> list[Check]:
@@ -33,7 +33,7 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         if part == "hooks" and (switched_off := _hooks_switched_off(name)):
             found.append(switched_off)
         elif part == "hooks" and agent.hooks_outdated:
-            message = f"memd's hooks in {file} are an earlier release's: they work, but miss shell commands"
+            message = f"memd's hooks in {file} are an earlier release's: they work, but miss some tools"
             found.append(Check(f"{name}_hooks", "warning", message, f"Run {command}."))
         elif part == "mcp" and installed and agent.plugin and not agent.program:
             message = f"memd's MCP server runs twice: from the plugin, and from {file}"

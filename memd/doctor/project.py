@@ -2,16 +2,16 @@
 
 import contextlib
 
-from memd.client import environment
-from memd.config import notices, resolve
+from memd.client import project
 from memd.config.loader import Config
 from memd.doctor.check import Check
 from memd.errors import NotFound
+from memd.projects import notices
 from memd.protocol import InStore
 
 
 def checks(config: Config) -> list[Check]:
-    where = InStore(**environment.location_params())
+    where = project.here(InStore)
     with contextlib.suppress(NotFound):
         return [
             Check(
@@ -20,7 +20,7 @@ def checks(config: Config) -> list[Check]:
                 each["message"],
                 f"Run `{each['fix']}`.",
             )
-            for each in notices.for_choice(where, resolve.choose(where, config))
+            for each in notices.for_request(where, config)
             if each["kind"] != "no_project"
         ]
     return []

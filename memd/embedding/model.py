@@ -11,6 +11,11 @@ from memd.errors import Invalid, NotFound, Unavailable
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_REVISIONS = {
+    REPOSITORY: "751bff37182d3f1213fa05d7196b954e230abad9",
+    RERANKER: "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+}
+"""Pinned, so that whoever controls those repositories cannot change what memd runs."""
 INSTALL = "pipx install --force '.[semantic]'"
 
 _TOKENIZER = "tokenizer.json"
@@ -61,6 +66,7 @@ def _default_folders() -> Iterator[str]:
     if fetched := _read(_location_file()):
         yield fetched
     cached = os.path.join(paths.home(), ".cache/huggingface/hub", f"models--{REPOSITORY.replace('/', '--')}")
+    yield os.path.join(cached, "snapshots", _REVISIONS[REPOSITORY])
     if revision := _read(os.path.join(cached, "refs", "main")):
         yield os.path.join(cached, "snapshots", revision)
 
@@ -140,7 +146,10 @@ def _download(repository: str, names: Sequence[str], progress: bool) -> str:
     from huggingface_hub import hf_hub_download
 
     try:
-        files = [str(hf_hub_download(repository, name)) for name in names]
+        files = [
+            str(hf_hub_download(repository, name, revision=_REVISIONS[repository], token=False))
+            for name in names
+        ]
     except Exception as error:  # huggingface_hub's exceptions vary with its version and HTTP library.
         proxies = [name for name in os.environ if name.lower() in _PROXIES and os.environ[name]]
         is_socks = any(os.environ[name].lower().startswith("socks") for name in proxies)

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from memd import agents
 from memd.agents.base import PATH_CHARS, Agent, field, text_field
+from memd.markdown.sanitize import sanitize
 
 if TYPE_CHECKING:
     from memd.agents.base import Action, EventKind
@@ -58,6 +59,8 @@ class Event(Struct, frozen=True):
     """The command goes on after the tool has returned."""
     private_store: str | None = None
     """The folder of a store whose index the session has loaded by itself, besides the project's."""
+    asked_call: tuple[str, dict[str, Any]] | None = None
+    """The name and arguments of one of memd's MCP tools, about which the user can be asked."""
 
     def for_shell_file(self, path: str, use: "Use") -> "Event":
         """Return this shell event as that of a file tool that does only this to one file."""
@@ -123,6 +126,9 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         command_folder=sender.shell_folder(raw),
         in_background=field(tool_input, sender.shell_keys[1]) is True,
         private_store=sender.private_store_loaded(raw),
+        asked_call=(asked, tool_input)
+        if (asked := sender.asked_tools.get(tool or "")) and isinstance(tool_input, dict)
+        else None,
     )
 
 
@@ -133,9 +139,14 @@ def _folder_field(fields: object, key: str) -> str | None:
 
 def context(event: Event, text: str) -> dict[str, Any] | None:
     """Return the reply that adds `text` to the model's context, or None if `text` is empty."""
-    return event.client.context_reply(event.name, text) if text else None
+    return event.client.context_reply(event.name, sanitize(text)) if text else None
 
 
 def denial(event: Event, reason: str) -> dict[str, Any]:
     """Return the reply that stops the event's tool call."""
-    return event.client.denial_reply(event.name, f"memd: {reason}")
+    return event.client.denial_reply(event.name, sanitize(f"memd: {reason}"))
+
+
+def question(event: Event, text: str) -> dict[str, Any]:
+    """Return the reply that asks the user about the tool call. If nobody answers, the model gets it."""
+    return event.client.question_reply(event.name, sanitize(f"memd: {text} Only the user can agree to this."))

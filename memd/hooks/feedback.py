@@ -8,6 +8,7 @@ import time
 from memd import phrases
 from memd.hooks.events import Event
 from memd.markdown import credentials, titles
+from memd.markdown.sanitize import sanitize
 from memd.markdown.text import decode, printable
 from memd.session import trace
 from memd.store import Store
@@ -39,8 +40,9 @@ def after_write(store: Store, catalog: View, old: Doc | None, new: Doc, filed: s
         *_index_too_full(store, catalog, old, new),
         *_broken_header(old, new),
         *_new_secrets(store, old, new),
+        *store.hold_notices(catalog, [new.id] if new.role == "record" else []),
     ]
-    return credentials.redact(printable("\n".join(f"memd: {each}" for each in warnings)))
+    return sanitize("\n".join(f"memd: {each}" for each in warnings))
 
 
 def _dropped_entries(store: Store, catalog: View, old: Doc | None, new: Doc) -> list[str]:
@@ -63,10 +65,11 @@ def _dropped_entries(store: Store, catalog: View, old: Doc | None, new: Doc) -> 
     lines = [
         f"that write dropped {phrases.count(len(lost), 'entry')} from {new.path}, and no session will find "
         "the files now. Put them back, or delete the files if they are meant to go:",
-        *(titles.shorten(entry.text.strip(), 220) for entry in lost[:_MAX_QUOTED]),
+        *(titles.shorten(sanitize(entry.text).strip(), 220) for entry in lost[:_MAX_QUOTED]),
     ]
     if len(lost) > _MAX_QUOTED:
-        lines.append(f"... and {len(lost) - _MAX_QUOTED} more, which `memctl audit` lists.")
+        audit = phrases.command("audit", store=store.info.name)
+        lines.append(f"... and {len(lost) - _MAX_QUOTED} more, which `{audit}` lists.")
     return ["\n".join(lines)]
 
 
@@ -105,7 +108,8 @@ def _new_secrets(store: Store, old: Doc | None, new: Doc) -> list[str]:
     kinds = {each.name: None for each in credentials.find(text) if text[each.start : each.end] not in before}
     if not kinds:
         return []
+    purge = phrases.command("purge", new.id, about=new.id, store=store.info.name)
     return [
         f"{new.path} now holds a secret: what looks like {' and '.join(kinds)}. Memory is plain text that "
-        f"every session may read. Take it out, then erase it from history: memctl purge {new.id} --yes"
+        f"every session may read. Take it out. Then ask the user to erase it from history: {purge}"
     ]

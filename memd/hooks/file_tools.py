@@ -205,7 +205,7 @@ def _on_writer(
 
 
 def _author(event: Event, reason: str = "") -> Author:
-    return Author(event.session or "agent", "agent", reason)
+    return Author(event.session or "agent", "agent", reason, by_agent=True)
 
 
 def _credentials(event: Event) -> LeaseCredentials:

@@ -7,8 +7,7 @@ import contextlib
 
 from memd import phrases
 from memd.errors import MemdError
-from memd.markdown import credentials
-from memd.markdown.text import printable
+from memd.markdown.sanitize import sanitize
 from memd.store import Drop, Store, metadata
 from memd.store.model import layout
 from memd.upkeep import losses
@@ -34,6 +33,9 @@ def untold(store: Store, *, by: str | None = None) -> str:
 
     With `by`, only a loss in which that session had a part counts.
     """
+    if store.missing and store.folder.exists(layout.INDEX):
+        error = store.offline_error()  # Nothing is lost, and each session has to do without the store.
+        return "" if by else sanitize(f"{error.message}. Tell the user: {error.hint}")
     with contextlib.suppress(MemdError):
         told = store.metadata(metadata.TOLD)
 
@@ -49,18 +51,19 @@ def untold(store: Store, *, by: str | None = None) -> str:
             line, now_told = _lost(found, store.info.name), {lost.id: lost.seq for lost in found}
         if line:
             store.save_metadata(metadata.TOLD, now_told)
-        return credentials.redact(printable(line))
+        return sanitize(line)
     return ""
 
 
 def _missing(store: Store) -> str:
     if not (records := store.look_up(lambda catalog: len(catalog.records()))):
         return ""
-    root, seq = store.info.root, store.seq
-    words = ("restore", "--all", "--seq", seq, "--apply")
+    restore = phrases.command("restore", "--all", "--seq", store.seq, "--apply", store=store.info.name)
+    dismiss = phrases.command("dismiss", losses.KIND, layout.INDEX, store=store.info.name)
     return (
-        f"memory was lost: the store {root} had {phrases.count(records, 'note')}, and now {store.offline}. "
-        f"To bring it back: `{phrases.command(*words, store=store.info.name)}`"
+        f"memory was lost: the store {store.info.root} had {phrases.count(records, 'note')}, and now "
+        f"{store.offline}. The user may have meant that, so ask. To bring it back: `{restore}`. "
+        f"If it was meant: `{dismiss}`"
     )
 
 

@@ -6,7 +6,9 @@ from memd import results
 from memd.hooks import file_tools, loss_notices
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
-from memd.markdown.text import printable, with_eol
+from memd.markdown import credentials
+from memd.markdown.sanitize import sanitize
+from memd.markdown.text import split_lines, with_eol
 from memd.search.engine import Engine
 from memd.session import brief, trace
 from memd.session.scopes import Scope
@@ -67,6 +69,8 @@ def session_start(
             loaded[home.name] = cut
             brief_text, given = make_brief()
     if home and index:
+        if index_text and any(credentials.find(page_of(index).text)):
+            cut = 0  # Writing back what it was given would put the redaction into the file.
         chars = file_tools.index_loaded(home.store, seen_files, event, index, cut)
         trace.note(
             home.store,
@@ -101,12 +105,11 @@ def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | N
     room -= len(head.encode()) + len(tail) + 2
     cut = scope.store.look_up(lambda catalog: Index(catalog, settings, page)).cut
     lines = []
-    for line in page.lines[:cut]:
-        text = printable(with_eol(line.text, "\n"))
+    for text in split_lines(sanitize(with_eol("".join(line.text for line in page.lines[:cut]), "\n"))):
         if (room := room - len(text.encode())) < 0:
             break
         lines.append(text)
-    whole = len(lines) == len(page.lines)
+    whole = room >= 0 and cut == len(page.lines)
     return head + "".join(lines).strip() + ("" if whole else tail), None if whole else len(lines)
 
 

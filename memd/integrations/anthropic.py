@@ -24,6 +24,7 @@ from anyio.to_thread import run_sync
 
 from memd.errors import MemdError
 from memd.integrations.files import INDEX, Files, explain, retrying, text_of
+from memd.markdown.sanitize import sanitize, with_credentials
 from memd.results import File
 
 __all__ = ["AsyncMemoryTool", "MemoryTool"]
@@ -82,7 +83,7 @@ class MemoryTool(BetaAbstractMemoryTool):
             )
             own = f"{_size((self.memory_root / path).stat().st_size)}\t{command.path}"
             return "\n".join([header, own, *self._listing(path, depth=2)])
-        lines = text_of(self._existing(command.path)).split("\n")
+        lines = sanitize(text_of(self._existing(command.path))).split("\n")
         first, last = command.view_range if command.view_range and len(command.view_range) == 2 else (1, -1)
         shown = _numbered(lines, first - 1, len(lines) if last == -1 else last)
         return f"Here's the content of {command.path} with line numbers:\n{shown}"
@@ -97,20 +98,22 @@ class MemoryTool(BetaAbstractMemoryTool):
     def str_replace(self, command: StrReplace) -> str:
         old, new = _field(command, "old_str", str), _field(command, "new_str", str)
         text = text_of(file := self._existing(command.path))
+        old, new = (with_credentials(each, text) for each in (old, new))
         if old not in text:
             raise ToolError(
-                f"No replacement was performed, old_str `{old}` did not appear verbatim in {command.path}."
+                f"No replacement was performed, old_str `{sanitize(old)}` did not appear verbatim "
+                f"in {command.path}."
             )
         starts = (match.start() for match in re.finditer(f"(?={re.escape(old)})", text))
         at = [text.count("\n", 0, start) for start in starts]
         if text.count(old) > 1:
             raise ToolError(
-                f"No replacement was performed. Multiple occurrences of old_str `{old}` in lines: "
+                f"No replacement was performed. Multiple occurrences of old_str `{sanitize(old)}` in lines: "
                 f"{', '.join(str(line + 1) for line in at)}. Please ensure it is unique"
             )
         text = text.replace(old, new)
         self._files.write(file["path"], text, file)
-        snippet = _numbered(text.split("\n"), at[0] - _SNIPPET_LINES, at[0] + _SNIPPET_LINES + 1)
+        snippet = _numbered(sanitize(text).split("\n"), at[0] - _SNIPPET_LINES, at[0] + _SNIPPET_LINES + 1)
         return (
             "The memory file has been edited. Here is the snippet showing the change (with line numbers):\n"
             + snippet

@@ -6,7 +6,7 @@ import re
 import threading
 from collections import OrderedDict
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from deepagents.backends import FilesystemBackend
 from deepagents.backends.protocol import (
@@ -14,6 +14,7 @@ from deepagents.backends.protocol import (
     EditResult,
     FileDownloadResponse,
     FileUploadResponse,
+    GrepResult,
     LsResult,
     ReadResult,
     WriteResult,
@@ -23,6 +24,7 @@ from langgraph.config import get_config
 
 from memd.errors import Denied, Invalid, MemdError
 from memd.integrations.files import OWN_PREFIX, Files, explain, retrying, text_of
+from memd.markdown.sanitize import sanitize, sanitize_all, with_credentials
 from memd.markdown.text import eol_of, with_eol
 
 __all__ = ["Backend"]
@@ -56,6 +58,13 @@ class Backend(FilesystemBackend):
         result = super().read(file_path, offset, limit)
         if before is not None and not result.error and limit > 0:
             self._served.note(self._relative(file_path), before)
+        if result.file_data and result.file_data.get("encoding") != "base64":
+            result.file_data["content"] = sanitize(result.file_data["content"])
+        return result
+
+    def grep(self, *args: Any, **options: Any) -> GrepResult:
+        result = super().grep(*args, **options)
+        result.matches = sanitize_all(result.matches)
         return result
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
@@ -63,6 +72,10 @@ class Backend(FilesystemBackend):
         for each in responses:
             if each.content is not None:
                 self._served.note(self._relative(each.path), each.content)
+                with contextlib.suppress(
+                    UnicodeDecodeError
+                ):  # The memory middleware gives a model this text.
+                    each.content = sanitize(each.content.decode()).encode()
         return responses
 
     def write(self, file_path: str, content: str) -> WriteResult:
@@ -106,6 +119,7 @@ class Backend(FilesystemBackend):
             raise Denied(
                 "it has text that you have not read, which this would erase. Read it first, or edit a part"
             )
+        content = with_credentials(content, text_of(old)) if old else content
         self._files.write(path, content, old)
         self._served.note(path, content.encode())
 
@@ -115,6 +129,7 @@ class Backend(FilesystemBackend):
             return EditResult(error=f"Error: File '{file_path}' not found")
         # The model has read the file with "\n" line ends, whichever it has.
         text = text_of(old)
+        old_string, new_string = (with_credentials(each, text) for each in (old_string, new_string))
         content, find, put = (with_eol(each, "\n") for each in (text, old_string, new_string))
         replaced = perform_string_replacement(content, find, put, replace_all)
         if isinstance(replaced, str):

@@ -1,6 +1,6 @@
 """Finds and redacts API keys, tokens and private keys in text.
 
-Only formats with a distinctive prefix are detected. Guessing from entropy would also flag the commit hashes
+Only formats with a fixed form are detected. Guessing from entropy would also flag the commit hashes
 and ids that notes are full of.
 """
 
@@ -36,16 +36,47 @@ _RULES = {
     "a Slack webhook": r"hooks\.slack\.com/services/T\w{6,20}/B\w{6,20}/[A-Za-z0-9]{20,}+",
     # `sk_live_...` or `rk_live_...`. The lookbehind checks the first letter, so a literal can come first.
     "a Stripe key": r"k_live_(?<=[sr]k_live_)[A-Za-z0-9]{20,}+",
-    "an Anthropic key": r"sk-ant-[\w-]{24,}+",
-    "an OpenAI key": r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}+|[A-Za-z0-9]{48}(?![\w-]))",
+    # A branch such as `helpdesk-admin-login-fails` has these prefixes too, but is all lower case.
+    "an Anthropic key": r"sk-ant-(?=[a-z_-]*+[A-Z0-9])(?<![A-Za-z]{2}sk-ant-)[\w-]{24,}+",
+    "an OpenAI key": (
+        r"sk-(?:(?:proj|svcacct|admin)-(?=[a-z\d_-]*+[A-Z])[\w-]{40,}+|[A-Za-z0-9]{48}(?![\w-]))"
+    ),
+    "an OpenRouter key": r"sk-or-v1-[0-9a-f]{64}",
+    "a Groq key": r"gsk_[A-Za-z0-9]{48,}+",
+    "an xAI key": r"xai-[A-Za-z0-9]{60,}+",
+    "a Perplexity key": r"pplx-[A-Za-z0-9]{48,}+",
+    "a Replicate token": r"r8_[A-Za-z0-9]{37}(?![\w-])",
+    "an NVIDIA key": r"nvapi-(?=[a-z\d_-]*+[A-Z])[\w-]{60,}+",
+    "a LangSmith key": r"lsv2_(?:pt|sk)_[0-9a-f]{32}_[0-9a-f]{10}",
     "a Hugging Face token": r"hf_[A-Za-z0-9]{34}(?![\w-])",
     "an npm token": r"npm_[A-Za-z0-9]{36}(?![\w-])",
     "a PyPI token": r"pypi-AgE[\w-]{50,}+",
     "a SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
+    "a Stripe webhook secret": r"whsec_[A-Za-z0-9]{32,}+",
+    "a Google OAuth token": r"ya29\.[\w-]{50,}+",
+    "a Shopify token": r"shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}",
+    "a Databricks token": r"dapi[0-9a-f]{32}(?![A-Za-z0-9])",
+    "a Docker token": r"dckr_pat_[\w-]{27,}+",
+    "a RubyGems key": r"rubygems_[0-9a-f]{48}",
+    "a Supabase key": r"sb(?:p_[0-9a-f]{40}|_secret_[\w-]{30,}+)",
+    "a Linear key": r"lin_api_[A-Za-z0-9]{40}",
+    "a Notion token": r"ntn_[A-Za-z0-9]{40,}+",
+    "an Atlassian token": r"ATATT3[\w=-]{100,}+",
+    "a Sentry token": r"sntry[su]_[\w+/=]{60,}+",
+    "a Grafana token": r"glsa_[A-Za-z0-9]{32}_[0-9a-f]{8}",
+    "a Vault token": r"hv[sb]\.[\w-]{24,}+",
+    "a Tailscale key": r"tskey-[a-z]{3,10}-[A-Za-z0-9]{8,}+-[A-Za-z0-9]{20,}+",
+    "an age key": r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
+    "a Telegram bot token": r":AA(?<=\d{8}:AA)[\w-]{33}(?![\w-])",
+    "a Discord webhook": r"discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60,}+",
+    "a JSON Web Token": r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}+",
+    # Not a variable or a blank to fill in, such as `$PASS`, `<password>` or `***`, nor the user's name again.
+    "a password in a URL": r"://(?P<user>[^\s:/@]{0,100}+):(?!(?:(?P=user)|pass(?:word)?|[*x.]++)@)"
+    r"(?P<secret>[^\s/@$<{\[`…][^\s/@`]{2,200}+)@[\w\[]",
 }
 _PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.items()}
 # Every credential above contains one of these.
-_LONG_WORD = re.compile(r"\S{20}|PRIVATE KEY")
+_LONG_WORD = re.compile(r"\S{20}|PRIVATE KEY|://")
 
 
 def find(text: str) -> Iterator[Credential]:
@@ -55,7 +86,7 @@ def find(text: str) -> Iterator[Credential]:
         return
     for name, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
-            yield Credential(name, *match.span())
+            yield Credential(name, *match.span("secret" if "secret" in pattern.groupindex else 0))
 
 
 def redact(text: str) -> str:

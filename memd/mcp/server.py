@@ -4,6 +4,7 @@ It uses the SDK's low-level server, since the high-level one silently drops unkn
 """
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import threading
@@ -21,8 +22,11 @@ from memd.agents import AGENTS, mcp_calls
 from memd.agents.base import text_field
 from memd.client import environment
 from memd.client.api import Client
+from memd.client.project import here
 from memd.mcp import KEY, replies, tools
 from memd.mcp.prompts import PROMPTS
+from memd.projects import claude_code, resolve
+from memd.protocol import InStore, Project
 from memd.version import __version__
 
 # Codex shows only about 250 characters, so the first paragraph must stand alone.
@@ -46,14 +50,28 @@ _NAME_CHARS = 200
 
 async def serve(stream: Any, store: str | None, scope: str | None, agent: str | None) -> None:
     """Serve the session of `environment.caller`, until its stream of lines ends."""
+    caller, started_in = environment.caller.get(), environment.project_dir()
+    if caller and started_in and os.path.isdir(started_in := environment.absolute(started_in)):
+        environment.caller.set(caller._replace(cwd=started_in))
+    project = await asyncio.to_thread(_read_project)
+    caller = environment.caller.get()
+    if caller and project and claude_code.repository_at(project.folder).sets("MEMD_STORE"):
+        named = caller.variables.get("MEMD_STORE") or "."
+        store = None if store in (named, environment.absolute(named)) else store
+        environment.caller.set(caller._replace(variables={**caller.variables, "MEMD_STORE": ""}))
     with Client(store, scope=scope, agent=agent) as client:
-        caller, project = environment.caller.get(), environment.project_dir()
-        if caller and project and os.path.isdir(project := environment.absolute(project)):
-            environment.caller.set(caller._replace(cwd=project))
-        await _run(client, stream)
+        await _run(client, project, stream)
 
 
-async def _run(client: Client, stream: Any) -> None:
+def _read_project() -> Project | None:
+    """Return the session's project. It is read once, since its folder may change or go while it runs."""
+    with contextlib.suppress(errors.MemdError):
+        found = resolve.project_of(here(InStore))
+        return found if os.path.isdir(found.folder) else None
+    return None
+
+
+async def _run(client: Client, project: Project | None, stream: Any) -> None:
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in tools.described()])
 
@@ -63,7 +81,8 @@ async def _run(client: Client, stream: Any) -> None:
         if params.name not in tools.TOOLS:
             message = f"Unknown tool: {params.name[:100]}. The tools are {', '.join(tools.TOOLS)}."
             raise MCPError(types.INVALID_PARAMS, message)
-        session = tools.Session(client, _session_name(context, params), text_field(context.meta, KEY))
+        name, key = _session_name(context, params), text_field(context.meta, KEY)
+        session = tools.Session(client, name, key, project, _is_approved(context))
         answer: Future[tuple[str, bool]] = Future()
 
         def work() -> None:
@@ -113,6 +132,12 @@ def _run_tool(session: tools.Session, name: str, arguments: dict[str, Any]) -> t
             paths.append_to_log("error", "mcp_fault", fault=type(error).__name__, tool=name, where=where)
         failure = errors.explain(error, f"run the tool {name}")
     return replies.compact({"error": replies.error_reply(failure, tools.TOOLS, name)}), True
+
+
+def _is_approved(context: ServerRequestContext[Any]) -> bool:
+    """Return whether memd's hook has asked the user about this call, which thus came after a yes."""
+    ids = (text_field(context.meta, agent.mcp_call_key) for agent in AGENTS.values() if agent.mcp_call_key)
+    return any(mcp_calls.was_asked(id) for id in ids if id)
 
 
 def _session_name(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> str:

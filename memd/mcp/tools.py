@@ -21,6 +21,7 @@ from memd.client.api import Client
 from memd.errors import Invalid, NotFound
 from memd.mcp import replies
 from memd.mcp.replies import Json
+from memd.projects import sessions
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,20 @@ class Session:
     name: str
     key: str | None = None
     """The idempotency key of this tool call, which makes at most one write."""
+    project: protocol.Project | None = None
+    """As it was when the session started."""
+    is_approved: bool = False
+    """Whether the user has said yes to this tool call."""
 
     def call(self, method: str, /, **params: Any) -> Any:
         if issubclass(protocol.METHODS[method].params, protocol.Write):
             params["actor"] = self.name
         if protocol.METHODS[method].writes(params.get):
             params["key"] = self.key
+        if self.is_approved:
+            params["approved"] = True
+        if self.project:
+            params["project"] = msgspec.to_builtins(sessions.follow(self.project, self.project.folder))
         return self.client.call(method, session=self.name, **params)
 
 

@@ -178,7 +178,8 @@ class Engine:
             relevant = [each for each in ranking.records if relevance.is_on_topic(each, ranking.terms)]
             # Excluded hits are not replaced, or a repeated prompt would get ever worse matches.
             best = islice(hits.candidates(scopes, indexes, relevant, filters), _MAX_SUGGESTIONS)
-            return [hits.hit(scopes, each, filters) for each in best if not exclude(each.scope, each.doc.id)]
+            free = (each for each in best if not each.scope.store.is_held(each.doc))
+            return [hits.hit(scopes, each, filters) for each in free if not exclude(each.scope, each.doc.id)]
 
         with contextlib.suppress(MemdError):
             return with_indexes([scope.store for scope in scopes], work)

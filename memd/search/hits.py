@@ -83,7 +83,7 @@ def candidates(
             key=lambda c: (-c.scope.store.usage.score(c.doc, filters.now), c.ranked.store_number, c.doc.id)
         )
         for candidate in found:
-            narrower = scoping.on_subject(scopes[: candidate.ranked.store_number], candidate.doc, filters.now)
+            narrower = scoping.records_hiding(scopes, candidate.scope, candidate.doc, filters.now)
             if winner := next((pair for pair in narrower if filters.is_valid(*pair)), None):
                 candidate = Candidate(candidate.ranked, *winner, is_substitute=True)
             key = (candidate.scope, candidate.doc.id)
@@ -114,6 +114,8 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet:
     }
     if fact:
         found["seq"] = fact.view.seq
+    elif scope.store.is_held(doc):
+        found["held"] = scope.store.holds[doc.id].source
     return found
 
 

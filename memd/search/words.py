@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-from memd.markdown import credentials
-from memd.markdown.text import printable
+from memd.markdown.sanitize import sanitize
 
 CJK = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 
@@ -78,7 +77,7 @@ def trimmed(query: str) -> str:
     """
     if len(query) > _QUERY_CHARS:
         query = f"{query[: _QUERY_CHARS // 2]}\n{query[-_QUERY_CHARS // 2 :]}"
-    return credentials.redact(printable(query))
+    return sanitize(query)
 
 
 def _words(text: str) -> list[str]:
@@ -114,5 +113,5 @@ def short(text: str, chars: int) -> str:
 
     Secrets are redacted first, because a truncated secret would no longer be recognised.
     """
-    line = " ".join(credentials.redact(printable(text[: chars + 1000])).split())
+    line = " ".join(sanitize(text[: chars + 1000]).split())
     return line if len(line) <= chars else line[: chars - 1].rstrip() + "…"

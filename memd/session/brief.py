@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from memd import phrases, results
-from memd.markdown import credentials, record, titles
-from memd.markdown.text import decode, printable
+from memd.markdown import record, titles
+from memd.markdown.sanitize import sanitize
+from memd.markdown.text import decode
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
-from memd.store import reads
-from memd.store.index import Index, records_of
-from memd.store.model import layout, validity
+from memd.store import reads, waiting
+from memd.store.index import Index
+from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc
 from memd.upkeep import review
@@ -22,6 +23,7 @@ _MAX_IDS_IN_NOTICE = 5
 _PINNED_BODY_CHARS = 400
 _MIN_SECTION_CHARS = 80
 _RULES = "The user's rules for every project (scope user):"
+_SHARED_RULES = "The rules of the user and of their team:"
 
 
 def brief(
@@ -62,9 +64,12 @@ def compose(
         (scope, doc) for scope in online for doc in _unloaded_pinned(online, scope, catalogs[scope], loaded)
     ]
 
-    personal = next((scope for scope in online if scope.kind == "user" and scope.name not in loaded), None)
-    rules, prose = _personal_rules(online, personal) if personal else ([], [])
-    rules = [rule for rule in rules if rule not in pinned]
+    shared = [
+        scope for scope in reversed(online) if scope.kind in ("user", "team") and scope.name not in loaded
+    ]
+    rules = [rule for scope in shared for rule in _rules(online, scope) if rule not in pinned]
+    prose = [line for scope in shared if scope.kind == "user" for line in _prose(scope)]
+    has_team_rules = any(scope.kind == "team" for scope, _ in rules)
 
     room, parts = limit - len(tail) - 2, []
     if handoff:
@@ -80,9 +85,14 @@ def compose(
         labelled=labelled,
     )
     ruled, rules_shown = _format_records(
-        _RULES, rules, catalogs, room - len(listed) - 2, labelled=False, last=prose
+        _SHARED_RULES if has_team_rules else _RULES,
+        rules,
+        catalogs,
+        room - len(listed) - 2,
+        labelled=has_team_rules,
+        last=prose,
     )
-    text = credentials.redact(printable("\n\n".join(filter(None, (*parts, listed, ruled, tail)))))
+    text = sanitize("\n\n".join(filter(None, (*parts, listed, ruled, tail))))
     return text[:limit], pinned_shown + rules_shown
 
 
@@ -103,13 +113,13 @@ def notices(scope: Scope, catalog: Catalog) -> list[str]:
             if unloaded
             else "its end did not load"
         )
-        notice_lines.append(f"{layout.INDEX} is over its budget, so {what}. `memctl fix --apply` makes room.")
+        fix = phrases.command("fix", "--apply", store=scope.name)
+        notice_lines.append(f"{layout.INDEX} is over its budget, so {what}. `{fix}` makes room.")
     if not scope.store.info.settings.read_only and (
         due := [each["id"] for each in review.offer(scope.store)]
     ):
-        notice_lines.append(
-            f"due for review, when there is a moment: {_first_ids(due)}. See `memctl review`."
-        )
+        command = phrases.command("review", store=scope.name)
+        notice_lines.append(f"due for review, when there is a moment: {_first_ids(due)}. See `{command}`.")
     return notice_lines
 
 
@@ -121,7 +131,7 @@ def _format_handoff(page: results.HandoffPage, room: int) -> str:
     """Return the handoff with a heading, truncated to `room` characters, or an empty string if none fits."""
     head = f"Handoff for this worktree and branch, written {page['age']} ago:\n"
     end = "\n[Truncated. Read all of it with `memctl handoff` or the memd tool `handoff`.]"
-    body = page["body"].strip()
+    body = sanitize(page["body"]).strip()
     if len(head) + len(body) <= room:
         return head + body
     return head + body[: room - len(head) - len(end)] + end if room > len(head) + len(end) else ""
@@ -144,34 +154,32 @@ def _unloaded_pinned(
         for d in docs
         if validity.is_current(catalog, d, now)
         and not is_loaded(d)
-        and not scoping.is_hidden(scopes, scope, d, now)
+        and not store.is_held(d)
+        and not scoping.records_hiding(scopes, scope, d, now)
     )
     return sorted(wanted, key=lambda doc: (not doc.is_rule, -store.usage.score(doc, now), doc.id))
 
 
-def _personal_rules(scopes: Sequence[Scope], personal: Scope) -> tuple[list[tuple[Scope, Doc]], list[str]]:
-    """Return the personal store's rules, most used first, and the other lines that its owner wrote.
-
-    Those are all of the index but the entries of notes that have a type, since memd cannot tell which prose
-    is a rule.
-    """
-    draft = personal.store.snapshot().draft()
-
-    def applies(doc: Doc) -> bool:
-        is_current = validity.is_current(draft, doc, draft.now)
-        return is_current and not scoping.is_hidden(scopes, personal, doc, draft.now)
-
-    docs = [doc for doc in draft.records() if doc.is_rule and applies(doc)]
-    docs.sort(key=lambda doc: (-draft.usage_score(doc), doc.id))
-    outline = Index.of(draft).outline
-    written = [
-        item
-        for item in outline.items
-        if item.kind == "item"
-        and all(not doc.implied_type and applies(doc) for doc in records_of(draft, item))
+def _rules(scopes: Sequence[Scope], scope: Scope) -> list[tuple[Scope, Doc]]:
+    """Return the accepted rules of the personal store or a team's, most used first."""
+    store, draft = scope.store, scope.store.snapshot().draft()
+    docs = [
+        doc
+        for doc in draft.records()
+        if holds.is_given(draft, doc, scope.kind)
+        and validity.is_current(draft, doc, draft.now)
+        and not holds.is_held(draft, doc, store.holds.get(doc.id))
+        and not scoping.records_hiding(scopes, scope, doc, draft.now)
     ]
-    lines = outline.excerpt(written).splitlines() if written else []
-    return [(personal, doc) for doc in docs], [line for line in lines if line.strip()]
+    docs.sort(key=lambda doc: (not doc.is_rule, -draft.usage_score(doc), doc.id))
+    return [(scope, doc) for doc in docs]
+
+
+def _prose(personal: Scope) -> list[str]:
+    """Return the accepted lines of the personal index that are no entries. Any of them may be a rule."""
+    index = Index.of(personal.store.snapshot().draft())
+    free, _ = waiting.split_prose(index, personal.store.holds.get(layout.INDEX_ID))
+    return [line for line in index.outline.excerpt(free).splitlines() if line.strip()] if free else []
 
 
 def _format_records(
@@ -197,7 +205,7 @@ def _format_records(
     last = _fitting(last, room - _length(lines))
     for at, (scope, doc) in enumerate(records if spare > _MIN_SECTION_CHARS // 2 else ()):
         body = record.body_of(decode(scope.store.read(doc, scope.store.seq)).text)
-        if (start := titles.shorten(titles.plain(body), spare)) and not lines[at].endswith(start):
+        if (start := titles.shorten(titles.plain(sanitize(body)), spare)) and not lines[at].endswith(start):
             lines[at] += f"\n  {start}"
     left_out = total - len(lines) - len(last)
     more = [f"... and {left_out:,} more."] if left_out else []
@@ -217,7 +225,7 @@ def _summary_line(scope: Scope, doc: Doc, catalogs: dict[Scope, Catalog], labell
     summary = reads.summarize(catalogs[scope], doc)
     where = f" (scope {scope.label})" if labelled else ""
     line = titles.shorten(
-        titles.plain(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}").rstrip(" —"), 300
+        titles.plain(sanitize(f"- {doc.id}{where}: {summary['title']} — {summary['hook']}")).rstrip(" —"), 300
     )
     if hides := scoping.records_hidden_by(list(catalogs), scope, doc, scope.store.info.clock.now()):
         line += f" (hides {', '.join(f'{other.id} of {wider.label}' for wider, other in hides[:2])})"

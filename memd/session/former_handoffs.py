@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memd import protocol
-from memd.config import claude_code, known_stores
 from memd.markdown import record
 from memd.markdown.text import decode
+from memd.projects import claude_code, known_stores
 from memd.session import handoff
 from memd.session.handoff import Place
 from memd.store import CommitJob, Store

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from memd.config import scopes as scoping
+from memd.projects import scopes as scoping
 from memd.store import Store
 from memd.store.model.document import Doc
 
@@ -25,7 +25,7 @@ class Scope(NamedTuple):
         return scoping.label(self.kind, self.name)
 
 
-def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+def _on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
     """Return the current records in these scopes that have the same subject as `doc`."""
     found = []
     for scope in scopes if doc.subject else ():
@@ -42,11 +42,21 @@ def on_subject(scopes: Iterable[Scope], doc: Doc, now: float) -> list[tuple[Scop
     return found
 
 
-def is_hidden(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> bool:
-    """Return whether a narrower scope has a current record on the same subject as `doc`."""
-    return bool(on_subject(scopes[: scopes.index(scope)], doc, now))
+def _hides(narrow: tuple[Scope, Doc], wide: tuple[Scope, Doc]) -> bool:
+    """Return whether a record may hide one on its subject. A team's text never hides the owner's."""
+    narrow_hold, wide_hold = (scope.store.holds.get(doc.id) for scope, doc in (narrow, wide))
+    if narrow_hold and narrow_hold.from_team and not (wide_hold and wide_hold.from_team):
+        return False
+    return not narrow[0].store.is_held(narrow[1])
+
+
+def records_hiding(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
+    """Return the records that hide `doc`: those on the same subject in narrower scopes."""
+    narrower = _on_subject(scopes[: scopes.index(scope)], doc, now)
+    return [other for other in narrower if _hides(other, (scope, doc))]
 
 
 def records_hidden_by(scopes: Sequence[Scope], scope: Scope, doc: Doc, now: float) -> list[tuple[Scope, Doc]]:
     """Return the records that `doc` hides: those on the same subject in wider scopes."""
-    return on_subject(scopes[scopes.index(scope) + 1 :], doc, now)
+    wider = _on_subject(scopes[scopes.index(scope) + 1 :], doc, now)
+    return [other for other in wider if _hides((scope, doc), other)]

@@ -18,6 +18,7 @@ from memd import paths, protocol, results, times
 from memd.config.settings import DAY
 from memd.errors import MemdError, NotFound
 from memd.markdown import credentials
+from memd.phrases import Hint
 from memd.store import Store, is_corruption, to_json
 
 Kind = Literal["loaded", "injected", "searched", "opened"]
@@ -177,7 +178,9 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
         if params.of in (None, session):
             by_session.setdefault(session, []).append(step)
     if params.of is not None and not by_session:
-        raise NotFound(f"there is no trace of the session {params.of}", "`memctl trace` lists the sessions.")
+        raise NotFound(
+            f"there is no trace of the session {params.of}", Hint(["trace"], " lists the sessions.")
+        )
 
     steps = [step for each in by_session.values() for step in each]
     opened = {id for step in steps if step["kind"] == "opened" for id in step["ids"]}

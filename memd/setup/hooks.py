@@ -26,13 +26,13 @@ class Hooks:
     blank: str = "{}\n"
 
     def read(self, text: str) -> PartState:
-        entries, programs, missing, lacks_shell = [], [], False, False
+        entries, programs, missing, is_outdated = [], [], False, False
         for event, tools in self.agent.hooks.items():
             groups = self._groups(text, event)
             ours = self._our_handlers(groups)
             missing |= not ours
-            if tools and self.agent.shell_tool:
-                lacks_shell |= all(groups[at].get("matcher") != self.agent.shell_tool for at, _ in ours)
+            wanted = {group.get("matcher") for group in wanted_groups(self.agent, event, "")}
+            is_outdated |= bool(tools) and len(wanted) > len({groups[at].get("matcher") for at, _ in ours})
             for group, number in ours:
                 handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
                 programs.append(program_in(handler["command"], self.agent.hook_args))
@@ -43,7 +43,7 @@ class Hooks:
         if reduce(field, keys, self._settings(text)) is off:
             problem = f"sets `{'.'.join(keys)}`, so no hook runs until you remove that setting"
         return PartState(
-            entries, not missing, next(iter(programs), None), problem, lacks_shell and not missing
+            entries, not missing, next(iter(programs), None), problem, is_outdated and not missing
         )
 
     def to_restore(self, text: str) -> dict[str, str]:
@@ -117,4 +117,6 @@ def wanted_groups(agent: Agent, event: str, command: str) -> list[dict[str, obje
     matchers = {"|".join(tools): handlers, agent.shell_tool: [handler]}
     if agent.mcp_tool_prefix and agent.events[event] == "before_tool":
         matchers[f"^{agent.mcp_tool_prefix}.*"] = [handler]
+    if agent.asked_tools and agent.events[event] == "before_tool":
+        matchers["|".join(agent.asked_tools)] = [handler]
     return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]

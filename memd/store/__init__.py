@@ -3,7 +3,8 @@
 Rules:
 
 1. Other packages hold a `Store`, whose methods any thread may call. They import this module, `reads`,
-   `writes`, `model`, `draft`, `index` and `plan`. The import contract in pyproject.toml names the exceptions.
+   `writes`, `waiting`, `model`, `draft`, `index` and `plan`. The import contract in pyproject.toml names
+   the exceptions.
 2. Only the writer thread changes the files, the journal or the catalog.
 3. Only `journal` has SQL, and only `files` does I/O in the store's folder.
 4. A reader never sees a commit past the published seq, since a later one may still be rolled back.
@@ -23,6 +24,7 @@ from memd.store.journal.database import Corrupt, is_corruption, is_refusal, to_j
 from memd.store.journal.drops import Drop, Drops
 from memd.store.journal.history import History, RetiredFact
 from memd.store.journal.metadata import Timing
+from memd.store.journal.past_secrets import PastSecret, PastSecrets
 from memd.store.journal.trail import Loss, Trail
 from memd.store.journal.versions import Erased, Past
 from memd.store.state import Snapshot, StoreInfo
@@ -43,6 +45,8 @@ __all__ = [
     "History",
     "Loss",
     "Past",
+    "PastSecret",
+    "PastSecrets",
     "RetiredFact",
     "Snapshot",
     "Store",

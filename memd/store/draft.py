@@ -13,6 +13,7 @@ from memd.errors import Exists, Invalid, MemdError, TooLarge
 from memd.markdown.page import Page, changed_stems
 from memd.markdown.pointers import stem_of
 from memd.markdown.text import Text, decode
+from memd.phrases import Hint
 from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog, Label, LocatedEntry, View, in_page_order
@@ -86,6 +87,8 @@ class Draft(View):
         """Ranks the records for overflow: entries with a lower score move first."""
         self.last_path: Callable[[str], str | None] = lambda id: None
         """Returns where history last had the file with an id."""
+        self.store_name: str | None = None
+        """For the commands that a warning suggests."""
         self.index_is_free = True
         """Whether the index is free of leases."""
         self._fast_catalog: Catalog | None = base._fast_catalog if isinstance(base, Draft) else base
@@ -111,6 +114,7 @@ class Draft(View):
         new.being_written = self.being_written
         new.usage_score = self.usage_score
         new.last_path = self.last_path
+        new.store_name = self.store_name
         new.index_is_free = self.index_is_free
         return new
 
@@ -232,7 +236,7 @@ class Draft(View):
                 self.read(other)
                 raise Exists(
                     f"{taken} is already the note {other.id}",
-                    f"Pick another name, or see it with `memctl show {other.id}`.",
+                    Hint("Pick another name, or see it with ", ["show", other.id], ".", about=other.id),
                     id=other.id,
                     rev=self.rev(other),
                 )

@@ -9,11 +9,13 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from memd import protocol, results, times
+from memd import phrases, protocol, results, times
 from memd.errors import Busy, Invalid, NotFound
 from memd.markdown import record
 from memd.markdown.patch import unified_diff
+from memd.markdown.sanitize import without_invisible
 from memd.markdown.text import decode, printable
+from memd.phrases import Hint
 from memd.store.index import Index
 from memd.store.journal import metadata
 from memd.store.journal.versions import Erased
@@ -36,13 +38,15 @@ def get(store: Store, params: protocol.Get) -> results.Record:
         view = history.at(history.resolve_seq(params.seq, params.as_of, now, params.id))
         doc = view.doc(params.id)
         if not doc or doc.data is None:
-            hint = f"It did not exist at commit {view.seq}; see `memctl history`."
+            hint = Hint(f"It did not exist at commit {view.seq}; see ", ["history"], ".")
             raise lookup.not_found(view, params.id, hint)
         summary, data, seq = summarize(view, doc), doc.data, view.seq
     else:
         doc, summary, seq = _current(store, params.id)
         data = store.read(doc, seq)
         store.usage.use([doc], now)
+        if store.is_held(doc) and store.info.audience != "project":
+            summary["warnings"].append(f"the user has not accepted this note: {store.holds[doc.id].source}")
     text = printable(decode(data).text)
     body = doc.body_in(text)
     if params.section is not None:
@@ -71,7 +75,10 @@ def _current(store: Store, id: str) -> tuple[Doc, results.Summary, int]:
             raise Invalid(problem, "Fix the file; memd reads it as soon as it can.")
         if last := store.history().last_seen(id):
             raise NotFound(
-                f"{id} was removed", f"History has it: memctl show {id} --seq {last}", seq=last, nearest=[]
+                f"{id} was removed",
+                Hint("History has it: ", ["show", id, "--seq", last], about=id),
+                seq=last,
+                nearest=[],
             )
         raise lookup.not_found(store.snapshot().catalog, id)
     doc, summary, _ = found
@@ -94,7 +101,7 @@ def read(store: Store, params: protocol.Read) -> results.File:
     if not (found := store.look_up(find)):
         if store.folder.exists(path):
             raise Busy(f"{path} is still being written", "Try again.", path=path)
-        raise NotFound(f"there is no file {path}", "`memctl list` shows the store's files.", path=path)
+        raise NotFound(f"there is no file {path}", Hint(["list"], " shows the store's files."), path=path)
     doc, rev, seq = found
     text = None
     with contextlib.suppress(UnicodeDecodeError):
@@ -193,7 +200,9 @@ def _past_problems(store: Store) -> list[results.Problem]:
     """Return the clobbered writes, and the loss of history."""
     problems: list[results.Problem] = []
     for path, lost in sorted(store.metadata(metadata.CLOBBERED).items()):
-        command = f"memctl show {lost['id']} --seq {lost['seqs'][-1]}"
+        command = phrases.command(
+            "show", lost["id"], "--seq", lost["seqs"][-1], about=lost["id"], store=store.info.name
+        )
         problems.append(
             {"path": path, "message": f"a write to {path} lost a race, and is in history: {command}"}
         )
@@ -250,7 +259,7 @@ def diff(store: Store, params: protocol.Diff) -> results.Diff:
     if (params.seq is None) == (params.by is None) or (params.since is not None and params.by is None):
         raise Invalid(
             "give either a commit (seq), or an actor (by) with an optional time (since)",
-            "See `memctl history`.",
+            Hint("See ", ["history"], "."),
         )
     if params.seq is None:
         store.refresh()
@@ -278,6 +287,7 @@ def file_change(old: Doc | None, new: Doc | None) -> results.FileChange:
     assert doc
     texts = [printable(decode(side.data or b"").text) if side else "" for side in (old, new)]
     patch = unified_diff(texts[0], texts[1], old.path if old else None, new.path if new else None)
+    patch = without_invisible(patch)
     if old and new:
         return {
             "id": doc.id,

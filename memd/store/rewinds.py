@@ -1,13 +1,15 @@
 """The write methods that work on history: `undo`, `restore` and `purge`."""
 
 import shlex
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, cast
 
 from msgspec import structs
 
-from memd import protocol, results
+from memd import phrases, protocol, results
 from memd.errors import Invalid, NotFound
+from memd.phrases import Hint
 from memd.store import remains
 from memd.store.draft import Draft
 from memd.store.files.swap import Swap
@@ -30,17 +32,23 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Undone]:
     if (params.seq is None) == (params.by is None) or (params.by is None and (params.since or params.keep)):
         raise Invalid(
             "give either a commit (seq), or an actor (by) with an optional time (since) and notes to keep",
-            "See `memctl history`.",
+            Hint("See ", ["history"], "."),
         )
     keep = [store.id_for(name) for name in params.keep]
 
     def plan(draft: Draft) -> None:
         history, target = store.history(), draft.child() if params.dry_run else draft
         if params.seq is not None:
-            revert.undo(target, history, history.commit(params.seq))
+            commits = [history.commit(params.seq)]
+            revert.undo(target, history, commits[0])
         else:
             commits = history.commits_by(params.by or "", params.since)
             revert.undo_all(target, history, commits, keep)
+        for id, other in history.moved_away(commit["seq"] for commit in commits):
+            remove = phrases.command("remove", id, about=id, store=other)
+            draft.warnings.append(
+                f"the copy of {id} that was moved to {other} stays there: `{remove}` removes it"
+            )
         if params.dry_run:
             job.details["files"] = [
                 file_change(old and structs.replace(old, data=target.read(old)), new)
@@ -138,32 +146,71 @@ def purge(store: Store, params: protocol.Purge) -> Future[results.Purged]:
     author = author_of(params)
 
     def run(writer: Writer) -> results.Purged:
-        purged = _purge(store, writer, params.id)
+        purged = _purge(store, writer, params.id, ["--yes"] if params.is_owners else [])
         store.info.log.info("purge", id=params.id, actor=author.actor, seq=store.seq)
         return purged
 
     return store.on_writer(run, author=author, ids=[params.id], may_be_long=True)
 
 
-def _purge(store: Store, writer: Writer, id: str) -> results.Purged:
+def _purge(store: Store, writer: Writer, id: str, flags: list[str]) -> results.Purged:
+    """`flags` go with each further `purge` that the result suggests."""
     state = writer.state
     writer.scanner.scan_all()
     if not (paths := state.history().paths_of(id)):
-        elsewhere = " ".join(f"But {warning}." for warning in remains.other_journals(state, id, ()))
+        elsewhere = " ".join(f"But {warning}." for warning in remains.other_journals(state, id, (), flags))
         raise NotFound(
-            f"history has no note {id[:200]!r}", f"`memctl history` shows the ids. {elsewhere}".strip()
+            f"history has no note {id[:200]!r}", Hint(["history"], f" shows the ids. {elsewhere}".rstrip())
         )
 
     def holds_text(swap: Swap) -> bool:
         return swap.path in paths or layout.is_reserved(swap.id)
 
+    doc = state.catalog.doc(id)
+    warnings = list(remains.warnings(state, id, state.history().hashes_of(id), flags))
+    if doc and not state.folder.exists(doc.path):
+        # While a store is missing, no scan records its files as removed.
+        writer.recorder.record([*filter(None, [writer.scanner.outside_commit({id: None})])])
+        doc = None
+    if not state.folder.exists(layout.INDEX):
+        erase = phrases.command("purge", "--all", *flags, store=store.info.name)
+        warnings.append(f"the index is gone, so history keeps its last entries, until `{erase}` erases all")
+    erased = _erase(
+        store, writer, holds_text, lambda: retention.purge(state.journal, id, state.catalog), warnings
+    )
+    if doc:
+        warnings.append(f"{doc.path} is unchanged, and its current text stays in the journal")
+    return {"id": id, "versions": erased, "warnings": warnings}
+
+
+def purge_all(store: Store, params: protocol.PurgeAll) -> Future[results.Purged]:
+    def run(writer: Writer) -> results.Purged:
+        state = writer.state
+        writer.scanner.scan_all()
+        warnings = list(remains.of_store(state))
+        erased = _erase(
+            store, writer, lambda _: True, lambda: retention.purge_all(state.journal, state.seq), warnings
+        )
+        store.info.log.info("purge", actor=author_of(params).actor, seq=store.seq)
+        return {"id": store.info.name, "versions": erased, "warnings": warnings}
+
+    return store.on_writer(run, author=author_of(params), may_be_long=True)
+
+
+def _erase(
+    store: Store,
+    writer: Writer,
+    holds_text: Callable[[Swap], bool],
+    erase: Callable[[], int],
+    warnings: list[str],
+) -> int:
+    """Call `erase` on the journal, and delete the other copies. Those that stay are added to `warnings`."""
+    state = writer.state
     # A backup holds a past version too, and that of a page holds a past entry.
     writer.recorder.settle()
     backups.delete_backups(writer.committer)
     backups.check_kept(writer.committer, holds_text)
-    warnings = list(remains.warnings(state, id, state.history().hashes_of(id)))
-    doc = state.catalog.doc(id)
-    erased = retention.purge(state.journal, id, state.catalog)
+    erased = erase()
     store.drop_derived()
     if not state.journal.erase_freed_space():
         warnings.append(
@@ -173,6 +220,4 @@ def _purge(store: Store, writer: Writer, id: str) -> results.Purged:
         if holds_text(backup.swap):
             file = state.folder.absolute(backup.swap.temporary)
             warnings.append(f"a hidden copy of an earlier version stays until its writer closes it: {file}")
-    if doc:
-        warnings.append(f"{doc.path} is unchanged, and its current text stays in the journal")
-    return {"id": id, "versions": erased, "warnings": warnings}
+    return erased

@@ -4,13 +4,15 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from memd import phrases
 from memd.config.settings import Settings
 from memd.errors import MemdError, Unavailable
 from memd.logger import Log
+from memd.projects.scopes import Kind
 from memd.store.draft import Draft, ReadCache
 from memd.store.files.folder import Folder, StatSignature, Unreadable
 from memd.store.files.lock import RootLock
@@ -22,6 +24,7 @@ from memd.store.leases import Leases
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, digest
+from memd.store.model.holds import Hold
 from memd.store.model.lease import LeaseCredentials
 from memd.store.outside_writes import OutsideWrites
 from memd.store.usage import Usage
@@ -44,6 +47,8 @@ class StoreInfo:
     clock: Clock
     projects: tuple[str, ...] = ()
     """The folders of the projects that the config gives this store to."""
+    audience: Kind = "project"
+    """Whose sessions it reaches: one project's, a team's, or all of the user's."""
 
     @property
     def derived_dir(self) -> str:
@@ -76,6 +81,8 @@ class State:
         """Kept in memory too, in case the journal's whole folder is deleted."""
         self.modes: dict[str, int] = {}
         """What the journal has as `metadata.MODES`."""
+        self.holds: Mapping[str, Hold] = {}
+        """What the journal has as `metadata.HOLDS`. The writer replaces it, and never changes it."""
         self.long_write_from = math.inf
         """The monotonic time from which the writer's current job counts as long."""
         self._lock = threading.Lock()
@@ -132,9 +139,8 @@ class State:
         if self.failure:
             hint = "memd keeps trying to recover it. Check the disk and `memctl log`."
         else:
-            hint = self._why_index_is_unreadable() or (
-                f"Put it back, or restore it from history: memctl restore --all --seq {self.seq} --apply"
-            )
+            restore = phrases.command("restore", "--all", "--seq", self.seq, "--apply", store=self.info.name)
+            hint = self._why_index_is_unreadable() or f"Put it back, or restore it from history: {restore}"
         return Unavailable(f"the store {self.info.root} is offline: {self.failure or self.missing}", hint)
 
     def _why_index_is_unreadable(self) -> str | None:
@@ -180,6 +186,7 @@ class State:
         now = self.info.clock.now()
         draft = Draft(catalog, read_cache, self.settings, now)
         draft.usage_score = lambda doc: self.usage.score(doc, now)
+        draft.store_name = self.info.name
         draft.last_path = lambda id: versions.last_path(self.journal, id)
         draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None
         return draft

@@ -17,12 +17,14 @@ from memd.store.journal import imports, metadata, spare
 from memd.store.journal.history import History
 from memd.store.journal.metadata import Kind
 from memd.store.leases import Leases
-from memd.store.model import layout, validity
-from memd.store.model.catalog import Catalog
+from memd.store.model import holds, layout, validity
+from memd.store.model.catalog import Catalog, View
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
+from memd.store.model.holds import Hold
 from memd.store.plan import lookup
 from memd.store.state import Snapshot, StoreInfo
+from memd.store.writer import holding
 from memd.store.writer.jobs import CommitJob, Task
 from memd.store.writer.loop import Writer
 
@@ -174,6 +176,19 @@ class Store:
 
     def is_current(self, doc: Doc, now: float) -> bool:
         return self.look_up(lambda catalog: validity.is_current(catalog, doc, now))
+
+    @property
+    def holds(self) -> Mapping[str, Hold]:
+        """By id, what is kept of each file that someone other than the owner has written."""
+        return self._state.holds
+
+    def is_held(self, doc: Doc) -> bool:
+        return doc.id in self.holds and self.look_up(
+            lambda view: holds.is_held(view, doc, self.holds.get(doc.id))
+        )
+
+    def hold_notices(self, view: View, ids: Iterable[str]) -> list[str]:
+        return holding.notices(self.info, self.holds, view, ids)
 
     def current(self, id: str) -> Current | None:
         def find(catalog: Catalog) -> Current | None:

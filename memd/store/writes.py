@@ -29,7 +29,7 @@ def author_of(params: protocol.Write, reason: str = "") -> Author:
     """Return who makes this request. `reason` is the default for one that gives none."""
     # History is permanent, and is printed, so a credential must not get into it this way either.
     given = params.reason and redact(params.reason)
-    return Author(params.actor or params.session or "client", "client", given or reason)
+    return Author(params.actor or params.session or "client", "client", given or reason, not params.is_owners)
 
 
 def job_for(
@@ -58,7 +58,7 @@ def commit(store: Store, params: protocol.Commit) -> Future[results.Committed]:
     by_id = [_with_ids(store, change) for change in params.changes]
     request_checks.check(by_id)
     actor = author_of(params).actor
-    plan = partial(changes.apply, changes=by_id, actor=actor, by_session=bool(params.session))
+    plan = partial(changes.apply, changes=by_id, actor=actor, by_agent=params.is_from_agent)
     job = job_for(params, plan, params.changes)
     job.ids = [protocol.target_of(change) for change in by_id]
     job.may_be_long = len(by_id) > MANY_FILES

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from memd.errors import Denied
+from memd.phrases import Hint
 from memd.store import History, Snapshot
 from memd.store.draft import Draft
 from memd.store.model import layout
@@ -40,8 +41,13 @@ def check_push(snapshot: Snapshot, since: int, shared: Collection[str], total: i
     if harm := _harm(records, total, index):
         raise Denied(
             f"the push would {harm} in the remote, so nothing was synced",
-            f"To get that back here, run `memctl restore --all --seq {min(lost.values()) - 1} --apply`. "
-            "To remove it everywhere, run `memctl sync --yes`.",
+            Hint(
+                "To get that back here, run ",
+                ["restore", "--all", "--seq", min(lost.values()) - 1, "--apply"],
+                ". To remove it everywhere, run ",
+                ["sync", "--yes"],
+                ".",
+            ),
         )
 
 
@@ -52,7 +58,7 @@ def check_pull(draft: Draft) -> None:
     if harm := _harm(sum(doc.role == "record" for doc in lost), len(draft.base.records()), index):
         raise Denied(
             f"the pull would {harm} in this store, so nothing was synced",
-            "To go ahead, run `memctl sync --yes`. History keeps the text.",
+            Hint("To go ahead, run ", ["sync", "--yes"], ". History keeps the text."),
         )
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from memd import protocol, results
 from memd.errors import Invalid, NotFound
 from memd.markdown.text import decode, with_eol
+from memd.phrases import Hint
 from memd.store import Store, writes
 from memd.store.draft import Draft
 from memd.store.index import keep_budget, put_entry
@@ -46,7 +47,7 @@ def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]
     writes.check_writable(store)
     params = replace(params, id=store.id_for(params.id))
     if (params.keep is None) == (params.body is None):
-        raise Invalid("give either a side to keep, or a body", "`memctl audit` shows the sides.")
+        raise Invalid("give either a side to keep, or a body", Hint(["audit"], " shows the sides."))
     actor = writes.author_of(params).actor
 
     def plan(draft: Draft) -> None:
@@ -57,7 +58,7 @@ def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]
             raise lookup.not_found(draft, params.id)
         copies = draft.conflicts().get(doc.id, [])
         if not copies:
-            raise NotFound(f"{doc.id} has no conflict", "`memctl audit` lists the conflicts.")
+            raise NotFound(f"{doc.id} has no conflict", Hint(["audit"], " lists the conflicts."))
         sides = dict(zip(_LETTERS, copies, strict=False))
         if params.body is not None:
             edit = protocol.Edit(id=doc.id, body=params.body, force=True, allow_secret=params.allow_secret)

@@ -10,10 +10,11 @@ import re
 import threading
 from typing import Any
 
-from memd import git, protocol, results, times
-from memd.errors import Busy, Invalid, MemdError, Unavailable, from_os
+from memd import git, phrases, protocol, results, times
+from memd.errors import Busy, Denied, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import decode
+from memd.phrases import Hint
 from memd.store import CommitJob, Snapshot, Store, metadata, writes
 from memd.store.draft import Draft
 from memd.store.model import layout
@@ -31,6 +32,7 @@ _MAX_ATTEMPTS = 5
 _MAX_SCANNED_FILES = 2000
 """A store with more files is not scanned before a sync. A write that the watcher has not seen yet waits."""
 _MAX_PROBLEMS = 20
+_NAMED = 20
 
 
 class _Cache:
@@ -124,7 +126,8 @@ class _Sync:
         remote, name = params.remote or self.state.get("remote"), params.name or self.state.get("name")
         if not remote or not name:
             raise Invalid(
-                "this store has no remote yet", "Set one up with: memctl sync --remote URL --name NAME"
+                "this store has no remote yet",
+                Hint("Set one up with: ", ["sync", "--remote", "URL", "--name", "NAME"]),
             )
         if not _NAME.fullmatch(name) or ".." in name or name.endswith((".", ".lock")):
             raise Invalid(
@@ -132,9 +135,27 @@ class _Sync:
             )
         if remote.startswith("-") or not remote.isprintable() or not (":" in remote or os.path.isabs(remote)):
             raise Invalid(f"{shown(remote)[:100]!r} is not a remote", "Give a git URL, or an absolute path.")
+        if (remote, name) != (self.state.get("remote"), self.state.get("name")):
+            self._check_meant(remote, name)
         if name != self.state.get("name"):  # The saved state applies only to the old name.
             self._save_state(**dict.fromkeys(self.state))
         return self._save_state(remote=remote, name=name)
+
+    def _check_meant(self, remote: str, name: str) -> None:
+        """Raise unless the owner clearly means this store to go to a new remote."""
+        params, store = self.params, self.store
+        command: list[object] = ["sync", "--remote", shown(remote), "--name", name]
+        if not params.is_owners:
+            raise Denied("only the owner gives a store a remote", Hint("Ask the user to run: ", command))
+        if params.cwd and params.store is None and params.scope is None and not params.yes:
+            store.refresh()
+            ids = sorted(doc.id for doc in store.snapshot().catalog.docs())
+            raise Invalid(
+                f"no store was named, so this would push {store.info.name} ({store.info.root}) to "
+                f"{shown(remote)}: {phrases.first_few(ids, _NAMED)}",
+                "For another store, add --store NAME. If you mean this one, add --yes.",
+                ids=ids,
+            )
 
     def run(self) -> None:
         """Sync, retrying if another machine pushes first. Failures go to the result's `problems`."""
@@ -151,7 +172,7 @@ class _Sync:
         except OSError as error:
             problems.append(from_os("use memd's copy of the remote", error).message)
         except MemdError as error:
-            problems.append(f"{error.message.rstrip('.')}. {error.hint}")
+            problems.append(f"{error.message.rstrip('.')}. {error.hint_for(self.store.info.name)}")
         self.result["conflicts"] = sorted(self.store.look_up(Catalog.conflicts))
         problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_MAX_PROBLEMS]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
@@ -295,7 +316,7 @@ class _Sync:
         ]
         removed = theirs.files.keys() - ours.keys() - skipped
         files: dict[str, bytes | None] = dict.fromkeys(removed)
-        dismissed = store.metadata(metadata.DISMISSED)
+        dismissed, audit = store.metadata(metadata.DISMISSED), phrases.command("audit", store=store.info.name)
         for doc in (doc for doc in changed if doc.path not in skipped):
             data = snapshot.read(doc)
             if not layout.is_plain_path(doc.path):
@@ -304,7 +325,7 @@ class _Sync:
                 )
             elif any(credentials.find(decode(data).text)) and dismissed.get(f"secret {doc.path}") != doc.hash:
                 self.result["problems"].append(
-                    f"{doc.path} was not pushed: it holds a secret. See `memctl audit`."
+                    f"{doc.path} was not pushed: it holds a secret. See `{audit}`."
                 )
                 # If the record was moved locally, do not delete its old path from the remote.
                 for path in history.paths_of(doc.id):

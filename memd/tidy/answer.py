@@ -7,7 +7,7 @@ index, and then only its form can tell.
 import re
 
 from memd.errors import Invalid
-from memd.markdown import credentials, titles
+from memd.markdown import titles
 from memd.markdown.blocks import fence_of
 from memd.markdown.line import Line
 from memd.markdown.page import Page
@@ -45,12 +45,6 @@ def index_in(answer: str, old: str, program: str) -> str:
     if has_gap or (not is_marked and _is_cut_short(old_page, page)):
         raise Invalid(f"the answer of {program} is cut short", _HINT)
     return page.text
-
-
-def without_credentials(index: str) -> tuple[str, dict[str, str]]:
-    """Return the index as it may be sent, and the true text of each line that differs there."""
-    redacted = {credentials.redact(line): line for line in index.split("\n")}
-    return credentials.redact(index), {sent: line for sent, line in redacted.items() if sent != line}
 
 
 def _parse(text: str) -> Page:

@@ -29,7 +29,7 @@ from memd.store.index import (
 )
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
-from memd.store.model.document import Doc, describe
+from memd.store.model.document import Doc, describe, says_the_same
 from memd.store.plan import relocation
 from memd.transfer import copies
 from memd.upkeep.repair import run as repairs
@@ -120,7 +120,7 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
                 continue
             holders = [*filter(None, (*map(ours.doc, ours.ids_like(id)), by_path.get(layout.fold(path))))]
             # A version that ours has moved on from was merged before.
-            same = (each for each in holders if copies.is_equal(doc, each) or doc.hash in hashes_of(each.id))
+            same = (each for each in holders if says_the_same(doc, each) or doc.hash in hashes_of(each.id))
             if known := next(itertools.chain(same, namesakes(doc)), None):
                 return _Place(known.id, known.path, False)
             if not holders:
@@ -135,7 +135,7 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
             for each in by_body.get(doc.body_hash, ())
             if each.id not in taken
             and layout.fold(each.path) not in their_paths
-            and copies.is_equal(doc, each)
+            and says_the_same(doc, each)
             and (
                 doc.header.get("description")
                 or (theirs.title_and_hook(doc) or "") == ours.title_and_hook(each)

@@ -4,19 +4,18 @@ The copy is committed before the original is removed, so a crash in between leav
 then finds the copy, and only removes the original.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from memd import phrases, protocol, results
 from memd.errors import Conflict, Exists, MemdError
 from memd.markdown import entries
 from memd.markdown.text import decode
-from memd.store import Store, writes
+from memd.store import Store, metadata, writes
 from memd.store.draft import Draft
 from memd.store.index import entry_for, fresh_entry, insert_entry, keep_budget, overflow_notice
 from memd.store.model import layout
-from memd.store.model.document import Doc, describe
+from memd.store.model.document import Doc, describe, says_the_same
 from memd.store.plan import changes, lookup, record_checks, text_checks
-from memd.transfer import copies
 
 
 class _Original(NamedTuple):
@@ -52,10 +51,10 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
     def remove(draft: Draft) -> None:
         changes.apply(draft, [protocol.Remove(id=id, if_rev=rev)], actor)
 
+    removing = writes.job_for(params, remove, intent, f"moved to {target.info.name}")
+    removing.details["to"] = target.info.name  # An undo goes by this, to name the copy.
     try:
-        removed = source.commit(
-            writes.job_for(params, remove, intent, f"moved to {target.info.name}")
-        ).result()
+        removed = source.commit(removing).result()
     except Conflict:
         drop = phrases.command("remove", id, about=id, store=target.info.name)
         raise Conflict(
@@ -65,7 +64,37 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
     except MemdError as error:
         error.hint = f"{id} is copied, but may not be removed here yet. {error.hint}"
         raise
-    return {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
+    if id in source.metadata(metadata.MOVES):
+        source.save_metadata(metadata.MOVES, {id: None})
+    return cast(
+        results.Moved, {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
+    )
+
+
+def is_shared(store: Store) -> bool:
+    """Return whether other people may read this store."""
+    has_remote = "remote" in store.metadata(metadata.SYNC)
+    return store.info.audience == "team" or (has_remote and store.info.audience != "user")
+
+
+def ask_to_move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved:
+    """Save an agent's move to a shared store, for the owner to accept. The note stays where it is."""
+    writes.check_writable(source)
+    writes.check_writable(target)
+    id, to = source.id_for(params.id), target.info.name
+    _read(source, id, params)
+    asked = metadata.WaitingMove(by=writes.author_of(params).actor, to=to, path=target.info.root)
+    source.save_metadata(metadata.MOVES, {id: asked}).result()
+    command = phrases.command("accept", id, about=id, store=source.info.name)
+    warning = f"other people read {to}, so {id} moves there only once the user has run `{command}`"
+    unchanged: results.Committed = {
+        "seq": source.seq,
+        "records": [],
+        "warnings": [warning],
+        "overflow": [],
+        "changed": False,
+    }
+    return {**unchanged, "to": to, "waiting": True}
 
 
 def _read(source: Store, id: str, params: protocol.MoveTo) -> _Original:
@@ -94,7 +123,7 @@ def _add(draft: Draft, original: _Original) -> None:
     if not (doc := lookup.find(draft, new.id)):
         doc = draft.write(new.id, _path_for(new, draft.notebook), new.data or b"", touched=new.touched)
         record_checks.check_subject(draft, doc, None)
-    elif not copies.is_equal(doc, new):
+    elif not says_the_same(doc, new):
         raise Exists(
             f"the other store has a different note {new.id}, so nothing was moved",
             "Add what is missing to that note, and remove this one.",

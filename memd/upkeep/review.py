@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from memd import protocol, results, times
 from memd.errors import Invalid, MemdError
-from memd.markdown import credentials, record, titles
+from memd.markdown import record, titles
+from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
+from memd.phrases import Hint
 from memd.store import Store, metadata, reads, writes
 from memd.store.draft import Draft
 from memd.store.index import keep_budget
@@ -109,7 +111,7 @@ def _with_ids(waiting: list[Doubt], ids: Iterable[str]) -> list[Doubt]:
 
 def _excerpt(body: str, doubt: Doubt) -> str:
     """Return the body from just before its first broken citation, or else from its start, as one line."""
-    text = " ".join(credentials.redact(printable(body)).split())
+    text = " ".join(sanitize(body).split())
     at = max(0, text.find(doubt.broken[0].cited)) if doubt.broken else 0
     start = text.find(" ", at - _EXCERPT_LEAD_CHARS, at) + 1 if at > _EXCERPT_LEAD_CHARS else 0
     return titles.shorten("…" * bool(start) + text[start:], _EXCERPT_CHARS)
@@ -162,7 +164,7 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if doc.role != "record":
         raise Invalid(
             f"{doc.path} is not a note, so it never needs a review",
-            "`memctl review` lists the notes that are due.",
+            Hint(["review"], " lists the notes that are due."),
         )
     if params.if_rev is not None and params.if_rev != draft.rev(doc):
         raise record_checks.conflict(draft, doc, f"{doc.id} has changed since rev {params.if_rev[:40]}")
@@ -170,7 +172,7 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if doc.header.shape == "unknown":
         raise Invalid(
             f"{doc.path} has a header of unknown shape: {doc.header.problem}",
-            f"Fix the header (`memctl edit {doc.id}`), then renew it.",
+            Hint("Fix the header (", ["edit", doc.id], "), then renew it.", about=doc.id),
         )
     if not validity.is_current(draft, doc, draft.now):
         draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")

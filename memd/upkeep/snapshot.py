@@ -7,7 +7,7 @@ from typing import TypeVar
 from memd import phrases
 from memd.markdown.pointers import Files
 from memd.markdown.text import Text, decode
-from memd.store import History, Store, Trail, metadata
+from memd.store import History, PastSecret, PastSecrets, Store, Trail, metadata
 from memd.store.draft import Draft
 from memd.store.model.document import Doc
 from memd.upkeep import losses, reachability
@@ -39,6 +39,9 @@ class UpkeepSnapshot:
     find_losses: Callable[[Draft, Mapping[str, str]], list[losses.Lost]] = lambda draft, dismissed: []
     find_broken_citations: Callable[[Draft], dict[str, list[Broken]]] = lambda draft: {}
     """It runs git, so a snapshot on the writer thread has none."""
+    find_past_secrets: Callable[[], list[PastSecret]] = list
+    is_for_agent: bool = False
+    """An agent is to be handed no command that cannot be undone."""
 
     def lost(self) -> list[losses.Lost]:
         return self.find_losses(self.draft, self.dismissed)
@@ -89,6 +92,7 @@ def take_snapshot(
     copy = store.snapshot()
     snapshot = _build_snapshot(store, copy.draft(), copy.history(), store_argument, progress)
     snapshot.find_broken_citations = lambda draft: store.attached(Checker).broken(draft.records())
+    snapshot.find_past_secrets = lambda: copy.history().past_secrets(store.attached(PastSecrets))
     return snapshot
 
 
@@ -109,7 +113,7 @@ def _build_snapshot(
         store.unreadable,
         store.metadata(metadata.CLOBBERED),
         store.metadata(metadata.DISMISSED),
-        store_argument,
+        store_argument or store.info.name,
         progress,
         lambda draft, dismissed: losses.find(draft, history.drops(), dismissed),
     )

@@ -55,7 +55,7 @@ REPORTS = {
     ],
     "claude-code 61349": [
         "daemon/stores: claude_codes_stores_are_adopted_unasked_and_unchanged",
-        "config/claude_code: a_store_is_stranded_only_when_its_project_is_certainly_gone",
+        "projects/claude_code: a_store_is_stranded_only_when_its_project_is_certainly_gone",
     ],
     "claude-code 65064": [
         "cli/transcripts: what_changed_since_yesterday_can_be_seen_and_undone",
@@ -64,8 +64,8 @@ REPORTS = {
     "claude-code 76868": ["a_file_with_broken_quoting_is_listed_reported_and_left_alone"],
     "claude-code 79217": ["forty_long_lines_meet_the_cap_on_characters_and_lose_no_word"],
     "claude-code 81833": [
-        "config/resolve: a_worktree_gets_its_main_checkouts_store_and_says_so",
-        "config/resolve: each_rule_gives_way_to_the_one_before",
+        "projects/resolve: a_worktree_gets_its_main_checkouts_store_and_says_so",
+        "projects/resolve: each_rule_gives_way_to_the_one_before",
     ],
     "claude-code 82056": [
         "daemon/lifecycle: a_named_config_is_read_from_where_memd_was_started",

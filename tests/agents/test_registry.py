@@ -13,11 +13,12 @@ from memd.agents.base import Agent
 SOURCE = Path(memd.__file__).parent
 
 # memd's default store is Claude Code's memory folder, whichever agent is calling.
-ALLOWED_FILES = ("config/claude_code.py", "config/resolve.py", "system.py")
+ALLOWED_FILES = ("projects/claude_code.py", "projects/resolve.py", "projects/trust.py", "system.py")
 ALLOWED_CODE = (
     # The module that finds that folder, and the variables and request fields that move it.
     r"\bclaude_code\b",
-    r"(?i)\bclaude_(config_dir|(code_)?project_dir_name)\b",
+    r"(?i)\bclaude_(config_dir|launch|(code_)?project_dir_name)\b",
+    r"agents\.claude import LAUNCH_VARIABLES",
     # The stored `origin` of a store that was found there.
     r"(\b[oO]rigin\b|\bKnown\().*?'claude'",
     # A file name that is not a record, and a shell example in `--help`.

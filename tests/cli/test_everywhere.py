@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from memd.config import claude_code
+from memd.projects import claude_code
 
 LINK = "- [A](a.md) — hook\n"
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from memd.config import claude_code
+from memd.projects import claude_code
 from tests.hooks.replay import Session
 from tests.rig import git_in
 
@@ -121,11 +121,11 @@ def directory_changed(box, work):
 @pytest.mark.slow(keep=4)
 def test_a_stranded_store_is_named_until_its_command_has_brought_it_over(box, work, story):
     store, project = story(box, work)
-    command = f"memctl merge {store} --apply"
-    assert [each["fix"] for each in notices(box, project)] == [command]
+    [command] = [each["fix"] for each in notices(box, project)]
+    assert f"memctl merge {store} --apply --store " in command
     assert f"`{command}`" in Session(box, "new", project).start()
     before = {path: path.read_bytes() for path in store.iterdir()}
-    subprocess.run(command, shell=True, cwd=project, env=box.env, check=True, capture_output=True)
+    subprocess.run(command, shell=True, cwd="/", env=box.env, check=True, capture_output=True)
     assert "Fridays" in box.client().call("get", id="deploy", cwd=str(project))["body"]
     assert {path: path.read_bytes() for path in store.iterdir()} == before
     assert notices(box, project) == [] and Session(box, "newer", project).start() is None
@@ -190,7 +190,7 @@ def test_two_projects_that_share_a_folder_are_told_of_each_other(box, work):
     seoul, busan = repository(work / "서울"), repository(work / "부산")
     remember(box, seoul)
     for command in ("status", "audit", "doctor"):
-        assert f"shares its memory folder with {busan}" in box.memctl(command, cwd=seoul).stdout
+        assert f"this project and {busan} one memory folder" in box.memctl(command, cwd=seoul).stdout
     set_up(busan, autoMemoryDirectory=str(work / "busan"))
     assert notices(box, seoul) == []
 

@@ -85,7 +85,7 @@ def test_memctl_labels_a_hit_and_says_how_to_open_it(shop):
     printed = shop.memctl("search", "walrus", "--agent", "critic", cwd=shop.shop).stdout
     assert "shop-note: shop-note (under a day old)" in printed
     assert "crew-note: crew-note (scope crew, " in printed
-    opening = "show critic-note --scope agent --agent critic"
+    opening = "show critic-note --store shop-critic"
     assert f"open: memctl {opening}\n" in printed
     assert "walrus" in shop.memctl(*opening.split(), cwd=shop.shop).stdout
     assert "crew, law (read-only), user\n" in shop.memctl("status", cwd=shop.shop).stdout

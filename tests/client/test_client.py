@@ -41,7 +41,7 @@ def test_each_typed_method_sends_a_declared_method_with_a_key_exactly_when_it_wr
     monkeypatch.setattr(client_module, "encode", capture)
     monkeypatch.setattr(client_module.Transport, "call", staticmethod(capture))
     client, seen = memd.Client("mem", socket="/unused/memd.sock", autostart=False), set()
-    switches = {"apply": True, "body": "text", "done": True}
+    switches = {"apply": True, "body": "text", "done": True, "id": "x"}
     for name, function in inspect.getmembers(client, inspect.ismethod):
         if name.startswith("_") or name in ("call", "close"):
             continue
@@ -51,7 +51,10 @@ def test_each_typed_method_sends_a_declared_method_with_a_key_exactly_when_it_wr
             for each in takes.values()
             if each.default is each.empty and each.kind is not each.VAR_KEYWORD
         }
-        for extra in [{}, *({key: value} for key, value in switches.items() if key in takes)]:
+        for extra in [
+            {},
+            *({key: value} for key, value in switches.items() if key in takes.keys() - required),
+        ]:
             with pytest.raises(Sent) as sent:
                 function(**required, **extra)
             method, params = sent.value.args
@@ -90,6 +93,7 @@ def test_what_the_environment_adds_to_a_request(box, store, monkeypatch):
         return reply
 
     monkeypatch.chdir(store)
+    box.client(store).init()
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "s1")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(box.home / "claude"))
     with proxy(box, note) as path:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from memd.config import claude_code
+from memd.projects import claude_code
 from tests.daemon.wire import start_with
 from tests.hooks.replay import event
 

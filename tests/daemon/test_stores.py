@@ -1,8 +1,8 @@
 import shutil
 
-from memd.config import claude_code
-from tests.config.test_claude_code import git, repository
+from memd.projects import claude_code
 from tests.daemon.wire import Wire, append, files, frame
+from tests.projects.test_claude_code import git, repository
 from tests.sandbox import Sandbox, wait_for
 
 ADD = [{"op": "add", "id": "first", "title": "First", "hook": "the first note"}]

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from tests.config.test_claude_code import git
 from tests.daemon.wire import append, files, follow, start_with
 from tests.macos import conditions
+from tests.projects.test_claude_code import git
 from tests.sandbox import Sandbox, wait_for
 
 EAGER = """

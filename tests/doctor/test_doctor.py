@@ -10,7 +10,6 @@ import filelock
 import pytest
 
 from memd import doctor, system
-from memd.config import known_stores
 from memd.doctor import agent_setup, daemon, filesystems, probe, round_trip, watch_limits
 from memd.doctor import service as service_check
 from memd.setup import service
@@ -59,7 +58,7 @@ def test_the_faults_of_a_running_daemon(inside, monkeypatch):
     inside.start()
     inside.client(store).list()
     assert [check.status for check in daemon.checks()] == ["ok"] * 3
-    assert known_stores.all_roots(doctor._config()[0])[-1] == str(store)
+    assert doctor._roots(doctor._config()[0])[-1] == str(store)
 
     os.chmod(inside.socket, 0o666)
     assert "chmod 600" in fault(daemon.checks())

@@ -96,12 +96,13 @@ def test_the_real_model(box):
         wait_for(lambda: not is_running(worker))
 
 
-def test_a_failed_download_names_the_proxy(monkeypatch, capfd):
-    def refuse(*_):
+def test_a_download_is_pinned_sends_no_token_and_names_a_proxy_that_fails(monkeypatch, capfd):
+    def refuse(*_, revision, token):
+        assert (revision, token) == ("751bff37182d3f1213fa05d7196b954e230abad9", False)
         raise ImportError("the 'socksio' package is not installed")
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=refuse))
     monkeypatch.setattr(model, "has_extra", lambda: True)
     monkeypatch.setattr(model, "find_spec", bool)
     monkeypatch.setattr(os, "environ", {"HOME": os.environ["HOME"], "ALL_PROXY": "socks5://127.0.0.1:1"})
-    assert "through the SOCKS proxy in ALL_PROXY" in fetch(capfd)[1]["error"]["message"]
+    assert "through the SOCKS proxy in ALL_PROXY: the 'socksio'" in fetch(capfd)[1]["error"]["message"]

@@ -4,7 +4,7 @@ import itertools
 import os
 import subprocess
 
-from memd.config import claude_code
+from memd.projects import claude_code
 
 INDEX = "- [A](a.md) — first\n- [B](b.md) — second\n"
 TWO_NOTES = {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n"}

@@ -134,7 +134,8 @@ def test_a_session_hears_of_a_due_review_and_codex_gets_the_index(box):
         box, {"MEMORY.md": INDEX + "é" * 6000 + "\n", "a.md": "---\nconfirmed: 2020-01-01\n---\n"}
     )
     assert (
-        project.session().start() == "memd: due for review, when there is a moment: a. See `memctl review`."
+        project.session().start()
+        == f"memd: due for review, when there is a moment: a. See `memctl review --store {project.cwd.name}`."
     )
     event = {"hook_event_name": "SessionStart", "session_id": "c", "cwd": str(project.cwd)}
     done = box.memctl("hook", "--client", "codex", input=json.dumps(event))
@@ -176,10 +177,10 @@ def test_a_session_of_claude_code_keeps_its_project_after_a_cd(box):
     env = {"CLAUDE_PROJECT_DIR": str(project.cwd)}
     assert "did not load" in box.memctl("hook", input=sent, env=env).stdout
     # A Codex that was started from Claude Code has the variable too.
-    assert box.memctl("hook", "--client", "codex", input=sent, env=env).stdout == ""
+    assert box.memctl("hook", "--client", "codex", input=sent.replace("moved", "inner"), env=env).stdout == ""
 
 
-def test_a_command_in_a_session_keeps_its_store_within_the_checkout_and_no_further(box):
+def test_a_command_in_a_session_keeps_its_store_wherever_it_runs(box):
     app, other = box.home / "app-with-settings", box.home / "another-app"
     for project in (app, other):
         subprocess.run(["git", "init", "-q", project], env=box.env, check=True)
@@ -193,4 +194,4 @@ def test_a_command_in_a_session_keeps_its_store_within_the_checkout_and_no_furth
         return box.client().call("init", cwd=str(folder), session=session)["store"]
 
     assert store_in(app / "src", "moving") == str(shared) != store_in(app / "src", "unknown")
-    assert store_in(other, "moving").endswith("-another-app/memory")
+    assert store_in(other, "moving") == str(shared)

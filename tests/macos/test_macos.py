@@ -13,8 +13,8 @@ import pytest
 
 from memd import protocol
 from memd.client.connection import Connection, NoDaemon
-from memd.config import claude_code
 from memd.errors import Exists
+from memd.projects import claude_code
 from memd.store import writes
 from memd.store.files.disk import Disk
 from memd.store.writer import backups

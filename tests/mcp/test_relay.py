@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from memd.config import claude_code
 from memd.mcp import relay
+from memd.projects import claude_code
 from tests import prelude
 from tests.mcp import recording
 from tests.sandbox import BIN, children, is_running, wait_for

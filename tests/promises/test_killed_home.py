@@ -87,7 +87,7 @@ def test_a_lost_race_is_still_reported(box):
     notes = box.client("notes")
     [problem] = notes.status()["problems"]
     assert problem["path"] == "raced.md"
-    assert notes.get("raced", seq=int(problem["message"].split()[-1]))["body"] == "a late write\n"
+    assert notes.get("raced", seq=int(problem["message"].split()[-3]))["body"] == "a late write\n"
 
 
 def test_a_dismissed_finding_stays_dismissed(box):

@@ -7,7 +7,7 @@ import memd
 from memd.service import managers
 from memd.setup import service
 from tests import prelude
-from tests.sandbox import is_running
+from tests.sandbox import is_running, wait_for
 
 
 def calls(box):
@@ -29,7 +29,7 @@ def test_install_hands_over_autostart_defers_and_remove_leaves_nothing(managed):
 
     assert box.json("service", "install").items() >= {"manager": "systemd", "installed": True}.items()
     assert not is_running(autostarted)
-    assert box.pid() == unit_pid(box)
+    assert wait_for(box.pid) == unit_pid(box)
     assert f"enable {folder}/memd.socket {folder}/memd.service" in calls(box)
     assert service.install() == service.describe_install() == calls(box) == []
 
@@ -115,7 +115,7 @@ def test_with_no_manager_install_says_so_and_writes_nothing(inside):
 def test_stop_has_the_service_manager_end_a_daemon_that_hangs(managed):
     box = managed
     box.json("service", "install")
-    pid, systemctl = box.pid(), box.home / "bin/systemctl"
+    pid, systemctl = wait_for(box.pid), box.home / "bin/systemctl"
     systemctl.write_text(systemctl.read_text().replace("&& kill ", "&& kill -9 "))
     os.kill(pid, signal.SIGSTOP)
     impatient = prelude.install(box.home, 'patch("memd.client.process._ANSWER_SECONDS", 0.2)')

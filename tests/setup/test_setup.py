@@ -56,13 +56,13 @@ def test_the_hooks_of_an_earlier_release_gain_the_shell_and_doctor_says_when(hom
     earlier["PreToolUse"].append(mine := USERS["hooks"]["PreToolUse"][0])
     put(home, {SETTINGS: json.dumps({"hooks": earlier})})
     [due] = [check for check in agent_setup.checks() if check.is_problem]
-    assert "miss shell commands" in due.message and due.fix == "Run `memctl setup claude`."
+    assert "miss some tools" in due.message and due.fix == "Run `memctl setup claude`."
     run("claude", "--yes")
     installed["hooks"]["PreToolUse"].insert(1, mine)
     assert load(home / SETTINGS) == installed and not any(each.is_problem for each in agent_setup.checks())
     for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
         handler = {"type": "command", "command": f"{MEMCTL} hook", "timeout": 10}
-        assert installed["hooks"][event][-1] == {"matcher": "Bash", "hooks": [handler]}
+        assert {"matcher": "Bash", "hooks": [handler]} in installed["hooks"][event]
 
 
 def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):

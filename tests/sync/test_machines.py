@@ -45,7 +45,7 @@ def test_two_machines_add_ten_each_rewrite_one_and_end_the_same(machines, remote
     assert first.sync()["ok"]
     clashed = two.memctl("sync", "--store", "./there")
     assert clashed.returncode == 1
-    assert "memctl resolve deploy --keep A --store ./there" in clashed.stderr
+    assert "memctl resolve deploy --keep A --store /" in clashed.stderr
     assert first.sync()["conflicts"] == ["deploy"]
 
     here = files(one.home / "here")

@@ -37,7 +37,7 @@ def restore(rig, id=None):
 def test_notes_removed_from_outside_are_one_finding_and_come_back_in_their_places(rig):
     remove_notes(rig.root, NOTES[:23])
     [finding] = rig.audit()["findings"]
-    assert (finding["kind"], finding["fix"]) == ("lost", "memctl restore MEMORY --lost")
+    assert (finding["kind"], finding["fix"]) == ("lost", "memctl restore MEMORY --lost --store mem")
     assert finding["message"].startswith("23 of the store's 30 notes were removed from outside memd")
     rig.clock.advance(5 * DAY)
     restore(rig, "MEMORY")

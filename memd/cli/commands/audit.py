@@ -13,7 +13,7 @@ from memd import errors, phrases
 from memd.cli import output, progress, tables
 from memd.cli.call import Call
 from memd.cli.options import command, everywhere_option, when_option
-from memd.client import environment
+from memd.client import environment, project
 from memd.client.connection import NoDaemon, Sandboxed
 
 if TYPE_CHECKING:
@@ -73,13 +73,11 @@ def _audit_without_daemon(
     from memd.upkeep.audit import offline
 
     def run(**where: Any) -> results.Audit:
-        return offline.audit(
-            Audit(now=now, progress=False, **where),
-            _reporting_to(draw),
-        )
+        request = project.here(Audit, now=now, **where, **environment.identity_params())
+        return offline.audit(request, _reporting_to(draw))
 
     if store is None:
-        return run(**environment.location_params())
+        return run()
     try:
         return run(store=environment.store_name_or_path(store))
     except errors.NotFound:
@@ -96,7 +94,7 @@ def _audit_everywhere(call: Call, show_all: bool, now: str | None) -> None:
     call.client_everywhere()
     with progress.display() as draw:
         stores = offline.everywhere(
-            Audit(now=now, **environment.location_params()),
+            project.here(Audit, now=now, **environment.identity_params()),
             _reporting_to(draw),
         )
     call.exit_code = int(any(store.severity for store in stores))
@@ -132,9 +130,7 @@ def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
 
     groups: dict[tuple[str, str], list[results.Finding]] = {}
     for finding in result["findings"]:
-        groups.setdefault((finding["severity"], finding["kind"]), []).append(
-            {**finding, "fix": call.add_store_flags(finding["fix"])}
-        )
+        groups.setdefault((finding["severity"], finding["kind"]), []).append(finding)
     # The verdict and the totals take five lines. Each kind takes three, besides its examples.
     lines_per_kind = (_SCREEN_LINES - 5 - len(fields)) // max(1, len(groups))
     examples = max(1, min(_MAX_EXAMPLES, lines_per_kind - 3))

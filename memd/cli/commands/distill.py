@@ -7,7 +7,7 @@ from memd import phrases, pipes
 from memd.cli import output
 from memd.cli.call import Call
 from memd.cli.options import command, completer
-from memd.client import environment
+from memd.client import environment, project
 from memd.config import loader
 from memd.config.settings import DistillSettings
 from memd.distill import delegate, passages, source
@@ -86,12 +86,12 @@ def _settings(call: Call) -> DistillSettings:
         return defaults
 
     from memd import errors, protocol
-    from memd.config import resolve
+    from memd.projects import resolve
 
     store = None if named is None else environment.store_name_or_path(named)
     try:
-        choice = resolve.choose(protocol.InStore(store=store, **environment.location_params()), configured)
-    except errors.NotFound:
+        choice = resolve.choose(project.here(protocol.InStore, store=store), configured)
+    except (errors.NotFound, errors.Denied):
         # A store may override distill.command to keep its text private, so a misspelt store name must not
         # fall back to the default command.
         if named is not None:

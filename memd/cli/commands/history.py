@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memd import phrases
-from memd.cli import output, tables
+from memd import errors, phrases
+from memd.cli import asking, output, tables
 from memd.cli.call import Call
 from memd.cli.options import SEQ, command, id_argument, when_option
+from memd.client import environment
 
 if TYPE_CHECKING:
     from memd import results
@@ -115,22 +116,33 @@ def restore(call: Call, id: str | None, lost: bool, **options: Any) -> None:
     call.report(call.client().restore(id, **options, **call.write), _describe_restored)
 
 
-@command("purge", "memctl purge deploy --yes", write=True)
-@id_argument()
-@click.option("--yes", is_flag=True, help="Confirm. Required, since this cannot be undone.")
-def purge(call: Call, id: str, yes: bool) -> None:
-    """Erase a note's past versions permanently.
+@command("purge", "memctl purge deploy --yes", "memctl purge --all --store ~/old-notes", write=True)
+@id_argument(required=False)
+@click.option("--all", is_flag=True, help="Erase the store's whole history.")
+@click.option("--yes", is_flag=True, help="Do not ask. Required without a terminal.")
+def purge(call: Call, id: str | None, all: bool, yes: bool) -> None:
+    """Erase a note's past versions permanently, or a store's whole history.
 
-    The current file does not change. To get rid of a secret, edit it out first.
+    No file changes. To get rid of a secret, edit it out first.
     """
-    if not yes:
-        raise click.UsageError(f"This erases every past version of {id} and cannot be undone. Add --yes.")
+    if (id is None) != all:
+        raise click.UsageError("Give either an ID or --all.")
+    effect = f"This erases every past version of {id or 'every file in the store'} and cannot be undone."
+    if not yes and environment.identity_params():
+        raise errors.Denied(effect.rstrip("."), "Ask the user to run this command in a terminal.")
+    if not yes and not asking.has_terminal():
+        raise click.UsageError(f"{effect} Add --yes.")
+    if not yes and not asking.confirm(f"{effect} Go ahead?"):
+        raise errors.Denied("nothing was erased", "Answer y, or add --yes.")
 
     def describe(result: results.Purged) -> None:
         output.line(f"erased {phrases.count(result['versions'], 'past version')} of {result['id']}")
         output.warnings(result["warnings"])
 
-    call.report(call.client().purge(id, yes=True, **call.write), describe)
+    client = call.client()
+    call.report(
+        client.purge(id, yes=True, **call.write) if id else client.purge_all(yes=True, **call.write), describe
+    )
 
 
 def _describe_history(result: results.History) -> None:

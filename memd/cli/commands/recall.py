@@ -122,7 +122,7 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
         scope = None if hit.get("scope", "project") == "project" else hit["scope"]
         where = f"scope {scope}, " if scope else ""
         if everywhere:
-            call.store, where = hit["store"], f"store {hit['store']}, "
+            where = f"store {hit['store']}, "
         output.line(
             tables.one_line(f"{hit['id']}: {hit['title']} ({where}{_age(hit['age_days'])})"), output.BOLD
         )
@@ -131,11 +131,13 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
         if hit["snippet"].strip("…") not in f"{hit['title']}. {hit['hook']}":
             output.line(f"  > {tables.one_line(hit['snippet'])}")
         output.line(f"  why: {tables.one_line(hit['why'])}", output.DIM)
+        if "held" in hit:
+            output.line(f"  not accepted: {tables.one_line(hit['held'])}", output.YELLOW)
         if "seq" in hit:
-            show_command = call.suggest("show", "--seq", hit["seq"], id=hit["id"], scope=scope)
+            show_command = call.suggest("show", "--seq", hit["seq"], id=hit["id"], store=hit["store"])
             output.line(f"  only in history: {tables.one_line(show_command)}", output.DIM)
         elif where:
-            show_command = call.suggest("show", id=hit["id"], scope=scope)
+            show_command = call.suggest("show", id=hit["id"], store=hit["store"])
             output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
     reranked = ", reranked" if found["reranked"] else ""
     pending = f"; {phrases.count(found['pending'], 'note')} not embedded yet" if found["pending"] else ""

@@ -198,7 +198,9 @@ def _change_service(planned: _Service) -> None:
 def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     """Audit every known store: through the daemon if it can be reached, else in this process."""
     from memd import protocol
-    from memd.config import known_stores, loader, resolve
+    from memd.client import environment
+    from memd.config import loader
+    from memd.projects import known_stores, listing, resolve
     from memd.upkeep.audit import offline
 
     def in_process(path: str) -> results.Audit:
@@ -212,12 +214,13 @@ def _audit_stores(call: Call, warnings: list[str]) -> list[_Store]:
     except errors.MemdError as error:
         warnings.append(f"No store was audited: {error.message}. {error.hint}")
         return []
-    roots = known_stores.all_roots(configured)
+    known = listing.discovered(configured, environment.variable("CLAUDE_CONFIG_DIR"))
+    roots = [store.path for store in known]
     audit = in_process
     with contextlib.suppress(errors.MemdError):
         roots += [store["path"] for store in call.client_for(None).stores()["stores"]]
         audit = through_daemon
-    handoffs = resolve.handoffs(known_stores.known_stores(configured)).path
+    handoffs = resolve.handoffs(known).path
     listed = (path for path in dict.fromkeys(roots) if path != handoffs and known_stores.has_index(path))
     return [_summary(path, audit) for path in listed]
 

@@ -20,7 +20,11 @@ _IDS_SHOWN = 10
 @command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
 @click.option("--remote", metavar="URL", help="The remote's git URL or path. It is saved for later syncs.")
 @click.option("--name", metavar="NAME", help="The store's name in the remote. It is saved for later syncs.")
-@click.option("--yes", is_flag=True, help="Pull or push even if that removes most of the store's notes.")
+@click.option(
+    "--yes",
+    is_flag=True,
+    help="Go ahead with a first push from a store that is not named, or one that removes most notes.",
+)
 @click.option("--off", is_flag=True, help="Forget the remote. No local or remote file changes.")
 def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
     """Pull from this store's git remote, merge, and push.
@@ -65,7 +69,7 @@ def _describe(call: Call, result: results.Synced) -> None:
     tables.fields(
         [("remote", remote), ("pulled", _id_list(result["pulled"])), ("pushed", _id_list(result["pushed"]))]
     )
-    output.warnings(map(call.add_store_flags, result["problems"]))
+    output.warnings(result["problems"])
     for id in result["conflicts"]:
         output.note(
             f"{tables.one_line(id)} was changed in two ways. Both texts are kept.", output.YELLOW, "conflict"

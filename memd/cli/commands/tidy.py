@@ -96,10 +96,11 @@ def _tidy(call: Call, status: results.Status, apply: bool, diff: bool) -> result
 
 
 def _propose(client: Client, store: str, index: str, budget: results.Budget, settings: TidySettings) -> str:
+    from memd.markdown.sanitize import sanitize
     from memd.tidy import answer, prompt, reader
 
     chosen = reader.choose(settings)
-    sent, true_lines = answer.without_credentials(index)
+    sent = sanitize(index)
     notes = client.list()["records"]
     size = phrases.count(budget["lines"], "line")
     output.note(f"Sending the index of {store} ({size}) to {chosen.description}. It may take a few minutes.")
@@ -116,8 +117,7 @@ def _propose(client: Client, store: str, index: str, budget: results.Budget, set
             )
 
         said = chosen.ask(prompt.for_one_answer(sent, budget, notes), show_wait)
-    proposal = answer.index_in(said, sent, chosen.name)
-    return "\n".join(true_lines.get(line, line) for line in proposal.split("\n"))
+    return answer.index_in(said, sent, chosen.name)
 
 
 def _resume(call: Call, proposal: str, index: results.Record) -> str:

@@ -173,7 +173,10 @@ def move(
     """
 
     def describe(result: results.Moved) -> None:
-        output.line(f"seq {result['seq']}: {result['records'][0]['id']} is now in the store {result['to']}")
+        if not result.get("waiting"):
+            output.line(
+                f"seq {result['seq']}: {result['records'][0]['id']} is now in the store {result['to']}"
+            )
         output.warnings(result["warnings"])
 
     if path is not None and to is None:

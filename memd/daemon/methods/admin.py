@@ -1,16 +1,18 @@
 """The methods about the daemon and its stores as wholes: status, creating, forgetting and syncing."""
 
 import asyncio
+import contextlib
 import os
 
 from memd import protocol, results
-from memd.config import known_stores
 from memd.daemon import progress
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Instant, Ordered, queued
+from memd.daemon.methods import accept
 from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
-from memd.errors import MemdError, NotFound
+from memd.errors import Denied, MemdError, NotFound
+from memd.projects import known_stores
 from memd.store import reads, writes
 from memd.sync import conflicts
 from memd.sync import run as sync
@@ -39,12 +41,15 @@ async def _status(context: Context, params: protocol.Status) -> object:
     }
     if params.store is None and params.cwd is None:
         return {**status, "why": "no store was named"}
-    status["notices"] = [each for each in await registry.notices(params) if each["kind"] != "no_project"]
+    notices = [each for each in await registry.notices(params) if each["kind"] != "no_project"]
+    with contextlib.suppress(MemdError):
+        notices += await accept.notices(registry, params)
+    status["notices"] = notices
     try:
         choice = await registry.choose(params)
         slot = await registry.open(choice, cwd=params.cwd)
-    except NotFound as error:
-        if params.store is not None:
+    except (NotFound, Denied) as error:
+        if params.store is not None or (params.scope is not None and isinstance(error, Denied)):
             raise
         return {**status, "why": f"{error.message}. {error.hint}"}
     store = slot.open_store()
@@ -72,6 +77,8 @@ async def _init(context: Context, params: protocol.Init) -> results.Init:
     if created:  # A store that has only its history left was opened offline, and still has no index.
         await in_own_thread(lambda: registry.make(slot.known))
     await asyncio.wrap_future(writes.manage(slot.open_store(), params))
+    if not params.is_from_agent:
+        await in_own_thread(lambda: known_stores.note_initialized(choice.path))
     return {"store": choice.path, "name": slot.known.name, "created": created}
 
 

@@ -2,17 +2,23 @@
 
 import asyncio
 import contextlib
+from typing import Any
+
+from msgspec import structs
 
 from memd import protocol
+from memd.agents.base import text_field
 from memd.daemon.context import Context
 from memd.daemon.methods import recall
 from memd.daemon.methods.tool_hooks import ToolHooks
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
-from memd.errors import Invalid, MemdError
-from memd.hooks import events, session_start
+from memd.errors import Invalid, MemdError, NotFound
+from memd.hooks import events, questions, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
+from memd.projects import claude_code, listing
+from memd.projects import scopes as scoping
 from memd.search.engine import Engine
 
 
@@ -36,7 +42,26 @@ class Hooks:
             return {"output": None}  # The hook has timed out, and the agent has gone on without memd.
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
             return {"output": events.context(event, await self._context_for(params, event))}
+        if event.asked_call and event.kind == "before_tool":
+            question = await self._question(await self._where(params, event), *event.asked_call)
+            return {"output": events.question(event, question) if question else None}
         return {"output": await self._tools.handle(params, event, context.peer)}
+
+    async def _question(self, where: protocol.InStore, tool: str, arguments: dict[str, Any]) -> str | None:
+        """Return what to ask the user before this call of an MCP tool, if anything."""
+        registry = self._registry
+        scope, to = (text_field(arguments, key) for key in ("scope", "to"))
+        with contextlib.suppress(MemdError):  # The tool then reports the error itself.
+            target = (await registry.choose(structs.replace(where, scope=to or scope))).store
+            audience = scoping.audience_of(target, registry.config)
+            is_published = tool == "move" and audience == "team"
+            if audience != "project" and (
+                is_published or not registry.config.settings_for(target.name).trusted
+            ):
+                found = await registry.scopes(structs.replace(where, scope=scope or "project"))
+                source = found[0].store if found else None
+                return await asyncio.to_thread(questions.question, tool, arguments, source, audience)
+        return None
 
     async def _context_for(self, params: protocol.Hook, event: Event) -> str:
         """Return the text to add to the session at its start, or with a prompt."""
@@ -44,6 +69,8 @@ class Hooks:
         if event.kind == "prompt" and not self._recalls_on_prompt:
             return ""
         where = await self._where(params, event)  # If the daemon cannot read the project, the hook does.
+        if where.project and (where.project.is_off or listing.excludes(registry.config, where.project)):
+            return ""
         try:
             scopes = await registry.scopes(where)
         except MemdError:
@@ -55,16 +82,13 @@ class Hooks:
         home = next((scope for scope in scopes if scope.kind == kind), None)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = recall.brief_limit(registry, scopes)
-        notices = [] if is_sub_agent else await recall.stranded_notices(registry, where)
+        notices = [] if is_sub_agent else await recall.project_notices(registry, where)
         arguments = scopes, home, handoff, limit, self._seen_files, event, notices
         private = await self._tools.private_store(params, event)
         return await asyncio.to_thread(session_start.session_start, *arguments, private)
 
     async def _where(self, params: protocol.Hook, event: Event) -> protocol.InStore:
         """Return the session's place. Raises Unavailable if the daemon cannot read its project."""
-        projects = self._registry.projects
-        if event.session and event.project_dir:
-            projects.note_start(event.session, event.project_dir)
         where = protocol.InStore(
             store=params.store,
             cwd=event.cwd or event.project_dir or params.cwd,
@@ -72,7 +96,17 @@ class Hooks:
             agent=event.agent_type if event.agent else None,
             claude_config_dir=params.claude_config_dir,
             claude_project_dir_name=params.claude_project_dir_name,
+            claude_launch=params.claude_launch,
+            session=event.session,
+            by_agent=True,
         )
-        with contextlib.suppress(Invalid):
-            return await projects.locate(where, event.project_dir)
-        return where
+        started_in = event.project_dir or where.cwd
+        starts = event.kind == "session_start" and event.source != "compact"
+        with contextlib.suppress(Invalid, NotFound):
+            where = await self._registry.projects.locate(where, started_in, starts=starts)
+        if not (where.store and started_in):
+            return where
+        is_repositorys: bool = await in_own_thread(
+            lambda: claude_code.repository_at(started_in).sets("MEMD_STORE")
+        )
+        return structs.replace(where, store=None) if is_repositorys else where

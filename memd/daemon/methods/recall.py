@@ -5,12 +5,12 @@ import asyncio
 from msgspec import json
 
 from memd import protocol, results
-from memd.config import resolve
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Ordered, short_read
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
+from memd.projects import listing, notices, resolve
 from memd.session import brief, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
 from memd.store import Store
@@ -86,6 +86,8 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
     registry = context.registry
     project = (await registry.projects.locate(params)).project
     place = handoff.place_of(project)
+    if project and (params.is_from_agent or listing.excludes(registry.config, project)):
+        resolve.check_on(project, registry.config)
     answer: results.Handoff = {
         "worktree": place.worktree,
         "branch": place.branch,
@@ -107,16 +109,19 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
 async def _brief(context: Context, params: protocol.Brief) -> results.Brief:
     registry = context.registry
     params = await registry.projects.locate(params)
+    if params.project and (params.project.is_off or listing.excludes(registry.config, params.project)):
+        return {"text": "", "ids": []}
     scopes, page = await registry.scopes(params), await current_handoff(registry, params.project)
-    urgent, limit = await stranded_notices(registry, params), brief_limit(registry, scopes)
+    urgent, limit = await project_notices(registry, params), brief_limit(registry, scopes)
     return await asyncio.to_thread(brief.brief, scopes, page, limit, urgent=urgent)
 
 
-async def stranded_notices(registry: Registry, where: protocol.InStore) -> list[str]:
-    """Return a line for each store that is probably the project's own, and that the session does not load."""
+async def project_notices(registry: Registry, where: protocol.InStore) -> list[str]:
+    """Return a line for each thing about the project's memory that only the user can put right."""
     return [
-        f"{each['message']}. Tell the user. If they agree, this brings them here: `{each['fix']}`"
-        for each in await registry.notices(where, only_stranded=True)
+        f"{each['message']}. Tell the user, who can run: `{each['fix']}`"
+        for each in await registry.notices(where)
+        if each["kind"] in notices.FOR_SESSIONS
     ]
 
 

@@ -1,5 +1,6 @@
 """The methods that read and change records, and their history."""
 
+import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from copy import copy
@@ -7,10 +8,12 @@ from typing import TypeVar
 
 from memd import protocol, results
 from memd.daemon.context import Context, Services
-from memd.daemon.handlers import Handler, Queued, queued, short_read
-from memd.errors import MemdError
+from memd.daemon.handlers import Handler, Ordered, Queued, queued, short_read
+from memd.daemon.threads import in_own_thread
+from memd.errors import Denied, Invalid, MemdError
+from memd.projects import known_stores, listing
 from memd.session import trace
-from memd.store import Store, reads, rewinds, writes
+from memd.store import Store, reads, remains, rewinds, writes
 from memd.upkeep.citations.checker import Checker
 
 T = TypeVar("T")
@@ -48,10 +51,33 @@ def _commit(context: Context, store: Store, params: protocol.Commit) -> Future[r
 
 def _purge(context: Context, store: Store, params: protocol.Purge) -> Future[results.Purged]:
     def erase_traces(result: results.Purged) -> None:
-        left = [f"the trace {file} may still hold a search for the text" for file in trace.erase_queries()]
-        result["warnings"] = [*left, *result["warnings"]]
+        result["warnings"] = [*_erase_traces(), *result["warnings"]]
 
     return _then(context.services, rewinds.purge(store, params), erase_traces)
+
+
+async def _purge_all(context: Context, params: protocol.PurgeAll) -> results.Purged:
+    if not params.is_owners:
+        raise Denied("only the owner erases a store's history", "Ask the user to run it in a terminal.")
+    if not params.yes:
+        raise Invalid("erasing a store's history cannot be undone", "Pass --yes to erase it.")
+    registry = context.registry
+    known = (await registry.choose(params)).store
+    is_in_use = await in_own_thread(
+        lambda: known_stores.has_index(known.path) and not listing.is_excluded(known.path, registry.config)
+    )
+    if is_in_use:
+        result = await asyncio.wrap_future(rewinds.purge_all(await context.store(params), params))
+    else:
+        versions = await in_own_thread(lambda: remains.count_versions(known.path))
+        await registry.erase(known)
+        result = {"id": known.name, "versions": versions, "warnings": []}
+    result["warnings"] += await in_own_thread(_erase_traces)
+    return result
+
+
+def _erase_traces() -> list[str]:
+    return [f"the trace {file} may still hold a search for the text" for file in trace.erase_queries()]
 
 
 def _then(services: Services, written: Future[T], finish: Callable[[T], None]) -> Future[T]:
@@ -89,4 +115,5 @@ HANDLERS: dict[str, Handler] = {
     "undo": queued(rewinds.undo),
     "restore": queued(rewinds.restore),
     "purge": Queued(_purge),
+    "purge_all": Ordered(_purge_all),
 }

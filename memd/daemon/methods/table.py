@@ -2,12 +2,13 @@
 
 from memd.daemon.context import Services
 from memd.daemon.handlers import Handler, Ordered
-from memd.daemon.methods import admin, recall, records, transfer, upkeep, watch
+from memd.daemon.methods import accept, admin, recall, records, transfer, upkeep, watch
 from memd.daemon.methods.hook import Hooks
 
 
 def handlers(services: Services) -> dict[str, Handler]:
     return {
+        **accept.HANDLERS,
         **admin.HANDLERS,
         **records.HANDLERS,
         **upkeep.HANDLERS,

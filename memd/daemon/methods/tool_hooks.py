@@ -10,8 +10,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from memd import protocol
-from memd.config.known_stores import Known
-from memd.config.resolve import Choice
 from memd.daemon import store_files
 from memd.daemon.context import Peer
 from memd.daemon.registry import Registry
@@ -21,6 +19,8 @@ from memd.errors import Busy, Conflict, Denied, MemdError
 from memd.hooks import events, feedback, file_tools, loss_notices, shell_files
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
+from memd.projects.known_stores import Known
+from memd.projects.resolve import Choice
 from memd.store import Store
 from memd.store.model import layout
 from memd.upkeep.citations import checker
@@ -121,8 +121,9 @@ class ToolHooks:
             project = None
             with contextlib.suppress(MemdError):
                 project = (await self._where(params, event)).project
-            new_stores = partial(store_files.new_stores, registry, params, project, known)
-            found |= await asyncio.to_thread(locate, new_stores, unknown)
+            if not (project and project.is_off):
+                new_stores = partial(store_files.new_stores, registry, params, project, known)
+                found |= await asyncio.to_thread(locate, new_stores, unknown)
         return {path: file for path, file in found.items() if file}
 
     async def _before(self, targets: list[_Target], deadline: float, peer: Peer) -> dict[str, Any] | None:

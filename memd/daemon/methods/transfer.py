@@ -3,14 +3,14 @@
 from msgspec import structs
 
 from memd import protocol, results
-from memd.config import known_stores, resolve
-from memd.config.known_stores import Known
-from memd.config.resolve import Choice
 from memd.daemon import progress
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Ordered
 from memd.daemon.threads import in_own_thread
-from memd.errors import Invalid, NotFound
+from memd.errors import Denied, Invalid, NotFound
+from memd.projects import claude_code, known_stores, resolve
+from memd.projects.known_stores import Known
+from memd.projects.resolve import Choice
 from memd.store import Store, reads, writes
 from memd.transfer import merge, move
 
@@ -26,6 +26,8 @@ async def _merge(context: Context, params: protocol.Merge) -> results.Repaired:
             # A folder outside git counts as a project only once it has memory, which it now gets.
             project = resolve.project_of(await registry.projects.locate(params))
             chosen = Choice(Known(project.label, project.memory, "claude"), chosen.why, "add")
+        elif claude_code.is_usual_folder(chosen.path):
+            chosen = structs.replace(chosen, made_by="add")
         if chosen.path == origin.path:
             raise Invalid(f"{origin.path} is this store itself", "`memctl stores` lists the others.")
         source = (await registry.open(origin)).open_store()
@@ -38,6 +40,11 @@ async def _merge(context: Context, params: protocol.Merge) -> results.Repaired:
             return await in_own_thread(lambda: merge.preview(source, settings))
         async with slot.long_runs:
             target = slot.open_store()
+            if params.apply and not params.is_owners and await in_own_thread(lambda: move.is_shared(target)):
+                raise Denied(
+                    f"other people read {slot.known.name}, so only the owner merges into it",
+                    "Ask the user to run this command in a terminal.",
+                )
             merged = await in_own_thread(lambda: merge.merge(source, target, params, report))
         if params.apply:
             await in_own_thread(lambda: known_stores.note_successor(origin.path, chosen.path))
@@ -58,6 +65,8 @@ async def _move_to(context: Context, params: protocol.MoveTo) -> results.Moved:
         target = (await registry.open(chosen, make=True)).open_store()
     if target is source:
         raise Invalid(f"{params.id} is in the scope {params.to} already", "`memctl status` lists the scopes.")
+    if not params.is_owners and await in_own_thread(lambda: move.is_shared(target)):
+        return await in_own_thread(lambda: move.ask_to_move(source, target, params))
     return await in_own_thread(lambda: move.move(source, target, params))
 
 

@@ -48,6 +48,12 @@ class Disk:
         finally:
             os.close(descriptor)
 
+    def copy_extended_attributes(self, source: str, target: str) -> None:
+        """Give `target` the ACL and extended attributes of `source`, where the file system has them."""
+        # If an outside write has just removed the source, the swap will notice that.
+        with _ignore_if_not_allowed(), contextlib.suppress(FileNotFoundError):
+            system.copy_extended_attributes(source, target)
+
     def start_writeback(self, path: str) -> None:
         """Start a file's writeback without waiting, so that a batch's syncs overlap."""
         system.start_writeback(path)
@@ -134,15 +140,18 @@ def _copy_attributes(descriptor: int, original: os.stat_result) -> None:
         # The file system rounded the mtime down, and agents notice a change only by a later mtime.
         later = original.st_mtime_ns + _COARSEST_TIME_NS
         os.utime(descriptor, ns=(later, later))
-    if created.st_mode != original.st_mode:
-        with _ignore_if_not_allowed():  # FAT has no modes.
-            os.fchmod(descriptor, stat.S_IMODE(original.st_mode))
+    mode = stat.S_IMODE(original.st_mode)
     if (created.st_uid, created.st_gid) != (original.st_uid, original.st_gid):
         # Only root may change the owner. Failing that, keep the group, on which a shared folder relies.
         for owner in (original.st_uid, -1):
             with _ignore_if_not_allowed():
                 os.fchown(descriptor, owner, original.st_gid)
                 break
+        if os.fstat(descriptor).st_gid != original.st_gid:
+            mode = mode & ~0o070 | (mode & 0o007) << 3 & mode  # Another group gets no more than everyone had.
+    if stat.S_IMODE(created.st_mode) != mode:
+        with _ignore_if_not_allowed():  # FAT has no modes.
+            os.fchmod(descriptor, mode)
 
 
 @contextlib.contextmanager

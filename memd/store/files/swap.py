@@ -62,6 +62,8 @@ class Staged(NamedTuple):
     """Whether the change, such as a move or a repair, should leave the record looking as old as it was."""
     touched: float | None = None
     """The mtime for a new file whose text is older than the file, as one from another machine is."""
+    original_place: str | None = None
+    """Where that original is, whose ACL and extended attributes the new file keeps."""
 
 
 class Race(Exception):
@@ -100,6 +102,8 @@ class Swapper:
                     if file.swap.old is None:
                         self.make_folder(os.path.dirname(temporary), file.mode)
                     self._disk.write(temporary, file.data, file.original, _mtime_for(file), file.mode)
+                    if file.original_place:
+                        self._disk.copy_extended_attributes(self._absolute(file.original_place), temporary)
                     if len(files) > 1:
                         self._disk.start_writeback(temporary)
             # Sync only after all the writes, so that the file system can flush them together.
@@ -220,13 +224,13 @@ def parse_temporary(temporary: str) -> tuple[str, str] | None:
 
 
 def create_store(root: str) -> bool:
-    """Create the folder `root` and an empty index in it. Return False if it already has an index."""
+    """Create the folder `root` and an empty index in it, both private. Return False if it has an index."""
     disk, index = Disk(), os.path.join(root, layout.INDEX)
     try:
-        Swapper(Folder(root, notebook=False, follow_symlinks=False), disk).make_folder(root)
+        Swapper(Folder(root, notebook=False, follow_symlinks=False), disk).make_folder(root, 0o600)
         if os.path.lexists(index):
             return False
-        disk.write(index, b"", None, time.time_ns())
+        disk.write(index, b"", None, time.time_ns(), 0o600)
         disk.sync(index)
         disk.sync(root)
     except FileExistsError:

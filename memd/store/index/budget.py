@@ -26,6 +26,7 @@ from memd.markdown import entries, sections
 from memd.markdown.budget import Size, measure, size_of_lines
 from memd.markdown.outline import Node
 from memd.markdown.placement import safe_position
+from memd.phrases import Hint
 from memd.store.draft import Draft
 from memd.store.index import overflow
 from memd.store.index.loading import Index, page_of
@@ -71,7 +72,7 @@ def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
         raise OverBudget(
             f"the index would have {index.size.lines} lines and {index.size.chars:,} characters, and the "
             f"agent loads only {index.settings.max_lines} and {index.settings.max_chars:,}",
-            "Put the text in a note of its own, or make room with `memctl tidy`.",
+            Hint("Put the text in a note of its own, or make room with ", ["tidy"], "."),
             budget=index.usage(),
         )
     link_where_loaded(draft)

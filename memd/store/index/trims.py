@@ -11,6 +11,7 @@ from memd.markdown import titles
 from memd.markdown.blocks import is_horizontal_rule
 from memd.markdown.budget import units
 from memd.markdown.outline import Node, Outline
+from memd.markdown.sanitize import sanitize
 from memd.store.draft import Draft
 from memd.store.index.filing import file_earlier
 from memd.store.index.loading import Index
@@ -139,7 +140,7 @@ def describe_rule(index: Index, doc: Doc) -> str:
 
 
 def _plain(text: str) -> str:
-    return titles.shorten(titles.plain(text).lstrip("-*+ "), _RULE_CHARS)
+    return titles.shorten(titles.plain(sanitize(text)).lstrip("-*+ "), _RULE_CHARS)
 
 
 def file_trim(draft: Draft, trims: Sequence[Trim]) -> list[str]:
@@ -159,5 +160,6 @@ def file_trim(draft: Draft, trims: Sequence[Trim]) -> list[str]:
         told.append("These rules no longer load. Put back any that still holds:")
         told += [f"- {rule}" for rule in rules[:_RULES_NAMED]]
     if len(rules) > _RULES_NAMED:
-        told.append(f"... and {len(rules) - _RULES_NAMED} more, which `memctl audit` lists.")
+        audit = phrases.command("audit", store=draft.store_name)
+        told.append(f"... and {len(rules) - _RULES_NAMED} more, which `{audit}` lists.")
     return told

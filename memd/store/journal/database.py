@@ -19,7 +19,7 @@ from memd.errors import Unavailable
 from memd.store.files.disk import Disk
 from memd.store.files.swap import Swap
 from memd.store.journal import delta
-from memd.store.journal.metadata import STORE, Kind
+from memd.store.journal.metadata import HOLDS, STORE, Kind
 from memd.store.model.commit import Commit, Version
 
 T = TypeVar("T")
@@ -316,6 +316,8 @@ class Journal:
         self._db.executemany("REPLACE INTO swaps VALUES (?, ?, ?)", rows)
 
     def _insert(self, commits: Sequence[Commit]) -> None:
+        for commit in commits:
+            self.put_metadata(HOLDS, commit.holds)
         self._db.executemany(
             "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_commit_row, commits)
         )

@@ -1,21 +1,23 @@
 """Queries on a store's commits. Any thread may use them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import json
 
 from memd import phrases, results, times
 from memd.errors import Invalid, NotFound
+from memd.phrases import Hint
 from memd.store.journal import metadata, versions
 from memd.store.journal.database import Journal, to_json
 from memd.store.journal.drops import Drops
+from memd.store.journal.past_secrets import PastSecret, PastSecrets
 from memd.store.journal.trail import Trail
 from memd.store.journal.versions import Archive, Erased, Past
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc, digest
 
-HASHES = "SELECT DISTINCT hash FROM versions WHERE id = ? AND hash IS NOT NULL"
+_HASHES = "SELECT DISTINCT hash FROM versions WHERE id = ? AND hash IS NOT NULL"
 _COLUMNS = "seq, time, actor, reason, source, ids"
 # Commit 1 is the adoption, which wrote nothing, as is a merged store's by memd. Upkeep only tidies.
 _ACTOR = """SELECT actor FROM versions JOIN commits USING (seq)
@@ -90,10 +92,10 @@ class History:
             seq = rows[0][0] if rows else seq
             if seq is None:
                 raise NotFound(
-                    f"history does not reach back to {as_of}", "`memctl history` shows where it starts."
+                    f"history does not reach back to {as_of}", Hint(["history"], " shows where it starts.")
                 )
         elif as_of is not None or seq is None:
-            raise Invalid("give either a commit (seq) or a time (as_of)", "`memctl history` shows both.")
+            raise Invalid("give either a commit (seq) or a time (as_of)", Hint(["history"], " shows both."))
         self._check_exists(seq)
         return seq
 
@@ -112,7 +114,7 @@ class History:
         self._check_exists(seq)
         rows = self._query(f"SELECT {_COLUMNS} FROM commits WHERE seq = ?", seq)
         if not rows:
-            raise Erased(f"commit {seq} was pruned", "`memctl history` shows what is left.")
+            raise Erased(f"commit {seq} was pruned", Hint(["history"], " shows what is left."))
         return _commit(rows[0])
 
     def commits_after(self, seq: int, limit: int) -> list[results.Commit]:
@@ -154,7 +156,7 @@ class History:
         if len(actors) > 1 and prefix not in actors:
             raise Invalid(
                 f"{prefix[:200]!r} is the start of several actors: {phrases.first_few(actors, 5)}",
-                "Give more of the name. `memctl history --sessions` lists them.",
+                Hint("Give more of the name. ", ["history", "--sessions"], " lists them."),
             )
         return actors[0] if actors else prefix
 
@@ -165,7 +167,7 @@ class History:
         if not commits:
             raise NotFound(
                 f"there is no commit by {prefix[:200]}" + (" since that time" if since else ""),
-                "`memctl history --sessions` lists the actors.",
+                Hint(["history", "--sessions"], " lists the actors."),
             )
         return commits
 
@@ -177,6 +179,13 @@ class History:
             *(seq, self.seq, digest(b"")),
         )
         return {path: Removal(*removal) for path, *removal in rows}
+
+    def moved_away(self, seqs: Iterable[int]) -> Iterator[tuple[str, str]]:
+        """Yield the id and the other store's name for each of these commits that ended a `move --to`."""
+        for seq in seqs:
+            for ids, result in self._query("SELECT ids, result FROM commits WHERE seq = ?", seq):
+                if other := json.decode(result or "{}").get("to"):
+                    yield json.decode(ids)[0], other
 
     def has_key(self, key: str) -> bool:
         """Return whether a commit was made under this idempotency key."""
@@ -248,6 +257,9 @@ class History:
             if doc and doc.role == "record" and not validity.is_current(view, doc, time / 1e6):
                 yield RetiredFact(doc, view)
 
+    def past_secrets(self, finder: PastSecrets) -> list[PastSecret]:
+        return finder.find(self._query)
+
     def drops(self) -> Drops:
         return Drops(self._query, self.seq)
 
@@ -269,7 +281,7 @@ class History:
 
     def hashes_of(self, id: str) -> set[str]:
         """Return the hashes of a file's versions."""
-        return {hash for (hash,) in self._query(HASHES, id)}
+        return {hash for (hash,) in self._query(_HASHES, id)}
 
     def last_seen(self, id: str) -> int | None:
         """Return the commit that made the record's last version, even if the record was removed since."""

@@ -9,6 +9,7 @@ from typing import Generic, TypedDict, TypeVar
 
 from msgspec import Struct
 
+from memd.store.model.holds import Hold
 from memd.store.model.lease import Lease
 
 T = TypeVar("T")
@@ -79,6 +80,14 @@ class SyncMetadata(TypedDict, total=False):
     last: LastSync
 
 
+class WaitingMove(TypedDict):
+    by: str
+    to: str
+    """The name of the shared store."""
+    path: str
+    """Its folder, which still means the same store if the config gives that name to another."""
+
+
 class Timing(Struct, frozen=True):
     """One job's schedule and last result, as saved in the journal."""
 
@@ -108,5 +117,9 @@ REVIEW = Kind("review", dict[str, list[str]])
 """By date: the ids that were offered for review on that day."""
 SWEEP = Kind("sweep", SweepMetadata)
 SYNC = Kind("sync", SyncMetadata)
+HOLDS = Kind("hold", dict[str, Hold])
+"""By id."""
+MOVES = Kind("move", dict[str, WaitingMove])
+"""By id: the moves to a shared store that an agent has asked for."""
 JOBS = Kind("job", dict[str, Timing])
 """By the job's name."""

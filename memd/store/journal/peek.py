@@ -13,8 +13,8 @@ from msgspec import convert, json
 
 from memd.store.journal.database import FILE_NAME, FORMAT
 from memd.store.journal.drops import Drops
-from memd.store.journal.history import HASHES
 from memd.store.journal.metadata import Kind
+from memd.store.journal.past_secrets import Query
 from memd.store.journal.trail import LAST_SEEN, LastSeen, last_seen_in
 
 T = TypeVar("T")
@@ -51,19 +51,21 @@ def peek(state_dir: str) -> Peek:
     return Peek()
 
 
-def with_drops(state_dir: str, work: Callable[[Drops], list[T]]) -> list[T]:
-    """Return what `work` finds among the drops of the journal in `state_dir`, or nothing if there is none."""
+def with_query(state_dir: str, work: Callable[[Query], list[T]]) -> list[T]:
+    """Return what `work` finds in the journal in `state_dir`, or nothing if there is none."""
     with contextlib.suppress(sqlite3.Error), _connect(state_dir) as db:
-        (seq,) = db.execute("SELECT coalesce(max(seq), 0) FROM commits").fetchone()
-        return work(Drops(lambda sql, *values: db.execute(sql, values).fetchall(), seq))
+        return work(lambda sql, *values: db.execute(sql, values).fetchall())
     return []
 
 
-def hashes_of(state_dir: str, id: str) -> set[str]:
-    """Return the hashes of a file's versions in the journal in `state_dir`."""
-    with contextlib.suppress(sqlite3.Error), _connect(state_dir) as db:
-        return {hash for (hash,) in db.execute(HASHES, (id,))}
-    return set()
+def with_drops(state_dir: str, work: Callable[[Drops], list[T]]) -> list[T]:
+    last = "SELECT coalesce(max(seq), 0) FROM commits"
+    return with_query(state_dir, lambda query: work(Drops(query, query(last)[0][0])))
+
+
+def hashes(state_dir: str) -> list[tuple[str, str]]:
+    """Return the id and the hash of each version in the journal in `state_dir`."""
+    return with_query(state_dir, lambda query: query("SELECT id, hash FROM versions WHERE hash IS NOT NULL"))
 
 
 def _connect(state_dir: str) -> contextlib.closing[sqlite3.Connection]:

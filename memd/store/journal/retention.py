@@ -127,6 +127,19 @@ def purge(journal: Journal, id: str, catalog: Catalog) -> int:
     return erased
 
 
+def purge_all(journal: Journal, seq: int) -> int:
+    """Erase all but the files as they are at the latest commit `seq`. Returns how many versions went."""
+    latest = journal.query("SELECT id, max(seq), hash FROM versions GROUP BY id")
+    with journal.transaction() as db:
+        erased = sum(_drop_before(journal, db, id, last) for id, last, _ in latest)
+        db.execute("DELETE FROM versions WHERE hash IS NULL")
+        db.execute("DELETE FROM commits WHERE seq < ? AND seq NOT IN (SELECT seq FROM versions)", (seq,))
+        db.execute("UPDATE commits SET reason = '', key = NULL, fingerprint = NULL, result = NULL")
+        journal.put_metadata(metadata.STORE, {"horizon": seq})
+        journal.put_metadata(metadata.CLOBBERED, dict.fromkeys(journal.metadata(metadata.CLOBBERED)))
+    return erased
+
+
 def _versions(db: sqlite3.Connection, id: str) -> Iterator[tuple[int, str, bytes | None]]:
     """Yield the seq, path and bytes of each of a file's versions, oldest first. A removal has no bytes."""
     data = bytearray()

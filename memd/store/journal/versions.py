@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from memd.errors import NotFound
 from memd.markdown.pointers import stem_of
+from memd.phrases import Hint
 from memd.store.journal import delta
 from memd.store.journal.database import Journal
 from memd.store.model import layout
@@ -43,7 +44,7 @@ def row_at(journal: Journal, id: str, seq: int) -> Row | None:
         if cut:
             raise Erased(
                 f"the versions of {id} before commit {first} were pruned or purged",
-                f"`memctl history {id}` shows what is left.",
+                Hint(["history", id], " shows what is left.", about=id),
             )
     return None
 

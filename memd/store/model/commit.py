@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from memd.results import Source
 from memd.store.model.document import Doc
+from memd.store.model.holds import Hold
 
 
 class Author(Struct, frozen=True):
@@ -15,6 +16,8 @@ class Author(Struct, frozen=True):
     actor: str
     source: Source
     reason: str = ""
+    by_agent: bool = False
+    """Whether an agent wrote it without the owner's yes. The journal keeps only the holds that follow."""
 
 
 class Version(NamedTuple):
@@ -46,3 +49,5 @@ class Commit(Struct, frozen=True):
     """A hash of the request, to detect a key that is reused for a different request."""
     result: dict[str, Any] | None = None
     """The reply, which is returned again if the request is repeated with the same key."""
+    holds: dict[str, Hold | None] = {}
+    """By id, the holds that it changes."""

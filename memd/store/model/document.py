@@ -18,6 +18,18 @@ _TYPE_IN_NAME = re.compile(r"(?:\A|/)(user|feedback|project|reference)[_-][^/]*\
 _MAX_ALIAS_CHARS = 1024
 _STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
 _STATUS_WITHIN = 2000
+# Tools set these when they save a note, so they say nothing of what it means.
+_BOOKKEEPING = (
+    "id",
+    "name",
+    "schema",
+    "author",
+    "confirmed",
+    "modified",
+    "renewals",
+    "originsessionid",
+    "node_type",
+)
 
 
 class Doc(Struct, frozen=True, gc=False):
@@ -133,6 +145,15 @@ def body_digest(body: str) -> int:
     normalized = body.replace("\r\n", "\n") if "\r" in body else body
     # Hash the bytes: Python hashes a str by its memory layout, in which "OK" and U+4B4F are identical.
     return hash(normalized.strip().encode(errors="surrogatepass"))
+
+
+def says_the_same(one: Doc, other: Doc) -> bool:
+    """Return whether two files say the same, in their bodies and in their headers."""
+    headers = [{k: v for k, v in doc.header.values.items() if k not in _BOOKKEEPING} for doc in (one, other)]
+    are_notes = not any(doc.problem or doc.role == "plain" for doc in (one, other))
+    return one.hash == other.hash or (
+        are_notes and one.body_hash == other.body_hash and headers[0] == headers[1]
+    )
 
 
 def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | None = None) -> Doc:

@@ -7,6 +7,7 @@ from memd.errors import Exists, Invalid
 from memd.markdown import entries, record
 from memd.markdown.header import parse_date
 from memd.markdown.text import decode
+from memd.phrases import Hint
 from memd.protocol import Add, Remove
 from memd.store.draft import Draft
 from memd.store.index import fresh_entry, put_entry, set_title_and_hook
@@ -55,7 +56,7 @@ def create(
             difference = "" if taken == id else f", which differs from {id} only in case or Unicode form"
             raise Exists(
                 f"there is already a note {taken}{difference}",
-                f"Edit it (`memctl edit {taken}`), or pick another id.",
+                Hint("Edit it (", ["edit", taken], "), or pick another id.", about=taken),
                 id=taken,
                 rev=draft.rev(other),
             )

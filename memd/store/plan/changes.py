@@ -31,7 +31,7 @@ from memd.store.plan import (
 _CHANGES_PER_BUDGET_CHECK = 200
 
 
-def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_session: bool = False) -> None:
+def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_agent: bool = False) -> None:
     """Apply the changes to the draft in order, then keep the index within its budget.
 
     An error from a change carries that change's id and position in its `details`. A request of only `put`s
@@ -42,6 +42,8 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_session: bo
     for number, change in enumerate(changes):
         id = target_of(change)
         try:
+            if by_agent and isinstance(change, Edit):
+                change = text_checks.with_credentials(draft, change)
             match change:
                 case Add():
                     id = adding.add(draft, change, actor)
@@ -65,7 +67,7 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_session: bo
             and layout.INDEX_ID not in draft.affected_ids
         ):
             keep_budget(draft)
-    if by_session and any(isinstance(change, Edit) and change.id == layout.INDEX_ID for change in changes):
+    if by_agent and any(isinstance(change, Edit) and change.id == layout.INDEX_ID for change in changes):
         _file_trim(draft)
     if keeps_budget:
         keep_budget(draft)

@@ -5,6 +5,7 @@ import unicodedata
 
 from memd.errors import Invalid, NotFound
 from memd.markdown.pointers import stem_of
+from memd.phrases import Hint
 from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog, View
@@ -36,7 +37,7 @@ def same_id(view: Catalog, id: str) -> str:
     return id if view.doc(id) else next(alike, id)
 
 
-def not_found(view: View, id: str, hint: str = "`memctl list` shows the ids.") -> NotFound:
+def not_found(view: View, id: str, hint: Hint | None = None) -> NotFound:
     """Build the error for an unknown id, with up to three similar ids as suggestions."""
     wanted = layout.fold(id[:200])
     docs = view.records()
@@ -50,7 +51,9 @@ def not_found(view: View, id: str, hint: str = "`memctl list` shows the ids.") -
         nearest += sorted(doc.id for doc in docs if wanted in layout.fold(doc.id))
     nearest = list(dict.fromkeys(nearest))[:3]
     suggestion = f"Did you mean {' or '.join(nearest)}? " if nearest else ""
-    return NotFound(f"there is no note {id[:200]!r}", suggestion + hint, nearest=nearest)
+    hint = hint or Hint(["list"], " shows the ids.")
+    message = f"there is no note {id[:200]!r}"
+    return NotFound(message, Hint(suggestion, *hint.parts, about=hint.about), nearest=nearest)
 
 
 def check_id(id: str) -> None:
@@ -60,5 +63,5 @@ def check_id(id: str) -> None:
     """
     if not id or len(id) > 4096 or "\0" in id or id.startswith("/") or ".." in id.split("/"):
         raise Invalid(
-            f"{id[:120]!r} cannot be an id", "Name one note of this store; `memctl list` shows them."
+            f"{id[:120]!r} cannot be an id", Hint("Name one note of this store; ", ["list"], " shows them.")
         )

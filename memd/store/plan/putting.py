@@ -2,6 +2,7 @@
 
 import os
 
+from memd import phrases
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown.text import decode
 from memd.protocol import Put
@@ -39,9 +40,13 @@ def put(draft: Draft, change: Put) -> str:
     if new.role == "index" and not Index.of(draft).loads_whole:
         draft.warnings.append(
             f"{path} is over its budget, and an agent loads only its first {index.max_lines} lines and "
-            f"{index.max_chars:,} characters: `memctl fix --apply` makes room"
+            f"{index.max_chars:,} characters: `{_fix(draft)}` makes room"
         )
     return new.id
+
+
+def _fix(draft: Draft) -> str:
+    return phrases.command("fix", "--apply", store=draft.store_name)
 
 
 def _checked_file(draft: Draft, path: str, if_rev: str | None) -> Doc | None:
@@ -70,7 +75,7 @@ def _remove(draft: Draft, doc: Doc) -> None:
     if doc.role == "index":
         raise Invalid(f"a store needs its {layout.INDEX}", 'To empty it, give "" as the text.')
     if draft.entry(doc):
-        draft.warnings.append(f"{doc.path} is removed, but its entry stays: `memctl fix --apply` drops it")
+        draft.warnings.append(f"{doc.path} is removed, but its entry stays: `{_fix(draft)}` drops it")
     draft.remove(doc)
 
 

@@ -12,6 +12,7 @@ from memd import times
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown import record
 from memd.markdown.text import decode, printable, with_eol
+from memd.phrases import Hint
 from memd.protocol import Add, Edit, Move, Remove
 from memd.store.draft import Draft
 from memd.store.model import validity
@@ -30,7 +31,7 @@ def checked_target(draft: Draft, change: Edit | Remove | Move) -> Doc:
     doc = lookup.find(draft, change.id)
     if not doc:
         create_hint = " To create it, use add, or edit with create." if isinstance(change, Edit) else ""
-        raise lookup.not_found(draft, change.id, f"`memctl list` shows the ids.{create_hint}")
+        raise lookup.not_found(draft, change.id, Hint(["list"], f" shows the ids.{create_hint}"))
     if doc.role not in ("record", *_OTHER_ROLES.get(type(change), ())):
         raise Invalid(f"{doc.path} is not a note", "Name the note whose file or entry you want to change.")
     if change.if_rev is not None and change.if_rev != draft.rev(doc) and not _matches_base_rev(draft, change):

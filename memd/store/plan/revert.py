@@ -8,6 +8,7 @@ from memd.errors import Conflict, Invalid
 from memd.markdown import entries
 from memd.markdown.patch import reapply
 from memd.markdown.text import decode
+from memd.phrases import Hint
 from memd.results import Commit
 from memd.store.draft import Draft, state_of
 from memd.store.index import put_entry
@@ -43,7 +44,9 @@ def undo(draft: Draft, history: History, commit: Commit) -> None:
         error = _conflict(draft, history, f"commit {seq}", dict.fromkeys(changed, seq - 1), advice)
         if commit["source"] == "agent" and layout.INDEX_ID in files:
             # If that write was a trim, memd has filed it in later commits under the same actor.
-            command = phrases.command("undo", "--by", commit["actor"], "--since", commit["time"])
+            command = phrases.command(
+                "undo", "--by", commit["actor"], "--since", commit["time"], store=draft.store_name
+            )
             error.hint = f"To undo it with that session's later commits: {command}"
         raise error
 
@@ -96,9 +99,9 @@ def _conflict(draft: Draft, history: History, what: str, starts: dict[str, int],
         else Conflict(message, id=ids[0], rev=None, text=None)
     )
     commands = (
-        phrases.command("restore", id, "--seq", seq, about=id)
+        phrases.command("restore", id, "--seq", seq, about=id, store=draft.store_name)
         if history.at(seq).doc(id)
-        else phrases.command("remove", id, about=id)
+        else phrases.command("remove", id, about=id, store=draft.store_name)
         for id, seq in starts.items()
     )
     error.hint = f"{advice}: {' && '.join(commands)}"
@@ -156,7 +159,11 @@ def restore_record(draft: Draft, past: Past, id: str) -> None:
 def restore(draft: Draft, past: Past, id: str) -> None:
     """Restore one record from `past`, or all pages if `id` names a page. Raises NotFound."""
     if not past.doc(id):
-        hint = f"It did not exist at commit {past.seq}. Pick a commit at which it did: memctl history {id}"
+        hint = Hint(
+            f"It did not exist at commit {past.seq}. Pick a commit at which it did: ",
+            ["history", id],
+            about=id,
+        )
         raise lookup.not_found(past, id, hint)
     if layout.is_reserved(id):
         # Entries move between the index and the overflow pages, so all pages are restored together.

@@ -3,14 +3,19 @@
 Text that is only moved, restored or synced is not checked.
 """
 
+from typing import Any
+
+from msgspec import structs
+
 from memd.errors import OverBudget, Secret
-from memd.markdown import credentials, entries
+from memd.markdown import credentials, entries, sanitize
 from memd.markdown.budget import units
 from memd.markdown.page import Entry
-from memd.markdown.text import split_lines
-from memd.protocol import Add, Change, Edit, Put, target_of
+from memd.markdown.text import decode, split_lines
+from memd.protocol import Add, Change, Edit, Put, Replacement, target_of
 from memd.store.draft import Draft
 from memd.store.model.document import Doc
+from memd.store.plan import lookup
 
 
 def supplied_texts(change: Change) -> list[str]:
@@ -41,6 +46,29 @@ def check_secrets(change: Add | Edit | Put, existing: str) -> None:
                     "Say where the secret is kept, not its value. If it is harmless, pass --allow-secret.",
                     rule=found.name,
                 )
+
+
+def with_credentials(draft: Draft, edit: Edit) -> Edit:
+    """Return an agent's edit with the file's credentials in place of the redactions that it was shown."""
+    texts = [*supplied_texts(edit), edit.replace.old if edit.replace else ""]
+    if not any("[a" in text for text in texts) or not (doc := lookup.find(draft, edit.id)):
+        return edit
+    original = "\n".join([decode(draft.read(doc)).text, *(draft.title_and_hook(doc) or ())])
+
+    def restore(text: Any) -> Any:
+        return sanitize.with_credentials(text, original) if isinstance(text, str) else text
+
+    restored = structs.replace(
+        edit,
+        body=restore(edit.body),
+        title=restore(edit.title),
+        hook=restore(edit.hook),
+        set={key: restore(value) for key, value in edit.set.items()},
+        replace=edit.replace and Replacement(restore(edit.replace.old), restore(edit.replace.new)),
+    )
+    if supplied_texts(restored) != supplied_texts(edit):
+        draft.warnings.append(f"{doc.id} still holds the credential that was redacted in what you were shown")
+    return restored
 
 
 def check_entry_length(

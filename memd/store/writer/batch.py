@@ -1,18 +1,21 @@
 """Planning a batch: each job on top of those before it. No file is changed here."""
 
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from memd.errors import Conflict, Internal, Invalid, MemdError
+from memd.phrases import Hint
 from memd.store.draft import Draft, Stale
 from memd.store.files.swap import Staged, Swap, temporary_for
 from memd.store.journal.database import Receipt
 from memd.store.model import layout
 from memd.store.model.commit import Commit, paths_of
 from memd.store.model.document import Doc
+from memd.store.model.holds import Hold
 from memd.store.state import State
+from memd.store.writer import holding
 from memd.store.writer.jobs import CommitJob, Deferred, being_written, wait_for_lease
 from memd.store.writer.recorder import Recorder
 from memd.store.writer.scanner import Scanner
@@ -24,6 +27,8 @@ Outcome = dict[str, Any] | MemdError | Deferred
 @dataclass
 class Batch:
     draft: Draft
+    holds: Mapping[str, Hold]
+    """As the commits so far leave them."""
     commits: list[Commit] = field(default_factory=list)
     outcomes: dict[CommitJob, Outcome] = field(default_factory=dict)
     """Provisional until the batch commits, since each may depend on the jobs before it."""
@@ -50,7 +55,7 @@ def _try_plan(
     recorder: Recorder, jobs: list[CommitJob], postponed: Collection[str]
 ) -> tuple[Batch, set[str]]:
     """Return the batch, and the paths that turned out to differ from the catalog."""
-    state, batch, stale = recorder.state, Batch(recorder.draft()), set()
+    state, batch, stale = recorder.state, Batch(recorder.draft(), recorder.state.holds), set()
     batch.draft.being_written = postponed
     used_keys = state.journal.used_keys([job.key for job in jobs if job.key])
     for job in jobs:
@@ -88,7 +93,7 @@ def _earlier_result(state: State, batch: Batch, job: CommitJob, used_keys: set[s
     if receipt.result is None:
         raise Conflict(
             f"commit {receipt.seq} was interrupted, and an outside write took its place",
-            f"See it with `memctl diff {receipt.seq}`, read the note again, and redo the change.",
+            Hint("See it with ", ["diff", receipt.seq], ", read the note again, and redo the change."),
             seq=receipt.seq,
         )
     return receipt.result
@@ -111,8 +116,12 @@ def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
     result |= {"overflow": list(draft.overflowed), **job.details}
     if versions:
         ids, key = draft.changed_ids(), job.key
+        holds = holding.changes(state, batch.holds, draft, ids, job.author)
+        batch.holds = holding.applied(batch.holds, holds)
+        if holds and job.author.by_agent:
+            draft.warnings += holding.notices(state.info, batch.holds, draft, ids)
         batch.commits.append(
-            Commit(seq, recorder.next_time(), job.author, ids, versions, key, job.fingerprint, result)
+            Commit(seq, recorder.next_time(), job.author, ids, versions, key, job.fingerprint, result, holds)
         )
         batch.jobs_by_seq[seq] = job
         if key and job.fingerprint:
@@ -178,7 +187,8 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
         )
         touched = doc.touched if doc.id in aged else None
         data, original = new.data if new else None, like.stat if like else None
-        files.append(Staged(swap, data, original, state.mode_for(path), housekeeping, touched))
+        mode, original_place = state.mode_for(path), like.place if like else None
+        files.append(Staged(swap, data, original, mode, housekeeping, touched, original_place))
     if len({file.swap.place for file in files}) < len(files):
         raise Invalid("two of these notes are one file, through a symlink", "Change only one of them.")
     return files

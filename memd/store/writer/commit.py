@@ -13,6 +13,7 @@ from msgspec import structs
 
 from memd import errors
 from memd.errors import Busy, MemdError, OutcomeUnknown
+from memd.phrases import Hint
 from memd.store.files.backup_folder import BackupFolder
 from memd.store.files.closer import Closer
 from memd.store.files.disk import Disk
@@ -171,6 +172,6 @@ class Committer:
 def _outcome_unknown(key: str | None) -> OutcomeUnknown:
     return OutcomeUnknown(
         "the disk failed in the middle of the commit, which may or may not have been applied",
-        "Send it again with the same key once the store has recovered, or look at `memctl history`.",
+        Hint("Send it again with the same key once the store has recovered, or look at ", ["history"], "."),
         key=key,
     )

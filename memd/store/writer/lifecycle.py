@@ -3,7 +3,7 @@
 import os
 import sqlite3
 
-from memd import errors
+from memd import errors, phrases
 from memd.errors import NotFound
 from memd.store.files.folder import Folder
 from memd.store.journal import database, metadata, spare, versions
@@ -24,7 +24,10 @@ def open_store(committer: Committer) -> None:
     root = state.info.root
     has_index = os.path.lexists(os.path.join(root, layout.INDEX))
     if not has_index and not os.path.exists(os.path.join(state.info.state_dir, database.FILE_NAME)):
-        raise NotFound(f"{root} is not a store: it has no {layout.INDEX}", f"Make it one: memctl init {root}")
+        raise NotFound(
+            f"{root} is not a store: it has no {layout.INDEX}",
+            f"Make it one: {phrases.command('init', root)}",
+        )
     state.root_lock.take()
     try:
         _load(committer.recorder)
@@ -151,6 +154,7 @@ def _load_journal(recorder: Recorder) -> None:
         state.spare = spare.save(journal)
         state.leases.load(journal, catalog)
         state.modes = journal.metadata(metadata.MODES)
+        state.holds = journal.metadata(metadata.HOLDS)
         state.usage.load(journal)
     except BaseException:
         journal.close()

@@ -10,6 +10,7 @@ from memd.store.files.swap import Swap
 from memd.store.journal import metadata
 from memd.store.model.commit import Commit, paths_of
 from memd.store.state import State
+from memd.store.writer import holding
 
 _IDS_IN_LOG = 20
 _SAME_MOMENT = 100_000
@@ -85,6 +86,8 @@ class Recorder:
         versions = [version for commit in commits for version in commit.versions]
         latest = {version.id: version.new for version in versions}
         state.note_removed(old.path for _, old, new, _ in versions if old and not new)
+        for commit in commits:  # First, so that no reader finds the new text free.
+            state.holds = holding.applied(state.holds, commit.holds)
         state.publish({id: doc and doc.without_data() for id, doc in latest.items()}, commits[-1].seq)
         state.leases.follow(versions)
         for path in paths_of(versions):

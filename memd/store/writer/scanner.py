@@ -20,6 +20,7 @@ from memd.store.journal.versions import last_path, recorded_bytes
 from memd.store.model import document, identity, layout
 from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import Doc, describe, digest, revise
+from memd.store.writer import holding
 from memd.store.writer.changed_paths import EVERYTHING, ChangedPaths
 from memd.store.writer.recorder import Recorder
 
@@ -262,7 +263,8 @@ class Scanner:
             doc.id for doc in kept if not draft.entry(doc) and before.title_and_hook(before.doc(doc.id))
         ]
         reason = "; ".join(filter(None, (author.reason, _dropped_reason(dropped))))
-        return Commit(state.seq + 1, time, structs.replace(author, reason=reason), ids, versions)
+        holds = holding.changes(state, state.holds, draft, ids, author)
+        return Commit(state.seq + 1, time, structs.replace(author, reason=reason), ids, versions, holds=holds)
 
 
 def _dropped_reason(ids: list[str]) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from memd import phrases, times
-from memd.markdown import credentials
+from memd.markdown import credentials, sanitize
 from memd.markdown.blocks import literal_lines
 from memd.markdown.budget import units
 from memd.markdown.record import SCHEMA
@@ -43,6 +43,7 @@ class Contents(NamedTuple):
     is_readable: bool
     """False if that problem may have garbled the text."""
     conflicted: bool
+    hidden_line: int | None
 
 
 class AuditInput:
@@ -74,6 +75,10 @@ class AuditInput:
             return self.command("edit", doc.id, about=doc.id)
         return phrases.editor_command(self.draft.read_cache.folder.absolute(doc.path))
 
+    def purge(self, id: str) -> str:
+        """Return the command that erases a file's past. Without --yes, it asks on a terminal."""
+        return self.command("purge", id, *([] if self.snapshot.is_for_agent else ["--yes"]), about=id)
+
     def _contents(self, doc: Doc) -> Contents:
         saved = self.snapshot.text(doc)
         text, first = saved.text, dict[str, int]()
@@ -82,7 +87,9 @@ class AuditInput:
         places = [f"{name} on line {text.count(chr(10), 0, at) + 1}" for name, at in first.items()]
         is_readable = not (saved.binary or printable(text) != text or saved.is_garbled())
         conflicted = "<<<<<<< " in text and _has_conflict_markers(text)
-        return Contents(doc, places, saved.problem, is_readable, conflicted)
+        hidden = next(sanitize.hidden_text(text), None) if is_readable and doc.role != "plain" else None
+        hidden_line = None if hidden is None else text.count("\n", 0, hidden) + 1
+        return Contents(doc, places, saved.problem, is_readable, conflicted, hidden_line)
 
 
 def _has_conflict_markers(text: str) -> bool:
@@ -328,8 +335,24 @@ def secret(inputs: AuditInput) -> Iterator[RawFinding]:
         if each.secrets:
             id, header = each.doc.id, inputs.snapshot.text(each.doc).text[: each.doc.header.end]
             edit = inputs.by_hand(each.doc, in_body=credentials.redact(header) == header)
-            fix = f"{edit} && {inputs.command('purge', id, '--yes', about=id)}"
+            fix = f"{edit} && {inputs.purge(id)}"
             yield RawFinding("error", each.doc.path, f"holds what looks like {_first_few(each.secrets)}", fix)
+    in_files = {each.doc.id for each in inputs.contents if each.secrets}
+    for id, path, name in inputs.snapshot.find_past_secrets():
+        if id not in in_files:
+            yield RawFinding(
+                "error", path, f"held what looks like {name}, which history still has", inputs.purge(id)
+            )
+
+
+def hidden_text(inputs: AuditInput) -> Iterator[RawFinding]:
+    for each in inputs.contents:
+        if each.hidden_line:
+            message = (
+                f"has invisible characters on line {each.hidden_line}, "
+                "which can carry text that only an agent reads"
+            )
+            yield RawFinding("warning", each.doc.path, message, inputs.command("fix", "--apply"))
 
 
 def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -364,6 +387,7 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         lost,
         over_budget,
         secret,
+        hidden_text,
         unreadable,
         clobbered,
         sync_conflict,

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from memd import phrases, protocol, results
-from memd.config import claude_code, notices
-from memd.config.known_stores import Known
 from memd.errors import MemdError, explain
 from memd.limits import NO_BUDGET
+from memd.projects import claude_code, notices
+from memd.projects.known_stores import Known
 from memd.upkeep.audit.run import with_notices
 from memd.upkeep.audit.verdict import problems_in
 from memd.upkeep.snapshot import Progress
@@ -16,6 +16,9 @@ _STRANDED_SHOWN = 3
 _NOTICES = {
     "stranded": "older memory that is left behind",
     "shared_folder": "a folder that another project shares",
+    "unaccepted_folder": "a memory folder for you to accept",
+    "lost_agent_store": "a sub-agent's store that went with its worktree",
+    "waiting": "notes for you to accept",
 }
 
 

@@ -7,14 +7,15 @@ from collections import Counter
 from msgspec import structs
 
 from memd import limits, phrases, protocol, results
-from memd.config import known_stores, loader, notices, resolve, scopes
-from memd.config.known_stores import Known
+from memd.config import loader
 from memd.config.settings import Settings
 from memd.errors import Invalid, NotFound, TooLarge
-from memd.store import Drop, Folder, Trail, Unreadable, metadata
+from memd.projects import known_stores, listing, notices, resolve, scopes
+from memd.projects.known_stores import Known
+from memd.store import Drop, Folder, PastSecrets, Trail, Unreadable, metadata, waiting
 from memd.store.draft import Draft, ReadCache
 from memd.store.files import ages
-from memd.store.journal.peek import Peek, peek, with_drops
+from memd.store.journal.peek import Peek, peek, with_drops, with_query
 from memd.store.model import identity, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
@@ -28,24 +29,37 @@ from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 def audit(params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
     configured = loader.load(None)
-    choice = scopes.choose(params, configured)
-    found = notices.for_choice(params, choice)
+    choice, found = scopes.choose(params, configured), notices.for_request(params, configured)
     with explaining_missing(found):
         if not known_stores.has_index(choice.path):
             raise resolve.missing(choice, params.cwd)
-    return with_notices(_audit(choice.store, configured, params.store, params.now, progress), found)
+    is_alone = params.store is not None or params.scope is not None
+    known = listing.list_stores(configured)
+    for _, each in [("", choice)] if is_alone else scopes.scopes(params, configured, known):
+        found += _waiting(each.store, configured)
+    store_argument = params.store or (choice.store.name if choice.store in known else choice.path)
+    return with_notices(_audit(choice.store, configured, store_argument, params, progress), found)
+
+
+def _waiting(store: Known, configured: loader.Config) -> list[results.Notice]:
+    journal = peek(known_stores.state_dir_of(store.path))
+    holds, moves = journal.metadata(metadata.HOLDS), journal.metadata(metadata.MOVES)
+    if not (holds or moves) or not known_stores.has_index(store.path):
+        return []
+    pending = waiting.Pending(store.name, scopes.audience_of(store, configured), holds, moves)
+    return waiting.notice(pending.waiting(read(store.path, configured.settings_for(store.name)).draft))
 
 
 def everywhere(params: protocol.Audit, progress: Progress | None = None) -> list[Audited]:
     """Audit every store, and return the worst first."""
     configured = loader.load(None)
-    stores = known_stores.everywhere(configured, params, resolve.project_of(params))
+    stores = listing.everywhere(configured, params, resolve.project_of(params))
 
     def audit_of(store: Known) -> results.Audit:
         if not known_stores.has_index(store.path):
             hint = f"To get it back, see `{phrases.command('list', store=store.path)}`."
             raise NotFound(f"its {layout.INDEX} is missing", hint)
-        return _audit(store, configured, store.path, params.now)
+        return with_notices(_audit(store, configured, store.path, params), _waiting(store, configured))
 
     return audit_each(stores, audit_of, params, progress)
 
@@ -54,17 +68,17 @@ def _audit(
     store: Known,
     configured: loader.Config,
     store_argument: str | None,
-    now: str | None,
+    params: protocol.Audit,
     progress: Progress | None = None,
 ) -> results.Audit:
     settings = configured.settings_for(store.name) if store.origin == "config" else configured.settings
     snapshot = read(store.path, settings, progress)
-    snapshot.store_argument = store_argument
+    snapshot.store_argument, snapshot.is_for_agent = store_argument, params.is_from_agent
     projects = configured.projects_of(store.name) if store.origin == "config" else ()
     snapshot.find_broken_citations = lambda draft: check_once(
         draft.read_cache.folder.root, projects, draft, draft.read, draft.now
     )
-    return examine(snapshot, now)
+    return examine(snapshot, params.now)
 
 
 def read(root: str, settings: Settings, progress: Progress | None = None) -> UpkeepSnapshot:
@@ -117,6 +131,7 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
             draft, drops, dismissed, unrecorded=_unrecorded(journal, snapshot, drops.seq + 1)
         ),
     )
+    snapshot.find_past_secrets = lambda: with_query(known_stores.state_dir_of(root), PastSecrets().find)
     return snapshot
 
 

@@ -6,8 +6,9 @@ from typing import get_args
 
 from memd import phrases, protocol, results, times
 from memd.errors import Invalid, NotFound
-from memd.markdown import credentials
+from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
+from memd.phrases import Hint
 from memd.store import Store, metadata, writes
 from memd.store.index import Index
 from memd.store.model import layout
@@ -18,7 +19,9 @@ from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 
 def audit(store: Store, params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
-    return examine(take_snapshot(store, params.store, progress), params.now)
+    snapshot = take_snapshot(store, params.store, progress)
+    snapshot.is_for_agent = params.is_from_agent
+    return examine(snapshot, params.now)
 
 
 def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
@@ -34,7 +37,7 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
             if snapshot.is_dismissed(kind, path):
                 dismissed.add((kind, path))
             else:
-                shown = credentials.redact(printable(message))
+                shown = sanitize(message)
                 finding: results.Finding = {
                     "kind": kind,
                     "severity": severity,
@@ -67,7 +70,7 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
 
 def with_notices(result: results.Audit, notices: list[results.Notice]) -> results.Audit:
     """Return the audit of a project's store, with what is known of the project."""
-    result["notices"] = notices
+    result["notices"] = [*result.get("notices", ()), *notices]
     if any(each["kind"] == "memory_off" for each in notices):
         result["verdict"] = f"{MEMORY_OFF}\n{result['verdict'].partition(chr(10))[2]}"
     return result
@@ -92,7 +95,8 @@ def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:
     snapshot = take_snapshot(store)
     if path not in {found.path for found in CHECKS[kind](AuditInput(snapshot))}:
         raise NotFound(
-            f"{path[:200]} has no {kind} finding", "Give the kind and path as `memctl audit` shows them."
+            f"{path[:200]} has no {kind} finding",
+            Hint("Give the kind and path as ", ["audit"], " shows them."),
         )
 
     author = writes.author_of(params)

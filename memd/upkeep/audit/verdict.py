@@ -12,6 +12,7 @@ MEMORY_OFF = "The agent does not load the index, since its auto memory is off."
 _PROBLEMS = {
     "lost": ("large deletion", ""),
     "secret": ("file", " with a secret"),
+    "hidden_text": ("file", " with invisible text"),
     "unreadable": ("unreadable file", ""),
     "clobbered": ("lost write", ""),
     "sync_conflict": ("conflict", ""),

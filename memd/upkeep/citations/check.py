@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from memd import git, paths, phrases
-from memd.markdown import credentials
-from memd.markdown.text import printable
+from memd.markdown.sanitize import sanitize
 from memd.store.model import layout
 from memd.store.model.document import Doc
 from memd.upkeep.citations.history import Fate, History, Unknown
@@ -36,7 +35,7 @@ def describe(broken: Sequence[Broken]) -> str:
     """Return one line, such as "cites `a/b.py`, renamed to `c/b.py` in 1a2b3c4"."""
     listed = "; ".join(map(str, broken[:_SHOWN]))
     more = f"; and {phrases.count(len(broken) - _SHOWN, 'more path')}" if len(broken) > _SHOWN else ""
-    return " ".join(credentials.redact(printable(f"cites {listed}{more}")).split())
+    return " ".join(sanitize(f"cites {listed}{more}").split())
 
 
 def find_broken(

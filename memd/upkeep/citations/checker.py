@@ -7,9 +7,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 
 from memd import git
-from memd.config import store_projects
 from memd.config.settings import DAY
 from memd.errors import MemdError
+from memd.projects import store_projects
 from memd.store import Store, metadata
 from memd.store.model import logs, validity
 from memd.store.model.catalog import View

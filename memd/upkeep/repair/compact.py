@@ -8,7 +8,7 @@ from collections.abc import Callable
 from memd.limits import MARK, TARGET
 from memd.store import Trail
 from memd.store.index import Index, link_where_loaded
-from memd.upkeep.repair import duplicates, shrink, sweep, waiting_rules
+from memd.upkeep.repair import duplicates, hidden_text, shrink, sweep, waiting_rules
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 _MAX_ROUNDS = 6
@@ -26,8 +26,8 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
 
 
 def plan_fix(snapshot: UpkeepSnapshot) -> list[str]:
-    """Fix pointers, drop repeated entries, and shrink an index that is past the mark."""
-    return _until_settled(
+    """Take out hidden text, fix pointers, drop repeated entries, and shrink an index past the mark."""
+    return hidden_text.take_out(snapshot) + _until_settled(
         snapshot,
         lambda: sweep.fix_pointers(snapshot) + duplicates.drop_repeats(snapshot) + _make_room(snapshot, MARK),
     )

@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from memd.markdown import credentials
+from memd.markdown.sanitize import sanitize
 from memd.markdown.spacing import without_padding
-from memd.markdown.text import printable
 from memd.store.draft import Draft
 from memd.store.index import Index, describe_rule, unloaded_rules
 
@@ -37,4 +36,4 @@ def _missing_from(others: list[str], lines: list[str]) -> list[str]:
 
 
 def _shown(line: str) -> str:
-    return credentials.redact(printable(line))
+    return sanitize(line)

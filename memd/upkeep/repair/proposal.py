@@ -3,7 +3,7 @@
 from memd import phrases, protocol
 from memd.errors import Invalid, OverBudget
 from memd.limits import MARK, TARGET
-from memd.markdown import titles
+from memd.markdown import sanitize, titles
 from memd.markdown.text import with_eol
 from memd.store.draft import Draft
 from memd.store.index import (
@@ -27,6 +27,8 @@ _NAMED = 5
 def plan(text: str, if_rev: str | None, snapshot: UpkeepSnapshot) -> list[str]:
     """Make `text` the index. Raises if it is over budget, or drops what is pinned or kept."""
     draft = snapshot.draft
+    # Whoever wrote the proposal was shown the index with its credentials redacted.
+    text = sanitize.with_credentials(text, page_of(draft.index()).text)
     edit = protocol.Edit(id=layout.INDEX_ID, body=text, if_rev=if_rev)
     record_checks.checked_target(draft, edit)
     text_checks.check_secrets(edit, "".join(page_of(doc).text for doc in draft.pages()))

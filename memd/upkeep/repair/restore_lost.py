@@ -7,6 +7,7 @@ from memd.errors import NotFound
 from memd.markdown.merge import lines_of, merge_record
 from memd.markdown.patch import hunks_of
 from memd.markdown.text import decode, split_lines
+from memd.phrases import Hint
 from memd.store import Drop, History, Past, Store, writes
 from memd.store.draft import Draft
 from memd.store.index import insert_entry, page_of
@@ -27,7 +28,7 @@ def restore_lost(
     def plan(snapshot: UpkeepSnapshot) -> list[str]:
         found = [lost for lost in snapshot.lost() if id in (None, lost.id)]
         if id and not found:
-            raise NotFound(f"{id[:200]} has no lost finding", "`memctl audit` lists what was lost.")
+            raise NotFound(f"{id[:200]} has no lost finding", Hint(["audit"], " lists what was lost."))
         history = store.history()
         for lost in found:
             if lost.path == layout.INDEX:

@@ -17,6 +17,7 @@ from msgspec import structs
 from memd import protocol, results
 from memd.errors import Conflict, Invalid, MemdError
 from memd.markdown import credentials
+from memd.phrases import Hint
 from memd.store import CommitJob, Store, reads, writes
 from memd.store.draft import Draft
 from memd.store.index import keep_budget
@@ -80,7 +81,7 @@ def _planner(name: str, params: protocol.Repair) -> Planner:
     if params.apply and params.if_rev is None:
         raise Invalid(
             "a proposed index needs the rev of the index that it was written from",
-            "Read the index with `memctl show MEMORY`, and give its rev as if_rev.",
+            Hint("Read the index with ", ["show", "MEMORY"], ", and give its rev as if_rev."),
         )
     return partial(proposal.plan, params.index, params.if_rev)
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import date
 
 from memd import protocol, results
-from memd.config.known_stores import Known
 from memd.errors import MemdError
 from memd.markdown.budget import measure
 from memd.markdown.text import decode
+from memd.projects.known_stores import Known
 from memd.store import Corrupt, Erased, History, Store, reads
 from memd.store.index import Index
 from memd.store.model import layout, validity

@@ -12,8 +12,7 @@ from importlib import resources
 
 from memd import phrases, results
 from memd.limits import MARK
-from memd.markdown import credentials
-from memd.markdown.text import printable
+from memd.markdown.sanitize import sanitize
 from memd.upkeep.report import charts
 from memd.upkeep.report.index_view import IndexView, Line
 
@@ -108,7 +107,7 @@ def escaped(text: str, limit: int = 200) -> str:
 
     Redaction comes first, since a truncated credential would not be recognised.
     """
-    shown = _CONTROL_CHARS.sub("\ufffd", credentials.redact(printable(text)))
+    shown = _CONTROL_CHARS.sub("\ufffd", sanitize(text))
     return html.escape(shown if len(shown) <= limit else shown[: limit - 1] + "…")
 
 

@@ -98,7 +98,10 @@ def test_an_index_past_its_limit_does_not_grow_and_loads_the_new_entry(make_rig)
 def test_beside_prose_a_new_entry_loads_until_the_limit_and_then_overflows(make_rig):
     rig = make_rig({"MEMORY.md": "".join(f"- fact {n}\n" for n in range(170))})
     assert not any(rig.add(f"new{n}")["overflow"] for n in range(30))
-    assert len(in_index(rig)) == 30 and rig.findings("nearly_full")["MEMORY.md"]["fix"] == "memctl tidy"
+    assert (
+        len(in_index(rig)) == 30
+        and rig.findings("nearly_full")["MEMORY.md"]["fix"] == "memctl tidy --store mem"
+    )
     assert len(rig.add("last")["overflow"]) == 2
     assert "last" in in_index(rig) and rig.status()["budget"]["lines"] == 200
 

@@ -162,7 +162,7 @@ def test_the_hint_for_the_commit_that_made_a_record_removes_it(rig):
     rig.edit("n", append="y")
     with pytest.raises(errors.Conflict) as refused:
         rig.undo(2)
-    assert refused.value.hint.endswith(": memctl remove n")
+    assert refused.value.hint.endswith(": memctl remove n --store mem")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -21,10 +21,36 @@ FAKES = [
     "sk_live_" + "aB3x" * 6,
     "sk-ant-" + "api03-" + "aB3x" * 20,
     "sk-proj-" + "aB3x" * 20,
+    "sk-or-v1-" + "0f" * 32,
+    "gsk_" + "aB3x" * 13,
+    "xai-" + "aB3x" * 20,
+    "pplx-" + "aB3x" * 12,
+    "r8_" + "aB3x" * 9 + "a",
+    "nvapi-" + "aB3x" * 16,
+    "lsv2_pt_" + "0f" * 16 + "_" + "0f" * 5,
     "hf_" + "aB" * 17,
     "npm_" + "aB3x" * 9,
     "pypi-AgE" + "aB3x" * 20,
     "SG." + "aB" * 11 + "." + "a" * 43,
+    "whsec_" + "aB3x" * 8,
+    "ya29." + "aB3x" * 20,
+    "shpat_" + "0f" * 16,
+    "dapi" + "0f" * 16,
+    "dckr_pat_" + "aB3" * 9,
+    "rubygems_" + "0f" * 24,
+    "sbp_" + "0f" * 20,
+    "lin_api_" + "aB3x" * 10,
+    "ntn_" + "aB3x" * 11,
+    "ATATT3" + "aB3x" * 40,
+    "sntrys_" + "aB3x" * 20,
+    "glsa_" + "aB3x" * 8 + "_" + "0f" * 4,
+    "hvs." + "aB3x" * 6,
+    "tskey-auth-" + "aB3x" * 3 + "-" + "aB3x" * 8,
+    "AGE-SECRET-KEY-1" + "Q7" * 29,
+    "123456789:" + "AA" + "aB3" * 11,
+    "https://discord.com/api/webhooks/" + "1" * 18 + "/" + "aB3x" * 17,
+    "eyJ" + "aB3x" * 5 + ".eyJ" + "aB3x" * 9 + "." + "aB3x" * 10,
+    "postgres://app:" + "s3cret-Pw" + "@db",
 ]
 TOKEN = FAKES[7]
 
@@ -41,6 +67,23 @@ def test_what_notes_are_full_of_is_no_secret():
     assert not list(
         credentials.find(f"commit {'0f' * 20}, ghp_…, sk-learn, task-{'a' * 60}, BEGIN PUBLIC KEY, ASIA")
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "helpdesk-admin-login-fails-after-the-session-cookie-has-expired",
+        "task-proj-1234-login-fails-after-the-session-cookie-has-expired",
+        "risk-ant-colony-search-is-slow-on-large-graphs",
+        *(
+            f"postgres://app:{blank}@db"
+            for blank in ("$PASS", "${PASS}", "<password>", "***", "password", "app")
+        ),
+        "https://example.com:8443/people/@ann and ssh://git@example.com:22/repo",
+    ],
+)
+def test_a_branch_or_a_blank_to_fill_in_is_no_secret(text):
+    assert credentials.redact(text) == text
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -77,6 +78,7 @@ CASES = {
     "secret in a header": {"a.md": header(f"type: user\ntoken: {TOKEN}\n")},
     "secret in the index": {"MEMORY.md": f"{LINK}{TOKEN}\n"},
     "secret in a guide": {"README.md": f"text\n{TOKEN}\n"},
+    "hidden_text": {"MEMORY.md": "- [A](a.md) — hook\U000e0068\U000e0069\n"},
     "sync_conflict markers": {"a.md": MARKERS},
     "sync_conflict markers in the index": {"MEMORY.md": LINK + MARKERS},
     "sync_conflict copy": {"a.conflict-1234abcd.md": "theirs\n"},
@@ -185,8 +187,8 @@ def test_the_fix_for_a_lost_write_brings_it_back(rig):
     rig.add("a")
     lose_a_write(rig)
     restore, dismiss = rig.findings("clobbered")["a.md"]["fix"].split(" && ")
-    *words, seq = restore.split()
-    assert (words, dismiss) == (["memctl", "restore", "a", "--seq"], "memctl dismiss clobbered a.md")
+    seq = re.fullmatch(r"memctl restore a --seq (\d+) --store mem", restore)[1]
+    assert dismiss == "memctl dismiss clobbered a.md --store mem"
     rig.restore("a", seq=int(seq))
     rig.call(audit.dismiss, protocol.Dismiss, kind="clobbered", path="a.md")
     assert "late" in rig.text("a.md") and not rig.findings("clobbered")

@@ -37,7 +37,7 @@ def test_sweep_relinks_a_renamed_file_and_offers_a_deleted_one(make_rig):
     rig = make_rig({"MEMORY.md": index, "a.md": "a", "b.md": "b", "c.md": "c", "sub/d.md": "d"})
     (rig.root / "a.md").rename(rig.root / "other.md")
     (rig.root / "b.md").unlink()
-    assert rig.findings("dangling")["b.md"]["fix"] == "memctl restore b --seq 1"
+    assert rig.findings("dangling")["b.md"]["fix"] == "memctl restore b --seq 1 --store mem"
     assert any("memctl restore b --seq 1" in step for step in rig.repair("sweep")["steps"])
     assert rig.text() == "- [A](other.md) — x\n- B — y\n- [C](c.md) — z\n- [D](sub/d.md#part)\n"
 

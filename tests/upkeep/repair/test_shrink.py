@@ -38,8 +38,8 @@ def repaired(make_rig, index, notes=None, name="fix"):
 @pytest.mark.parametrize("last", ["\n## Open issues\n" + facts(20, "open"), "\n**Rule:** ask first.\n" * 10])
 def test_no_prose_leaves_an_index_that_loads_whole(make_rig, name, last):
     rig = repaired(make_rig, facts(150) + last, name=name)
-    assert not rig.result["changed"] and "`memctl tidy`" in rig.result["warnings"][0]
-    assert rig.findings("nearly_full")["MEMORY.md"]["fix"] == "memctl tidy"
+    assert not rig.result["changed"] and "`memctl tidy --store mem`" in rig.result["warnings"][0]
+    assert rig.findings("nearly_full")["MEMORY.md"]["fix"] == "memctl tidy --store mem"
 
 
 @pytest.mark.parametrize("filler", [5, 150, 230])

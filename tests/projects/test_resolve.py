@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 
 from memd import paths
-from memd.config import known_stores, loader, resolve
-from memd.config.known_stores import Known
+from memd.config import loader
 from memd.errors import Invalid, NotFound
+from memd.projects import known_stores, resolve
+from memd.projects.known_stores import Known
 from memd.protocol import InStore
-from tests.config.test_claude_code import git, repository, usual, write
+from tests.projects.test_claude_code import git, repository, usual, write
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +32,8 @@ def test_each_rule_gives_way_to_the_one_before(tmp_path):
     write(app / "MEMORY.md")
     assert choose(cwd=app).store.name == "team"
     known_stores.remember(Known("here", str(app), "client"))
+    assert choose(cwd=app).store.name == "team", "memd has only read that folder"
+    known_stores.note_initialized(str(app))
     assert choose(cwd=app).store.name == "here"
     assert choose(cwd=app, store="team").path == f"{tmp_path}/team"
 

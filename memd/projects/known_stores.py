@@ -1,4 +1,4 @@
-"""The stores that memd knows: those in the config, and those that it has recorded in stores.json."""
+"""stores.json: the stores that memd has served, and what it has seen and been told of their projects."""
 
 import contextlib
 import hashlib
@@ -11,15 +11,13 @@ import msgspec
 from filelock import lock_descriptor
 from msgspec import Struct
 
-from memd import paths
-from memd.agents import AGENTS
-from memd.config import claude_code
-from memd.config.loader import USER, Config
-from memd.protocol import InStore, Project
+from memd import git, paths, system
+from memd.config.loader import USER
 
 Origin = Literal["config", "claude", "agent", "client", "user"]
 """How memd found a store: in the config, among Claude Code's folders or another agent's, named by a client,
 or built in."""
+INDEX = "MEMORY.md"
 HANDOFFS = "handoffs"
 """The name of the built-in store that holds handoffs."""
 
@@ -64,6 +62,14 @@ class Remembered(Struct):
     successors: dict[str, Successor] = {}
     """By the path of the old store."""
     sightings: list[Sighting] = []
+    identities: dict[str, str] = {}
+    """By a store's path, the `system.identity_of` its folder."""
+    projects: dict[str, str] = {}
+    """By the path of a store inside a repository, the main checkout. It outlasts a worktree."""
+    initialized: list[str] = []
+    """The folders that the owner has made stores with `init`, and has not only read."""
+    accepted: dict[str, list[str]] = {}
+    """By a project's root, the memory folders outside it that the owner lets its repository name."""
 
 
 def state_dir_of(root: str) -> str:
@@ -74,7 +80,7 @@ def state_dir_of(root: str) -> str:
 
 
 def has_index(root: str) -> bool:
-    return os.path.lexists(os.path.join(root, claude_code.INDEX))
+    return os.path.lexists(os.path.join(root, INDEX))
 
 
 def exists(root: str) -> bool:
@@ -112,68 +118,6 @@ def find(known: Iterable[Known], path: str) -> Known | None:
             if os.path.samefile(store.path, path):
                 return store
     return None
-
-
-def known_stores(config: Config, remembered: Remembered | None = None) -> list[Known]:
-    """Return the config's stores, the built-in ones and those in stores.json, each under a unique name."""
-    stores = [Known(name, os.path.realpath(store.path), "config") for name, store in config.stores.items()]
-    if USER not in config.stores and not find(stores, personal := os.path.realpath(paths.user_store())):
-        stores.append(Known(USER, personal, "user"))
-    if HANDOFFS not in config.stores:
-        stores.append(Known(HANDOFFS, os.path.realpath(os.path.join(paths.data_dir(), HANDOFFS)), "user"))
-    folders = {store.path for store in stores}
-    for store in (remembered or load_known_stores()).stores:
-        folder = os.path.realpath(store.path)
-        if folder not in folders and (config.discover or store.origin not in ("claude", "agent")):
-            folders.add(folder)
-            stores.append(Known(free_name(store.name, (s.name for s in stores)), store.path, store.origin))
-    return stores
-
-
-def all_roots(config: Config) -> list[str]:
-    """Return the folder of every store that is known or would be discovered. No daemon is needed."""
-    return [
-        store.path for store in _all(config, load_known_stores(), os.environ.get("CLAUDE_CONFIG_DIR"), None)
-    ]
-
-
-def everywhere(config: Config, where: InStore, project: Project | None) -> list[Known]:
-    """Return the stores that `--everywhere` covers: those that exist, but for handoffs and merged ones."""
-    remembered = load_known_stores()
-    return [
-        store
-        for store in _all(config, remembered, where.claude_config_dir, project)
-        if store.name != HANDOFFS and exists(store.path) and not is_merged(store.path, remembered)
-    ]
-
-
-def _all(
-    config: Config, remembered: Remembered, config_dir: str | None, project: Project | None
-) -> list[Known]:
-    stores = {store.path: store for store in known_stores(config, remembered)}
-    found = claude_code.discover(claude_code.config_dir(config_dir)) if config.discover else []
-    if project and config.discover:
-        found += claude_code.with_index([claude_code.Memory(project.memory, project.label)])
-        found += claude_code.sub_agent_memories(project)
-    by_real_path = {os.path.realpath(path): store for path, store in stores.items()}
-    for path, label in {os.path.realpath(each.path): each.label for each in found}.items():
-        known = by_real_path.get(path)
-        # A store that was first named by its path has its folder's name, and its project's is better.
-        if path not in remembered.forgotten and (not known or known.origin == "client"):
-            path = known.path if known else path
-            names = (store.name for store in stores.values() if store is not known)
-            stores[path] = Known(free_name(label, names), path, "claude")
-    for store in private_stores() if config.discover else ():
-        if store.path not in by_real_path and store.path not in remembered.forgotten:
-            name = free_name(store.name, (other.name for other in stores.values()))
-            stores.setdefault(store.path, Known(name, store.path, store.origin))
-    return list(stores.values())
-
-
-def private_stores() -> list[Known]:
-    """Return the stores that agents keep apart from the projects' shared memory."""
-    found = (store for agent in AGENTS.values() for store in agent.private_stores())
-    return [Known(label, os.path.realpath(root), "agent") for root, label in found]
 
 
 def _read_stores_file() -> Remembered:
@@ -217,13 +161,25 @@ def _rename_damaged_file() -> str:
 
 def remember(store: Known) -> None:
     """Add `store` to stores.json."""
+    identity, checkout = system.identity_of(store.path), git.top(store.path)
 
     def add(saved: Remembered) -> None:
+        if identity:
+            saved.identities[store.path] = identity
+        if checkout and os.path.isdir(store.path):
+            saved.projects[store.path] = git.main_checkout(checkout)
         if store.origin == "config":
             saved.configured += {store.path} - set(saved.configured)
         elif store not in saved.stores:
             _drop(saved, store.path)
             saved.stores.append(store)
+
+    update(add)
+
+
+def note_initialized(path: str) -> None:
+    def add(saved: Remembered) -> None:
+        saved.initialized += {path} - set(saved.initialized)
 
     update(add)
 
@@ -234,6 +190,7 @@ def forget(path: str) -> None:
     def remove(saved: Remembered) -> None:
         _drop(saved, path)
         saved.forgotten.append(path)
+        saved.initialized = [other for other in saved.initialized if other != path]
 
     update(remove)
 
@@ -261,7 +218,7 @@ def is_merged(path: str, remembered: Remembered) -> bool:
 
 def _stamp(root: str) -> int | None:
     with contextlib.suppress(OSError):
-        return os.stat(os.path.join(root, claude_code.INDEX)).st_mtime_ns
+        return os.stat(os.path.join(root, INDEX)).st_mtime_ns
     return None
 
 

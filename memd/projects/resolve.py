@@ -8,15 +8,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from memd import paths
+from memd import paths, phrases
 from memd.agents import AGENTS
-from memd.config import claude_code
-from memd.config.known_stores import HANDOFFS, Known, exists, find, has_index, known_stores, label_of
 from memd.config.loader import USER, Config
-from memd.errors import Invalid, NotFound
-from memd.protocol import InStore, Project
+from memd.errors import Denied, Invalid, NotFound
+from memd.projects import claude_code, known_stores, listing
+from memd.projects.known_stores import HANDOFFS, INDEX, Known, exists, find, has_index, label_of
+from memd.protocol import Audit, InStore, Project, Status
 
 _PATH_BYTES = 4096
+_NAMED = 3
 
 
 class Choice(Struct, frozen=True):
@@ -44,14 +45,14 @@ def choose(where: InStore, config: Config, known: Sequence[Known] | None = None)
 
     Raises NotFound if there is no such store, and Invalid if `where` is malformed.
     """
-    stores = known_stores(config) if known is None else known
+    stores = listing.list_stores(config) if known is None else known
     if where.store is not None:
         _check_paths(where)
         return _by_name_or_path(where.store, stores)
     return _for_project(project_of(where), where, config, stores)
 
 
-def project_of(where: InStore, started_in: str | None = None) -> Project:
+def project_of(where: InStore) -> Project:
     """Return the request's `project`, or else read it from its `cwd`. Raises Invalid."""
     _check_paths(where)
     if where.cwd is None:
@@ -64,7 +65,7 @@ def project_of(where: InStore, started_in: str | None = None) -> Project:
         if not os.path.isabs(path) or "\0" in path:
             raise Invalid(f"cwd {path!r} is not an absolute path", "Give an absolute path.")
     return given or claude_code.locate(
-        where.cwd, where.claude_config_dir, where.claude_project_dir_name, started_in
+        where.cwd, where.claude_config_dir, where.claude_project_dir_name, where.claude_launch
     )
 
 
@@ -72,6 +73,21 @@ def _check_paths(where: InStore) -> None:
     for field in ("store", "cwd", "claude_config_dir", "claude_project_dir_name"):
         if (value := getattr(where, field)) and ("\0" in value or len(os.fsencode(value)) > _PATH_BYTES):
             raise Invalid(f"{field} has a NUL character, or is too long for a path", "Check its value.")
+
+
+def check_on(project: Project, config: Config) -> None:
+    """Raise Denied if memd is to give a session of this project nothing."""
+    _check_not_excluded(project, config)
+    if project.is_off:
+        raise Denied("auto memory is off for this project, and so is memd", "Go on without memory.")
+
+
+def _check_not_excluded(project: Project, config: Config) -> None:
+    if listing.excludes(config, project):
+        raise Denied(
+            f"the config excludes {project.folder}, so memd keeps no memory for it",
+            f"The owner can take it out of `exclude` in {paths.config_file()}.",
+        )
 
 
 def _by_name_or_path(name_or_path: str, stores: Sequence[Known]) -> Choice:
@@ -107,11 +123,12 @@ def _for_project(project: Project, where: InStore, config: Config, stores: Seque
     """Return the store for a working directory.
 
     In order: the folder itself, the store that the config assigns to its project, Claude Code's memory
-    directory for the project, and the personal store.
+    directory for the project. Only for the owner, outside any project, it is the personal store.
     """
+    (check_on if where.is_from_agent else _check_not_excluded)(project, config)
     cwd, path = project.folder, project.memory
     here = find(stores, cwd)
-    if here and exists(here.path):
+    if here and exists(here.path) and _is_meant(here, project, where):
         return Choice(here, "the working directory is this store")
     if configured := _configured_store(config, project):
         name, folder = configured
@@ -119,11 +136,16 @@ def _for_project(project: Project, where: InStore, config: Config, stores: Seque
             _by_name_or_path(name, stores).store, f"the config gives it to the project {folder}", "add"
         )
     if (
-        project.checkout
+        where.is_from_agent
+        or project.checkout
         or project.label == where.claude_project_dir_name
         or os.path.isdir(path)
         or exists(path)
     ):
+        # These two show the notice that says how to part the projects.
+        if project.shares_memory_with and (where.is_from_agent or not isinstance(where, Audit | Status)):
+            problem, fix = sharing_problem(project)
+            raise Denied(problem, f"The owner can add it with: {fix}")
         why = f"it is Claude Code's memory directory for the project {project.root}"
         if project.checkout not in (None, project.root):
             why += f", which the worktree {project.checkout} shares"
@@ -137,6 +159,24 @@ def _for_project(project: Project, where: InStore, config: Config, stores: Seque
         )
     why = "the working directory is in no project, so the personal store is used"
     return Choice(_by_name_or_path(USER, stores).store, why, "use")
+
+
+def _is_meant(store: Known, project: Project, where: InStore) -> bool:
+    """Return whether a request from a store's own folder means that store. memd may only have read it."""
+    if store.origin in ("config", "user") or store.path in known_stores.load_known_stores().initialized:
+        return True
+    is_project = project.folder == project.checkout or (not project.checkout and exists(project.memory))
+    return not (where.is_from_agent or is_project)
+
+
+def sharing_problem(project: Project) -> tuple[str, str]:
+    """Return what to say of a project that shares its memory folder, and the command that starts the fix."""
+    message = (
+        f"Claude Code gives this project and {phrases.first_few(project.shares_memory_with, _NAMED)} one "
+        "memory folder, so memd gives and saves nothing there. A setting such as "
+        '{"autoMemoryDirectory": "~/memory/NAME"} gives this one a folder of its own'
+    )
+    return message, phrases.editor_command(claude_code.local_settings_file(project), new=True)
 
 
 def _configured_store(config: Config, project: Project) -> tuple[str, str] | None:
@@ -185,5 +225,5 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
 def _miscased_index(root: str) -> str | None:
     """Return the name of a file in `root` that is MEMORY.md in another letter case, if there is one."""
     with contextlib.suppress(OSError):
-        return next((name for name in os.listdir(root) if name.lower() == claude_code.INDEX.lower()), None)
+        return next((name for name in os.listdir(root) if name.lower() == INDEX.lower()), None)
     return None

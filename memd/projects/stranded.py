@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from memd.config import claude_code, known_stores, sightings
-from memd.config.known_stores import Remembered, Sighting
+from memd.projects import claude_code, known_stores, sightings
+from memd.projects.known_stores import Remembered, Sighting
 from memd.protocol import Project
 
 _THIN = 5
@@ -32,7 +32,11 @@ def of_project(project: Project, config: str, remembered: Remembered) -> list[St
     for candidate, why in _candidates(project, config, remembered):
         path = os.path.realpath(candidate)
         is_settled = path in remembered.forgotten or known_stores.is_merged(path, remembered)
-        if path != project.memory and not is_settled and known_stores.has_index(path):
+        if (
+            path not in (project.memory, project.unaccepted)
+            and not is_settled
+            and known_stores.has_index(path)
+        ):
             notes = _count_notes(path)
             if (notes or _mtime_and_size(path)[1]) and _count_notes(project.memory) < max(_THIN, notes):
                 found.setdefault(path, Stranded(path, notes, why))
@@ -108,6 +112,6 @@ def _count_notes(store: str) -> int:
 def _mtime_and_size(store: str) -> tuple[float, int]:
     """Return those of the store's index."""
     with contextlib.suppress(OSError):
-        status = os.stat(os.path.join(store, claude_code.INDEX))
+        status = os.stat(os.path.join(store, known_stores.INDEX))
         return status.st_mtime, status.st_size
     return 0.0, 0

@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import structs
 
-from memd.config import claude_code, known_stores, resolve
-from memd.config.known_stores import Known
+from memd import paths
 from memd.config.loader import EVERY_PROJECT, USER, Config
-from memd.config.resolve import Choice
 from memd.errors import Denied, Invalid, NotFound
+from memd.projects import claude_code, known_stores, listing, resolve
+from memd.projects.known_stores import Known
+from memd.projects.resolve import Choice
 from memd.protocol import InStore, Project
 
 Kind = Literal["agent", "project", "team", "user"]
@@ -19,6 +20,13 @@ Kind = Literal["agent", "project", "team", "user"]
 def label(kind: Kind, name: str) -> str:
     """Return the value that a request passes as `scope` to reach this store."""
     return name if kind == "team" else kind
+
+
+def audience_of(store: Known, config: Config) -> Kind:
+    """Return "user" or "team" for a store that reaches the sessions of many projects, or else "project"."""
+    if store.name == USER or store.path == os.path.realpath(paths.user_store()):
+        return "user"
+    return "team" if store.origin == "config" and config.is_shared(store.name) else "project"
 
 
 def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tuple[Kind, Choice]]:
@@ -30,9 +38,11 @@ def scopes(where: InStore, config: Config, stores: Sequence[Known]) -> list[tupl
         return [("project", resolve.choose(where, config, stores))]
     personal = resolve.choose(InStore(store=USER), config, stores)
     where = structs.replace(where, project=(project := resolve.project_of(where)))
+    if where.is_from_agent:
+        resolve.check_on(project, config)
     try:
         project_scope: list[tuple[Kind, Choice]] = [("project", resolve.choose(where, config, stores))]
-    except NotFound:
+    except (NotFound, Denied):
         project_scope = []
     found = [
         *_subagent_scope(where, project, stores),
@@ -54,9 +64,8 @@ def _subagent_scope(where: InStore, project: Project, stores: Sequence[Known]) -
     """Return the memory of the sub-agent that `where` names, as a list of one scope or none."""
     if where.agent is None:
         return []
-    for memory in claude_code.agent_memories(
-        where.agent, project, claude_code.config_dir(where.claude_config_dir)
-    ):
+    config = claude_code.config_dir(where.claude_config_dir)
+    for memory in claude_code.agent_memories(where.agent, project, config, in_session=where.is_from_agent):
         if os.path.isdir(path := os.path.realpath(memory.path)):
             store = known_stores.find(stores, path) or Known(memory.label, path, "claude")
             return [("agent", Choice(store, f"it is the memory of the sub-agent {where.agent}", "add"))]
@@ -65,7 +74,7 @@ def _subagent_scope(where: InStore, project: Project, stores: Sequence[Known]) -
 
 def choose(where: InStore, config: Config, known: Sequence[Known] | None = None) -> Choice:
     """Return the store that a request's `scope` or `store` names, or else the project's store."""
-    stores = known_stores.known_stores(config) if known is None else known
+    stores = listing.list_stores(config) if known is None else known
     if where.scope is None:
         return resolve.choose(where, config, stores)
     if not where.scope:
@@ -75,9 +84,8 @@ def choose(where: InStore, config: Config, known: Sequence[Known] | None = None)
     for kind, choice in visible:
         if label(kind, choice.store.name) == where.scope:
             return choice
-    teams = [choice for kind, choice in visible if kind == "team"]
-    for choice in (choice for _, choice in visible):
-        if choice.store.name == where.scope or (where.scope == "team" and teams == [choice]):
+    for _, choice in visible:
+        if choice.store.name == where.scope:
             return choice
     if where.scope == "project":
         return resolve.choose(structs.replace(where, scope=None), config, stores)

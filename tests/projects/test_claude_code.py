@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memd import paths, system
-from memd.config import claude_code
+from memd.projects import claude_code, sessions
 from tests.rig import git_in
 
 
@@ -107,7 +107,7 @@ def test_a_repository_cannot_aim_memd_at_the_home_folder(tmp_path, value):
     Path(usual(app)).mkdir(parents=True)
     assert memory_for(app) == usual(app) and claude_code.discover(claude_code.config_dir()) == []
     found = claude_code.agent_memories(
-        "x", claude_code.locate(str(app), None, None), claude_code.config_dir()
+        "x", claude_code.locate(str(app), None, None), claude_code.config_dir(), in_session=True
     )
     assert not any(os.path.exists(memory.path) for memory in found)
 
@@ -117,7 +117,7 @@ def test_which_settings_count_depends_on_where_the_session_started(tmp_path, mon
     (app / "src").mkdir()
     write(app / ".claude/settings.json", '{"autoMemoryDirectory": "/shared"}')
     assert memory_for(app / "src") == usual(app)
-    assert claude_code.locate(f"{app}/src", None, None, started_in=str(app)).memory == "/shared"
+    assert sessions.follow(claude_code.locate(str(app), None, None), f"{app}/src").memory == "/shared"
     write(app / ".claude/settings.local.json", '{"autoMemoryDirectory": "/local"}')
     assert memory_for(app / "src") == "/local"
     monkeypatch.setattr(system, "CLAUDE_MANAGED_DIR", str(tmp_path))
@@ -136,5 +136,5 @@ def test_a_folder_name_and_a_moved_worktree_count_as_in_claude_code(tmp_path):
 
 def test_a_plugins_sub_agent_has_a_folder_without_the_colon(tmp_path):
     project = claude_code.locate(str(tmp_path), None, None)
-    found = claude_code.agent_memories("kit:reviewer", project, claude_code.config_dir())
+    found = claude_code.agent_memories("kit:reviewer", project, claude_code.config_dir(), in_session=True)
     assert {os.path.basename(memory.path) for memory in found} == {"kit-reviewer"}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from memd import git, paths
-from memd.config import claude_code, known_stores
+from memd.projects import claude_code, known_stores
 
 
 def checkout_of(root: str, configured: Sequence[str] = ()) -> str | None:

@@ -5,8 +5,8 @@ import os
 from itertools import islice
 
 from memd import git
-from memd.config import known_stores
-from memd.config.known_stores import Remembered, Sighting
+from memd.projects import known_stores
+from memd.projects.known_stores import Remembered, Sighting
 from memd.protocol import Project
 
 _ENTRIES_READ, _MARKS = 200, 8

@@ -1,0 +1,61 @@
+"""The holds that a commit adds or ends. They are journaled with it, so no crash leaves its text free."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import structs
+
+from memd import phrases
+from memd.store.draft import Draft
+from memd.store.model import holds, layout
+from memd.store.model.catalog import View
+from memd.store.model.commit import Author
+from memd.store.model.holds import Hold
+from memd.store.state import State, StoreInfo
+
+
+def changes(
+    state: State, current: Mapping[str, Hold], draft: Draft, ids: list[str], author: Author
+) -> dict[str, Hold | None]:
+    """Return the holds that change with the commit of `draft`, which changes these `ids`."""
+    origin, is_trusted = _origin(state, author), state.info.settings.trusted
+    if origin == "owner" and not current:
+        return {}
+    changed = holds.after_commit(current, draft.base, draft, ids, author.actor, origin)
+    if is_trusted:  # Its holds remain, to tell the team's text from the owner's.
+        for id, hold in changed.items():
+            if hold and (doc := draft.doc(id)):
+                changed[id] = structs.replace(hold, accepted=draft.rev(doc))
+    elif state.info.audience == "user":
+        old = current.get(layout.INDEX_ID)
+        if (new := holds.after_index_commit(old, draft.base, draft, author.actor, origin)) != old:
+            changed[layout.INDEX_ID] = new
+    return changed
+
+
+def _origin(state: State, author: Author) -> holds.Origin:
+    if author.source == "sync":
+        return "team"
+    if author.by_agent and state.info.audience != "project":
+        return "agent"
+    # Without a remote of memd's, a team's text arrives as outside writes, by git or by a cloud drive.
+    has_remote = state.spare is not None and state.spare.remote is not None
+    is_shared_by_hand = state.info.audience == "team" and not has_remote
+    return "team" if author.source == "outside" and is_shared_by_hand else "owner"
+
+
+def applied(current: Mapping[str, Hold], changed: Mapping[str, Hold | None]) -> Mapping[str, Hold]:
+    return {id: hold for id, hold in {**current, **changed}.items() if hold} if changed else current
+
+
+def notices(info: StoreInfo, current: Mapping[str, Hold], view: View, ids: Iterable[str]) -> list[str]:
+    """Return what to tell an agent of those of its files that now wait for the owner."""
+    found = []
+    for doc in filter(None, map(view.doc, ids)):
+        hold = current.get(doc.id)
+        is_waiting = holds.is_held(view, doc, hold) and holds.is_given(view, doc, info.audience)
+        if is_waiting or (hold and doc.role == "index"):
+            command = phrases.command("accept", doc.id, about=doc.id, store=info.name)
+            found.append(
+                f"{doc.id} is saved, but sessions are given it only once the user has run `{command}`"
+            )
+    return found
