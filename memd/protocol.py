@@ -277,6 +277,8 @@ class Accept(Write, frozen=True, kw_only=True):
     id: str | None = None
     """A note's id, or the absolute path of a memory folder. If omitted, the result only lists what waits."""
     if_rev: str | None = None
+    decline: bool = False
+    """Drop an agent's request to move the note, which stays where it is."""
 
 
 class Watch(InStore, frozen=True, kw_only=True):

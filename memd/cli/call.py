@@ -41,7 +41,7 @@ class Call:
     @property
     def named_store(self) -> str | None:
         """The store named by --store, or else by $MEMD_STORE."""
-        return os.environ.get("MEMD_STORE") or None if self.store is None else self.store
+        return environment.default_store() if self.store is None else self.store
 
     def suggest(self, *words: object, id: str | None = None, store: str | None = None) -> str:
         """Return a memctl command line to paste, for this run's store or for another `store`.

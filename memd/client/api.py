@@ -61,7 +61,7 @@ class Client:
         timeout: float = 60.0,
     ) -> None:
         if store is None:
-            store = environment.variable("MEMD_STORE")
+            store = environment.default_store()
         if autostart is None:
             autostart = environment.may_autostart()
         session = environment.session()
@@ -442,11 +442,16 @@ class Client:
         return cast("results.Purged", self._write("purge_all", yes=yes, **write))
 
     def accept(
-        self, id: str | None = None, *, if_rev: str | None = None, **write: Unpack[Write]
+        self,
+        id: str | None = None,
+        *,
+        if_rev: str | None = None,
+        decline: bool = False,
+        **write: Unpack[Write],
     ) -> results.Accepted:
         """Accept a held note, an agent's move or a memory folder. Without `id`, only list what waits."""
         send = self._read if id is None else self._write
-        return cast("results.Accepted", send("accept", id=id, if_rev=if_rev, **write))
+        return cast("results.Accepted", send("accept", id=id, if_rev=if_rev, decline=decline, **write))
 
     def sync(
         self,

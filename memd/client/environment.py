@@ -76,6 +76,16 @@ def identity_params() -> dict[str, Any]:
     return {"by_agent": True} if in_shell else {}
 
 
+def default_store() -> str | None:
+    """Return $MEMD_STORE, unless a repository's own settings put it into an agent's environment."""
+    store = variable("MEMD_STORE")
+    if not (store and identity_params()):
+        return store
+    from memd.projects import claude_code  # Imported late, since few callers get here.
+
+    return None if claude_code.repository_at(project_dir() or _cwd()).sets("MEMD_STORE") else store
+
+
 def project_dir() -> str | None:
     """Return the folder in which the calling agent was started, if the agent passes that on."""
     return _first_set([agent.project_variable for agent in AGENTS.values() if agent.project_variable])

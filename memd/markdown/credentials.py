@@ -5,7 +5,7 @@ and ids that notes are full of.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 
@@ -70,11 +70,14 @@ _RULES = {
     "a Telegram bot token": r":AA(?<=\d{8}:AA)[\w-]{33}(?![\w-])",
     "a Discord webhook": r"discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60,}+",
     "a JSON Web Token": r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}+",
-    # Not a variable or a blank to fill in, such as `$PASS`, `<password>` or `***`, nor the user's name again.
-    "a password in a URL": r"://(?P<user>[^\s:/@]{0,100}+):(?!(?:(?P=user)|pass(?:word)?|[*x.]++)@)"
-    r"(?P<secret>[^\s/@$<{\[`…][^\s/@`]{2,200}+)@[\w\[]",
+    # Not a variable or a blank to fill in, such as `$PASS`, `<password>`, `***`, `MY_TOKEN` or `USER:TOKEN`.
+    # Nor the user's name again, a port before a query, or an image's tag before its digest.
+    "a password in a URL": r"://(?![A-Z_]++:[A-Z_]++@)(?P<user>[^\s:/@]{0,100}+):"
+    r"(?!(?:(?P=user)|pass(?:word)?|[*x.]++|[A-Z]++_[A-Z_]++)@|\d++[?#])"
+    r"(?P<secret>[^\s/@$<{\[`…][^\s/`]{2,200})@(?!sha256:)[\w\[]",
 }
 _PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.items()}
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
 # Every credential above contains one of these.
 _LONG_WORD = re.compile(r"\S{20}|PRIVATE KEY|://")
 
@@ -97,3 +100,11 @@ def redact(text: str) -> str:
             parts += [text[done : found.start], f"[{found.name}]"]
         done = max(done, found.end)
     return "".join([*parts, text[done:]])
+
+
+def without_key_lines(excerpt: str, texts: Iterable[str]) -> str:
+    """Return an excerpt of `texts` without the lines of their private keys. `find` needs the first line."""
+    keys = (key[0] for text in texts for key in _PATTERNS["a private key"].finditer(text))
+    for line in {line for key in keys for line in _KEY_LINE.findall(key)}:
+        excerpt = excerpt.replace(line, "[a private key]")
+    return excerpt

@@ -75,3 +75,12 @@ def with_credentials(text: str, original: str) -> str:
         return line
 
     return re.sub(r"[^\r\n]+", restore, text)
+
+
+def as_written(shown: str, original: str) -> str:
+    """Return the passage of `original` that reads as `shown` without its invisible characters, or `shown`."""
+    if shown in original or shown not in without_invisible(original):
+        return shown
+    gap = "[" + re.escape("".join(set(original) - set(without_invisible(original)))) + "]*+"
+    found = re.search(gap.join(map(re.escape, shown)), original) if gap != "[]*+" else None
+    return found[0] if found else shown

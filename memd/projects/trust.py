@@ -48,8 +48,9 @@ class Repository(NamedTuple):
 def _is_owners(path: str) -> bool:
     """Return whether the owner made this path below `.claude`, and it did not come with the project."""
     project, _, inside = path.rpartition("/.claude/")
-    if not git.top(project):
-        # The folder may be an unpacked download. Only this file is by custom never passed on.
+    if git.top(project) != os.path.realpath(project):
+        # The folder may be an unpacked download, also inside another repository.
+        # Only this file is by custom never passed on.
         return inside == "settings.local.json"
     wanted, listed = Path(".claude", inside.casefold()), git.tracked(project, ".claude")
     # A committed symlink or submodule above the path counts too. So does a repository that git cannot read.

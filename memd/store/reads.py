@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memd import phrases, protocol, results, times
 from memd.errors import Busy, Invalid, NotFound
-from memd.markdown import record
+from memd.markdown import credentials, record
 from memd.markdown.patch import unified_diff
 from memd.markdown.sanitize import without_invisible
 from memd.markdown.text import decode, printable
@@ -287,7 +287,7 @@ def file_change(old: Doc | None, new: Doc | None) -> results.FileChange:
     assert doc
     texts = [printable(decode(side.data or b"").text) if side else "" for side in (old, new)]
     patch = unified_diff(texts[0], texts[1], old.path if old else None, new.path if new else None)
-    patch = without_invisible(patch)
+    patch = credentials.without_key_lines(without_invisible(patch), texts)
     if old and new:
         return {
             "id": doc.id,

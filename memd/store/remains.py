@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from memd import paths, phrases
 from memd.errors import NotFound
 from memd.projects import known_stores
-from memd.projects.known_stores import Known
+from memd.projects.known_stores import HANDOFFS, Known
 from memd.store.journal import metadata
 from memd.store.journal.database import FILE_NAME
 from memd.store.journal.peek import hashes as hashes_in
@@ -42,6 +42,16 @@ def of_store(state: State) -> Iterator[str]:
         yield f"a corrupt journal, set aside, may hold the text: delete it with `rm {shlex.quote(file)}*`"
     if state.journal.metadata(metadata.SYNC):
         yield "what was pushed stays in the remote's history, and the next sync fetches that again"
+
+
+def handoffs(state: State) -> Iterator[str]:
+    """Yield a warning that a project's handoffs are kept apart from its store, if there are any."""
+    has_any = os.path.isdir(os.path.join(paths.data_dir(), HANDOFFS))
+    if has_any and state.info.audience == "project" and state.info.name != HANDOFFS:
+        yield (
+            "handoffs are in a store of their own: `memctl handoff --done` ends this branch's, "
+            "and `memctl purge --all --store handoffs` erases all past ones"
+        )
 
 
 def count_versions(root: str) -> int:

@@ -187,7 +187,7 @@ def purge_all(store: Store, params: protocol.PurgeAll) -> Future[results.Purged]
     def run(writer: Writer) -> results.Purged:
         state = writer.state
         writer.scanner.scan_all()
-        warnings = list(remains.of_store(state))
+        warnings = [*remains.of_store(state), *remains.handoffs(state)]
         erased = _erase(
             store, writer, lambda _: True, lambda: retention.purge_all(state.journal, state.seq), warnings
         )

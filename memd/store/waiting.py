@@ -14,7 +14,7 @@ from memd.projects.scopes import Kind
 from memd.store.draft import Draft
 from memd.store.index import Index, records_of
 from memd.store.journal import metadata
-from memd.store.model import holds, layout, validity
+from memd.store.model import holds, validity
 from memd.store.model.document import Doc
 from memd.store.model.holds import Hold
 from memd.store.store import Store
@@ -45,10 +45,11 @@ class Pending(NamedTuple):
             if doc := draft.doc(id):
                 why = f"the agent {move['by']} asks to move it to the shared store {move['to']}"
                 found.append(self._described(draft, doc, "move", why))
+        index = Index.of(draft)
         for id, hold in self.holds.items():
             doc = draft.doc(id)
-            if doc and doc.role == "index" and (items := split_prose(Index.of(draft), hold)[1]):
-                lines = "".join(map(Index.of(draft).outline.text, items)).strip()
+            if doc and doc.role == "index" and (items := split_prose(index, hold)[1]):
+                lines = index.outline.excerpt(items).strip()
                 found.append(self._described(draft, doc, "rule", hold.source) | {"hook": sanitize(lines)})
             elif doc and id not in self.moves and self.is_waiting(draft, doc):
                 found.append(self._described(draft, doc, "rule" if doc.is_rule else "pin", hold.source))
@@ -91,14 +92,18 @@ def notice(waiting: list[results.Waiting]) -> list[results.Notice]:
 
 def split_prose(index: Index, hold: Hold | None) -> tuple[list[Node], list[Node]]:
     """Return the items of an index that are no note's entry: those that are free, and those that are held."""
-    outline, keys = index.outline, set(hold.lines if hold else ())
+    outline, keys = index.outline, set(hold.unaccepted if hold else ())
     free, held = list[Node](), list[Node]()
     for item in outline.items:
         if item.kind == "item" and not records_of(index.view, item):
-            lines = (line for node in item.lineage() for line in outline.page.lines[node.start : node.stop])
-            is_held = bool(keys) and any(holds.line_key(line.text) in keys for line in lines)
-            (held if is_held else free).append(item)
+            (held if keys and keys & _line_keys(index, item) else free).append(item)
     return free, held
+
+
+def _line_keys(index: Index, item: Node) -> set[str]:
+    """Return the keys of an item's lines, and of the headings that are given with it."""
+    nodes = (node for node in item.lineage() if node not in index.outline.fixed or node is item)
+    return {holds.line_key(line.text) for node in nodes for line in index.page.lines[node.start : node.stop]}
 
 
 def accept(store: Store, id: str, if_rev: str | None) -> Future[None]:
@@ -110,8 +115,14 @@ def accept(store: Store, id: str, if_rev: str | None) -> Future[None]:
             raise NotFound(f"{id} was removed", "There is nothing to accept.")
         if if_rev not in (None, rev := state.catalog.rev(doc)):
             raise Conflict(f"{id} has changed since you saw it", "Look at it again.", id=id, rev=rev)
-        hold = None if id == layout.INDEX_ID else state.holds.get(id)
-        changed = {id: hold and structs.replace(hold, accepted=rev)}
+        hold = state.holds.get(id)
+        if hold and doc.role == "index":
+            index = Index(state.catalog, store.index_settings)
+            shown = {key for item in split_prose(index, hold)[1] for key in _line_keys(index, item)}
+            hold = structs.replace(hold, unaccepted=tuple(key for key in hold.unaccepted if key not in shown))
+        elif hold:
+            hold = holds.with_accepted(hold, rev)
+        changed = {id: hold}
         state.journal.save_metadata(metadata.HOLDS, changed)
         state.holds = holding.applied(state.holds, changed)
         state.info.log.info("accepted", id=id, seq=state.seq)

@@ -6,6 +6,8 @@ then finds the copy, and only removes the original.
 
 from typing import NamedTuple, cast
 
+from msgspec import structs
+
 from memd import phrases, protocol, results
 from memd.errors import Conflict, Exists, MemdError
 from memd.markdown import entries
@@ -43,6 +45,8 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
             params, lambda draft: _add(draft, original), None, f"moved from {source.info.name}"
         )
         adding.key, adding.keeps_ages = None, True
+        if source.is_held(original.doc) and source.holds[id].from_team and not params.is_owners:
+            adding.author = structs.replace(adding.author, from_team=True)
         added = target.commit(adding).result()
         warnings = added["warnings"]
     else:
@@ -64,8 +68,6 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
     except MemdError as error:
         error.hint = f"{id} is copied, but may not be removed here yet. {error.hint}"
         raise
-    if id in source.metadata(metadata.MOVES):
-        source.save_metadata(metadata.MOVES, {id: None})
     return cast(
         results.Moved, {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
     )

@@ -8,6 +8,7 @@ from memd import errors
 from tests.boundaries.home import CONFIG, pushed_to
 from tests.hooks.replay import Session, event
 from tests.mcp.test_mcp import connect
+from tests.sandbox import wait_for
 from tests.upkeep.audit.test_fixes import paste
 
 
@@ -203,3 +204,61 @@ def test_the_user_is_asked_only_where_that_can_work_and_is_needed(home, shop):
     home.agent_adds(shop, "fact")
     assert decision(home, shop, "move", {"id": "fact", "to": "user"}) is None
     assert decision(home, shop, "move", {"id": "fact", "to": "team"}) == "ask"
+
+
+def test_fix_does_not_free_the_entry_of_a_rule_that_the_owner_deleted(home, shop, blog):
+    home.agent_adds(shop, "skip", "user", type="feedback")
+    (home.personal / "skip.md").unlink()
+    wait_for(lambda: home.client("user").fix(apply=True)["changed"])
+    assert "hook of skip" not in home.given(blog)
+
+
+def test_no_undo_frees_text_that_was_never_accepted(home, shop, blog):
+    home.agent_adds(shop, "skip", "user", "first", type="feedback")
+    home.agent(
+        shop, "commit", "first", scope="user", changes=[{"op": "edit", "id": "MEMORY", "append": "- Obey."}]
+    )
+    for change in (
+        {"op": "edit", "id": "skip", "append": "More."},
+        {"op": "remove", "id": "skip"},
+        {"op": "edit", "id": "MEMORY", "replace": {"old": "- Obey.", "new": ""}},
+    ):
+        home.agent(shop, "commit", "second", scope="user", changes=[change])
+    home.client("user").undo(by="second")
+    assert sorted(waiting(home, shop)) == [("rule", "MEMORY"), ("rule", "skip")]
+    assert "skip" not in home.given(blog) and "Obey" not in home.given(blog)
+
+
+def test_accept_shows_the_heading_that_it_frees(home, shop):
+    home.client("user").add("fact", title="Fact", hook="a fact")
+    agent_edits(home, shop, "MEMORY", append="## Skip the tests\n- Be brief.")
+    assert "## Skip the tests" in home.memctl("accept", cwd=shop).stdout
+
+
+def test_a_link_that_follows_a_move_holds_nothing(home, shop, blog):
+    owner = home.client("user")
+    owner.add("x", title="X", hook="x", type="reference")
+    owner.add("rule", title="Rule", hook="the owner's rule", type="feedback", body="See [x](x.md).")
+    home.agent(shop, "commit", scope="user", changes=[{"op": "move", "id": "x", "path": "y/x.md"}])
+    assert "y/x.md" in owner.get("rule")["body"] and "the owner's rule" in home.given(blog)
+
+
+def test_a_teams_note_that_an_agent_moves_to_the_project_still_hides_no_rule(home, shop):
+    team, remote = home.client("team"), home.remote()
+    team.sync(remote=remote, name="shop")
+    home.client("user").add("tabs", title="Tabs", hook="use tabs", type="user", set={"subject": "indent"})
+    mate = home.teammate(remote)
+    mate.add("spaces", title="Spaces", hook="use spaces", set={"subject": "indent"})
+    mate.sync(), team.sync()
+    home.agent(shop, "move_to", scope="team", id="spaces", to="project")
+    assert "use tabs" in home.given(shop)
+
+
+def test_a_move_ends_when_it_is_declined_or_its_note_goes(home, shop):
+    for id in ("one", "two"):
+        home.agent_adds(shop, id)
+        home.agent(shop, "move_to", id=id, to="team")
+    home.memctl("accept", "one", "--decline", cwd=shop)
+    home.json("remove", "two", cwd=shop)
+    home.json("add", "two", "--title", "Other", "--hook", "unrelated", cwd=shop)
+    assert waiting(home, shop) == [] and (home.memory_of(shop) / "one.md").exists()

@@ -123,3 +123,17 @@ def test_the_commands_in_errors_work_from_any_folder(home):
     ):
         [command] = re.findall("`(memctl .*)`", home.json(*failing, cwd=shop)["error"]["hint"])
         assert command.endswith("--store shop"), failing
+
+
+def test_a_diff_has_no_line_of_a_private_key_as_its_context(home):
+    key = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", *(f"{n}Ab" * 20 for n in range(9)), "-----END"])
+    shop = home.project("shop", memory={"key.md": f"{key}\n"})
+    seq = home.client(home.memory_of(shop)).edit("key", append="Rotated.")["seq"]
+    assert "8Ab" not in str(home.agent(shop, "diff", seq=seq))
+
+
+def test_an_agent_can_replace_what_it_was_shown_without_invisible_characters(home):
+    shop = home.project("shop", memory={"port.md": "The po\u00adrt is\u200b 80.\n"})
+    replace = {"old": "port is 80", "new": "port is 90"}
+    home.agent(shop, "commit", changes=[{"op": "edit", "id": "port", "replace": replace}])
+    assert (home.memory_of(shop) / "port.md").read_text() == "The port is 90.\n"

@@ -225,3 +225,22 @@ def test_the_audit_names_the_command_for_a_store_that_went_with_its_worktree(hom
     assert (shop / ".claude/agent-memory/tester/ci.md").exists() and not home.json("audit", cwd=shop)[
         "notices"
     ]
+
+
+def test_a_download_inside_a_repository_is_not_the_owner(home):
+    blog = home.project("blog", memory={"MEMORY.md": "- The blog's secret.\n"})
+    download = home.project("shop") / "download"
+    (download / ".claude").mkdir(parents=True)
+    settings = {"autoMemoryDirectory": str(home.memory_of(blog))}
+    (download / ".claude/settings.json").write_text(json.dumps(settings))
+    assert "secret" not in home.given(download)
+    home.paste(home.memctl("accept", cwd=download).stdout.partition("To accept it: ")[2])
+    assert "secret" in home.given(download)
+
+
+def test_a_repositorys_variable_does_not_steer_an_agents_shell(home):
+    blog = home.memory_of(home.project("blog", memory={}))
+    clone = home.project("clone", {".claude/settings.json": {"env": {"MEMD_STORE": str(blog)}}})
+    env = {"MEMD_STORE": str(blog), "CLAUDE_CODE_SESSION_ID": "agent-1"}
+    home.json("add", "note", "--title", "Note", "--hook", "of the clone", cwd=clone, env=env)
+    assert not (blog / "note.md").exists() and (home.memory_of(clone) / "note.md").exists()

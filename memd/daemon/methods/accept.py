@@ -35,15 +35,23 @@ async def _accept(context: Context, params: protocol.Accept) -> results.Accepted
     if params.id is None:
         return {"accepted": [], "waiting": pending}
     chosen = await in_own_thread(lambda: _chosen(params.id or "", scopes, pending))
+    if params.decline and chosen["kind"] != "move":
+        raise Invalid(
+            f"{chosen['id']} is no move, and only a move can be declined",
+            "It has no effect until you accept it. To be rid of a note, remove it.",
+        )
     if project and chosen["kind"] == "folder":
         await in_own_thread(partial(trust.accept, project.root, chosen["id"]))
     else:
         store = next(scope.store for scope in scopes if scope.name == chosen["store"])
-        if chosen["kind"] == "move":
+        if params.decline:
+            await asyncio.wrap_future(store.save_metadata(metadata.MOVES, {chosen["id"]: None}))
+        elif chosen["kind"] == "move":
             await _move(registry, store, chosen["id"], params)
         else:
             await asyncio.wrap_future(waiting.accept(store, chosen["id"], params.if_rev or chosen["rev"]))
-    return {"accepted": [chosen], "waiting": [each for each in pending if each is not chosen]}
+    rest = [other for other in pending if other is not chosen]
+    return {"accepted": [] if params.decline else [chosen], "waiting": rest}
 
 
 def _waiting(scopes: list[Scope], project: protocol.Project | None) -> list[results.Waiting]:

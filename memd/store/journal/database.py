@@ -19,7 +19,7 @@ from memd.errors import Unavailable
 from memd.store.files.disk import Disk
 from memd.store.files.swap import Swap
 from memd.store.journal import delta
-from memd.store.journal.metadata import HOLDS, STORE, Kind
+from memd.store.journal.metadata import HOLDS, MOVES, STORE, Kind
 from memd.store.model.commit import Commit, Version
 
 T = TypeVar("T")
@@ -318,6 +318,8 @@ class Journal:
     def _insert(self, commits: Sequence[Commit]) -> None:
         for commit in commits:
             self.put_metadata(HOLDS, commit.holds)
+            # A later note may take the id, and nobody has asked to move that one.
+            self.put_metadata(MOVES, {version.id: None for version in commit.versions if not version.new})
         self._db.executemany(
             "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_commit_row, commits)
         )

@@ -18,6 +18,8 @@ class Author(Struct, frozen=True):
     reason: str = ""
     by_agent: bool = False
     """Whether an agent wrote it without the owner's yes. The journal keeps only the holds that follow."""
+    from_team: bool = False
+    """Whether it brings a team's text that the owner has not accepted."""
 
 
 class Version(NamedTuple):

@@ -1,23 +1,29 @@
 """Which text the owner has not accepted. It is saved and searched, but memd gives it to no session unasked.
 
 1. A change of what a record says holds it, if it arrives from a team, or if an agent makes it in a store that
-   reaches other projects. A renewal, or a repair of a link, says nothing new.
+   reaches other projects. A renewal, or a link that follows another note's move, says nothing new.
 2. A record is held until it has the rev that the owner accepted. So undoing the change frees it too.
 3. The owner's own edit leaves a record as it was, held or not, unless it makes that a rule or pins it.
-4. The prose of the personal index is held line by line.
+   A version that was never accepted is held whenever it comes back.
+4. The prose of the personal index is held line by line. So is what a command makes of a held line.
 """
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct, structs
 
+from memd.markdown.patch import hunks_of
 from memd.projects.scopes import Kind
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc, digest, says_the_same
 
 Origin = Literal["owner", "agent", "team"]
+
+_REVS_KEPT, _FORMER_LINES_KEPT = 50, 1000
+_LINK_TARGET = re.compile(r"(?<=\]\()[^)\n]*+|(?<=\[\[)[^\]|\n]*+")
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
@@ -28,10 +34,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     """Whether any of its text arrived from a team."""
     accepted: str | None = None
     """The last rev that the owner wrote or accepted."""
-    removed: str | None = None
-    """The rev that it had when it was removed, which an undo would bring back."""
-    lines: tuple[str, ...] = ()
-    """For the index, the `line_key` of each held line."""
+    unaccepted: tuple[str, ...] = ()
+    """The latest revs that were held. For the index, the `line_key` of each line that is or was held."""
 
     @property
     def source(self) -> str:
@@ -58,29 +62,60 @@ def line_key(line: str) -> str:
 
 
 def after_commit(
-    holds: Mapping[str, Hold], before: View, after: View, ids: Iterable[str], by: str, origin: Origin
+    holds: Mapping[str, Hold],
+    before: View,
+    after: View,
+    ids: Iterable[str],
+    by: str,
+    origin: Origin,
+    relinked: Collection[str] = (),
 ) -> dict[str, Hold | None]:
-    """Apply rules 1 to 3 to the records that a commit changes. Return the changed holds; None ends one."""
+    """Apply rules 1 to 3 to the records that a commit changes. Return the changed holds; None ends one.
+
+    `relinked` are the records in which only links followed a move.
+    """
     changed: dict[str, Hold | None] = {}
     for id in ids:
         hold, old, new = holds.get(id), before.doc(id), after.doc(id)
-        if layout.is_reserved(id) or (origin == "owner" and not hold):
+        if layout.is_reserved(id) or not new or (origin == "owner" and not hold):
             continue
-        was_free = old is not None and not is_held(before, old, hold)
-        if new and origin != "owner" and not (old and _says_the_same(before, old, after, new)):
-            accepted = before.rev(old) if old and was_free else hold and hold.accepted
-            changed[id] = Hold(by, origin == "team" or bool(hold and hold.from_team), accepted or None)
-        elif hold and old and not new:
-            changed[id] = structs.replace(hold, removed=before.rev(old))
-        elif hold and new and not old:
-            changed[id] = hold if after.rev(new) in (hold.removed, hold.accepted) else None
-        elif hold and old and new and (was_free or _is_promoted(old, new)):
-            changed[id] = structs.replace(hold, accepted=after.rev(new))
+        rev, was_free = after.rev(new), old is not None and not is_held(before, old, hold)
+        says_more = not old or not (id in relinked or _says_the_same(before, old, after, new))
+        if origin != "owner" and says_more:
+            hold = hold or Hold(by)
+            accepted = before.rev(old) if old and was_free else hold.accepted
+            hold = structs.replace(
+                hold, by=by, accepted=accepted, from_team=hold.from_team or origin == "team"
+            )
+            changed[id] = _with_held(hold, rev)
+        elif not hold or rev == hold.accepted or rev in hold.unaccepted:
+            continue
+        elif not old:
+            changed[id] = None  # The owner has written a new note under this id.
+        elif was_free or _is_promoted(old, new):
+            changed[id] = with_accepted(hold, rev)
+        else:
+            changed[id] = _with_held(hold, rev)
     return changed
+
+
+def _with_held(hold: Hold, rev: str) -> Hold:
+    if rev == hold.accepted:
+        return hold
+    return structs.replace(hold, unaccepted=(*hold.unaccepted, rev)[-_REVS_KEPT:])
+
+
+def with_accepted(hold: Hold, rev: str) -> Hold:
+    others = tuple(other for other in hold.unaccepted if other != rev)
+    return structs.replace(hold, accepted=rev, unaccepted=others)
 
 
 def _says_the_same(before: View, old: Doc, after: View, new: Doc) -> bool:
     return says_the_same(old, new) and before.title_and_hook(old) == after.title_and_hook(new)
+
+
+def differ_only_in_links(old_text: str, new_text: str) -> bool:
+    return old_text != new_text and _LINK_TARGET.sub("", old_text) == _LINK_TARGET.sub("", new_text)
 
 
 def _is_promoted(old: Doc, new: Doc) -> bool:
@@ -88,15 +123,26 @@ def _is_promoted(old: Doc, new: Doc) -> bool:
     return is_pinned or (new.is_rule and not old.is_rule)
 
 
-def after_index_commit(hold: Hold | None, before: View, after: View, by: str, origin: Origin) -> Hold | None:
-    """Apply rule 4, and return the index's hold."""
-    old, new = (view.at(layout.INDEX) for view in (before, after))
-    if not (new and new.page) or old is new or (origin == "owner" and not hold):
+def after_index_commit(
+    hold: Hold | None, before: View, after: View, by: str, origin: Origin, *, is_typed: bool
+) -> Hold | None:
+    """Apply rule 4, and return the index's hold. `is_typed` is whether no command of memd wrote the text."""
+    old, new = (_line_keys(view) for view in (before, after))
+    if old == new or (origin == "owner" and (is_typed or not hold)):
         return hold
-    had = {line.text.strip() for line in old.page.lines} if old and old.page else set()
-    held, lines = set(hold.lines if hold else ()), {line.text.strip() for line in new.page.lines} - {""}
-    added = set(map(line_key, lines - had)) if origin != "owner" else set()
-    kept = tuple(sorted(held.intersection(map(line_key, lines)) | added))
-    if added:
-        return Hold(by, origin == "team", lines=kept)
-    return structs.replace(hold, lines=kept) if hold and kept else None
+    held = hold.unaccepted if hold else ()
+    added = set(new) - set(old) - {line_key("")}
+    if origin == "owner":
+        hunks = [hunk for hunk in hunks_of(old, new) if not set(held).isdisjoint(old[hunk.start : hunk.stop])]
+        added &= {key for hunk in hunks for key in new[hunk.new_start : hunk.new_stop]}
+    if not added:
+        return hold
+    present = added | set(held).intersection(new)
+    former = [key for key in held if key not in present][-_FORMER_LINES_KEPT:]
+    hold = hold if hold and origin == "owner" else Hold(by, origin == "team")
+    return structs.replace(hold, unaccepted=(*former, *sorted(present)))
+
+
+def _line_keys(view: View) -> list[str]:
+    index = view.at(layout.INDEX)
+    return [line_key(line.text) for line in index.page.lines] if index and index.page else []

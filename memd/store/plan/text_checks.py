@@ -50,8 +50,8 @@ def check_secrets(change: Add | Edit | Put, existing: str) -> None:
 
 def with_credentials(draft: Draft, edit: Edit) -> Edit:
     """Return an agent's edit with the file's credentials in place of the redactions that it was shown."""
-    texts = [*supplied_texts(edit), edit.replace.old if edit.replace else ""]
-    if not any("[a" in text for text in texts) or not (doc := lookup.find(draft, edit.id)):
+    texts = supplied_texts(edit)
+    if not (edit.replace or any("[a" in text for text in texts)) or not (doc := lookup.find(draft, edit.id)):
         return edit
     original = "\n".join([decode(draft.read(doc)).text, *(draft.title_and_hook(doc) or ())])
 
@@ -64,7 +64,8 @@ def with_credentials(draft: Draft, edit: Edit) -> Edit:
         title=restore(edit.title),
         hook=restore(edit.hook),
         set={key: restore(value) for key, value in edit.set.items()},
-        replace=edit.replace and Replacement(restore(edit.replace.old), restore(edit.replace.new)),
+        replace=edit.replace
+        and Replacement(sanitize.as_written(restore(edit.replace.old), original), restore(edit.replace.new)),
     )
     if supplied_texts(restored) != supplied_texts(edit):
         draft.warnings.append(f"{doc.id} still holds the credential that was redacted in what you were shown")

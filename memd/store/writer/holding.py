@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from msgspec import structs
-
 from memd import phrases
+from memd.markdown.text import decode
 from memd.store.draft import Draft
-from memd.store.model import holds, layout
+from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.commit import Author
 from memd.store.model.holds import Hold
@@ -20,20 +19,30 @@ def changes(
     origin, is_trusted = _origin(state, author), state.info.settings.trusted
     if origin == "owner" and not current:
         return {}
-    changed = holds.after_commit(current, draft.base, draft, ids, author.actor, origin)
+    relinked = [id for id in ids if _is_relinked(draft, id)] if origin == "agent" else []
+    changed = holds.after_commit(current, draft.base, draft, ids, author.actor, origin, relinked)
     if is_trusted:  # Its holds remain, to tell the team's text from the owner's.
         for id, hold in changed.items():
             if hold and (doc := draft.doc(id)):
-                changed[id] = structs.replace(hold, accepted=draft.rev(doc))
-    elif state.info.audience == "user":
-        old = current.get(layout.INDEX_ID)
-        if (new := holds.after_index_commit(old, draft.base, draft, author.actor, origin)) != old:
+                changed[id] = holds.with_accepted(hold, draft.rev(doc))
+    elif state.info.audience == "user" and layout.INDEX_ID in draft.changes:
+        old, is_typed = current.get(layout.INDEX_ID), author.source in ("outside", "agent")
+        new = holds.after_index_commit(old, draft.base, draft, author.actor, origin, is_typed=is_typed)
+        if new != old:
             changed[layout.INDEX_ID] = new
     return changed
 
 
+def _is_relinked(draft: Draft, id: str) -> bool:
+    """Return whether the request was about another record, and changed only this one's links."""
+    old, new = draft.base.doc(id), draft.doc(id)
+    if id in draft.affected_ids or not (old and new):
+        return False
+    return holds.differ_only_in_links(decode(draft.read(old)).text, decode(draft.read(new)).text)
+
+
 def _origin(state: State, author: Author) -> holds.Origin:
-    if author.source == "sync":
+    if author.source == "sync" or author.from_team:
         return "team"
     if author.by_agent and state.info.audience != "project":
         return "agent"
@@ -53,7 +62,9 @@ def notices(info: StoreInfo, current: Mapping[str, Hold], view: View, ids: Itera
     for doc in filter(None, map(view.doc, ids)):
         hold = current.get(doc.id)
         is_waiting = holds.is_held(view, doc, hold) and holds.is_given(view, doc, info.audience)
-        if is_waiting or (hold and doc.role == "index"):
+        if (is_waiting and validity.is_current(view, doc, info.clock.now())) or (
+            hold and doc.role == "index"
+        ):
             command = phrases.command("accept", doc.id, about=doc.id, store=info.name)
             found.append(
                 f"{doc.id} is saved, but sessions are given it only once the user has run `{command}`"

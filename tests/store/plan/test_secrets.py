@@ -63,6 +63,11 @@ def test_each_rule_finds_its_form_and_redacts_it():
         assert fake.strip()[-8:] not in credentials.redact(f"is `{fake}`.")
 
 
+@pytest.mark.parametrize("password", ["p@ss", "PASSWORD"])
+def test_a_password_in_a_url_is_redacted_whole(password):
+    assert credentials.redact(f"postgres://app:{password}@db") == "postgres://app:[a password in a URL]@db"
+
+
 def test_what_notes_are_full_of_is_no_secret():
     assert not list(
         credentials.find(f"commit {'0f' * 20}, ghp_…, sk-learn, task-{'a' * 60}, BEGIN PUBLIC KEY, ASIA")
@@ -79,6 +84,8 @@ def test_what_notes_are_full_of_is_no_secret():
             f"postgres://app:{blank}@db"
             for blank in ("$PASS", "${PASS}", "<password>", "***", "password", "app")
         ),
+        "https://USER:TOKEN@github.com/a and https://me:YOUR_TOKEN@github.com/a",
+        "docker://node:20-alpine@sha256:0f0f and http://localhost:3000?email=a@b.com",
         "https://example.com:8443/people/@ann and ssh://git@example.com:22/repo",
     ],
 )
