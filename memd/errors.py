@@ -26,10 +26,19 @@ class MemdError(Exception):
     def hint_for(self, store: str | None) -> str:
         """Return the hint, with this store named in its commands."""
         hint = self.hint
-        return str(Hint(*hint.parts, about=hint.about, store=store) if isinstance(hint, Hint) else hint)
+        if store and isinstance(hint, Hint):
+            hint = Hint(*hint.parts, about=hint.about, store=store)
+        return str(hint)
 
     def to_json(self, store: str | None = None) -> dict[str, Any]:
         return {"kind": self.kind, "message": self.message, "hint": self.hint_for(store), **self.details}
+
+    def to_wire(self, store: str | None = None) -> dict[str, Any]:
+        """Like `to_json`, with the hint also as data, from which `from_json` builds it again."""
+        if not isinstance(hint := self.hint, Hint):
+            return self.to_json()
+        parts = [part if isinstance(part, str) else list(map(str, part)) for part in hint.parts]
+        return self.to_json(store) | {"hint_data": [parts, hint.about, store or hint.store]}
 
 
 class Conflict(MemdError):
@@ -123,7 +132,11 @@ def from_json(data: dict[str, Any]) -> MemdError:
     """Return the error that `to_json` serialised. An unknown kind, from a newer memd, becomes `Internal`."""
     details = dict(data)
     error = _BY_KIND.get(details.pop("kind", ""), Internal)
-    return error(details.pop("message", ""), details.pop("hint", ""), **details)
+    hint = details.pop("hint", "")
+    if "hint_data" in details:
+        parts, about, store = details.pop("hint_data")
+        hint = Hint(*parts, about=about, store=store)
+    return error(details.pop("message", ""), hint, **details)
 
 
 def explain(cause: Exception, doing: str) -> MemdError:

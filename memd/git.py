@@ -172,13 +172,6 @@ def ignored(root: str, paths: Iterable[str]) -> set[str] | None:
         return found if process.returncode in (0, 1) else None  # 1 means that none is ignored.
 
 
-def recent_heads(root: str, limit: int = 20) -> list[str]:
-    """Return HEAD, then the other git commits in its reflog, newest first."""
-    if not (current := head(root)):
-        return []
-    return list(dict.fromkeys([current, *(id for id, _, _ in reflog(root, limit))]))[:limit]
-
-
 def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:
     """Return the latest moves of HEAD, newest first: to which commit, when, and by which git command."""
     walk = ("--walk-reflogs", f"--max-count={limit}", "--date=unix", "--format=%H %gd %gs")
@@ -189,11 +182,6 @@ def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:
 def first_commits(root: str) -> list[str]:
     """Return the commits that HEAD's history starts with, which all clones of a repository share."""
     return (run(root, "rev-list", "--max-parents=0", "HEAD", "--") or b"").decode().split()
-
-
-def file_at(root: str, commit: str, path: str) -> bytes | None:
-    """Return a file's bytes at a git commit. `path` is relative to `root`."""
-    return None if commit.startswith("-") else run(root, "cat-file", "blob", f"{commit}:./{path}")
 
 
 def unfinished(root: str, *, stashes: bool = False) -> str | None:

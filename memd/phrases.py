@@ -1,6 +1,6 @@
 """Counts, shortened lists and commands, as messages word them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -49,19 +49,33 @@ class Hint(str):
 
     parts: "tuple[str | list[object], ...]"
     about: str | None
+    store: str | None
 
     def __new__(
         cls, *parts: "str | list[object]", about: str | None = None, store: str | None = None
     ) -> "Hint":
-        # A command at the very end is left bare, so that the rest of its line can be pasted.
-        quote, texts = "`" if isinstance(parts[-1], str) else "", []
-        for part in parts:
-            if not isinstance(part, str):
-                part = quote + command(*part, about=about if about in part else None, store=store) + quote
-            texts.append(part)
-        hint = super().__new__(cls, "".join(texts))
-        hint.parts, hint.about = parts, about
+        hint = super().__new__(cls, _hint_text(parts, about, store, ()))
+        hint.parts, hint.about, hint.store = parts, about, store
         return hint
+
+    def for_tools(self, tools: Container[str]) -> str:
+        """Return the hint with only a name for each command that is also one of these MCP tools."""
+        return _hint_text(self.parts, self.about, self.store, tools)
+
+
+def _hint_text(
+    parts: "tuple[str | list[object], ...]", about: str | None, store: str | None, tools: Container[str]
+) -> str:
+    # A command at the very end is left bare, so that the rest of its line can be pasted.
+    quote, texts = "`" if isinstance(parts[-1], str) else "", []
+    for part in parts:
+        if isinstance(part, str):
+            texts.append(part)
+        elif quote and part[0] in tools:
+            texts.append(f"`{part[0]}`")
+        else:
+            texts.append(quote + command(*part, about=about if about in part else None, store=store) + quote)
+    return "".join(texts)
 
 
 def notice(fields: Mapping[str, object]) -> str:

@@ -263,6 +263,8 @@ class Diff(Commit):
 
 class Undone(Committed):
     applied: bool
+    undone: list[int]
+    """The commits that it reverses."""
     files: NotRequired[list[FileChange]]
     """The plan of a dry run."""
 

@@ -10,7 +10,8 @@ from soak.layout import HISTORY_MB
 
 JUDGED_SECONDS = 120
 """In a shorter life, the daemon is still warming up."""
-_MEMORY_GROWTH = 1.05
+_MEMORY_MB = 110
+"""A ceiling, and no limit on growth: glibc keeps some freed memory in a heap for each thread."""
 _DESCRIPTOR_GROWTH = 4
 _JOURNAL_MB = 1.5 * HISTORY_MB
 _WAL_MB = 8
@@ -60,10 +61,10 @@ def judge(samples: list[Sample]) -> tuple[list[str], list[str]]:
         f"The journal's peak was {peak:.1f} MB with max_mb = {HISTORY_MB}, and its log's {wal:.1f} MB.",
     ]
     faults = ["the journal outgrew its limit"] if peak > _JOURNAL_MB or wal > _WAL_MB else []
+    if max(sample.memory_mb for sample in samples) > _MEMORY_MB:
+        faults.append(f"the daemon took more than {_MEMORY_MB} MB")
     if seconds < JUDGED_SECONDS:
-        return [*lines, "That is too short to judge memory and descriptors."], faults
-    if memory[3] > memory[1] * _MEMORY_GROWTH:
-        faults.append("memory keeps growing")
+        return [*lines, "That is too short to judge descriptors."], faults
     if descriptors[3] > descriptors[1] + _DESCRIPTOR_GROWTH:
         faults.append("descriptors keep growing")
     return lines, faults

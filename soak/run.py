@@ -41,8 +41,6 @@ def run(box: Sandbox, second_box: Sandbox, seconds: float, seed: int, bug: str |
         return random.Random(f"{seed} {actor}")
 
     root, env = _prepare(box, bug)
-    # glibc keeps some freed memory in a heap for each thread. As those heaps fill, they look like a leak.
-    env["MALLOC_ARENA_MAX"] = "1"
     box.start(env=env)
     box.client(root).init()
     ledger, stop = Ledger(box.home / "ledger"), threading.Event()

@@ -216,8 +216,6 @@ class Agent:
     """The key under which `mcp_file` lists the MCP servers."""
     mcp_options: "Mapping[str, object]" = {}
     """The settings in memd's server entry, besides `command`, `args` and `env`."""
-    obsolete_setting: str = ""
-    """A top-level line that an earlier release added to a TOML `mcp_file`, and that setup takes out."""
     hook_features: tuple[str, ...] = ()
     """The keys in `[features]` that can turn hooks off, in order of priority. Only for a TOML `mcp_file`."""
     passes_variable: str | None = None

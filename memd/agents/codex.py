@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_SUMMARY_START = rb"(?s)(?:\xef\xbb\xbf)?(?:---\r?\n.*?\n---\s+)?v1(?:\r?\n|\Z)"
+_SUMMARY_START = rb"(?:\xef\xbb\xbf)?v1(?:\r?\n|\Z)"
 """The version line of `memory_summary.md`. An earlier `migrate` may have put a header above it."""
 _TOOL_FEATURES = (
     *("unified_exec", "view_image", "multi_agent", "goals", "image_generation", "sleep_tool"),
@@ -95,7 +95,6 @@ class Codex(Agent):
     mcp_table = "mcp_servers"
     # `codex exec` cancels a tool call that needs approval. Approving all is safe: memd can undo any of them.
     mcp_options = {"default_tools_approval_mode": "approve"}
-    obsolete_setting = "mcp_optional_startup_grace_ms = 3000"
     setup_steps = ("In Codex, run /hooks and trust memd's hooks. Until then, Codex skips them silently.",)
 
     def folder(self) -> str:

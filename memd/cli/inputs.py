@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from memd import errors, limits
-from memd.cli import output
-from memd.markdown.text import decode, printable, with_eol
+from memd.markdown.text import as_utf8, decode, with_eol
 
 
 def read_text(path: str) -> str:
@@ -23,11 +22,9 @@ def read_text(path: str) -> str:
         raise errors.TooLarge(
             f"{name} is larger than {limits.REQUEST_BYTES // 2**20} MiB", "Split it into smaller parts."
         )
-    decoded = decode(data)
-    if decoded.binary or printable(decoded.text) != decoded.text:
-        raise errors.Invalid(f"{name} {decoded.problem}", "Save it as UTF-8 text, then try again.")
+    decoded = decode(as_utf8(data))
     if decoded.problem:
-        output.warnings([f"{name} {decoded.problem}"])
+        raise errors.Invalid(f"{name} {decoded.problem}", "Save it as UTF-8 text, then try again.")
     return with_eol(decoded.text, "\n")
 
 

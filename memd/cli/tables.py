@@ -57,12 +57,12 @@ def budget(used: results.Budget) -> list[tuple[str, object]]:
         index = "{lines:,} lines, {chars:,} characters; no budget applies".format_map(used)
     elif used["lines"] > used["max_lines"] or used["chars"] > used["max_chars"]:
         index += ": the agent does not load all of it"
-    elif used.get("past_mark"):
+    elif used["past_mark"]:
         index += ": past the 80% mark, where the agent starts to trim it"
     rows: list[tuple[str, object]] = [("index", index)]
-    if unloaded := used.get("unloaded"):
+    if unloaded := used["unloaded"]:
         rows.append(("unloaded", phrases.first_few(unloaded, _UNLOADED_SHOWN, hint="which --json lists")))
-    if overflow := used.get("overflow"):
+    if overflow := used["overflow"]:
         rows.append(("overflow", f"{phrases.count(overflow, 'note')}, on pages linked from the index"))
     return rows
 

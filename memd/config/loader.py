@@ -16,7 +16,7 @@ from msgspec.structs import fields, replace
 from memd import paths
 from memd.config.settings import Duration, DurationByType, Flag, Folder, PositiveDuration, Settings, SweepMode
 from memd.errors import Invalid
-from memd.markdown.text import decode, with_eol
+from memd.markdown.text import as_utf8, decode, with_eol
 from memd.times import parse_duration
 
 USER = "user"
@@ -80,10 +80,10 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
 def _read(file: str) -> dict[str, Any]:
     try:
         with open(file, "rb") as stream:
-            decoded = decode(stream.read())
-        if not (line := decoded.first_invalid_line()):
+            decoded = decode(as_utf8(stream.read()))
+        if not decoded.problem:
             return tomllib.loads(with_eol(decoded.text, "\n"))
-        problem, hint = f"line {line} is not UTF-8", "Save the file as UTF-8."
+        problem, hint = decoded.problem, "Save the file as UTF-8."
     except OSError as error:
         problem, hint = f"cannot be read: {error.strerror}", "Check its path and permissions."
     except (ValueError, RecursionError) as error:

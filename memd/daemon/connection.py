@@ -359,5 +359,5 @@ def _is_from_agent(params: object) -> bool:
 
 def _for_caller(error: MemdError, params: object, slot: StoreSlot | None) -> MemdError:
     """Return the error with the request's store named in its hint, and sanitized for an agent."""
-    fields = error.to_json(slot.known.name if slot else None)
+    fields = error.to_wire(slot.known.name if slot else None)
     return errors.from_json(sanitize_all(fields) if _is_from_agent(params) else fields)

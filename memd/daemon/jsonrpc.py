@@ -220,7 +220,7 @@ def result(id: bytes, value: object) -> bytes:
 def failure(id: bytes, error: MemdError, code: int | None = None) -> bytes:
     """Return the frame for an error reply. `code` defaults to the one for the error's kind."""
     code = code or {"invalid": INVALID_PARAMS, "internal": INTERNAL_ERROR}.get(error.kind, REFUSED)
-    body = {"code": code, "message": error.message, "data": error.to_json()}
+    body = {"code": code, "message": error.message, "data": error.to_wire()}
     return b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, _json(body))
 
 

@@ -66,8 +66,6 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
     settings = loader.load(config_file)
     _prepare_process()
 
-    # structlog imports rich if it is installed, which costs 60 ms and 5 MB, for output that memd never makes.
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     from memd.daemon.server import serve
 
     # Collect less: imported modules never become garbage, and a commit makes almost no cycles.

@@ -20,7 +20,7 @@ from memd.projects.known_stores import Known
 from memd.projects.resolve import Choice
 from memd.protocol import Init, InStore
 from memd.session.scopes import Scope
-from memd.store import Store, StoreInfo, create_store, taking_turns, writes
+from memd.store import Store, StoreInfo, create_store, writes
 from memd.store.model.layout import is_notebook
 from memd.times import Clock
 
@@ -313,11 +313,10 @@ class Registry:
         if known.origin == "user":
             with contextlib.suppress(MemdError):  # An earlier release left it to the umask.
                 paths.make_private_dir(root)
-        else:
-            try:
-                known_stores.remember(known)
-            except (OSError, ValueError) as error:  # The store is still served, until the next restart.
-                log.warning("store_not_remembered", error=type(error).__name__)
+        try:
+            known_stores.remember(known)
+        except (OSError, ValueError) as error:  # The store is still served, until the next restart.
+            log.warning("store_not_remembered", error=type(error).__name__)
         log.info("store_opened", path=known.path, origin=known.origin, seq=store.seq)
         return store
 
@@ -379,16 +378,13 @@ class Registry:
 
     def _is_unchanged(self, known: list[Known], closed: list[StoreSlot]) -> bool:
         """Return whether there is no new store, and each closed one is still missing. Blocks."""
-        with taking_turns():
-            for home in self._homes():
-                if (memories := self.projects.discover_here(home)) is None:
-                    return False
-                if self._unknown(memories, known):
-                    return False
-            is_missing = (
-                isinstance(s.error, NotFound) and not known_stores.exists(s.known.path) for s in closed
-            )
-            return all(is_missing)
+        for home in self._homes():
+            if (memories := self.projects.discover_here(home)) is None:
+                return False
+            if self._unknown(memories, known):
+                return False
+        is_missing = (isinstance(s.error, NotFound) and not known_stores.exists(s.known.path) for s in closed)
+        return all(is_missing)
 
     def _homes(self) -> list[str]:
         """Return the folders of Claude Code's in which to discover stores."""

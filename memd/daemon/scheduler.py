@@ -150,7 +150,6 @@ class Scheduler:
         saved = await in_own_thread(lambda: _saved_timings(store))
         self._jobs[slot] = []
         await self._update_jobs(slot, store, saved)
-        in_own_thread(lambda: self._note_git_head(store))
 
     async def _update_jobs(self, slot: StoreSlot, store: Store, saved: dict[str, Timing]) -> None:
         """Remove the jobs that the store no longer needs, and add missing ones from their `saved` timings."""
@@ -172,14 +171,6 @@ class Scheduler:
             if timing != saved.get(name):
                 changed.append(job)
         _save(changed)
-
-    def _note_git_head(self, store: Store) -> None:
-        try:
-            scheduled_sweep.save_git_head(store)
-        except MemdError:  # The store is offline or closed. Its first sweep notes HEAD too.
-            return
-        except Exception as error:
-            self._log.error("internal", store=store.info.name, exc_info=error)
 
     async def _on_due(self, job: _Job) -> None:
         """Run a job whose trigger has fired, or postpone it while its store is offline.

@@ -8,23 +8,14 @@ import sqlite3
 import unicodedata
 from functools import lru_cache
 
+from memd.markdown.words import UNSPACED_RUN, content_words, spelled_words
+
 _MAX_TERMS = 48
-# Thai, Japanese, Chinese and Korean, in which spaces cannot be relied on to separate words.
-_UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _HIRAGANA = re.compile("[\u3041-\u309f]+")
-# A run of letters and digits in any other script.
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
-# One part of a camel-case name: `HTTPError404` has `HTTP`, `Error` and `404`.
-_IDENTIFIER_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_LETTERS_OR_DIGITS = re.compile(r"[a-z]+|\d+")
 # Words joined by punctuation, which are also searched for whole: `api.example.com`, `max_retries`.
 _COMPOUND = re.compile(r"[a-z0-9]+(?:[-_.:/]+[a-z0-9]+)+")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_STOP_WORD = re.compile(
-    "a|about|an|and|any|anything|are|as|at|be|been|but|by|can|could|did|do|does|for|from|had|has|have|how|i|"
-    "if|in|is|it|its|me|my|of|on|or|our|s|should|so|t|that|the|their|there|these|they|this|to|us|was|we|"
-    "went|were|what|when|where|which|who|why|will|with|would|you|your"
-)
 # People ask why something "failed", but programs print "error", "panic" or "Killed". So a question that
 # matches the first pattern gets one more term, which matches any word of the second.
 _ASKS_ABOUT_FAILURE = re.compile(
@@ -52,9 +43,9 @@ class Question:
         self._stem = lru_cache(1 << 14)(self._porter)
         self._stems = lru_cache(1 << 14)(self._token_stems)
         plain = _fold(text)
-        words = [word.lower() for word in _WORD.findall(plain)]
+        words = spelled_words(plain.lower())
         literals = [*_COMPOUND.findall(plain.lower()), *_pairs(plain)]
-        keywords = [word for word in words if not _STOP_WORD.fullmatch(word)]
+        keywords = content_words(" ".join(words))
         if not (keywords or literals or words):
             literals = plain.split()
         terms: dict[str | None, str] = {}
@@ -99,9 +90,8 @@ class Question:
 
     def _token_stems(self, token: str) -> frozenset[str]:
         """Return the stems of a token and of its parts: `ReadTimeoutError` has four."""
-        return frozenset(
-            self._stem(word.lower()) for word in _WORD.findall(token) + _IDENTIFIER_PART.findall(token)
-        )
+        parts = (part for word in spelled_words(token) for part in (word, *_LETTERS_OR_DIGITS.findall(word)))
+        return frozenset(map(self._stem, parts))
 
     def _porter(self, word: str) -> str:
         """Return the Porter stem of an ASCII word, by indexing it in FTS5 and reading the term back."""
@@ -125,5 +115,5 @@ def _pairs(text: str) -> list[str]:
 
     Pairs that are all hiragana are mostly grammar, so they are dropped unless there are no others.
     """
-    pairs = [run[at : at + 2] for run in _UNSPACED_RUN.findall(text) for at in range(max(1, len(run) - 1))]
+    pairs = [run[at : at + 2] for run in UNSPACED_RUN.findall(text) for at in range(max(1, len(run) - 1))]
     return [pair for pair in pairs if not _HIRAGANA.fullmatch(pair)] or pairs

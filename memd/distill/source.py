@@ -1,4 +1,4 @@
-"""Reads a file of any size and encoding as a stream of text."""
+"""Reads a file of any size as a stream of text."""
 
 import codecs
 import contextlib
@@ -7,15 +7,13 @@ import re
 from collections.abc import Iterator
 
 from memd import errors
-from memd.markdown.text import decode
+from memd.markdown.text import encoding_by_bom
 
 _BLOCK_BYTES = 1 << 18
 _SAMPLE_BYTES = 4096
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF-")
 # NUL is no evidence: a log that was truncated while open starts with any number of them.
 _NOT_TEXT = re.compile("[\x01-\x06\x10-\x19\x1c-\x1f]")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_AS_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
 
 
 def name_of(path: str) -> str:
@@ -41,13 +39,12 @@ def opened(path: str) -> Iterator[Iterator[str]]:
             kind = errors.NotFound if isinstance(error, FileNotFoundError) else errors.Invalid
             hint = "Name a file that you can read, or - for standard input."
             raise kind(f"cannot read {name}: {error.strerror}", hint) from None
-        sample = decode(head[:_SAMPLE_BYTES])
-        if head.startswith(_PACKED) or len(_NOT_TEXT.findall(sample.text)) > 4 + len(sample.text) / 50:
+        encoding = encoding_by_bom(head) or "utf-8-sig"
+        sample = head[:_SAMPLE_BYTES].decode(encoding, "replace")
+        if head.startswith(_PACKED) or len(_NOT_TEXT.findall(sample)) > 4 + len(sample) / 50:
             hint = "Give it as text, as in `zcat app.log.gz | memctl distill - --question Q`."
             raise errors.Invalid(f"{name} is compressed or binary, not text", hint)
-        # The sample cannot speak for the rest, so narrow text is UTF-8 until a byte says otherwise.
-        encoding = "utf-8" if sample.encoding == "cp1252" else sample.encoding
-        blocks = _decoded(_blocks(head[len(sample.bom) :], file, name), encoding)
+        blocks = codecs.iterdecode(_blocks(head, file, name), encoding, "replace")
         yield _with_newlines(blocks, bare_cr=b"\r" in head and b"\n" not in head)
 
 
@@ -58,14 +55,6 @@ def _blocks(head: bytes, file: io.FileIO, name: str) -> Iterator[bytes]:
             yield block
     except OSError as error:
         raise errors.from_os(f"read {name}", error) from None
-
-
-def _decoded(blocks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if encoding == "utf-8" else "replace")
-    for block in blocks:
-        text = decoder.decode(block)
-        yield text.translate(_AS_WINDOWS) if not text.isascii() and _STRAY_BYTE.search(text) else text
-    yield decoder.decode(b"", final=True).translate(_AS_WINDOWS)
 
 
 def _with_newlines(blocks: Iterator[str], bare_cr: bool) -> Iterator[str]:

@@ -135,8 +135,12 @@ def after_write(
             raise Deferred(being_written(path))
         store.leases.finish_tool(path)
         doc = catalog.at(path)
-        if not doc or event.kind != "after_tool" or (event.command and doc.hash == tool.hash):
+        if event.kind != "after_tool" or (event.command and tool.hash == (doc.hash if doc else None)):
             return ""
+        if not doc:
+            removed = None if store.missing else store.history().at(tool.seq).at(path)
+            renamed = removed and catalog.doc(removed.id)
+            return feedback.after_write(store, writer.recorder.draft(), removed, renamed, None)
         writer.recorder.mark_managed()
         _note_written(store, seen_files, event, path, tool, doc.hash)
         old, filed = _version_before(store, doc, tool), None
@@ -144,7 +148,7 @@ def after_write(
             filed = store.attached(Trims).after_write(writer, event, old.page, doc.page)
         if filed:
             store.leases.grant_tool_lease(path, tool, _credentials(event), _AFTER_TRIM_SECONDS)
-        return feedback.after_write(store, catalog, old, doc, filed)
+        return feedback.after_write(store, writer.recorder.draft(), old, doc, filed)
 
     return _on_writer(store, event, path, run, _AFTER_WRITE_TIMEOUT)
 

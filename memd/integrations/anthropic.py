@@ -91,8 +91,8 @@ class MemoryTool(BetaAbstractMemoryTool):
     @_command
     def create(self, command: Create) -> str:
         text = _field(command, "file_text", str)
-        self._files.write(_relative(command.path), text, self._check_vacant(command.path))
-        return f"File created successfully at: {command.path}"
+        warnings = self._files.write(_relative(command.path), text, self._check_vacant(command.path))
+        return _reply(f"File created successfully at: {command.path}", warnings)
 
     @_command
     def str_replace(self, command: StrReplace) -> str:
@@ -112,12 +112,10 @@ class MemoryTool(BetaAbstractMemoryTool):
                 f"{', '.join(str(line + 1) for line in at)}. Please ensure it is unique"
             )
         text = text.replace(old, new)
-        self._files.write(file["path"], text, file)
+        warnings = self._files.write(file["path"], text, file)
         snippet = _numbered(sanitize(text).split("\n"), at[0] - _SNIPPET_LINES, at[0] + _SNIPPET_LINES + 1)
-        return (
-            "The memory file has been edited. Here is the snippet showing the change (with line numbers):\n"
-            + snippet
-        )
+        lead = "The memory file has been edited. Here is the snippet showing the change (with line numbers):"
+        return _reply(f"{lead}\n{snippet}", warnings)
 
     @_command
     def insert(self, command: Insert) -> str:
@@ -129,8 +127,8 @@ class MemoryTool(BetaAbstractMemoryTool):
                 f"Invalid `insert_line` parameter: {at}. It should be within the range [0, {len(lines)}]."
             )
         text = "\n".join([*lines[:at], added.rstrip("\n"), *lines[at:]])
-        self._files.write(file["path"], text.removesuffix("\n") + "\n", file)
-        return f"The file {command.path} has been edited."
+        warnings = self._files.write(file["path"], text.removesuffix("\n") + "\n", file)
+        return _reply(f"The file {command.path} has been edited.", warnings)
 
     @_command
     def delete(self, command: Delete) -> str:
@@ -138,8 +136,8 @@ class MemoryTool(BetaAbstractMemoryTool):
         self._check_parents(command.path)
         if not self._exists(path):
             raise ToolError(f"The path {command.path} does not exist")
-        self._files.remove(path)
-        return f"Successfully deleted {command.path}"
+        warnings = self._files.remove(path)
+        return _reply(f"Successfully deleted {command.path}", warnings)
 
     @_command
     def rename(self, command: Rename) -> str:
@@ -150,8 +148,8 @@ class MemoryTool(BetaAbstractMemoryTool):
         target, replaced = _relative(command.new_path), self._check_vacant(command.new_path)
         if target.startswith(f"{source}/"):
             raise _refusal("file system error (EINVAL)", command.new_path)
-        self._files.rename(source, target, replaced)
-        return f"Successfully renamed {command.old_path} to {command.new_path}"
+        warnings = self._files.rename(source, target, replaced)
+        return _reply(f"Successfully renamed {command.old_path} to {command.new_path}", warnings)
 
     @_command
     def clear_all_memory(self) -> str:
@@ -232,6 +230,10 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
 
     async def clear_all_memory(self) -> str:
         return await run_sync(self._tool.clear_all_memory)
+
+
+def _reply(text: str, warnings: list[str]) -> str:
+    return "\n".join([text, *(f"memd: {warning}" for warning in warnings)])
 
 
 def _field(command: object, name: str, kind: type) -> Any:

@@ -55,16 +55,17 @@ class Files:
                 raise
             return None
 
-    def write(self, path: str, text: str, old: File | None) -> None:
-        """Replace the version `old`, or create the file if that is None."""
-        self._client.put(path, text, if_rev=old["rev"] if old else None)
+    def write(self, path: str, text: str, old: File | None) -> list[str]:
+        """Replace the version `old`, or create the file if that is None. Return the warnings."""
+        return self._client.put(path, text, if_rev=old["rev"] if old else None)["warnings"]
 
-    def remove(self, path: str) -> None:
+    def remove(self, path: str) -> list[str]:
         """Remove a file, or a folder and all in it, in one commit. The index is only emptied."""
-        self._commit([_removal(file) for file in self._read_all(path).values()])
+        warnings = self._commit([_removal(file) for file in self._read_all(path).values()])
         self._remove_empty_folders(path)
+        return warnings
 
-    def rename(self, source: str, target: str, replaced: File | None) -> None:
+    def rename(self, source: str, target: str, replaced: File | None) -> list[str]:
         """Rename a file or a folder in one commit. `replaced` is the file at `target`, if any."""
         files = self._read_all(source)
         copies = [
@@ -72,10 +73,11 @@ class Files:
             _put(target + path.removeprefix(source), text_of(file), replaced) | {"allow_secret": True}
             for path, file in files.items()
         ]
-        self._commit([*map(_removal, files.values()), *copies])
+        warnings = self._commit([*map(_removal, files.values()), *copies])
         for folder, _, _ in os.walk(self.root / source):
             os.makedirs(self.root / target / Path(folder).relative_to(self.root / source), exist_ok=True)
         self._remove_empty_folders(source)
+        return warnings
 
     def _read_all(self, path: str) -> dict[str, File]:
         """Return the file at `path`, or all files below it, by path."""
@@ -94,9 +96,8 @@ class Files:
         )
         return {each: file for each in wanted if (file := self.read(each))}
 
-    def _commit(self, changes: list[dict[str, Any]]) -> None:
-        if changes:
-            self._client.commit(changes)
+    def _commit(self, changes: list[dict[str, Any]]) -> list[str]:
+        return self._client.commit(changes)["warnings"] if changes else []
 
     def _remove_empty_folders(self, path: str) -> None:
         for folder, _, _ in os.walk(self.root / path, topdown=False):

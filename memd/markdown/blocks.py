@@ -7,16 +7,21 @@ from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
+BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
+"""A pattern for the mark of a list item."""
+MARGIN = rf"[ \t>]*+(?:{BULLET}[ \t]++)?"
+"""A pattern for what comes before the text of a line: its indent, quote marks and bullet."""
+
 # The ``` or ~~~ that opens a code fence, after any indent, `>` or bullet. A backtick fence must have no other
 # backtick on its line, or it is a code span.
-_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)?(?:(`{3,}+)[^`]*+\Z|(~{3,}+))")
+_FENCE = re.compile(MARGIN + r"(?:(`{3,}+)[^`]*+\Z|(~{3,}+))")
 # The marks of an ATX heading: `## Title`.
 _ATX = re.compile(r" {0,3}(#{1,6})(?=\s|\Z)")
 # The `===` or `---` under a setext heading.
 _UNDERLINE = re.compile(r" {0,3}(?:=++|--++)\s*+\Z")
 # A line that cannot be a setext heading's text: blank, indented, or a list item, quote, table row, HTML tag
 # or horizontal rule.
-_NOT_A_PARAGRAPH = re.compile(r"\s|[-*+]\s|\d{1,9}[.)]\s|[>|<]|[-*_=]{3,}+\s*+\Z")
+_NOT_A_PARAGRAPH = re.compile(rf"\s|{BULLET}\s|[>|<]|[-*_=]{{3,}}+\s*+\Z")
 _HORIZONTAL_RULE = re.compile(r"\s*+(?:[-*_][ \t]*+){3,}+\s*+")
 
 

@@ -22,7 +22,7 @@ _RULES = {
     # The BEGIN line, then any `Name: value` and base64 lines, even if quoted, in a diff or JSON-escaped.
     "a private key": r"-----BEGIN (?:[A-Z0-9]{2,12} ){0,3}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:[\s>+-]|\\[rn]){0,40}+(?:[A-Za-z-]{4,20}: [^\n]{0,100}|[A-Za-z0-9+/=]{8,}+))*+",
-    "an AWS access key": r"A(?:KIA|SIA)[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "an AWS access key": r"A(?:KIA|SIA)[A-Z0-9]{16}(?<!EXAMPLE)(?![A-Za-z0-9])",
     # `secret_access_key = ...` in three spellings. The first letter is left off, as its case varies.
     "an AWS secret key": r"(?:ecret_access_key|ECRET_ACCESS_KEY|ecretAccessKey)"
     r"[\"' ]{0,3}[:=][\"' ]{0,3}[\w/+]{40}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 _MONTHS = (
@@ -41,14 +42,28 @@ def parse_date(value: str) -> float | None:
 
     A time without a zone is taken as UTC.
     """
+    return _parse(value)[0]
+
+
+def parse_deadline(value: str) -> float | None:
+    """Like `parse_date`, but a date with no time means the end of that day, in UTC and on this machine."""
+    moment, has_time = _parse(value)
+    if moment is None or has_time:
+        return moment
+    west_of_utc = max(0, -time.localtime(moment).tm_gmtoff)
+    return moment + timedelta(days=1).total_seconds() + west_of_utc
+
+
+def _parse(value: str) -> tuple[float | None, bool]:
+    """Return the date, and whether it has a time of day."""
     value = value.strip().lstrip("\"'")[:100]
     for form in _FORMS:
         if found := re.match(form + _TIME, value, re.I):
             try:
-                return _epoch(found.groupdict(""))
+                return _epoch(found.groupdict("")), bool(found["hour"])
             except (ValueError, OverflowError):
                 continue
-    return None
+    return None, False
 
 
 def _epoch(groups: dict[str, str]) -> float:

@@ -14,12 +14,12 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from memd.errors import Invalid
+from memd.markdown.blocks import MARGIN
 from memd.markdown.inline import escape, one_line
 from memd.markdown.line import Line, Slot
 from memd.markdown.page import Entry, Page, indent
 from memd.markdown.placement import place, safe_position
-from memd.markdown.pointers import Files, Pointer, encode_target
-from memd.markdown.respell import link_to
+from memd.markdown.pointers import Files, Pointer, encode_target, link_to
 from memd.markdown.text import line_end
 
 # `(start, stop, new)`: replace `lines[start:stop]` with the lines `new`, which have no line ends.
@@ -27,7 +27,7 @@ _LineEdit = tuple[int, int, list[str]]
 
 _DASH = " — "
 # A line's indent and `>` marks, then any bullet or number: `  - ` or `> 1. `.
-_BULLET = re.compile(r"[ \t>]*+(?:(?:[-*+•]|\d{1,9}[.)])[ \t]++)?")
+_BULLET = re.compile(MARGIN)
 
 
 def entry_line(path: str, title: str, hook: str) -> str:
@@ -214,7 +214,9 @@ def _removal_with_children(page: Page, entries: list[Entry], files: Files) -> _L
             others = (each for each in child.pointers if each.resolve(page.path, files) not in own)
             links |= dict.fromkeys(child.text[each.start : each.end] for each in others)
         stop = after
-    return index, end, rest + [f"{margin}- See also {' and '.join(links)}"] * bool(links)
+    if links:
+        rest.append(f"{margin}- See also {' and '.join(links)}")
+    return index, end, rest
 
 
 def _removal_edit(page: Page, entries: list[Entry], keep_links: bool) -> _LineEdit:

@@ -12,13 +12,11 @@ In Markdown `---` is also a horizontal rule, so these rules decide what is a hea
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 from msgspec import Struct
 
 from memd.markdown.text import split_lines
 
-_MAX_CACHED_CHARS = 2000
 _EOL = r"(?:\r\n?|\n)"
 _BLANK_LINES = r"(?:[ \t\ufeff]*+[\r\n])*+"
 # The opening fence (group 2), after any blank lines and an optional `# Title` line (group 1).
@@ -80,27 +78,8 @@ class Layout(Struct, frozen=True):
     """Whether some top-level line is not `key: value`."""
 
 
-def fenced_top(text: str) -> str | None:
-    """Return the text from a leading `---` through the closing fence, or None if it is absent or long.
-
-    Most edits leave this part unchanged, which makes it a good cache key.
-    """
-    closing = _CLOSE["---"].search(text, 3, _MAX_CACHED_CHARS) if text.startswith("---") else None
-    return text[: closing.end()] if closing and closing.end() < _MAX_CACHED_CHARS else None
-
-
 def find_layout(text: str) -> Layout | None:
     """Locate the header at the top of `text`. Return None if there is none, or only a horizontal rule."""
-    layout = _cached_layout(top) if (top := fenced_top(text)) else None
-    return layout if layout and layout.end else _find_layout(text)
-
-
-@lru_cache(maxsize=256)
-def _cached_layout(top: str) -> Layout | None:
-    return _find_layout(top)
-
-
-def _find_layout(text: str) -> Layout | None:
     opening = _OPEN.match(text)
     if opening is None:
         return None

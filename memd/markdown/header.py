@@ -15,6 +15,9 @@ from memd.markdown.fields import Field, Layout, children, find_layout
 from memd.markdown.scalars import NULLS, read_value
 from memd.markdown.text import printable, split_lines
 
+NOTE_TYPES = ("user", "feedback", "project", "reference")
+ANY_TYPE = f"(?:{'|'.join(NOTE_TYPES)})"
+"""A pattern for any of them."""
 RULE_TYPES = ("feedback", "user")
 """The types of note whose entry an agent obeys without opening the file."""
 

@@ -20,14 +20,15 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memd.markdown.blocks import fence_of
+from memd.markdown.blocks import BULLET, fence_of
+from memd.markdown.header import ANY_TYPE
 from memd.markdown.pointers import Pointer, Scan, scan
 
 # Lines of more characters than this are cached.
 _LONG_LINE = 1000
 
 # A line's indent and `>` marks, then any bullet or number, with its checkbox: `  - [x] `.
-_MARKER = re.compile(r"[ \t>]*+(?P<bullet>(?:[-*+•]|\d{1,9}[.)])[ \t]++(?:\[[ xX]\][ \t]++)?)?")
+_MARKER = re.compile(rf"[ \t>]*+(?P<bullet>{BULLET}[ \t]++(?:\[[ xX]\][ \t]++)?)?")
 # One piece of decoration before a pointer, such as bold, an emoji, a star or an arrow: any character but a
 # letter, digit, quote, opening bracket, `#` or `|`. U+2139, keycaps and `:shortcodes:` are emoji too.
 _DECORATION = r"(?:[^\w\"'`#|<(\[“‘「（]|_|\u2139|\d\ufe0f?\u20e3|:[a-z_]{2,30}:)"
@@ -53,7 +54,7 @@ _DELIMITERS = {"·": True, "•": True, "・": True, "|": True, ";": False, "；
 # The end of the label before a list of links: a colon, a dash or `**`.
 _LABEL_END = re.compile(rf"(?:[:：]|{_DASH}|\*\*){_DECORATION}*+\Z")
 # A table cell that is only a number, a date or a record type.
-_NOT_A_HOOK = re.compile(r"[\d\s/.:-]++|user|feedback|project|reference")
+_NOT_A_HOOK = re.compile(rf"[\d\s/.:-]++|{ANY_TYPE}")
 # The start of a heading, table row, quote, comment or horizontal rule.
 _NEW_BLOCK = re.compile(r"#{1,6}\s|[|>]|<!--|[-*_=]{3,}+\s*+\Z")
 

@@ -25,12 +25,13 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from memd.markdown.header import ANY_TYPE
 from memd.markdown.inline import PUNCTUATION, CodeSpans, unescape
+from memd.markdown.text import CJK
 
 Kind = Literal["link", "wiki", "name", "stem", "url"]
 
 _MAX_TARGET = 1024
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # A character of a bare file name. Combining marks are listed because `\w` does not match them.
 _NAME_CHAR = r"[\w./~%+@\u0300-\u036f\u0900-\u0e7f\u3099\u309a-]"
 # The next piece of syntax that `scan` acts on. The less obvious groups:
@@ -50,7 +51,7 @@ _TOKEN = re.compile(
     |(?P<url>://[^\s<>\[\]()`\\|]*+)
     |(?<!{_NAME_CHAR})(?<![^\W_]\\)(?:
         (?P<name>{_NAME_CHAR}+?\.(?i:md)(?![A-Za-z0-9_/]|[.-][A-Za-z0-9]))
-        |(?P<stem>(?:user|feedback|project|reference)[_-][\w-]++(?![/*]|\.\w))
+        |(?P<stem>{ANY_TYPE}[_-][\w-]++(?![/*]|\.\w))
     )""",
     re.X,
 )
@@ -74,7 +75,7 @@ _CODE_NAME = re.compile(r"([^#*<>\[\]|]+\.md)(?:#\S*|:\d[\d-]*)?", re.I)
 _CODE_STEM = re.compile(r"[^\W_]++(?:[_-]++[^\W_]++)++")
 # The ASCII end of a name such as `详见a.md`.
 # Chinese, Japanese and Korean text may run into a file name without a space.
-_AFTER_CJK = re.compile(rf"[{_CJK}]([!-.0-~][!-~]*+)\Z")
+_AFTER_CJK = re.compile(rf"[{CJK}]([!-.0-~][!-~]*+)\Z")
 # A character that has a meaning in a URL or in Markdown, a control character, or an undecodable byte.
 _NEEDS_ENCODING = re.compile(r"""[\s%#?()<>\[\]\\`|"'*:&\x00-\x1f\x7f-\x9f\udc80-\udcff]""")
 _FOLD = str.maketrans("_ ", "--")
@@ -100,6 +101,19 @@ def encode_target(path: str) -> str:
     return _NEEDS_ENCODING.sub(
         lambda char: "".join(f"%{byte:02X}" for byte in char[0].encode("utf-8", "surrogateescape")), path
     )
+
+
+def relative(page_path: str, path: str) -> str:
+    """Return `path`, which may lead out of the store, relative to the folder of the page at `page_path`."""
+    # Stand-ins for the store's parents, since a `..` above the root would be dropped.
+    root = "/?" * path.count("..")
+    return posixpath.relpath(f"{root}/{path}", f"{root}/{posixpath.dirname(page_path)}")
+
+
+def link_to(page_path: str, path: str, label: str, anchor: str) -> str:
+    """Return a Markdown link from the page to `path`. `label` must already be escaped."""
+    fragment = f"#{encode_target(anchor)}" if anchor else ""
+    return f"[{label}]({encode_target(relative(page_path, path))}{fragment})"
 
 
 class Files(Protocol):

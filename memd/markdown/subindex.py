@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import re
 
+from memd.markdown.blocks import BULLET
+from memd.markdown.header import ANY_TYPE
 from memd.markdown.page import Entry, Page, is_overflow
 from memd.markdown.pointers import Files, stem_of
 
 # A stem that suggests an index: `memory`, `memory-tools`, `project-index` or `archive`.
 _INDEX_NAME = re.compile(r"^memory(?:-|$)|(?<![a-z])(?:index|indexes|indices|archive[ds]?)(?![a-z])")
-_STEM = r"`[^\W_]++[_-]|(?:user|feedback|project|reference)[_-]"
+_STEM = rf"`[^\W_]++[_-]|{ANY_TYPE}[_-]"
 # A line that starts, after any bullet, with what may be a "stem" pointer: `- feedback_tests`.
 _LEADING_STEM = re.compile(rf"\n[^\w\n`]{{0,12}}+(?:{_STEM})")
 # A list item or a table row that may have an entry. A search for "\n" is faster than one for "^".
 _LISTED = re.compile(
     r"\n[ \t>]*+(?:"
-    r"(?:[-*+•]|\d{1,9}[.)])[ \t][^\w\n`]{0,12}+"
+    rf"{BULLET}[ \t][^\w\n`]{{0,12}}+"
     rf"(?:(?:{_STEM})[\w-]*+`?\s*+(?![\w`])|`?[^\s`]+?\.md)"
-    r"|(?:[-*+•|]|\d{1,9}[.)])[^\n]*?(?:\]\(|\]\])"
+    rf"|(?:{BULLET}|\|)[^\n]*?(?:\]\(|\]\])"
     r"|\|[^\n]*?\.md)"
 )
 # The heading or label of a note's own cross-references.

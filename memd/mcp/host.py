@@ -23,9 +23,6 @@ def main() -> None:
     address, bound = listener.getsockname(), os.stat(listener.getsockname())
     # Importing makes many objects and no garbage. So the collector is off meanwhile.
     gc.disable()
-    import pydantic
-
-    pydantic.BaseModel.model_config["defer_build"] = True  # A session uses few of the SDK's many models.
     from memd.mcp import server  # noqa: F401
 
     gc.freeze()

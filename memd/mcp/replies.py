@@ -1,11 +1,11 @@
 """Format the daemon's results for a model: bound their size, and reword errors in terms of tools."""
 
 import json
-import re
 from collections.abc import Container, Sequence
 from typing import Any
 
 from memd.errors import MemdError
+from memd.phrases import Hint
 
 Json = dict[str, Any]
 
@@ -42,7 +42,6 @@ _REDO = (
     "Or use append or replace, which need no rev."
 )
 _REDO_HANDOFF = "Call `handoff` alone to read it, then send your change again, with its rev as if_rev."
-_COMMAND = re.compile(r"`memctl (\w+)[^`]*`")
 
 
 def compact(value: object) -> str:
@@ -160,7 +159,7 @@ def error_reply(error: MemdError, tools: Container[str], called: str = "") -> Js
     """Format an error, with a hint that a model can follow. `called` is the tool that failed."""
     reply = error.to_json()
     reply.pop("key", None)  # No tool takes an idempotency key.
-    hint = _COMMAND.sub(lambda match: f"`{match[1]}`" if match[1] in tools else match[0], error.hint)
+    hint = error.hint.for_tools(tools) if isinstance(error.hint, Hint) else error.hint
     # The hint for the budget is about prose in the index. It would mislead for a long hook, or a proposal.
     keeps_hint = error.kind == "over_budget" and (called == "compact" or "max_line_chars" in error.details)
     if error.kind in _MODEL_HINTS and not keeps_hint:

@@ -166,6 +166,8 @@ def remember(store: Known) -> None:
     def add(saved: Remembered) -> None:
         if identity:
             saved.identities[store.path] = identity
+        if store.origin == "user":
+            return  # It is built in, and is no project's.
         if checkout and os.path.isdir(store.path):
             saved.projects[store.path] = git.main_checkout(checkout)
         if store.origin == "config":
@@ -209,6 +211,13 @@ def note_successor(old: str, new: str) -> None:
         saved.successors.pop(new, None)
 
     update(add)
+
+
+def forget_successor(old: str) -> None:
+    def remove(saved: Remembered) -> None:
+        saved.successors.pop(old, None)
+
+    update(remove)
 
 
 def is_merged(path: str, remembered: Remembered) -> bool:

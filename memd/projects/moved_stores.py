@@ -17,7 +17,9 @@ def former_path(root: str, in_config: set[str]) -> str | None:
     identity = system.identity_of(root)
     for path, saved in known_stores.load_known_stores().identities.items():
         has_history = os.path.isdir(known_stores.state_dir_of(path))
-        if saved == identity and has_history and path not in in_config and not known_stores.has_index(path):
+        is_link_to_it = os.path.realpath(path) == root
+        has_left = is_link_to_it or not (path in in_config or known_stores.has_index(path))
+        if saved == identity and has_history and has_left:
             return path
     return None
 

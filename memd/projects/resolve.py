@@ -12,6 +12,7 @@ from memd import paths, phrases
 from memd.agents import AGENTS
 from memd.config.loader import USER, Config
 from memd.errors import Denied, Invalid, NotFound
+from memd.phrases import Hint
 from memd.projects import claude_code, known_stores, listing
 from memd.projects.known_stores import HANDOFFS, INDEX, Known, exists, find, has_index, label_of
 from memd.protocol import Audit, InStore, Project, Status
@@ -203,7 +204,7 @@ def missing(choice: Choice, cwd: str | None = None) -> NotFound:
     """Return the error to raise for a chosen store that does not exist."""
     if choice.made_by == "add":
         message = f"this project has no store yet: there is no MEMORY.md in {choice.path}"
-        hint = "`memctl add` or `memctl init` creates it."
+        hint: str = Hint(["add"], " or ", ["init"], " creates it.")
     elif choice.made_by == "use":
         message = f"your personal store has no notes yet: there is no MEMORY.md in {choice.path}"
         hint = (

@@ -38,7 +38,7 @@ def of_project(project: Project, config: str, remembered: Remembered) -> list[St
             and known_stores.has_index(path)
         ):
             notes = _count_notes(path)
-            if (notes or _mtime_and_size(path)[1]) and _count_notes(project.memory) < max(_THIN, notes):
+            if (notes or _index_size(path)) and _count_notes(project.memory) < max(_THIN, notes):
                 found.setdefault(path, Stranded(path, notes, why))
     return list(found.values())
 
@@ -60,22 +60,14 @@ def _candidates(project: Project, config: str, remembered: Remembered) -> Iterat
         if is_set_elsewhere and claude_code.locate(each.folder, config, None).memory != each.memory:
             yield each.memory, "it was an earlier autoMemoryDirectory"
 
-    now, renamed = sightings.observe(project, remembered.sightings), []
+    now = sightings.observe(project, remembered.sightings)
     names = {os.path.basename(project.root), *_remote_names(project.root)}
     for name in others:
         usual = claude_code.usual_memory(config, name, None).path
         path = os.path.realpath(usual)
         why = _evidence(now, seen.get(path), name, names)
         if why and claude_code.is_stranded(usual):
-            if why is not _RENAMED:
-                yield path, why
-            elif _mtime_and_size(path)[0] <= os.stat(project.root).st_ctime:
-                renamed.append(path)
-    if renamed:  # This is the weakest sign, so only the store that was in use last is named.
-        yield max(renamed, key=_mtime_and_size), _RENAMED
-
-
-_RENAMED = "its project was next to this folder, which has been renamed since"
+            yield path, why
 
 
 def _evidence(now: Sighting, then: Sighting | None, slug: str, names: set[str]) -> str | None:
@@ -86,11 +78,7 @@ def _evidence(now: Sighting, then: Sighting | None, slug: str, names: set[str]) 
         return None if set(then.commits).isdisjoint(now.commits) else f"this repository was in {then.root}"
     if any(slug.endswith(claude_code.slug(f"/{name}")) for name in names if re.search("[A-Za-z0-9]", name)):
         return "its project had the same name, and is gone"
-    status = os.stat(now.root)
-    # A rename changes a folder's ctime, and leaves its mtime.
-    is_renamed = status.st_ctime_ns > status.st_mtime_ns
-    was_beside = slug.startswith(claude_code.slug(os.path.join(os.path.dirname(now.root), "")))
-    return _RENAMED if is_renamed and was_beside else None
+    return None
 
 
 def _remote_names(root: str) -> list[str]:
@@ -109,9 +97,7 @@ def _count_notes(store: str) -> int:
     )
 
 
-def _mtime_and_size(store: str) -> tuple[float, int]:
-    """Return those of the store's index."""
+def _index_size(store: str) -> int:
     with contextlib.suppress(OSError):
-        status = os.stat(os.path.join(store, known_stores.INDEX))
-        return status.st_mtime, status.st_size
-    return 0.0, 0
+        return os.stat(os.path.join(store, known_stores.INDEX)).st_size
+    return 0

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from memd.markdown import credentials
 from memd.markdown.blocks import headings, literal_lines
-from memd.markdown.text import decode, printable, split_lines, with_eol
-from memd.search.words import CJK
+from memd.markdown.text import CJK, decode, printable, split_lines, with_eol
 
 CHARS = 1000
 _WORDS = 120

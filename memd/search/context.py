@@ -9,8 +9,9 @@ from msgspec import DecodeError, json
 from memd import results
 from memd.config.settings import DAY
 from memd.embedding.embedder import Embedder, NoModel
+from memd.markdown import words
 from memd.markdown.pointers import Pointer
-from memd.search import chunks, hits, keywords, links, prose, semantic, words
+from memd.search import chunks, hits, keywords, links, prose, semantic
 from memd.search.database import Damaged
 from memd.search.index import Index
 from memd.search.ranking import Scale

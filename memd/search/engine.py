@@ -13,6 +13,7 @@ from memd.embedding import model
 from memd.embedding.embedder import Embedder, NoModel, NoReranker
 from memd.errors import MemdError
 from memd.logger import Log
+from memd.markdown import words
 from memd.search import (
     chunks,
     context,
@@ -24,7 +25,6 @@ from memd.search import (
     rows,
     semantic,
     snippets,
-    words,
 )
 from memd.search.index import Index, with_indexes
 from memd.search.indexer import BackgroundIndexer

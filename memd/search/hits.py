@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from memd import results
+from memd.markdown.words import short
 from memd.search.index import Index
 from memd.search.ranking import Ranked
-from memd.search.words import short
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
 from memd.store import RetiredFact, Store, reads

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import filterfalse
 
-from memd.search import words
+from memd.markdown import words
 from memd.search.database import Database
 
 _LANGUAGES = {

@@ -12,7 +12,8 @@ from heapq import nlargest
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
-from memd.search import inflections, words
+from memd.markdown import words
+from memd.search import inflections
 from memd.search.database import PART_BITS
 from memd.search.index import Index
 from memd.store import to_json

@@ -2,12 +2,13 @@
 
 from memd.markdown import pointers
 from memd.markdown.blocks import literal_lines
+from memd.markdown.header import NOTE_TYPES
 from memd.markdown.pointers import Kind, Pointer, stem_of
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
 _MAX_LINKS = 500
-_TYPE_PREFIXES = ("user-", "feedback-", "project-", "reference-")
+_TYPE_PREFIXES = tuple(f"{type}-" for type in NOTE_TYPES)
 
 
 def outgoing(doc: Doc, lines: list[str]) -> list[Pointer]:

@@ -6,7 +6,8 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from memd.embedding.embedder import Embedder, NoModel
-from memd.search import keywords, semantic, words
+from memd.markdown import words
+from memd.search import keywords, semantic
 from memd.search.index import Index
 
 _SEMANTIC_WEIGHT = 0.6

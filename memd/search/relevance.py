@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memd.search import words
+from memd.markdown import words
 from memd.search.keywords import Term, coverage
 from memd.search.ranking import Ranked
 

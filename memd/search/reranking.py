@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from memd.embedding.embedder import Embedder
 from memd.embedding.model import Model
-from memd.search import words
+from memd.markdown import words
 from memd.search.passages import HEAD, Located
 
 CANDIDATES = 12

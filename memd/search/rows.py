@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec import json
 
+from memd.markdown import words
 from memd.markdown.pointers import Pointer
 from memd.markdown.text import printable
-from memd.search import chunks, inflections, links, words
+from memd.search import chunks, inflections, links
 from memd.search.database import PART_BITS
 from memd.store.model import validity
 from memd.store.model.document import Doc, digest

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from memd.search import keywords, words
+from memd.markdown import words
+from memd.search import keywords
 from memd.search.passages import HEAD, Located
 
 _CHARS = 140

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from memd import protocol
 from memd.markdown import record
-from memd.markdown.text import decode
 from memd.projects import claude_code, known_stores
 from memd.session import handoff
 from memd.session.handoff import Place
@@ -61,11 +60,11 @@ def _store_of(root: str, project: protocol.Project, formers: dict[str, str]) -> 
 
 
 def _move(draft: Draft, old: Doc, place: Place) -> None:
-    text = decode(draft.read(old)).text
+    text = draft.text(old).text
     draft.remove(old)
     if (newer := lookup.find(draft, place.id)) and validity.is_current(draft, newer, draft.now):
         earlier = f"\nFrom before the project moved:\n\n{record.body_of(text)}"
-        both = record.append(decode(draft.read(newer)).text, earlier, "\n")
+        both = record.append(draft.text(newer).text, earlier, "\n")
         draft.write(newer.id, newer.path, both.encode(), touched=newer.touched)
     else:
         keys = {"name": place.id, "id": place.id, "description": place.description}

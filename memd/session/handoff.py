@@ -14,7 +14,6 @@ from memd import protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
 from memd.markdown.sanitize import with_credentials
-from memd.markdown.text import decode
 from memd.store import Store, reads, writes
 from memd.store.draft import Draft
 from memd.store.model import layout
@@ -110,7 +109,7 @@ def write(store: Store, params: protocol.Handoff, place: Place) -> Future[result
             text_checks.check_secrets(
                 protocol.Edit(id=place.id, body=body, allow_secret=params.allow_secret), ""
             )
-            original = decode(draft.read(old)).text if old and params.is_from_agent else ""
+            original = draft.text(old).text if old and params.is_from_agent else ""
             _put(draft, place, old, with_credentials(body, original), actor)
         elif old:
             relocation.remove_records(draft, [old])

@@ -87,9 +87,9 @@ def _state(agent: Agent) -> AgentState:
     problems = []
     for part in (each for each in _parts(agent) if not isinstance(each, Permissions)):
         try:
-            with edits.opened(part) as (file, text):
+            with edits.opened(part) as (_, text):
                 states |= dict.fromkeys(part.roles, part.read(text))
-                problems.append(edits.problem_in(part, file, text))
+                problems.append(edits.problem_in(part, text))
         except errors.MemdError as error:
             problems.append(error.message)
     complete = {role for role, state in states.items() if state.complete}

@@ -69,11 +69,9 @@ def opened(part: Part) -> Iterator[tuple[TextFile, str]]:
         raise errors.Invalid(f"{part.path}, {error}", "Fix the file, then try again.") from None
 
 
-def problem_in(part: Part, file: TextFile, text: str) -> str | None:
+def problem_in(part: Part, text: str) -> str | None:
     """Return why memd's part of this file will not work, or None."""
     problem = part.read(text).problem
-    if not problem and file.encoding != "utf-8":
-        problem = f"is {file.encoding.upper()}, which the agent may not read: save it as UTF-8"
     return problem and f"{part.path} {problem}"
 
 
@@ -90,7 +88,7 @@ def plan(agent: Agent, parts: Parts) -> Edit:
         for part, launch in sorted(parts, key=lambda each: each[1] is None):
             edited = part.install(edited, launch) if launch else part.remove(edited, receipt.kept)
         new = _entries(parts, edited)
-        problems = dict.fromkeys(problem_in(part, file, text) for part, launch in parts if launch)
+        problems = dict.fromkeys(problem_in(part, text) for part, launch in parts if launch)
     if edited == text:
         after = file.data
     elif edited.strip() == first.blank.strip() and receipt.blank is not None:

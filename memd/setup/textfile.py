@@ -1,4 +1,4 @@
-"""Reads and rewrites an agent's settings file, keeping its encoding, line ends, mode, owner and symlinks."""
+"""Reads and rewrites an agent's settings file, keeping its BOM, line ends, mode, owner and symlinks."""
 
 import contextlib
 import os
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from memd import errors, paths
 from memd.markdown.text import decode
-from memd.setup.jsontext import BadSettingsFile
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,11 @@ class TextFile:
     text: str
     """The text without its BOM. If every line ends in CRLF, the line ends are turned into LF."""
     bom: bytes = b""
-    encoding: str = "utf-8"
     newline: str = "\n"
 
     def encode(self, text: str) -> bytes:
-        """Return `text` with this file's BOM, encoding and line ends."""
-        return self.bom + text.replace("\n", self.newline).encode(self.encoding)
+        """Return `text` with this file's BOM and line ends."""
+        return self.bom + text.replace("\n", self.newline).encode()
 
 
 def raw(path: str) -> TextFile:
@@ -36,17 +34,17 @@ def raw(path: str) -> TextFile:
 
 
 def load(path: str) -> TextFile:
-    """Read and decode a file. A missing file has empty text. Raises BadSettingsFile for a bad encoding."""
+    """Read and decode a file. A missing file has empty text. Raises Invalid if it is not UTF-8."""
     real = os.path.realpath(path)
     data = _read_bytes(real)
     decoded = decode(data or b"")
-    # Without a BOM, any other encoding is a guess, and the agent reads the file as UTF-8.
-    encoding = decoded.encoding if decoded.bom else "utf-8"
-    if (line := decoded.first_invalid_line()) or encoding != decoded.encoding:
-        raise BadSettingsFile(line or 1, f"not {encoding.upper()} text")
+    if decoded.problem:
+        raise errors.Invalid(
+            f"{path} {decoded.problem}", "The agent reads only UTF-8: save the file as that."
+        )
     text = decoded.text
     newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-    return TextFile(real, data, text.replace(newline, "\n"), decoded.bom, encoding, newline)
+    return TextFile(real, data, text.replace(newline, "\n"), decoded.bom, newline)
 
 
 def _read_bytes(path: str) -> bytes | None:

@@ -14,7 +14,6 @@ from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
 from memd.setup.part import PartState, Role
 
-_MARKER = "  # for memd"
 """Ends the top-level line that an earlier setup added, and so tells it from one that the user wrote."""
 
 
@@ -34,8 +33,6 @@ class TomlServer:
     def read(self, text: str) -> PartState:
         others, entry = self._parse(text)
         state, features = server.read(self.agent, entry), others.get("features")
-        if self._without_obsolete(text) != text:
-            state = replace(state, entries=[*state.entries, self.agent.obsolete_setting])
         present = (key for key in self.agent.hook_features if isinstance(features, dict) and key in features)
         if (switch := next(present, None)) and others["features"][switch] is False:
             return replace(state, problem=f"sets `features.{switch} = false`, so no hook runs")
@@ -45,7 +42,6 @@ class TomlServer:
         return {}
 
     def install(self, text: str, launch: Launch) -> str:
-        text = self._without_obsolete(text)
         others, old = self._parse(text)
         if old is not None and not server.is_ours(old):
             return text
@@ -57,7 +53,6 @@ class TomlServer:
         return added if self._parses_as(added, others, new) else self._rewrite(text, new)
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
-        text = self._without_obsolete(text)
         others, old = self._parse(text)
         if not server.is_ours(old):
             return text
@@ -99,13 +94,6 @@ class TomlServer:
         """Return whether `line` is the header of memd's table, or of one of its sub-tables."""
         header = rf"""\s*\[\s*["']?{self._table}["']?\s*\.\s*["']?{server.NAME}["']?\s*[].]"""
         return re.match(header, line) is not None
-
-    def _without_obsolete(self, text: str) -> str:
-        """Return `text` without the agent's `obsolete_setting`, if setup added that."""
-        setting, (others, entry) = self.agent.obsolete_setting, self._parse(text)
-        others.pop(setting.partition(" ")[0], None)
-        shorter = re.sub(rf"^{setting}{_MARKER}\r?\n", "", text, count=1, flags=re.MULTILINE)
-        return shorter if setting and self._parses_as(shorter, others, entry) else text
 
     def _append(self, text: str, entry: Mapping[str, Any]) -> str:
         pairs = (f"{key} = {_inline(value).as_string()}" for key, value in entry.items())

@@ -16,7 +16,7 @@ from memd.markdown.text import Text, decode
 from memd.phrases import Hint
 from memd.store.files.folder import FileRead, Folder, Unreadable
 from memd.store.model import layout
-from memd.store.model.catalog import Catalog, Label, LocatedEntry, View, in_page_order
+from memd.store.model.catalog import Catalog, Label, View, in_page_order
 from memd.store.model.commit import Version
 from memd.store.model.document import Doc, describe, digest, revise
 
@@ -91,12 +91,6 @@ class Draft(View):
         """For the commands that a warning suggests."""
         self.index_is_free = True
         """Whether the index is free of leases."""
-        self._fast_catalog: Catalog | None = base._fast_catalog if isinstance(base, Draft) else base
-        """The underlying catalog, while the changes only replace the bytes of records, as most do.
-
-        Until another kind of change sets this to None, the catalog has the same paths, pages and entries as
-        the draft, and looks them up much faster.
-        """
         self._changed_catalog: Catalog | None = None
         self._uncataloged: dict[str, Doc | None] = {}
         """The changes that `_changed` has yet to add to `_changed_catalog`."""
@@ -149,17 +143,14 @@ class Draft(View):
         return self._changed_catalog
 
     def at(self, path: str) -> Doc | None:
-        if self._fast_catalog:
-            doc = self._fast_catalog.at(path)
-            return doc and self.doc(doc.id)
+        if not self.changes:
+            return self.base.at(path)
         if doc := self._changed.at(path):
             return doc
         doc = self.base.at(path)
         return None if doc and doc.id in self.changes else doc
 
     def named(self, stem: str) -> Collection[str]:
-        if self._fast_catalog:
-            return self._fast_catalog.named(stem)
         paths = self.base.named(stem)
         return {p for p in (*paths, *self._changed.named(stem)) if self.has(p)} if self.changes else paths
 
@@ -173,13 +164,8 @@ class Draft(View):
         return self._overlay(self.base.pages(), self._changed.pages())
 
     def pages_naming(self, stem: str) -> list[Doc]:
-        if self._fast_catalog:
-            return self._fast_catalog.pages_naming(stem)
         pages = self.base.pages_naming(stem)
         return self._overlay(pages, self._changed.pages_naming(stem)) if self.changes else pages
-
-    def entry(self, doc: Doc) -> LocatedEntry | None:
-        return self._fast_catalog.entry(doc) if self._fast_catalog else super().entry(doc)
 
     def subindexes(self) -> list[Doc]:
         return self._overlay(self.base.subindexes(), self._changed.subindexes())
@@ -202,11 +188,7 @@ class Draft(View):
         return self.read_cache.verified_bytes(doc) if doc.data is None else doc.data
 
     def text(self, doc: Doc) -> Text:
-        """Return the doc's decoded text, for a partial edit. Raises Invalid if the file is binary."""
-        text = decode(self.read(doc))
-        if text.binary:
-            raise Invalid(f"{doc.path} {text.problem}", "Give it a whole new body, or remove it.")
-        return text
+        return decode(self.read(doc), doc.path)
 
     def index(self) -> Doc:
         doc = self.doc(layout.INDEX_ID)
@@ -280,14 +262,18 @@ class Draft(View):
         """Plan to create, replace or move a file, and return its new doc."""
         self.check_size(path, data)
         old = self.doc(id)
-        new = revise(old, path, data, self.now) if old else describe(id, path, data, self.now)
+        new = self.revised(old, path, data) if old else describe(id, path, data, self.now)
         if touched is not None:
             new = structs.replace(new, touched=touched)
         self.put(new)
         return new
 
+    def revised(self, old: Doc, path: str, data: bytes) -> Doc:
+        """Return the version that would follow `old`, without planning it."""
+        return revise(old, path, data, self.now)
+
     def write_page(self, page_doc: Doc, page: Page) -> None:
-        """Plan to write a page or sub-index, in the file's present encoding.
+        """Plan to write a page or sub-index.
 
         A sub-index keeps its `touched` time, since fixing its pointers does not show that it is up to date.
         """
@@ -295,7 +281,7 @@ class Draft(View):
 
     def write_text(self, page_doc: Doc, text: str) -> None:
         """Like `write_page`, for text that has not been parsed."""
-        data = decode(self.read(page_doc)).encode(text)
+        data = self.text(page_doc).encode(text)
         self.write(page_doc.id, page_doc.path, data, touched=None if page_doc.page else page_doc.touched)
 
     def put(self, new: Doc, *, allow_twin: bool = False) -> None:
@@ -325,10 +311,6 @@ class Draft(View):
         """Add these changes without checking for stale files or occupied paths."""
         self.changes.update(changes)
         self._uncataloged.update(changes)
-        for id, new in changes.items():
-            old = self._fast_catalog and self._fast_catalog.doc(id)
-            if not (old and new and old.path == new.path and old.alias == new.alias and not new.page):
-                self._fast_catalog = None
 
     def differences(self) -> list[tuple[str, Doc | None, Doc | None]]:
         """Return the id, old doc and new doc of each file whose path or bytes differ from the base."""
@@ -345,8 +327,6 @@ class Draft(View):
 
     def changed_ids(self) -> list[str]:
         """Return the ids of the records whose bytes, path or entry change, plus the index if edited."""
-        if self._fast_catalog:
-            return [id for id, _, _ in self.differences()]
         ids: dict[str, None] = {}
         stems: set[str] = set()
         for id, old, new in self.differences():

@@ -14,16 +14,16 @@ from memd.errors import Busy, Invalid, NotFound
 from memd.markdown import credentials, record
 from memd.markdown.patch import unified_diff
 from memd.markdown.sanitize import without_invisible
-from memd.markdown.text import decode, printable
+from memd.markdown.text import as_utf8, decode, printable
 from memd.phrases import Hint
 from memd.store.index import Index
 from memd.store.journal import metadata
 from memd.store.journal.versions import Erased
+from memd.store.merge import Revert
 from memd.store.model import validity
 from memd.store.model.catalog import Catalog, View
 from memd.store.model.document import Doc
-from memd.store.plan import lookup, putting
-from memd.store.plan.replay import Replay
+from memd.store.plan import changes, lookup
 from memd.store.store import Store
 
 _LOSS_REPORTED_SECONDS = 7 * 86400
@@ -47,7 +47,7 @@ def get(store: Store, params: protocol.Get) -> results.Record:
         store.usage.use([doc], now)
         if store.is_held(doc) and store.info.audience != "project":
             summary["warnings"].append(f"the user has not accepted this note: {store.holds[doc.id].source}")
-    text = printable(decode(data).text)
+    text = printable(decode(as_utf8(data)).text)
     body = doc.body_in(text)
     if params.section is not None:
         body = record.section_of(body, params.section)
@@ -88,7 +88,7 @@ def _current(store: Store, id: str) -> tuple[Doc, results.Summary, int]:
 
 
 def read(store: Store, params: protocol.Read) -> results.File:
-    path = params.path if store.has(params.path) else putting.real_path(store.folder, params.path)
+    path = params.path if store.has(params.path) else changes.real_path(store.folder, params.path)
     store.refresh_paths([path])
     if store.missing:
         raise store.offline_error()
@@ -264,7 +264,7 @@ def diff(store: Store, params: protocol.Diff) -> results.Diff:
     if params.seq is None:
         store.refresh()
         commits = store.history().commits_by(params.by or "", params.since)
-        net = [file_change(old, new) for old, new in Replay(store.history(), commits).net_changes()]
+        net = [file_change(old, new) for old, new in Revert(store.history(), commits).net_changes()]
         seqs, ids = [commit["seq"] for commit in commits], activity(commits)["ids"]
         return {**commits[0], "reason": "", "ids": ids, "seqs": seqs, "files": net}
     past = store.history()

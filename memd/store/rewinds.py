@@ -1,5 +1,7 @@
 """The write methods that work on history: `undo`, `restore` and `purge`."""
 
+import contextlib
+import os
 import shlex
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,6 +12,7 @@ from msgspec import structs
 from memd import phrases, protocol, results
 from memd.errors import Invalid, NotFound
 from memd.phrases import Hint
+from memd.projects import known_stores
 from memd.store import remains
 from memd.store.draft import Draft
 from memd.store.files.swap import Swap
@@ -44,6 +47,7 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Undone]:
         else:
             commits = history.commits_by(params.by or "", params.since)
             revert.undo_all(target, history, commits, keep)
+        job.details["undone"] = [commit["seq"] for commit in commits]
         for id, other in history.moved_away(commit["seq"] for commit in commits):
             remove = phrases.command("remove", id, about=id, store=other)
             draft.warnings.append(
@@ -61,7 +65,30 @@ def undo(store: Store, params: protocol.Undo) -> Future[results.Undone]:
     job.details["applied"] = not params.dry_run
     if params.dry_run:
         job.key = None
+    else:
+        store.on_writer(_remove_folders_in_the_way)
+        job.after_commit = lambda: _forget_merges(store, job.details["undone"])
     return cast("Future[results.Undone]", store.commit(job))
+
+
+def _remove_folders_in_the_way(writer: Writer) -> None:
+    """Remove each empty folder that is where history has a file, so that the file can come back."""
+    state = writer.state
+    gone = (
+        state.folder.absolute(path) for path in state.history().ids_by_path() if not state.catalog.has(path)
+    )
+    for folder in filter(os.path.isdir, gone):
+        writer.recorder.settle()
+        backups.delete_backups(writer.committer)
+        for inner, _, _ in os.walk(folder, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(inner)
+
+
+def _forget_merges(store: Store, seqs: list[int]) -> None:
+    """Let the stores that these commits merged in count as stores of their own again."""
+    for source in store.history().merged_stores(seqs):
+        known_stores.forget_successor(source)
 
 
 def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
@@ -79,6 +106,8 @@ def restore(store: Store, params: protocol.Restore) -> Future[results.Restored]:
 def _restore(writer: Writer, params: protocol.Restore) -> Any:
     """Return the job's outcome. This is a task and no plain commit, since it may have to remake the root."""
     state = writer.state
+    if params.apply or not params.all:
+        _remove_folders_in_the_way(writer)
     # A file that has only just gone is not recorded as removed yet, and would look as if it needed nothing.
     if just_gone := [path for path in writer.scanner.scan_all() if not state.folder.exists(path)]:
         raise Deferred(being_written(min(just_gone)))

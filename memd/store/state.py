@@ -73,7 +73,9 @@ class State:
     def __init__(self, info: StoreInfo) -> None:
         self.info = info
         self.root_lock = RootLock(info.root)
-        self._clock_offset = info.clock.now() - info.clock.monotonic()
+        self.opened_at = self.aged_at = info.clock.monotonic()
+        """When the store opened, and when its commits' ages were last saved, on the monotonic clock."""
+        self._clock_offset = info.clock.now() - self.opened_at
         self.usage = Usage()
         self.leases = Leases(info.clock)
         self.outside_writes = OutsideWrites(info.clock)

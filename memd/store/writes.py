@@ -132,6 +132,11 @@ def prune(store: Store) -> Future[int]:
 
     def run(writer: Writer) -> int:
         state = writer.state
-        return retention.prune(state.journal, store.info.settings.history, state.seq, state.cautious_now())
+        settings, now = store.info.settings.history, store.info.clock.monotonic()
+        seen_old = retention.add_age(state.journal, state.seq, now - state.aged_at, settings.keep)
+        state.aged_at = now
+        if now - state.opened_at >= settings.keep:
+            seen_old = state.seq  # Those of this run go by `cautious_now`.
+        return retention.prune(state.journal, settings, state.seq, state.cautious_now(), seen_old)
 
     return store.on_writer(run, may_be_long=True)

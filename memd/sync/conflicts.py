@@ -17,9 +17,10 @@ from memd.phrases import Hint
 from memd.store import Store, writes
 from memd.store.draft import Draft
 from memd.store.index import keep_budget, put_entry
+from memd.store.merge import replace_prose, retarget_entry
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
-from memd.store.plan import changes, lookup, page_merge, request_checks
+from memd.store.plan import changes, lookup, request_checks
 
 _ENTRY_MARK = "\n<!-- memd: on this side, its entry was -->\n"
 _LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -28,12 +29,7 @@ _LETTERS = "BCDEFGHIJKLMNOPQRSTUVWXYZ"
 def keep_copy(draft: Draft, path: str, data: bytes, entry: str | None = None) -> None:
     """Write `data` as a conflict copy of `path`. `entry` is the local entry, if the entries conflict too."""
     if entry:
-        saved = decode(data)
-        text = saved.text + with_eol(_ENTRY_MARK + entry, saved.eol)
-        try:
-            data = saved.encode(text)
-        except Invalid:
-            data = text.encode(errors="replace")
+        data += with_eol(_ENTRY_MARK + entry, decode(data).eol).encode(errors="surrogateescape")
     folder, name = os.path.split(layout.id_of(path))
     copy = os.path.join(
         folder, f"{name.encode()[:220].decode(errors='ignore')}.conflict-{digest(data)[:8]}.md"
@@ -78,12 +74,12 @@ def resolve(store: Store, params: protocol.Resolve) -> Future[results.Committed]
 
 def _apply_copy(draft: Draft, doc: Doc, copy: Doc) -> None:
     """Replace `doc` with the text of a conflict copy, and restore any entry that was saved in the copy."""
-    saved = decode(draft.read(copy))
+    saved = draft.text(copy)
     if doc.page:
-        page_merge.replace_prose(draft, doc, saved)
+        replace_prose(draft, doc, saved)
     else:
         text, marked, entry = saved.text.rpartition(with_eol(_ENTRY_MARK, saved.eol))
         doc = draft.write(doc.id, doc.path, saved.encode(text if marked else saved.text))
         if marked:
-            put_entry(draft, doc, page_merge.retarget_entry(with_eol(entry, "\n"), doc.path))
+            put_entry(draft, doc, retarget_entry(with_eol(entry, "\n"), doc.path))
     keep_budget(draft)

@@ -13,7 +13,7 @@ from typing import Any
 from memd import git, phrases, protocol, results, times
 from memd.errors import Busy, Denied, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
-from memd.markdown.text import decode
+from memd.markdown.text import as_utf8, decode
 from memd.phrases import Hint
 from memd.store import CommitJob, Snapshot, Store, metadata, writes
 from memd.store.draft import Draft
@@ -193,7 +193,7 @@ class _Sync:
         base, theirs = self._base(head), self._tree(head)
         if base and self._is_remade(self._tree(base), start["inode"]):
             self.store.info.log.warning("sync_rejoined")
-            self._save_state(base=None, refused=None)
+            self._save_state(base=None, refused=None, stuck=None)
             base = None
         # Check before the pull too. A restore after a pull would take back the other machines' changes.
         self._check_push(self.store.snapshot(), self._tree(base), theirs)
@@ -254,6 +254,10 @@ class _Sync:
         store, ours = self.store, self._ours()[1]
         # A refused file was never merged, so it is not in the base. An ignored file is not a removal.
         base = {path: id for path, id in old.files.items() if path not in self.state.get("refused", ())}
+        # A file that could not follow the remote's move is still, in the base, where it is here.
+        was_stuck = {new: path for new, path in self.state.get("stuck", {}).items() if new in old.files}
+        base |= {path: old.files[new] for new, path in was_stuck.items()}
+        moves = {path: new for new, path in was_stuck.items()} | dict(notes.moves)
         theirs = new.files | {
             path: base[path]
             for path in (*new.ignored, layout.INDEX)
@@ -274,10 +278,11 @@ class _Sync:
             return blobs[id] if id in blobs else self.repository.read([id])[id]
 
         pulled: list[str] = []
+        stuck: dict[str, str] = {}
 
         def plan(draft: Draft) -> None:
             current = self.cache.blob_ids.of(draft, draft.read, self.repository)
-            pull = Pull(draft, Sides(base, current, theirs, notes.moves, blob), notes.touched)
+            pull = Pull(draft, Sides(base, current, theirs, moves, blob), notes.touched)
             pull.plan(store.history().trail())
             if not self.params.yes:
                 accidents.check_pull(draft)
@@ -286,6 +291,7 @@ class _Sync:
             )
             pulled[:] = draft.changed_ids()
             refused.update(pull.refused)
+            stuck.update(pull.stuck)
 
         key = f"sync-{os.urandom(12).hex()}"
         self._save_state(
@@ -299,7 +305,7 @@ class _Sync:
                 plan=plan, author=author, credentials=lease, key=key, fingerprint=head, may_be_long=True
             )
         ).result()
-        self._save_state(base=head, merging=None, refused=sorted(refused) or None)
+        self._save_state(base=head, merging=None, refused=sorted(refused) or None, stuck=stuck or None)
         self.result["pulled"] += pulled
         self.result["problems"] += [f"{path} was not pulled: {why}" for path, why in refused.items()]
 
@@ -310,7 +316,7 @@ class _Sync:
         if store.offline:
             raise store.offline_error()
         self._check_push(snapshot, theirs, theirs)
-        skipped = {*self.state.get("refused", ()), *store.unreadable}
+        skipped = {*self.state.get("refused", ()), *self.state.get("stuck", {}).values(), *store.unreadable}
         changed = [
             doc for path, id in ours.items() if theirs.files.get(path) != id and (doc := catalog.at(path))
         ]
@@ -323,7 +329,10 @@ class _Sync:
                 self.result["problems"].append(
                     f"{doc.path!r} was not pushed: other machines would refuse its name"
                 )
-            elif any(credentials.find(decode(data).text)) and dismissed.get(f"secret {doc.path}") != doc.hash:
+            elif (
+                any(credentials.find(decode(as_utf8(data)).text))
+                and dismissed.get(f"secret {doc.path}") != doc.hash
+            ):
                 self.result["problems"].append(
                     f"{doc.path} was not pushed: it holds a secret. See `{audit}`."
                 )

@@ -4,18 +4,21 @@ The history comes first, in a transaction that changes no file. One commit then 
 entries. After a crash at any point, the same merge again does what is left.
 """
 
+import contextlib
 import itertools
 import os
 import posixpath
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 from memd import phrases, protocol, results
 from memd.config.settings import Settings
-from memd.errors import Invalid
-from memd.markdown import entries, sections
+from memd.errors import Invalid, MemdError
+from memd.markdown import entries, record, sections
 from memd.markdown.outline import Outline
-from memd.store import Snapshot, Store
+from memd.markdown.page import Page
+from memd.markdown.text import lines_of
+from memd.store import Snapshot, Store, waiting
 from memd.store.draft import Draft
 from memd.store.index import (
     Index,
@@ -27,7 +30,7 @@ from memd.store.index import (
     page_of,
     split_earlier,
 )
-from memd.store.model import layout
+from memd.store.model import layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe, says_the_same
 from memd.store.plan import relocation
@@ -36,6 +39,9 @@ from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
 
 _NAMED = 5
+_NUMBERS_SEARCHED = 10
+_Fate = Callable[[str, str], str | None]
+"""`History.fate_of`, of the target."""
 
 
 class _Place(NamedTuple):
@@ -43,7 +49,7 @@ class _Place(NamedTuple):
 
     id: str
     path: str
-    is_new: bool
+    state: Literal["new", "here", "removed"]
 
 
 def merge(
@@ -57,23 +63,31 @@ def merge(
     target.refresh_paths([path for path in plain if os.path.isfile(target.folder.absolute(path))])
     if params.apply:
         request = repairs.request_for(target, params, ["merge", root], f"merge {root}")
-        request.keeps_ages = True
+        request.keeps_ages, request.details["source"] = True, root  # An undo goes by this.
         _copy_history_and_modes(source, theirs, target)
 
     def planner(snapshot: UpkeepSnapshot) -> list[str]:
-        return _plan(theirs, snapshot.draft, target.history().hashes_of)
+        if held := [item["id"] for item in waiting.in_store(source) if item["kind"] != "move"]:
+            names = phrases.first_few(held, _NAMED)
+            snapshot.draft.warnings.append(
+                f"you have not accepted these, and the merge takes them too: {names}"
+            )
+        history = target.history()
+        merged_pages = [doc for seq in history.merges_of(root) for doc in history.at(seq).pages()]
+        return _plan(theirs, snapshot.draft, history.fate_of, merged_pages)
 
     merged = repairs.run(target, planner, request, params.store, progress)
     if params.apply:
-        target.mark_managed().result()
+        with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
+            target.mark_managed().result()
     return merged
 
 
 def _copy_history_and_modes(source: Store, theirs: Snapshot, target: Store) -> None:
-    places = _places(theirs.draft(), take_snapshot(target).draft, target.history().hashes_of)
+    places = _places(theirs.draft(), take_snapshot(target).draft, target.history().fate_of)
     paths = {doc.path: doc.path if doc.page else places[doc.id].path for doc in theirs.catalog.docs()}
     target.keep_private(source, paths).result()
-    names = {id: (place.id, place.path) for id, place in places.items()}
+    names = {id: (place.id, place.path) for id, place in places.items() if place.state != "removed"}
     # Removed records come too, unless that would mix their past with another record's.
     past, own_past = theirs.history().ids_by_path(), target.history().ids_by_path()
     taken = {*own_past, *own_past.values(), *itertools.chain(*names.values()), *names}
@@ -91,7 +105,7 @@ def preview(source: Store, settings: Settings) -> results.Repaired:
     like = theirs.draft()
     empty = Catalog([describe(layout.INDEX_ID, layout.INDEX, b"", like.now)])
     snapshot = UpkeepSnapshot(Draft(empty, like.read_cache, settings, like.now))
-    return repairs.plan_only(lambda _: _plan(theirs, snapshot.draft, lambda _: set()), snapshot)
+    return repairs.plan_only(lambda _: _plan(theirs, snapshot.draft, lambda id, hash: None, []), snapshot)
 
 
 def _read(source: Store) -> Snapshot:
@@ -102,8 +116,8 @@ def _read(source: Store) -> Snapshot:
     return source.snapshot()
 
 
-def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) -> dict[str, _Place]:
-    """Return the place of each of their files, by its id. `hashes_of` gives our past versions."""
+def _places(theirs: Draft, ours: Draft, fate_of: _Fate) -> dict[str, _Place]:
+    """Return the place of each of their files, by its id."""
     by_body: dict[int, list[Doc]] = {}
     for doc in ours.records():
         by_body.setdefault(doc.body_hash, []).append(doc)
@@ -111,20 +125,30 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
     their_paths = {layout.fold(doc.path) for doc in theirs.docs()}
     places: dict[str, _Place] = {}
 
+    def names_for(doc: Doc) -> Iterator[tuple[str, str]]:
+        """Yield the ids and paths that the file may have here: its own, and then numbered ones."""
+        yield doc.id, doc.path
+        for number in itertools.count(2):
+            path = f"-{number}".join(posixpath.splitext(doc.path))
+            id = path if doc.role == "plain" else f"{doc.id}-{number}"
+            if not (theirs.ids_like(id) or layout.fold(path) in their_paths):
+                yield id, path
+
     def place_of(doc: Doc) -> _Place:
-        for number in itertools.count(1):
-            end = f"-{number}" * (number > 1)
-            path = end.join(posixpath.splitext(doc.path))
-            id = path if end and doc.role == "plain" else doc.id + end
-            if end and (theirs.ids_like(id) or layout.fold(path) in their_paths):
-                continue
+        # An earlier merge may have numbered it, for a note that has since gone.
+        for id, path in itertools.islice(names_for(doc), _NUMBERS_SEARCHED):
+            fate = fate_of(id, doc.hash)
+            if fate == "here" and (own := ours.doc(id)):
+                return _Place(own.id, own.path, "here")
+            if fate == "removed":
+                return _Place(id, path, "removed")
+        for id, path in names_for(doc):
             holders = [*filter(None, (*map(ours.doc, ours.ids_like(id)), by_path.get(layout.fold(path))))]
-            # A version that ours has moved on from was merged before.
-            same = (each for each in holders if says_the_same(doc, each) or doc.hash in hashes_of(each.id))
+            same = (own for own in holders if says_the_same(doc, own) or fate_of(own.id, doc.hash) == "here")
             if known := next(itertools.chain(same, namesakes(doc)), None):
-                return _Place(known.id, known.path, False)
+                return _Place(known.id, known.path, "here")
             if not holders:
-                return _Place(id, path, True)
+                return _Place(id, path, "new")
         raise AssertionError
 
     def namesakes(doc: Doc) -> list[Doc]:
@@ -148,45 +172,93 @@ def _places(theirs: Draft, ours: Draft, hashes_of: Callable[[str], set[str]]) ->
     return places
 
 
-def _plan(source: Snapshot, ours: Draft, hashes_of: Callable[[str], set[str]]) -> list[str]:
+def _plan(source: Snapshot, ours: Draft, fate_of: _Fate, merged_pages: list[Doc]) -> list[str]:
+    """`merged_pages` are our pages as each earlier merge of this source left them."""
     theirs = source.draft()
-    places, steps = _places(theirs, ours, hashes_of), []
+    places, steps = _places(theirs, ours, fate_of), []
+    _follow_new_ids(theirs, places)
     for id, place in places.items():
         doc = theirs.doc(id)
         assert doc
-        if place.path != doc.path:  # In their draft, so that their links and entries follow.
+        # These change their draft, so that their links and entries follow.
+        if place.state == "removed":
+            relocation.remove_records(theirs, [doc])
+            steps.append(f"leave out {doc.path}, which was removed here")
+            continue
+        if place.path != doc.path:
             relocation.move_record(theirs, doc, place.path)
-        if not place.is_new:
-            steps.append(f"{doc.path} is here already" + f", as {place.path}" * (place.path != doc.path))
+        if place.state == "here":
+            steps.append(
+                f"{doc.path} is here already" + (f", as {place.path}" if place.path != doc.path else "")
+            )
         elif place.path != doc.path:
             steps.append(f"add {doc.path} as {place.path}, since another note has its name")
-    added = [doc for id, place in places.items() if place.is_new and (doc := theirs.doc(id))]
+    added = [doc for id, place in places.items() if place.state == "new" and (doc := theirs.doc(id))]
     for doc in added:
         ours.put(copies.copy_of(doc, theirs.read(doc), places[doc.id].id))
     if added:
         steps.insert(0, f"add {phrases.count(len(added), 'note')}, keeping ages and history")
-    steps += _merge_pages(theirs, ours)
+    steps += _merge_pages(theirs, ours, merged_pages)
     ours.warnings += _left_behind(source, theirs.read_cache.folder.root)
     return steps
 
 
-def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
+def _follow_new_ids(theirs: Draft, places: dict[str, _Place]) -> None:
+    """Make each header of theirs that names another of their records use the id that it gets here."""
+    for doc in theirs.records():
+        successor = validity.successor(theirs, doc)
+        named = {"superseded_by": successor and successor.id, "supersedes": doc.header.get("supersedes")}
+        keys = {
+            key: places[id].id for key, id in named.items() if id in places and id and places[id].id != id
+        }
+        if keys and not doc.problem:
+            saved = theirs.text(doc)
+            data = saved.encode(record.set_keys(saved.text, keys, saved.eol))
+            theirs.write(doc.id, doc.path, data, touched=doc.touched)
+
+
+def _merge_sub_items(ours: Draft, page: Page, merged_pages: list[Doc]) -> Page:
+    """Put what is under their entry for a record under ours. Return their page without those entries."""
+    taken = []
+    for entry in page.entries(ours):
+        doc = ours.at(entry.target or "")
+        if not (located := doc and ours.entry(doc)):
+            continue
+        theirs, own = (
+            lines_of(entries.with_children(*side).removeprefix(side[1].text))
+            for side in ((page, entry), (located.page, located.entry))
+        )
+        known = (
+            [*own, *(line for doc in merged_pages for line in lines_of(page_of(doc).text))] if theirs else []
+        )
+        if new := [line for line in theirs if line.split() not in map(str.split, known)]:
+            end = located.page.children_end(located.entry)
+            ours.write_page(located.page_doc, entries.replace_lines(located.page, (end, end, new)))
+        if theirs:
+            taken.append((entry.end_line, page.children_end(entry), list[str]()))
+    page = entries.replace_lines(page, *taken) if taken else page
+    listed = [
+        entry for entry in page.entries(ours) if (doc := ours.at(entry.target or "")) and ours.entry(doc)
+    ]
+    return entries.take_entries(page, listed)
+
+
+def _merge_pages(theirs: Draft, ours: Draft, merged_pages: list[Doc]) -> list[str]:
     """Add their entries and other text to our pages, each under its heading."""
     own = Outline(page_of(ours.index()), ours)
-    if len(ours.pages()) == 1 and len(own.page.text.strip().splitlines()) <= bool(own.title):
+    title_lines = 1 if own.title else 0
+    is_empty = len(ours.pages()) == 1 and len(own.page.text.strip().splitlines()) <= title_lines
+    if is_empty and not merged_pages:
         ours.put_all({doc.id: copies.copy_of(doc, theirs.read(doc), doc.id) for doc in theirs.pages()})
         return [f"take over its {layout.INDEX}"]
-    outlines = [Outline(page_of(doc), ours) for doc in ours.pages()]
-    lines = {line for outline in outlines for line in _words_by_line(outline.page.text)}
-    listed = {entry.target for outline in outlines for entry in outline.page.entries(ours)} - {None}
+    # A line that an earlier merge brought, and that is gone, was taken out on purpose.
+    lines = {line for doc in (*ours.pages(), *merged_pages) for line in _words_by_line(page_of(doc).text)}
     count = 0
     for doc in theirs.pages():
         page, earlier = split_earlier(page_of(doc))
         if not lines.issuperset(_words_by_line(earlier)):
             add_earlier(ours, earlier)
-        outline = Outline(
-            entries.take_entries(page, [e for e in page.entries(ours) if e.target in listed]), ours
-        )
+        outline = Outline(_merge_sub_items(ours, page, merged_pages), ours)
         items = [
             item
             for item in outline.items
@@ -196,7 +268,9 @@ def _merge_pages(theirs: Draft, ours: Draft) -> list[str]:
         ]
         count += len(items)
         if items and doc.role == "index":
-            ours.write_text(ours.index(), sections.insert(own, sections.listings(outline, items)))
+            ours.write_text(
+                ours.index(), sections.insert(Index.of(ours).outline, sections.listings(outline, items))
+            )
         elif items:
             add_listings(ours, sections.listings(outline, items))
     link_overflow(ours)

@@ -3,12 +3,14 @@
 It is worked out from the journal each time. So a loss ends when the text is back, however it came back.
 """
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from memd import phrases
 from memd.markdown import record
 from memd.markdown.line import parse_line
+from memd.markdown.pointers import stem_of
 from memd.markdown.text import decode
 from memd.store import Drop, Drops, Store, metadata
 from memd.store.draft import Draft
@@ -60,17 +62,19 @@ def find(
     `dismissed` is the journal's `metadata.DISMISSED`, which has the last commit that each dismissal covers.
     """
     folder = draft.read_cache.folder
+    if folder.generator:
+        return []  # Its program rewrites it as a matter of course.
     groups: dict[str, list[Drop]] = {}
-    for drop in (
-        () if folder.generator else (*journal.since(draft.now - draft.settings.history.keep), *unrecorded)
-    ):
+    for drop in (*journal.since(draft.now - draft.settings.history.keep), *unrecorded):
         role, now = layout.role_of(drop.path), draft.doc(drop.id)
         # A plain file may be a log or a cache, which is cut as a matter of course.
         counts = role in ("record", "index") or (role == "plain" and drop.is_removal)
-        if counts and (not draft.has(drop.path) if drop.is_removal else now):
-            path = now.path if now else layout.INDEX
-            if drop.seq > int(dismissed.get(f"{KIND} {path}", 0)):
-                groups.setdefault(path, []).append(drop)
+        is_still_so = (
+            not (draft.has(drop.path) or _has_moved(draft, journal, drop)) if drop.is_removal else now
+        )
+        path = now.path if now else layout.INDEX
+        if counts and is_still_so and drop.seq > int(dismissed.get(f"{KIND} {path}", 0)):
+            groups.setdefault(path, []).append(drop)
     found = []
     with Checkouts(folder.root) as checkouts:
 
@@ -94,6 +98,14 @@ def of_store(store: Store, is_wanted: Callable[[Drop], bool]) -> list[Lost]:
     return find(snapshot.draft(), journal, dismissed, is_wanted=is_wanted)
 
 
+def _has_moved(draft: Draft, journal: Drops, drop: Drop) -> bool:
+    """Return whether a file of the removed one's name appeared in another folder at about that time."""
+    name = posixpath.basename(drop.path)
+    namesakes = (draft.at(path) for path in draft.named(stem_of(name)) if posixpath.basename(path) == name)
+    created = (journal.created_at(doc.id) or draft.now for doc in namesakes if doc)
+    return any(abs(time - drop.time) <= _BURST_SECONDS for time in created)
+
+
 def _joined(doc: Doc, parts: list[Lost]) -> list[Lost]:
     drops = sorted((drop for part in parts for drop in part.drops), key=lambda drop: drop.seq)
     return [Lost(doc.id, doc.path, drops, "; ".join(part.message for part in parts))] if parts else []
@@ -106,17 +118,18 @@ def _removals(journal: Drops, drops: list[Drop], is_by_git: Callable[[Drop], boo
             bursts.append([])
         bursts[-1].append(drop)
     for burst in bursts:
-        if (
-            len(burst) >= _FEW_NOTES
-            and len(burst := [each for each in burst if not is_by_git(each)]) >= _FEW_NOTES
-        ):
-            total = max(journal.records_before(burst[0]), len(burst))
-            if 3 * len(burst) >= total or len(burst) >= _MANY_NOTES:
-                names = phrases.first_few([drop.path for drop in burst], _NAMED)
-                message = (
-                    f"{len(burst):,} of the store's {total:,} notes were removed {_by(burst[-1])} ({names})"
-                )
-                yield Lost(layout.INDEX_ID, layout.INDEX, burst, message)
+        if len(burst) < _FEW_NOTES:
+            continue  # So git need not be asked.
+        removed = [drop for drop in burst if not is_by_git(drop)]
+        if len(removed) < _FEW_NOTES:
+            continue
+        total = max(journal.records_before(removed[0]), len(removed))
+        if 3 * len(removed) >= total or len(removed) >= _MANY_NOTES:
+            names = phrases.first_few([drop.path for drop in removed], _NAMED)
+            message = (
+                f"{len(removed):,} of the store's {total:,} notes were removed {_by(removed[-1])} ({names})"
+            )
+            yield Lost(layout.INDEX_ID, layout.INDEX, removed, message)
 
 
 def _cut(draft: Draft, journal: Drops, doc: Doc, drop: Drop) -> Lost | None:

@@ -1,13 +1,18 @@
-"""`review`, which offers a few due records a day, and `renew`. Old records are never removed."""
+"""Reviews: when a record is due, which are offered first, and `renew`. Old records are never removed."""
 
 import contextlib
-from collections.abc import Iterable
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from datetime import date
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from memd import protocol, results, times
+from memd import phrases, protocol, results, times
+from memd.config.settings import DAY, ReviewSettings
 from memd.errors import Invalid, MemdError
 from memd.markdown import record, titles
 from memd.markdown.sanitize import sanitize
@@ -15,13 +20,157 @@ from memd.markdown.text import printable
 from memd.phrases import Hint
 from memd.store import Store, metadata, reads, writes
 from memd.store.draft import Draft
-from memd.store.index import keep_budget
+from memd.store.index import Index, keep_budget
 from memd.store.model import validity
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc
+from memd.store.model.logs import is_log
 from memd.store.plan import lookup, record_checks
-from memd.upkeep import review_dates, review_queue
+from memd.upkeep.citations import check
+from memd.upkeep.citations.check import Broken
 from memd.upkeep.citations.checker import Checker
-from memd.upkeep.review_queue import Doubt
 from memd.upkeep.snapshot import UpkeepSnapshot, take_snapshot
+
+NEVER = 253_402_214_400.0
+"""The due date of a dated log: 9999-12-31, so that `due` is a date for every record."""
+_LONGEST_TTL = 365 * DAY
+_MAX_CONFIGURED_TTL = 1000 * _LONGEST_TTL
+"""Caps a configured TTL, so that the due date can still be formatted."""
+
+
+def renewals(doc: Doc) -> int:
+    stated = doc.header.get("renewals") or ""
+    return int(stated) if stated.isascii() and stated.isdigit() and len(stated) < 6 else 0
+
+
+def ttl(doc: Doc, settings: ReviewSettings) -> float:
+    """Return the seconds between a record's reviews.
+
+    Each renewal doubles the interval, up to a year. Otherwise a large store's queue would never drain.
+    """
+    base = min(settings.ttl.get(doc.implied_type, settings.ttl["default"]), _MAX_CONFIGURED_TTL)
+    return max(base, min(base * (1 << min(renewals(doc), 30)), _LONGEST_TTL))
+
+
+def due(doc: Doc, settings: ReviewSettings) -> float:
+    """Return when a record is due: its TTL after it was last touched, plus or minus a third.
+
+    The jitter comes from a hash, so a restart does not change the date.
+    """
+    if is_log(doc):
+        return NEVER
+    seed = hashlib.sha256(f"{doc.id}\n{times.iso(doc.touched)[:10]}".encode()).digest()
+    jitter = int.from_bytes(seed[:8]) / 2**64
+    return doc.touched + ttl(doc, settings) * (2 + 2 * jitter) / 3
+
+
+def is_due(doc: Doc, settings: ReviewSettings, now: float) -> bool:
+    # Each session's start asks this of every record, so a recent one is spared the hash.
+    return now - doc.touched >= min(settings.ttl.values()) * 2 / 3 and due(doc, settings) <= now
+
+
+# A record that states no risk counts as low, so that "low" does not put one ahead of all the others.
+_RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
+_MIN_USES = 0.1
+"""One read falls below this after about seven weeks."""
+_OPEN_WORK = re.compile(
+    r"\b(?:in[ _-]progress|in flight|ongoing|under ?way|wip|todo|pending|blocked|paused|deferred|unfinished"
+    r"|awaiting|waiting (?:on|for)|not (?:yet|started|merged|deployed)|next steps?|planned|backlog|deadline"
+    r"|still open|open (?:work|items?|questions?|issues?|bugs?|PRs?)|(?:this|next) (?:week|sprint)"
+    r"|tomorrow)\b|\b(?-i:OPEN|ACTIVE|NEXT|RESUME)\b|🚧|⏳|진행 ?중|進行中|进行中",
+    re.I,
+)
+
+
+class Doubt(NamedTuple):
+    """What speaks for checking a record."""
+
+    doc: Doc
+    due: float
+    broken: Sequence[Broken]
+    is_open_work: bool
+    is_loaded: bool
+    """Whether every session gets its entry."""
+    is_opened: bool
+    """Whether an agent has read it lately."""
+
+    @property
+    def is_project_fact(self) -> bool:
+        return self.doc.implied_type in ("", "project")
+
+    def order(self) -> tuple[object, ...]:
+        return (
+            not self.broken,
+            -_risk(self.doc),
+            not self.is_project_fact,
+            self.doc.is_rule,
+            not self.is_open_work,
+            -(self.is_loaded + self.is_opened + self.doc.header.flag("pinned")),
+            -len(self.broken),
+            self.due,
+            self.doc.id,
+        )
+
+    def reasons(self, now: float) -> list[str]:
+        if self.due == NEVER:
+            return ["is a dated log, so it never falls due"]
+        kind = "a project fact" if self.is_project_fact else "a fact"
+        if self.doc.is_rule:
+            kind = "a rule"
+        age = phrases.count(self.doc.age_days(now), "day")
+        reasons = (
+            (_risk(self.doc) > 0, "its header gives it a raised risk"),
+            (self.is_open_work, "describes open work, which may be finished by now"),
+            (True, f"is {kind} that was last touched {age} ago"),
+            (self.is_loaded, "every session loads its entry"),
+            (self.is_opened, "agents have opened it lately"),
+        )
+        cited = [check.describe(self.broken)] if self.broken else []
+        return cited + [reason for holds, reason in reasons if holds]
+
+
+def doubts(
+    store: Store, view: View, docs: Sequence[Doc], broken: Mapping[str, Sequence[Broken]], now: float
+) -> list[Doubt]:
+    """Return the doubt about each of `docs`. This reads no file."""
+    index = Index(view, store.index_settings)
+    return [
+        Doubt(
+            doc,
+            due(doc, store.info.settings.review),
+            broken.get(doc.id, ()),
+            not doc.is_rule and _OPEN_WORK.search(_summary(view, doc)[:1000]) is not None,
+            index.loads(doc) or doc.header.flag("pinned"),
+            store.usage.uses(doc, now) >= _MIN_USES,
+        )
+        for doc in docs
+    ]
+
+
+def queue(store: Store, view: View, broken: Mapping[str, Sequence[Broken]], now: float) -> list[Doubt]:
+    """Return the records that are due or have a broken citation, the most doubtful first."""
+    settings = store.info.settings.review
+    docs = [
+        doc
+        for doc in view.records()
+        if (doc.id in broken or is_due(doc, settings, now)) and validity.is_current(view, doc, now)
+    ]
+    return sorted(doubts(store, view, docs, broken, now), key=Doubt.order)
+
+
+def _summary(view: View, doc: Doc) -> str:
+    parts = (*(view.title_and_hook(doc) or ()), doc.header.get("description"), doc.status)
+    return ". ".join(filter(None, parts))
+
+
+def _risk(doc: Doc) -> float:
+    stated = (doc.header.get("risk") or "low").strip().casefold()
+    try:
+        risk = _RISKS[stated] if stated in _RISKS else float(stated)
+    except ValueError:
+        return 0.0
+    return risk if math.isfinite(risk) else 0.0
+
 
 _HOOK_TIMEOUT_SECONDS = 0.25
 _EXCERPT_CHARS = 300
@@ -33,15 +182,15 @@ def review(store: Store, params: protocol.Review) -> results.Review:
     view = snapshot.draft
     now = view.now if params.now is None else times.parse_when(params.now, view.now)
     broken = store.attached(Checker).undismissed(view.records())
-    waiting = [] if store.generator else review_queue.queue(store, view, broken, now)
+    waiting = [] if store.generator else queue(store, view, broken, now)
     if params.all:
-        every = review_queue.doubts(store, view, view.records(), broken, now)
-        doubts = sorted(every, key=lambda doubt: (doubt.due, doubt.doc.id))
+        every = doubts(store, view, view.records(), broken, now)
+        shown = sorted(every, key=lambda doubt: (doubt.due, doubt.doc.id))
     elif params.now is None:
-        doubts = _with_ids(waiting, _offer_today(store, waiting, now))
+        shown = _with_ids(waiting, _offer_today(store, waiting, now))
     else:
-        doubts = _with_ids(waiting, _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now))
-    return {"records": [describe_due(store, snapshot, doubt, now) for doubt in doubts], "due": len(waiting)}
+        shown = _with_ids(waiting, _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now))
+    return {"records": [describe_due(store, snapshot, doubt, now) for doubt in shown], "due": len(waiting)}
 
 
 def job(store: Store) -> str:
@@ -63,7 +212,7 @@ def offer(store: Store) -> list[results.Summary]:
         return []
     view, now = store.snapshot().catalog, store.info.clock.now()
     broken = store.attached(Checker).undismissed(view.records(), _HOOK_TIMEOUT_SECONDS)
-    waiting = review_queue.queue(store, view, broken, now)
+    waiting = queue(store, view, broken, now)
     ids = _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now)
     with contextlib.suppress(MemdError, TimeoutError):
         ids = _offer_today(store, waiting, now, _HOOK_TIMEOUT_SECONDS)
@@ -140,7 +289,9 @@ def describe_due(store: Store, snapshot: UpkeepSnapshot, doubt: Doubt, now: floa
         "source": stated("source"),
         "risk": stated("risk"),
         "why": doubt.reasons(now),
-        "excerpt": _excerpt(snapshot.text(doc).text[doc.header.end :].strip() or summary["hook"], doubt),
+        "excerpt": _excerpt(
+            snapshot.draft.text(doc).text[doc.header.end :].strip() or summary["hook"], doubt
+        ),
     }
 
 
@@ -177,7 +328,7 @@ def _renew(draft: Draft, params: protocol.Renew) -> None:
     if not validity.is_current(draft, doc, draft.now):
         draft.warnings.append(f"{doc.id} is superseded or has expired, and a renewal does not change that")
     saved = draft.text(doc)
-    renewed = {"confirmed": times.iso(draft.now), "renewals": review_dates.renewals(doc) + 1}
+    renewed = {"confirmed": times.iso(draft.now), "renewals": renewals(doc) + 1}
     text = record.set_keys(saved.text, renewed, saved.eol)
     draft.write(doc.id, doc.path, saved.encode(text), touched=draft.now)
     draft.affected_ids[doc.id] = None

@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from memd import phrases
 from memd.markdown.pointers import Files
-from memd.markdown.text import Text, decode
 from memd.store import History, PastSecret, PastSecrets, Store, Trail, metadata
 from memd.store.draft import Draft
-from memd.store.model.document import Doc
-from memd.upkeep import losses, reachability
+from memd.store.index import Reach, trace
+from memd.upkeep import losses
 from memd.upkeep.citations.check import Broken
 from memd.upkeep.citations.checker import Checker
 
@@ -50,17 +49,12 @@ class UpkeepSnapshot:
         """Return this snapshot with another draft, such as that of a step that may fail."""
         return replace(self, draft=draft)
 
-    def text(self, doc: Doc) -> Text:
-        return decode(self.draft.read(doc))
-
     def former_files(self) -> Files:
         """Return the files that the store once had, and has no more."""
         return self.trail.former_files(self.draft)
 
-    def trace(self) -> reachability.Reach:
-        return reachability.trace(
-            self.draft, self.draft.read, self.draft.read_cache.folder, self.former_files()
-        )
+    def trace(self) -> Reach:
+        return trace(self.draft, self.draft.read, self.draft.read_cache.folder, self.former_files())
 
     def with_progress(self, step: str, items: Sequence[T]) -> Iterator[T]:
         """Yield `items`, and report progress on `step` meanwhile."""

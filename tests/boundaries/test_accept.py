@@ -5,7 +5,7 @@ import json
 import pytest
 
 from memd import errors
-from tests.boundaries.home import CONFIG, pushed_to
+from tests.boundaries.home import CONFIG, TOKEN, pushed_to
 from tests.hooks.replay import Session, event
 from tests.mcp.test_mcp import connect
 from tests.sandbox import wait_for
@@ -262,3 +262,25 @@ def test_a_move_ends_when_it_is_declined_or_its_note_goes(home, shop):
     home.json("remove", "two", cwd=shop)
     home.json("add", "two", "--title", "Other", "--hook", "unrelated", cwd=shop)
     assert waiting(home, shop) == [] and (home.memory_of(shop) / "one.md").exists()
+
+
+def test_the_printed_command_accepts_only_what_was_shown(home, shop):
+    home.agent_adds(shop, "tabs", "user", type="feedback")
+    command = home.memctl("accept", cwd=shop).stdout.partition("To accept it: memctl ")[2].split()
+    agent_edits(home, shop, "tabs", append="Unseen.")
+    assert home.json(*command)["error"]["kind"] == "conflict"
+
+
+def test_holds_follow_the_personal_store_into_dotfiles(home, shop, blog):
+    home.agent_adds(shop, "tabs", "user", type="feedback")
+    home.stop()
+    home.personal.symlink_to(home.personal.rename(home.home / "dotfiles"))
+    home.start()
+    assert "hook of tabs" not in home.given(blog) and waiting(home, blog) == [("rule", "tabs")]
+
+
+def test_an_agent_cannot_dismiss_the_secret_that_keeps_a_file_from_the_remote(home, shop):
+    home.client("team").sync(remote=home.remote(), name="shop")
+    home.agent_adds(shop, "ci", "team", body=TOKEN, allow_secret=True)
+    with pytest.raises(errors.Denied):
+        home.agent(shop, "dismiss", scope="team", kind="secret", path="ci.md")

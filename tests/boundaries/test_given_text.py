@@ -137,3 +137,10 @@ def test_an_agent_can_replace_what_it_was_shown_without_invisible_characters(hom
     replace = {"old": "port is 80", "new": "port is 90"}
     home.agent(shop, "commit", changes=[{"op": "edit", "id": "port", "replace": replace}])
     assert (home.memory_of(shop) / "port.md").read_text() == "The port is 90.\n"
+
+
+def test_a_successor_does_not_gain_the_redaction(home):
+    shop = home.project("shop", memory={"ci.md": f"Use {TOKEN}.\n"})
+    shown = home.agent(shop, "get", id="ci")["body"]
+    home.agent_adds(shop, "ci2", body=shown + "More.", supersedes="ci")
+    assert TOKEN in (home.memory_of(shop) / "ci2.md").read_text()

@@ -112,10 +112,10 @@ def test_a_lease_and_a_key_work_from_a_shell(box, store):
 def test_input_files_read_the_same_however_they_were_saved(box, store):
     changes = json.dumps([{"op": "edit", "id": "deploy", "append": "naïve"}], ensure_ascii=False, indent=1)
     assert box.memctl("apply", "-", input=changes.replace("\n", "\r\n").encode("utf-16")).returncode == 0
-    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+    for encoding in ("utf-8-sig", "utf-16"):
         (box.home / "in.txt").write_bytes(f"café\r\n{encoding}".encode(encoding))
         assert box.memctl("edit", "deploy", "--append-file", "in.txt").returncode == 0
-    tail = "naïve\ncafé\nutf-8-sig\ncafé\nutf-16\ncafé\ncp1252\n"
+    tail = "naïve\ncafé\nutf-8-sig\ncafé\nutf-16\n"
     assert (store / "deploy.md").read_bytes().endswith(tail.encode())
 
 

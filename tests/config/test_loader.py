@@ -78,9 +78,8 @@ def test_the_personal_store_needs_no_path(load):
         TEAM.rstrip().encode(),
         TEAM.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + TEAM.encode("utf-16-be"),
-        TEAM.encode("utf-16-le"),
     ],
-    ids=["bom", "crlf", "no-final-newline", "utf-16", "utf-16-be", "utf-16-without-bom"],
+    ids=["bom", "crlf", "no-final-newline", "utf-16", "utf-16-be"],
 )
 def test_a_config_reads_the_same_however_it_was_saved(load, saved):
     assert load(saved) == load(TEAM)

@@ -75,7 +75,12 @@ def memd_is_set_up(box, memory):
     box.memctl("setup", "--yes")
 
 
+def memd_has_seen_the_blog(box, memory):
+    box.memctl("audit", cwd=box.home / "code/blog")
+
+
 BEFORE = {
+    "I renamed my project": memd_has_seen_the_blog,
     "I want to remove memd": memd_is_set_up,
     "An agent damaged my notes": a_session_rewrites_the_notes,
     "My notes are out of date": a_note_has_grown_old,

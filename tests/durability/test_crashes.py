@@ -1,5 +1,6 @@
 """Acknowledged means durable, and all or nothing: at every I/O step of each kind of commit."""
 
+import itertools
 import os
 
 import pytest
@@ -23,8 +24,15 @@ KINDS = {
     "batch": {"requests": [[EDIT], [REWORD], [REMOVE]]},
     "void": {"requests": [[ADD]], "race": True},
 }
-each_kind = pytest.mark.parametrize("kind", KINDS)
-each_swap = pytest.mark.parametrize("atomic_swap", [True, False], ids=["atomic", "plain"])
+
+
+def cases(*quick):
+    """Each kind with each way to swap. Only those that are named run without MEMD_TEST_ALL."""
+    found = []
+    for kind, (swap, is_atomic) in itertools.product(KINDS, {"atomic": True, "plain": False}.items()):
+        name = f"{kind}-{swap}"
+        found.append(pytest.param(kind, is_atomic, id=name, marks=[] if name in quick else pytest.mark.slow))
+    return pytest.mark.parametrize(("kind", "atomic_swap"), found)
 
 
 @pytest.fixture(autouse=True)
@@ -34,18 +42,14 @@ def still_clock(monkeypatch):
     monkeypatch.setattr(FakeClock, "monotonic", lambda clock: 1000 + clock.ahead)
 
 
-@each_swap
-@each_kind
-@pytest.mark.slow(keep=1)
+@cases("add-atomic", "void-atomic", "edit-plain")
 def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.cut_everywhere()
     record_property("covered", dict(trial.counts))
 
 
-@each_swap
-@each_kind
-@pytest.mark.slow(keep=1)
+@cases("edit-atomic", "add-plain")
 def test_a_failed_call_at_any_step_loses_nothing(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.fail_everywhere()

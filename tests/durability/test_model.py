@@ -129,12 +129,9 @@ class Memory(RuleBasedStateMachine):
         refusal = "conflict" if any(self.now.get(id) != after.get(id) for id in changed) else None
         self.expect(Asked(lambda: self.rig.undo(seq)), refusal, {id: before.get(id) for id in changed})
 
-    def outside(self, changes, notice, moves_files=False):
+    def outside(self, changes, notice):
         self.apply(changes)
         if notice == "restart":
-            if moves_files:
-                # Until a commit is settled, a file that it made and that is gone counts as never made.
-                self.rig.writer.recorder.append((), ())
             self.rig.restart()
         elif notice == "list":
             self.rig.list()
@@ -182,7 +179,7 @@ class Memory(RuleBasedStateMachine):
         id, note = self.some_note(pick)
         self.trim(note.path)
         (self.rig.root / note.path).unlink()
-        self.outside({id: None}, notice, moves_files=True)
+        self.outside({id: None}, notice)
 
     @precondition(lambda self: self.now)
     @rule(pick=picks, notice=notices_of_all)
@@ -190,7 +187,7 @@ class Memory(RuleBasedStateMachine):
         (id, note), path = self.some_note(pick), f"{self.fresh('renamed')}.md"
         (self.rig.root / note.path).rename(self.rig.root / path)
         self.rig.put("MEMORY.md", self.rig.text().replace(f"({note.path})", f"({path})"))
-        self.outside({id: note._replace(path=path)}, notice, moves_files=True)
+        self.outside({id: note._replace(path=path)}, notice)
 
     @precondition(lambda self: self.now)
     @rule(pick=picks, notice=notices)

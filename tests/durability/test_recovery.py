@@ -265,3 +265,11 @@ def test_a_file_in_the_place_of_the_root_takes_the_store_offline_once(rig):
     rig.root.unlink()
     away.rename(rig.root)
     assert rig.commit(EDIT)["seq"] == 2
+
+
+def test_a_new_file_that_is_deleted_after_a_kill_stays_deleted(rig):
+    rig.add("new")
+    rig.close()
+    (rig.root / "new.md").unlink()
+    rig.open()
+    assert "new" not in rig.ids() and not rig.findings("clobbered")

@@ -153,7 +153,7 @@ def test_a_patch_by_codex_is_recorded_under_its_session(box, project):
             "tool_input": {"command": patch},
         }
         assert box.memctl("hook", input=json.dumps(event)).stdout == ""
-        (project.root / "a.md").write_text("patched\n")
+        (project.root / "a.md").write_text("a\npatched\n")
     assert wait_for(lambda: project.client.history("a")["commits"])[0]["actor"] == "cx"
 
 

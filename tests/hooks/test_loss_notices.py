@@ -63,5 +63,5 @@ def test_several_losses_are_one_line_with_one_command(project):
 
 def test_the_writer_of_a_broken_header_is_told_at_once_and_once(project):
     session, note = project.session(), project.root / "new.md"
-    assert "the header of new.md is broken" in session.write(note, "---\nname: new\ntype: user\n\nText.\n")
+    assert "new.md has a broken header" in session.write(note, "---\nname: new\ntype: user\n\nText.\n")
     assert session.write(note, "---\nname: new\ntype: user\n\nMore text.\n") is None

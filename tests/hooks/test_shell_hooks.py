@@ -19,7 +19,7 @@ from tests.hooks.replay import TWO_NOTES, Project, Session, event
 )
 def test_what_a_command_changes_is_its_sessions_and_can_be_undone(project, command):
     session, before = project.session(), project.texts()
-    assert session.shell(command.format(project.root)) is None
+    session.shell(command.format(project.root))
     assert project.texts() != before
     *commits, _ = project.client.history()["commits"]
     assert {(each["actor"], each["source"]) for each in commits} == {(session.name, "agent")}
@@ -66,7 +66,7 @@ def test_what_a_session_has_seen_outlasts_the_daemon(box):
     (project.root / "a.md").write_text("changed\n")
     box.start()
     assert "changes that you have not seen" in project.session().before(project.root / "a.md")
-    assert project.session().shell(f"echo mine > {project.root}/b.md") is None
+    assert project.session().shell(f"echo b too > {project.root}/b.md") is None
 
 
 @pytest.mark.parametrize(

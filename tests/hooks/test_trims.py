@@ -80,8 +80,8 @@ def test_a_write_that_leaves_almost_nothing_is_a_loss(served):
 def test_at_the_mark_memd_does_not_contradict_the_advice_to_shorten(served):
     project, session = start(served, 150)
     assert session.write(project.index, index(170, RULE)) == (
-        "memd: MEMORY.md is nearly at its budget. When you shorten it, memd files what you leave out, so "
-        "nothing is lost."
+        "memd: MEMORY.md is nearly at its budget\n"
+        "memd: When you shorten it, memd files what you leave out, so nothing is lost."
     )
 
 

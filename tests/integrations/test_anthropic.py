@@ -34,7 +34,7 @@ def outcome(tool, command, path=None, **fields):
 
     named = {} if path is None else {"path": f"/memories/{path}"}
     try:
-        return tool.call({"command": command, **named, **fields})
+        return tool.call({"command": command, **named, **fields}).partition("\nmemd: ")[0]
     except ToolError as error:
         return f"error: {error}"
 

@@ -2,47 +2,12 @@ import os
 import subprocess
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from memd.markdown.patch import reapply, unified_diff
+from memd.markdown.patch import unified_diff
 
 
 def lines(letters, eol="\n"):
     return "".join(letter + eol for letter in letters)
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "current", "result"),
-    [
-        ("abc", "aBc", "AbC", "ABC"),
-        ("abc", "ac", "xabyc", "xayc"),
-        ("ac", "abc", "c", "bc"),
-        ("ac", "abc", "abcd", "abcd"),
-        ("a", "ab", "ac", "abc"),
-        ("", "a", "b", "ab"),
-        ("abcd", "Abcd", "bcda", "bcdA"),
-        ("abc", "aBc", "axc", None),
-        ("abc", "ac", "axc", None),
-    ],
-)
-@pytest.mark.parametrize("eol", ["\n", "\r\n"])
-def test_reapply(before, after, current, result, eol):
-    assert reapply(lines(before), lines(after), lines(current, eol)) == (result and lines(result, eol))
-
-
-def test_reapply_keeps_a_missing_final_newline():
-    assert reapply("a", "a\nb", "x\na") == "x\na\nb"
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(st.tuples(st.booleans(), st.sampled_from(["keep", "drop", "change", "add"])), max_size=20))
-def test_changes_to_different_lines_never_conflict(plan):
-    def text(*sides):
-        made = {"keep": "{0}\n", "drop": "", "change": "{0}!\n", "add": "{0}\n{0}+\n"}
-        return "".join(made[act if side in sides else "keep"].format(n) for n, (side, act) in enumerate(plan))
-
-    assert sorted(reapply(text(), text(True), text(False)).split()) == sorted(text(True, False).split())
 
 
 def test_the_form_of_a_diff():

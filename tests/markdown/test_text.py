@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memd.errors import Invalid
-from memd.markdown.text import decode, printable, split_lines
+from memd.markdown.text import as_utf8, decode, printable, split_lines
 
 NOTE = "---\r\ntype: user\r\n---\r\ncafé — “so”\r\n"
 BOMS = [
@@ -20,18 +20,24 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 
 
 @pytest.mark.parametrize("bom", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_every_unicode_encoding_reads_alike_and_is_written_back(encoding, bom):
-    text = decode((bom + NOTE).encode(encoding))
+def test_a_byte_order_mark_is_no_part_of_the_text_and_is_written_back(bom):
+    text = decode((bom + NOTE).encode())
     assert (text.text, text.eol, text.problem) == (NOTE, "\r\n", None)
-    assert text.encode("😀") == (bom + "😀").encode(encoding)
+    assert text.encode("😀") == (bom + "😀").encode()
 
 
-def test_cp1252_is_read_and_refuses_what_it_cannot_hold():
-    text = decode(NOTE.encode("cp1252"))
-    assert (text.text, text.encoding, text.binary) == (NOTE, "cp1252", False)
-    with pytest.raises(Invalid, match="'日'"):
-        text.encode("日")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_only_a_byte_order_mark_names_another_encoding(encoding):
+    marked, bare = ("\ufeff" + NOTE).encode(encoding), NOTE.encode(encoding)
+    assert decode(marked).problem == f"is {encoding[:6].upper()}, not UTF-8"
+    assert (as_utf8(marked), as_utf8(bare)) == (NOTE.encode(), bare)
+
+
+def test_a_file_in_another_encoding_takes_only_ascii():
+    text = decode(NOTE.encode("cp1252"), "a.md")
+    assert text.encode(text.text + "more") == (NOTE + "more").encode("cp1252")
+    with pytest.raises(Invalid, match=r"a\.md is not UTF-8 on line 4"):
+        text.encode(text.text + "é")
 
 
 def test_one_bad_byte_does_not_garble_the_rest():
@@ -66,17 +72,3 @@ def test_any_bytes_round_trip(bom, parts):
     text = decode(data)
     assert text.encode(text.text) == data
     assert "".join(split_lines(text.text)) == text.text
-
-
-@pytest.mark.parametrize(
-    ("data", "line"),
-    [
-        ("a\né\n".encode(), None),
-        ("a\né\n".encode("utf-16"), None),
-        ("a\né\n".encode("cp1252"), 2),
-        ("é\r\n\r\n".encode() + b"\xe9", 3),
-        ("a\n\ud800b".encode("utf-16", "surrogatepass"), 2),
-    ],
-)
-def test_the_first_invalid_line_is_found(data, line):
-    assert decode(data).first_invalid_line() == line

@@ -42,7 +42,7 @@ def of(hint):
     if is_struct(hint) or (typing.is_typeddict(hint) and hint not in vars(results).values()):
         fields = typing.get_type_hints(hint, _namespace(hint.__module__))
         return [f"{{{name}: {each}}}" for name, field in fields.items() for each in of(field)]
-    return [hint.__name__]
+    return ["object" if typing.is_typeddict(hint) else hint.__name__]
 
 
 def of_parameter(parameter):

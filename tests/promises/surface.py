@@ -1,7 +1,11 @@
-"""The public surface, one name or type a line. `python -m tests.promises.surface` pins what is new."""
+"""The public surface, one name or type a line.
+
+At a release, `python -m tests.promises.surface` adds to the pinned lines those whose names the docs show.
+"""
 
 import ast
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -9,7 +13,7 @@ import click
 import msgspec
 
 import memd
-from memd import errors, protocol, results
+from memd import errors, protocol
 from memd.cli import app
 from memd.config import loader, settings
 from memd.mcp import tools
@@ -17,6 +21,10 @@ from memd.upkeep.audit.checks import CHECKS
 from tests.promises import spelling
 
 PIN = Path(__file__).with_name("surface.txt")
+SHARED_OPTIONS = {
+    "store": {"--store", "--scope", "--agent"},
+    "write": {"--reason", "--actor", "--lease", "--key"},
+}
 
 
 def pinned():
@@ -27,17 +35,33 @@ def current():
     return {*_commands(app.memctl, "memctl"), *_wire(), *_config(), *_exports(), *_adapters(), *_tools()}
 
 
+def documented(lines):
+    """The lines all of whose names the user docs show. A type, after the colon, is no name."""
+    root = Path(memd.__file__).parents[1]
+    pages = [root / "README.md", root / "config.example.toml", *root.glob("docs/*.md")]
+    shown = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages).lower()))
+
+    def names_in(line):
+        return re.findall(r"\w+", re.sub(r"\(.*?\)|: .*", "", line).lower())[1:]
+
+    return {line for line in lines if shown.issuperset(names_in(line))}
+
+
 def _typed(name, spellings):
     return (f"{name}: {each}" for each in spellings)
 
 
 def _commands(command, name):
     yield f"command {name}"
+    flags = {flag for parameter in command.params for flag in parameter.opts}
+    groups = [group for group, members in SHARED_OPTIONS.items() if members <= flags]
+    yield from (f"command {name} ({group} options)" for group in groups)
     for parameter in command.params:
         spellings = parameter.opts if isinstance(parameter, click.Option) else [parameter.name.upper()]
-        yield from (f"command {name} {each}{' (required)' * parameter.required}" for each in spellings)
-        for each in spellings:
-            yield from _typed(f"command {name} {each}", spelling.of_parameter(parameter))
+        for flag in spellings:
+            owner = next((f"({group} options)" for group in groups if flag in SHARED_OPTIONS[group]), name)
+            named = f"command {owner} {flag}{' (required)' * parameter.required}"
+            yield from _typed(named, spelling.of_parameter(parameter))
     if isinstance(command, click.Group):
         context = click.Context(command)
         aliases = app.ALIASES if command is app.memctl else ()
@@ -50,21 +74,33 @@ def _wire():
     shapes |= {
         f"change {change.__struct_config__.tag}": change for change in typing.get_args(protocol.Change)
     }
+    shared = {"store": protocol.InStore, "write": protocol.Write}
     for name, shape in shapes.items():
-        yield name
+        groups = [group for group, base in shared.items() if issubclass(shape, base)]
+        yield from (name, *(f"{name} ({group} parameters)" for group in groups))
         for field in msgspec.structs.fields(shape):
-            yield f"{name} {field.name}{' (required)' * field.required}"
-            yield from _typed(f"{name} {field.encode_name}", spelling.of(field.type))
-    for name, result in (vars(protocol) | vars(results)).items():
-        if typing.is_typeddict(result):
-            for field, hint in typing.get_type_hints(result).items():
-                yield f"result {name} {field}"
-                yield from _typed(f"result {name} {field}", spelling.of(hint))
-                if field in result.__required_keys__:
-                    yield f"result {name} {field} (always)"
+            inherited = (group for group in groups if field.name in shared[group].__struct_fields__)
+            owner = next((f"method ({group} parameters)" for group in inherited), name)
+            named = f"{owner} {field.encode_name}{' (required)' * field.required}"
+            yield from _typed(named, spelling.of(field.type))
+    for name, method in protocol.METHODS.items():
+        yield from _fields(f"result {name} ", method.result)
     yield from (f"exit {error.exit_code} {error.kind}" for error in errors.MemdError.__subclasses__())
     yield f"exit {app.USAGE_EXIT} usage"
     yield from (f"finding {kind}" for kind in CHECKS)
+
+
+def _fields(prefix, result):
+    """A result's fields by their paths, such as `hits.id`. The types that hold them have no public names."""
+    if not typing.is_typeddict(result):
+        for inner in typing.get_args(result):
+            yield from _fields(prefix, inner)
+        return
+    for field, hint in typing.get_type_hints(result).items():
+        always = [" (always)"] if field in result.__required_keys__ else []
+        yield from (f"{prefix}{field}{mark}" for mark in always)
+        yield from _typed(f"{prefix}{field}", spelling.of(hint))
+        yield from _fields(f"{prefix}{field}.", hint)
 
 
 def _config():
@@ -91,7 +127,8 @@ def _exports():
             parameters = inspect.signature(method).parameters
             yield from (f"export Client.{name} {parameter}" for parameter in parameters)
             for parameter, hint in spelling.hints_of(method).items():
-                yield from _typed(f"export Client.{name} {parameter}", spelling.of(hint))
+                owner = "Client (write parameters)" if parameter == "write" else f"Client.{name} {parameter}"
+                yield from _typed(f"export {owner}", spelling.of(hint))
 
 
 def _adapters():
@@ -116,4 +153,4 @@ def _tools():
 
 
 if __name__ == "__main__":
-    PIN.write_text("".join(f"{line}\n" for line in sorted(pinned() | current())))
+    PIN.write_text("".join(f"{line}\n" for line in sorted(pinned() | documented(current()))))

@@ -163,7 +163,9 @@ def test_removing_the_setup_restores_what_the_receipts_say(version):
     with reopened(version, 60) as box:
         assert box.json("setup", "--remove", "--yes", "--no-service")["applied"]
         assert {path: (box.home / path).read_text() for path in AGENT_SETTINGS} == AGENT_SETTINGS
-        assert not (box.home / ".codex").exists()
+        # The fixture's setup is 0.1.0's, which also gave Codex this harmless line.
+        left = {file.name: file.read_text().split()[0] for file in (box.home / ".codex").iterdir()}
+        assert left == {"config.toml": "mcp_optional_startup_grace_ms"}
 
 
 def stored_names(archive):

@@ -16,7 +16,7 @@ def ids(neighbours):
     return [each["id"] for each in neighbours]
 
 
-@pytest.mark.parametrize(("eol", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16")])
+@pytest.mark.parametrize(("eol", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig")])
 def test_passages_have_the_files_line_numbers(make_rig, eol, encoding):
     filler = "some plain filler words\n" * 90
     text = note("A guide", f"# Start\n{KEY}{filler}\n## Rollback\nRun the walrus script.\n{filler}")

@@ -74,10 +74,10 @@ def test_any_query_is_plain_text(find):
 def test_every_script_and_encoding(make_rig):
     files = {
         "zh.md": "我们把数据库迁移到了新的服务器",
-        "ja.md": "本番環境のﾃﾞﾌﾟﾛｲは金曜日に禁止、好きなのは猫".encode("utf-16"),
+        "ja.md": "本番環境のﾃﾞﾌﾟﾛｲは金曜日に禁止、好きなのは猫".encode("utf-8-sig"),
         "ko.md": "데이터베이스를 옮겼습니다",
         "hi.md": "यह किताब अच्छी है",
-        "fr.md": "Le café\r\nest fermé".encode("cp1252"),
+        "fr.md": "Le café\r\nest fermé",
         "bad.md": b"\xe2\x82\xac walrus \xff",
     }
     find = Searcher(make_rig(files))

@@ -104,7 +104,6 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
         (PRETTY, TOML),
         (PRETTY.rstrip(), TOML.rstrip()),
         (PRETTY.replace("\n", "\r\n", 2), TOML.replace("\n", "\r\n", 2)),
-        (PRETTY.encode("utf-16"), TOML.encode("utf-16")),
         (json.dumps(USERS, separators=(",", ":")), 'mcp_servers = { other = { command = "s3cret" } }\n'),
         ('{"hooks": { }, "mcpServers": {\n}, "n": 1.0E3}', "[mcp_servers]\n\n\n# the end"),
         ('{"hooks": 1, "hooks": {"SessionStart": [ ]}}', 'mcp_servers.other.command = "x"\n'),
@@ -118,12 +117,10 @@ def test_files_as_people_save_them_come_back_byte_for_byte(home, run, as_json, a
     round_trip(home, run)
 
 
-@pytest.mark.parametrize(
-    ("data", "line"), [('{\n"a": "é"}'.encode("cp1252"), 2), (PRETTY.encode("utf-16-le"), 1)]
-)
-def test_a_settings_file_whose_encoding_is_a_guess_is_refused(home, data, line):
-    put(home, {SETTINGS: data})
-    with pytest.raises(errors.Invalid, match=f"line {line}: not UTF-8 text"):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_a_settings_file_that_is_not_utf8_is_refused(home, encoding):
+    put(home, {SETTINGS: '{\n"a": "é"}'.encode(encoding)})
+    with pytest.raises(errors.Invalid, match=r"settings\.json .*not UTF-8"):
         setup.plan([setup.AGENTS["claude"]], remove=False)
 
 
@@ -167,7 +164,6 @@ def test_cutting_what_was_added_gives_the_same_text(data, value, indent):
         (SETTINGS, '{"hooks": {\n"PreToolUse": {}}}', 2),
         (HOOKS, '{"hooks": {"PostToolUse": [\n{},\n{"hooks": null}]}}', 3),
         (CLAUDE, '{\n"mcpServers": []}', 2),
-        (CLAUDE, b'{\n"a": "Zo\xeb"}', 2),
         (CONFIG, "a = 1\nb = s3cret\n", 2),
         (CONFIG, "a = 1\n\n[[mcp_servers]]\n", 3),
     ],
@@ -275,17 +271,6 @@ def test_codex_with_its_hooks_off_is_reported(home, run, key):
     put(home, {CONFIG: f"[features]\n{key} = false\n"})
     [warning] = run("codex", "--yes")["warnings"]
     assert f"`features.{key} = false`" in warning
-
-
-@pytest.mark.parametrize("action", ["codex", "--remove"])
-@pytest.mark.parametrize(("comment", "stays"), [("  # for memd", False), ("", True)])
-def test_the_wait_that_an_earlier_release_gave_codex_is_taken_out(home, run, action, comment, stays):
-    put(home, {CONFIG: TOML})
-    run("codex", "--yes")
-    assert WAIT not in load(home / CONFIG)
-    put(home, {CONFIG: f"{WAIT} = 3000{comment}\n{(home / CONFIG).read_text()}"})
-    assert "/hooks" not in str(run(action, "--yes")["steps"])
-    assert (WAIT in load(home / CONFIG)) == stays
 
 
 @pytest.mark.parametrize("rewrites", [1, 99])

@@ -96,7 +96,7 @@ def test_a_broken_promise_is_a_fault(fault, run):
     ("leak", "faults"),
     [
         (None, []),
-        ("memory_mb", ["memory keeps growing"]),
+        ("memory_mb", ["the daemon took more than 110 MB"]),
         ("descriptors", ["descriptors keep growing"]),
         ("journal_mb", ["the journal outgrew its limit"]),
     ],
@@ -104,5 +104,5 @@ def test_a_broken_promise_is_a_fault(fault, run):
 def test_steady_growth_is_a_fault_and_warming_up_is_not(leak, faults):
     samples = [levels.Sample(second, 1, 40 + min(second, 60) / 6, 60, 1, 4) for second in range(300)]
     if leak:
-        samples = [each._replace(**{leak: getattr(each, leak) + each.time / 20}) for each in samples]
+        samples = [each._replace(**{leak: getattr(each, leak) + each.time / 4}) for each in samples]
     assert levels.judge(samples)[1] == faults

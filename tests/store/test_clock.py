@@ -98,3 +98,28 @@ def test_the_sweeps_grace_does_not_go_by_the_date(make_rig, wrong_by):
     rig.clock.advance(601)
     scheduled_sweep.sweep_job(rig.store, True)
     assert "(a.md)" in rig.text()
+
+
+def test_a_start_under_a_wrong_date_prunes_nothing_and_time_that_passed_adds_up(make_rig):
+    rig = make_rig(FILES)
+    for _ in range(30):
+        append(rig, "a")
+    rig.clock.wrong_by = YEAR
+    rig.restart()
+    assert writes.prune(rig.store).result() == 0
+    pruned = []
+    for _ in range(2):
+        rig.clock.advance(0.6 * rig.settings.history.keep)
+        pruned.append(writes.prune(rig.store).result() > 0)
+        rig.restart()
+    assert pruned == [False, True]
+
+
+@pytest.mark.parametrize("key", ["valid_until", "expires"])
+def test_a_note_lasts_to_the_end_of_its_last_day(make_rig, key):
+    rig = make_rig(FILES)
+    rig.edit("a", set={key: time.strftime("%Y-%m-%d", time.gmtime(time.time() + 60))})
+    rig.repair("sweep")
+    assert "a" in rig.ids()
+    rig.clock.advance(2 * DAY)
+    assert "a" not in rig.ids()

@@ -1,7 +1,6 @@
 import pytest
 
 from memd import errors, protocol
-from memd.markdown.merge import merge_lines, merge_record
 from memd.sync.conflicts import resolve
 
 NOTE = "---\ntype: project\n---\n\none\ntwo\nthree\n"
@@ -10,38 +9,6 @@ STORE = {
     "n.md": NOTE,
     "m.md": "m\n",
 }
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "merged"),
-    [
-        ("abcx", "abcy", "abcyx"),
-        ("abcx", "abcxy", "abcxy"),
-        ("Abc", "aBc", "ABc"),
-        ("abC", "abcy", "abCy"),
-        ("ac", "aBc", "aBc"),
-        ("c", "ac", "c"),
-        ("aXc", "aYc", None),
-        ("X", "Y", None),
-    ],
-)
-def test_lines(ours, theirs, merged):
-    def spread(letters):
-        return letters and "".join(f"{letter}\n" for letter in letters)
-
-    assert merge_lines(*map(spread, ("abc", ours, theirs))) == spread(merged)
-
-
-def test_headers_merge_key_by_key():
-    def note(keys):
-        return f"---\nmetadata:\n{keys}---\n"
-
-    base, ours = note("  a: 1\n  b: 1\n"), note("  a: 2\n  pinned: true\n  confirmed: 2026-02-01\n")
-    theirs = note("  a: 1\n  b: 1\n  c: 3\n  confirmed: 2026-01-01\n")
-    assert merge_record(base, ours, theirs) == note(
-        '  a: 2\n  c: 3\n  confirmed: "2026-02-01"\n  pinned: true\n'
-    )
-    assert merge_record(base, ours, note("  a: 3\n")) is None
 
 
 @pytest.fixture
@@ -129,3 +96,22 @@ def test_what_arrives_is_in_history_and_can_be_undone(pair):
     assert b.history()[0]["source"] == "sync"
     b.undo(b.store.seq)
     assert b.files() == before
+
+
+def test_joining_a_remote_changes_nothing_there(make_rig, remote):
+    files = {f"n{n}.md": "text\n" for n in range(260)}
+    remote.join(make_rig(files | {"MEMORY.md": "".join(f"- [N]({path}) — hook\n" for path in files)}))
+    head = remote.head()
+    assert remote.join(make_rig({"MEMORY.md": ""}))["ok"] and remote.head() == head
+
+
+def test_a_move_that_one_machine_cannot_make_leaves_one_note(pair, remote):
+    a, b = pair
+    b.put("plans", "a plain file")
+    a.move("m", "plans/m.md")
+    a.sync()
+    for _ in range(2):
+        assert "plans is a file" in b.sync()["problems"][0]
+    assert "m.md" not in remote.paths() and a.sync()["ok"] and "(plans/m.md)" in a.text()
+    (b.root / "plans").unlink()
+    assert meet(a, b)["ok"] and sorted(b.files()) == ["MEMORY.md", "n.md", "plans/m.md"]

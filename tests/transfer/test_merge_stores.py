@@ -6,6 +6,7 @@ import pytest
 from memd import protocol, times
 from memd.config.settings import IndexSettings, Settings
 from memd.transfer.merge import merge
+from tests import prelude
 from tests.rig import DAY, Rig
 
 SAME = "---\nname: same\ndescription: shared\nmetadata:\n  modified: {}\n---\nThe same.\n"
@@ -137,3 +138,76 @@ def test_plain_files_of_one_name_are_both_kept_unless_their_bytes_are_equal(pair
     run(old, new)
     assert (new.text("t.tsv"), new.get("t-2.tsv")["text"]) == ("a\n", "\ta\n")
     assert not run(old, new)["changed"]
+
+
+def test_after_an_undo_a_merge_brings_a_note_whose_name_has_been_taken(pair):
+    old, new = pair({"MEMORY.md": "- [D](deploy.md) — theirs\n", "deploy.md": "Theirs.\n"}, NEW)
+    new.undo(run(old, new)["seq"])
+    new.add("deploy", body="Ours.")
+    run(old, new)
+    assert new.text("deploy-2.md") == "Theirs.\n" and "(deploy-2.md) — theirs" in new.text()
+    assert not run(old, new)["changed"]
+
+
+@pytest.mark.parametrize("id", ["b", "a-2"])
+def test_a_note_that_was_removed_after_a_merge_stays_away(pair, id):
+    old, new = pair()
+    run(old, new)
+    new.remove(id)
+    assert not run(old, new)["changed"]
+
+
+def test_a_sub_item_stays_with_its_note(pair):
+    index = "- [Same](same.md) — same\n  - safe to wipe\n"
+    old, new = pair({"MEMORY.md": f"- [B](b.md) — b\n{index}", "b.md": "b", "same.md": OLD["same.md"]}, NEW)
+    run(old, new)
+    assert index in new.text() and new.text().count("safe to wipe") == 1
+    assert not run(old, new)["changed"]
+
+
+def test_superseded_by_follows_a_new_name(pair):
+    old, new = pair({}, {"port.md": "An unrelated note.\n"})
+    old.add("first", body="8080")
+    old.add("port", body="9090", supersedes="first")
+    run(old, new)
+    assert new.get("first")["header"]["superseded_by"] == "port-2"
+
+
+def test_the_author_of_an_adopted_note_stays_unknown(pair):
+    old, new = pair()
+    old.commit({"op": "edit", "id": "b", "append": "More."}, actor="editor")
+    run(old, new)
+    provenance = new.get("b")["provenance"]
+    assert (provenance["author"], provenance["changed_by"]) == (None, "editor")
+
+
+def two_stores(box):
+    old, new = box.make_store("old", OLD), box.make_store("new", NEW)
+    for store in (old, new):
+        box.client(store).init()
+    return old, new
+
+
+def test_a_source_is_covered_again_once_its_merge_is_undone(box):
+    box.start()
+    old, new = two_stores(box)
+
+    def covered():
+        return {store["store"] for store in box.json("audit", "--everywhere")["stores"]}
+
+    seq = box.json("merge", old, "--apply", "--store", new)["seq"]
+    assert str(old) not in covered()
+    box.client(new).undo(seq)
+    assert str(old) in covered()
+
+
+def test_a_merge_that_was_made_is_no_error_if_the_list_of_stores_cannot_be_saved(box):
+    full = """
+def full(old, new):
+    raise OSError(28, "No space left on device")
+patch("memd.projects.known_stores.note_successor", full)
+"""
+    box.start(env=prelude.install(box.home, full))
+    old, new = two_stores(box)
+    merged = box.json("merge", old, "--apply", "--store", new)
+    assert merged["changed"] and "not marked as merged" in merged["warnings"][-1]

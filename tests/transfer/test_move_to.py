@@ -1,5 +1,7 @@
 import pytest
 
+from memd import protocol
+from memd.transfer.move import move
 from tests.hooks.replay import Project, Session
 
 RULE = "---\nname: brief\ndescription: no summaries\ntype: feedback\n---\nEnd with the result.\n"
@@ -62,3 +64,12 @@ def test_personal_rules_stay_within_the_briefs_limit_and_other_notes_stay_out(bo
     told = project.session().start()
     assert 3700 < len(told) <= 4000 and told.endswith(" more.")
     assert "- NEVER use emoji." in told and "a fact" not in told
+
+
+def test_a_superseded_note_stays_retired_when_its_successor_moves_away(make_rig):
+    project, user = make_rig(), make_rig(name="user")
+    project.add("old")
+    project.add("new", supersedes="old")
+    move(project.store, user.store, protocol.MoveTo(id="new", to="user"))
+    project.repair("fix")
+    assert "old.md" not in project.text() and not project.findings("orphan")

@@ -185,3 +185,42 @@ def test_an_audit_with_no_daemon_sees_a_loss_whether_or_not_it_is_recorded(box):
     assert lost() == unrecorded
     box.stop()
     assert lost() == unrecorded
+
+
+def test_an_index_of_fenced_blocks_comes_back_as_it_was(make_rig):
+    blocks = [f"## Step {n}\n\n```sh\nrun {n}\ndone\n```\n\n" for n in range(15)]
+    rig = make_rig({"MEMORY.md": "".join(blocks)})
+    rig.put("MEMORY.md", blocks[3] + blocks[9])
+    restore(rig)
+    assert rig.text() == "".join(blocks)
+
+
+def test_a_note_that_was_gutted_and_then_edited_gets_both_texts(rig):
+    rig.put("n0.md", "gutted\n")
+    rig.edit("n0", replace={"old": "gutted", "new": "later text"})
+    restore(rig)
+    assert rig.text("n0.md") == LONG + "later text\n"
+
+
+def test_entries_that_fix_has_unlinked_come_back_once(rig):
+    for name in NOTES[:12]:
+        (rig.root / name).unlink()
+    assert rig.repair("fix")["changed"]
+    restore(rig)
+    assert rig.files() == AS_BYTES
+
+
+def test_what_was_removed_on_purpose_after_a_cut_stays_away(rig):
+    rig.put("MEMORY.md", "# Memory\n")
+    rig.remove("n3")
+    rig.move("n4", "old/n4.md")
+    restore(rig)
+    assert rig.text() == INDEX.replace("- [N3](n3.md) — hook\n", "").replace("(n4.md)", "(old/n4.md)")
+
+
+def test_notes_that_are_moved_into_a_folder_and_edited_are_not_lost(make_rig):
+    rig = make_rig({name: f"text of {name}\n" for name in NOTES[:8]})
+    for name in NOTES[:4]:
+        (rig.root / name).unlink()
+        rig.put(f"old/{name}", f"other words for {name}\n")
+    assert not rig.findings("lost")

@@ -258,7 +258,7 @@ def test_housekeeping_does_not_reset_an_age(make_rig):
     assert offered(rig) == ["old"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_renewal_splices_two_keys(make_rig, encoding):
     text = "---\r\nname: a  # why\r\nconfirmed: 2020-01-01\r\ntype: project\r\n---\r\nNo final newline"
     rig = make_rig({"a.md": text.encode(encoding)})

@@ -63,7 +63,8 @@ def _go_through(call: Call, waiting: results.Waiting) -> None:
         output.line(f"  {line}".rstrip())
     output.line(f"why: {tables.one_line(waiting['why'])}", output.CYAN)
     if not asking.has_terminal():
-        accepting = phrases.command("accept", id, about=id, store=store)
+        guard = ["--if-rev", waiting["rev"]] if waiting["rev"] else []
+        accepting = phrases.command("accept", id, *guard, about=id, store=store)
         if not store:  # A folder is accepted for one project.
             accepting = f"cd {shlex.quote(os.getcwd())} && {accepting}"
         output.line(f"To accept it: {accepting}")

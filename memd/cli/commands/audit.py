@@ -116,8 +116,7 @@ def _audit_everywhere(call: Call, show_all: bool, now: str | None) -> None:
 
 
 def _describe(call: Call, result: results.Audit, show_all: bool) -> None:
-    # A daemon of an earlier release gives no verdict.
-    for sentence in result.get("verdict", "").splitlines():
+    for sentence in result["verdict"].splitlines():
         output.line(sentence, output.BOLD)
     output.line()
     shapes = "{nested:,} nested, {flat:,} flat, {none:,} none, {unknown:,} unknown".format_map(

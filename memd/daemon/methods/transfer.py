@@ -7,7 +7,7 @@ from memd.daemon import progress
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Ordered
 from memd.daemon.threads import in_own_thread
-from memd.errors import Denied, Invalid, NotFound
+from memd.errors import Denied, Invalid, MemdError, NotFound, explain
 from memd.projects import claude_code, known_stores, resolve
 from memd.projects.known_stores import Known
 from memd.projects.resolve import Choice
@@ -47,7 +47,11 @@ async def _merge(context: Context, params: protocol.Merge) -> results.Repaired:
                 )
             merged = await in_own_thread(lambda: merge.merge(source, target, params, report))
         if params.apply:
-            await in_own_thread(lambda: known_stores.note_successor(origin.path, chosen.path))
+            try:
+                await in_own_thread(lambda: known_stores.note_successor(origin.path, chosen.path))
+            except (MemdError, OSError) as error:  # The merge has been made, so this is no failure of it.
+                why = explain(error, "save the list of stores").message
+                merged["warnings"] = [*merged["warnings"], f"{origin.path} is not marked as merged: {why}"]
         return merged
 
 

@@ -46,6 +46,8 @@ class Swap(Struct, frozen=True):
     """Lets recovery tell a file that was never swapped from one whose old bytes were written back."""
     seqs: tuple[int, ...]
     """The commits that changed this file."""
+    is_staged: bool = False
+    """Whether the temporary's name is durable. If it is gone, the swap was made."""
 
 
 class Staged(NamedTuple):
@@ -111,6 +113,7 @@ class Swapper:
                 path = file.swap.path
                 if file.data is not None:
                     self._disk.sync(self._absolute(file.swap.temporary))
+            self.sync_folders(file.swap for file in files if file.swap.is_staged)
         except OSError as error:
             self.discard(file.swap.temporary for file in files)
             raise OSError(error.errno, error.strerror, path) from None

@@ -3,6 +3,7 @@
 `loading` has `Index`, which says what loads, and `standing` what is known of each item. Neither reads prose.
 `listing` changes a record's entry, and `budget` makes room at a commit. `overflow` keeps the overflow pages,
 `filing` puts there what has left the index, and `trims` finds what an agent or a person has taken out.
+`reachability` follows the pointers.
 
 Other packages import only this module.
 """
@@ -31,6 +32,7 @@ from memd.store.index.overflow import (
     link_overflow,
     split_earlier,
 )
+from memd.store.index.reachability import Reach, records_pointing_at, trace
 from memd.store.index.standing import Standing, listed_records, marked_lines, records_of, standings
 from memd.store.index.trims import Trim, describe_rule, file_trim, is_almost_empty, unloaded_rules
 
@@ -38,6 +40,7 @@ __all__ = [
     "FIRST_OVERFLOW",
     "LINK_SIZE",
     "Index",
+    "Reach",
     "Standing",
     "Trim",
     "add_earlier",
@@ -66,9 +69,11 @@ __all__ = [
     "page_of",
     "put_entry",
     "records_of",
+    "records_pointing_at",
     "set_title_and_hook",
     "share",
     "split_earlier",
     "standings",
+    "trace",
     "unloaded_rules",
 ]

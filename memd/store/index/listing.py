@@ -8,7 +8,7 @@ from memd.markdown.budget import units
 from memd.markdown.header import read_header
 from memd.markdown.outline import Outline
 from memd.markdown.page import Page
-from memd.markdown.text import decode, with_eol
+from memd.markdown.text import with_eol
 from memd.store.draft import Draft
 from memd.store.index import overflow, standing
 from memd.store.index.loading import Index, page_of
@@ -31,11 +31,11 @@ def entry_for(draft: Draft, doc: Doc, title: str | None = None, hook: str | None
     """
     if title is not None and hook is not None:
         return entries.entry_line(doc.path, title, hook)
-    saved = decode(draft.read(doc))
-    if saved.is_garbled():
+    saved = draft.text(doc)
+    if saved.problem:
         return entries.entry_line(doc.path, titles.plain(doc.id) if title is None else title, hook or "")
     # A header under a comment is no header to the agent, but it still says what the note is about.
-    text = "" if saved.binary else _LEADING_COMMENTS.sub("", saved.text)
+    text = _LEADING_COMMENTS.sub("", saved.text)
     header, lines = read_header(text), record.body_of(text)[:_BODY_CHARS].split("\n")
     literal = literal_lines(lines)
     lines = [line for n, line in enumerate(lines) if n not in literal and _WORDS.match(line)]

@@ -350,7 +350,9 @@ class Journal:
 
 
 def _commit_row(commit: Commit) -> tuple[object, ...]:
-    who, result = commit.author, to_json(commit.result) if commit.key else None
+    # Besides a retry, history reads the result of an undo, a merge and a move to another store.
+    is_kept = commit.key or not {"undone", "source", "to"}.isdisjoint(commit.result or ())
+    who, result = commit.author, to_json(commit.result) if is_kept else None
     ids = to_json(commit.ids)
     return (
         commit.seq,

@@ -1,5 +1,6 @@
 """Finding the writes that bypassed memd, and that removed a file or made it much smaller."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -47,6 +48,11 @@ class Drops:
 
     def bytes_at(self, id: str, seq: int) -> bytes:
         return delta.decode(map(delta.Delta._make, self._query(CHAIN, id, seq)))
+
+    def created_at(self, id: str) -> float | None:
+        """Return when a file was first recorded, or None if it has not been. One that was adopted is old."""
+        sql = "SELECT seq, time FROM versions JOIN commits USING (seq) WHERE id = ? ORDER BY seq LIMIT 1"
+        return next((-math.inf if seq == 1 else time / 1e6 for seq, time in self._query(sql, id)), None)
 
     def records_before(self, drop: Drop) -> int:
         """Return how many records and plain files the store had."""

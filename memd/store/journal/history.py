@@ -1,7 +1,7 @@
 """Queries on a store's commits. Any thread may use them."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 
@@ -182,10 +182,53 @@ class History:
 
     def moved_away(self, seqs: Iterable[int]) -> Iterator[tuple[str, str]]:
         """Yield the id and the other store's name for each of these commits that ended a `move --to`."""
+        return ((ids[0], other) for ids, other in self._result_fields(seqs, "to"))
+
+    def merged_stores(self, seqs: Iterable[int]) -> list[str]:
+        """Return the source's folder for each of these commits that was a `merge`."""
+        return [root for _, root in self._result_fields(seqs, "source")]
+
+    def merges_of(self, root: str) -> list[int]:
+        """Return the commits that merged the store at `root` into this one, and were not undone."""
+        sql = """SELECT seq, reason, result FROM commits WHERE seq >= ? AND seq <= ?
+                 AND (reason = ? OR instr(result, '"source":') OR instr(result, '"undone":'))
+                 ORDER BY seq DESC"""
+        merges, undone = [], set[int]()
+        for seq, reason, stored in self._query(sql, self.horizon(), self.seq, f"merge {root}"):
+            result = json.decode(stored or "{}")
+            if seq in undone:
+                continue
+            undone.update(result.get("undone", ()))
+            if result.get("source") == root or reason == f"merge {root}":
+                merges.append(seq)
+        return merges
+
+    def _result_fields(self, seqs: Iterable[int], name: str) -> Iterator[tuple[list[str], Any]]:
+        """Yield the ids and this field of the result, for each of these commits that has the field."""
         for seq in seqs:
             for ids, result in self._query("SELECT ids, result FROM commits WHERE seq = ?", seq):
-                if other := json.decode(result or "{}").get("to"):
-                    yield json.decode(ids)[0], other
+                if value := json.decode(result or "{}").get(name):
+                    yield json.decode(ids), value
+
+    def fate_of(self, id: str, hash: str) -> Literal["here", "removed"] | None:
+        """Return what became of the version of `id` with this hash: its file is here, or was removed.
+
+        Return None if the store never had it, or had it only by a commit that was undone.
+        """
+        rows = self._query(
+            "SELECT seq, hash, source FROM versions JOIN commits USING (seq) WHERE id = ? ORDER BY seq", id
+        )
+        fate: Literal["here", "removed"] | None = None
+        known, is_expected = {hash}, False
+        for seq, version, source in rows:
+            if version and (version in known or fate == "here" or (is_expected and source == "upkeep")):
+                fate, is_expected = "here", False
+                known.add(version)
+            elif not version and fate == "here":
+                # A merge copies the history first, and then adds the file, perhaps under another id.
+                is_expected = source == "merge" or any(self._result_fields([seq], "undone"))
+                fate = None if is_expected else "removed"
+        return fate
 
     def has_key(self, key: str) -> bool:
         """Return whether a commit was made under this idempotency key."""
@@ -225,6 +268,18 @@ class History:
         """Return the ids of the files that a commit changed, or those up to `last`. Pages are included."""
         sql = "SELECT id FROM versions WHERE seq BETWEEN ? AND ? ORDER BY path"
         return [id for (id,) in self._query(sql, seq, last or seq)]
+
+    def versions_after(self, id: str, seq: int) -> list[int]:
+        """Return the later commits that changed this file, oldest first."""
+        sql = "SELECT seq FROM versions WHERE id = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        return [later for (later,) in self._query(sql, id, seq, self.seq)]
+
+    def page_changes_since(self, first: int) -> list[int]:
+        """Return the commits from `first` on that changed the index or an overflow page, newest first."""
+        marks = ", ".join("?" * len(self.archive.page_ids))
+        sql = f"""SELECT DISTINCT seq FROM versions WHERE seq BETWEEN ? AND ? AND id IN ({marks})
+                  ORDER BY seq DESC"""
+        return [seq for (seq,) in self._query(sql, first, self.seq, *self.archive.page_ids)]
 
     def sample_versions(self, id: str, samples: int) -> list[tuple[int, float]]:
         """Return the seq and time of a file's first version, and of its last in each of `samples` periods."""
@@ -300,7 +355,9 @@ class History:
 
     def first_actor(self, id: str, seq: int) -> str | None:
         """Return who made the record's file. None if it is older than the history that is left."""
-        if self._query("SELECT 1 FROM versions WHERE id = ? AND (seq = 1 OR cut) LIMIT 1", id):
+        adopted = """SELECT 1 FROM versions JOIN commits USING (seq)
+                     WHERE id = ? AND (seq = 1 OR cut OR (actor = 'memd' AND reason = 'adopted')) LIMIT 1"""
+        if self._query(adopted, id):
             return None
         return next((actor for (actor,) in self._query(_ACTOR.format("ASC"), id, seq)), None)
 

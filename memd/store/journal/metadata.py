@@ -28,6 +28,8 @@ class StoreMetadata(TypedDict, total=False):
     managed: bool
     horizon: int
     """The oldest commit at which the whole store can still be read. Pruning raises it."""
+    ages: list[tuple[int, float]]
+    """Some commits, oldest first, each with the seconds for which memd has run since."""
     set_aside: str
     """The path of the corrupt journal that this one replaced."""
     lost_at: float
@@ -43,8 +45,6 @@ class Clobbered(TypedDict):
 
 
 class SweepMetadata(TypedDict, total=False):
-    head: str
-    """The git commit that was checked out at the last sweep."""
     adopted: list[str]
     """The ids that were already orphans at adoption."""
     accepted: dict[str, int]
@@ -77,6 +77,8 @@ class SyncMetadata(TypedDict, total=False):
     """The git commit that is being pushed."""
     refused: list[str]
     """The paths that the last pull could not write."""
+    stuck: dict[str, str]
+    """For those of them that the remote has moved a file to, where the store still has that file."""
     last: LastSync
 
 

@@ -19,6 +19,7 @@ from memd.store.model.catalog import Catalog
 from memd.store.model.document import describe, digest
 
 _STORE_VERSION = "UPDATE versions SET depth = ?, head = ?, tail = ?, middle = ? WHERE id = ? AND seq = ?"
+_AGES_KEPT = 100
 _SLACK = 1.125
 """How far a journal may exceed its size limit, so that it is not pruned after every commit."""
 _RETRY_SECONDS = 30.0
@@ -38,14 +39,26 @@ def keep_within_size(journal: Journal, settings: HistorySettings, seq: int, now:
     return _used_bytes(journal)
 
 
-def prune(journal: Journal, settings: HistorySettings, seq: int, now: float) -> int:
+def add_age(journal: Journal, seq: int, seconds: float, keep: float) -> int:
+    """Note that memd has seen this much time pass. Return the last commit that it has seen grow `keep` old.
+
+    The date is no evidence of age: a machine may start with its clock a year ahead.
+    """
+    ages = [(commit, age + seconds) for commit, age in journal.metadata(metadata.STORE).get("ages", [])]
+    if not ages or (ages[-1][0] < seq and ages[-1][1] >= keep / _AGES_KEPT):
+        ages.append((seq, 0.0))
+    old = max((commit for commit, age in ages if age >= keep), default=0)
+    journal.save_metadata(metadata.STORE, {"ages": [pair for pair in ages if pair[0] >= old]})
+    return old
+
+
+def prune(journal: Journal, settings: HistorySettings, seq: int, now: float, seen_old: int) -> int:
     """Drop the versions that are too old, then more while the journal is too large. Returns how many.
 
-    `seq` is the latest commit.
+    `seq` is the latest commit, and `seen_old` the last that is known to be old whatever the date.
     """
-    return _prune_for_size(
-        journal, settings, seq, seq, at_least=_last_older_than(journal, settings.keep, now)
-    )
+    too_old = min(seen_old, _last_older_than(journal, settings.keep, now))
+    return _prune_for_size(journal, settings, seq, seq, at_least=too_old)
 
 
 def _prune_for_size(

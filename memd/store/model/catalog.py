@@ -191,7 +191,7 @@ class Catalog(View):
                     _add_to(self._ids_by_fold, layout.fold(id), id)
                     _add_to(self._paths_by_stem, stem_of(new.path), new.path)
                 self._by_id[id] = self._by_path[new.path] = new
-            if not (old and new and old.header is new.header and old.alias == new.alias):
+            if not (old and new and old.header == new.header and old.alias == new.alias):
                 for label in labels_of(old):
                     _remove_from(self._ids_by_label, label, id)
                 for label in labels_of(new):

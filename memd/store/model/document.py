@@ -7,14 +7,13 @@ from msgspec import Struct, structs
 
 from memd.config.settings import DAY
 from memd.markdown import record, subindex
-from memd.markdown.fields import fenced_top
-from memd.markdown.header import RULE_TYPES, Header, parse_date, read_header
+from memd.markdown.header import ANY_TYPE, RULE_TYPES, Header, parse_date, read_header
 from memd.markdown.page import Page
 from memd.markdown.pointers import Files, stem_of
 from memd.markdown.text import decode, with_eol
 from memd.store.model import layout
 
-_TYPE_IN_NAME = re.compile(r"(?:\A|/)(user|feedback|project|reference)[_-][^/]*\Z")
+_TYPE_IN_NAME = re.compile(rf"(?:\A|/)({ANY_TYPE})[_-][^/]*\Z")
 _MAX_ALIAS_CHARS = 1024
 _STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
 _STATUS_WITHIN = 2000
@@ -48,8 +47,6 @@ class Doc(Struct, frozen=True, gc=False):
     touched: float
     """When the body last changed or the record was last confirmed, as a Unix time."""
     header: Header
-    header_hash: int | None
-    """A hash of the header's text, so that a later version with the same header need not parse it again."""
     body_hash: int
     """The `body_digest` of the text after the header."""
     problem: str | None
@@ -159,25 +156,12 @@ def says_the_same(one: Doc, other: Doc) -> bool:
 def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | None = None) -> Doc:
     """Parse a file's bytes into a doc.
 
-    `previous` is an earlier version of the file. Its parsed header and lines are reused where they are
-    unchanged.
+    `previous` is an earlier version of the file. Its parsed lines are reused where they are unchanged.
     """
     decoded = decode(data)
     text = decoded.text
     role = previous.role if previous and previous.path == path else layout.role_of(path)
-    header_hash: int | None
-    if role == "plain":  # A YAML file, for one, starts as a header does.
-        header, header_hash = read_header(""), None
-    elif (
-        previous
-        and previous.header_hash is not None
-        and previous.header_hash == hash(text[: previous.header.end])
-    ):
-        header, header_hash = previous.header, previous.header_hash
-    else:
-        header, fenced = read_header(text), fenced_top(text)
-        # Cache the header only if its closing line is complete: then no later text affects its parsing.
-        header_hash = hash(fenced) if fenced and header.end == len(fenced) and fenced.endswith("\n") else None
+    header = read_header("" if role == "plain" else text)  # A YAML file, for one, starts as a header does.
     previous_page = previous.page if previous else None
     is_record, alias = role == "record", stem_of((header.get("name") or "").strip()[:_MAX_ALIAS_CHARS])
     is_mostly_links = is_record and subindex.is_mostly_links(path, text)
@@ -191,7 +175,6 @@ def describe(id: str, path: str, data: bytes, touched: float, previous: Doc | No
         size=len(data),
         touched=touched,
         header=header,
-        header_hash=header_hash,
         body_hash=body_digest(text[header.end :]),
         problem=decoded.problem or header.problem,
         page=Page.parse(path, text, decoded.eol, previous_page) if role in ("index", "overflow") else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memd.markdown.header import parse_date
+from memd.markdown.dates import parse_date, parse_deadline
 from memd.markdown.pointers import scan
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
@@ -18,9 +18,10 @@ def header_date(doc: Doc, key: str) -> float | None:
 
 def ends(doc: Doc) -> float | None:
     """Return when the record stops being valid: the earlier of `valid_until` and `expires`, or None."""
-    return min(
-        (at for key in ("valid_until", "expires") if (at := header_date(doc, key)) is not None), default=None
-    )
+    stated = filter(None, (doc.header.get("valid_until"), doc.header.get("expires")))
+    # A successor starts on the day that the record names. Any other lasts through that day.
+    parse = parse_date if doc.header.get("superseded_by") else parse_deadline
+    return min((moment for moment in map(parse, stated) if moment is not None), default=None)
 
 
 def successor(view: View, doc: Doc) -> Doc | None:
@@ -40,6 +41,11 @@ def successor(view: View, doc: Doc) -> Doc | None:
             yield view.at(pointer.resolve(doc.path, view) or "")
 
     return next((each for each in candidates() if each and each.role == "record" and each.id != doc.id), None)
+
+
+def is_superseded(view: View, doc: Doc) -> bool:
+    """Return whether the record has a successor, or had one that ended it, and that has since left."""
+    return bool(successor(view, doc) or (doc.header.get("superseded_by") and header_date(doc, "valid_until")))
 
 
 def is_current(view: View, doc: Doc, now: float) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from memd import times
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown import record
-from memd.markdown.text import decode, printable, with_eol
+from memd.markdown.text import printable, with_eol
 from memd.phrases import Hint
 from memd.protocol import Add, Edit, Move, Remove
 from memd.store.draft import Draft
@@ -53,7 +53,7 @@ def conflict(draft: Draft, doc: Doc, message: str) -> Conflict:
     """Build a Conflict with the record's rev and text from before this request, for a retry to start from."""
     view = draft.base if draft.base.doc(doc.id) else draft
     doc = view.doc(doc.id) or doc
-    text = printable(decode(draft.read(doc)).text)
+    text = printable(draft.text(doc).text)
     title, hook = view.title_and_hook(doc) or ("", "")
     return Conflict(
         message,
@@ -82,11 +82,7 @@ def check_subject(draft: Draft, doc: Doc, before: Doc | None) -> None:
     `before` is the version before the change. A clash that already existed, as after an outside write, does
     not block the change.
     """
-    if (
-        (before and before.header is doc.header)
-        or not doc.subject
-        or not validity.is_current(draft, doc, draft.now)
-    ):
+    if not doc.subject or not validity.is_current(draft, doc, draft.now):
         return
     if before and before.subject == doc.subject and validity.is_current(draft, before, draft.now):
         return

@@ -6,19 +6,17 @@ from collections.abc import Collection, Sequence
 from memd import phrases
 from memd.errors import Conflict, Invalid
 from memd.markdown import entries
-from memd.markdown.patch import reapply
-from memd.markdown.text import decode
 from memd.phrases import Hint
 from memd.results import Commit
 from memd.store.draft import Draft, state_of
 from memd.store.index import put_entry
 from memd.store.journal.history import History
 from memd.store.journal.versions import Past
+from memd.store.merge import Revert
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 from memd.store.plan import lookup, record_checks, relocation
-from memd.store.plan.replay import Replay
 
 _NAMED = 10
 
@@ -29,37 +27,26 @@ Changes = dict[str, Doc | None]
 def undo(draft: Draft, history: History, commit: Commit) -> None:
     """Plan the reverse of one commit. Raises Conflict if one of its records has changed since."""
     seq = commit["seq"]
-    history.check_complete(seq - 1)
+    reverting = Revert(history, [commit])
     if seq == 1:
         raise Invalid("commit 1 is the adoption, which changed no file", "There is nothing to undo in it.")
-    before, after = history.at(seq - 1), history.at(seq)
-    ids, files = dict.fromkeys(commit["ids"]), dict.fromkeys(history.files_changed(seq))
-    records = [id for id in ids | files if not layout.is_reserved(id)]
-    changed = [id for id in records if not _is_as_in(draft, after, id)]
-    reverted = _revert_pages(draft, before, after, [id for id in files if layout.is_reserved(id)])
-    if reverted is None and layout.INDEX_ID in ids:
-        changed.append(layout.INDEX_ID)
-    if changed:
+    if layout.INDEX_ID in reverting.ids and not history.at(seq - 1).doc(layout.INDEX_ID):
+        raise Invalid(
+            "undoing this commit would leave the store without its index", "Undo later commits instead."
+        )
+    after = history.at(seq)
+    changed = [id for id in reverting.ids if not (layout.is_reserved(id) or _is_as_in(draft, after, id))]
+    if changed := changed or _planned(draft, reverting, ()):
         advice = "Undo the later commits first, or restore the earlier version"
         error = _conflict(draft, history, f"commit {seq}", dict.fromkeys(changed, seq - 1), advice)
-        if commit["source"] == "agent" and layout.INDEX_ID in files:
+        if commit["source"] == "agent" and layout.INDEX_ID in reverting.ids:
             # If that write was a trim, memd has filed it in later commits under the same actor.
             command = phrases.command(
                 "undo", "--by", commit["actor"], "--since", commit["time"], store=draft.store_name
             )
             error.hint = f"To undo it with that session's later commits: {command}"
         raise error
-
-    if reverted is None:
-        for id in records:
-            restore_record(draft, before, id)
-    else:
-        draft.put_all({id: before.doc(id) for id in records if id in files} | reverted)
-        # Lines are matched by their text, which can miss an entry that has since moved to another page.
-        for id in records:
-            if (doc := draft.doc(id)) and draft.title_and_hook(doc) != before.title_and_hook(before.doc(id)):
-                restore_record(draft, before, id)
-    draft.affected_ids |= ids
+    draft.affected_ids = dict.fromkeys(commit["ids"])
 
 
 def undo_all(draft: Draft, history: History, commits: Sequence[Commit], keep: Collection[str]) -> None:
@@ -67,18 +54,29 @@ def undo_all(draft: Draft, history: History, commits: Sequence[Commit], keep: Co
 
     The records in `keep` stay as they are. Raises Conflict if others changed the same lines of another.
     """
-    replay, trial = Replay(history, commits), draft.child()
-    if conflicts := replay.plan(trial, keep):
+    reverting = Revert(history, commits)
+    if conflicts := _planned(draft, reverting, keep):
         flags = shlex.join(word for id in conflicts for word in ("--keep", id))
         raise _conflict(
             draft,
             history,
             f"the commits by {commits[0]['actor']}",
-            {id: replay.start_of(id) for id in conflicts},
+            {id: reverting.start_of(id) for id in conflicts},
             f"To undo all the rest, add {flags}. Or drop the later changes too, and then undo again",
         )
+
+
+def _planned(draft: Draft, reverting: Revert, keep: Collection[str]) -> list[str]:
+    """Plan the undo, unless it has conflicts. Return their ids."""
+    for id in reverting.ids:
+        lookup.find(draft, id)  # The conflicts have to be with the files as they are on disk.
+    trial = draft.child()
+    if conflicts := reverting.plan(trial, keep):
+        return conflicts
     draft.apply_unchecked(trial.changes)
     draft.affected_ids |= trial.affected_ids
+    draft.warnings += trial.warnings
+    return []
 
 
 def _is_as_in(draft: Draft, past: Past, id: str) -> bool:
@@ -107,33 +105,6 @@ def _conflict(draft: Draft, history: History, what: str, starts: dict[str, int],
     error.hint = f"{advice}: {' && '.join(commands)}"
     error.details["ids"] = ids
     return error
-
-
-def _revert_pages(draft: Draft, before: Past, after: Past, ids: list[str]) -> Changes | None:
-    """Return the changes that revert a commit's edits to these pages, keeping later edits to other lines.
-
-    Return None if later commits have changed the same lines.
-    """
-    trial = draft.child()
-    for id in ids:
-        old, new, now = before.doc(id), after.doc(id), draft.doc(id)
-        if now:
-            draft.read(now)
-        if state_of(now) == state_of(new):
-            if not old and id == layout.INDEX_ID:
-                raise Invalid(
-                    "undoing this commit would leave the store without its index",
-                    "Undo later commits instead.",
-                )
-            trial.apply_unchecked({id: old})
-        elif old and old.page and new and new.page and now and now.page:
-            text = reapply(new.page.text, old.page.text, now.page.text)
-            if text is None:
-                return None
-            trial.write(id, now.path, decode(draft.read(now)).encode(text))
-        else:
-            return None
-    return trial.changes
 
 
 def restore_record(draft: Draft, past: Past, id: str) -> None:

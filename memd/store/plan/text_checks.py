@@ -8,11 +8,12 @@ from typing import Any
 from msgspec import structs
 
 from memd.errors import OverBudget, Secret
-from memd.markdown import credentials, entries, sanitize
+from memd.markdown import entries, sanitize
 from memd.markdown.budget import units
 from memd.markdown.page import Entry
-from memd.markdown.text import decode, split_lines
+from memd.markdown.text import lines_of
 from memd.protocol import Add, Change, Edit, Put, Replacement, target_of
+from memd.store.checks import new_secrets
 from memd.store.draft import Draft
 from memd.store.model.document import Doc
 from memd.store.plan import lookup
@@ -34,41 +35,43 @@ def check_secrets(change: Add | Edit | Put, existing: str) -> None:
 
     A credential that is already in `existing`, the record's present text, does not block the change.
     """
-    known: set[str] | None = None
-    for text in () if change.allow_secret else supplied_texts(change):
-        for found in credentials.find(text):
-            # Scan the record only once: a search for each of many credentials would take quadratic time.
-            if known is None:
-                known = {existing[each.start : each.end] for each in credentials.find(existing)}
-            if (secret := text[found.start : found.end]) not in known and secret not in existing:
-                raise Secret(
-                    f"the text for {target_of(change)} holds what looks like {found.name}",
-                    "Say where the secret is kept, not its value. If it is harmless, pass --allow-secret.",
-                    rule=found.name,
-                )
+    if change.allow_secret:
+        return
+    for text in supplied_texts(change):
+        for found in new_secrets(text, existing):
+            raise Secret(
+                f"the text for {target_of(change)} holds what looks like {found.name}",
+                "Say where the secret is kept, not its value. If it is harmless, pass --allow-secret.",
+                rule=found.name,
+            )
 
 
-def with_credentials(draft: Draft, edit: Edit) -> Edit:
-    """Return an agent's edit with the file's credentials in place of the redactions that it was shown."""
-    texts = supplied_texts(edit)
-    if not (edit.replace or any("[a" in text for text in texts)) or not (doc := lookup.find(draft, edit.id)):
-        return edit
-    original = "\n".join([decode(draft.read(doc)).text, *(draft.title_and_hook(doc) or ())])
+def with_credentials(draft: Draft, change: Add | Edit) -> Add | Edit:
+    """Return an agent's change with a note's credentials in place of the redactions that it was shown.
+
+    For an `add`, that note is the one that it supersedes.
+    """
+    id, replace = (change.supersedes, None) if isinstance(change, Add) else (change.id, change.replace)
+    if not id or not (replace or any("[a" in text for text in supplied_texts(change))):
+        return change
+    if not (doc := lookup.find(draft, id)):
+        return change
+    original = "\n".join([draft.text(doc).text, *(draft.title_and_hook(doc) or ())])
 
     def restore(text: Any) -> Any:
         return sanitize.with_credentials(text, original) if isinstance(text, str) else text
 
-    restored = structs.replace(
-        edit,
-        body=restore(edit.body),
-        title=restore(edit.title),
-        hook=restore(edit.hook),
-        set={key: restore(value) for key, value in edit.set.items()},
-        replace=edit.replace
-        and Replacement(sanitize.as_written(restore(edit.replace.old), original), restore(edit.replace.new)),
-    )
-    if supplied_texts(restored) != supplied_texts(edit):
-        draft.warnings.append(f"{doc.id} still holds the credential that was redacted in what you were shown")
+    fields = {name: restore(getattr(change, name)) for name in ("body", "title", "hook")}
+    fields["set"] = {key: restore(value) for key, value in change.set.items()}
+    if replace:
+        fields["replace"] = Replacement(
+            sanitize.as_written(restore(replace.old), original), restore(replace.new)
+        )
+    restored = structs.replace(change, **fields)
+    if supplied_texts(restored) != supplied_texts(change):
+        draft.warnings.append(
+            f"{change.id} still holds the credential that was redacted in what you were shown"
+        )
     return restored
 
 
@@ -99,19 +102,15 @@ def check_index_lines(draft: Draft, edit: Edit, before: str, after: str) -> None
     A line that was already too long may be edited, unless the edit supplies a new overlong line.
     """
     limit = draft.settings.index.max_line_chars
-    old, new = ([line for line in _lines(text) if units(line) > limit] for text in (before, after))
+    old, new = ([line for line in lines_of(text) if units(line) > limit] for text in (before, after))
     added = set(new) - set(old)
-    written = (line for text in supplied_texts(edit) for line in _lines(text) if units(line) > limit)
+    written = (line for text in supplied_texts(edit) for line in lines_of(text) if units(line) > limit)
     if added and (len(new) > len(old) or any(line not in before for line in set(written) - set(old))):
         raise _too_long("a line of the index", max(map(units, added)), limit)
 
 
-def _lines(text: str) -> list[str]:
-    return [line.rstrip("\r\n") for line in split_lines(text)]
-
-
 def _longest_line(text: str) -> int:
-    return max(map(units, _lines(text)))
+    return max(map(units, lines_of(text)))
 
 
 def _too_long(what: str, length: int, limit: int) -> OverBudget:

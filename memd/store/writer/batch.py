@@ -7,6 +7,7 @@ from typing import Any
 
 from memd.errors import Conflict, Internal, Invalid, MemdError
 from memd.phrases import Hint
+from memd.store import checks
 from memd.store.draft import Draft, Stale
 from memd.store.files.swap import Staged, Swap, temporary_for
 from memd.store.journal.database import Receipt
@@ -110,6 +111,8 @@ def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
     for version in versions:
         for path in paths_of([version]):
             wait_for_lease(state, path, job.credentials, version.id)
+    if versions and job.author.source == "client":
+        draft.warnings += checks.run(draft, state.info.log)
     seq = state.seq + len(batch.commits) + bool(versions)
     records = [{"id": id, "rev": (doc := draft.doc(id)) and draft.rev(doc)} for id in draft.affected_ids]
     result = {"seq": seq, "records": records, "warnings": draft.warnings, "changed": bool(versions)}
@@ -176,6 +179,8 @@ def files_of(state: State, batch: Batch) -> list[Staged]:
             new=new.hash if new else None,
             old_mtime_ns=on_disk.stat.st_mtime_ns if on_disk else 0,
             seqs=tuple(seqs[doc.id]),
+            # A new file has no mtime by which recovery could tell "not made yet" from "made, then deleted".
+            is_staged=not old,
         )
         # A moved or renamed file takes its mode and owner from its old path.
         source = earlier or (None if doc.id in aged else removed.get(doc.hash))

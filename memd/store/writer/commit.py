@@ -141,6 +141,10 @@ class Committer:
         if any(commit.author.source == "client" for commit in batch.commits):
             with contextlib.suppress(sqlite3.Error):  # The commit stands, and the next one tries again.
                 recorder.mark_managed()
+        for job in batch.jobs_by_seq.values():
+            if job.after_commit:
+                with contextlib.suppress(MemdError, OSError, sqlite3.Error):
+                    job.after_commit()
 
     def _roll_back(self, swaps: list[Swap], swapped: int, race: Race | None) -> None:
         """Abort the batch, and undo its first `swapped` swaps.

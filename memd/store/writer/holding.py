@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from memd import phrases
-from memd.markdown.text import decode
 from memd.store.draft import Draft
 from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import View
@@ -16,7 +15,9 @@ def changes(
     state: State, current: Mapping[str, Hold], draft: Draft, ids: list[str], author: Author
 ) -> dict[str, Hold | None]:
     """Return the holds that change with the commit of `draft`, which changes these `ids`."""
-    origin, is_trusted = _origin(state, author), state.info.settings.trusted
+    origin = _origin(state, author)
+    # Trust in a team is none in this machine's agents, whose rules in the personal store reach every project.
+    is_trusted = state.info.settings.trusted and (origin == "team" or state.info.audience != "user")
     if origin == "owner" and not current:
         return {}
     relinked = [id for id in ids if _is_relinked(draft, id)] if origin == "agent" else []
@@ -38,7 +39,7 @@ def _is_relinked(draft: Draft, id: str) -> bool:
     old, new = draft.base.doc(id), draft.doc(id)
     if id in draft.affected_ids or not (old and new):
         return False
-    return holds.differ_only_in_links(decode(draft.read(old)).text, decode(draft.read(new)).text)
+    return holds.differ_only_in_links(draft.text(old).text, draft.text(new).text)
 
 
 def _origin(state: State, author: Author) -> holds.Origin:

@@ -72,6 +72,8 @@ class CommitJob(Job):
     """Give each new record's file its `touched` time as its mtime, by which agents tell a note's age."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of the result, which `plan` may set."""
+    after_commit: Callable[[], None] | None = None
+    """Called once the commit has landed, before the answer. A failure of it changes no answer."""
     races: int = 0
     """How often an outside write has beaten this job."""
 

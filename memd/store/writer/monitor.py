@@ -3,17 +3,14 @@
 File events do not tell when a folder above the store is renamed, or when a drive is mounted or unplugged.
 """
 
-import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 
 CHECK_SECONDS = 2.0
 _STUCK_SECONDS = 3 * CHECK_SECONDS
-_TURN_SECONDS = 0.05
 
-_turn = threading.Lock()
 _checks: set[Callable[[], None]] = set()
 _last_round = time.monotonic()
 
@@ -33,20 +30,6 @@ def is_stuck() -> bool:
     return time.monotonic() - _last_round > _STUCK_SECONDS
 
 
-@contextlib.contextmanager
-def taking_turns() -> Iterator[None]:
-    """Wait briefly for any other periodic check of the disk to end.
-
-    Each system call releases the GIL, so two threads that check at once wake each other hundreds of times.
-    """
-    is_ours = _turn.acquire(timeout=_TURN_SECONDS)
-    try:
-        yield
-    finally:
-        if is_ours:
-            _turn.release()
-
-
 @cache
 def _start_thread() -> None:
     """`cache` makes later calls do nothing."""
@@ -58,6 +41,5 @@ def _work() -> None:
     while True:
         _last_round = time.monotonic()
         time.sleep(CHECK_SECONDS)
-        with taking_turns():
-            for check in list(_checks):
-                check()
+        for check in list(_checks):
+            check()

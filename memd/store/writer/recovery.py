@@ -1,7 +1,8 @@
 """Finishing a commit that a crash or a disk failure interrupted. Recovery can itself be cut short and rerun.
 
 1. A pending swap whose file holds the new bytes is done. One whose file still has the old bytes and the old
-   mtime is rolled forward. Any other content is an outside write, which stays.
+   mtime is rolled forward. Any other content is an outside write, which stays. So is the deletion of a new
+   file, which shows in that its temporary is gone too.
 2. A commit that lost a file to an outside write removes no further file, since that write may point to it.
 3. An aborted swap is rolled back, never forward.
 4. No temporary is deleted while it may hold bytes that the journal lacks.
@@ -51,6 +52,9 @@ def recover(committer: Committer) -> None:
             committer.swapper.roll_back(swap)
     lost_seqs: set[int] = set()
     for swap in pending:
+        if swap.is_staged and not (folder.exists(swap.place) or folder.exists(swap.temporary)):
+            lost_seqs.update(swap.seqs)
+            continue
         skip_removal = swap.new is None and not lost_seqs.isdisjoint(swap.seqs)
         if skip_removal or not _roll_forward(committer, swap, pending):
             lost_seqs.update(swap.seqs)
@@ -96,11 +100,11 @@ def _roll_forward(committer: Committer, swap: Swap, batch: list[Swap]) -> bool:
     outcome = verdict(swap, hash, file.stat.st_mtime_ns if file else 0)
     if outcome != "forward":
         return outcome == "done"
-    # The temporary's name was never fsynced, so the bytes are taken from the journal.
-    data = versions.recorded_bytes(state.journal, swap.id, state.seq) if swap.new else None
-    committer.disk.unlink(state.folder.absolute(swap.temporary))
-    original = file.stat if file else _moved_from(state.folder, swap, batch)
-    committer.swapper.stage([Staged(swap, data, original, state.mode_for(swap.path))])
+    if not swap.is_staged:  # Its temporary may have been lost, so the bytes are taken from the journal.
+        data = versions.recorded_bytes(state.journal, swap.id, state.seq) if swap.new else None
+        committer.disk.unlink(state.folder.absolute(swap.temporary))
+        original = file.stat if file else _moved_from(state.folder, swap, batch)
+        committer.swapper.stage([Staged(swap, data, original, state.mode_for(swap.path))])
     try:
         committer.swapper.swap_in(swap)
     except Race as race:

@@ -83,9 +83,8 @@ class Timers:
         with contextlib.suppress(sqlite3.OperationalError):  # The next tick tries again.
             state.leases.drop_expired()
         if now >= self._rescan_at:
-            with monitor.taking_turns():
-                now = self._clock.monotonic()
-                self._scanner.scan_all()
+            now = self._clock.monotonic()
+            self._scanner.scan_all()
             # Rescans take at most a thousandth of the time, so that a large idle store costs little.
             self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (self._clock.monotonic() - now))
         if now >= self._save_usage_at:

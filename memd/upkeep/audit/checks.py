@@ -1,19 +1,20 @@
 """The audit's checks. Each yields the findings of one kind; to add one, give it a row in CHECKS."""
 
+import shlex
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from memd import phrases, times
-from memd.markdown import credentials, sanitize
-from memd.markdown.blocks import literal_lines
+from memd.markdown import credentials
 from memd.markdown.budget import units
 from memd.markdown.record import SCHEMA
-from memd.markdown.text import printable, split_lines
-from memd.store.index import FIRST_OVERFLOW, Index, Standing, records_of, standings
+from memd.markdown.text import as_utf8
+from memd.store.checks import FILE_CHECKS, File, FileCheck, invalid_dates, over_budget_message
+from memd.store.index import FIRST_OVERFLOW, Index, Reach, Standing, records_of, standings
 from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
-from memd.upkeep import reachability, review_dates
+from memd.upkeep import review
 from memd.upkeep.citations import check as citations
 from memd.upkeep.repair import shrink, waiting_rules
 from memd.upkeep.repair.duplicates import duplicates
@@ -23,8 +24,6 @@ Severity = Literal["error", "warning", "note"]
 
 _MAX_NAMES = 5
 _MAX_VALUE_CHARS = 300
-_DATES = ("expires", "valid_until", "valid_from", "confirmed", "modified")
-_NO_DATE = ("never", "none", "n/a", "true", "false", "yes", "no")
 
 
 class RawFinding(NamedTuple):
@@ -32,18 +31,6 @@ class RawFinding(NamedTuple):
     path: str
     message: str
     fix: str
-
-
-class Contents(NamedTuple):
-    """The problems found by reading a file's whole text."""
-
-    doc: Doc
-    secrets: list[str]
-    encoding_problem: str | None
-    is_readable: bool
-    """False if that problem may have garbled the text."""
-    conflicted: bool
-    hidden_line: int | None
 
 
 class AuditInput:
@@ -57,13 +44,25 @@ class AuditInput:
         self.records = sorted(self.draft.records(), key=lambda doc: doc.path)
 
     @cached_property
-    def reach(self) -> reachability.Reach:
+    def reach(self) -> Reach:
         return self.snapshot.trace()
 
     @cached_property
-    def contents(self) -> list[Contents]:
+    def file_problems(self) -> dict[str, list[tuple[FileCheck, Doc, str]]]:
+        """By kind of finding, what the checks of a write find in each file as it is."""
+        found: dict[str, list[tuple[FileCheck, Doc, str]]] = {check.kind: [] for check in FILE_CHECKS}
         docs = sorted(self.draft.docs(), key=lambda doc: doc.path)
-        return [self._contents(doc) for doc in self.snapshot.with_progress("reading", docs)]
+        for doc in self.snapshot.with_progress("reading", docs):
+            file = File(doc, self.draft.text(doc))
+            for check in FILE_CHECKS:
+                if problem := check.find(file, None):
+                    found[check.kind].append((check, doc, problem))
+        return found
+
+    def file_findings(self, kind: str, fix: Callable[[Doc], str] | None = None) -> Iterator[RawFinding]:
+        """Yield the `file_problems` of one kind. Without `fix`, each is fixed by hand."""
+        for check, doc, problem in self.file_problems[kind]:
+            yield RawFinding(check.severity, doc.path, problem, (fix or self.by_hand)(doc))
 
     def by_hand(self, doc: Doc, *, in_body: bool = False) -> str:
         """Return the command that opens a file in the user's editor, for what only a person can fix.
@@ -71,37 +70,13 @@ class AuditInput:
         `memctl edit` shows only the body, and refuses some files. Otherwise the editor gets the file itself.
         """
         editable = doc.role in ("record", "index") and doc.schema <= SCHEMA
-        if in_body and editable and not self.snapshot.text(doc).problem:
+        if in_body and editable and not self.snapshot.draft.text(doc).problem:
             return self.command("edit", doc.id, about=doc.id)
         return phrases.editor_command(self.draft.read_cache.folder.absolute(doc.path))
 
     def purge(self, id: str) -> str:
         """Return the command that erases a file's past. Without --yes, it asks on a terminal."""
         return self.command("purge", id, *([] if self.snapshot.is_for_agent else ["--yes"]), about=id)
-
-    def _contents(self, doc: Doc) -> Contents:
-        saved = self.snapshot.text(doc)
-        text, first = saved.text, dict[str, int]()
-        for found in credentials.find(text):
-            first.setdefault(found.name, found.start)
-        places = [f"{name} on line {text.count(chr(10), 0, at) + 1}" for name, at in first.items()]
-        is_readable = not (saved.binary or printable(text) != text or saved.is_garbled())
-        conflicted = "<<<<<<< " in text and _has_conflict_markers(text)
-        hidden = next(sanitize.hidden_text(text), None) if is_readable and doc.role != "plain" else None
-        hidden_line = None if hidden is None else text.count("\n", 0, hidden) + 1
-        return Contents(doc, places, saved.problem, is_readable, conflicted, hidden_line)
-
-
-def _has_conflict_markers(text: str) -> bool:
-    """Return whether the text has git's conflict markers, other than as an example in a code fence."""
-    lines = split_lines(text)
-    literal = literal_lines(lines)
-    opened = False
-    for index, line in enumerate(lines):
-        if opened and line.rstrip("\r\n") == "=======":
-            return True
-        opened = opened or (line.startswith("<<<<<<< ") and index not in literal)
-    return False
 
 
 def _first_few(names: list[str]) -> str:
@@ -115,12 +90,9 @@ def _can_set_keys(doc: Doc) -> bool:
 def over_budget(inputs: AuditInput) -> Iterator[RawFinding]:
     if inputs.index.loads_whole:
         return
-    used = inputs.index.usage()
-    lost = f", so it does not see {_first_few(used['unloaded'])}" if used["unloaded"] else ""
-    message = (
-        f"has {used['lines']:,} lines and {used['chars']:,} characters, and the agent loads only "
-        f"{used['max_lines']:,} and {used['max_chars']:,}{lost}"
-    )
+    message = over_budget_message(inputs.index)
+    if unloaded := inputs.index.usage()["unloaded"]:
+        message += f", so it does not see {_first_few(unloaded)}"
     fix = inputs.command("fix", "--apply")
     if obstacle := shrink.obstacle(inputs.draft):
         message += f"; {obstacle}"
@@ -233,7 +205,7 @@ def duplicate(inputs: AuditInput) -> Iterator[RawFinding]:
 def stale(inputs: AuditInput) -> Iterator[RawFinding]:
     now, settings = inputs.draft.now, inputs.draft.settings.review
     for doc in inputs.records:
-        if validity.is_current(inputs.draft, doc, now) and (when := review_dates.due(doc, settings)) <= now:
+        if validity.is_current(inputs.draft, doc, now) and (when := review.due(doc, settings)) <= now:
             message = f"was last touched {doc.age_days(now)} days ago, and fell due on {times.iso(when)[:10]}"
             dismiss = inputs.command("dismiss", "stale", doc.path, about=doc.path)
             yield RawFinding(
@@ -262,13 +234,7 @@ def schema(inputs: AuditInput) -> Iterator[RawFinding]:
             message = f"has schema {doc.schema}, and this memd knows only up to {SCHEMA}: upgrade to edit it"
             fix = inputs.command("dismiss", "schema", doc.path, about=doc.path)
             yield RawFinding("warning", doc.path, message, fix)
-        elif doc.header.problem:
-            unknown = "has a header of unknown shape: " if doc.header.shape == "unknown" else ""
-            yield RawFinding("warning", doc.path, unknown + doc.header.problem, _header_fix(inputs, doc))
-        elif dates := _invalid_dates(doc):
-            key, value = next(iter(dates.items()))
-            message = f"has `{key}: {value[:60]}`, which is ignored: the date is invalid or ambiguous"
-            yield RawFinding("warning", doc.path, message, _date_fix(inputs, doc, dates))
+    yield from inputs.file_findings("schema", partial(_header_fix, inputs))
 
 
 def _fits_a_command(value: str) -> bool:
@@ -277,21 +243,13 @@ def _fits_a_command(value: str) -> bool:
 
 def _header_fix(inputs: AuditInput, doc: Doc) -> str:
     """Return a command that sets a badly quoted value again, which quotes it, or else opens an editor."""
+    if not doc.header.problem:
+        return _date_fix(inputs, doc, invalid_dates(doc))
     for key in ("name", "description"):
         value = doc.header.get(key)
         if f"quoting of {key!r}" in (doc.header.problem or "") and value and _fits_a_command(value):
             return inputs.command("edit", doc.id, "--set", f"{key}={value}", about=doc.id)
     return inputs.by_hand(doc)
-
-
-def _invalid_dates(doc: Doc) -> dict[str, str]:
-    """Return the values of the header's date keys that are not valid dates, by key."""
-    stated = {key: doc.header.get(key) or "never" for key in _DATES}
-    return {
-        key: value
-        for key, value in stated.items()
-        if value.casefold() not in _NO_DATE and validity.header_date(doc, key) is None
-    }
 
 
 def _date_fix(inputs: AuditInput, doc: Doc, dates: dict[str, str]) -> str:
@@ -307,11 +265,21 @@ def _date_fix(inputs: AuditInput, doc: Doc, dates: dict[str, str]) -> str:
 def unreadable(inputs: AuditInput) -> Iterator[RawFinding]:
     for path, problem in inputs.snapshot.unreadable.items():
         yield RawFinding("error", path, problem, inputs.command("dismiss", "unreadable", path, about=path))
-    for each in inputs.contents:
-        if each.encoding_problem and each.doc.role != "plain":
-            severity: Severity = "note" if each.is_readable else "warning"
-            message = f"{each.encoding_problem}; agents read only UTF-8"
-            yield RawFinding(severity, each.doc.path, message, inputs.by_hand(each.doc))
+    for finding in inputs.file_findings("unreadable", partial(_encoding_fix, inputs)):
+        yield finding._replace(severity="error") if finding.path == layout.INDEX else finding
+
+
+def _encoding_fix(inputs: AuditInput, doc: Doc) -> str:
+    """Return the command that converts a file. Without a byte-order mark, only the owner knows from what."""
+    data = inputs.draft.read(doc)
+    if as_utf8(data) != data:
+        return inputs.command("fix", "--apply")
+    path = inputs.draft.read_cache.folder.absolute(doc.path)
+    file, converted = shlex.quote(path), shlex.quote(f"{path}.utf8")
+    return (
+        "printf 'Its encoding, such as CP1252, GBK or SHIFT_JIS: ' && read -r from && "
+        f'iconv -f "$from" -t UTF-8 {file} > {converted} && cat {converted} > {file}; rm -f {converted}'
+    )
 
 
 def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -331,13 +299,14 @@ def lost(inputs: AuditInput) -> Iterator[RawFinding]:
 
 
 def secret(inputs: AuditInput) -> Iterator[RawFinding]:
-    for each in inputs.contents:
-        if each.secrets:
-            id, header = each.doc.id, inputs.snapshot.text(each.doc).text[: each.doc.header.end]
-            edit = inputs.by_hand(each.doc, in_body=credentials.redact(header) == header)
-            fix = f"{edit} && {inputs.purge(id)}"
-            yield RawFinding("error", each.doc.path, f"holds what looks like {_first_few(each.secrets)}", fix)
-    in_files = {each.doc.id for each in inputs.contents if each.secrets}
+    def fix(doc: Doc) -> str:
+        header = inputs.draft.text(doc).text[: doc.header.end]
+        return (
+            f"{inputs.by_hand(doc, in_body=credentials.redact(header) == header)} && {inputs.purge(doc.id)}"
+        )
+
+    yield from inputs.file_findings("secret", fix)
+    in_files = {doc.id for _, doc, _ in inputs.file_problems["secret"]}
     for id, path, name in inputs.snapshot.find_past_secrets():
         if id not in in_files:
             yield RawFinding(
@@ -346,13 +315,7 @@ def secret(inputs: AuditInput) -> Iterator[RawFinding]:
 
 
 def hidden_text(inputs: AuditInput) -> Iterator[RawFinding]:
-    for each in inputs.contents:
-        if each.hidden_line:
-            message = (
-                f"has invisible characters on line {each.hidden_line}, "
-                "which can carry text that only an agent reads"
-            )
-            yield RawFinding("warning", each.doc.path, message, inputs.command("fix", "--apply"))
+    return inputs.file_findings("hidden_text", lambda doc: inputs.command("fix", "--apply"))
 
 
 def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
@@ -369,13 +332,11 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
             yield RawFinding(
                 "warning", owner.path, message, inputs.command("resolve", id, "--keep", "A", about=id)
             )
-    for each in inputs.contents:
-        doc = each.doc
-        if each.conflicted:
-            fix = inputs.by_hand(
-                doc, in_body="<<<<<<< " not in inputs.snapshot.text(doc).text[: doc.header.end]
-            )
-            yield RawFinding("warning", doc.path, "has git's conflict markers in it", fix)
+
+    def markers_fix(doc: Doc) -> str:
+        return inputs.by_hand(doc, in_body="<<<<<<< " not in inputs.draft.text(doc).text[: doc.header.end])
+
+    yield from inputs.file_findings("sync_conflict", markers_fix)
     for doc in inputs.reach.copies:
         message = "is one side of a conflict between machines; keep what you need of it, then remove it"
         yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id, about=doc.id))
@@ -402,6 +363,12 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         stale_citation,
         stale,
     )
+}
+# A check of a write is a check of the audit too, with no more code than its row.
+CHECKS |= {
+    row.kind: partial(AuditInput.file_findings, kind=row.kind)
+    for row in FILE_CHECKS
+    if row.kind not in CHECKS
 }
 
 KINDS_IN_GENERATED_FOLDERS = ("secret", "unreadable", "clobbered", "sync_conflict")

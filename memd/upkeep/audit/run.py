@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from memd import phrases, protocol, results, times
-from memd.errors import Invalid, NotFound
+from memd.errors import Denied, Invalid, NotFound
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
 from memd.phrases import Hint
@@ -92,6 +92,11 @@ def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:
     kind, path = params.kind, params.path.removeprefix("./")
     if kind not in CHECKS:
         raise Invalid(f"there is no kind of finding {kind[:40]!r}", f"The kinds are {', '.join(CHECKS)}.")
+    if kind == "secret" and not params.is_owners and "remote" in store.metadata(metadata.SYNC):
+        raise Denied(
+            "that would let the file be pushed, so only the owner dismisses it",
+            Hint("Ask the user to run: ", ["dismiss", kind, path], about=path),
+        )
     snapshot = take_snapshot(store)
     if path not in {found.path for found in CHECKS[kind](AuditInput(snapshot))}:
         raise NotFound(

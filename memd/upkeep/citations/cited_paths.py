@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from memd.markdown.blocks import BULLET
 from memd.markdown.text import decode, printable, with_eol
 from memd.store.model.document import Doc
 
@@ -11,7 +12,7 @@ _MAX_CHARS = 200_000
 _MAX_PATHS = 500
 _NEAR_CHARS = 80
 # Where a paragraph, a list item, a table row, a heading or a labelled line such as `**Why:**` starts.
-_BLOCK_START = re.compile(r"\n(?=[ \t>]*+(?:\n|[-*+] |\d+[.)] |[|#]|\*\*|How to apply))")
+_BLOCK_START = re.compile(rf"\n(?=[ \t>]*+(?:\n|{BULLET} |[|#]|\*\*|How to apply))")
 # What follows this label is an anecdote about the past.
 _WHY = re.compile(r"[\W\d]*+Why\b[^\n:*?]{0,40}(?:[:*?]|\n|\Z)")
 _URL = re.compile(r"(?<![\w+.-])[a-z][\w+.-]*+://\S+")

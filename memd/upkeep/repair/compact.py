@@ -8,7 +8,7 @@ from collections.abc import Callable
 from memd.limits import MARK, TARGET
 from memd.store import Trail
 from memd.store.index import Index, link_where_loaded
-from memd.upkeep.repair import duplicates, hidden_text, shrink, sweep, waiting_rules
+from memd.upkeep.repair import characters, duplicates, shrink, sweep, waiting_rules
 from memd.upkeep.snapshot import UpkeepSnapshot
 
 _MAX_ROUNDS = 6
@@ -26,8 +26,9 @@ def plan(snapshot: UpkeepSnapshot) -> list[str]:
 
 
 def plan_fix(snapshot: UpkeepSnapshot) -> list[str]:
-    """Take out hidden text, fix pointers, drop repeated entries, and shrink an index past the mark."""
-    return hidden_text.take_out(snapshot) + _until_settled(
+    """Fix characters and pointers, drop repeated entries, and shrink an index past the mark."""
+    steps = characters.convert(snapshot) + characters.take_out_hidden_text(snapshot)
+    return steps + _until_settled(
         snapshot,
         lambda: sweep.fix_pointers(snapshot) + duplicates.drop_repeats(snapshot) + _make_room(snapshot, MARK),
     )

@@ -1,18 +1,22 @@
 """`restore --lost`: bring back what a `lost` finding names, and keep what has been written since."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from memd import protocol, results
 from memd.errors import NotFound
-from memd.markdown.merge import lines_of, merge_record
+from memd.markdown import relink
+from memd.markdown.page import Page
 from memd.markdown.patch import hunks_of
-from memd.markdown.text import decode, split_lines
+from memd.markdown.text import lines_of
 from memd.phrases import Hint
 from memd.store import Drop, History, Past, Store, writes
 from memd.store.draft import Draft
-from memd.store.index import insert_entry, page_of
+from memd.store.index import page_of
+from memd.store.merge import Policy, merge
 from memd.store.model import layout
-from memd.store.model.document import Doc
+from memd.store.model.catalog import View
+from memd.store.model.document import Doc, describe
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
@@ -43,68 +47,124 @@ def restore_lost(
 
 
 def _restore_note(draft: Draft, history: History, drop: Drop) -> None:
-    now, old, cut = (
-        draft.doc(drop.id),
-        history.at(drop.seq - 1).doc(drop.id),
-        history.at(drop.seq).doc(drop.id),
-    )
-    assert now and old and old.data and cut
-    data, touched = old.data, old.touched
-    if now.hash != cut.hash:
-        text = decode(draft.read(now))
-        if merged := merge_record(decode(cut.data or b"").text, decode(data).text, text.text):
-            data, touched = text.encode(merged), now.touched
-        else:
-            draft.warnings.append(f"later changes to {now.path} did not fit, and are in its history")
-    draft.write(now.id, now.path, data, touched=touched)
+    outcome = merge(draft, history.at(drop.seq), history.at(drop.seq - 1), [drop.id], Policy.COMBINE)
+    if outcome.conflicts:
+        draft.warnings.append(f"later changes to {drop.path} did not fit, and are in its history")
 
 
 def _restore_store(draft: Draft, history: History, drops: list[Drop]) -> None:
     """Bring back the removed notes, and the lines that left the pages with them."""
     pasts = {drop.id: history.at(drop.seq - 1) for drop in drops if drop.is_removal}
     docs = [doc for id, past in pasts.items() if (doc := past.doc(id))]
-    # A tidy-up may drop the entries first, and the files afterwards.
-    losses = history.trail().losses([doc for doc in docs if not pasts[doc.id].entry(doc)])
-    listed = pasts.copy()
     for doc in docs:
         draft.put(doc, allow_twin=True)
-        if (earlier := losses.get(doc.id)) and earlier[0].entry:
-            listed[doc.id] = history.at(earlier[0].seq - 1)
+    # A tidy-up may drop the entries first, and the files afterwards.
+    losses = history.trail().losses([doc for doc in docs if not pasts[doc.id].entry(doc)])
     # A removal is recorded a moment late, and so after an edit of the index that went with it.
     edits = history.select(id=layout.INDEX_ID, by=drops[0].actor, since=drops[0].time - _SAME_EVENT_SECONDS)
-    firsts = [drops[0].seq, *(past.seq + 1 for past in listed.values()), *(edit["seq"] for edit in edits)]
-    start = history.at(max(1, min(firsts) - 1))
-    for page in start.pages():
-        is_cut = any(drop.id == page.id for drop in drops)
-        _put_lines_back(draft, start, page, None if is_cut else {doc.path for doc in docs})
-    for doc in docs:
-        if not draft.entry(doc) and (located := listed[doc.id].entry(doc)):
-            insert_entry(draft, doc, located.entry.text)
+    first = min(
+        drops[0].seq,
+        *(edit["seq"] for edit in edits),
+        *(found[0].seq for found in losses.values() if found and found[0].entry),
+        history.seq,
+    )
+    cuts = {drop.seq for drop in drops if not drop.is_removal}
+    for seq in history.page_changes_since(max(2, first)):
+        _undo_lost_lines(draft, history.at(seq - 1), history.at(seq), docs, is_cut=seq in cuts)
 
 
-def _put_lines_back(draft: Draft, past: Past, old: Doc, paths: Collection[str] | None) -> None:
-    """Put the entries of these paths, or else all lines, back where they were. Later lines stay."""
-    page = page_of(old)
-    wanted, unwanted = set[int](), set[int]()
-    for entry in page.entries(past):
-        doc = draft.at(entry.target or "")
-        is_wanted = doc and not draft.entry(doc) and (paths is None or doc.path in paths)
-        (wanted if is_wanted else unwanted).update(range(entry.line, entry.end_line))
-    mentions = {line for path in paths or () for line, _ in page.pointers_to(path, past)}
-    if not (now := draft.doc(old.id)):
-        if wanted:
-            draft.put(old)
-        return
-    current = page_of(now)
-    old_lines, lines = lines_of(page.text), split_lines(current.text)
-    present = set(lines_of(current.text)) - {""}
-    for hunk in reversed(hunks_of(old_lines, lines_of(current.text))):
-        gone = range(hunk.start, hunk.stop)
-        if hunk.new_start == hunk.new_stop:  # Otherwise a line that mentions a note may only be reworded.
-            wanted |= mentions.intersection(gone)
-        if paths is None or not wanted.isdisjoint(gone):
-            back = [n for n in gone if n in wanted or not (n in unwanted or old_lines[n] in present)]
-            if back and hunk.new_start and not lines[hunk.new_start - 1].endswith(("\r", "\n")):
-                lines[hunk.new_start - 1] += current.eol
-            lines[hunk.new_start : hunk.new_start] = [old_lines[n] + current.eol for n in back]
-    draft.write_text(now, "".join(lines))
+def _undo_lost_lines(draft: Draft, before: Past, after: Past, docs: list[Doc], *, is_cut: bool) -> None:
+    """Merge back the lines that one commit took from the pages: all, or those that went with these notes."""
+    old_lines, new_lines = _all_lines(before), _all_lines(after)
+    gone, stems = old_lines - new_lines, {stem for doc in docs for stem in doc.stems}
+    base, theirs, ids = draft.child(), draft.child(), []
+    for old_doc in before.pages():
+        new_doc = after.doc(old_doc.id)
+        old, new = page_of(old_doc), lines_of(page_of(new_doc).text) if new_doc else []
+        if is_cut:
+            lines = _as_it_was(old, new, _unwanted_lines(draft, before, after, old), gone)
+        elif any(gone[line.text.rstrip("\r\n")] for line in old.lines if stems.intersection(line.stems)):
+            lines = _with_pointers_back(draft, old, new, [doc.path for doc in docs], gone)
+        else:
+            continue
+        text = "".join(line + old.eol for line in lines)
+        data = draft.text(old_doc).encode(_relinked(draft, before, old.with_text(text)).text)
+        base.apply_unchecked({old_doc.id: new_doc})
+        theirs.apply_unchecked({old_doc.id: describe(old_doc.id, old_doc.path, data, draft.now)})
+        ids.append(old_doc.id)
+    if ids:
+        merge(draft, base, theirs, ids, Policy.COMBINE)
+
+
+def _all_lines(view: View) -> Counter[str]:
+    return Counter(line for doc in view.pages() for line in lines_of(page_of(doc).text))
+
+
+def _unwanted_lines(draft: Draft, before: Past, after: Past, page: Page) -> set[int]:
+    """Return the lines of the entries that were only reworded or moved, or whose notes have gone since."""
+    lines: set[int] = set()
+    for entry in page.entries(before):
+        then = before.at(entry.target or "")
+        if not then or not draft.doc(then.id):
+            lines.update(range(entry.line, page.children_end(entry)))
+        elif (located := after.entry(then)) and located.entry.text != entry.text:
+            lines.update(range(entry.line, entry.end_line))
+    return lines
+
+
+def _as_it_was(old: Page, new: list[str], unwanted: Collection[int], gone: Counter[str]) -> list[str]:
+    """Return the lines of a page that was cut, together with those that the cut added."""
+    old_lines = lines_of(old.text)
+    added, staying = Counter(new) - Counter(old_lines), set(new)
+    lines, done = list[str](), 0
+    for hunk in hunks_of(old_lines, new):
+        lines += old_lines[done : hunk.start]
+        for index in range(hunk.start, hunk.stop):
+            line = old_lines[index]
+            is_on_other_page = bool(line.strip()) and not gone[line] and line not in staying
+            if index not in unwanted and not is_on_other_page:
+                lines.append(line)
+        for line in new[hunk.new_start : hunk.new_stop]:
+            if added[line]:
+                added[line] -= 1
+                lines.append(line)
+        done = hunk.stop
+    return lines + old_lines[done:]
+
+
+def _with_pointers_back(
+    draft: Draft, old: Page, new: list[str], paths: list[str], gone: Counter[str]
+) -> list[str]:
+    """Return the lines `new`, with each passage of `old` that was deleted along with a pointer to `paths`."""
+    pointers = [
+        (index, pointer, path, None) for path in paths for index, pointer in old.pointers_to(path, draft)
+    ]
+    old_lines, unlinked = lines_of(old.text), lines_of(relink.fix_dead(old, pointers, draft, draft).text)
+    pointing, entry_lines, other_entry_lines = {index for index, *_ in pointers}, set[int](), set[int]()
+    for entry in old.entries(draft):
+        span = range(entry.line, old.children_end(entry))
+        (entry_lines if entry.target in paths else other_entry_lines).update(span)
+    lines, done = list[str](), 0
+    for hunk in hunks_of(old_lines, new):
+        removed, added = range(hunk.start, hunk.stop), new[hunk.new_start : hunk.new_stop]
+        # `fix` keeps the words of a dead link's line. Any other new line may be a rewording of a mention.
+        twins = {unlinked[index] for index in pointing.intersection(removed)}.intersection(added)
+        is_wanted = (
+            twins or not entry_lines.isdisjoint(removed) or (not added and pointing.intersection(removed))
+        )
+        lines += new[done : hunk.new_start]
+        for index in removed if is_wanted else ():
+            if gone[old_lines[index]] and (index in entry_lines or index not in other_entry_lines):
+                lines.append(old_lines[index])
+        lines += [line for line in added if line not in twins]
+        done = hunk.new_stop
+    return lines + new[done:]
+
+
+def _relinked(draft: Draft, before: Past, page: Page) -> Page:
+    """Return a page of an earlier time with its pointers leading to where the files are now."""
+    for path in page.targets(before):
+        then = before.at(path)
+        if then and (now := draft.doc(then.id)) and now.path != path:
+            page = relink.move_pointers(page, path, now.path, before)
+    return page

@@ -4,23 +4,14 @@ from typing import Any
 
 from memd import git
 from memd.store import CommitJob, Erased, Loss, Store, metadata
+from memd.store.index import trace
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
-from memd.upkeep import reachability
+from memd.upkeep.checkouts import Checkouts
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.repair import sweep
 from memd.upkeep.snapshot import UpkeepSnapshot, take_snapshot
-
-
-def save_git_head(store: Store) -> None:
-    """Save git's HEAD, so that the first sweep can tell which changes came from a later checkout or pull."""
-    if (
-        not store.failed
-        and "head" not in store.metadata(metadata.SWEEP)
-        and (head := git.head(store.info.root))
-    ):
-        _save_state(store, {"head": head})
 
 
 def _save_state(store: Store, values: dict[str, object]) -> None:
@@ -36,7 +27,8 @@ def sweep_job(store: Store, managed: bool) -> str:
     snapshot = take_snapshot(store)
     settings = store.info.settings.sweep
     orphans = snapshot.trace().orphans
-    lost, recent = _classify_orphans(store, snapshot, orphans)
+    with Checkouts(store.info.root) as checkouts:
+        lost, recent = _classify_orphans(store, snapshot, orphans, checkouts)
     if not managed or settings.mode == "report":
         why = "the store is not managed" if settings.mode != "report" else 'its mode is "report"'
         return f"orphans: {len(orphans)}; changed nothing, since {why}"
@@ -59,16 +51,14 @@ def sweep_job(store: Store, managed: bool) -> str:
 
 
 def _classify_orphans(
-    store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc]
+    store: Store, snapshot: UpkeepSnapshot, orphans: list[Doc], checkouts: Checkouts
 ) -> tuple[set[str], set[str]]:
     """Return the ids of the orphans to re-index, and of those still in their grace period."""
     losses_by_id = snapshot.trail.losses(orphans)
     saved = store.metadata(metadata.SWEEP)
-    heads = git.recent_heads(store.info.root)
     state: dict[str, Any] = {
         "adopted": saved["adopted"] if "adopted" in saved else _orphans_at_adoption(store, orphans),
         "accepted": {},
-        "head": heads[0] if heads else None,
     }
     lost, recent = set(), set()
     came_with_git: dict[tuple[int, str], bool] = {}
@@ -78,7 +68,7 @@ def _classify_orphans(
             loss = losses[0]
             cause = (loss.seq, layout.INDEX_ID if loss.entry else doc.id)
             if cause not in came_with_git:
-                came_with_git[cause] = _came_with_git(store, *cause, heads, saved.get("head"))
+                came_with_git[cause] = _came_with_git(store, checkouts, loss, cause[1])
             if came_with_git[cause] or saved.get("accepted", {}).get(doc.id) == loss.seq:
                 state["accepted"][doc.id] = loss.seq
                 continue
@@ -105,7 +95,7 @@ def _orphans_at_adoption(store: Store, orphans: list[Doc]) -> list[str]:
     if store.seq > 1 and store.history().horizon() <= 1:
         adopted = store.history().at(1)
         if adopted.knows_entries():
-            orphans = reachability.trace(adopted, lambda doc: doc.data or b"", store.folder).orphans
+            orphans = trace(adopted, lambda doc: doc.data or b"", store.folder).orphans
     return [doc.id for doc in orphans]
 
 
@@ -117,20 +107,10 @@ def _was_deliberate(loss: Loss) -> bool:
     return loss.source in ("client", "sync")
 
 
-def _came_with_git(store: Store, seq: int, id: str, heads: list[str], last_head: str | None) -> bool:
-    """Return whether the file at commit `seq` matches a git commit checked out since the last sweep."""
-    if not heads or heads[0] == last_head:
-        return False
+def _came_with_git(store: Store, checkouts: Checkouts, loss: Loss, id: str) -> bool:
+    """Return whether git gave this file the version that the commit `loss` recorded."""
     try:
-        doc = store.history().at(seq).doc(id)
+        doc = store.history().at(loss.seq).doc(id)
     except Erased:
         return False
-    if not doc:
-        return False
-
-    def matches(head: str) -> bool:
-        data = git.file_at(store.info.root, head, doc.path)
-        return data is not None and data.replace(b"\r\n", b"\n") == (doc.data or b"").replace(b"\r\n", b"\n")
-
-    newer = heads[: heads.index(last_head)] if last_head in heads else heads
-    return any(map(matches, newer)) and not (last_head and matches(last_head))
+    return doc is not None and checkouts.brought(doc.path, doc.data, loss.time)

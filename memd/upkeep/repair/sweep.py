@@ -1,5 +1,6 @@
 """`sweep`: retire superseded and expired records, fix dead links, and give orphans an entry."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterable
 
@@ -7,13 +8,16 @@ from memd.errors import MemdError
 from memd.limits import MARK, TARGET
 from memd.markdown import credentials, relink
 from memd.markdown.budget import size_of_lines
+from memd.markdown.header import ANY_TYPE
 from memd.markdown.page import Page
 from memd.markdown.pointers import Pointer, stem_of
 from memd.store import Loss, Trail
-from memd.store.draft import Draft
+from memd.store.checks import dead_links
+from memd.store.draft import Draft, Stale
 from memd.store.index import (
     LINK_SIZE,
     Index,
+    Reach,
     add_to_overflow,
     entry_for,
     insert_unasked,
@@ -24,10 +28,9 @@ from memd.store.index import (
 from memd.store.model import layout, validity
 from memd.store.model.document import Doc
 from memd.store.plan import relocation
-from memd.upkeep import reachability
 from memd.upkeep.snapshot import UpkeepSnapshot
 
-_TYPE_PREFIX = re.compile(r"(?:user|feedback|project|reference)-")
+_TYPE_PREFIX = re.compile(f"{ANY_TYPE}-")
 _MAX_ROUNDS = 20
 
 
@@ -58,7 +61,8 @@ def _repair(snapshot: UpkeepSnapshot, skip_ids: Collection[str], *, retire: bool
         if not done:
             break
         steps += done
-    relocation.warn_of_dead_links(draft)
+    with contextlib.suppress(Stale):  # A warning is no reason to wait for another file's writer.
+        draft.warnings += dead_links(draft)
     return steps
 
 
@@ -110,7 +114,7 @@ def _in_cycles(successors: dict[str, str]) -> set[str]:
     return circular
 
 
-def _fix_links(snapshot: UpkeepSnapshot, trail: Trail, found: reachability.Reach) -> list[str]:
+def _fix_links(snapshot: UpkeepSnapshot, trail: Trail, found: Reach) -> list[str]:
     draft, steps = snapshot.draft, []
     aliases = _aliases(found.orphans) if found.dangling else {}
     by_page: dict[str, list[tuple[int, Pointer, str, str | None]]] = {}
@@ -187,7 +191,7 @@ def reindex(snapshot: UpkeepSnapshot, trail: Trail, orphans: list[Doc]) -> list[
                 full = f"the index has no room for one more line, which `{snapshot.command('tidy')}` makes"
                 draft.warnings.append(f"{doc.path} is left alone: {full}")
             else:
-                snapshot.text(draft.index()).encode(text)
+                snapshot.draft.text(draft.index()).encode(text)
                 overflow_entries.append(text)
                 steps.append(f"index {doc.path} on an overflow page")
         except MemdError as error:

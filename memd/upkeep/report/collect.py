@@ -15,7 +15,7 @@ from memd.projects.known_stores import Known
 from memd.store import Corrupt, Erased, History, Store, reads
 from memd.store.index import Index
 from memd.store.model import layout, validity
-from memd.upkeep import review, review_dates, review_queue
+from memd.upkeep import review
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.everywhere import audit_each
 from memd.upkeep.citations.checker import Checker
@@ -52,17 +52,17 @@ def report_all(
 def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
     view, now, settings = snapshot.draft, snapshot.draft.now, store.info.settings.review
     broken = store.attached(Checker).undismissed(view.records())
-    waiting = review_queue.queue(store, view, broken, now)
-    dated = ((review_dates.due(doc, settings), doc) for doc in view.records() if doc.id not in broken)
+    waiting = review.queue(store, view, broken, now)
+    dated = ((review.due(doc, settings), doc) for doc in view.records() if doc.id not in broken)
     coming = sorted(
         (
             (when, doc)
             for when, doc in dated
-            if now < when < review_dates.NEVER and validity.is_current(view, doc, when)
+            if now < when < review.NEVER and validity.is_current(view, doc, when)
         ),
         key=lambda pair: (pair[0], pair[1].id),
     )
-    later = review_queue.doubts(store, view, [doc for _, doc in coming[:_NEXT_REVIEWS]], broken, now)
+    later = review.doubts(store, view, [doc for _, doc in coming[:_NEXT_REVIEWS]], broken, now)
     first = [*waiting, *later][:_NEXT_REVIEWS]
     history = store.history()
     commits = [commit for commit in history.select(limit=_COMMITS) if commit["seq"] <= snapshot.seq]

@@ -149,8 +149,8 @@ def test_two_processes_in_all(repo, started):
 def test_no_process_outside_a_repository(tmp_path, started):
     (tmp_path / "MEMORY.md").write_text("")
     root = str(tmp_path)
-    assert (git.head(root), git.recent_heads(root), git.unfinished(root)) == (None, [], None)
-    assert git.file_at(root, "HEAD", "MEMORY.md") is None and ages(root) == {} and started == []
+    assert (git.head(root), git.unfinished(root)) == (None, None)
+    assert ages(root) == {} and started == []
 
 
 @pytest.mark.parametrize("fault", ["no git", "hung git", "broken repository"])
@@ -178,13 +178,8 @@ def test_neither_config_nor_environment_changes_the_answer(repo, tmp_path, monke
     assert {path: path.stat().st_mtime_ns for path in repo.top.rglob("*")} == before
 
 
-def test_heads_and_files(repo):
-    root = str(repo.root)
-    assert git.head(root) is None and git.recent_heads(root) == [] and ages(root) == {}
-    first, second, third = (repo.commit(1, {"a.md": f"{n}\r\n"}) for n in range(3))
-    repo.git("checkout", first)
-    assert git.recent_heads(root) == [first, third, second] and git.recent_heads(root, 2) == [first, third]
-    assert git.file_at(root, second, "a.md") == b"1\r\n" and git.file_at(root, second, "b.md") is None
+def test_a_repository_with_no_commit_has_no_head(repo):
+    assert git.head(str(repo.root)) is None and ages(str(repo.root)) == {}
 
 
 @pytest.mark.parametrize("linked", [False, True])

@@ -117,7 +117,7 @@ def test_a_file_in_another_code_page_is_reported_and_not_indexed_as_garble(make_
     rig = make_rig({"ru.md": russian.encode("cp1251"), "fr.md": french.encode("cp1252")})
     assert {path: each["severity"] for path, each in rig.findings("unreadable").items()} == {
         "ru.md": "warning",
-        "fr.md": "note",
+        "fr.md": "warning",
     }
     rig.repair("fix")
-    assert {"- [ru](ru.md)", "- [Café](fr.md) — Le café est fermé."} <= set(rig.text().splitlines())
+    assert {"- [ru](ru.md)", "- [fr](fr.md)"} <= set(rig.text().splitlines())

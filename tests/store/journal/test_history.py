@@ -5,7 +5,7 @@ import pytest
 from memd import errors
 
 INDEX = "# Memory\n* **[A](a.md)**: first\n- [B](b.md) — second\n"
-STORE = {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n", "README.md": "about", "sub/c.md": b"\xff\xfec\0"}
+STORE = {"MEMORY.md": INDEX, "a.md": "a\n", "b.md": "b\n", "README.md": "about", "sub/c.md": b"\xffc\0"}
 
 
 @pytest.fixture

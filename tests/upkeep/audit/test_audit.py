@@ -118,7 +118,7 @@ def test_schema_drift_an_old_record_of_each_shape_is_stale(make_rig):
     assert rig.findings("stale").keys() == {"flat.md", "nested.md", "unknown.md"}
     assert "none.md" in rig.findings("stale", now="2099-01-01")
     unknown = rig.findings("schema")["unknown.md"]
-    assert unknown["severity"] == "warning" and "unknown shape" in unknown["message"]
+    assert unknown["severity"] == "warning" and "broken header" in unknown["message"]
     snapshot = offline.read(str(rig.root), Settings())
     snapshot.store_argument = rig.name
     alone = audit.examine(snapshot)

@@ -71,7 +71,7 @@ def test_every_way_to_write_a_path(repo, store):
     }
     files = {f"n{number}.md": note(text) for number, text in enumerate(ways.values())}
     files["described.md"] = note("Nothing here.", description="how cart.py adds up")
-    files["windows.md"] = note("It is in\n`cart.py`.").replace("\n", "\r\n").encode("utf-16")
+    files["windows.md"] = note("It is in\n`cart.py`.").replace("\n", "\r\n").encode("utf-8-sig")
     cited = {path: message.split("`")[1] for path, message in messages(store(files)).items()}
     assert cited == dict(zip(files, [*ways, "cart.py", "cart.py"], strict=True))
 

@@ -112,7 +112,6 @@ def test_it_accepts_a_checkout_waits_for_a_merge_and_sees_through_other_commits(
     rig.put("MEMORY.md", INDEX)
     git(rig, "checkout", "-b", "main")
     git(rig, "commit", "-am", "whole")
-    scheduled_sweep.save_git_head(rig.store)
 
     git(rig, "checkout", "trimmed")
     sweep(rig)

@@ -113,7 +113,7 @@ def test_entries_follow_the_files_that_go_or_move_back(rig):
     by(rig, "S", "a", "move", path="old/a.md")
     by(rig, "S", "n", "add", title="N", hook="junk")
     by(rig, "O", "a", hook="better")
-    by(rig, "O", "n", hook="still junk")
+    by(rig, "O", "b", hook="second")
     rig.undo(by="S")
     assert rig.files() == {
         "MEMORY.md": INDEX.replace("first", "better").encode(),
@@ -128,6 +128,14 @@ CONFLICTS = {
     "the hook": ({"id": "a", "hook": "x"}, lambda rig: by(rig, "O", "a", hook="y")),
     "rm": ({"id": "a", "append": "x"}, lambda rig: (rig.root / "a.md").unlink()),
     "a new record": ({"id": "n", "create": True}, lambda rig: by(rig, "O", "n", append="y")),
+    "a new record's hook and pin": (
+        {"id": "n", "create": True},
+        lambda rig: by(rig, "O", "n", hook="corrected", set={"pinned": True}),
+    ),
+    "a deleted line of the index": (
+        {"id": "MEMORY", "old": "brief", "new": "x"},
+        lambda rig: by(rig, "O", "MEMORY", old="Be x.\n", new=""),
+    ),
     "prose": (
         {"id": "MEMORY", "old": "brief", "new": "x"},
         lambda rig: by(rig, "O", "MEMORY", old="x", new="y"),

@@ -6,17 +6,20 @@ A link in an ordinary record's prose does not count, since an agent has no reaso
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from memd.errors import MemdError
 from memd.markdown.page import Page
 from memd.markdown.pointers import Files, Pointer
-from memd.store import Folder
+from memd.store.draft import Draft
+from memd.store.files.folder import Folder
 from memd.store.model import cloud_copies, layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
+_MAX_WORDS_SEARCHED = 20
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -67,7 +70,7 @@ def trace(view: View, read: Callable[[Doc], bytes], folder: Folder, former: File
             for parent in parents
         )
         dated_note = _DATED.match(posixpath.basename(doc.path)) and not doc.type
-        retired = validity.successor(view, doc) or doc.path in copy_paths
+        retired = validity.is_superseded(view, doc) or doc.path in copy_paths
         return not (covered_by_folder or dated_note or retired)
 
     # Report an unlinked sub-index as one orphan, rather than every file that it lists.
@@ -128,3 +131,24 @@ def _follow(view: View, index_pages: dict[str, Page], pages: dict[str, Page], re
             targets = index_pages[path].targets(view)
             reached |= targets
             queue += sorted(targets & index_pages.keys(), reverse=True)
+
+
+def records_pointing_at(
+    draft: Draft, docs: Collection[Doc], holders: Iterable[Doc]
+) -> Iterator[tuple[Doc, Page]]:
+    """Yield those of the `holders` that may point to these records, each parsed."""
+    ids, stems = {doc.id for doc in docs}, {stem for doc in docs for stem in doc.stems}
+    # Every spelling of a stem contains its longest word, so a text without that need not be parsed.
+    words = {max(re.findall("[a-z0-9]*", stem), key=len) for stem in stems}
+    for holder in holders:
+        if holder.id in ids or holder.role != "record":
+            continue
+        try:
+            text = draft.text(holder)
+        except MemdError:  # An unreadable file must not block a change to another record.
+            continue
+        may_match = len(words) > _MAX_WORDS_SEARCHED or any(map(text.text.lower().__contains__, words))
+        if may_match and not text.binary:
+            page = Page.parse(holder.path, text.text, text.eol)
+            if not stems.isdisjoint(page.stems):
+                yield holder, page

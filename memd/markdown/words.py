@@ -1,16 +1,15 @@
-"""Tokenizes text for the keyword index. A query is plain words: no character in it has a special meaning."""
+"""Splits text into words, for search and `distill`. No character in a query has a special meaning."""
 
 import re
 import unicodedata
 
 from memd.markdown.sanitize import sanitize
-
-CJK = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
+from memd.markdown.text import CJK
 
 _CJK_RUN = re.compile(f"[{CJK}]+")
 # Thai, Lao, Myanmar and Khmer. They have no spaces either, but are spelt with letters.
 _UNSPACED_LETTERS = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0edf\u1000-\u103f\u1780-\u17d3"
-_UNSPACED_RUN = re.compile(f"[{CJK}]+|[{_UNSPACED_LETTERS}]+")
+UNSPACED_RUN = re.compile(f"[{CJK}]+|[{_UNSPACED_LETTERS}]+")
 # Combining marks are not `\w`, yet are the vowels of many scripts.
 _MARKS = "".join(char for char in map(chr, range(0x300, 0x1800)) if unicodedata.category(char)[0] == "M")
 _LETTER = re.compile(f".[{_MARKS}]*")
@@ -67,7 +66,7 @@ def _ngrams(text: str, *, tail: bool) -> str:
         starts = len(letters) if tail else max(1, len(letters) - size + 1)
         return f" {' '.join(''.join(letters[at : at + size]) for at in range(starts))} "
 
-    return text if text.isascii() else _UNSPACED_RUN.sub(groups, unicodedata.normalize("NFKC", text))
+    return text if text.isascii() else UNSPACED_RUN.sub(groups, unicodedata.normalize("NFKC", text))
 
 
 def trimmed(query: str) -> str:
@@ -78,6 +77,12 @@ def trimmed(query: str) -> str:
     if len(query) > _QUERY_CHARS:
         query = f"{query[: _QUERY_CHARS // 2]}\n{query[-_QUERY_CHARS // 2 :]}"
     return sanitize(query)
+
+
+def spelled_words(text: str) -> list[str]:
+    """Return the words of the scripts that have spaces, and the parts of camel-case names, in lower case."""
+    spaced = UNSPACED_RUN.sub(" ", text) if not text.isascii() else text
+    return _words(" ".join([spaced, *camel_case_parts(spaced).values()]))
 
 
 def _words(text: str) -> list[str]:
@@ -98,7 +103,7 @@ def terms(query: str) -> list[str]:
 
 def phrase(term: str) -> str:
     """Return `term` quoted for FTS5's MATCH. A term never contains a quote, so nothing needs escaping."""
-    is_prefix = _UNSPACED_RUN.match(term) and len(_LETTER.findall(term)) < _ngram_size(term)
+    is_prefix = UNSPACED_RUN.match(term) and len(_LETTER.findall(term)) < _ngram_size(term)
     return f'"{term}" *' if is_prefix else f'"{term}"'
 
 

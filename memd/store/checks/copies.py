@@ -1,0 +1,72 @@
+"""Checking that the copies of a fact agree: in a record's body, its entry and its description."""
+
+import re
+from collections.abc import Iterator
+
+from memd.markdown import record
+from memd.markdown.patch import changed_span
+from memd.store.draft import Draft
+from memd.store.model.document import Doc
+
+# A word with a digit in it, such as a port, a version or a date.
+_VALUE = re.compile(r"(?<![\w.:-])(?=[\w.:-]*\d)\w++(?:[.:-]\w++)*+")
+_MAX_CHARS = 20_000
+_QUOTED_CHARS = 60
+
+
+def stale_copies(draft: Draft) -> Iterator[str]:
+    """Warn if the write replaced something in one copy, and another copy still has the old text."""
+    for id in draft.changed_ids():
+        old, new = draft.base.doc(id), draft.doc(id)
+        if old and new and new.role == "record":
+            yield from _in_record(draft, old, new)
+
+
+def _in_record(draft: Draft, old: Doc, doc: Doc) -> Iterator[str]:
+    title, hook = draft.title_and_hook(doc) or ("", "")
+    _, old_hook = draft.base.title_and_hook(old) or ("", "")
+    description = doc.header.get("description") or ""
+    replaced = _replaced_values(old_hook, hook)
+    if old.body_hash == doc.body_hash and not replaced:
+        return
+    body = record.body_of(draft.text(doc).text)
+    if old.body_hash != doc.body_hash:
+        from_body = _replaced_in_body(record.body_of(draft.text(old).text), body)
+        summary = f"{title} {hook} {description}"
+        replaced = [
+            phrase for phrase in from_body if _has(summary, phrase) and not _has(body, phrase)
+        ] + replaced
+    copies = {
+        f"the entry of {doc.id} in the index": (f"{title} {hook}", "its hook or title"),
+        f"the description in {doc.path}": (description if description != hook else "", "that header key"),
+        f"the body of {doc.path}": (body, "it"),
+    }
+    for name, (text, part) in copies.items():
+        if stale := next((phrase for phrase in replaced if _has(text, phrase)), None):
+            yield f"{name} still says {stale[:_QUOTED_CHARS]!r}; edit {part} if that is outdated"
+
+
+def _replaced_in_body(old: str, new: str) -> list[str]:
+    """Return the words from the first that changed to the last, and then the values among them."""
+    if new.startswith(old.rstrip()) or max(len(old), len(new)) > _MAX_CHARS:
+        return []
+    old_words = old.split()
+    span = changed_span(old_words, new.split())
+    passage = " ".join(old_words[span.start : span.stop]).strip(".,;:!?")
+    return [passage, *_replaced_values(old, new)]
+
+
+def _replaced_values(old: str, new: str) -> list[str]:
+    """Return the values that only the old text has, if the new text has others in their place."""
+    if old == new or max(len(old), len(new)) > _MAX_CHARS:
+        return []
+    before, after = set(_VALUE.findall(old)), set(_VALUE.findall(new))
+    return sorted(before - after) if after - before else []
+
+
+def _has(text: str, phrase: str) -> bool:
+    """Return whether `text` has `phrase`, in any case, other than as part of a longer word or number."""
+    phrase, text = phrase.strip().casefold(), text.casefold()
+    if not phrase or phrase not in text:
+        return False
+    return re.search(rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9]|\.\d)", text) is not None
