@@ -35,13 +35,17 @@ def new_secrets(text: str, existing: str) -> Iterator[credentials.Credential]:
 def secret(new: File, old: File | None) -> str | None:
     text, existing = _unicode_text(new), _unicode_text(old) if old else ""
     # Most edits add a line or two, and need no search of the whole file.
-    if old and not any(credentials.find("\n".join(set(text.split("\n")).difference(existing.split("\n"))))):
+    if old and not any(credentials.find(_new_lines(text, existing))):
         return None
     starts: dict[str, int] = {}
     for found in new_secrets(text, existing):
         starts.setdefault(found.name, found.start)
     places = [f"{name} on line {_line_at(text, start)}" for name, start in starts.items()]
     return f"holds what looks like {phrases.first_few(places, _NAMED)}" if places else None
+
+
+def _new_lines(text: str, existing: str) -> str:
+    return "\n".join(set(text.split("\n")).difference(existing.split("\n")))
 
 
 def _unicode_text(file: File) -> str:
@@ -57,10 +61,12 @@ def _line_at(text: str, offset: int) -> int:
 def hidden_text(new: File, old: File | None) -> str | None:
     if new.doc.role == "plain" or new.saved.problem:
         return None
-    starts = list(sanitize.hidden_text(new.saved.text))
-    if not starts or (old and len(starts) <= len(list(sanitize.hidden_text(old.saved.text)))):
+    text = new.saved.text
+    if old and next(sanitize.hidden_text(_new_lines(text, old.saved.text)), None) is None:
         return None
-    line = _line_at(new.saved.text, starts[0])
+    if (start := next(sanitize.hidden_text(text), None)) is None:
+        return None
+    line = _line_at(text, start)
     return f"has invisible characters on line {line}, which can carry text that only an agent reads"
 
 

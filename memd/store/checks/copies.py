@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from memd.markdown import record
 from memd.markdown.patch import changed_span
 from memd.store.draft import Draft
 from memd.store.model.document import Doc
@@ -29,9 +28,9 @@ def _in_record(draft: Draft, old: Doc, doc: Doc) -> Iterator[str]:
     replaced = _replaced_values(old_hook, hook)
     if old.body_hash == doc.body_hash and not replaced:
         return
-    body = record.body_of(draft.text(doc).text)
+    body = draft.text(doc).text[doc.header.end :]
     if old.body_hash != doc.body_hash:
-        from_body = _replaced_in_body(record.body_of(draft.text(old).text), body)
+        from_body = _replaced_in_body(draft.text(old).text[old.header.end :], body)
         summary = f"{title} {hook} {description}"
         replaced = [
             phrase for phrase in from_body if _has(summary, phrase) and not _has(body, phrase)
