@@ -131,7 +131,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         request = json.loads(body)
-        is_for_test = request.get("tools") or not self.server.needs_tools
+        # On a terminal, Codex offers a tool even when it asks for a title.
+        is_for_title = not request.get("tools") or b"single-line task title" in body
+        is_for_test = not (is_for_title and self.server.needs_tools)
         reply = self.server.answer(request) if is_for_test else "Nothing to say."
         stream = "".join(map(_encoded, events_of(reply)))
         with contextlib.suppress(ConnectionError):

@@ -69,7 +69,7 @@ class Session:
             with contextlib.suppress(queue.Empty):
                 self.request = self.model.requests.get(timeout=0.1)
                 return text_of(self.request)
-        raise AssertionError(f"no request came (exit code {self._process.poll()}):\n{self.output()}")
+        raise AssertionError(f"no request came (exit code {self._process.poll()}):\n{self.output()[-1500:]}")
 
     def call(self, name, text=None, /, **fields):
         return together((self, tool(name, text, **fields)))[0]
@@ -215,6 +215,7 @@ class Copilot(_Chat):
 
 class OpenCode(_Chat):
     model_name = "m"
+    permissions = {"external_directory": "allow"}  # noqa: RUF012
 
     def __init__(self, version):
         super().__init__()
@@ -228,7 +229,7 @@ class OpenCode(_Chat):
             "provider": {
                 "scripted": {"npm": "@ai-sdk/openai-compatible", "options": server, "models": models}
             },
-            "permission": {"external_directory": "allow"},
+            "permission": self.permissions,
         }
         return {
             "OPENCODE_DISABLE_AUTOUPDATE": "1",

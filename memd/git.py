@@ -161,6 +161,14 @@ def tracked(root: str, folder: str) -> list[str] | None:
     return None if output is None else os.fsdecode(output).split("\0")[:-1]
 
 
+def has_just_written(root: str, path: str) -> bool:
+    """Return whether git's index knows this very file, as it does after a checkout or a stash."""
+    if not top(root) or not run(root, "ls-files", "--", path):
+        return False
+    # Unlike `git diff`, this goes by the inode and the times, and so lists a file that another program wrote.
+    return run(root, "diff-files", "--name-only", "--", path) == b""
+
+
 def ignored(root: str, paths: Iterable[str]) -> set[str] | None:
     """Return those of the paths that git ignores, whether or not they exist."""
     with _running(root, "check-ignore", "--no-index", "-z", "--stdin") as process:

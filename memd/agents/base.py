@@ -9,8 +9,16 @@ if TYPE_CHECKING:
     from typing import Literal
 
     EventKind = Literal[
-        "session_start", "sub_agent_start", "prompt", "before_tool", "after_tool", "tool_failed"
+        "session_start",
+        "sub_agent_start",
+        "prompt",
+        "before_tool",
+        "asking",
+        "after_tool",
+        "tool_failed",
+        "no_tool",
     ]
+    """`asking`: the user is being asked about a tool. `no_tool`: none of the session's tools is under way."""
     Action = Literal["read", "write"]
 
 PATH_CHARS = 4096
@@ -45,7 +53,7 @@ class Agent:
     """
     mcp_session_key: str | None = None
     """The key in an MCP request's `_meta` that holds the session's id."""
-    mcp_tool_prefix: str | None = None
+    mcp_tool_prefixes: tuple[str, ...] = ()
     """How the names of memd's MCP tools start, if only a hook can tell which session calls one."""
     mcp_own_arguments: tuple[str, ...] = ()
     """The arguments that the agent adds to every tool for its own use, and still sends to the server."""
@@ -58,6 +66,10 @@ class Agent:
     """Whether the agent loads MEMORY.md by itself. If not, memd adds the index to the session's context."""
     sub_agents_have_stores: bool
     """Whether a sub-agent can load a store of its own. If not, memd gives it the project's index."""
+    sub_agents_without_index: tuple[str, ...] = ()
+    """The types of sub-agent that are not given the index which their parent has loaded."""
+    hides_comments: bool = False
+    """Whether it loads an index without the header and the HTML comments."""
     max_brief_chars: int = 10_000
     """The longest brief that memd gives the agent."""
     max_context_bytes: int | None = None
@@ -119,10 +131,9 @@ class Agent:
     shell_keys: tuple[str, str] = ("", "run_in_background")
     """The keys in that input for the folder to run in, and for running on after the tool has returned."""
     max_shell_bytes: int = 30_000
-    max_shell_lines: int | None = None
-    """The agent cuts a longer output of that tool, so the model has not seen all of it."""
-    checks_overwrites: bool = True
-    """Whether the agent's own tools refuse to replace a file that the session has never read."""
+    """The agent cuts a longer output of that tool after the hook, so the model has not seen it all."""
+    reads_back: bool = False
+    """Whether the agent reads a file again after its own write, and takes all of that as known."""
     overwrite_advice: str
     """What to tell the model after denying a write that would erase lines that it has not seen."""
 
@@ -147,10 +158,10 @@ class Agent:
         inner = text_field(event.get("tool_input"), self.shell_keys[0], PATH_CHARS)
         return os.path.join(text_field(event, "cwd", PATH_CHARS) or "", inner or "")
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
-        """Return `tool_input` and `tool_response` as event fields, cut down to what the daemon reads.
+    def trimmed_input(self, tool_input: object) -> object:
+        """Return a file tool's input, cut down to what the daemon reads.
 
-        Return an empty dict if the tool call names no Markdown file: the hook then skips the daemon.
+        Return None if the tool call names no Markdown file: the hook then skips the daemon.
         """
         raise NotImplementedError
 
@@ -158,13 +169,16 @@ class Agent:
         """Return each path that a tool call names, and whether the call replaces that file's whole text."""
         raise NotImplementedError
 
-    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
-        """Return what a read tool showed: the first line (from 0), the number of lines, and their text.
-
-        The number is None if the tool read to the end, and the text is None if it is unknown.
-        An agent with no read tool does not need this method.
-        """
+    def output(self, response: object) -> str | None:
+        """Return the text in a tool's response that its model is given."""
         raise NotImplementedError
+
+    def shown(self, tool: str | None, response: object) -> str:
+        """Return what a read tool or the shell has shown the model. In doubt, that is nothing."""
+        if self.tools.get(tool or "") == "read":
+            return (self.output(response) or "")[:CONTENT_CHARS]
+        text = (self.output(response) or "") if tool and tool == self.shell_tool else ""
+        return text if len(text.encode(errors="replace")) <= self.max_shell_bytes else ""
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         """Return the hook output that adds `text` to the model's context."""
@@ -260,12 +274,6 @@ def text_field(fields: object, key: str, limit: int | None = 200) -> str | None:
 
 def is_markdown(path: object) -> bool:
     return str(path).lower().endswith(".md")
-
-
-def count_field(fields: object, key: str) -> int | None:
-    """Return a field, or None unless it is a non-negative integer."""
-    value = field(fields, key)
-    return value if isinstance(value, int) and value >= 0 else None
 
 
 def copy_of(folder: str, names: tuple[str, ...], copy: str) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 
 from memd import paths
-from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, count_field, field, is_markdown, text_field
+from memd.agents.base import PATH_CHARS, Agent, field, is_markdown, text_field
 
 _TOOL_PREFIXES = ("mcp__memd__", "mcp__plugin_memd_memd__")
 LAUNCH_VARIABLES = {
@@ -43,10 +43,13 @@ class Claude(Agent):
     session_variable = "CLAUDE_CODE_SESSION_ID"
     project_variable = "CLAUDE_PROJECT_DIR"
     mcp_call_key = "claudecode/toolUseId"
+    mcp_tool_prefixes = _TOOL_PREFIXES
     asked_tools = {prefix + tool: tool for prefix in _TOOL_PREFIXES for tool in ("add", "edit", "move")}
 
     loads_index = True
+    hides_comments = True
     sub_agents_have_stores = True
+    sub_agents_without_index = ("Explore", "Plan")
 
     def writes_notes_in(self, root: str) -> bool:
         return re.search(r"/\.claude/projects/[^/]+/memory/?\Z", root) is not None
@@ -60,31 +63,25 @@ class Claude(Agent):
     shell_tool = "Bash"
     overwrite_advice = "Read it again, all of it, or use Edit."
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
-        if not is_markdown(field(tool_input, "file_path")):
-            return {}
-        # The new text is left out, because the daemon reads it from the file.
-        kept: dict[str, object] = {
-            "tool_input": {key: field(tool_input, key) for key in ("file_path", "offset", "limit")}
-        }
-        if tool == "Read" and isinstance(file := field(response, "file"), dict):
-            if len(str(file.get("content"))) > CONTENT_CHARS:
-                file = {key: value for key, value in file.items() if key != "content"}
-            kept["tool_response"] = {"file": file}
-        return kept
+    reads_back = True
+    events = {
+        **Agent.events,
+        "PermissionRequest": "asking",
+        "Interrupt": "no_tool",
+        "PostToolBatch": "no_tool",
+    }
+
+    def trimmed_input(self, tool_input: object) -> object:
+        return {"file_path": path} if is_markdown(path := field(tool_input, "file_path")) else None
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
         path = text_field(tool_input, "file_path", PATH_CHARS)
         return [(path, tool == "Write")] if path else []
 
-    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
-        file = field(response, "file")
-        first = (count_field(file, "startLine") or count_field(tool_input, "offset") or 1) - 1
-        count = count_field(file, "numLines")
-        if count is None:
-            return first, count_field(tool_input, "limit"), None
-        to_the_end = first + count >= (count_field(file, "totalLines") or 2**62)
-        return first, None if to_the_end else count, text_field(file, "content", None)
+    def output(self, response: object) -> str | None:
+        if field(response, "persistedOutputPath"):
+            return None  # The model got only a preview.
+        return text_field(field(response, "file"), "content", None) or text_field(response, "stdout", None)
 
     def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
         # Without --safe-mode, MCP tools, hooks and the index stay on. --bare would take only an API key.
@@ -108,6 +105,9 @@ class Claude(Agent):
         "PreToolUse": ("Write", "Edit"),
         "PostToolUse": ("Read", "Write", "Edit"),
         "PostToolUseFailure": ("Write", "Edit"),
+        "PermissionRequest": ("Write", "Edit"),
+        "Interrupt": (),
+        "PostToolBatch": (),
     }
     # A store can be anywhere, so this matches from the root, including hidden folders and any letter case.
     # For other files, Claude Code then starts no hook process.

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _SUMMARY_START = rb"(?:\xef\xbb\xbf)?v1(?:\r?\n|\Z)"
-"""The version line of `memory_summary.md`. An earlier `migrate` may have put a header above it."""
+"""The version line of `memory_summary.md`."""
 _TOOL_FEATURES = (
     *("unified_exec", "view_image", "multi_agent", "goals", "image_generation", "sleep_tool"),
     *("tool_suggest", "apps", "plugins"),
@@ -38,15 +38,21 @@ class Codex(Agent):
         return re.match(_SUMMARY_START, read("memory_summary.md")) is not None
 
     tools = {"apply_patch": "write"}
+    shell_tool = "Bash"
+    shell_keys = ("workdir", "")
+    max_shell_bytes = 10_000
     overwrite_advice = "Patch it with Update File."
 
     def recognizes(self, event: dict[str, object]) -> bool:
         transcript = text_field(event, "transcript_path", PATH_CHARS) or ""
         return os.path.basename(transcript).startswith("rollout-")
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+    def trimmed_input(self, tool_input: object) -> object:
         headers = patch.markdown_headers(str(field(tool_input, "command") or field(tool_input, "input")))
-        return {"tool_input": {"command": headers}} if headers else {}
+        return {"command": headers} if headers else None
+
+    def output(self, response: object) -> str | None:
+        return response if isinstance(response, str) else None
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
         return patch.files(

@@ -4,7 +4,7 @@ import os
 
 from memd import paths
 from memd.agents import patch
-from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, copy_of, field, is_markdown, text_field
+from memd.agents.base import PATH_CHARS, Agent, copy_of, field, is_markdown, text_field
 
 
 class Copilot(Agent):
@@ -28,31 +28,24 @@ class Copilot(Agent):
     shell_tool = "Bash"
     shell_keys = ("", "detach")
     max_shell_bytes = 20_000
-    checks_overwrites = False
     overwrite_advice = "Patch it with Update File."
 
     def normalized(self, event: dict[str, object]) -> dict[str, object]:
         renamed = {"tool_result": "tool_response"}
         return {renamed.get(key, key): value for key, value in event.items()}
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+    def trimmed_input(self, tool_input: object) -> object:
         if isinstance(tool_input, str):
-            return {"tool_input": headers} if (headers := patch.markdown_headers(tool_input)) else {}
-        if not is_markdown(field(tool_input, "path")):
-            return {}
-        shown = text_field(response, "text_result_for_llm", CONTENT_CHARS) if tool == "Read" else None
-        kept = {key: field(tool_input, key) for key in ("path", "view_range")}
-        return {"tool_input": kept, "tool_response": {"text_result_for_llm": shown}}
+            return patch.markdown_headers(tool_input) or None
+        return {"path": path} if is_markdown(path := field(tool_input, "path")) else None
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
         if isinstance(tool_input, str):
             return patch.files(tool_input)
         return [(path, False)] if (path := text_field(tool_input, "path", PATH_CHARS)) else []
 
-    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
-        shown, wanted = text_field(response, "text_result_for_llm", None), field(tool_input, "view_range")
-        first = wanted[0] if isinstance(wanted, list) and wanted and isinstance(wanted[0], int) else 1
-        return max(first, 1) - 1, (shown or "").count("\n") + 1, shown
+    def output(self, response: object) -> str | None:
+        return text_field(response, "text_result_for_llm", None)
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         return {"additionalContext": text}

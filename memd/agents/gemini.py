@@ -4,12 +4,9 @@ import os
 import re
 
 from memd import paths
-from memd.agents.base import CONTENT_CHARS, PATH_CHARS, Agent, field, is_markdown, text_field
+from memd.agents.base import PATH_CHARS, Agent, field, is_markdown, text_field
 
 _MEMORY = r"(.*/\.gemini/tmp/([^/]+)/memory)(?:/|\Z)"
-_PAGE = (
-    r"(?s)\nIMPORTANT: The file content has been truncated\.\nStatus: Showing lines (\d+)-(\d+) .*?---\n(.*)"
-)
 _FAILED = "AfterToolError"
 """memd's own name for an AfterTool event that reports an error."""
 _NO_HOOKS = '{"hooksConfig": {"enabled": false}}'
@@ -21,7 +18,7 @@ class Gemini(Agent):
     title = "Gemini CLI"
 
     shell_variable = "GEMINI_CLI"
-    mcp_tool_prefix = "mcp_memd_"
+    mcp_tool_prefixes = ("mcp_memd_",)
     mcp_own_arguments = ("wait_for_previous",)
 
     loads_index = False
@@ -68,27 +65,21 @@ class Gemini(Agent):
     tools = {"read_file": "read", "write_file": "write", "replace": "write"}
     shell_tool = "run_shell_command"
     shell_keys = ("dir_path", "is_background")
-    checks_overwrites = False
     overwrite_advice = "Read it again, all of it, or use replace."
 
     def normalized(self, event: dict[str, object]) -> dict[str, object]:
         return {**event, "hook_event_name": _FAILED} if field(event.get("tool_response"), "error") else event
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
-        if not is_markdown(path := field(tool_input, "file_path")):
-            return {}
-        shown = text_field(response, "llmContent", CONTENT_CHARS) if tool == "read_file" else None
-        return {"tool_input": {"file_path": path}, "tool_response": {"llmContent": shown}}
+    def trimmed_input(self, tool_input: object) -> object:
+        return {"file_path": path} if is_markdown(path := field(tool_input, "file_path")) else None
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
         path = text_field(tool_input, "file_path", PATH_CHARS)
         return [(path, tool == "write_file")] if path else []
 
-    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
-        shown = text_field(response, "llmContent", None)
-        if page := re.match(_PAGE, shown or ""):
-            return int(page[1]) - 1, int(page[2]) - int(page[1]) + 1, page[3]
-        return 0, None, shown
+    def output(self, response: object) -> str | None:
+        text = text_field(response, "llmContent", None)
+        return text and re.sub(r"(?m)^Output: ", "", text, count=1)
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         if event_name == "SessionStart":

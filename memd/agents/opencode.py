@@ -5,12 +5,9 @@ import os
 from memd import paths
 from memd.agents import patch
 from memd.agents.base import (
-    CONTENT_CHARS,
     PATH_CHARS,
     Agent,
     copy_of,
-    count_field,
-    field,
     is_markdown,
     text_field,
 )
@@ -24,7 +21,7 @@ class OpenCode(Agent):
     session_variable = "OPENCODE_SESSION_ID"
     shell_variable = "OPENCODE"
     mcp_session_key = "ai.opencode/sessionID"
-    mcp_tool_prefix = "memd_"
+    mcp_tool_prefixes = ("memd_",)
 
     loads_index = False
     sub_agents_have_stores = False
@@ -33,34 +30,20 @@ class OpenCode(Agent):
     tools = {"read": "read", "write": "write", "edit": "write", "patch": "write"}
     shell_tool = "shell"
     shell_keys = ("workdir", "background")
-    max_shell_lines = 1_990
-    checks_overwrites = False
     overwrite_advice = "Read it again, all of it, or change only a part."
 
-    def trim_tool_fields(self, tool: str | None, tool_input: object, response: object) -> dict[str, object]:
+    def trimmed_input(self, tool_input: object) -> object:
         if headers := patch.markdown_headers(text_field(tool_input, "patchText", None) or ""):
-            return {"tool_input": {"patchText": headers}}
-        if not is_markdown(path := _path(tool_input)):
-            return {}
-        shown = text_field(response, "text", CONTENT_CHARS) if tool == "read" else None
-        return {
-            "tool_input": {"path": path, "offset": field(tool_input, "offset")},
-            "tool_response": {"text": shown},
-        }
+            return {"patchText": headers}
+        return {"path": path} if is_markdown(path := _path(tool_input)) else None
 
     def files(self, tool: str | None, tool_input: object) -> list[tuple[str, bool]]:
         if path := _path(tool_input):
             return [(path, tool == "write")]
         return patch.files(text_field(tool_input, "patchText", None) or "")
 
-    def lines_read(self, tool_input: object, response: object) -> tuple[int, int | None, str | None]:
-        # The model is shown each line as "NUMBER: TEXT", between lines of other kinds.
-        first = count_field(tool_input, "offset") or 1
-        lines: list[str] = []
-        for line in (text_field(response, "text", None) or "").split("\n"):
-            if line.startswith(number := f"{first + len(lines)}:"):
-                lines.append(line.removeprefix(number))
-        return first - 1, len(lines), "\n".join(lines)
+    def output(self, response: object) -> str | None:
+        return text_field(response, "text", None)
 
     def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
         import json  # Imported late, since no hook needs these.

@@ -16,59 +16,83 @@ if TYPE_CHECKING:
     from typing import Literal
 
     Use = Literal["read", "maybe_write", "write", "overwrite"]
-    """A "read" shows the model the whole file. An unknown program gives a "maybe_write"."""
+    """A "read" may show the model some of the file. An unknown program gives a "maybe_write"."""
 
-_COMMAND_CHARS = 20_000
+COMMAND_CHARS = 100_000
 _HEREDOC = r"""(?ms)(?<!<)<<-?[ \t]*\\?(['"]?)([A-Za-z_][\w-]*)\1([^\n]*)\n(?:.*?^\t*\2$|.*)"""
 _WORD = r"""(?:[^\s'"\\|;&()<>]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+"""
 _TOKEN = rf"(?s)#[^\n]*|[\d&]?(>>|>[|&]?|<+&?)|([|;&()\n])|({_WORD})"
 _QUOTING = r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)"""
 
+_PATH_IN_CODE = r"""(?i)(?<![\w./~$-])(?:(?:~|\$HOME)?/[^\s'"`,;()]+|[\w./-]+\.md\b)"""
+_BRACES = r"\{([^{},]*(?:,[^{},]*)+)\}"
+
 _PREFIXES = "! { if then else elif while until do time sudo env command export".split()  # noqa: SIM905
 _WRITERS = ("rm", "rmdir", "unlink", "trash", "mv", "truncate", "sponge")
 _COPIERS = ("cp", "mv", "install", "rsync", "ln")
-_READERS = """
-    memctl echo printf ls head tail less wc grep egrep fgrep rg diff cmp stat file du tree test [ [[ cut nl
-    bat mkdir basename dirname realpath readlink md5sum shasum sha256sum sed awk find cat git
+_READERS = "head tail less grep egrep fgrep rg diff cut nl bat sed awk cat tac sort".split()  # noqa: SIM905
+_HARMLESS = """
+    memctl echo printf ls wc cmp stat file du tree test [ [[ mkdir basename dirname realpath readlink md5sum
+    shasum sha256sum find git
 """.split()  # noqa: SIM905
-
-
-def without_heredocs(command: str) -> str:
-    """Return the start of the command, without the text that it feeds to programs."""
-    return (re.sub(_HEREDOC, r"\3", command) if "<<" in command else command)[:_COMMAND_CHARS]
 
 
 def uses(command: str, cwd: str) -> "Iterator[tuple[str, Use]]":
     """Yield the absolute path, which may be a glob, of each Markdown file or folder that the command uses."""
-    variables = {"HOME": paths.home(), "PWD": cwd}
+    variables = {"HOME": paths.home(), "PWD": cwd, "OLDPWD": cwd}
+    fed = [match[0] for match in re.finditer(_HEREDOC, command)] if "<<" in command else []
+    code = re.sub(_HEREDOC, r"<< _\3", command) if fed else command
     outer: list[str] = []
+    pushed: list[str] = []
     words: list[str] = []
-    redirect, is_shown = "", True
-    for arrow, separator, word in re.findall(_TOKEN, without_heredocs(command).replace("||", ";") + "\n"):
+    redirect = script = ""
+    for arrow, separator, word in re.findall(_TOKEN, code.replace("||", ";") + "\n"):
         if arrow:
             redirect = arrow
         elif word and redirect:
-            if ">" in redirect and "&" not in redirect and word != "/dev/null":
-                is_shown, target = False, _expanded(word, variables)
-                yield from _named([target], "write" if redirect == ">>" else "overwrite", variables["PWD"])
+            if redirect == "<<" and fed:
+                script = fed.pop(0)
+            elif "&" not in redirect and redirect != "<<<" and word != "/dev/null":
+                use: Use = "read" if "<" in redirect else "write" if redirect == ">>" else "overwrite"
+                yield from _named([_expanded(word, variables)], use, variables["PWD"])
             redirect = ""
         elif word and word != "\\\n":
-            word = _expanded(word, variables)
-            name, equals, value = word.partition("=")
+            expanded = _expanded(word, variables)
+            name, equals, value = expanded.partition("=")
             if not words and equals and name.isidentifier():
                 variables[name] = _expanded("~", variables) + value[1:] if value[:2] == "~/" else value
-            elif words or word not in _PREFIXES:
-                words.append(word)
+            elif words or expanded not in _PREFIXES:
+                words += _alternatives(expanded) if "{" in word and word[-1] not in "'\"" else [expanded]
         elif separator:
-            if words[:1] in (["cd"], ["pushd"]):
-                variables["PWD"] = os.path.join(variables["PWD"], words[-1] if words[1:] else paths.home())
+            if words[:1] in (["cd"], ["pushd"], ["popd"]):
+                _change_folder(words, variables, pushed)
             elif words:
-                yield from _of_program(words, variables["PWD"], is_shown and separator != "|")
+                yield from _of_program(words, script, variables["PWD"])
             if separator == "(":
                 outer.append(variables["PWD"])
             elif separator == ")" and outer:
                 variables["PWD"] = outer.pop()
-            words, redirect, is_shown = [], "", True
+            words, redirect, script = [], "", ""
+
+
+def _change_folder(words: list[str], variables: dict[str, str], pushed: list[str]) -> None:
+    here = variables["PWD"]
+    if words[0] == "popd":
+        target = pushed.pop() if pushed else here
+    elif words[-1] == "-":
+        target = variables["OLDPWD"]
+    else:
+        target = words[-1] if words[1:] else variables["HOME"]
+    if words[0] == "pushd":
+        pushed.append(here)
+    variables["PWD"], variables["OLDPWD"] = os.path.join(here, target), here
+
+
+def _alternatives(word: str) -> list[str]:
+    """Return the words that the first braces of `a/{b,c}.md` stand for."""
+    if not (braces := re.search(_BRACES, word)):
+        return [word]
+    return [word[: braces.start()] + part + word[braces.end() :] for part in braces[1].split(",")]
 
 
 def _expanded(word: str, variables: dict[str, str]) -> str:
@@ -83,32 +107,43 @@ def _expanded(word: str, variables: dict[str, str]) -> str:
         if "$" in text:
             text = re.sub(r"\$(?:\{(\w+)\}|(\w+))", lambda m: variables.get(m[1] or m[2], m[0]), text)
         parts.append(literal or escaped.strip("\n") or text)
-    return "".join(parts)[:_COMMAND_CHARS]
+    return "".join(parts)[:COMMAND_CHARS]
 
 
-def _of_program(words: list[str], cwd: str, is_shown: bool) -> "Iterator[tuple[str, Use]]":
+def _of_program(words: list[str], script: str, cwd: str) -> "Iterator[tuple[str, Use]]":
+    """`script` is the text that the command feeds to the program."""
     if os.path.basename(words[0]) == "git" and words[1:2] in (["rm"], ["mv"]):
         words = words[1:]
     program, options = os.path.basename(words[0]), [word for word in words[1:] if word.startswith("-")]
     names = [word for word in words[1:] if word and not word.startswith("-")]
-    flags = "".join(option.partition(".")[0] for option in options if not option.startswith("--"))
     if program in _COPIERS and len(names) > 1:
-        *names, target = names
-        is_folder = os.path.isdir(os.path.join(cwd, target))
-        inside = [os.path.join(target, os.path.basename(name)) for name in names]
-        yield from _named(inside if is_folder else [target], "write", cwd)
+        folder = names.pop(names.index(words[words.index("-t") + 1])) if "-t" in words[:-1] else None
+        target = folder or names.pop()
+        is_folder = folder or os.path.isdir(os.path.join(cwd, target))
+        copies = [os.path.join(target, os.path.basename(name)) for name in names] if is_folder else [target]
+        for copy in copies:
+            replaces = _is_file_name(copy) and "*" not in copy and not {"-n", "--no-clobber"} & set(options)
+            yield from _named([copy], "overwrite" if replaces else "write", cwd)
     if program == "tee":
-        yield from _named(names, "write" if "a" in flags or "--append" in options else "overwrite", cwd)
+        appends = any(re.fullmatch("-[ip]*a[ip]*|--append", option) for option in options)
+        yield from _named(names, "write" if appends else "overwrite", cwd)
     elif program in _WRITERS:
         yield from _named(names, "write", cwd)
-    elif program in ("sed", "gsed", "perl") and ("i" in flags or "--in-place" in "".join(options)):
+    elif program in ("sed", "gsed", "perl") and any(map(_is_in_place, options)):
         yield from _named(filter(_is_file_name, names), "write", cwd)
     elif program == "find" and not {"-delete", "rm", "sed", "mv"}.isdisjoint(words):
         yield from _named(names[:1], "maybe_write", cwd)
-    elif program == "cat" and is_shown:
+    elif program in _READERS:
         yield from _named(filter(_is_file_name, names), "read", cwd)
-    elif program not in _READERS and program not in _COPIERS:
-        yield from _named(filter(_is_file_name, names), "maybe_write", cwd)
+    elif program not in _HARMLESS and program not in _COPIERS:
+        code = " ".join([script, *(name for name in names if any(sign in name for sign in "'\"("))])
+        in_code = (re.sub(r"\A(~|\$HOME)", paths.home(), path) for path in re.findall(_PATH_IN_CODE, code))
+        yield from _named(dict.fromkeys([*filter(_is_file_name, names), *in_code]), "maybe_write", cwd)
+
+
+def _is_in_place(option: str) -> bool:
+    """Only switches that take no value may come before the `i`, so `-Mstrict` is none."""
+    return re.match(r"-[0-9alnprsuwzE]*i|--in-place", option) is not None
 
 
 def _is_file_name(word: str) -> bool:

@@ -93,21 +93,37 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
         return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
     if kind is None:
         return None
+    if kind == "no_tool":
+        return {key: event.get(key) for key in ("hook_event_name", "session_id", "agent_id")}
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
-    if tool in sender.asked_tools:
-        return event if kind == "before_tool" and _may_need_a_yes(event) and sender.can_ask(event) else None
-    if tool and sender.mcp_tool_prefix and tool.startswith(sender.mcp_tool_prefix):
-        from memd.agents import mcp_calls
-
-        if kind == "before_tool" and (session := text_field(event, "session_id")):
-            name = tool.removeprefix(sender.mcp_tool_prefix)
-            mcp_calls.announce(sender.name, name, event.get("tool_input"), session)
+    if tool and tool.startswith(sender.mcp_tool_prefixes):
+        if kind != "before_tool":
+            return None
+        _announce(event, sender, tool)
+        return (
+            event if tool in sender.asked_tools and _may_need_a_yes(event) and sender.can_ask(event) else None
+        )
+    is_shell = tool is not None and tool == sender.shell_tool
+    owner = sender if is_shell else agents.owner_of(tool, sender)
+    tool_input = (
+        _shell_input(event, sender, kind) if is_shell else owner.trimmed_input(event.get("tool_input"))
+    )
+    if tool_input is None:
         return None
-    if tool and tool == sender.shell_tool:
-        fields = _shell_fields(event, sender)
-    else:
-        fields = agents.owner_of(tool, sender).trim_tool_fields(tool, event.get("tool_input"), response)
-    return event | fields if fields else None
+    return event | {"tool_input": tool_input, "shown": owner.shown(tool, response), "error": None}
+
+
+def _announce(event: dict[str, object], sender: Agent, tool: str) -> None:
+    """Tell the MCP server which session makes this call. Its own variable is missing, or goes stale."""
+    from memd.agents import mcp_calls
+
+    if not (session := text_field(event, "session_id")):
+        return
+    if not sender.mcp_call_key:
+        name = tool.removeprefix(sender.mcp_tool_prefixes[0])
+        mcp_calls.announce(sender.name, name, event.get("tool_input"), session)
+    elif call_id := text_field(event, "tool_use_id"):
+        mcp_calls.announce(sender.name, "", call_id, session)
 
 
 def _may_need_a_yes(event: dict[str, object]) -> bool:
@@ -116,39 +132,42 @@ def _may_need_a_yes(event: dict[str, object]) -> bool:
     return scope not in (None, "project", "agent") and text_field(event, "tool_use_id") is not None
 
 
-def _shell_fields(event: dict[str, object], sender: Agent) -> dict[str, object]:
-    """Return the fields of a shell command for the daemon, or none if the command names no store."""
+def _shell_input(event: dict[str, object], sender: Agent, kind: str) -> dict[str, object] | None:
+    """Return a shell command's input for the daemon, or None if the command names no store."""
     from memd.agents import shell
 
     tool_input = event.get("tool_input")
-    command = shell.without_heredocs(text_field(tool_input, "command", None) or "")
-    if named := {path for path, _ in shell.uses(command, sender.shell_folder(event))}:
-        folders = _store_folders()
-        for path in {f"{spelling}/" for each in named for spelling in (each, os.path.realpath(each))}:
-            if path.startswith(folders) or any(each.may_hold_notes(path) for each in agents.AGENTS.values()):
-                kept = {key: field(tool_input, key) for key in sender.shell_keys if key}
-                return {"tool_input": {"command": command, **kept}, "error": None}
-    return {}
+    command = text_field(tool_input, "command", shell.COMMAND_CHARS) or ""
+    uses = shell.uses(command, sender.shell_folder(event))
+    if not (named := {path for path, use in uses if use != "read" or kind not in ("before_tool", "asking")}):
+        return None
+    folders = _store_folders()
+    for path in {f"{spelling}/" for name in named for spelling in (name, os.path.realpath(name))}:
+        if path.startswith(folders) or any(agent.may_hold_notes(path) for agent in agents.AGENTS.values()):
+            return {"command": command, **{key: field(tool_input, key) for key in sender.shell_keys if key}}
+    return None
 
 
 def _store_folders() -> tuple[str, ...]:
     """Return the folders of the stores that memd knows. `projects.listing` would take too long to load."""
-    folders = [paths.user_store()]
     try:
         with open(paths.stores_file(), "rb") as file:
             known = json.loads(file.read())
-        folders += [*known.get("configured", ()), *(store["path"] for store in known["stores"])]
-    except FileNotFoundError:
-        pass
-    return tuple(f"{os.path.realpath(folder)}/" for folder in folders)
+        folders = [*known.get("configured", ()), *(store["path"] for store in known["stores"])]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        folders = []
+    if not folders and os.path.exists(paths.socket_path()):
+        return ("/",)  # The list is lost or damaged, so only the daemon can tell.
+    return tuple(f"{os.path.realpath(folder)}/" for folder in (paths.user_store(), *folders))
 
 
 def _call_daemon(event: dict[str, object], client: str | None, started: float) -> object:
     """Call the `hook` method, and return the output for the agent, or None if there is none."""
-    connection = _connect(paths.socket_path())
+    sender = agents.sender_of(event, client)
+    kind = sender.events.get(str(event["hook_event_name"]))
+    connection = _connect(paths.socket_path(), may_start=kind != "no_tool")
     if not connection:
         return None
-    sender = agents.sender_of(event, client)
     store, config_dir = os.environ.get("MEMD_STORE"), os.environ.get("CLAUDE_CONFIG_DIR")
     params: dict[str, object] = {
         "event": event,
@@ -159,7 +178,7 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
         "claude_project_dir_name": os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME") or None,
     }
     launch = {key: os.environ.get(name) or None for key, name in LAUNCH_VARIABLES.items()}
-    if sender.events.get(str(event["hook_event_name"])) in _SESSION_KINDS:
+    if kind in _SESSION_KINDS:
         launch["settings"] = sender.launch_settings()
     if any(launch.values()):
         params["claude_launch"] = launch

@@ -13,6 +13,7 @@ from memd.daemon import jsonrpc
 from memd.daemon.registry import Registry, StoreSlot, stopping
 from memd.daemon.scheduler import Scheduler
 from memd.errors import MemdError, NotFound, Unavailable, explain
+from memd.hooks.seen_files import SeenFiles
 from memd.logger import Log
 from memd.projects import claude_code
 from memd.projects.resolve import Choice
@@ -36,6 +37,8 @@ class Services:
     socket_path: str
     readers: Executor
     """The thread pool for short blocking work. Any thread may submit to it."""
+    seen_files: SeenFiles = field(default_factory=SeenFiles)
+    """Any thread may use it."""
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     _posted: deque[Callable[[], None]] = field(default_factory=deque)

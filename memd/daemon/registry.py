@@ -376,8 +376,18 @@ class Registry:
                 return
         await self.refresh()
 
+    def _remember_again(self, known: list[Known]) -> None:
+        """List the open stores again if the list was emptied. The hook goes by it to guard the shell."""
+        saved = known_stores.load_known_stores()
+        listed = {*saved.configured, *(store.path for store in saved.stores)}
+        for store in known:
+            if store.origin != "user" and store.path not in listed and self.lookup(store.path):
+                with contextlib.suppress(OSError, ValueError):
+                    known_stores.remember(store)
+
     def _is_unchanged(self, known: list[Known], closed: list[StoreSlot]) -> bool:
         """Return whether there is no new store, and each closed one is still missing. Blocks."""
+        self._remember_again(known)
         for home in self._homes():
             if (memories := self.projects.discover_here(home)) is None:
                 return False

@@ -1,7 +1,7 @@
 """Parse an agent's hook input into an `Event`, and build the replies. A malformed field counts as missing."""
 
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
@@ -14,16 +14,6 @@ if TYPE_CHECKING:
     from memd.agents.shell import Use
 
 _SHELL_ADVICE = "Read all of it first (`cat` will do for a short file), or change only a part."
-
-
-class Page(NamedTuple):
-    """The part of a file that one read showed the agent."""
-
-    first_line: int
-    """Counted from 0."""
-    lines: int | None
-    """The number of lines, or None if the read went to the end of the file."""
-    content: str | None
 
 
 class Event(Struct, frozen=True):
@@ -51,10 +41,13 @@ class Event(Struct, frozen=True):
     """The absolute paths that the tool reads or writes."""
     overwritten: frozenset[str]
     """The base names of the files whose whole text the tool replaces."""
-    page: Page | None
+    shown: str
+    """The text that the tool gave the model, as far as that is certain."""
     command: str = ""
     """The shell's command. Its files are found later, since that takes the disk."""
     command_folder: str = ""
+    may_not_write: bool = False
+    """The command only names the file, and may have left it alone."""
     in_background: bool = False
     """The command goes on after the tool has returned."""
     private_store: str | None = None
@@ -66,18 +59,27 @@ class Event(Struct, frozen=True):
         """Return this shell event as that of a file tool that does only this to one file."""
         overwritten = frozenset([os.path.basename(path)] if use == "overwrite" else [])
         # A command that fails may still have written.
-        kind = "after_tool" if self.kind == "tool_failed" and use != "read" else self.kind
+        kind = "after_tool" if self.kind == "tool_failed" else self.kind
         return structs.replace(
             self,
             kind=kind,
             action="read" if use == "read" else "write",
             paths=(path,),
             overwritten=overwritten,
-            page=Page(0, None, None) if use == "read" else None,
+            may_not_write=use != "overwrite",
         )
 
     def overwrites(self, path: str) -> bool:
         return os.path.basename(path) in self.overwritten
+
+    @property
+    def surely_wrote(self) -> bool:
+        return self.kind == "after_tool" and not self.may_not_write
+
+    @property
+    def names_what_it_replaces(self) -> bool:
+        """Whether the tool is one that edits a file by its present text, as Edit and a patch do."""
+        return not self.command and not self.overwritten
 
     @property
     def overwrite_advice(self) -> str:
@@ -96,7 +98,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
     raw = sender.normalized(raw)
     name, cwd = text_field(raw, "hook_event_name") or "", _folder_field(raw, "cwd")
     tool, tool_input = text_field(raw, "tool_name"), raw.get("tool_input")
-    owner = agents.owner_of(tool, sender)
+    owner = sender if tool == sender.shell_tool else agents.owner_of(tool, sender)
     action = owner.tools.get(tool or "")
     command = text_field(tool_input, "command", None) if tool and tool == sender.shell_tool else None
     is_overwritten = {
@@ -121,7 +123,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         # Sorted, so that two patches of the same files take their leases in one order and cannot deadlock.
         paths=tuple(sorted(path for path in is_overwritten if os.path.isabs(path))),
         overwritten=frozenset(os.path.basename(path) for path, whole in is_overwritten.items() if whole),
-        page=Page(*owner.lines_read(tool_input, raw.get("tool_response"))) if action == "read" else None,
+        shown=text_field(raw, "shown", None) or owner.shown(tool, raw.get("tool_response")),
         command=command or "",
         command_folder=sender.shell_folder(raw),
         in_background=field(tool_input, sender.shell_keys[1]) is True,

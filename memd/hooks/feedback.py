@@ -7,7 +7,7 @@ from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
 from memd.session import trace
 from memd.store import Store, checks
-from memd.store.draft import Draft, state_of
+from memd.store.draft import Draft
 from memd.store.index import Index
 from memd.store.model.document import Doc
 from memd.upkeep.citations.checker import Checker
@@ -25,17 +25,17 @@ def after_read(store: Store, event: Event, path: str, deadline: float) -> str:
     return line
 
 
-def after_write(store: Store, now: Draft, old: Doc | None, new: Doc | None, filed: str | None) -> str:
-    """Return the warnings about a write that turned `old` into `new`. `filed` is the notice of a trim."""
+def after_write(store: Store, now: Draft, old: Doc | None, new: Doc | None, told: list[str]) -> str:
+    """Return the warnings about a write that turned `old` into `new`. `told` is what memd did about it."""
     doc = new or old
-    if not doc or state_of(old) == state_of(new):
+    if not doc:
         return ""
     now.apply_unchecked({doc.id: old})
     write = now.child()
     write.apply_unchecked({doc.id: new})
-    # After a trim, the link to what was filed is yet to come.
-    found = checks.run(write, store.info.log, skip=["dropped_entries"] if filed else [])
+    # The link to what was filed, or the lines that are put back, may be yet to come.
+    found = checks.run(write, store.info.log, skip=["dropped_entries"] if told else [])
     if doc.role == "index" and found and Index.of(write).is_past_mark:
         found.append(_FILING)
     held = store.hold_notices(write, [doc.id] if doc.role == "record" else [])
-    return sanitize("\n".join(f"memd: {line}" for line in filter(None, [filed, *found, *held])))
+    return sanitize("\n".join(f"memd: {line}" for line in (*told, *found, *held)))

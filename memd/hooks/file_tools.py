@@ -2,41 +2,47 @@
 
 An agent checks that a file is unchanged before it writes, but another write can slip in between the check and
 the write, and is then lost silently. A tool lease, held from the hook before the tool to the hook after it,
-closes that gap.
+closes that gap. Whatever gets past it, `own_writes` finds afterwards.
 """
 
 import contextlib
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from memd.config.settings import Settings
 from memd.errors import Busy, Conflict, Denied
-from memd.hooks import feedback
-from memd.hooks.events import Event, Page
-from memd.hooks.seen_files import STALE, Seen, SeenFiles
+from memd.hooks import feedback, own_writes
+from memd.hooks.events import Event
+from memd.hooks.own_writes import OwnWrites
+from memd.hooks.seen_files import Seen, SeenFiles, key_of, keys_in_output, keys_of
 from memd.hooks.trims import Trims
-from memd.markdown.text import decode, split_lines
+from memd.markdown import budget
+from memd.markdown.text import decode, lines_of
 from memd.session import trace
-from memd.store import MAX_DEBOUNCE_SECONDS, Erased, FileRead, Store, Unreadable
-from memd.store.index import Index, page_of
+from memd.store import Erased, FileRead, Store, Unreadable
+from memd.store.index import page_of
 from memd.store.model import layout
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc, digest
 from memd.store.model.lease import LeaseCredentials, ToolLease
+from memd.store.writer import overwriting
 from memd.store.writer.jobs import Deferred, being_written, wait_for_lease
 from memd.store.writer.loop import Writer
 
 T = TypeVar("T")
 
 LEASE_SECONDS = 5.0
-"""How long a tool lease lasts. It has to expire, since no hook runs after the user refuses a permission."""
+"""How long a tool lease lasts. It has to expire, since not every agent says that the user has refused."""
+PROMPT_SECONDS = 120.0
+"""How long it lasts at most while the user is asked. Other writers of the file are refused meanwhile."""
 AFTER_WRITE_SECONDS = 0.25
 """How long the lease outlasts the write. The agent then reads the file back, and counts it all as seen."""
-_AFTER_TRIM_SECONDS = 0.6
-"""The same, before memd links what a trim has cut. Claude Code misses a change within 300 ms of its write."""
+_BEFORE_OWN_CHANGE_SECONDS = 0.6
+"""The same, before memd changes the file itself. Claude Code misses a change within 300 ms of its write."""
 _AFTER_WRITE_TIMEOUT = 0.5
 
 
@@ -73,9 +79,7 @@ def before_write(
         store.leases.finish_tool(path)
         if path in writer.scanner.scan({path: store.info.clock.monotonic()}):
             raise Deferred(being_written(path))
-        doc = writer.state.catalog.at(path)
-        is_readable = not store.missing and path not in store.unreadable
-        _start_tool(store, seen_files, event, path, doc.hash if doc and is_readable else None)
+        _start_tool(store, seen_files, event, path)
 
     return _on_writer(store, event, path, run, timeout)
 
@@ -89,33 +93,34 @@ def before_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event
     leases, busy = store.leases, Busy(f"{path} is being written by memd")
     if path in leases.claimed:
         raise busy
-    tool = _start_tool(store, seen_files, event, path, _hash_on_disk(store, path))
+    tool = _start_tool(store, seen_files, event, path)
     if path in leases.claimed:
         leases.finish_tool(path)
         leases.grant_tool_lease(path, tool, _credentials(event), 0)
         raise busy
 
 
-def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str, hash: str | None) -> ToolLease:
-    """Take the lease on a file that has this hash. Raises Conflict or Busy."""
-    if hash and event.overwrites(path):
-        _check_seen(seen_files.get(event.caller_id, store.folder.absolute(path)), path, hash, event)
+def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str) -> ToolLease:
+    """Take the lease on a file. Raises Conflict or Busy."""
+    file, seq = store.folder.absolute(path), store.seq
+    if event.overwrites(path) and (on_disk := _read(store, path)):
+        _check_seen(seen_files.get(event.caller_id, file), path, decode(on_disk.data).text, event)
     reason = f"{event.tool} by {event.agent_type}" if event.agent_type else ""
-    tool = ToolLease(event.caller_id, _author(event, reason), store.seq, hash)
+    tool = ToolLease(event.caller_id, _author(event, reason))
     if blocking := store.leases.grant_tool_lease(path, tool, _credentials(event), LEASE_SECONDS):
         raise blocking.refusal()
     store.leases.start_tool(path, tool)
+    seen_files.update(event.caller_id, file, lambda seen: structs.replace(seen, writing_since=seq))
     return tool
 
 
-def _check_seen(seen: Seen | None, path: str, hash: str, event: Event) -> None:
-    """Raise Conflict if overwriting the file would erase text that the agent has not seen."""
-    if not seen and (event.command or not event.client.checks_overwrites) and hash != digest(b""):
-        problem = "has lines that you have not seen"
-    elif seen and seen.hash != hash:
+def _check_seen(seen: Seen, path: str, text: str, event: Event) -> None:
+    """Raise Conflict if overwriting the file would erase text or changes that the agent has not seen."""
+    unseen = seen.first_unseen(text)
+    if text.strip() and not seen.lines <= keys_of(lines_of(text)):
         problem = "has changes that you have not seen"
-    elif seen and seen.unread:
-        problem = f"has lines that you have not seen, from line {seen.unread[0][0] + 1}"
+    elif unseen:
+        problem = "has lines that you have not seen" + (f", from line {unseen}" if seen.lines else "")
     else:
         return
     raise Conflict(f"{path} {problem}, and writing it whole would erase them. {event.overwrite_advice}")
@@ -127,79 +132,96 @@ def after_write(
     """Record the write under the session's name. The future has the warnings for the agent, if any."""
 
     def run(writer: Writer) -> str:
-        catalog = writer.state.catalog
-        if not is_wanted() or not (tool := _shorten_lease(store, event, path)):
+        if not is_wanted():
             return ""
-        store.leases.start_tool(path, tool)
+        if tool := _shorten_lease(store, event, path):
+            store.leases.start_tool(path, tool)
         if path in writer.scanner.scan_finished(path):
             raise Deferred(being_written(path))
-        store.leases.finish_tool(path)
-        doc = catalog.at(path)
-        if event.kind != "after_tool" or (event.command and tool.hash == (doc.hash if doc else None)):
-            return ""
-        if not doc:
-            removed = None if store.missing else store.history().at(tool.seq).at(path)
-            renamed = removed and catalog.doc(removed.id)
-            return feedback.after_write(store, writer.recorder.draft(), removed, renamed, None)
-        writer.recorder.mark_managed()
-        _note_written(store, seen_files, event, path, tool, doc.hash)
-        old, filed = _version_before(store, doc, tool), None
-        if old and old.page and doc.page and doc.role == "index":
-            filed = store.attached(Trims).after_write(writer, event, old.page, doc.page)
-        if filed:
-            store.leases.grant_tool_lease(path, tool, _credentials(event), _AFTER_TRIM_SECONDS)
-        return feedback.after_write(store, writer.recorder.draft(), old, doc, filed)
+        if tool:
+            store.leases.finish_tool(path)
+        seen = seen_files.get(event.caller_id, store.folder.absolute(path))
+        return _review(store, writer, seen_files, seen, event, path, tool)
 
     return _on_writer(store, event, path, run, _AFTER_WRITE_TIMEOUT)
 
 
-def _version_before(store: Store, doc: Doc, tool: ToolLease) -> Doc | None:
-    try:
-        return store.history().at(tool.seq).doc(doc.id)
-    except Erased:
-        return None
+def _review(
+    store: Store,
+    writer: Writer,
+    seen_files: SeenFiles,
+    seen: Seen,
+    event: Event,
+    path: str,
+    tool: ToolLease | None,
+) -> str:
+    """Note what the tool wrote, and put back what it erased unseen. Return what to tell the agent.
+
+    `seen` is what the agent knew of the file when it wrote.
+    """
+    file, history = store.folder.absolute(path), store.history()
+    since, seen = seen.writing_since, structs.replace(seen, writing_since=None)
+    writes, told = [], []
+    if event.kind == "after_tool" and not store.missing:
+        with contextlib.suppress(Erased):
+            writes = store.attached(OwnWrites).find(writer, event, path, since, _author(event))
+        if writes or event.surely_wrote:
+            writer.recorder.mark_managed()
+    if not writes:
+        seen_files.update(event.caller_id, file, lambda now: structs.replace(now, writing_since=None))
+        return ""
+    id, start = writes[0].id, writes[0].seq - 1 if since is None else since
+    at_start = decode(history.bytes_at(id, start) or b"").text
+    # Claude Code reads the file back after its own write, and would take memd's change for one that it knows.
+    must_wait = event.client.reads_back and not event.command
+    for write in writes:
+        overwrite = None if store.generator else own_writes.unseen_erased(event, seen, write, at_start)
+        seen = seen.after_writing(write.before, write.after, write.seq)
+        if overwrite and not store.info.settings.read_only:
+            now_as = None if must_wait else _credentials(event)
+            told.append(own_writes.put_back(store, writer, write, overwrite, now_as))
+        else:
+            overwriting.note(writer.state, id, write.seq, overwrite)
+    seen_files.update(event.caller_id, file, lambda _: seen)
+    old, new = history.at(writes[0].seq - 1).doc(id), writer.state.catalog.doc(id)
+    filed = None
+    if old and old.page and new and new.page and new.role == "index":
+        filed = store.attached(Trims).after_write(writer, event, old.page, new.page)
+    if tool and (filed or (told and must_wait)):
+        store.leases.grant_tool_lease(path, tool, _credentials(event), _BEFORE_OWN_CHANGE_SECONDS)
+    return feedback.after_write(store, writer.recorder.draft(), old, new, [*told, *filter(None, [filed])])
 
 
 def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
-    """Like `after_write`, on the caller's thread. The write is recorded later, so there are no warnings."""
+    """Like `after_write`, on the caller's thread. The rest waits for the writer, so there are no warnings."""
     if tool := _shorten_lease(store, event, path):
-        if hash := _hash_on_disk(store, path):
-            store.leases.credit(path, hash, tool.author)
-            if event.kind == "after_tool":
-                _note_written(store, seen_files, event, path, tool, hash)
+        if on_disk := _read(store, path):
+            store.leases.credit(path, digest(on_disk.data), tool.author)
         store.leases.finish_tool(path)
-    store.path_changed(path)
+    file = store.folder.absolute(path)
+    seen = seen_files.get(event.caller_id, file)
+    after_write_unrecorded(seen_files, event, path, file)
+
+    def run(writer: Writer) -> None:
+        writer.scanner.scan_finished(path)
+        _review(store, writer, seen_files, seen, event, path, None)
+
+    store.on_writer(run)
 
 
-def after_write_outside_store(seen_files: SeenFiles, event: Event, file: str) -> None:
-    """Note that the agent knows a file that it wrote whole, in a folder that is no store yet."""
-    with contextlib.suppress(OSError):
-        seen_files.put(event.caller_id, file, Seen(digest(Path(file).read_bytes())))
+def after_write_unrecorded(seen_files: SeenFiles, event: Event, path: str, file: str) -> None:
+    """Note that the agent knows a file, if it wrote it whole, where history cannot yet say what it wrote."""
+    if event.surely_wrote and event.overwrites(path):
+        with contextlib.suppress(OSError):
+            text = decode(Path(file).read_bytes()).text
+            seen_files.show(event.caller_id, file, text, text, 1)
 
 
 def _shorten_lease(store: Store, event: Event, path: str) -> ToolLease | None:
     """Return the finished tool's lease, or None if that expired and someone else holds the file now."""
-    doc = store.look_up(lambda catalog: catalog.at(path))
-    unfinished = store.leases.unfinished_tool(path, event.caller_id)
-    tool = unfinished or ToolLease(event.caller_id, _author(event), store.seq, doc.hash if doc else None)
-    return (
-        None if store.leases.grant_tool_lease(path, tool, _credentials(event), AFTER_WRITE_SECONDS) else tool
-    )
-
-
-def _note_written(
-    store: Store, seen_files: SeenFiles, event: Event, path: str, tool: ToolLease, hash: str
-) -> None:
-    """Note how much the agent knows of the version that it has written."""
-    file = store.folder.absolute(path)
-    seen = seen_files.get(event.caller_id, file)
-    if event.overwrites(path) or not tool.hash or (seen and seen.hash == tool.hash and not seen.unread):
-        seen_files.put(event.caller_id, file, Seen(hash))
-    elif seen and seen.hash == tool.hash:
-        # An Edit shows the agent nothing new, and shifts the lines, so all of them count as unread.
-        on_disk = _read(store, path)
-        lines = split_lines(decode(on_disk.data).text) if on_disk else []
-        seen_files.put(event.caller_id, file, Seen(hash, ((0, max(1, len(lines))),)))
+    tool = store.leases.unfinished_tool(path, event.caller_id) or ToolLease(event.caller_id, _author(event))
+    is_blocked = store.leases.grant_tool_lease(path, tool, _credentials(event), AFTER_WRITE_SECONDS)
+    return None if is_blocked else tool
 
 
 def _on_writer(
@@ -223,44 +245,27 @@ def _read(store: Store, path: str) -> FileRead | None:
         return None
 
 
-def _hash_on_disk(store: Store, path: str) -> str | None:
-    return digest(on_disk.data) if (on_disk := _read(store, path)) else None
-
-
-def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
-    """Note which lines of the file the agent has now seen. This does not wait for the writer."""
-    on_disk = _read(store, path)
-    if not on_disk or not event.page:
-        return
-    file, hash = store.folder.absolute(path), digest(on_disk.data)
-    lines = split_lines(decode(on_disk.data).text)
-    start = event.page.first_line
-    stop = len(lines) if event.page.lines is None else start + event.page.lines
+def after_read(store: Store, seen_files: SeenFiles, event: Event, path: str) -> bool:
+    """Note which lines of the file the tool has shown. Return whether there were any. This does not wait."""
+    seq, on_disk = store.seq, _read(store, path)
+    if not on_disk or not event.shown:
+        return False
+    text, shown = decode(on_disk.data).text, keys_in_output(event.shown)
+    if not (chars := sum(len(line) + 1 for line in lines_of(text) if line.strip() and key_of(line) in shown)):
+        return False
     if doc := store.look_up(lambda catalog: catalog.at(path)):
         store.usage.use([doc], store.info.clock.now())
-        trace.note(store, event.session, "opened", sum(map(len, lines[start:stop])), [doc.id])
-    # An agent may reformat what it shows, so a difference counts as stale only just after the file changed.
-    just_changed = abs(time.time() - on_disk.stat.st_ctime) < MAX_DEBOUNCE_SECONDS
-    if just_changed and _differs(event.page, lines[start:stop]):
-        seen_files.put(event.caller_id, file, Seen(STALE))
-        return
-    seen = seen_files.get(event.caller_id, file)
-    seen = seen if seen and seen.hash == hash else Seen(hash, ((0, len(lines)),))
-    seen_files.put(event.caller_id, file, seen.after_reading(start, stop))
+        trace.note(store, event.session, "opened", chars, [doc.id])
+    file = store.folder.absolute(path)
+    seen_files.update(event.caller_id, file, lambda seen: seen.after_reading(text, shown, seq))
+    return True
 
 
-def _differs(page: Page, lines: list[str]) -> bool:
-    return page.content is not None and page.content.lstrip("\ufeff").split() != "".join(lines).split()
-
-
-def index_loaded(
-    store: Store, seen_files: SeenFiles, event: Event, index: Doc, cut: int | None = None
-) -> int:
-    """Note that the session has the index up to line `cut`, or the budget's cut. Returns the characters."""
-    page = page_of(index)
-    cut = (
-        store.look_up(lambda catalog: Index(catalog, store.index_settings, page)).cut if cut is None else cut
-    )
-    unread = ((cut, len(page.lines)),) if cut < len(page.lines) else ()
-    seen_files.load(event.caller_id, store.folder.absolute(index.path), Seen(index.hash, unread))
-    return sum(len(line.text) for line in page.lines[:cut])
+def index_loaded(store: Store, seen_files: SeenFiles, event: Event, index: Doc, given: str = "") -> int:
+    """Note that the session was `given` this text, or else has loaded the index. Return the characters."""
+    page, settings = page_of(index), store.index_settings
+    if not given and event.client.hides_comments:
+        given = "\n".join(budget.loaded_lines(page.text, settings.max_lines, settings.max_chars))
+    given = given or page.text
+    seen_files.load(event.caller_id, store.folder.absolute(index.path), page.text, given, store.seq)
+    return len(given)

@@ -1,50 +1,92 @@
-"""Track which version and which lines of a file each session and sub-agent has seen.
+"""Which lines of each file a session or a sub-agent has seen.
 
-The hooks use this to deny a write that would erase unseen text.
+Seen means shown: a line counts only if it was in a tool's result, in text that memd gave, or in the session's
+own write. The hooks go by this to deny an overwrite, and to put back what a write erased.
 """
 
 import contextlib
 import os
+import re
 import threading
 import time
+import zlib
 from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct, json, structs
 
 from memd import paths
+from memd.markdown.text import lines_of
 from memd.store.model.document import digest
 
-_MAX_CALLERS = 1000
+_MAX_CALLERS = 200
 """How many are kept in memory."""
 _KEEP_SECONDS = 30 * 86400
 _LOADED = "at load"
 """Appended to a caller's id, this is the key of the files as they were loaded at the start of the session."""
-STALE = "stale"
-"""Used in place of a hash if the file changed right after the agent read it. It matches no version."""
+_HAS_SUB_AGENTS = "sub-agents"
+"""In place of a file, this marks a session that has started a sub-agent."""
+# What a tool puts before a line: its number, or for grep the file's name and then the number.
+_LABEL = re.compile(r"(?:[^\n]*?\.md[:-](?:\d+[:-])?|\s*\d+(?:[\t:→-]|\. ))", re.I)
 
 
-class Seen(Struct, frozen=True):
-    """The version of one file that an agent last saw. It is stored under these field names."""
+def key_of(line: str) -> int:
+    text = line.strip().encode(errors="surrogatepass")
+    return zlib.crc32(text) << 16 | len(text) & 0xFFFF
 
-    hash: str
-    unread: tuple[tuple[int, int], ...] = ()
-    """The lines that the agent has not been shown, as (start, stop) ranges counted from 0."""
 
-    def after_reading(self, start: int, stop: int) -> "Seen":
-        """Return a copy with the lines from `start` up to `stop` marked as read."""
-        parts = (
-            part for low, high in self.unread for part in ((low, min(high, start)), (max(low, stop), high))
+def keys_of(lines: Iterable[str]) -> frozenset[int]:
+    return frozenset(key_of(line) for line in lines if line.strip())
+
+
+def keys_in_output(output: str) -> frozenset[int]:
+    """Return the keys of the lines that a tool's output shows, with or without a label before them."""
+    lines = lines_of(output.replace("\ufeff", ""))
+    unlabelled = (line[label.end() :] for line in lines if (label := _LABEL.match(line)))
+    return keys_of(lines) | keys_of(unlabelled)
+
+
+class Seen(Struct, frozen=True, omit_defaults=True):
+    """What one caller knows of one file. It is stored under these field names."""
+
+    lines: frozenset[int] = frozenset()
+    """The `key_of` each line that it has seen."""
+    seq: int = 0
+    """The commit whose version of the file it goes by."""
+    writing_since: int | None = None
+    """While one of its tools may write the file: the store's last commit before that tool."""
+
+    def after_reading(self, text: str, shown: frozenset[int], seq: int) -> "Seen":
+        """Return this with those lines of `text`, the file at commit `seq`, that are among `shown`."""
+        present = keys_of(lines_of(text))
+        if not (new := present & shown):
+            return self
+        if present <= self.lines | new:
+            return structs.replace(self, lines=present, seq=seq)
+        return structs.replace(self, lines=self.lines | new, seq=self.seq or seq)
+
+    def after_writing(self, before: str, after: str, seq: int) -> "Seen":
+        """Return this with the lines that the caller's own write, commit `seq`, has added and removed."""
+        old, new = keys_of(lines_of(before)), keys_of(lines_of(after))
+        lines = self.lines - (old - new) | (new - old)
+        is_up_to_date = self.lines == old
+        return structs.replace(self, lines=lines, seq=seq if is_up_to_date else self.seq or seq)
+
+    def first_unseen(self, text: str) -> int | None:
+        """Return the number, from 1, of the first line of `text` that it has not seen."""
+        numbered = enumerate(lines_of(text), 1)
+        return next(
+            (number for number, line in numbered if line.strip() and key_of(line) not in self.lines), None
         )
-        return Seen(self.hash, tuple((low, high) for low, high in parts if low < high))
 
 
 class SeenFiles:
     """What each caller has seen, by absolute path. Thread-safe.
 
     Each caller has a file of JSON lines in the state directory, for the next daemon. The file is not synced,
-    and a failure to use it is ignored: what is lost with it costs one denial, or one check.
+    and a failure to use it is ignored: what is lost with it counts as not seen.
     """
 
     def __init__(self) -> None:
@@ -52,18 +94,48 @@ class SeenFiles:
         self._lock = threading.Lock()
         self._by_caller: OrderedDict[str, dict[str, Seen]] = OrderedDict()
 
-    def get(self, caller_id: str, file: str) -> Seen | None:
+    def get(self, caller_id: str, file: str) -> Seen:
         with self._lock:
-            return self._of(caller_id).get(file)
+            return self._of(caller_id).get(file, Seen())
 
-    def put(self, caller_id: str, file: str, seen: Seen) -> None:
+    def update(self, caller_id: str, file: str, change: Callable[[Seen], Seen]) -> None:
         with self._lock, contextlib.suppress(OSError, UnicodeError):
-            if (files := self._of(caller_id)).get(file) != seen:
+            files = self._of(caller_id)
+            old = files.get(file, Seen())
+            if (seen := change(old)) != old:
                 files[file] = seen
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 with open(self._file_of(caller_id), "ab", opener=partial(os.open, mode=0o600)) as stream:
                     # The line end comes first, in case a crash has cut the last line short.
                     stream.write(b"\n" + json.encode((file, seen)))
+
+    def show(self, caller_id: str, file: str, text: str, shown: str, seq: int) -> None:
+        """Note that the caller was given `shown`, when the file had `text` at commit `seq`."""
+        keys = keys_in_output(shown)
+        self.update(caller_id, file, lambda seen: seen.after_reading(text, keys, seq))
+
+    def show_to_session(self, session: str, file: str, text: str, shown: str, seq: int) -> None:
+        """Like `show`, for a request that may as well have come from one of the session's sub-agents."""
+        if self.get(session, _HAS_SUB_AGENTS) == Seen():
+            self.show(session, file, text, shown, seq)
+
+    def load(self, caller_id: str, file: str, text: str, shown: str, seq: int) -> None:
+        """Like `show`, for a file that was loaded at the start of a session. Its sub-agents inherit that."""
+        self.show(caller_id, file, text, shown, seq)
+        loaded = Seen().after_reading(text, keys_in_output(shown), seq)
+        self.update(f"{caller_id} {_LOADED}", file, lambda _: loaded)
+
+    def start_sub_agent(self, caller_id: str, parent: str, *, inherits: bool) -> None:
+        """If a sub-agent `inherits`, give it the files as its parent loaded them, however long ago that was.
+
+        The start event fires again when a sub-agent is resumed, so files that it has already seen are kept.
+        """
+        self.update(parent, _HAS_SUB_AGENTS, lambda _: Seen(seq=1))
+        with self._lock:
+            loaded = dict(self._of(f"{parent} {_LOADED}")) if inherits else {}
+        for file, seen in loaded.items():
+            if not self.get(caller_id, file).lines:
+                self.update(caller_id, file, partial(lambda _, new: new, new=seen))
 
     def _of(self, caller_id: str) -> dict[str, Seen]:
         if caller_id not in self._by_caller:
@@ -85,19 +157,3 @@ class SeenFiles:
             for file in self._folder.iterdir():
                 if time.time() - file.stat().st_mtime > _KEEP_SECONDS:
                     file.unlink()
-
-    def load(self, caller_id: str, file: str, seen: Seen) -> None:
-        """Record a file that was loaded at the start of a session, and that its sub-agents inherit."""
-        self.put(caller_id, file, seen)
-        self.put(f"{caller_id} {_LOADED}", file, seen)
-
-    def inherit(self, caller_id: str, parent: str) -> None:
-        """Give a sub-agent the files as its parent loaded them, however long ago that was.
-
-        The start event fires again when a sub-agent is resumed, so files that it has already seen are kept.
-        """
-        with self._lock:
-            loaded = dict(self._of(f"{parent} {_LOADED}"))
-        for file, seen in loaded.items():
-            if self.get(caller_id, file) is None:
-                self.put(caller_id, file, seen)

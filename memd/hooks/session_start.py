@@ -6,7 +6,6 @@ from memd import results
 from memd.hooks import file_tools, loss_notices
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
-from memd.markdown import credentials
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import split_lines, with_eol
 from memd.search.engine import Engine
@@ -41,7 +40,8 @@ def session_start(
     index = _index_of(home) if home else None
     loaded: dict[str, int | None] = {home.name: None} if home and index else {}
     if is_sub_agent and event.session:
-        seen_files.inherit(event.caller_id, event.session)
+        inherits = event.client.loads_index and event.agent_type not in event.client.sub_agents_without_index
+        seen_files.start_sub_agent(event.caller_id, event.session, inherits=inherits)
         loaded |= {scope.name: None for scope in scopes if scope.kind == "project"}
 
     urgent: list[str] = []
@@ -69,9 +69,8 @@ def session_start(
             loaded[home.name] = cut
             brief_text, given = make_brief()
     if home and index:
-        if index_text and any(credentials.find(page_of(index).text)):
-            cut = 0  # Writing back what it was given would put the redaction into the file.
-        chars = file_tools.index_loaded(home.store, seen_files, event, index, cut)
+        has_index = bool(index_text) or event.client.loads_index
+        chars = file_tools.index_loaded(home.store, seen_files, event, index, index_text) if has_index else 0
         trace.note(
             home.store,
             event.session,

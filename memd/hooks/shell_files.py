@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memd.agents import shell
-from memd.agents.base import Agent
 from memd.hooks.events import Event
 from memd.store.model import layout
 
@@ -23,27 +22,22 @@ _STRONGEST_LAST = ("maybe_write", "write", "overwrite")
 
 
 def of(event: Event, earlier: list[File]) -> list[File]:
-    """Return the files that the command writes, then those that it shows. It used `earlier` at its start."""
+    """Return the files that the command writes, then those that it reads. It used `earlier` at its start."""
     named = dict.fromkeys(shell.uses(event.command, event.command_folder))
-    matches = ((path, use) for pattern, use in named for path in _expanded(pattern))
+    # A script that names a folder above a store, such as the project's, has not named the store.
+    wanted_uses = [(path, use) for path, use in named if use != "maybe_write" or not _is_above_stores(path)]
+    matches = ((path, use) for pattern, use in wanted_uses for path in _expanded(pattern))
     markdown = (each for each in itertools.islice(matches, _MAX_LISTED) if layout.is_markdown(each[0]))
     found = [*earlier, *itertools.islice(markdown, _MAX_FILES)]
     written = {path: use for wanted in _STRONGEST_LAST for path, use in found if use == wanted}
-    shown = list(dict.fromkeys(each for each in found if each[1] == "read"))
+    read = list(dict.fromkeys(file for file in found if file[1] == "read"))
     # Sorted, so that two commands take their leases in one order and cannot deadlock.
-    return sorted(written.items()) + (shown if _fit_output(event.client, [path for path, _ in shown]) else [])
+    return sorted(written.items()) + read
 
 
-def _fit_output(agent: Agent, paths: list[str]) -> bool:
-    """Return whether the agent shows its model all of these files' text as one command's output."""
-    files = [Path(path) for path in paths if os.path.isfile(path)]
-    try:
-        if sum(file.stat().st_size for file in files) > agent.max_shell_bytes:
-            return False
-        most = agent.max_shell_lines
-        return not most or sum(file.read_bytes().count(b"\n") for file in files) <= most
-    except OSError:
-        return False
+def _is_above_stores(path: str) -> bool:
+    folders = (path, *map(str, Path(path).parents))
+    return os.path.isdir(path) and not any(os.path.isfile(f"{folder}/{layout.INDEX}") for folder in folders)
 
 
 def _expanded(pattern: str) -> Iterator[str]:

@@ -20,16 +20,17 @@ from deepagents.backends.protocol import (
     WriteResult,
 )
 from deepagents.backends.utils import perform_string_replacement
-from langgraph.config import get_config
+from langgraph.config import get_config, get_stream_writer
 
 from memd.errors import Denied, Invalid, MemdError
 from memd.integrations.files import OWN_PREFIX, Files, explain, retrying, text_of
 from memd.markdown.sanitize import sanitize, sanitize_all, with_credentials
-from memd.markdown.text import eol_of, with_eol
+from memd.markdown.text import decode, eol_of, with_eol
 
 __all__ = ["Backend"]
 
-_MAX_SERVED = 100_000
+_MAX_SERVED = 10_000
+_COMMENT = re.compile(r"(?s)<!--.*?-->")
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 
@@ -51,15 +52,12 @@ class Backend(FilesystemBackend):
         return listed
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
-        # Read first. If the file changes in between, a later write is then refused and not let through.
-        before = None
-        with contextlib.suppress(OSError, RuntimeError, MemdError):
-            before = (self.cwd / self._relative(file_path)).read_bytes()
         result = super().read(file_path, offset, limit)
-        if before is not None and not result.error and limit > 0:
-            self._served.note(self._relative(file_path), before)
         if result.file_data and result.file_data.get("encoding") != "base64":
-            result.file_data["content"] = sanitize(result.file_data["content"])
+            shown = result.file_data["content"] = sanitize(result.file_data["content"])
+            with contextlib.suppress(OSError, MemdError):
+                path = self._relative(file_path)
+                self._served.note(path, decode((self.cwd / path).read_bytes()).text, shown)
         return result
 
     def grep(self, *args: Any, **options: Any) -> GrepResult:
@@ -69,13 +67,13 @@ class Backend(FilesystemBackend):
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         responses = super().download_files(paths)
-        for each in responses:
-            if each.content is not None:
-                self._served.note(self._relative(each.path), each.content)
-                with contextlib.suppress(
-                    UnicodeDecodeError
-                ):  # The memory middleware gives a model this text.
-                    each.content = sanitize(each.content.decode()).encode()
+        for response in responses:
+            saved = decode(response.content or b"")
+            if response.content is not None and not saved.problem:
+                shown = sanitize(saved.text)
+                response.content = saved.encode(shown)
+                # The memory middleware gives a model this text, without its comments.
+                self._served.note(self._relative(response.path), saved.text, _COMMENT.sub("", shown))
         return responses
 
     def write(self, file_path: str, content: str) -> WriteResult:
@@ -121,7 +119,7 @@ class Backend(FilesystemBackend):
             )
         content = with_credentials(content, text_of(old)) if old else content
         self._files.write(path, content, old)
-        self._served.note(path, content.encode())
+        self._served.note(path, content, sanitize(content))
 
     def _edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool) -> EditResult:
         path = self._relative(file_path)
@@ -138,7 +136,7 @@ class Backend(FilesystemBackend):
         edited = re.sub(found, lambda _: with_eol(put, eol_of(text)), text)
         self._files.write(path, edited, old)
         if self._served.has(path, text):  # Otherwise the file still has changes that the model has not seen.
-            self._served.note(path, edited.encode())
+            self._served.note(path, edited, sanitize(edited))
         return EditResult(path=file_path, occurrences=replaced[1])
 
     def _relative(self, file_path: str) -> str:
@@ -150,32 +148,41 @@ class Backend(FilesystemBackend):
 
 
 class _Served:
-    """The version of each file that each conversation was last given. One backend may serve many."""
+    """The lines of each file that each conversation was given. One backend may serve many."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._hashes: OrderedDict[tuple[str, str], int] = OrderedDict()
+        self._lines: OrderedDict[tuple[object, str], set[int]] = OrderedDict()
 
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
         """A copy has served nothing. In another process, the hashes would mean nothing."""
         return type(self), ()
 
-    def note(self, path: str, data: bytes) -> None:
+    def note(self, path: str, text: str, shown: str) -> None:
+        """Note that the conversation was given `shown`, when the file had `text`."""
         key = _conversation(), path
         with self._lock:
-            self._hashes[key] = hash(data)
-            self._hashes.move_to_end(key)
-            if len(self._hashes) > _MAX_SERVED:
-                self._hashes.popitem(last=False)
+            self._lines[key] = (self._lines.get(key, set()) | _hashes(shown)) & _hashes(sanitize(text))
+            self._lines.move_to_end(key)
+            if len(self._lines) > _MAX_SERVED:
+                self._lines.popitem(last=False)
 
     def has(self, path: str, text: str) -> bool:
         with self._lock:
-            return self._hashes.get((_conversation(), path)) == hash(text.encode())
+            return self._lines.get((_conversation(), path)) == _hashes(sanitize(text))
 
 
-def _conversation() -> str:
-    """Return the `thread_id` of the graph's run, or "" if it has none."""
+def _hashes(text: str) -> set[int]:
+    return {hash(line.strip()) for line in text.removeprefix("\ufeff").splitlines() if line.strip()}
+
+
+def _conversation() -> object:
+    """Return what tells this thread, run or sub-agent from every other. None if the caller is no graph."""
     try:
-        return str(get_config().get("configurable", {}).get("thread_id", ""))
-    except RuntimeError:  # The caller is no graph.
-        return ""
+        options = get_config().get("configurable", {})
+        # A run with no thread has no id, but it has a stream writer of its own.
+        run = options.get("thread_id") or get_stream_writer()
+    except (RuntimeError, KeyError):
+        return None
+    # The last part of the namespace is the step. Those before it are the calls that led to a sub-agent.
+    return run, options.get("checkpoint_ns", "").rpartition("|")[0]

@@ -8,6 +8,7 @@ import contextlib
 import gc
 import json
 import os
+import select
 import socket
 from collections.abc import AsyncIterator
 
@@ -101,6 +102,14 @@ class _Stream:
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
+
+    def is_open(self) -> bool:
+        """Return whether the relay is still there, though its last lines may be unread. For any thread."""
+        descriptor, poll = self._writer.get_extra_info("socket").fileno(), select.poll()
+        if descriptor < 0:
+            return False
+        poll.register(descriptor, select.POLLOUT)
+        return not any(events & select.POLLHUP for _, events in poll.poll(0))
 
     async def __aiter__(self) -> AsyncIterator[str]:
         with contextlib.suppress(ConnectionError):

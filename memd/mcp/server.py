@@ -86,6 +86,9 @@ async def _run(client: Client, project: Project | None, stream: Any) -> None:
         answer: Future[tuple[str, bool]] = Future()
 
         def work() -> None:
+            # A host that was frozen finds calls whose relay has given up on it, and has sent them elsewhere.
+            if not stream.is_open():
+                answer.cancel()
             if answer.set_running_or_notify_cancel():
                 reply = _run_tool(session, params.name, params.arguments or {})
                 # A new connection starts with `hello`, which finds a hung daemon before a write is sent.
@@ -145,7 +148,9 @@ def _session_name(context: ServerRequestContext[Any], call: types.CallToolReques
     from_request = [meta.get(agent.mcp_session_key) for agent in AGENTS.values() if agent.mcp_session_key]
     client = hello.client_info.name if (hello := context.session.client_params) else ""
     agent = next((each for each in AGENTS.values() if each.name in client), None)
-    announced = agent and mcp_calls.take_session(agent.name, call.name, call.arguments)
+    call_id = text_field(meta, agent.mcp_call_key) if agent and agent.mcp_call_key else None
+    tool, arguments = ("", call_id) if call_id else (call.name, call.arguments)
+    announced = agent and mcp_calls.take_session(agent.name, tool, arguments)
     # An agent that was started from another's shell has that one's variable too.
     own = agent and agent.session_variable and environment.variable(agent.session_variable)
     for name in (*from_request, announced, own, environment.session(), client):

@@ -315,7 +315,7 @@ TOOLS: dict[str, Tool] = {
         lambda session, **params: replies.committed(session.call("move_to", **params)),
     ),
     "handoff": Tool(
-        "Read or replace this branch's page of unfinished work, for the next session.",
+        "Read this branch's page of unfinished work, or replace your part of it.",
         "handoff",
         {
             "body": "Goal, done, in progress, blocked, decisions, next step",

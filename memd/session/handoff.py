@@ -2,18 +2,23 @@
 
 Handoffs are records in a separate store that is not a scope of any session. So they get history and write
 checks, but appear in no index and no search.
+
+A page has one part for each session that has left a handoff there. A session replaces and ends its own part.
+It takes another's only if it was shown that, and either gives the page's rev or has no part to end.
 """
 
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from memd import protocol, results, times
+from memd import phrases, protocol, results, times
 from memd.errors import Invalid, NotFound, TooLarge
 from memd.markdown import record
-from memd.markdown.sanitize import with_credentials
+from memd.markdown.dates import parse_date
+from memd.markdown.sanitize import sanitize, with_credentials
 from memd.store import Store, reads, writes
 from memd.store.draft import Draft
 from memd.store.model import layout
@@ -25,6 +30,14 @@ _FOLDER = "pages"
 _DESCRIPTION = "Handoff for "
 # Files in a folder that the index links to are not orphans, so the sweep adds no entries for handoffs.
 _INDEX = f"memd keeps a handoff for each worktree and branch in [{_FOLDER}]({_FOLDER}/).\n"
+_PART_HEADING = "# Handoff by {author}, written {written}\n"
+_PART_START = re.compile(r"(?m)^# Handoff by (.+), written (\d{4}-\d\d-\d\dT[\d:]{8}Z)\n")
+
+
+class _Part(NamedTuple):
+    author: str
+    written: float
+    body: str
 
 
 class Place(NamedTuple):
@@ -85,8 +98,10 @@ def current(store: Store, place: Place) -> results.HandoffPage | None:
     }
 
 
-def write(store: Store, params: protocol.Handoff, place: Place) -> Future[results.Committed]:
-    """Queue a commit that replaces the handoff, or removes it if `params.done` is set."""
+def write(
+    store: Store, params: protocol.Handoff, place: Place, has_seen: Callable[[str], bool]
+) -> Future[results.Committed]:
+    """Queue a commit that replaces the caller's handoff, or removes it if `params.done` is set."""
     body = params.body
     if (body is None) != params.done:
         raise Invalid("give either a body, or done", "`done` ends the handoff; a body replaces it.")
@@ -105,32 +120,65 @@ def write(store: Store, params: protocol.Handoff, place: Place) -> Future[result
             raise record_checks.conflict(
                 draft, old, "another session has changed the handoff since you read it"
             )
+        parts = _parts(draft, old)
+        others = [part for part in parts if part.author != actor]
+        if not params.is_from_agent and (params.if_rev or params.done):
+            others = []
+        elif params.if_rev or (params.done and others == parts):
+            others = [part for part in others if not has_seen(sanitize(part.body))]
         if body is not None:
             text_checks.check_secrets(
                 protocol.Edit(id=place.id, body=body, allow_secret=params.allow_secret), ""
             )
             original = draft.text(old).text if old and params.is_from_agent else ""
-            _put(draft, place, old, with_credentials(body, original), actor)
-        elif old:
+            own = _PART_START.sub("", with_credentials(body, original))
+            _put(draft, place, old, [_Part(actor, draft.now, own), *others])
+        elif old and not others:
             relocation.remove_records(draft, [old])
+        elif len(others) < len(parts):
+            _put(draft, place, old, others)
+        if others:
+            authors = phrases.first_few([part.author for part in others], 3)
+            draft.warnings.append(
+                f"the handoff by {authors} stays. To take its place, read it and pass its rev as if_rev"
+            )
         draft.affected_ids[place.id] = None
 
     return store.commit(writes.job_for(params, plan, ["handoff", place.id, body, params.if_rev]))
 
 
-def _put(draft: Draft, place: Place, old: Doc | None, body: str, actor: str) -> None:
+def _parts(draft: Draft, doc: Doc | None) -> list[_Part]:
+    """Return the parts of a page that have not expired, newest first."""
+    if not doc:
+        return []
+    first, *rest = _PART_START.split(record.body_of(draft.text(doc).text))
+    parts = [_Part(doc.header.get("author") or "", doc.touched, first)] if first.strip() else []
+    for author, written, body in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        parts.append(_Part(author, parse_date(written) or doc.touched, body))
+    return [part for part in parts if draft.now < part.written + draft.settings.recall.handoff_ttl]
+
+
+def _put(draft: Draft, place: Place, old: Doc | None, parts: list[_Part]) -> None:
     settings, index = draft.settings.recall, draft.index()
     if not index.size:
         draft.write(index.id, layout.INDEX, _INDEX.encode())
+    actor, written, body = parts[0]
+    if len(parts) > 1:
+        body = "\n".join(
+            _PART_HEADING.format(author=part.author, written=times.iso(part.written))
+            + part.body.strip()
+            + "\n"
+            for part in parts
+        )
     text = record.new_record(
         id=place.id,
         description=place.description,
         type="handoff",
         author=actor,
-        confirmed=times.iso(draft.now),
+        confirmed=times.iso(written),
         body=body,
-        extra={"expires": times.iso(draft.now + settings.handoff_ttl)},
+        extra={"expires": times.iso(written + settings.handoff_ttl)},
     )
-    draft.write(place.id, old.path if old else place.path, text.encode(), touched=draft.now)
+    draft.write(place.id, old.path if old else place.path, text.encode(), touched=written)
     if len(body) > settings.brief_chars * 3 // 4:
         draft.warnings.append("the handoff is long, so a new session will be shown only its start")

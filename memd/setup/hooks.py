@@ -26,13 +26,13 @@ class Hooks:
     blank: str = "{}\n"
 
     def read(self, text: str) -> PartState:
-        entries, programs, missing, is_outdated = [], [], False, False
-        for event, tools in self.agent.hooks.items():
+        entries, programs, has_any, is_outdated = [], [], False, False
+        for event in self.agent.hooks:
             groups = self._groups(text, event)
             ours = self._our_handlers(groups)
-            missing |= not ours
+            has_any |= bool(ours)
             wanted = {group.get("matcher") for group in wanted_groups(self.agent, event, "")}
-            is_outdated |= bool(tools) and len(wanted) > len({groups[at].get("matcher") for at, _ in ours})
+            is_outdated |= len(wanted) > len({groups[at].get("matcher") for at, _ in ours})
             for group, number in ours:
                 handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
                 programs.append(program_in(handler["command"], self.agent.hook_args))
@@ -42,9 +42,7 @@ class Hooks:
         problem = None
         if reduce(field, keys, self._settings(text)) is off:
             problem = f"sets `{'.'.join(keys)}`, so no hook runs until you remove that setting"
-        return PartState(
-            entries, not missing, next(iter(programs), None), problem, is_outdated and not missing
-        )
+        return PartState(entries, has_any, next(iter(programs), None), problem, is_outdated and has_any)
 
     def to_restore(self, text: str) -> dict[str, str]:
         return jsontext.empty_containers(
@@ -115,8 +113,6 @@ def wanted_groups(agent: Agent, event: str, command: str) -> list[dict[str, obje
     handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
     # The shell's hook has no `if` rule, since none can match the target of a redirect.
     matchers = {"|".join(tools): handlers, agent.shell_tool: [handler]}
-    if agent.mcp_tool_prefix and agent.events[event] == "before_tool":
-        matchers[f"^{agent.mcp_tool_prefix}.*"] = [handler]
-    if agent.asked_tools and agent.events[event] == "before_tool":
-        matchers["|".join(agent.asked_tools)] = [handler]
+    if agent.mcp_tool_prefixes and agent.events[event] == "before_tool":
+        matchers["|".join(f"^{prefix}.*" for prefix in agent.mcp_tool_prefixes)] = [handler]
     return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]

@@ -130,6 +130,17 @@ class Leases:
             self._tool_leases = live | {layout.fold(path): _Held(lease, now + seconds)}
         return None
 
+    def extend_tool_leases(self, caller_id: str, seconds: float) -> None:
+        """Make the leases of a caller's unfinished tools last this long from now. With 0 they end."""
+        with self._lock:
+            deadline = self._clock.monotonic() + seconds
+            for path, tool in list(self._unfinished.items()):
+                held = self._tool_leases.get(layout.fold(path))
+                if tool.caller_id == caller_id and held and held.lease.holder == caller_id:
+                    self._tool_leases = self._tool_leases | {layout.fold(path): _Held(held.lease, deadline)}
+                if tool.caller_id == caller_id and not seconds:
+                    self.finish_tool(path)
+
     def start_tool(self, path: str, tool: ToolLease) -> None:
         """Credit the changes of `path` to the tool, for as long as it has its lease."""
         self._unfinished[path] = tool

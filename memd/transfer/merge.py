@@ -15,9 +15,9 @@ from memd import phrases, protocol, results
 from memd.config.settings import Settings
 from memd.errors import Invalid, MemdError
 from memd.markdown import entries, record, sections
-from memd.markdown.outline import Outline
+from memd.markdown.outline import Node, Outline
 from memd.markdown.page import Page
-from memd.markdown.text import lines_of
+from memd.markdown.text import decode, lines_of
 from memd.store import Snapshot, Store, waiting
 from memd.store.draft import Draft
 from memd.store.index import (
@@ -28,6 +28,7 @@ from memd.store.index import (
     keep_budget,
     link_overflow,
     page_of,
+    records_of,
     split_earlier,
 )
 from memd.store.model import layout, validity
@@ -113,7 +114,14 @@ def _read(source: Store) -> Snapshot:
     source.refresh()
     if source.failed or not source.doc(layout.INDEX_ID):
         raise source.offline_error()
-    return source.snapshot()
+    snapshot = source.snapshot()
+    for doc in snapshot.catalog.pages():
+        if problem := decode(snapshot.read(doc)).problem:
+            audit = phrases.command("audit", store=source.info.root)
+            raise Invalid(
+                f"{source.folder.absolute(doc.path)} {problem}", f"`{audit}` says how to convert it."
+            )
+    return snapshot
 
 
 def _places(theirs: Draft, ours: Draft, fate_of: _Fate) -> dict[str, _Place]:
@@ -253,6 +261,11 @@ def _merge_pages(theirs: Draft, ours: Draft, merged_pages: list[Doc]) -> list[st
         return [f"take over its {layout.INDEX}"]
     # A line that an earlier merge brought, and that is gone, was taken out on purpose.
     lines = {line for doc in (*ours.pages(), *merged_pages) for line in _words_by_line(page_of(doc).text)}
+    outlines = [Outline(page_of(doc), ours) for doc in (*ours.pages(), *merged_pages)]
+    known = {
+        placed for outline in outlines for item in outline.items for placed in _placed_lines(outline, item)
+    }
+    known |= {("", line) for line in lines}  # What had no heading was put under one of ours.
     count = 0
     for doc in theirs.pages():
         page, earlier = split_earlier(page_of(doc))
@@ -263,7 +276,8 @@ def _merge_pages(theirs: Draft, ours: Draft, merged_pages: list[Doc]) -> list[st
             item
             for item in outline.items
             if item.kind == "item"
-            and not lines.issuperset(_words_by_line(outline.text(item)))
+            and not known.issuperset(_placed_lines(outline, item))
+            and not any(validity.is_superseded(ours, doc) for doc in records_of(ours, item))
             and not is_link_line(outline.text(item))
         ]
         count += len(items)
@@ -278,6 +292,12 @@ def _merge_pages(theirs: Draft, ours: Draft, merged_pages: list[Doc]) -> list[st
     if not Index.of(ours).loads_whole:
         keep_budget(ours, refuse=False)
     return [f"add {phrases.count(count, 'item')} to the index"] if count else []
+
+
+def _placed_lines(outline: Outline, item: Node) -> list[tuple[str, str]]:
+    """Return an item's lines, each with its heading. Under another heading they say something else."""
+    heading = "" if item.entries or item.section in outline.fixed else item.section.title.casefold()
+    return [(heading, line) for line in _words_by_line(outline.text(item))]
 
 
 def _words_by_line(text: str) -> list[str]:

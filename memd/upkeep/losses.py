@@ -4,7 +4,7 @@ It is worked out from the journal each time. So a loss ends when the text is bac
 """
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from memd import phrases
@@ -135,17 +135,30 @@ def _removals(journal: Drops, drops: list[Drop], is_by_git: Callable[[Drop], boo
 def _cut(draft: Draft, journal: Drops, doc: Doc, drop: Drop) -> Lost | None:
     """Return the loss if this write left little of a file's text, and the text is still gone."""
     old, new = _lines(journal.bytes_at(drop.id, drop.seq - 1)), _lines(_bytes_after(draft, journal, drop))
-    now = _lines(draft.read(doc))
-    if not (_is_much(old, new) and _is_much(old, now)):
+    if not _is_much(old, new):
         return None
     # Text that moved to another file is not lost. Nor is an entry that was shortened, or went with its note.
     nearby = filter(None, map(draft.doc, journal.written_near(drop, _BURST_SECONDS)))
     moved = {line for other in nearby for line in _lines(draft.read(other))}
-    still_there = set(now)
-    kept = [
-        x for x in old if x not in still_there and (x in moved or (doc.page and _needs_no_entry(draft, x)))
-    ]
-    if not _is_much(old, now + kept):
+    written, listed = (
+        set(new),
+        {path for line in new for path in _listed_in(draft, line)} if doc.page else set(),
+    )
+
+    def is_kept(line: str, listed: Container[str | None]) -> bool:
+        paths = _listed_in(draft, line) if doc.page else []
+        return line in moved or (bool(paths) and all(path is None or path in listed for path in paths))
+
+    if not _is_much(old, new + [line for line in old if line not in written and is_kept(line, listed)]):
+        return None
+    # A repair may have put the entries back since, but not the rest.
+    now = _lines(draft.read(doc))
+    present, listed = (
+        set(now),
+        {path for line in now for path in _listed_in(draft, line)} if doc.page else set(),
+    )
+    missing = [line for line in old if line not in present and not is_kept(line, listed)]
+    if not (_is_large(missing) if doc.page else _is_much(old, now)):
         return None
     before, after = phrases.count(len(old), "line"), len(new)
     if len(old) - after < _FEW_LINES:
@@ -153,10 +166,9 @@ def _cut(draft: Draft, journal: Drops, doc: Doc, drop: Drop) -> Lost | None:
     return Lost(doc.id, doc.path, [drop], f"{doc.path} was cut from {before} to {after:,} {_by(drop)}")
 
 
-def _needs_no_entry(draft: Draft, line: str) -> bool:
-    """Return whether a line of an earlier index is an entry whose file has one still, or is gone."""
-    paths = [slot.pointer.resolve(layout.INDEX, draft) for slot in parse_line(line).slots]
-    return bool(paths) and all(not (doc := draft.at(path or "")) or draft.entry(doc) for path in paths)
+def _listed_in(draft: Draft, line: str) -> list[str | None]:
+    """Return the file of each entry in a line of the index. One that is gone is None."""
+    return [slot.pointer.resolve(layout.INDEX, draft) for slot in parse_line(line).slots]
 
 
 def _bytes_after(draft: Draft, journal: Drops, drop: Drop) -> bytes:
@@ -170,6 +182,10 @@ def _lines(data: bytes) -> list[str]:
 
 def _chars(lines: list[str]) -> int:
     return sum(map(len, lines))
+
+
+def _is_large(lines: list[str]) -> bool:
+    return len(lines) >= _FEW_LINES or _chars(lines) >= _FEW_CHARS
 
 
 def _is_much(old: list[str], new: list[str]) -> bool:

@@ -9,7 +9,7 @@ from memd.markdown.pointers import Files
 from memd.store import History, PastSecret, PastSecrets, Store, Trail, metadata
 from memd.store.draft import Draft
 from memd.store.index import Reach, trace
-from memd.upkeep import losses
+from memd.upkeep import losses, overwrites
 from memd.upkeep.citations.check import Broken
 from memd.upkeep.citations.checker import Checker
 
@@ -36,6 +36,7 @@ class UpkeepSnapshot:
     """How the caller named the store, so that a suggested command acts on the same one."""
     progress: Progress | None = None
     find_losses: Callable[[Draft, Mapping[str, str]], list[losses.Lost]] = lambda draft, dismissed: []
+    find_overwrites: Callable[[Draft], list[overwrites.Overwritten]] = lambda draft: []
     find_broken_citations: Callable[[Draft], dict[str, list[Broken]]] = lambda draft: {}
     """It runs git, so a snapshot on the writer thread has none."""
     find_past_secrets: Callable[[], list[PastSecret]] = list
@@ -110,4 +111,5 @@ def _build_snapshot(
         store_argument or store.info.name,
         progress,
         lambda draft, dismissed: losses.find(draft, history.drops(), dismissed),
+        lambda draft: overwrites.find(draft, history.drops(), store.metadata(metadata.OVERWRITES)),
     )

@@ -15,10 +15,10 @@ PATCH = """\
 
 
 def test_the_hook_passes_on_only_the_headers_of_markdown_files():
-    trimmed = CODEX.trim_tool_fields("apply_patch", {"input": PATCH}, None)["tool_input"]
+    trimmed = CODEX.trimmed_input({"input": PATCH})
     assert "+text" not in trimmed["command"]
     assert CODEX.files("apply_patch", trimmed) == [("new.md", True), ("old.md", False), ("moved.md", True)]
-    assert CODEX.trim_tool_fields("apply_patch", {"command": "*** Add File: main.py"}, None) == {}
+    assert CODEX.trimmed_input({"command": "*** Add File: main.py"}) is None
 
 
 @pytest.mark.parametrize("client", ["codex", None])

@@ -72,8 +72,8 @@ def test_the_search_finds_code_but_not_comments(code):
 @pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
 def test_a_declaration_is_complete_and_consistent(agent):
     assert [name for name in Agent.__annotations__ if not hasattr(agent, name)] == []
-    required = ["trim_tool_fields", "files", "folder", "hooks_file", "mcp_file", "one_answer"]
-    required += ["lines_read"] if "read" in agent.tools.values() else []
+    required = ["trimmed_input", "output", "files", "folder", "hooks_file", "mcp_file", "one_answer"]
+
     assert [name for name in required if getattr(type(agent), name) is getattr(Agent, name)] == []
     assert agent.hooks.keys() <= agent.events.keys()
     assert {tool for tools in agent.hooks.values() for tool in tools} <= agent.tools.keys()

@@ -71,7 +71,7 @@ def test_hooks_that_timed_out_on_a_frozen_daemon_take_no_lease(box, store, wire)
     assert box.memctl("hook", input=json.dumps(sent)).stdout == ""
     box.daemon.send_signal(signal.SIGCONT)
     wire.call("list", store=store)
-    assert Session(box, "live").before(store / "note.md", patience=0) is None
+    assert Session(box, "live").before(store / "note.md", "Edit", patience=0) is None
     assert [line["fault"] for line in box.log() if line["event"] == "hook_fault"] == ["timeout"]
 
 

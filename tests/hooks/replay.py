@@ -56,7 +56,8 @@ class Session:
             return f"denied: {denial}"
         done = subprocess.run(["bash", "-c", command], cwd=self.cwd, env=self.env, capture_output=True)
         name = "PostToolUseFailure" if done.returncode else "PostToolUse"
-        return self.send(name, **tool).get("additionalContext")
+        response = {"stdout": done.stdout.decode(errors="replace")}
+        return self.send(name, **tool, tool_response=response).get("additionalContext")
 
     def read(self, path, offset=1, limit=None, content=None):
         lines = (path.read_text() if content is None else content).split("\n")

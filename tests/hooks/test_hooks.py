@@ -19,6 +19,7 @@ def test_a_write_is_recorded_under_its_session_and_an_earlier_one_is_not(project
     session = project.session()
     assert session.start() is None and not project.client.status()["managed"]
     (project.root / "a.md").write_text("from an editor\n")
+    session.read(project.root / "a.md")
     assert session.write(project.root / "a.md", "from the agent\n") is None
     told = [(commit["actor"], commit["source"]) for commit in project.client.history("a")["commits"]]
     assert told[:2] == [(session.name, "agent"), ("outside", "outside")]
@@ -44,10 +45,11 @@ def test_sessions_that_race_on_the_index_lose_nothing(project):
 
 def test_a_lease_keeps_out_other_sessions_sub_agents_and_its_own_commits(project):
     holder = project.session()
+    holder.start()
     assert holder.before(project.index) is None
     for other in (project.session("other"), project.session(agent_id="sub")):
         assert "try again" in other.before(project.index, patience=0.05)
-        assert other.before(project.root / "a.md") is None
+        assert other.before(project.root / "a.md", "Edit") is None
         other.after(project.root / "a.md", name="PostToolUseFailure")
     with ThreadPoolExecutor() as pool:
         change = {"op": "edit", "id": "b", "hook": "later"}
@@ -63,7 +65,7 @@ def test_a_maintainers_lease_lets_only_its_own_session_write(project):
     tidy = project.session("tidy")
     project.client.call("lease", id="MEMORY", session=tidy.name, actor="tidy-up")
     assert "tidy-up" in project.session().before(project.index, patience=0.05)
-    tidy.write(project.index, INDEX + "tidied\n")
+    tidy.write(project.index, INDEX + "tidied\n", "Edit")
 
 
 def test_a_write_over_unseen_bytes_is_denied_until_they_are_read(project):
@@ -100,6 +102,7 @@ def test_an_index_that_was_cut_at_load_must_be_read_to_its_end(box):
 
 def test_the_agent_is_told_what_it_broke_but_not_of_half_a_save(project):
     session, token = project.session(), "ghp_" + "aB3x" * 9
+    session.start(), session.read(project.root / "a.md")
     assert session.write(project.root / "new.md", "---\ntype: project\n---\n") is None
     assert session.write(project.index, INDEX + "- [Next](next.md)\n") is None
     (project.root / "b.md").unlink()
@@ -117,7 +120,7 @@ def test_the_first_save_of_a_project_is_leased_and_left_alone(project):
     assert not project.index.exists()
     put(project.index, INDEX)
     first.after(project.index)
-    assert second.before(project.index) is None
+    assert second.before(project.index, "Edit") is None
     assert project.client.status()["managed"]
 
 

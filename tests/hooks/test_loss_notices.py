@@ -35,6 +35,7 @@ def test_the_next_session_is_told_once_in_one_line_whose_command_undoes_the_loss
 
 def test_the_agent_that_cuts_a_note_is_told_at_once_and_no_other(project):
     session = project.session()
+    session.read(project.root / "n0.md")
     told = session.write(project.root / "n0.md", f"{LONG[:60]}\n(the rest is unchanged)\n")
     assert "n0.md was cut from 40 lines" in told
     assert project.session("next").start() is None

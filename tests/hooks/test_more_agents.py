@@ -92,20 +92,32 @@ def test_a_shell_command_starts_in_the_folder_that_it_names(project, agent):
 
 
 @pytest.mark.parametrize(
-    ("agent", "tool", "text"),
-    [("copilot", "Bash", "word " * 4_500), ("opencode", "shell", "x\n" * 2_100)],
-    ids=["bytes", "lines"],
+    ("agent", "tool", "response"),
+    [
+        ("copilot", "Bash", lambda text: {"text_result_for_llm": text}),
+        ("opencode", "shell", lambda text: {"text": text}),
+        ("gemini", "run_shell_command", lambda text: {"llmContent": f"Output: {text}\nExit Code: 0"}),
+        ("codex", "Bash", lambda text: text),
+    ],
+    ids=["copilot", "opencode", "gemini", "codex"],
 )
-def test_a_cat_that_the_agent_cuts_counts_as_nothing_seen(project, agent, tool, text):
-    def shell(name, command):
-        return hook(project, agent, name, tool_name=tool, tool_input={"command": f"{command} {note}"})
+def test_a_cat_counts_as_far_as_its_output_is_shown(project, agent, tool, response):
+    def shell(name, command, **fields):
+        if agent == "gemini":
+            name = {"PreToolUse": "BeforeTool", "PostToolUse": "AfterTool"}[name]
+        return hook(
+            project, agent, name, tool_name=tool, tool_input={"command": f"{command} {note}"}, **fields
+        )
 
-    for note, content, is_denied in (
-        (project.root / "a.md", "x\n", False),
-        (project.root / "b.md", text, True),
+    long = "word " * 9000
+    for name, content, output, is_denied in (
+        ("a", "x\ny\n", "x\ny\n", False),
+        ("b", "x\ny\n", "The command runs in the background.", True),
+        ("c", long, long, True),
     ):
+        note = project.root / f"{name}.md"
         note.write_text(content)
-        shell("PostToolUse", "cat")
+        shell("PostToolUse", "cat", tool_response=response(output))
         assert ("not seen" in shell("PreToolUse", "echo x >")) == is_denied
 
 

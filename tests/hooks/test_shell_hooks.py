@@ -32,7 +32,7 @@ def test_a_redirect_over_what_the_session_has_not_seen_is_denied(project):
     assert "a.md has lines that you have not seen" in session.shell(f"echo mine > {note}")
     session.read(note)
     project.client.edit("a", append="theirs")
-    assert session.shell(f"cat > {note} <<EOF\nmine\nEOF").startswith("denied: memd: a.md has changes")
+    assert session.shell(f"cat > {note} <<EOF\nmine\nEOF").startswith("denied: memd: a.md has lines")
     assert note.read_text() == "a\ntheirs\n"
     for command in ("cat {}", "echo more >> {}", "echo mine > {}", "echo again > {}"):
         assert session.shell(command.format(note)) is None

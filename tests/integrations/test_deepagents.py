@@ -10,7 +10,7 @@ def backend(home, tmp_path):
     return Backend(tmp_path)
 
 
-def make_agent(backend, *calls):
+def make_agent(backend, *calls, threads=True):
     """An agent whose model makes these tool calls. None ends a run. `prompts` are its system prompts."""
     from deepagents import create_deep_agent
     from deepagents.backends import CompositeBackend, StateBackend
@@ -34,11 +34,16 @@ def make_agent(backend, *calls):
     )
     routed = CompositeBackend(StateBackend(), {"/memories/": backend})
     agent = create_deep_agent(
-        Model(messages=said), backend=routed, memory=["/memories/MEMORY.md"], checkpointer=InMemorySaver()
+        Model(messages=said),
+        backend=routed,
+        memory=["/memories/MEMORY.md"],
+        checkpointer=InMemorySaver() if threads else None,
     )
 
     def run(thread):
-        state = agent.invoke({"messages": "Go on."}, {"configurable": {"thread_id": thread}})
+        state = agent.invoke(
+            {"messages": "Go on."}, {"configurable": {"thread_id": thread} if threads else {}}
+        )
         return [message.text for message in state["messages"] if message.type == "tool"]
 
     return run, prompts
@@ -131,3 +136,26 @@ def test_a_copy_writes_to_the_same_store_and_has_served_nothing(backend, tmp_pat
     assert "not read" in copy.write("/a.md", "blind\n").error
     assert copy.edit("/a.md", "one", "two").error is None
     assert (tmp_path / "a.md").read_text() == "two\n"
+
+
+READ = ("read_file", {"file_path": "/memories/a.md"})
+WRITE = ("write_file", {"file_path": "/memories/a.md", "content": "mine\n"})
+DELEGATE = ("task", {"description": "Go on.", "subagent_type": "general-purpose"})
+
+
+@pytest.mark.parametrize(
+    ("calls", "is_written"),
+    [
+        ([READ, WRITE, None, None], True),
+        ([READ, None, WRITE, None], False),
+        ([DELEGATE, READ, WRITE, None, None, None], True),
+        ([DELEGATE, READ, None, DELEGATE, WRITE, None, None, None], False),
+        ([("read_file", {**READ[1], "limit": 1}), WRITE, None, None], False),
+    ],
+    ids=["one run", "two runs", "one sub-agent", "two sub-agents", "a part"],
+)
+def test_each_run_and_each_sub_agent_has_only_what_it_was_served(backend, tmp_path, calls, is_written):
+    (tmp_path / "a.md").write_text("one\ntwo\n")
+    run, _ = make_agent(backend, *calls, threads=False)
+    run(None), run(None)
+    assert ((tmp_path / "a.md").read_text() == "mine\n") == is_written

@@ -174,3 +174,18 @@ def test_the_relay_loads_only_the_standard_library(box):
     ).stdout
     assert {name.partition(".")[0] for name in loaded.split()} - sys.stdlib_module_names == {"memd"}
     assert "typing" not in loaded.split()
+
+
+@pytest.mark.slow
+def test_a_call_that_another_host_has_answered_never_runs_on_the_first(box, start):
+    store = box.make_store()
+    quick = prelude.install(box.home, 'patch("memd.mcp.relay.SILENCE_SECONDS", 0.5)')
+    session = start("--store", store, **quick)
+    session.call("list")
+    [host] = wait_for(session.hosts)
+    os.kill(host, signal.SIGSTOP)
+    assert session.call("remove", id="plan")["error"]["kind"] == "not_found"
+    session.call("add", id="plan", title="Plan", hook="new")
+    os.kill(host, signal.SIGCONT)
+    assert start("--store", store).call("list")["total"] == 1
+    assert (store / "plan.md").exists()

@@ -11,7 +11,7 @@ HERE = handoff.Place("/work/app", "main")
 
 
 def write(rig, place=HERE, **params):
-    return handoff.write(rig.store, protocol.Handoff(**params), place).result()
+    return handoff.write(rig.store, protocol.Handoff(**params), place, lambda text: False).result()
 
 
 def test_it_is_empty_when_there_is_nothing_to_say(rig):

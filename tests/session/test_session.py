@@ -54,7 +54,7 @@ def test_invariant_no_hidden_author(box):
         "opened",
         "written",
     ]
-    chars = [len(NOTES["MEMORY.md"]), len(given), len(NOTES["deploy.md"]), len("More.\n")]
+    chars = [len(NOTES["MEMORY.md"].strip()), len(given), len(NOTES["deploy.md"]), len("More.\n")]
     assert [step["chars"] for step in steps if step["kind"] != "searched"] == chars
     whole = client.call("trace")
     assert (whole["searches"], whole["followed"], whole["found_nothing"]) == (2, 1, ["unicorns"])

@@ -77,8 +77,8 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
         "SessionStart": group(codex),
         "SubagentStart": group(codex),
         "UserPromptSubmit": group(codex),
-        "PreToolUse": group(codex, matcher="apply_patch"),
-        "PostToolUse": group(codex, matcher="apply_patch"),
+        "PreToolUse": group(codex, matcher="apply_patch") + group(codex, matcher="Bash"),
+        "PostToolUse": group(codex, matcher="apply_patch") + group(codex, matcher="Bash"),
     }
     hooks = json.loads(files[SETTINGS])["hooks"]
     assert {event: groups[0].get("matcher") for event, groups in hooks.items()} == {
@@ -88,6 +88,9 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
         "PreToolUse": "Write|Edit",
         "PostToolUse": "Read|Write|Edit",
         "PostToolUseFailure": "Write|Edit",
+        "PermissionRequest": "Write|Edit",
+        "Interrupt": None,
+        "PostToolBatch": None,
     }
     assert [each["if"] for each in hooks["PreToolUse"][0]["hooks"]] == ["Write(//**/*.md)", "Edit(//**/*.md)"]
     entry = {"command": MEMCTL, "args": ["mcp"]}

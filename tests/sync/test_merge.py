@@ -115,3 +115,19 @@ def test_a_move_that_one_machine_cannot_make_leaves_one_note(pair, remote):
     assert "m.md" not in remote.paths() and a.sync()["ok"] and "(plans/m.md)" in a.text()
     (b.root / "plans").unlink()
     assert meet(a, b)["ok"] and sorted(b.files()) == ["MEMORY.md", "n.md", "plans/m.md"]
+
+
+def test_a_superseded_note_stays_retired_though_its_hook_was_edited(pair):
+    a, b = pair
+    a.add("new", supersedes="n")
+    b.edit("n", hook="edited")
+    meet(a, b)
+    assert "(n.md)" not in a.text()
+
+
+def test_a_sub_item_comes_back_once_with_its_removed_note(pair):
+    a, b = pair
+    a.remove("m")
+    b.edit("MEMORY", replace={"old": "— other\n", "new": "— other\n  - safe to wipe\n"})
+    meet(a, b)
+    assert a.text() == STORE["MEMORY.md"] + "  - safe to wipe\n"

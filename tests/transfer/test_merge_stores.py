@@ -211,3 +211,14 @@ patch("memd.projects.known_stores.note_successor", full)
     old, new = two_stores(box)
     merged = box.json("merge", old, "--apply", "--store", new)
     assert merged["changed"] and "not marked as merged" in merged["warnings"][-1]
+
+
+def test_a_merge_revives_no_superseded_note_and_drops_no_rule_of_another_section(pair):
+    entry = "- [Same](same.md) — same\n"
+    old, new = pair(
+        {"MEMORY.md": f"# Old\n\n{entry}\n## Prod\n- Be brief.\n", "same.md": OLD["same.md"]}, NEW
+    )
+    run(old, new)
+    new.add("later", supersedes="same")
+    run(old, new)
+    assert "(same.md)" not in new.text() and "## Prod\n- Be brief.\n" in new.text().replace("\n\n", "\n")

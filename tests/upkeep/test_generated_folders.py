@@ -51,7 +51,7 @@ def test_a_generated_folder_has_history_and_no_budget_but_its_secrets_are_report
     rig.edit("MEMORY", append="more prose")
     assert rig.text().startswith(LONG_INDEX) and len(rig.history("MEMORY")) == 3
     old, new = rig.store.history().at(1).doc("MEMORY"), rig.store.doc("MEMORY")
-    assert feedback.after_write(rig.store, rig.store.snapshot().draft(), old, new, None) == ""
+    assert feedback.after_write(rig.store, rig.store.snapshot().draft(), old, new, []) == ""
     rig.edit("memory_summary", append="more")
     assert rig.text("memory_summary.md").startswith("v1\n")
     rig.put("raw_memories.md", "ghp_" + "aB3x" * 9)

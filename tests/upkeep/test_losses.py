@@ -224,3 +224,23 @@ def test_notes_that_are_moved_into_a_folder_and_edited_are_not_lost(make_rig):
         (rig.root / name).unlink()
         rig.put(f"old/{name}", f"other words for {name}\n")
     assert not rig.findings("lost")
+
+
+def test_fix_does_not_end_the_loss_of_an_indexs_prose(make_rig):
+    rig = make_rig(STORE | {"MEMORY.md": INDEX + LONG[:400]})
+    rig.put("MEMORY.md", "# Memory\n")
+    rig.repair("fix")
+    assert rig.findings("lost")
+    restore(rig)
+    assert LONG[:400] in rig.text() and rig.text().count("(n7.md)") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_what_was_written_over_an_index_stays_together(make_rig, encoding):
+    old, new = f"{INDEX}{LONG}\n```sh\nold\n```\n", "## New\n\n```sh\nmake all\n```\n"
+    rig = make_rig(STORE | {"MEMORY.md": old})
+    rig.put("MEMORY.md", new.encode(encoding))
+    if encoding == "utf-16":
+        rig.repair("fix")
+    restore(rig)
+    assert new in rig.text() and "```sh\nold\n```\n" in rig.text() and not rig.findings("duplicate")

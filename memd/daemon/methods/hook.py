@@ -25,7 +25,7 @@ from memd.search.engine import Engine
 class Hooks:
     """Handles every hook event. A failure in memd never blocks the agent: it gets an empty answer."""
 
-    def __init__(self, registry: Registry, engine: Engine) -> None:
+    def __init__(self, registry: Registry, engine: Engine, seen_files: SeenFiles) -> None:
         self._registry = registry
         self._engine = engine
         all_settings = (
@@ -33,12 +33,12 @@ class Hooks:
             *(store.settings for store in registry.config.stores.values()),
         )
         self._recalls_on_prompt = any(settings.recall.on_prompt for settings in all_settings)
-        self._seen_files = SeenFiles()
+        self._seen_files = seen_files
         self._tools = ToolHooks(registry, self._seen_files, self._where)
 
     async def handle(self, context: Context, params: protocol.Hook) -> protocol.Hooked:
         event = events.parse(params.event, params.client)
-        if event.kind not in ("after_tool", "tool_failed") and not context.peer.is_listening():
+        if event.kind not in ("after_tool", "tool_failed", "no_tool") and not context.peer.is_listening():
             return {"output": None}  # The hook has timed out, and the agent has gone on without memd.
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
             return {"output": events.context(event, await self._context_for(params, event))}
@@ -78,14 +78,19 @@ class Hooks:
         if event.kind == "prompt":
             return await in_own_thread(lambda: session_start.on_prompt(self._engine, scopes, event))
         is_sub_agent = event.kind == "sub_agent_start"
-        kind = "agent" if is_sub_agent and event.client.sub_agents_have_stores else "project"
+        # `claude --agent NAME` is a main session that loads that sub-agent's store.
+        has_own_store = is_sub_agent or any(scope.kind == "agent" for scope in scopes)
+        kind = "agent" if has_own_store and event.client.sub_agents_have_stores else "project"
         home = next((scope for scope in scopes if scope.kind == kind), None)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = recall.brief_limit(registry, scopes)
         notices = [] if is_sub_agent else await recall.project_notices(registry, where)
         arguments = scopes, home, handoff, limit, self._seen_files, event, notices
         private = await self._tools.private_store(params, event)
-        return await asyncio.to_thread(session_start.session_start, *arguments, private)
+        text = await asyncio.to_thread(session_start.session_start, *arguments, private)
+        if handoff and event.session:
+            await asyncio.to_thread(recall.note_handoff_shown, self._seen_files, event.session, handoff, text)
+        return text
 
     async def _where(self, params: protocol.Hook, event: Event) -> protocol.InStore:
         """Return the session's place. Raises Unavailable if the daemon cannot read its project."""
@@ -93,7 +98,7 @@ class Hooks:
             store=params.store,
             cwd=event.cwd or event.project_dir or params.cwd,
             project=params.project,
-            agent=event.agent_type if event.agent else None,
+            agent=event.agent_type,
             claude_config_dir=params.claude_config_dir,
             claude_project_dir_name=params.claude_project_dir_name,
             claude_launch=params.claude_launch,

@@ -10,6 +10,8 @@ from memd.daemon.handlers import Handler, Ordered, short_read
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
+from memd.hooks.seen_files import SeenFiles
+from memd.markdown.sanitize import sanitize
 from memd.projects import listing, notices, resolve
 from memd.session import brief, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
@@ -82,8 +84,12 @@ async def current_handoff(registry: Registry, project: protocol.Project | None) 
         return None
 
 
+def note_handoff_shown(seen_files: SeenFiles, session: str, page: results.HandoffPage, shown: str) -> None:
+    seen_files.show(session, page["id"], sanitize(page["body"]), shown, 0)
+
+
 async def _handoff(context: Context, params: protocol.Handoff) -> results.Handoff:
-    registry = context.registry
+    registry, seen_files = context.registry, context.services.seen_files
     project = (await registry.projects.locate(params)).project
     place = handoff.place_of(project)
     if project and (params.is_from_agent or listing.excludes(registry.config, project)):
@@ -100,9 +106,14 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
     except NotFound:
         return answer
     if params.body is not None or params.done:
-        committed = await asyncio.wrap_future(handoff.write(store, params, place))
+        seen = seen_files.get(params.session or "", place.id)
+        committed = await asyncio.wrap_future(
+            handoff.write(store, params, place, lambda text: seen.first_unseen(text) is None)
+        )
         answer["changed"], answer["warnings"] = committed["changed"], committed["warnings"]
-    answer["handoff"] = await asyncio.to_thread(handoff.current, store, place)
+    page = answer["handoff"] = await asyncio.to_thread(handoff.current, store, place)
+    if page and params.session and params.body is None:
+        await asyncio.to_thread(note_handoff_shown, seen_files, params.session, page, sanitize(page["body"]))
     return answer
 
 

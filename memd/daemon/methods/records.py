@@ -11,6 +11,7 @@ from memd.daemon.context import Context, Services
 from memd.daemon.handlers import Handler, Ordered, Queued, queued, short_read
 from memd.daemon.threads import in_own_thread
 from memd.errors import Denied, Invalid, MemdError
+from memd.markdown.sanitize import sanitize
 from memd.projects import known_stores, listing
 from memd.session import trace
 from memd.store import Store, reads, remains, rewinds, writes
@@ -18,6 +19,8 @@ from memd.upkeep.citations.checker import Checker
 
 T = TypeVar("T")
 
+_SHOWN_WHOLE_CHARS = 8000
+"""No agent cuts a tool's result that is this short."""
 _MAX_ADDS_COMPARED = 3
 """A commit with more adds than this is a bulk import, and gets no `similar`."""
 
@@ -103,8 +106,23 @@ def _then(services: Services, written: Future[T], finish: Callable[[T], None]) -
     return answer
 
 
+async def _get_and_note(context: Context, params: protocol.Get) -> results.Record:
+    """Return a record, and note that a session which gets all of it has seen it."""
+    store = await context.store(params)
+
+    def get() -> results.Record:
+        seq, record = store.seq, _get(store, params)
+        is_whole = params.section is None and params.seq is None and params.as_of is None
+        if params.session and is_whole and len(record["text"]) <= _SHOWN_WHOLE_CHARS:
+            file, text = store.folder.absolute(record["path"]), record["text"]
+            context.services.seen_files.show_to_session(params.session, file, text, sanitize(text), seq)
+        return record
+
+    return await asyncio.to_thread(get)
+
+
 HANDLERS: dict[str, Handler] = {
-    "get": short_read(_get),
+    "get": Ordered(_get_and_note),
     "read": short_read(reads.read),
     "list": short_read(reads.listing),
     "history": short_read(reads.history),

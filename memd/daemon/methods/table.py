@@ -16,5 +16,5 @@ def handlers(services: Services) -> dict[str, Handler]:
         **transfer.HANDLERS,
         **watch.HANDLERS,
         # Made here, since it keeps state between a tool's hooks.
-        "hook": Ordered(Hooks(services.registry, services.engine).handle),
+        "hook": Ordered(Hooks(services.registry, services.engine, services.seen_files).handle),
     }

@@ -57,8 +57,15 @@ class ToolHooks:
     async def handle(self, params: protocol.Hook, event: Event, peer: Peer) -> dict[str, Any] | None:
         deadline = time.monotonic() + params.patience
         if event.kind == "before_tool":
-            writes = [each for each in await self._targets(params, event) if each.event.action != "read"]
-            return await self._before(writes, deadline, peer)
+            writes = [
+                target for target in await self._targets(params, event) if target.event.action != "read"
+            ]
+            if denial := await self._before(writes, deadline, peer):
+                self._extend_leases(event, 0)
+            return denial
+        if event.kind in ("asking", "no_tool"):
+            self._extend_leases(event, file_tools.PROMPT_SECONDS if event.kind == "asking" else 0)
+            return None
         if event.kind not in ("after_tool", "tool_failed") or event.in_background:
             return None  # A command in the background keeps its leases until they expire.
         targets = await self._targets(params, event)
@@ -71,6 +78,11 @@ class ToolHooks:
                     0, await asyncio.to_thread(loss_notices.after_tool, slot.store, session, len(targets))
                 )
         return events.context(event, "\n".join(filter(None, warnings)))
+
+    def _extend_leases(self, event: Event, seconds: float) -> None:
+        for slot in self._registry.slots.values():
+            if slot.store:
+                slot.store.leases.extend_tool_leases(event.caller_id, seconds)
 
     async def private_store(self, params: protocol.Hook, event: Event) -> Store | None:
         """Return the store whose index the session has loaded by itself, besides the project's."""
@@ -99,11 +111,11 @@ class ToolHooks:
             if path in files
         ]
 
-    async def _open(self, store: Known) -> Store | None:
+    async def _open(self, store: Known, *, make: bool = False) -> Store | None:
         if slot := self._registry.lookup(store.path):
             return slot.store
         try:
-            return (await self._registry.open(Choice(store, ""))).store
+            return (await self._registry.open(Choice(store, ""), make=make)).store
         except MemdError:  # The registry has logged the error. The agent continues as it would without memd.
             return None
 
@@ -131,7 +143,8 @@ class ToolHooks:
         for file, event, may_deny in targets:
             try:
                 await self._await_first_write(event, file, deadline)
-                if store := await self._open(file.store):
+                # What a store has when it is first opened counts as the owner's, and needs no accepting.
+                if store := await self._open(file.store, make=file.store.origin == "user"):
                     await self._lease(store, event, file.path, deadline, peer)
                 else:
                     settings = self._registry.config.settings_for(file.store.name)
@@ -183,17 +196,20 @@ class ToolHooks:
         succeeded = event.kind == "after_tool"
         store = await self._open(target.store)
         if event.action == "read":
-            if store and succeeded:
-                await asyncio.to_thread(file_tools.after_read, store, self._seen_files, event, target.path)
+            reading = partial(
+                file_tools.after_read, seen_files=self._seen_files, event=event, path=target.path
+            )
+            if store and succeeded and await asyncio.to_thread(reading, store):
                 with contextlib.suppress(MemdError):
                     return await asyncio.to_thread(feedback.after_read, store, event, target.path, deadline)
             return ""
         if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS
         if not store:
-            if succeeded and event.overwrites(target.path):
-                file = f"{target.store.path}/{target.path}"
-                await asyncio.to_thread(file_tools.after_write_outside_store, self._seen_files, event, file)
+            file = f"{target.store.path}/{target.path}"
+            await asyncio.to_thread(
+                file_tools.after_write_unrecorded, self._seen_files, event, target.path, file
+            )
             return ""
         arguments, waiting = (store, self._seen_files, event, target.path), _Waiting(store)
         with contextlib.suppress(MemdError):

@@ -51,7 +51,7 @@ def _replaced_in_body(old: str, new: str) -> list[str]:
         return []
     old_words = old.split()
     span = changed_span(old_words, new.split())
-    passage = " ".join(old_words[span.start : span.stop]).strip(".,;:!?")
+    passage = " ".join(old_words[span.start : span.stop]).strip(".,;:!?()[]")
     return [passage, *_replaced_values(old, new)]
 
 

@@ -295,6 +295,12 @@ class Journal:
         with self.transaction():
             self.put_metadata(kind, values)
 
+    def credit(self, seq: int, actor: str, holds: Mapping[str, object]) -> None:
+        """Make a recorded write this agent's, with the holds that follow from that."""
+        with self.transaction() as db:
+            db.execute("UPDATE commits SET actor = ?, source = 'agent' WHERE seq = ?", (actor, seq))
+            self.put_metadata(HOLDS, holds)
+
     def put_metadata(self, kind: Kind[Any], values: Mapping[str, object]) -> None:
         """Like `save_metadata`, inside the caller's transaction."""
         for key, value in values.items():

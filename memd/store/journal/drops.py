@@ -49,6 +49,12 @@ class Drops:
     def bytes_at(self, id: str, seq: int) -> bytes:
         return delta.decode(map(delta.Delta._make, self._query(CHAIN, id, seq)))
 
+    def write_at(self, id: str, seq: int) -> Drop | None:
+        """Return commit `seq` as it concerns a file, unless it or the version before it has been pruned."""
+        sql = """SELECT id, path, seq, time / 1e6, actor, hash IS NULL FROM versions JOIN commits USING (seq)
+                 WHERE id = ?1 AND seq = ?2 AND EXISTS (SELECT 1 FROM versions WHERE id = ?1 AND seq < ?2)"""
+        return next((Drop(*row) for row in self._query(sql, id, seq)), None)
+
     def created_at(self, id: str) -> float | None:
         """Return when a file was first recorded, or None if it has not been. One that was adopted is old."""
         sql = "SELECT seq, time FROM versions JOIN commits USING (seq) WHERE id = ? ORDER BY seq LIMIT 1"

@@ -44,6 +44,14 @@ class Written(NamedTuple):
     ids: list[str]
 
 
+class Write(NamedTuple):
+    """A commit that changed one file."""
+
+    seq: int
+    actor: str
+    source: str
+
+
 class Removal(NamedTuple):
     """A commit that removed or emptied a file."""
 
@@ -269,10 +277,13 @@ class History:
         sql = "SELECT id FROM versions WHERE seq BETWEEN ? AND ? ORDER BY path"
         return [id for (id,) in self._query(sql, seq, last or seq)]
 
-    def versions_after(self, id: str, seq: int) -> list[int]:
-        """Return the later commits that changed this file, oldest first."""
-        sql = "SELECT seq FROM versions WHERE id = ? AND seq > ? AND seq <= ? ORDER BY seq"
-        return [later for (later,) in self._query(sql, id, seq, self.seq)]
+    def writes_of(
+        self, id: str, *, after: int = 0, before: int | None = None, limit: int = -1
+    ) -> list[Write]:
+        """Return the commits between these two that changed a file, newest first."""
+        sql = """SELECT seq, actor, source FROM versions JOIN commits USING (seq)
+                 WHERE id = ? AND seq > ? AND seq < ? ORDER BY seq DESC LIMIT ?"""
+        return [Write(*row) for row in self._query(sql, id, after, before or self.seq + 1, limit)]
 
     def page_changes_since(self, first: int) -> list[int]:
         """Return the commits from `first` on that changed the index or an overflow page, newest first."""

@@ -44,6 +44,16 @@ class Clobbered(TypedDict):
     """The commits whose version of the file lost a race."""
 
 
+class Overwrite(TypedDict):
+    """A write that erased lines which its writer had never seen."""
+
+    seq: int
+    base: int
+    """The commit whose version of the file the writer went by, or 0 for none."""
+    lines: list[int]
+    """The numbers of those lines, from 0, in the version before `seq`."""
+
+
 class SweepMetadata(TypedDict, total=False):
     adopted: list[str]
     """The ids that were already orphans at adoption."""
@@ -111,6 +121,8 @@ USAGE = Kind("warmth", dict[str, tuple[float, float]])
 """By id: the record's usage score at its last use, and the time of that use."""
 CLOBBERED = Kind("clobbered", dict[str, Clobbered])
 """By path."""
+OVERWRITES = Kind("overwrite", dict[str, list[Overwrite]])
+"""By id."""
 DISMISSED = Kind("dismissed", dict[str, str])
 """By "KIND PATH" of a finding: the file's hash, or other state, for which the dismissal holds."""
 TOLD = Kind("told", dict[str, int])

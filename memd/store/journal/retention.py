@@ -137,6 +137,7 @@ def purge(journal: Journal, id: str, catalog: Catalog) -> int:
         forget = "UPDATE commits SET reason = '', key = NULL, fingerprint = NULL, result = NULL"
         db.execute(f"{forget} WHERE seq > 1 AND instr(ids, ?)", (to_json(id),))
         journal.put_metadata(metadata.CLOBBERED, dict.fromkeys(paths))
+        journal.put_metadata(metadata.OVERWRITES, {id: None})
     return erased
 
 
@@ -150,6 +151,7 @@ def purge_all(journal: Journal, seq: int) -> int:
         db.execute("UPDATE commits SET reason = '', key = NULL, fingerprint = NULL, result = NULL")
         journal.put_metadata(metadata.STORE, {"horizon": seq})
         journal.put_metadata(metadata.CLOBBERED, dict.fromkeys(journal.metadata(metadata.CLOBBERED)))
+        journal.put_metadata(metadata.OVERWRITES, dict.fromkeys(journal.metadata(metadata.OVERWRITES)))
     return erased
 
 

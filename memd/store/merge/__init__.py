@@ -17,7 +17,7 @@ What only one side changed, or both changed alike, is taken. For the rest, a not
       both edit                     conflict          theirs, and a copy     both
       one edits, one deletes        conflict          the edit stays         the edit stays
       both add at one place         both, theirs first. A heading that both start with stands once.
-      both add it at two places     ours              both                   ours
+      both add it at two places     both, but once for a list item under one heading, and for COMBINE
       one moves                     the other side's change follows the line
     An entry, on whichever page
       both edit                     the title and the hook each as a line; COMBINE keeps ours
@@ -26,12 +26,28 @@ What only one side changed, or both changed alike, is taken. For the rest, a not
       one adds, one deletes its note    the note and the entry go, with a warning if the entry is ours
 
 `lines`, `headers`, `files` and `listings` each merge one of these, and `stores` puts them together.
-`reverting` applies that to commits. Other packages import only this module.
+`reverting` applies that to commits, and `overwrites` to writes that were made from an old copy.
+Other packages import only this module.
 """
 
-from memd.store.merge.lines import Policy, merge_text
+from memd.store.merge.lines import Policy, merge_text, units_of
 from memd.store.merge.listings import replace_prose, retarget_entry
+from memd.store.merge.overwrites import erased_lines, gone_back, lost_lines, put_back
 from memd.store.merge.reverting import Revert
 from memd.store.merge.stores import Clash, Outcome, merge
 
-__all__ = ["Clash", "Outcome", "Policy", "Revert", "merge", "merge_text", "replace_prose", "retarget_entry"]
+__all__ = [
+    "Clash",
+    "Outcome",
+    "Policy",
+    "Revert",
+    "erased_lines",
+    "gone_back",
+    "lost_lines",
+    "merge",
+    "merge_text",
+    "put_back",
+    "replace_prose",
+    "retarget_entry",
+    "units_of",
+]

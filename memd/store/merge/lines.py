@@ -1,13 +1,20 @@
-"""Merging the lines of a text."""
+"""Merging the lines of a text.
+
+Lines that only make sense together are one unit: a code block, a table, or a list item and what is under it.
+Units are merged first, so that none is torn apart. One that both sides have changed is then merged by line.
+"""
 
 import enum
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from memd.markdown.blocks import fence_of
+from memd.markdown.blocks import BULLET, fence_end, fence_of
 from memd.markdown.patch import Hunk, hunks_of
 from memd.markdown.text import eol_of, line_end, lines_of, split_lines
+
+_ITEM = re.compile(rf"{BULLET}[ \t]")
 
 
 class Policy(enum.Enum):
@@ -49,11 +56,9 @@ def merge_text(base: str, ours: str, theirs: str, policy: Policy, lister: Lister
         return Merged(theirs)
     if theirs == base:
         return Merged(ours)
-    sides = _with_moves_followed(_Sides(*map(lines_of, (base, ours, theirs))))
-    if policy is not Policy.COPY:
-        sides = _without_lines_that_are_back(sides)
+    sides = _with_moves_followed(_Sides(*map(units_of, (base, ours, theirs))))
     merged, lost, has_conflict = list[str](), list[str](), False
-    for region in _regions(sides):
+    for region in _finest_regions(_without_repeats(sides, policy)):
         if not _is_conflict(region, policy, lister):
             lines = _merged(region, lister)
             merged += lines
@@ -69,17 +74,46 @@ def merge_text(base: str, ours: str, theirs: str, policy: Policy, lister: Lister
 
 
 def combined(ours: str, theirs: str) -> str:
-    """Return all lines of two texts that have no common base. Those that line up stand once."""
-    our_lines, their_lines = lines_of(ours), lines_of(theirs)
-    lines, done = list[str](), 0
-    for hunk in hunks_of(their_lines, our_lines):
-        lines += their_lines[done : hunk.stop] + our_lines[hunk.new_start : hunk.new_stop]
+    """Return all units of two texts that have no common base. Those that line up stand once."""
+    our_units, their_units = units_of(ours), units_of(theirs)
+    units, done = list[str](), 0
+    for hunk in hunks_of(their_units, our_units):
+        units += their_units[done : hunk.stop] + our_units[hunk.new_start : hunk.new_stop]
         done = hunk.stop
-    lines += their_lines[done:]
-    fences = [Counter(filter(fence_of, side)) for side in (our_lines, their_lines, lines)]
-    if fences[0] and fences[1] and fences[2] not in fences[:2]:
-        lines = _both_added(our_lines, their_lines)  # The end of one block has lined up with another's start.
-    return _with_line_ends(lines, ours, ours, theirs)
+    return _with_line_ends(units + their_units[done:], ours, ours, theirs)
+
+
+def units_of(text: str) -> list[str]:
+    """Return the units of a text. The lines of one are joined by "\\n", and the last has no end."""
+    lines, units, start = lines_of(text), [], 0
+    while start < len(lines):
+        line, stop = lines[start], start + 1
+        if fence_of(line) and (last := fence_end(lines, start)) is not None:
+            stop = last + 1
+        elif line.startswith("|") or _ITEM.match(line):
+            goes_on = ("|",) if line.startswith("|") else (" ", "\t")
+            while stop < len(lines) and lines[stop].startswith(goes_on) and lines[stop].strip():
+                stop = 1 + ((fence_of(lines[stop]) and fence_end(lines, stop)) or stop)
+        units.append("\n".join(lines[start:stop]))
+        start = stop
+    return units
+
+
+def _lines_in(units: list[str]) -> list[str]:
+    return [line for unit in units for line in unit.split("\n")]
+
+
+def _finest_regions(sides: _Sides) -> Iterator[_Sides]:
+    """Yield the regions of units, and the regions of lines inside those that both sides have edited."""
+    for region in _regions(sides):
+        if not region.base or _is_one_sided(region):
+            yield region
+            continue
+        has_same_blocks = len({sum(1 for line in _lines_in(side) if fence_of(line)) for side in region}) == 1
+        if has_same_blocks and min(map(len, region)) == len(region.base):
+            yield from _regions(_Sides(*map(_lines_in, region)))
+        else:
+            yield region
 
 
 def _with_moves_followed(sides: _Sides) -> _Sides:
@@ -127,16 +161,32 @@ def _replaced(lines: list[str], changes: dict[str, list[str]]) -> list[str]:
     return [new for line in lines for new in changes.get(line, [line])]
 
 
-def _without_lines_that_are_back(sides: _Sides) -> _Sides:
-    """Leave out each block that theirs inserts, if ours has gained the same lines, wherever that is."""
+def _without_repeats(sides: _Sides, policy: Policy) -> _Sides:
+    """Leave out of theirs what ours has added elsewhere: a list item under that heading; for COMBINE any."""
     base, ours, theirs = sides
-    gained, theirs = Counter(ours) - Counter(base), list(theirs)
-    for hunk in reversed(hunks_of(base, theirs) if gained else []):
-        block = Counter(line for line in theirs[hunk.new_start : hunk.new_stop] if line.strip())
-        if hunk.start == hunk.stop and block and block <= gained:
-            gained -= block
-            del theirs[hunk.new_start : hunk.new_stop]
-    return _Sides(base, ours, theirs)
+
+    def keys_of(units: list[str]) -> list[tuple[str, str] | None]:
+        keys, heading = list[tuple[str, str] | None](), ""
+        for unit in units:
+            heading = unit if unit.startswith("#") and policy is not Policy.COMBINE else heading
+            counts = _ITEM.match(unit) or (policy is Policy.COMBINE and unit.strip())
+            keys.append((heading, unit) if counts else None)
+        return keys
+
+    old, our_keys, their_keys = set(base), keys_of(ours), keys_of(theirs)
+    places = {
+        our_keys[index]: hunk
+        for hunk in hunks_of(base, ours)
+        for index in range(hunk.new_start, hunk.new_stop)
+        if our_keys[index] and ours[index] not in old
+    }
+    repeats = set()
+    for hunk in hunks_of(base, theirs) if places else ():
+        for index in range(hunk.new_start, hunk.new_stop):
+            our_hunk = places.get(their_keys[index])
+            if our_hunk and (our_hunk.stop < hunk.start or hunk.stop < our_hunk.start):
+                repeats.add(index)
+    return _Sides(base, ours, [unit for index, unit in enumerate(theirs) if index not in repeats])
 
 
 def _regions(sides: _Sides) -> Iterator[_Sides]:
@@ -210,13 +260,15 @@ def _both_added(ours: list[str], theirs: list[str]) -> list[str]:
     shorter, longer = sorted((ours, theirs), key=len)
     if longer[: len(shorter)] == shorter:
         return longer
-    if ours[0][:1].isspace() and not theirs[0][:1].isspace():
-        return ours + theirs  # Our indented lines belong to the line above.
+    if ours[0].startswith((" ", "\t", "|")) and not theirs[0].startswith((" ", "\t", "|")):
+        return ours + theirs  # Our sub-items or rows belong to the line above.
     shared = 0
     while ours[shared] == theirs[shared] and ours[shared][:1] in ("#", ""):
         shared += 1
-    has_heading = any(ours[:shared])
-    return theirs + (ours[shared:] if has_heading else ours)
+    rest = ours[shared:] if any(ours[:shared]) else ours
+    if not any(unit.startswith("#") for unit in (*theirs[shared:], *ours[shared:])):
+        rest = [unit for unit in rest if not (_ITEM.match(unit) and unit in theirs)]
+    return theirs + rest
 
 
 def _interleaved(region: _Sides, *, repeats: bool) -> list[str]:
@@ -245,7 +297,7 @@ def _with_line_ends(lines: list[str], base: str, ours: str, theirs: str) -> str:
     is_restyled = eol_of(theirs) != eol_of(base) and all(map(_has_line_end, (base, theirs)))
     styled = theirs if is_restyled or not _has_line_end(ours) else ours
     eol, ends = eol_of(styled), {line.rstrip("\r\n"): line_end(line) for line in split_lines(styled)}
-    text = "".join(line + (ends.get(line) or eol) for line in lines)
+    text = "".join(line + (ends.get(line) or eol) for line in _lines_in(lines))
     last = ours if _is_unterminated(theirs) == _is_unterminated(base) else theirs
     return text.removesuffix(line_end(text)) if _is_unterminated(last) else text
 

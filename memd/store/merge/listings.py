@@ -51,7 +51,7 @@ def lister_for(*sides: Files) -> Lister:
 
     @cache
     def listed_in(line: str) -> set[str]:
-        pointers = [slot.pointer for slot in parse_line(line).slots]
+        pointers = [slot.pointer for slot in parse_line(line.partition("\n")[0]).slots]
         return {
             path for pointer in pointers for files in sides if (path := pointer.resolve(layout.INDEX, files))
         }
@@ -125,6 +125,8 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
         page_doc, entry = extra[0]
         page = page_of(page_doc)
         reworded = _reworded(page, entry, missing[0], draft) if missing else None
+        if not (reworded or missing):
+            page = _without_sub_items(page, entry, wanted)
         draft.write_page(page_doc, reworded or entries.take_entries(page, [entry]))
         missing, extra = _compare(draft, doc, wanted)
     for lacking in missing:
@@ -132,6 +134,14 @@ def set_entries(draft: Draft, doc: Doc, wanted: list[Listed]) -> None:
             insert_entry(draft, doc, lacking.text + lacking.sub_items)
         else:
             add_to_overflow(draft, [lacking.text + lacking.sub_items])
+
+
+def _without_sub_items(page: Page, entry: Entry, staying: list[Listed]) -> Page:
+    """Take out what is under an entry that is about to go, unless only that one of its record has it."""
+    sub_items = entries.with_children(page, entry).removeprefix(entry.text)
+    if not sub_items or (staying and all(other.sub_items != sub_items for other in staying)):
+        return page
+    return entries.replace_lines(page, (entry.end_line, page.children_end(entry), []))
 
 
 def _compare(draft: Draft, doc: Doc, wanted: list[Listed]) -> tuple[list[Listed], list[tuple[Doc, Entry]]]:

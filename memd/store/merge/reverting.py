@@ -72,7 +72,8 @@ class Revert:
 
         Taken as one change, the removal of a line and another line in its place look like an edit of it.
         """
-        seqs = [run.first - 1, run.last, *self._history.versions_after(id, run.last)]
+        later = self._history.writes_of(id, after=run.last)
+        seqs = [run.first - 1, run.last, *(write.seq for write in reversed(later))]
         docs = [doc for seq in seqs if (doc := self._at(seq).doc(id))]
         if len(docs) < len(seqs) or not (now := draft.doc(id)) or docs[0].path != docs[1].path:
             return False

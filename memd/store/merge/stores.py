@@ -14,7 +14,7 @@ from memd.store.merge import listings
 from memd.store.merge.files import merge_file
 from memd.store.merge.lines import Lister, Policy
 from memd.store.merge.listings import Listed
-from memd.store.model import layout
+from memd.store.model import layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc, says_the_same
 
@@ -259,6 +259,8 @@ class _Merger:
             return listings.leading_to(listings.of(self.ours, doc.id), doc.path)
         old, mine, other = (listings.leading_to(side, doc.path) for side in listed)
         base, ours, theirs = self._versions(doc.id)
+        if old and not (mine and other) and validity.is_superseded(self.result, doc):
+            return []
         if base and not (ours and theirs):  # An edit has outlasted a deletion.
             return mine if ours else other
         wanted, is_conflict = listings.merge_entries(doc.path, old, mine, other, self._policy)

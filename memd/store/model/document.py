@@ -18,7 +18,7 @@ _MAX_ALIAS_CHARS = 1024
 _STATUS_LINE = re.compile(r"(?:Status|STATUS)\b[^\n:]{0,30}:([^\n]{1,100})")
 _STATUS_WITHIN = 2000
 # Tools set these when they save a note, so they say nothing of what it means.
-_BOOKKEEPING = (
+BOOKKEEPING_KEYS = (
     "id",
     "name",
     "schema",
@@ -146,7 +146,9 @@ def body_digest(body: str) -> int:
 
 def says_the_same(one: Doc, other: Doc) -> bool:
     """Return whether two files say the same, in their bodies and in their headers."""
-    headers = [{k: v for k, v in doc.header.values.items() if k not in _BOOKKEEPING} for doc in (one, other)]
+    headers = [
+        {k: v for k, v in doc.header.values.items() if k not in BOOKKEEPING_KEYS} for doc in (one, other)
+    ]
     are_notes = not any(doc.problem or doc.role == "plain" for doc in (one, other))
     return one.hash == other.hash or (
         are_notes and one.body_hash == other.body_hash and headers[0] == headers[1]

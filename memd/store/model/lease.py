@@ -13,10 +13,6 @@ class ToolLease(Struct, frozen=True):
     caller_id: str
     """The session, or one of its sub-agents."""
     author: Author
-    seq: int
-    """The store's latest commit before the tool wrote."""
-    hash: str | None
-    """The file's hash before the tool wrote."""
 
 
 class Lease(Struct, frozen=True):

@@ -71,3 +71,15 @@ def notices(info: StoreInfo, current: Mapping[str, Hold], view: View, ids: Itera
                 f"{doc.id} is saved, but sessions are given it only once the user has run `{command}`"
             )
     return found
+
+
+def credit(state: State, seq: int, id: str, author: Author) -> None:
+    """Credit to an agent a write of this file that was recorded before the agent reported it."""
+    history, before = state.history(), state.snapshot().draft()
+    before.apply_unchecked({id: history.at(seq - 1).doc(id)})
+    write = before.child()
+    write.apply_unchecked({id: state.catalog.doc(id)})
+    write.affected_ids[id] = None
+    changed = changes(state, state.holds, write, write.changed_ids(), author)
+    state.journal.credit(seq, author.actor, changed)
+    state.holds = applied(state.holds, changed)

@@ -20,7 +20,7 @@ from memd.store.journal.versions import last_path, recorded_bytes
 from memd.store.model import document, identity, layout
 from memd.store.model.commit import Author, Commit, Version
 from memd.store.model.document import Doc, describe, digest, revise
-from memd.store.writer import holding
+from memd.store.writer import holding, overwriting
 from memd.store.writer.changed_paths import EVERYTHING, ChangedPaths
 from memd.store.writer.recorder import Recorder
 
@@ -99,6 +99,8 @@ class Scanner:
         for author, changes in self._by_author(found.changed).items():
             if commit := self.outside_commit(changes, author):
                 self.recorder.record([commit])
+                if author is _UNKNOWN_AUTHOR:
+                    overwriting.check_outside_write(state, commit)
         state.signatures.update(found.signatures)
         self.recorder.note_modes(found.statuses.items())
         return found.postponed

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from memd import phrases, times
-from memd.markdown import credentials
+from memd.markdown import credentials, sanitize, titles
 from memd.markdown.budget import units
 from memd.markdown.record import SCHEMA
 from memd.markdown.text import as_utf8
@@ -16,6 +16,7 @@ from memd.store.model import identity, layout, validity
 from memd.store.model.document import Doc
 from memd.upkeep import review
 from memd.upkeep.citations import check as citations
+from memd.upkeep.overwrites import Overwritten
 from memd.upkeep.repair import shrink, waiting_rules
 from memd.upkeep.repair.duplicates import duplicates
 from memd.upkeep.snapshot import UpkeepSnapshot
@@ -24,6 +25,7 @@ Severity = Literal["error", "warning", "note"]
 
 _MAX_NAMES = 5
 _MAX_VALUE_CHARS = 300
+_QUOTED_CHARS = 120
 
 
 class RawFinding(NamedTuple):
@@ -283,6 +285,29 @@ def _encoding_fix(inputs: AuditInput, doc: Doc) -> str:
 
 
 def clobbered(inputs: AuditInput) -> Iterator[RawFinding]:
+    by_path: dict[str, list[Overwritten]] = {}
+    found = inputs.snapshot.find_overwrites(inputs.draft)
+    # A write that cut most of a file has the finding `lost`, with the same fix.
+    cuts = {(drop.id, drop.seq) for each in (inputs.snapshot.lost() if found else ()) for drop in each.drops}
+    for overwritten in found:
+        seq, dismissed = (
+            overwritten.overwrite["seq"],
+            inputs.snapshot.dismissed.get(f"lost {overwritten.path}", 0),
+        )
+        if (overwritten.id, seq) not in cuts and seq > int(dismissed):
+            by_path.setdefault(overwritten.path, []).append(overwritten)
+    for path, found in by_path.items():
+        lines = sanitize.sanitize("\n".join(line for write in found for line in write.lines)).split("\n")
+        quoted = _first_few([repr(titles.shorten(line.strip(), _QUOTED_CHARS)) for line in lines])
+        last = found[-1]
+        by = (
+            "a write from an old copy"
+            if last.actor == "outside"
+            else f"{last.actor}, which had not seen them"
+        )
+        message = f"lost {phrases.count(len(lines), 'line')} to {by}, at commit {last.overwrite['seq']}"
+        fix = inputs.command("restore", last.id, "--lost", about=last.id)
+        yield RawFinding("warning", path, f"{message}: {quoted}", fix)
     for path, lost in inputs.snapshot.clobbered.items():
         message = (
             f"lost a write to a race; history has it at commit {_first_few(list(map(str, lost['seqs'])))}"

@@ -19,7 +19,7 @@ from memd.store.journal.peek import Peek, peek, with_drops, with_query
 from memd.store.model import identity, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, describe
-from memd.upkeep import losses
+from memd.upkeep import losses, overwrites
 from memd.upkeep.audit.everywhere import Audited, audit_each
 from memd.upkeep.audit.everywhere import advice as advice
 from memd.upkeep.audit.run import examine, explaining_missing, with_notices
@@ -101,6 +101,10 @@ def read(root: str, settings: Settings, progress: Progress | None = None) -> Upk
     snapshot.clobbered, snapshot.dismissed = (
         journal.metadata(metadata.CLOBBERED),
         journal.metadata(metadata.DISMISSED),
+    )
+    snapshot.find_overwrites = lambda draft: with_drops(
+        known_stores.state_dir_of(root),
+        lambda drops: overwrites.find(draft, drops, journal.metadata(metadata.OVERWRITES)),
     )
 
     new: list[Doc] = []

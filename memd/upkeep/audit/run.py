@@ -107,6 +107,8 @@ def dismiss(store: Store, params: protocol.Dismiss) -> results.Dismissed:
     author = writes.author_of(params)
     if kind == "clobbered":  # This finding reports a past event, so no later change to the file repeats it.
         store.save_metadata(metadata.CLOBBERED, {path: None}, author=author).result()
+        ids = [lost.id for lost in snapshot.find_overwrites(snapshot.draft) if lost.path == path]
+        store.save_metadata(metadata.OVERWRITES, dict.fromkeys(ids), author=author).result()
     else:
         # A loss is dismissed up to this commit, so that only a later one is reported.
         dismissal = {f"{kind} {path}": str(snapshot.seq) if kind == losses.KIND else snapshot.state_of(path)}

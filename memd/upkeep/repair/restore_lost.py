@@ -1,19 +1,19 @@
-"""`restore --lost`: bring back what a `lost` finding names, and keep what has been written since."""
+"""`restore --lost`: bring back what a `lost` or `clobbered` finding names, and keep later changes."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 
-from memd import protocol, results
+from memd import phrases, protocol, results
 from memd.errors import NotFound
 from memd.markdown import relink
 from memd.markdown.page import Page
 from memd.markdown.patch import hunks_of
-from memd.markdown.text import lines_of
+from memd.markdown.text import as_utf8, decode, lines_of
 from memd.phrases import Hint
-from memd.store import Drop, History, Past, Store, writes
+from memd.store import Drop, History, Past, Store, metadata, writes
 from memd.store.draft import Draft
 from memd.store.index import page_of
-from memd.store.merge import Policy, merge
+from memd.store.merge import Policy, merge, put_back, units_of
 from memd.store.model import layout
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc, describe
@@ -29,21 +29,38 @@ def restore_lost(
     writes.check_writable(store)
     id = params.id and store.id_for(params.id)
 
+    restored: list[str] = []
+
     def plan(snapshot: UpkeepSnapshot) -> list[str]:
         found = [lost for lost in snapshot.lost() if id in (None, lost.id)]
-        if id and not found:
-            raise NotFound(f"{id[:200]} has no lost finding", Hint(["audit"], " lists what was lost."))
+        overwritten = [lost for lost in snapshot.find_overwrites(snapshot.draft) if id in (None, lost.id)]
+        if id and not (found or overwritten):
+            raise NotFound(
+                f"{id[:200]} has no lost or clobbered finding", Hint(["audit"], " lists what was lost.")
+            )
         history = store.history()
         for lost in found:
             if lost.path == layout.INDEX:
                 _restore_store(snapshot.draft, history, lost.drops)
             else:
                 _restore_note(snapshot.draft, history, lost.drops[0])
-        return [f"undo: {lost.message}" for lost in found]
+        steps = [f"undo: {lost.message}" for lost in found]
+        restored[:] = [lost.id for lost in overwritten]
+        # The same write may be both, and then its lines are back already. An entry follows its note.
+        for is_page in (False, True):
+            for write in reversed(snapshot.find_overwrites(snapshot.draft)):
+                if layout.is_reserved(write.id) == is_page and (not id or write.id == id):
+                    put_back(snapshot.draft, history, write.id, write.overwrite, Policy.COMBINE)
+                    steps.append(f"put {phrases.count(len(write.lines), 'line')} back into {write.path}")
+                    restored.append(write.id)
+        return steps
 
     request = writes.job_for(params, lambda _: None, ["restore_lost", id], "restore what was lost")
     request.keeps_ages = True
-    return repairs.run(store, plan, request, params.store, progress)
+    done = repairs.run(store, plan, request, params.store, progress)
+    if restored:  # Whoever removes these lines from now on has seen them.
+        store.save_metadata(metadata.OVERWRITES, dict.fromkeys(restored))
+    return done
 
 
 def _restore_note(draft: Draft, history: History, drop: Drop) -> None:
@@ -80,9 +97,12 @@ def _undo_lost_lines(draft: Draft, before: Past, after: Past, docs: list[Doc], *
     base, theirs, ids = draft.child(), draft.child(), []
     for old_doc in before.pages():
         new_doc = after.doc(old_doc.id)
-        old, new = page_of(old_doc), lines_of(page_of(new_doc).text) if new_doc else []
+        if new_doc and new_doc.data and new_doc.problem:
+            new_doc = describe(new_doc.id, new_doc.path, as_utf8(new_doc.data), draft.now)
+        saved = decode((new_doc.data or b"") if new_doc else b"")
+        old, new = page_of(old_doc), [] if saved.problem else lines_of(saved.text)
         if is_cut:
-            lines = _as_it_was(old, new, _unwanted_lines(draft, before, after, old), gone)
+            lines = _as_it_was(old, new, _changed_entries(draft, before, after, old), gone)
         elif any(gone[line.text.rstrip("\r\n")] for line in old.lines if stems.intersection(line.stems)):
             lines = _with_pointers_back(draft, old, new, [doc.path for doc in docs], gone)
         else:
@@ -100,36 +120,34 @@ def _all_lines(view: View) -> Counter[str]:
     return Counter(line for doc in view.pages() for line in lines_of(page_of(doc).text))
 
 
-def _unwanted_lines(draft: Draft, before: Past, after: Past, page: Page) -> set[int]:
-    """Return the lines of the entries that were only reworded or moved, or whose notes have gone since."""
-    lines: set[int] = set()
+def _changed_entries(draft: Draft, before: Past, after: Past, page: Page) -> dict[int, list[str]]:
+    """Return, by line, what stands for each entry that the cut reworded, or whose note has gone since."""
+    changed: dict[int, list[str]] = {}
     for entry in page.entries(before):
         then = before.at(entry.target or "")
         if not then or not draft.doc(then.id):
-            lines.update(range(entry.line, page.children_end(entry)))
+            changed |= {line: [] for line in range(entry.line, page.children_end(entry))}
         elif (located := after.entry(then)) and located.entry.text != entry.text:
-            lines.update(range(entry.line, entry.end_line))
-    return lines
+            is_on_this_page = located.page.path == page.path
+            changed |= {line: [] for line in range(entry.line, entry.end_line)}
+            changed[entry.line] = lines_of(located.entry.text) if is_on_this_page else []
+    return changed
 
 
-def _as_it_was(old: Page, new: list[str], unwanted: Collection[int], gone: Counter[str]) -> list[str]:
-    """Return the lines of a page that was cut, together with those that the cut added."""
-    old_lines = lines_of(old.text)
-    added, staying = Counter(new) - Counter(old_lines), set(new)
-    lines, done = list[str](), 0
-    for hunk in hunks_of(old_lines, new):
-        lines += old_lines[done : hunk.start]
-        for index in range(hunk.start, hunk.stop):
-            line = old_lines[index]
-            is_on_other_page = bool(line.strip()) and not gone[line] and line not in staying
-            if index not in unwanted and not is_on_other_page:
-                lines.append(line)
-        for line in new[hunk.new_start : hunk.new_stop]:
-            if added[line]:
-                added[line] -= 1
-                lines.append(line)
-        done = hunk.stop
-    return lines + old_lines[done:]
+def _as_it_was(old: Page, new: list[str], changed: Mapping[int, list[str]], gone: Counter[str]) -> list[str]:
+    """Return the lines of a page that was cut, and after them what the cut added."""
+    lines, staying = list[str](), set(new)
+    for index, line in enumerate(lines_of(old.text)):
+        is_on_other_page = bool(line.strip()) and not gone[line] and line not in staying
+        lines += changed.get(index, [] if is_on_other_page else [line])
+    had, added, gap = set(lines), list[str](), list[str]()
+    for unit in units_of("\n".join(new)):
+        if had.issuperset(unit.split("\n")) or not unit.strip():
+            gap = [] if unit.strip() else [""]
+        else:
+            added += gap + unit.split("\n")
+            gap = []
+    return lines + added
 
 
 def _with_pointers_back(

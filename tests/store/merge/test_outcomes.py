@@ -1,6 +1,7 @@
 """The merge's table of outcomes, and the routes that have to agree because they share it."""
 
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -22,7 +23,7 @@ LINES = {
     "both add at one place": ("abc", "abcx", "abcy", ["abcyx"] * 3),
     "one adds more": ("abc", "abcx", "abcxy", ["abcxy"] * 3),
     "both add a heading": ("abc", "abc#x", "abc#y", ["abc#yx"] * 3),
-    "both add it at two places": ("abc", "xabc", "abcx", ["xabc", "xabcx", "xabc"]),
+    "both add it at two places": ("abc", "xabc", "abcx", ["xabcx", "xabcx", "xabc"]),
     "ours moves, theirs edits": ("abcd", "bcda", "Abcd", ["bcdA"] * 3),
     "ours moves, theirs deletes": ("abcd", "bcda", "bcd", ["bcd"] * 3),
     "ours deletes, theirs moves": ("abcd", "bcd", "bcda", ["bcd"] * 3),
@@ -45,6 +46,42 @@ def test_each_row_for_a_line(case, eol):
 
 def test_a_missing_final_newline_stays_missing():
     assert merge_text("a", "x\na", "a\nb", REFUSE).text == "x\na\nb"
+
+
+BLOCK = "```sh\n{}\n```\n"
+TABLE = "| a |\n|---|\n| 1 |\n"
+UNITS = {
+    "each deletes a block": (*(f"x\n{''.join(map(BLOCK.format, s))}" for s in ("ab", "a", "b")), "x\n"),
+    "both edit a block": (*(BLOCK.format("\n".join(s)) for s in ("abc", "Abc", "abC", "AbC")),),
+    "a sub-item follows": (
+        "- a\n- b\n- c\n",
+        "- a\n  - x\n- b\n- c\n",
+        "- b\n- c\n- a\n",
+        "- b\n- c\n- a\n  - x\n",
+    ),
+    "a row stays in its table": (TABLE, TABLE + "| 2 |\n", TABLE + "\nText.\n", TABLE + "| 2 |\n\nText.\n"),
+    "an item that both add": ("- a\n", "- a\n- s\n- x\n", "- a\n- s\n- y\n", "- a\n- s\n- y\n- x\n"),
+    "under two headings": ("# A\n# B\n", "# A\n# B\n- s\n", "# A\n- s\n# B\n", "# A\n- s\n# B\n- s\n"),
+}
+
+
+@pytest.mark.parametrize("case", UNITS)
+@pytest.mark.parametrize("policy", [REFUSE, COPY])
+def test_lines_that_belong_together_stay_together(case, policy):
+    *sides, wanted = UNITS[case]
+    assert merge_text(*sides, policy) == (wanted, None)
+
+
+@pytest.mark.parametrize(("unit", "more"), [("- rule\n", "  - remark\n"), (TABLE, "| 2 |\n")])
+def test_an_undo_leaves_no_part_without_its_whole(unit, more):
+    assert merge_text(f"x\n{unit}", f"x\n{unit}{more}", "x\n", REFUSE).lost
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(*[st.lists(st.sampled_from("abcde"), unique=True)] * 3, st.sampled_from(Policy))
+def test_no_merge_tears_a_code_block(base, ours, theirs, policy):
+    text = merge_text(*("".join(map(BLOCK.format, side)) for side in (base, ours, theirs)), policy).text
+    assert re.fullmatch(r"(```sh\n([a-e]\n)+```\n)*", text)
 
 
 def test_a_sub_item_stays_under_its_line():
