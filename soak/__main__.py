@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 
-from soak import checker, levels, plant
+from soak import checker, levels, old_copies, plant
 from soak.run import Run, run
 from tests.sandbox import Sandbox
 
@@ -20,6 +20,7 @@ _KINDS = [
     "add",
     "remove",
     "native",
+    old_copies.KIND,
     "editor",
     "checkout",
     "sweep",
@@ -82,7 +83,16 @@ def _report_changes(done: Run) -> list[str]:
         print(f"\n{fates.total():,} {outcome} changes checked, {excused:,} excused:")
         for fate, count in fates.most_common():
             print(f"  {count:7,}  {fate}")
-    return verdict.faults
+    lost = [act for act in done.acts if act.told == old_copies.LOST]
+    hooked = [
+        act for act in lost if act.outcome == "acknowledged" and not checker.met_downtime(act, done.downtimes)
+    ]
+    print(
+        f"\n{len(lost) - len(hooked)} writes from old copies excused: their hooks did not reach the daemon."
+    )
+    return verdict.faults + [
+        f"a write from an old copy, at {act.end:.1f}, lost a line unseen" for act in hooked
+    ]
 
 
 def _keep(box: Sandbox, done: Run) -> str:

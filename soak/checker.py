@@ -54,9 +54,11 @@ def _span(act: Act) -> Span:
 
 def _as_it_turned_out(act: Act, downtimes: Collection[Span]) -> Act:
     """A hook lets the tool go on when the daemon is down, and a tool lease does not outlive the daemon."""
-    if act.write and any(_overlap((act.start, act.end), down) for down in downtimes):
-        return structs.replace(act, outcome="unleased")
-    return act
+    return structs.replace(act, outcome="unleased") if act.write and met_downtime(act, downtimes) else act
+
+
+def met_downtime(act: Act, downtimes: Collection[Span]) -> bool:
+    return any(_overlap((act.start, act.end), down) for down in downtimes)
 
 
 class _Evidence:

@@ -10,6 +10,8 @@ PASSING = [f"passing{number}" for number in range(40)]
 """Added and removed again and again. With them the index is past its mark, so entries overflow."""
 PEERS = [f"peer{number}" for number in range(4)]
 """Written only on the second machine."""
+COPIED = "copied"
+"""Rewritten from old copies."""
 HISTORY_MB = 3
 
 CONFIG = f"""
@@ -28,7 +30,7 @@ index = { max_lines = 60 }
 
 def first_files() -> dict[str, str]:
     index = "# Memory\n\n" + "".join(f"- [{id}]({id}.md) — about {id}\n" for id in LASTING)
-    return {INDEX: index, **{f"{id}.md": f"What is known of {id}.\n" for id in (*LASTING, *PEERS)}}
+    return {INDEX: index, **{f"{id}.md": f"What is known of {id}.\n" for id in (*LASTING, *PEERS, COPIED)}}
 
 
 def files_in(root: Path) -> dict[str, str]:

@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from soak.layout import HOT, LASTING, PASSING
+from soak.layout import COPIED, HOT, LASTING, PASSING
 from soak.ledger import INDEX, Act, Ledger, Outcome, held_by, new_tokens, tokens_in
 from tests.hooks.replay import event, put
 from tests.sandbox import Sandbox
 
-_HOOK_SECONDS = 1.75
+HOOK_SECONDS = 1.75
 """A hook that ran this long gave up, and let the agent go on without a lease."""
 _LEASE_SECONDS = 5.0
 
@@ -69,7 +69,7 @@ def _native_write(box: Sandbox, session: str, file: Path, token: str, dice: rand
     hook("PostToolUse")
     end = time.monotonic()
     outcome: Outcome = (
-        "acknowledged" if slowest < _HOOK_SECONDS and end - start < _LEASE_SECONDS else "unleased"
+        "acknowledged" if slowest < HOOK_SECONDS and end - start < _LEASE_SECONDS else "unleased"
     )
     return Act(
         "native", start, end, outcome, [file.name], puts, drops, "", False, write, found, held_by(text)
@@ -140,7 +140,9 @@ def _checkout(box: Sandbox, root: Path, dice: random.Random) -> Iterator[Act]:
     if not snapshot(box, root):
         return
     tracked = [
-        path for path in git(box, root, "ls-files").stdout.split() if not path.startswith(("MEMORY", "peer"))
+        path
+        for path in git(box, root, "ls-files").stdout.split()
+        if not path.startswith(("MEMORY", "peer", COPIED))
     ]
     paths = dice.sample(tracked, 6) + [INDEX] * dice.randrange(2)
     wrote = {path: held_by(git(box, root, "show", f"HEAD:{path}").stdout) for path in paths}

@@ -3,6 +3,7 @@
 BUGS = {
     "guard": ("memd.store.model.catalog.View.rev", "r0"),
     "leases": ("memd.store.leases.Leases.against", None),
+    "unseen": ("memd.hooks.own_writes.unseen_erased", None),
 }
 """A function, and what it always returns instead."""
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from soak import clock, layout, levels, outside, plant, readers
+from soak import clock, layout, levels, old_copies, outside, plant, readers
 from soak.checker import Span
 from soak.ledger import Act, Ledger
 from soak.second_home import SecondHome
@@ -47,10 +47,11 @@ def run(box: Sandbox, second_box: Sandbox, seconds: float, seed: int, bug: str |
     second_home = SecondHome(second_box, box, root)
     historian = readers.Historian(box.client(root))
     processes = [_start_clients(box, root, number * _THREADS, seed) for number in range(_PROCESSES)]
-    with ThreadPoolExecutor(_AGENTS + 5) as pool:
+    with ThreadPoolExecutor(_AGENTS + 6) as pool:
         actors = [
             *(pool.submit(outside.agent, box, root, ledger, dice(f"a{n}"), stop, n) for n in range(_AGENTS)),
             pool.submit(outside.person, box, root, ledger, dice("person"), stop),
+            pool.submit(old_copies.rewrite, box, root, ledger, dice("old copies"), stop),
             pool.submit(readers.upkeep, box.client(root), ledger, dice("upkeep"), stop),
             pool.submit(readers.search, box.client(root), ledger, dice("search"), stop),
             pool.submit(second_home.live, ledger, dice("second home"), stop),

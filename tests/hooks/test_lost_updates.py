@@ -253,6 +253,19 @@ def test_an_owner_who_edits_the_current_text_raises_nothing(slow, written):
     assert not clobbered(slow)
 
 
+def test_an_owner_who_rewords_the_latest_change_raises_nothing(slow):
+    slow.client.edit("a", replace=("two", "a line that is much longer than it was"))
+    slow.client.add("new", title="New", hook="a hook that is long and full of words")
+    put(slow.root / "a.md", "one\nshort\n")
+    put(
+        slow.index,
+        slow.index.read_text().replace(
+            "[New](new.md) — a hook that is long and full of words", "[N](new.md)"
+        ),
+    )
+    assert not clobbered(slow)
+
+
 @pytest.mark.parametrize("undo", [("checkout", "--", "."), ("stash",), ("checkout", "-f", "-b", "other")])
 def test_a_git_checkout_raises_nothing_but_an_old_buffer_with_the_same_bytes_does(slow, undo):
     for words in (("init", "-q"), ("add", "."), ("commit", "-m", "first")):

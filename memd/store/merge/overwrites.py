@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from memd.markdown.header import read_header
+from memd.markdown.line import parse_line
 from memd.markdown.patch import hunks_of
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import decode, lines_of
@@ -105,14 +106,15 @@ def gone_back(
 ) -> Overwrite | None:
     """Return what the outside write `seq` overwrote, if it started from an older version than `before`.
 
-    It did if it has none of the lines that were added since that version, and is nearer to that version.
+    It did if it has none of the lines that were added since that version, is nearer to that version, and
+    shows no sign of being an edit of those lines.
     `earlier` has the file's commits, newest first, each with whether someone other than the owner's editor
     made it.
     """
     erased, lines = erased_lines(before, after), [line.strip() for line in lines_of(before)]
     surviving = set(lines) - {lines[number] for number in erased} - {""}
     nearest, found = _distance(before, after), None
-    newer, by_others = set(lines), set[str]()
+    newer, by_others, written = set(lines), set[str](), [line.strip() for line in lines_of(after)]
     for commit, is_by_other in earlier if erased else ():
         older_text = text_at(commit - 1)
         older = {line.strip() for line in lines_of(older_text)}
@@ -120,11 +122,25 @@ def gone_back(
             break
         if is_by_other:
             by_others |= newer - older
-        if (distance := _distance(older_text, after)) < nearest:
+        distance = _distance(older_text, after)
+        if distance < nearest and not _is_rewording(older, lines, written):
             lost = [number for number in erased if lines[number] in by_others]
             nearest, found = distance, Overwrite(seq=seq, base=commit - 1, lines=lost) if lost else None
         newer = older
     return found
+
+
+def _is_rewording(older: set[str], before: list[str], written: list[str]) -> bool:
+    """Return whether a write shows that it started from `before`, and not from the `older` version."""
+    replaced, later = older.difference(before, [""]), set(before) - older
+    if replaced and replaced.isdisjoint(written):
+        return True  # An old copy would have brought these back.
+    own = set(written).difference(older, before)
+    return bool((_linked(later) - _linked(older)) & _linked(own))
+
+
+def _linked(lines: Iterable[str]) -> set[str]:
+    return {stem for line in lines for stem in parse_line(line).stems}
 
 
 def _distance(one: str, other: str) -> int:
