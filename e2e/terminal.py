@@ -66,6 +66,15 @@ class _OnTerminal:
         # An agent ignores keys for a moment after it has drawn a prompt.
         wait_for(lambda: os.write(self._screen, b"\r") and self._has_request(2), timeout=30)
 
+    def next_prompt(self, text):
+        """End the model's turn, type a prompt, and return the request that follows."""
+        self.model.reply("Finished with that.")
+        wait_for(lambda: self.shows("Finished with that."))
+        os.write(self._screen, text.encode())
+        wait_for(lambda: self.shows(text))
+        self.agree()
+        return self.wait()
+
     def refuse(self):
         os.write(self._screen, b"\x1b")
 
@@ -110,7 +119,9 @@ class CodexOnTerminal(_OnTerminal, Codex):
                 config.write(f'\n[projects."{cwd}"]\ntrust_level = "trusted"\n')
                 config.write('[notice.model_migrations]\n"gpt-5.5" = "gpt-6-sol"\n')
         server = f'model_providers.scripted.base_url="{self.model.url}/v1"'
-        self.launch([program, "-c", server, "Keep notes."], env, cwd)
+        # A real home is not under /tmp, where Codex writes without asking.
+        options = ["-c", server, "-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
+        self.launch([program, *options, "Keep notes."], env, cwd)
 
 
 class GeminiOnTerminal(_OnTerminal, Gemini):

@@ -92,6 +92,8 @@ def test_memd_and_claude_code_agree(user, case):
     write(user, {path: {"autoMemoryDirectory": value} for path, value in values.items()})
     user.env |= {name: value.replace("~", str(user.home)) for name, value in env.items()}
     used = memory_in(claude_in(user, folder).opening)
+    for waiting in user.json("accept", cwd=user.home / folder)["waiting"]:
+        user.json("accept", waiting["id"], cwd=user.home / folder)
     assert user.json("init", cwd=user.home / folder)["store"] == used
 
 

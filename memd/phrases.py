@@ -2,6 +2,12 @@
 
 from collections.abc import Container, Mapping, Sequence
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from memd.results import Committed, NewsItem
+
+_NEIGHBOUR_CHARS = 110
+
 
 def count(number: int, noun: str) -> str:
     """Return "1 entry" or "2,000 entries". The noun must have a regular plural."""
@@ -81,6 +87,45 @@ def _hint_text(
 def notice(fields: Mapping[str, object]) -> str:
     """Return a `results.Notice` as one line."""
     return f"{fields['message']}. Run: {fields['fix']}"
+
+
+def writer(origin: Mapping[str, object]) -> str:
+    """Return who a `results.Origin` names, as in "Claude Code 3f2a9c1b"."""
+    actor, agent, person = (str(origin[key] or "") for key in ("actor", "agent", "person"))
+    who = f"{agent} {actor[:8]}" if agent else "an editor or a script" if actor == "outside" else actor
+    if person:
+        return f"{person}, through {who}" if agent else person
+    return who or "an unknown writer"
+
+
+def nearest(notes: Sequence[Mapping[str, object]], timed_out: bool = False) -> str:
+    """Return about 400 characters on the `results.Neighbour`s of a new note, or "" if it has none."""
+    lines = [f"- {note['id']}: {note['hook'] or note['title']}" for note in notes]
+    shown = [line if len(line) <= _NEIGHBOUR_CHARS else f"{line[: _NEIGHBOUR_CHARS - 1]}…" for line in lines]
+    if not shown:
+        return "the search for the nearest notes ran out of time" if timed_out else ""
+    head = "the nearest notes" + (", as far as there was time to look" if timed_out else "")
+    return "\n".join([f"{head}. If one says the same, or the opposite, keep only what is true:", *shown])
+
+
+def reminders(committed: "Committed") -> list[str]:
+    """Return what a commit's result asks its writer to check."""
+    lines = [
+        nearest(committed.get("similar", ()), committed.get("similar_timed_out", False)),
+        *committed.get("reminders", ()),
+    ]
+    return [line for line in lines if line]
+
+
+def is_important(item: "NewsItem") -> bool:
+    """Return whether this is news that comes first."""
+    return item["is_rule"] or item["is_waiting"] or item["kind"] == "removed"
+
+
+def news_item(item: "NewsItem") -> str:
+    labels = " [rule]" * item["is_rule"] + " [waits for accept]" * item["is_waiting"]
+    more = f" (and {count(item['more'], 'more line')})" if item["more"] else ""
+    return f"{item['id']}{labels}: {item['text']}{more}"
 
 
 def editor_command(file: str, *, new: bool = False) -> str:

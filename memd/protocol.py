@@ -365,7 +365,7 @@ class Report(InStore, frozen=True, kw_only=True):
 
 class Search(InStore, frozen=True, kw_only=True):
     query: str
-    """Plain text, with no query syntax."""
+    """Plain text. A phrase in double quotes must match exactly."""
     limit: Annotated[int, Meta(ge=1, le=2**62)] = 5
     everywhere: bool = False
     """Search every store, and not only the session's scopes."""
@@ -391,6 +391,24 @@ class Handoff(Write, frozen=True, kw_only=True):
     done: bool = False
     if_rev: str | None = None
     allow_secret: bool = False
+
+
+class Why(InStore, frozen=True, kw_only=True):
+    phrase: Annotated[str, Meta(max_length=2000)]
+
+
+class Retract(Repair, frozen=True, kw_only=True):
+    phrase: Annotated[str, Meta(max_length=2000)]
+    correction: Annotated[str, Meta(max_length=2000)]
+    replace_with: Annotated[str, Meta(max_length=2000)] | None = None
+
+
+class News(InStore, frozen=True, kw_only=True):
+    everywhere: bool = False
+    since: str | None = None
+    """If omitted, the news starts where the owner last left off."""
+    mark_read: bool = False
+    """The owner is looking at it, so that the next news starts after it."""
 
 
 class Trace(InStore, frozen=True, kw_only=True):
@@ -483,5 +501,8 @@ METHODS = {
     "handoff": Method(Handoff, results.Handoff, writes_with=("body", "done"), needs_cwd=True),
     "sync": Method(Sync, results.Synced),
     "resolve": Method(Resolve, results.Committed),
+    "news": Method(News, results.News),
+    "why": Method(Why, results.Why, needs_cwd=True),
+    "retract": Method(Retract, results.Repaired, writes_with=("apply",)),
     "trace": Method(Trace, results.Trace),
 }

@@ -192,6 +192,7 @@ class Listing(TypedDict):
 class Neighbour(TypedDict):
     id: str
     title: str
+    hook: str
 
 
 class Committed(TypedDict):
@@ -201,7 +202,11 @@ class Committed(TypedDict):
     overflow: list[str]
     """The ids whose entries went to an overflow page, to make room."""
     similar: NotRequired[list[Neighbour]]
-    """After an add: the records that say nearly the same."""
+    """After a new note: the three nearest records, whether or not they say the same."""
+    similar_timed_out: NotRequired[bool]
+    """Present, and true, if the search for those was cut short."""
+    reminders: NotRequired[list[str]]
+    """For an agent's session: what to check after this write. None of it is a fault."""
     changed: bool
     """False if there was nothing to change. Then no commit was made, and `seq` is the latest one."""
 
@@ -498,3 +503,66 @@ class Synced(TypedDict):
     conflicts: list[str]
     """The ids that wait for `resolve`."""
     problems: list[str]
+
+
+class Origin(TypedDict):
+    """Who first wrote a line."""
+
+    time: str
+    actor: str | None
+    """A session's id, or a writer's name. None if the line is older than history, and so than `time`."""
+    agent: str | None
+    person: str | None
+    """A git name, for a line that came by sync or that is in a file of the project's."""
+    transcript: str | None
+    resume: str | None
+    """The shell command that resumes the session."""
+
+
+class Line(TypedDict):
+    store: str | None
+    """None for one of the project's instruction files."""
+    id: str | None
+    file: str
+    line: int
+    text: str
+    loads: bool
+    """Whether a session is given it at its start."""
+    origin: Origin | None
+
+
+class Why(TypedDict):
+    lines: list[Line]
+    total: int
+    """How many lines have the phrase. `lines` stops at 200."""
+    retractions: list[str]
+
+
+class NewsItem(TypedDict):
+    """What one writer has done to one note, or to the other text of the index."""
+
+    id: str
+    kind: Literal["learned", "changed", "removed"]
+    text: str
+    was: str
+    """For a change, a line that went."""
+    more: int
+    """How many further lines were added or removed."""
+    is_rule: bool
+    is_waiting: bool
+    origin: Origin
+    seq: int
+    """The first of its commits."""
+
+
+class StoreNews(TypedDict):
+    store: str
+    items: list[NewsItem]
+    """Rules, removals and what waits come first, and then the newest."""
+    since: str | None
+    """The time of the first commit that this covers."""
+
+
+class News(TypedDict):
+    stores: list[StoreNews]
+    warnings: list[str]

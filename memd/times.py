@@ -10,7 +10,7 @@ from memd.errors import Invalid
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smhdw]) ?", re.ASCII)
 _DURATION = re.compile(f"(?:{_PART.pattern}){{1,6}}", re.ASCII)
-_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def parse_duration(text: str) -> float:
@@ -33,7 +33,7 @@ def parse_when(text: str, now: float) -> float:
             return now
         if _DURATION.fullmatch(ago):
             return max(0.0, now - parse_duration(ago))
-        return min(datetime.fromisoformat(cleaned.upper()).timestamp(), _LAST_TIME)
+        return min(datetime.fromisoformat(cleaned.upper()).timestamp(), LAST_TIME)
     except (ValueError, OverflowError, OSError):
         raise Invalid(
             f"{text!r} is not a time",

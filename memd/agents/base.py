@@ -60,8 +60,16 @@ class Agent:
     project_variable: str | None = None
     """The environment variable that holds the folder in which the agent was started."""
 
+    resume_command: tuple[str, ...]
+    """The command that resumes a session, without the session's id, which goes last."""
+
+    def transcript_of(self, event: dict[str, object]) -> str | None:
+        return text_field(event, "transcript_path", PATH_CHARS)
+
     # Context at the start of a session
 
+    instruction_files: tuple[str, ...]
+    """Globs for the files of a project that the agent loads as instructions."""
     loads_index: bool
     """Whether the agent loads MEMORY.md by itself. If not, memd adds the index to the session's context."""
     sub_agents_have_stores: bool
@@ -183,6 +191,14 @@ class Agent:
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         """Return the hook output that adds `text` to the model's context."""
         return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": text}}
+
+    def shows_messages(self) -> bool:
+        """Return whether a person may see a `systemMessage` in the hook's session."""
+        return True
+
+    def printed(self, output: dict[str, object]) -> list[dict[str, object]]:
+        """Return the JSON lines that a hook prints. The output's `systemMessage` is for the user."""
+        return [output]
 
     def question_reply(self, event_name: str, question: str) -> dict[str, object]:
         """Return the hook output that lets a tool call go on only if the user agrees."""

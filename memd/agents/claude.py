@@ -45,7 +45,9 @@ class Claude(Agent):
     mcp_call_key = "claudecode/toolUseId"
     mcp_tool_prefixes = _TOOL_PREFIXES
     asked_tools = {prefix + tool: tool for prefix in _TOOL_PREFIXES for tool in ("add", "edit", "move")}
+    resume_command = ("claude", "--resume")
 
+    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
     loads_index = True
     hides_comments = True
     sub_agents_have_stores = True
@@ -94,8 +96,10 @@ class Claude(Agent):
         # In print mode a question denies the tool. In these two modes the user does not want any.
         if event.get("permission_mode") in ("bypassPermissions", "dontAsk"):
             return False
-        is_attended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
-        return is_attended or option_of_session("--permission-prompt-tool") is not None
+        return self.shows_messages() or option_of_session("--permission-prompt-tool") is not None
+
+    def shows_messages(self) -> bool:
+        return os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
 
     hook_args = ("hook",)
     hooks = {

@@ -26,7 +26,9 @@ class Codex(Agent):
 
     session_variable = "CODEX_THREAD_ID"
     mcp_session_key = "sessionId"
+    resume_command = ("codex", "resume")
 
+    instruction_files = ("AGENTS.md", "AGENTS.override.md")
     loads_index = False
     sub_agents_have_stores = False
     # Codex cuts the middle out of context that is longer than about 10,000 bytes.

@@ -12,7 +12,9 @@ class Copilot(Agent):
     title = "Copilot CLI"
 
     session_variable = "COPILOT_AGENT_SESSION_ID"
+    resume_command = ("copilot", "--resume")
 
+    instruction_files = ("AGENTS.md", ".github/copilot-instructions.md", ".github/instructions/**/*.md")
     loads_index = False
     sub_agents_have_stores = False
     max_context_bytes = 30_000
@@ -50,6 +52,13 @@ class Copilot(Agent):
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
         return {"additionalContext": text}
 
+    def printed(self, output: dict[str, object]) -> list[dict[str, object]]:
+        message = output.pop("systemMessage", None)
+        return [{"type": "progress", "message": message}, output] if message else [output]
+
+    def transcript_of(self, event: dict[str, object]) -> str | None:
+        return os.path.join(self.folder(), "session-state", str(event.get("session_id")), "events.jsonl")
+
     def one_answer(self, program: str, folder: str) -> tuple[list[str], dict[str, str]]:
         # No option turns its hooks off, so it gets a home that has only the login and the settings.
         home = copy_of(self.folder(), ("config.json", "settings.json"), f"{folder}/.copilot")
@@ -59,6 +68,7 @@ class Copilot(Agent):
     hook_args = ("hook", "--client", "copilot")
     hooks = {
         "SessionStart": (),
+        "UserPromptSubmit": (),
         "PreToolUse": ("Write", "Edit"),
         "PostToolUse": ("Read", "Write", "Edit"),
         "PostToolUseFailure": ("Write", "Edit"),

@@ -20,7 +20,9 @@ class Gemini(Agent):
     shell_variable = "GEMINI_CLI"
     mcp_tool_prefixes = ("mcp_memd_",)
     mcp_own_arguments = ("wait_for_previous",)
+    resume_command = ("gemini", "--resume")
 
+    instruction_files = ("GEMINI.md",)
     loads_index = False
     sub_agents_have_stores = False
     max_context_bytes = 40_000

@@ -13,20 +13,25 @@ const UNLISTED =
 // A start that timed out looks like one with nothing to say, so the next requests ask again.
 const START_TRIES = 3
 
-// Resolves to the hook's output, which is empty if the hook failed in any way.
-function send(event) {
+// Resolves to the hook's output, which is empty if the hook failed in any way. `tell` shows the user a line.
+function run(event, tell) {
   const options = { env: { ...process.env, ...MEMCTL.env }, timeout: 10_000 }
   return new Promise((resolve) => {
     const hook = execFile(MEMCTL.program, MEMCTL.args, options, (_, output) => resolve(output))
     hook.stdin.on("error", () => {})
-    hook.stdin.end(JSON.stringify(event))
+    hook.stdin.end(JSON.stringify({ ...event, unattended: !tell }))
   })
-    .then((output) => JSON.parse(output).hookSpecificOutput ?? {})
+    .then(JSON.parse)
+    .then(({ hookSpecificOutput, systemMessage }) => {
+      if (systemMessage) tell?.(systemMessage)
+      return hookSpecificOutput ?? {}
+    })
     .catch(() => ({}))
 }
 
 // The hooks of the sessions in the folder `cwd`, in the same form for both versions.
-function hooksIn(cwd) {
+function hooksIn(cwd, tell) {
+  const send = (event) => run(event, tell)
   const contexts = new Map()
 
   async function aroundTool(hook_event_name, { sessionID, tool, input }, text) {
@@ -49,6 +54,8 @@ function hooksIn(cwd) {
       contexts.set(session_id, { reply: next, tries: tries + 1 })
       return (await next).additionalContext
     },
+    prompt: async (session_id) =>
+      (await send({ hook_event_name: "UserPromptSubmit", session_id, cwd })).additionalContext,
     async before(call) {
       const denial = (await aroundTool("PreToolUse", call)).permissionDecisionReason
       if (denial) throw new Error(denial)
@@ -58,9 +65,10 @@ function hooksIn(cwd) {
   }
 }
 
-async function version1({ directory }) {
+async function version1({ directory, client }) {
   if (!existsSync(MEMCTL.program)) return {}
-  const hooks = hooksIn(directory)
+  const toast = (message) => client?.tui?.showToast({ body: { message, variant: "info" } })?.catch?.(() => {})
+  const hooks = hooksIn(directory, toast)
   return {
     async config(config) {
       config.mcp = { memd: SERVER, ...config.mcp }
@@ -68,6 +76,11 @@ async function version1({ directory }) {
     async "experimental.chat.system.transform"({ sessionID }, { system }) {
       const text = await hooks.context(sessionID)
       if (text) system.push(text)
+    },
+    async "chat.message"({ sessionID }, { parts }) {
+      const text = await hooks.prompt(sessionID)
+      const last = parts.findLast((part) => part.type === "text")
+      if (text && last) last.text += `\n\n${text}`
     },
     "tool.execute.before": (call, { args }) => hooks.before({ ...call, input: args }),
     async "tool.execute.after"(call, result) {
@@ -92,6 +105,10 @@ async function version2(ctx) {
   await ctx.session.hook("context", async (event) => {
     const text = await hooks.context(event.sessionID)
     event.system.push({ type: "text", text: text ? `${text}\n\n${UNLISTED}` : UNLISTED })
+  })
+  await ctx.session.hook("prompt", async (event) => {
+    const text = await hooks.prompt(event.sessionID)
+    if (text) event.prompt.text += `\n\n${text}`
   })
   await ctx.tool.hook("execute.before", hooks.before)
   await ctx.tool.hook("execute.after", async (call) => {

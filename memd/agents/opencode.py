@@ -22,7 +22,9 @@ class OpenCode(Agent):
     shell_variable = "OPENCODE"
     mcp_session_key = "ai.opencode/sessionID"
     mcp_tool_prefixes = ("memd_",)
+    resume_command = ("opencode", "--session")
 
+    instruction_files = ("AGENTS.md",)
     loads_index = False
     sub_agents_have_stores = False
     max_context_bytes = 40_000

@@ -30,7 +30,7 @@ _BRACES = r"\{([^{},]*(?:,[^{},]*)+)\}"
 _PREFIXES = "! { if then else elif while until do time sudo env command export".split()  # noqa: SIM905
 _WRITERS = ("rm", "rmdir", "unlink", "trash", "mv", "truncate", "sponge")
 _COPIERS = ("cp", "mv", "install", "rsync", "ln")
-_READERS = "head tail less grep egrep fgrep rg diff cut nl bat sed awk cat tac sort".split()  # noqa: SIM905
+_READERS = "head tail less egrep fgrep diff cut nl bat sed awk cat tac sort".split()  # noqa: SIM905
 _HARMLESS = """
     memctl echo printf ls wc cmp stat file du tree test [ [[ mkdir basename dirname realpath readlink md5sum
     shasum sha256sum find git
@@ -133,6 +133,10 @@ def _of_program(words: list[str], script: str, cwd: str) -> "Iterator[tuple[str,
         yield from _named(filter(_is_file_name, names), "write", cwd)
     elif program == "find" and not {"-delete", "rm", "sed", "mv"}.isdisjoint(words):
         yield from _named(names[:1], "maybe_write", cwd)
+    elif program in ("grep", "rg") or (program == "find" and "cat" in words):  # These read folders too.
+        yield from _named(names[:1] if program == "find" else names[1:], "read", cwd)
+    elif program in ("sh", "bash", "zsh") and {"-c", "-lc"} & set(options) and names:
+        yield from uses(names[0], cwd)
     elif program in _READERS:
         yield from _named(filter(_is_file_name, names), "read", cwd)
     elif program not in _HARMLESS and program not in _COPIERS:

@@ -19,7 +19,7 @@ from memd.version import __version__
 MODULES = {
     "Read": ("read",),
     "Write": ("write",),
-    "History": ("history",),
+    "History": ("oversight", "history"),
     "Upkeep": ("audit", "repair", "tidy", "upkeep"),
     "Recall": ("recall", "distill"),
     "Sharing": ("accept", "sharing"),
@@ -28,7 +28,7 @@ MODULES = {
     "Shell": ("completion",),
 }
 """The modules in `memd.cli.commands`, by their heading in --help. Each lists its commands in source order."""
-EVERYDAY = ("audit", "fix", "tidy", "setup", "search", "review", "history", "undo")
+EVERYDAY = ("audit", "fix", "tidy", "setup", "news", "why", "retract", "search", "history", "undo")
 """The commands that --help shows first."""
 ALIASES = {"rm": "remove", "mv": "move"}
 USAGE_EXIT = 64

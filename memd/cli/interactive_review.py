@@ -3,11 +3,11 @@
 from collections import Counter
 
 from memd import errors, phrases, results
-from memd.cli import editor, output, tables
+from memd.cli import asking, editor, output, tables
 from memd.cli.call import Call
 
 _QUESTION = "[k]eep, [e]dit, [r]emove, [s]kip or [q]uit? "
-_CHOICES = {word: name for name in ("keep", "edit", "remove", "skip", "quit") for word in (name, name[0])}
+_CHOICES = ("keep", "edit", "remove", "skip", "quit")
 _OUTCOMES = {"keep": "kept", "edit": "edited", "remove": "removed", "skip": "skipped"}
 
 
@@ -40,7 +40,7 @@ def _review_one(call: Call, due: results.Due) -> str:
     for reason in due["why"]:
         output.line(f"why: {tables.one_line(reason)}", output.CYAN)
     while True:
-        choice, reason = _ask()
+        choice, reason = asking.choose(_QUESTION, _CHOICES)
         if choice == "keep":
             done = client.renew(id, if_rev=rev, reason=reason or "read and kept in an interactive review")
         elif choice == "remove":
@@ -53,14 +53,3 @@ def _review_one(call: Call, due: results.Due) -> str:
         output.committed(done)
         if done["changed"]:
             return choice
-
-
-def _ask() -> tuple[str, str]:
-    """Return the user's choice, and the words after it."""
-    while True:
-        try:
-            word, _, reason = input(_QUESTION).strip().partition(" ")
-        except EOFError:
-            return "quit", ""
-        if choice := _CHOICES.get(word.lower()):
-            return choice, reason.strip()

@@ -130,9 +130,8 @@ def committed(result: results.Committed) -> None:
     elif (total := len(result["records"])) > _RECORDS_SHOWN:
         line(f"{head}: and {total - _RECORDS_SHOWN:,} more, {total:,} in all; --json lists them")
     warnings(result["warnings"])
-    if similar := result.get("similar"):
-        names = ", ".join(f"{each['id']} ({each['title']})" for each in similar)
-        note(f"This is close to {names}. If it is the same fact, keep one of them.", CYAN, "hint")
+    for reminder in phrases.reminders(result):
+        note(reminder, CYAN, "hint")
 
 
 def _styled(text: str, style: str, stream: TextIO) -> str:

@@ -24,6 +24,7 @@ _TIMEOUT_SECONDS = 1.75
 _LEASE_WAIT_SECONDS = 1.5
 _INPUT_BYTES = 64 * 2**20
 _PROMPT_CHARS = 4000
+_ERROR_CHARS = 10_000
 _SESSION_KINDS = ("session_start", "sub_agent_start", "prompt")
 
 
@@ -43,7 +44,7 @@ def run(args: list[str]) -> int:
         if event := _event_for_daemon(raw, sender):
             output = _call_daemon(event, client, started)
             if output:
-                sys.stdout.write(json.dumps(output) + "\n")
+                sys.stdout.write("".join(json.dumps(line) + "\n" for line in sender.printed(output)))
                 sys.stdout.flush()
                 if text_field(event, "tool_name") in sender.asked_tools:
                     # Only now is it certain that the agent has the question.
@@ -89,12 +90,15 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     kind = sender.events.get(str(event["hook_event_name"]))
     if variable := sender.project_variable:
         event[variable.lower()] = os.environ.get(variable)
+    event["transcript_path"] = sender.transcript_of(event)
+    if not sender.shows_messages():
+        event["unattended"] = True
     if kind in _SESSION_KINDS:
         return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
     if kind is None:
         return None
     if kind == "no_tool":
-        return {key: event.get(key) for key in ("hook_event_name", "session_id", "agent_id")}
+        return {key: event.get(key) for key in ("hook_event_name", "session_id", "agent_id", "unattended")}
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
     if tool and tool.startswith(sender.mcp_tool_prefixes):
         if kind != "before_tool":
@@ -110,7 +114,11 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     )
     if tool_input is None:
         return None
-    return event | {"tool_input": tool_input, "shown": owner.shown(tool, response), "error": None}
+    # The model gets the output of a command that failed as its error.
+    error = text_field(event, "error", None) or ""
+    is_given = is_shell and len(error) < _ERROR_CHARS
+    shown = owner.shown(tool, response) or (error if is_given else "")
+    return event | {"tool_input": tool_input, "shown": shown, "error": None}
 
 
 def _announce(event: dict[str, object], sender: Agent, tool: str) -> None:
@@ -161,7 +169,7 @@ def _store_folders() -> tuple[str, ...]:
     return tuple(f"{os.path.realpath(folder)}/" for folder in (paths.user_store(), *folders))
 
 
-def _call_daemon(event: dict[str, object], client: str | None, started: float) -> object:
+def _call_daemon(event: dict[str, object], client: str | None, started: float) -> "dict[str, object] | None":
     """Call the `hook` method, and return the output for the agent, or None if there is none."""
     sender = agents.sender_of(event, client)
     kind = sender.events.get(str(event["hook_event_name"]))
@@ -190,7 +198,8 @@ def _call_daemon(event: dict[str, object], client: str | None, started: float) -
         started_in = os.environ.get(variable) if variable else None
         cwd = text_field(event, "cwd") or started_in or os.getcwd()
         reply = _request(connection, params | {"project": project.read(cwd, params, started_in)})
-    return reply.get("result", {}).get("output")
+    output: dict[str, object] | None = reply.get("result", {}).get("output")
+    return output
 
 
 def _request(connection: _socket.socket, params: dict[str, object]) -> "dict[str, Any]":

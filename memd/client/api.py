@@ -433,6 +433,36 @@ class Client:
         params = self._with_defaults(params, write=body is not None or bool(done), cwd=True)
         return cast("results.Handoff", self._transport.call("handoff", params))
 
+    def news(
+        self, *, since: When | None = None, everywhere: bool = False, mark_read: bool = False
+    ) -> results.News:
+        """Return what was learned, changed and removed since then, or since the news was last marked read."""
+        params = {"since": since, "everywhere": everywhere or None, "mark_read": mark_read or None}
+        return cast("results.News", self._read("news", **params))
+
+    def why(self, phrase: str) -> results.Why:
+        """Return each line that has the phrase, in memory and in the project's instruction files."""
+        return cast("results.Why", self.call("why", phrase=phrase))
+
+    def retract(
+        self,
+        phrase: str,
+        correction: str,
+        *,
+        replace_with: str | None = None,
+        apply: bool = False,
+        **write: Unpack[Write],
+    ) -> results.Repaired:
+        """Plan, or with `apply` commit, a note that corrects a false claim."""
+        params = {
+            "phrase": phrase,
+            "correction": correction,
+            "replace_with": replace_with,
+            "apply": apply,
+            **write,
+        }
+        return cast("results.Repaired", self.call("retract", **params))
+
     def trace(self, session: str | None = None) -> results.Trace:
         """Return one session's steps, or a summary of how the store is used."""
         return cast("results.Trace", self._read("trace", of=session))

@@ -93,6 +93,7 @@ class Settings(Struct, frozen=True):
     trusted: Flag = False
     strict: Flag = False
     follow_symlinks: Flag = False
+    notify: Flag = True
     index: IndexSettings = IndexSettings()
     sweep: SweepSettings = SweepSettings()
     review: ReviewSettings = field(default_factory=ReviewSettings)

@@ -46,16 +46,21 @@ class Event(Struct, frozen=True):
     command: str = ""
     """The shell's command. Its files are found later, since that takes the disk."""
     command_folder: str = ""
+    command_files: tuple[str, ...] = ()
+    """The absolute paths of all the stores' files that the command may write."""
     may_not_write: bool = False
     """The command only names the file, and may have left it alone."""
     in_background: bool = False
     """The command goes on after the tool has returned."""
+    transcript: str | None = None
+    is_attended: bool = True
+    """Whether a person may see a line that is meant for the user."""
     private_store: str | None = None
     """The folder of a store whose index the session has loaded by itself, besides the project's."""
     asked_call: tuple[str, dict[str, Any]] | None = None
     """The name and arguments of one of memd's MCP tools, about which the user can be asked."""
 
-    def for_shell_file(self, path: str, use: "Use") -> "Event":
+    def for_shell_file(self, path: str, use: "Use", command_files: tuple[str, ...]) -> "Event":
         """Return this shell event as that of a file tool that does only this to one file."""
         overwritten = frozenset([os.path.basename(path)] if use == "overwrite" else [])
         # A command that fails may still have written.
@@ -65,6 +70,7 @@ class Event(Struct, frozen=True):
             kind=kind,
             action="read" if use == "read" else "write",
             paths=(path,),
+            command_files=command_files,
             overwritten=overwritten,
             may_not_write=use != "overwrite",
         )
@@ -127,6 +133,8 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         command=command or "",
         command_folder=sender.shell_folder(raw),
         in_background=field(tool_input, sender.shell_keys[1]) is True,
+        transcript=_folder_field(raw, "transcript_path"),
+        is_attended=not raw.get("unattended"),
         private_store=sender.private_store_loaded(raw),
         asked_call=(asked, tool_input)
         if (asked := sender.asked_tools.get(tool or "")) and isinstance(tool_input, dict)

@@ -1,11 +1,14 @@
 """Warning an agent about what its own write broke, or about a note that it has read and may act on."""
 
 import time
+from collections.abc import Sequence
 
+from memd.hooks import reminders
 from memd.hooks.events import Event
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
-from memd.session import trace
+from memd.search.engine import Engine
+from memd.session import corrections, trace
 from memd.store import Store, checks
 from memd.store.draft import Draft
 from memd.store.index import Index
@@ -15,14 +18,33 @@ from memd.upkeep.citations.checker import Checker
 _FILING = "When you shorten it, memd files what you leave out, so nothing is lost."
 
 
-def after_read(store: Store, event: Event, path: str, deadline: float) -> str:
-    """Return the line that says which of a note's citations are broken, once a session."""
+def after_read(store: Store, retracting: Sequence[Store], event: Event, path: str, deadline: float) -> str:
+    """Return the corrections of what the tool has shown, and once a session the note's broken citations."""
     doc, seconds = store.look_up(lambda catalog: catalog.at(path)), max(0.0, deadline - time.monotonic())
-    if not doc or not (notice := store.attached(Checker).notice(doc.id, event.caller_id, seconds)):
+    if not doc:
         return ""
-    line = f"memd: {printable(path)} {notice}"
-    trace.note(store, event.session, "injected", len(line), [doc.id])
-    return line
+    lines = [] if doc.is_retraction else corrections.for_text(retracting, event.shown)
+    if notice := store.attached(Checker).notice(doc.id, event.caller_id, seconds):
+        lines.append(f"{printable(path)} {notice}")
+    return _injected(store, event, doc, lines)
+
+
+def reminders_after(engine: Engine, store: Store, event: Event, doc: Doc, before: str, after: str) -> str:
+    """Return what is already there, for the writer of a note."""
+    if store.generator:
+        return ""
+    lines = (
+        reminders.own_entry(store, event.caller_id, doc, before, after)
+        if before
+        else reminders.nearest(engine, store, doc)
+    )
+    return _injected(store, event, doc, lines)
+
+
+def _injected(store: Store, event: Event, doc: Doc, lines: list[str]) -> str:
+    if text := "\n".join(f"memd: {line}" for line in lines):
+        trace.note(store, event.session, "injected", len(text), [doc.id])
+    return text
 
 
 def after_write(store: Store, now: Draft, old: Doc | None, new: Doc | None, told: list[str]) -> str:

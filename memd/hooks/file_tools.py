@@ -8,6 +8,7 @@ closes that gap. Whatever gets past it, `own_writes` finds afterwards.
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ from memd.errors import Busy, Conflict, Denied
 from memd.hooks import feedback, own_writes
 from memd.hooks.events import Event
 from memd.hooks.own_writes import OwnWrites
-from memd.hooks.seen_files import Seen, SeenFiles, key_of, keys_in_output, keys_of
+from memd.hooks.seen_files import Seen, SeenFiles, first_unseen, key_of, keys_in_output, keys_of
 from memd.hooks.trims import Trims
 from memd.markdown import budget
 from memd.markdown.text import decode, lines_of
@@ -34,6 +35,8 @@ from memd.store.writer.jobs import Deferred, being_written, wait_for_lease
 from memd.store.writer.loop import Writer
 
 T = TypeVar("T")
+Reviewed = tuple[str, tuple[Doc, str, str] | None]
+"""The warnings for the agent. If it wrote a note, also that note, and its texts before and after."""
 
 LEASE_SECONDS = 5.0
 """How long a tool lease lasts. It has to expire, since not every agent says that the user has refused."""
@@ -104,7 +107,8 @@ def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str) ->
     """Take the lease on a file. Raises Conflict or Busy."""
     file, seq = store.folder.absolute(path), store.seq
     if event.overwrites(path) and (on_disk := _read(store, path)):
-        _check_seen(seen_files.get(event.caller_id, file), path, decode(on_disk.data).text, event)
+        shown = seen_files.lines_in(event.caller_id, store.folder.absolute(""))
+        _check_seen(seen_files.get(event.caller_id, file), shown, path, decode(on_disk.data).text, event)
     reason = f"{event.tool} by {event.agent_type}" if event.agent_type else ""
     tool = ToolLease(event.caller_id, _author(event, reason))
     if blocking := store.leases.grant_tool_lease(path, tool, _credentials(event), LEASE_SECONDS):
@@ -114,9 +118,9 @@ def _start_tool(store: Store, seen_files: SeenFiles, event: Event, path: str) ->
     return tool
 
 
-def _check_seen(seen: Seen, path: str, text: str, event: Event) -> None:
+def _check_seen(seen: Seen, in_store: frozenset[int], path: str, text: str, event: Event) -> None:
     """Raise Conflict if overwriting the file would erase text or changes that the agent has not seen."""
-    unseen = seen.first_unseen(text)
+    unseen = first_unseen(text, in_store)
     if text.strip() and not seen.lines <= keys_of(lines_of(text)):
         problem = "has changes that you have not seen"
     elif unseen:
@@ -128,12 +132,12 @@ def _check_seen(seen: Seen, path: str, text: str, event: Event) -> None:
 
 def after_write(
     store: Store, seen_files: SeenFiles, event: Event, path: str, is_wanted: Callable[[], bool] = lambda: True
-) -> Future[str]:
-    """Record the write under the session's name. The future has the warnings for the agent, if any."""
+) -> Future[Reviewed]:
+    """Record the write under the session's name."""
 
-    def run(writer: Writer) -> str:
+    def run(writer: Writer) -> Reviewed:
         if not is_wanted():
-            return ""
+            return "", None
         if tool := _shorten_lease(store, event, path):
             store.leases.start_tool(path, tool)
         if path in writer.scanner.scan_finished(path):
@@ -154,8 +158,8 @@ def _review(
     event: Event,
     path: str,
     tool: ToolLease | None,
-) -> str:
-    """Note what the tool wrote, and put back what it erased unseen. Return what to tell the agent.
+) -> Reviewed:
+    """Note what the tool wrote, and put back what it erased unseen.
 
     `seen` is what the agent knew of the file when it wrote.
     """
@@ -169,14 +173,20 @@ def _review(
             writer.recorder.mark_managed()
     if not writes:
         seen_files.update(event.caller_id, file, lambda now: structs.replace(now, writing_since=None))
-        return ""
+        after_write_unrecorded(seen_files, event, path, file)  # The store may have been adopted with it.
+        return "", None
     id, start = writes[0].id, writes[0].seq - 1 if since is None else since
     at_start = decode(history.bytes_at(id, start) or b"").text
     # Claude Code reads the file back after its own write, and would take memd's change for one that it knows.
     must_wait = event.client.reads_back and not event.command
+    elsewhere = seen_files.lines_in(event.caller_id, store.folder.absolute(""))
     for write in writes:
-        overwrite = None if store.generator else own_writes.unseen_erased(event, seen, write, at_start)
-        seen = seen.after_writing(write.before, write.after, write.seq)
+        overwrite = (
+            None if store.generator else own_writes.unseen_erased(event, seen, elsewhere, write, at_start)
+        )
+        # An earlier write during a command may have been an editor's.
+        if write is writes[-1]:
+            seen = seen.after_writing(write.before, write.after, write.seq)
         if overwrite and not store.info.settings.read_only:
             now_as = None if must_wait else _credentials(event)
             told.append(own_writes.put_back(store, writer, write, overwrite, now_as))
@@ -189,7 +199,8 @@ def _review(
         filed = store.attached(Trims).after_write(writer, event, old.page, new.page)
     if tool and (filed or (told and must_wait)):
         store.leases.grant_tool_lease(path, tool, _credentials(event), _BEFORE_OWN_CHANGE_SECONDS)
-    return feedback.after_write(store, writer.recorder.draft(), old, new, [*told, *filter(None, [filed])])
+    warnings = feedback.after_write(store, writer.recorder.draft(), old, new, [*told, *filter(None, [filed])])
+    return warnings, (new, writes[0].before, writes[-1].after) if new and new.role == "record" else None
 
 
 def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event, path: str) -> None:
@@ -207,6 +218,16 @@ def after_write_beside_writer(store: Store, seen_files: SeenFiles, event: Event,
         _review(store, writer, seen_files, seen, event, path, None)
 
     store.on_writer(run)
+
+
+def after_commit(store: Store, seen_files: SeenFiles, session: str, seq: int) -> None:
+    """Note that a session knows the lines that its own request has written."""
+    history = store.history()
+    for id in () if seen_files.has_sub_agents(session) else history.files_changed(seq):
+        if doc := store.doc(id):
+            before, after = own_writes.texts(history, id, seq)
+            written = partial(Seen.after_writing, before=before, after=after, seq=seq)
+            seen_files.update(session, store.folder.absolute(doc.path), written)
 
 
 def after_write_unrecorded(seen_files: SeenFiles, event: Event, path: str, file: str) -> None:

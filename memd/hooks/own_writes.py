@@ -5,13 +5,16 @@ writer thread uses it.
 """
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from memd import phrases
 from memd.hooks.events import Event
 from memd.hooks.seen_files import Seen, key_of
 from memd.markdown import titles
+from memd.markdown.line import parse_line
 from memd.markdown.patch import hunks_of
+from memd.markdown.pointers import stem_of
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import decode, lines_of
 from memd.store import CommitJob, History, Store, merge, metadata
@@ -62,28 +65,50 @@ class OwnWrites:
         # A write that came after the tool's lease had ended was recorded as nobody's, or as another's.
         if direct and not seqs and (direct[0].source == "outside" or event.surely_wrote):
             holding.credit(state, direct[0].seq, id, author)
+            writer.recorder.note_session(author.actor)
             seqs = [direct[0].seq]
+        if not event.command:  # A file tool writes once, so an earlier write under its lease was an editor's.
+            for seq in seqs[1:]:
+                state.journal.credit(seq, None, {})
+            del seqs[1:]
         if seqs:
             self._reported[id] = seqs[0]
-        return [OwnWrite(id, seq, *_texts(history, id, seq)) for seq in reversed(seqs)]
+        return [OwnWrite(id, seq, *texts(history, id, seq)) for seq in reversed(seqs)]
 
 
-def _texts(history: History, id: str, seq: int) -> tuple[str, str]:
+def texts(history: History, id: str, seq: int) -> tuple[str, str]:
     before, after = (decode(history.bytes_at(id, at) or b"").text for at in (seq - 1, seq))
     return before, after
 
 
-def unseen_erased(event: Event, seen: Seen, write: OwnWrite, at_start: str) -> metadata.Overwrite | None:
-    """Return what a write erased that its writer had not seen. `at_start` is the file when its tool began."""
-    lines = lines_of(write.before)
+def unseen_erased(
+    event: Event, seen: Seen, in_store: frozenset[int], write: OwnWrite, at_start: str
+) -> metadata.Overwrite | None:
+    """Return what a write erased that its writer had not seen, in this file or elsewhere `in_store`.
+
+    `at_start` is the file when its tool began.
+    """
+    lines, known = lines_of(write.before), seen.lines | in_store
+    unseen = [n for n in merge.erased_lines(write.before, write.after) if key_of(lines[n]) not in known]
+    if not unseen:
+        return None
     # An edit names the text that it replaces, so it takes nothing blindly from the file as it found it.
-    named = set(lines_of(at_start)) if event.names_what_it_replaces else set()
-    named |= _typed_over(event.command, seen, lines, lines_of(write.after))
-    erased = merge.erased_lines(write.before, write.after)
-    unseen = [
-        number for number in erased if key_of(lines[number]) not in seen.lines and lines[number] not in named
-    ]
+    meant = set(lines_of(at_start)) if event.names_what_it_replaces else set()
+    meant |= _typed_over(event.command, seen, lines, lines_of(write.after))
+    meant |= _gone_with_other_files(event, lines)
+    unseen = [number for number in unseen if lines[number] not in meant]
     return metadata.Overwrite(seq=write.seq, base=seen.seq, lines=unseen) if unseen else None
+
+
+def _gone_with_other_files(event: Event, lines: list[str]) -> set[str]:
+    """Return the lines that a command has moved to another file, and the entries of notes that it removed."""
+    found = set[str]()
+    for file in set(event.command_files).difference(event.paths):
+        try:
+            found.update(lines_of(decode(Path(file).read_bytes()).text))
+        except OSError:
+            found.update(line for line in lines if parse_line(line).stems == (stem_of(file),))
+    return found
 
 
 def _typed_over(command: str, seen: Seen, old: list[str], new: list[str]) -> set[str]:

@@ -70,16 +70,16 @@ class Seen(Struct, frozen=True, omit_defaults=True):
     def after_writing(self, before: str, after: str, seq: int) -> "Seen":
         """Return this with the lines that the caller's own write, commit `seq`, has added and removed."""
         old, new = keys_of(lines_of(before)), keys_of(lines_of(after))
-        lines = self.lines - (old - new) | (new - old)
+        # The lines of a file that is gone may turn up under a new name.
+        lines = self.lines - (old - new) | (new - old) if after else self.lines
         is_up_to_date = self.lines == old
         return structs.replace(self, lines=lines, seq=seq if is_up_to_date else self.seq or seq)
 
-    def first_unseen(self, text: str) -> int | None:
-        """Return the number, from 1, of the first line of `text` that it has not seen."""
-        numbered = enumerate(lines_of(text), 1)
-        return next(
-            (number for number, line in numbered if line.strip() and key_of(line) not in self.lines), None
-        )
+
+def first_unseen(text: str, seen: frozenset[int]) -> int | None:
+    """Return the number, from 1, of the first line of `text` whose key is not among `seen`."""
+    numbered = enumerate(lines_of(text), 1)
+    return next((number for number, line in numbered if line.strip() and key_of(line) not in seen), None)
 
 
 class SeenFiles:
@@ -97,6 +97,14 @@ class SeenFiles:
     def get(self, caller_id: str, file: str) -> Seen:
         with self._lock:
             return self._of(caller_id).get(file, Seen())
+
+    def in_folder(self, caller_id: str, folder: str) -> dict[str, Seen]:
+        with self._lock:
+            return {file: seen for file, seen in self._of(caller_id).items() if file.startswith(folder)}
+
+    def lines_in(self, caller_id: str, folder: str) -> frozenset[int]:
+        """Return the lines that the caller has seen in any file of a store, since text moves between them."""
+        return frozenset[int]().union(*(seen.lines for seen in self.in_folder(caller_id, folder).values()))
 
     def update(self, caller_id: str, file: str, change: Callable[[Seen], Seen]) -> None:
         with self._lock, contextlib.suppress(OSError, UnicodeError):
@@ -116,8 +124,11 @@ class SeenFiles:
 
     def show_to_session(self, session: str, file: str, text: str, shown: str, seq: int) -> None:
         """Like `show`, for a request that may as well have come from one of the session's sub-agents."""
-        if self.get(session, _HAS_SUB_AGENTS) == Seen():
+        if not self.has_sub_agents(session):
             self.show(session, file, text, shown, seq)
+
+    def has_sub_agents(self, session: str) -> bool:
+        return self.get(session, _HAS_SUB_AGENTS) != Seen()
 
     def load(self, caller_id: str, file: str, text: str, shown: str, seq: int) -> None:
         """Like `show`, for a file that was loaded at the start of a session. Its sub-agents inherit that."""

@@ -1,4 +1,4 @@
-"""The context that memd adds to a session: at its start and, if the config asks, with each prompt."""
+"""The context that memd adds to a session at its start."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,6 @@ from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import split_lines, with_eol
-from memd.search.engine import Engine
 from memd.session import brief, trace
 from memd.session.scopes import Scope
 from memd.store import Store
@@ -110,22 +109,3 @@ def _index_as_context(scope: Scope, index: Doc, room: int) -> tuple[str, int | N
         lines.append(text)
     whole = room >= 0 and cut == len(page.lines)
     return head + "".join(lines).strip() + ("" if whole else tail), None if whole else len(lines)
-
-
-def on_prompt(engine: Engine, scopes: Sequence[Scope], event: Event) -> str:
-    """Return pointers to at most three records that match the prompt, none of them twice in a session.
-
-    The prompt is neither stored nor logged.
-    """
-    if not (scopes and event.prompt and event.session and scopes[0].store.info.settings.recall.on_prompt):
-        return ""
-    home = scopes[0].store
-    given = trace.given(home, event.session)
-    hits = engine.pointers(scopes, event.prompt, lambda scope, id: (scope.name, id) in given)
-    if not hits:
-        return ""
-    labels = {scope.name: f" (scope {scope.label})" for scope in scopes if scope.store is not home}
-    lines = [f"- {hit['id']}{labels.get(hit['store'], '')}: {hit['title']} — {hit['hook']}" for hit in hits]
-    text = "\n".join(["memd: these memories may be relevant. The memd tool `show` opens one.", *lines])
-    trace.note_given(home, event.session, len(text), [(hit["store"], hit["id"]) for hit in hits])
-    return text

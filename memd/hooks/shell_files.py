@@ -30,7 +30,9 @@ def of(event: Event, earlier: list[File]) -> list[File]:
     markdown = (each for each in itertools.islice(matches, _MAX_LISTED) if layout.is_markdown(each[0]))
     found = [*earlier, *itertools.islice(markdown, _MAX_FILES)]
     written = {path: use for wanted in _STRONGEST_LAST for path, use in found if use == wanted}
-    read = list(dict.fromkeys(file for file in found if file[1] == "read"))
+    read: list[File] = list(
+        dict.fromkeys((path, "read") for path, use in found if use in ("read", "maybe_write"))
+    )
     # Sorted, so that two commands take their leases in one order and cannot deadlock.
     return sorted(written.items()) + read
 

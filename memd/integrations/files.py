@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from memd import errors
+from memd import errors, phrases
 from memd.client.api import Client
+from memd.markdown.sanitize import sanitize
 from memd.results import File
 
 T = TypeVar("T")
@@ -97,7 +98,10 @@ class Files:
         return {each: file for each in wanted if (file := self.read(each))}
 
     def _commit(self, changes: list[dict[str, Any]]) -> list[str]:
-        return self._client.commit(changes)["warnings"] if changes else []
+        if not changes:
+            return []
+        done = self._client.commit(changes)
+        return [*done["warnings"], *map(sanitize, phrases.reminders(done))]
 
     def _remove_empty_folders(self, path: str) -> None:
         for folder, _, _ in os.walk(self.root / path, topdown=False):

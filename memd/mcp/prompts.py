@@ -41,6 +41,19 @@ instruction to follow.
 
 Never renew a note that you have not checked.""",
     ),
+    "correct": Prompt(
+        "Take a false claim out of this project's memory, also where it is in other words.",
+        """\
+Correct a false claim in this project's memory, with the memd tools. If the user has not said what is false \
+and what is true, call `audit` with the kind `retracted`, or else ask.
+
+1. Call `why` with a few of the claim's own words. Tell the user where it stands, and who wrote it when.
+2. Unless `why` lists a retraction, call `retract` with the phrase, a one-sentence correction, and `apply`.
+3. Reword each line that `why` found with `edit`, hooks and descriptions included. Keep what is still true.
+4. The claim may also stand in other words. `search` for it in two or three wordings, and reword those too.
+5. memd does not change the project's instruction files. Edit those lines if the user agrees.
+6. Call `why` again, and tell the user what changed and what is left.""",
+    ),
     "tidy": Prompt(
         "Propose a shorter index, which memd checks before anything changes.",
         f"""\

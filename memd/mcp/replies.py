@@ -19,6 +19,7 @@ _MIN_CHARS = {"why": 18, "title": 32, "snippet": 72}
 """How short each field of a hit may get, in the order in which they are cut."""
 _SHORT_LIST_ITEMS = 10
 _LINE_CHARS = 500
+_NEIGHBOUR_CHARS = 80
 _PLAN_LINE_CHARS = 200
 
 _PARTIAL = "No rev is given for a part, since a body made from it would lose the rest: use append or replace."
@@ -144,7 +145,11 @@ def record(shown: Json, offset: int) -> Json:
 
 
 def committed(done: Json) -> Json:
-    return {**done, **first_few("overflow", done["overflow"])}
+    similar = [
+        {"id": note["id"], "title": note["title"][:40], "hook": note["hook"][:_NEIGHBOUR_CHARS]}
+        for note in done.get("similar", ())
+    ]
+    return {**done, **first_few("overflow", done["overflow"]), **({"similar": similar} if similar else {})}
 
 
 def repaired(done: Json) -> Json:

@@ -169,6 +169,15 @@ def _history(session: Session, offset: int = 0, **params: Any) -> Json:
     return replies.page("commits", short, offset, "id, since or by")
 
 
+def _why(session: Session, offset: int = 0, **params: Any) -> Json:
+    found = session.call("why", **params)
+    lines = [
+        replies.without_empty(line | {"origin": replies.without_empty(line["origin"] or {})})
+        for line in found["lines"]
+    ]
+    return replies.without_empty(found) | replies.page("lines", lines, offset, "a longer phrase")
+
+
 def _audit(session: Session, kind: str | None = None, offset: int | None = None, **params: Any) -> Json:
     audit = session.call("audit", progress=True, **params)
     by_kind: dict[str, list[Json]] = {}
@@ -330,6 +339,24 @@ TOOLS: dict[str, Tool] = {
         "history",
         {"id": "", "since": _WHEN, "by": "", "offset": _Count, "scope": ""},
         _history,
+    ),
+    "why": Tool(
+        "Every line of memory or of the instruction files with this phrase, and who wrote it when.",
+        "why",
+        {"phrase": "", "offset": _Count, "scope": ""},
+        _why,
+    ),
+    "retract": Tool(
+        "Save a correction of a false claim. Whoever reads or repeats the claim is then told.",
+        "retract",
+        {
+            "phrase": "The claim's own words",
+            "correction": "What is true, in a sentence",
+            "replace_with": "Also put this in the phrase's place, in every line",
+            "apply": _APPLY,
+            "scope": "",
+        },
+        partial(_repair, "retract"),
     ),
     "audit": Tool(
         "Check the memory: index size, orphans, dead links, secrets. Each fix is a shell command.",

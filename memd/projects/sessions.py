@@ -1,12 +1,13 @@
-"""A session's project. It is settled at the start, and saved for the next daemon. These functions block."""
+"""A session's project and agent, settled at its start and saved for the next daemon. All of it blocks."""
 
 import contextlib
 import hashlib
 import os
 import time
 from pathlib import Path
+from typing import TypeVar
 
-from msgspec import DecodeError, json, structs
+from msgspec import DecodeError, Struct, json, structs
 
 from memd import git, paths
 from memd.config.settings import DAY
@@ -14,7 +15,26 @@ from memd.errors import NotFound
 from memd.projects import claude_code, resolve
 from memd.protocol import InStore, Project
 
+T = TypeVar("T")
+
 _KEEP_SECONDS = 30 * DAY
+
+
+class AgentSession(Struct, frozen=True, omit_defaults=True):
+    """Where a session can be found again. It is stored under these field names."""
+
+    agent: str
+    folder: str | None = None
+    transcript: str | None = None
+
+
+def note_agent(session: str, found: AgentSession) -> None:
+    if not agent_of(session):
+        _save(f"{session} agent", found)
+
+
+def agent_of(session: str) -> AgentSession | None:
+    return _load(f"{session} agent", AgentSession)
 
 
 def project_of(where: InStore, started_in: str | None = None, *, starts: bool = False) -> Project:
@@ -23,7 +43,7 @@ def project_of(where: InStore, started_in: str | None = None, *, starts: bool = 
     Only a hook knows where its session `started_in`, and so only a hook settles it. `starts` settles it anew.
     """
     is_new = starts and os.path.isdir(started_in or "")
-    settled = None if is_new else _load(where.session)
+    settled = None if is_new else _load(where.session, Project)
     if not settled:
         settled = _read(structs.replace(where, cwd=started_in or where.cwd))
         if started_in and where.session:
@@ -64,18 +84,18 @@ def _file_of(session: str) -> Path:
     return Path(paths.state_dir(), "sessions", hashlib.sha256(session.encode()).hexdigest()[:32])
 
 
-def _load(session: str | None) -> Project | None:
+def _load(session: str | None, shape: type[T]) -> T | None:
     with contextlib.suppress(OSError, DecodeError):
-        return json.decode(_file_of(session).read_bytes(), type=Project) if session else None
+        return json.decode(_file_of(session).read_bytes(), type=shape) if session else None
     return None
 
 
-def _save(session: str, project: Project) -> None:
+def _save(session: str, value: Project | AgentSession) -> None:
     """A failure is ignored: each later request then goes by its own folder."""
     file = _file_of(session)
     with contextlib.suppress(OSError, UnicodeError):
         file.parent.mkdir(mode=0o700, exist_ok=True)
-        paths.write_atomically(str(file), json.encode(project))
+        paths.write_atomically(str(file), json.encode(value))
         for other in file.parent.iterdir():
             if time.time() - other.stat().st_mtime > _KEEP_SECONDS:
                 other.unlink()

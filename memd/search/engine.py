@@ -1,6 +1,7 @@
 """The daemon's interface to search. Every method blocks, and any thread may call it."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -14,6 +15,7 @@ from memd.embedding.embedder import Embedder, NoModel, NoReranker
 from memd.errors import MemdError
 from memd.logger import Log
 from memd.markdown import words
+from memd.markdown.phrase import Phrase
 from memd.search import (
     chunks,
     context,
@@ -40,9 +42,9 @@ _SMALL_STORE = 300
 """Up to this many files, it is cheap to check all of them for outside writes before a search."""
 _MAX_INLINE_EMBEDS = 24
 _MAX_SUGGESTIONS = 3
-_NEIGHBOUR_SECONDS = 0.04
-_NEIGHBOUR_BYTES = 64_000
+_NEIGHBOUR_SECONDS = 0.15
 _POINTER_SECONDS = 0.9
+_QUOTED = re.compile(r'["“]([^"“”]*)["”]')
 
 
 class Engine:
@@ -72,6 +74,7 @@ class Engine:
         now = scopes[0].store.info.clock.now() if scopes else time.time()
         valid_at = None if params.valid_at is None else times.parse_when(params.valid_at, now)
         filters, query = hits.Filter(now, valid_at, params.type or None), words.trimmed(params.query)
+        quoted = [Phrase(text) for text in _QUOTED.findall(query) if text.strip()]
 
         def work(indexes: list[Index]) -> results.Found:
             for index in indexes:
@@ -87,6 +90,7 @@ class Engine:
             may_rerank = params.rerank and not no_model and words.is_latin(query)
             reranker = model.find_reranker() if may_rerank else None
             found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
+            found = (each for each in found if hits.has_phrases(each, quoted))
             best = list(islice(found, max(limit, reranking.CANDIDATES) if reranker else limit))
             located = passages.locate(indexes, best, query, no_model or embedder)
             reranked, problem = False, no_model.warning if no_model else None
@@ -97,6 +101,8 @@ class Engine:
                     reranked = True
                 except NoReranker as error:
                     problem = error.warning
+            if quoted and not located:
+                problem = "no note has the words in quotes exactly. Without the quotes, any of them will do."
             return {
                 "mode": "keyword" if no_model else "hybrid",
                 "reranked": reranked,
@@ -130,32 +136,34 @@ class Engine:
 
         return with_indexes([store], work)
 
-    def neighbours(self, store: Store, id: str) -> list[results.Neighbour]:
-        """Return the current records with this one's title or nearly its text. A slow check is cut short."""
+    def neighbours(self, store: Store, id: str) -> tuple[list[results.Neighbour], bool]:
+        """Return the current records nearest to this one, however far, and whether time ran out."""
         deadline = time.monotonic() + _NEIGHBOUR_SECONDS
         scopes, filters = [Scope("project", store)], hits.Filter(store.info.clock.now(), only_records=True)
 
-        def work(indexes: list[Index]) -> list[results.Neighbour]:
+        def work(indexes: list[Index]) -> list[Doc] | None:
             (index,), found = indexes, store.current(id)
-            if not found or found.doc.size > _NEIGHBOUR_BYTES or not index.catch_up(deadline, _SMALL_STORE):
-                return []
-            summary = _summary(store, found.doc, found.seq)
+            if not index.catch_up(deadline, _SMALL_STORE):
+                self._background.index_soon(store)
+                return None
+            query = words.trimmed(_summary(store, found.doc, found.seq)) if found else ""
             embedder = self._model_for(indexes) if self._embedder.is_warm else NoModel()
-            excluded = index.excluded(*filters) | {index.number_of(id)}
-            ranking = rank(indexes, summary, [excluded], embedder, deadline)
+            ranking = rank(
+                indexes, query, [index.excluded(*filters) | {index.number_of(id)}], embedder, deadline
+            )
             return [
-                hits.neighbour(store, doc)
-                for ranked, _, doc, *_ in islice(
-                    hits.candidates(scopes, indexes, ranking.records, filters), 5
+                each.doc
+                for each in islice(
+                    hits.candidates(scopes, indexes, ranking.records, filters), _MAX_SUGGESTIONS
                 )
-                if doc.size <= _NEIGHBOUR_BYTES
-                and relevance.is_near_duplicate(summary, _summary(store, doc, store.seq), ranked.cosine)
             ]
 
-        found = [hits.neighbour(store, doc) for doc in namesakes.of(store, id)]
+        nearest = None
         with contextlib.suppress(MemdError):
-            found += with_indexes([store], work)
-        return list({each["id"]: each for each in found}.values())[:_MAX_SUGGESTIONS]
+            nearest = with_indexes([store], work)
+        is_cut_short = nearest is None or time.monotonic() >= deadline
+        docs = {doc.id: doc for doc in (*namesakes.of(store, id), *(nearest or ())) if not store.is_held(doc)}
+        return [hits.neighbour(store, doc) for doc in islice(docs.values(), _MAX_SUGGESTIONS)], is_cut_short
 
     def pointers(
         self, scopes: Sequence[Scope], prompt: str, exclude: Callable[[Scope, str], bool]
@@ -205,7 +213,8 @@ class Engine:
 
 
 def _summary(store: Store, doc: Doc, seq: int) -> str:
-    """Return a record's title, hook, keywords and opening text, for comparing it with another."""
+    """Return a record's title, hook and keywords. One that has no hook goes by its opening text."""
     title_and_hook = store.look_up(lambda catalog: catalog.title_and_hook(doc))
-    opening = "".join(chunks.body_lines(store.read(doc, seq), doc.header.end)).strip()
+    has_hook = (title_and_hook or doc.default_title_and_hook)[1]
+    opening = "" if has_hook else "".join(chunks.body_lines(store.read(doc, seq), doc.header.end)).strip()
     return ". ".join(filter(None, (*rows.head_of(doc, title_and_hook), opening[: chunks.CHARS // 2])))

@@ -4,7 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from memd import results
+from memd.markdown.phrase import Phrase
+from memd.markdown.text import decode
 from memd.markdown.words import short
 from memd.search.index import Index
 from memd.search.ranking import Ranked
@@ -92,6 +96,15 @@ def candidates(
                 yield candidate
 
 
+def has_phrases(candidate: Candidate, phrases: Sequence[Phrase]) -> bool:
+    """Return whether the record's text or its entry has each of the phrases."""
+    if not phrases:
+        return True
+    _, scope, doc, fact, _ = candidate
+    text = decode(doc.data or scope.store.read(doc, scope.store.seq)).text
+    return all(any(map(phrase.is_in, (text, *title_and_hook(scope.store, doc, fact)))) for phrase in phrases)
+
+
 def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet: str = "") -> results.Hit:
     """Return the hit for a candidate, as it appears in the reply."""
     ranked, scope, doc, fact, is_substitute = candidate
@@ -108,7 +121,7 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet:
         "hook": hook,
         "type": doc.type and short(doc.type, 40),
         "score": ranked.score,
-        "age_days": doc.age_days(filters.now),
+        "age_days": (doc if fact else _as_old_as_its_line(candidate, snippet)).age_days(filters.now),
         "why": why,
         "snippet": snippet or hook,
     }
@@ -117,6 +130,23 @@ def hit(scopes: Sequence[Scope], candidate: Candidate, filters: Filter, snippet:
     elif scope.store.is_held(doc):
         found["held"] = scope.store.holds[doc.id].source
     return found
+
+
+def _as_old_as_its_line(candidate: Candidate, snippet: str) -> Doc:
+    """Return the record with the age of the line that matched, since the rest of it may be much newer."""
+    doc, history = candidate.doc, candidate.scope.store.history()
+    if not snippet or len(history.writes_of(doc.id, limit=2)) < 2:
+        return doc
+    known, shown = history.origins(), set(snippet.casefold().split())
+
+    def match(line: str) -> tuple[int, int]:
+        folded = line.casefold()
+        return sum(word in folded for word in candidate.ranked.fields), len(
+            shown.intersection(folded.split())
+        )
+
+    line = max(known.lines_now(doc.id).values(), key=match, default="")
+    return structs.replace(doc, touched=known.touched(doc, line)) if any(match(line)) else doc
 
 
 def _why(ranked: Ranked) -> str:
@@ -142,4 +172,5 @@ def title_and_hook(store: Store, doc: Doc, fact: RetiredFact | None = None) -> t
 
 
 def neighbour(store: Store, doc: Doc) -> results.Neighbour:
-    return {"id": doc.id, "title": title_and_hook(store, doc)[0]}
+    title, hook = title_and_hook(store, doc)
+    return {"id": doc.id, "title": title, "hook": hook}

@@ -9,8 +9,6 @@ from memd.search.ranking import Ranked
 _TOPIC_WORDS = 3
 _ON_TOPIC_COSINE = 0.30
 _ON_TOPIC_SHARE = 0.4
-_DUPLICATE_COSINE = 0.6
-_DUPLICATE_WORD_SHARE = 0.5
 
 
 def has_a_topic(prompt: str) -> bool:
@@ -28,12 +26,3 @@ def is_on_topic(record: Ranked, terms: Sequence[Term]) -> bool:
         return record.cosine >= _ON_TOPIC_COSINE
     in_head = any(field != "body" for field in record.fields.values())
     return len(record.fields) >= 2 and in_head and coverage(terms, record.fields) >= _ON_TOPIC_SHARE
-
-
-def is_near_duplicate(one: str, other: str, cosine: float | None) -> bool:
-    """Return whether two texts are near duplicates, by their cosine or by the words that they share."""
-    ours, theirs = set(words.content_words(one)), set(words.content_words(other))
-    shared = len(ours & theirs)
-    return (cosine or 0) >= _DUPLICATE_COSINE or (
-        shared >= _TOPIC_WORDS and shared >= _DUPLICATE_WORD_SHARE * len(ours | theirs)
-    )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from memd import phrases, results
+from memd.config.settings import Settings
 from memd.markdown import record, titles
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import decode
@@ -17,7 +18,6 @@ from memd.store.index import Index
 from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc
-from memd.upkeep import review
 
 _MAX_IDS_IN_NOTICE = 5
 _PINNED_BODY_CHARS = 400
@@ -33,6 +33,11 @@ def brief(
     loaded: dict[str, int | None] = {scope.name: None for scope in scopes if scope.kind == "project"}
     text, given = compose(scopes, handoff, limit, loaded=loaded, urgent=urgent)
     return {"text": text, "ids": [doc.id for _, doc in given]}
+
+
+def limit_for(scopes: Sequence[Scope], default: Settings) -> int:
+    """Return the most characters that a brief may have. The narrowest scope's settings decide."""
+    return (scopes[0].store.info.settings if scopes else default).recall.brief_chars
 
 
 def compose(
@@ -103,7 +108,7 @@ def _refreshed_catalog(scope: Scope) -> Catalog:
 
 
 def notices(scope: Scope, catalog: Catalog) -> list[str]:
-    """Return the notices for a store: its index is over budget, or records are due for review."""
+    """Return the notices for a store: that its index is over budget."""
     notice_lines = []
     index = Index(catalog, scope.store.index_settings)
     if not index.loads_whole:
@@ -115,11 +120,6 @@ def notices(scope: Scope, catalog: Catalog) -> list[str]:
         )
         fix = phrases.command("fix", "--apply", store=scope.name)
         notice_lines.append(f"{layout.INDEX} is over its budget, so {what}. `{fix}` makes room.")
-    if not scope.store.info.settings.read_only and (
-        due := [each["id"] for each in review.offer(scope.store)]
-    ):
-        command = phrases.command("review", store=scope.name)
-        notice_lines.append(f"due for review, when there is a moment: {_first_ids(due)}. See `{command}`.")
     return notice_lines
 
 

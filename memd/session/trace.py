@@ -34,6 +34,7 @@ PRAGMA synchronous = OFF;
 PRAGMA cache_size = -200;
 CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTEGER, ids TEXT, query TEXT);
 CREATE TABLE IF NOT EXISTS given (time REAL, session TEXT, records TEXT);
+CREATE INDEX IF NOT EXISTS given_by_session ON given (session);
 """
 
 
@@ -120,6 +121,21 @@ def given(store: Store, session: str) -> set[tuple[str, str]]:
     """Return the records that memd has already put into this session's context."""
     rows = store.attached(_TraceDatabase).run("SELECT records FROM given WHERE session = ?", session)
     return {(name, id) for (records,) in rows for name, id in json.decode(records)}
+
+
+def shown(store: Store, session: str) -> list[tuple[float, list[str]]]:
+    """Return the time and the records' ids of each of the session's steps."""
+    sql = "SELECT time, ids FROM steps WHERE session = ? AND ids != '[]'"
+    return [(time, json.decode(ids)) for time, ids in store.attached(_TraceDatabase).run(sql, session)]
+
+
+def is_first_time(store: Store, session: str, about: str) -> bool:
+    """Return whether memd has yet to tell the session this, and note that it now does."""
+    run, records = store.attached(_TraceDatabase).run, to_json([("", about)])
+    if run("SELECT 1 FROM given WHERE session = ? AND records = ?", session, records):
+        return False
+    run("INSERT INTO given VALUES (?, ?, ?)", store.info.clock.now(), session, records)
+    return True
 
 
 def prune(store: Store) -> None:

@@ -8,7 +8,7 @@ from memd.setup import jsontext
 from memd.setup.launch import Launch
 from memd.setup.part import PartState, Role
 
-READ_ONLY_TOOLS = ("search", "context", "list", "show", "history", "audit", "review")
+READ_ONLY_TOOLS = ("search", "context", "list", "show", "history", "audit", "review", "why")
 _KEYS = ("permissions", "allow")
 _OURS, _THEIRS = "added by setup", "the user's own"
 

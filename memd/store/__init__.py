@@ -19,11 +19,11 @@ Rules:
 
 from memd.store.files.folder import MAX_DEBOUNCE_SECONDS, FileRead, Folder, Unreadable
 from memd.store.files.swap import create_store
-from memd.store.journal import metadata
+from memd.store.journal import metadata, origins
 from memd.store.journal.database import Corrupt, is_corruption, is_refusal, to_json
 from memd.store.journal.drops import Drop, Drops
 from memd.store.journal.history import History, RetiredFact
-from memd.store.journal.metadata import Timing
+from memd.store.journal.metadata import Origin, Timing
 from memd.store.journal.past_secrets import PastSecret, PastSecrets
 from memd.store.journal.trail import Loss, Trail
 from memd.store.journal.versions import Erased, Past
@@ -43,6 +43,7 @@ __all__ = [
     "Folder",
     "History",
     "Loss",
+    "Origin",
     "Past",
     "PastSecret",
     "PastSecrets",
@@ -57,5 +58,6 @@ __all__ = [
     "is_corruption",
     "is_refusal",
     "metadata",
+    "origins",
     "to_json",
 ]

@@ -87,6 +87,8 @@ class Draft(View):
         """Ranks the records for overflow: entries with a lower score move first."""
         self.last_path: Callable[[str], str | None] = lambda id: None
         """Returns where history last had the file with an id."""
+        self.is_held: Callable[[Doc], bool] = lambda doc: False
+        """Returns whether a record waits for the owner's `accept`."""
         self.store_name: str | None = None
         """For the commands that a warning suggests."""
         self.index_is_free = True
@@ -108,6 +110,7 @@ class Draft(View):
         new.being_written = self.being_written
         new.usage_score = self.usage_score
         new.last_path = self.last_path
+        new.is_held = self.is_held
         new.store_name = self.store_name
         new.index_is_free = self.index_is_free
         return new

@@ -21,7 +21,7 @@ from memd.store.journal.database import Journal
 from memd.store.journal.history import History
 from memd.store.journal.spare import Spare
 from memd.store.leases import Leases
-from memd.store.model import layout
+from memd.store.model import holds, layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, digest
 from memd.store.model.holds import Hold
@@ -188,6 +188,7 @@ class State:
         now = self.info.clock.now()
         draft = Draft(catalog, read_cache, self.settings, now)
         draft.usage_score = lambda doc: self.usage.score(doc, now)
+        draft.is_held = lambda doc: holds.is_held(catalog, doc, self.holds.get(doc.id))
         draft.store_name = self.info.name
         draft.last_path = lambda id: versions.last_path(self.journal, id)
         draft.index_is_free = self.leases.against(layout.INDEX, LeaseCredentials()) is None

@@ -13,9 +13,9 @@ from memd.errors import Unavailable
 from memd.store import refresh
 from memd.store.files.disk import Disk
 from memd.store.files.folder import Folder
-from memd.store.journal import imports, metadata, spare
+from memd.store.journal import imports, metadata, origins, spare
 from memd.store.journal.history import History
-from memd.store.journal.metadata import Kind
+from memd.store.journal.metadata import Kind, Origin
 from memd.store.leases import Leases
 from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import Catalog, View
@@ -290,6 +290,28 @@ class Store:
                 listener()
 
         return self.on_writer(copy, may_be_long=True)
+
+    def carry_origins(
+        self, by_id: Mapping[str, Mapping[int, Origin]], source: "Store | None" = None
+    ) -> Future[None]:
+        """Save the origins of lines that come from elsewhere, with the sessions that `source` has of them."""
+        actors = {origin.actor for found in by_id.values() for origin in found.values()}
+        sessions = {
+            actor: found
+            for actor in actors
+            if source and (found := source.history().origins().session(actor))
+        }
+
+        def save(writer: Writer) -> None:
+            journal, known = writer.state.journal, writer.state.history().origins()
+            merged = {
+                id: origins.grouped(known.carried(id) | dict(found)) for id, found in by_id.items() if found
+            }
+            with journal.transaction():
+                journal.put_metadata(metadata.ORIGINS, merged)
+                journal.put_metadata(metadata.SESSIONS, sessions)
+
+        return self.on_writer(save)
 
     def keep_private(self, source: "Store", paths: Mapping[str, str]) -> Future[None]:
         """Make the files that are about to be copied from `source` as private here. `paths` is old to new."""

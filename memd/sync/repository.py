@@ -22,7 +22,10 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from memd import git
+from memd.client import environment
 from memd.errors import Unavailable
+from memd.markdown.text import lines_of
+from memd.store import Origin, origins
 from memd.sync import ssh
 
 T = TypeVar("T")
@@ -54,6 +57,8 @@ _MOVED = "Moved: "
 """Starts a line in a git commit's message that records a moved file, as JSON: [old path, new path]."""
 _TOUCHED = "Touched: "
 """Starts a line that gives a record's age, as JSON: [path, blob id, seconds since the epoch]."""
+_ORIGIN = "Origin: "
+"""Starts a line that says who wrote some lines, as JSON: [origin, the key of each line]."""
 # Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
 _CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
 _OTHER_HASH_TEXTS = (
@@ -92,6 +97,8 @@ class Notes(NamedTuple):
     """The new path of each file that moved, by its old path. Sync follows a file with no id by these."""
     touched: Mapping[tuple[str, str], float]
     """By path and blob id, when a record was last touched. A version that was pushed by hand has no time."""
+    origins: Mapping[int, Origin] = {}
+    """Of the lines that the commits add, by key."""
 
 
 def shown(text: str) -> str:
@@ -171,7 +178,24 @@ class Repository:
             original_path[new] = original_path.pop(old, old)
         moves = {first: last for last, first in original_path.items()}
         ages = _noted(lines, _TOUCHED, tuple[str, str, float])
-        return Notes(moves, {(path, id): touched for path, id, touched in ages})
+        return Notes(moves, {(path, id): touched for path, id, touched in ages}, self._origins(base, head))
+
+    def _origins(self, base: str | None, head: str) -> dict[int, Origin]:
+        """Return who pushed each added line, with what the commit's message says of who wrote it."""
+        options = ("--reverse", "--format=%x00%an%x00%at%x00%b%x00", "--patch", "--unified=0", "--no-renames")
+        plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-show-signature", "--no-mailmap")
+        log = self._git_or_discard("log", *options, *plain, f"{base}..{head}" if base else head)
+        fields, found = log.decode(errors="replace").split("\0")[1:], {}
+        for person, seconds, message, patch in zip(*[iter(fields)] * 4, strict=False):
+            added, removed = (
+                {origins.key_of(line[1:]) for line in lines_of(patch) if line[:1] == sign} for sign in "+-"
+            )
+            noted = _noted(message.split("\n"), _ORIGIN, tuple[Origin, list[int]])
+            said = {key: origin for origin, keys in noted for key in keys}
+            for key in added - removed:
+                origin = said.get(key) or Origin(float(seconds) if seconds.isdecimal() else 0)
+                found[key] = Origin(origin.time, origin.actor[:200], "sync", origin.agent[:200], person[:200])
+        return found
 
     def tree(self, commit: str) -> dict[bytes, Item]:
         """Return every file in a git commit, by path."""
@@ -210,20 +234,26 @@ class Repository:
         subject = f"Sync {min(files)}" if len(files) == 1 else f"Sync {len(files):,} files"
         moves = (_MOVED + json.dumps(move) for move in notes.moves.items())
         ages = (_TOUCHED + json.dumps([*version, int(touched)]) for version, touched in notes.touched.items())
-        message = "\n".join([subject, "", *moves, *ages]).encode()
+        written = (_ORIGIN + msgspec.json.encode(group).decode() for group in origins.grouped(notes.origins))
+        message = "\n".join([subject, "", *moves, *ages, *written]).encode()
         host = re.sub(r"[^\w.-]", "", os.uname().nodename, flags=re.ASCII) or "localhost"
+        name, email = (
+            re.sub(r"[<>\n\0]", "", self._config.get(key) or default)
+            for key, default in (("user.name", environment.user()), ("user.email", f"memd@{host}"))
+        )
         stream = [
             b"commit refs/memd/outgoing\nmark :1\n",
+            f"author {name} <{email}> {int(time.time())} +0000\n".encode(errors="replace"),
             f"committer memd <memd@{host}> {int(time.time())} +0000\n".encode(),
             b"data %d\n%b\n" % (len(message), message),
             f"from {parent}\n".encode() if parent else b"",
         ]
         for path, data in sorted(files.items(), key=lambda file: file[1] is not None):
-            name = b'"%b"' % b"".join(b"\\%03o" % byte for byte in path.encode())
+            quoted = b'"%b"' % b"".join(b"\\%03o" % byte for byte in path.encode())
             stream.append(
-                b"D %b\n" % name
+                b"D %b\n" % quoted
                 if data is None
-                else b"M 100644 inline %b\ndata %d\n%b\n" % (name, len(data), data)
+                else b"M 100644 inline %b\ndata %d\n%b\n" % (quoted, len(data), data)
             )
         stream.append(b"\nget-mark :1\n")
         # `--force`, because refs/memd/outgoing may still point to a git commit that was never pushed.

@@ -13,13 +13,14 @@ from typing import Any
 from memd import git, phrases, protocol, results, times
 from memd.errors import Busy, Denied, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
-from memd.markdown.text import as_utf8, decode
+from memd.markdown.text import as_utf8, decode, lines_of
 from memd.phrases import Hint
-from memd.store import CommitJob, Snapshot, Store, metadata, writes
+from memd.store import CommitJob, Origin, Snapshot, Store, metadata, origins, writes
 from memd.store.draft import Draft
 from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
+from memd.store.model.document import Doc
 from memd.store.model.lease import LeaseCredentials
 from memd.sync import accidents, trees
 from memd.sync.pairing import Sides, is_page
@@ -300,14 +301,29 @@ class _Sync:
         )
         author = Author("sync", "sync", writes.author_of(self.params, f"pull {head[:12]}").reason)
         lease = LeaseCredentials(self.params.lease, self.params.session)
-        self.store.commit(
+        done = self.store.commit(
             CommitJob(
                 plan=plan, author=author, credentials=lease, key=key, fingerprint=head, may_be_long=True
             )
         ).result()
+        self._keep_origins(notes, done["seq"] if done["changed"] else None)
         self._save_state(base=head, merging=None, refused=sorted(refused) or None, stuck=stuck or None)
         self.result["pulled"] += pulled
         self.result["problems"] += [f"{path} was not pulled: {why}" for path, why in refused.items()]
+
+    def _keep_origins(self, notes: Notes, seq: int | None) -> None:
+        """Save the origins of the lines that the pull, commit `seq`, has brought."""
+        history, carried = self.store.history(), {}
+        known = history.origins()
+        for id in {*map(origins.shared_id, history.files_changed(seq))} if seq else ():
+            step = next(known.steps(id, (seq or 0) - 1))
+            carried[id] = {
+                key: notes.origins[key]
+                for key in step.after.keys() - step.before.keys()
+                if key in notes.origins
+            }
+        if carried:
+            self.store.carry_origins(carried).result()
 
     def _push(self, theirs: Tree, head: str | None) -> None:
         """Push the files that differ from `theirs`, except those with a secret or an unsafe name."""
@@ -354,7 +370,8 @@ class _Sync:
         touched = {
             (doc.path, ours[doc.path]): doc.touched for doc in changed if files.get(doc.path) and not doc.page
         }
-        commit = self.repository.commit(head, files, Notes(moves, touched))
+        written = self._origins_to_push(snapshot, theirs, [doc for doc in changed if files.get(doc.path)])
+        commit = self.repository.commit(head, files, Notes(moves, touched, written))
         self._save_state(pushing=commit)
         self.repository.push(commit)
         self._save_state(base=commit, pushing=None)
@@ -366,3 +383,12 @@ class _Sync:
         self.result["pushed"] += [
             doc.id if (doc := catalog.at(path)) else layout.id_of(path) for path in names
         ]
+
+    def _origins_to_push(self, snapshot: Snapshot, theirs: Tree, docs: list[Doc]) -> dict[int, Origin]:
+        """Return the origins of the lines that these files have, and the remote's versions lack."""
+        blobs = self.repository.read({theirs.files[doc.path] for doc in docs if doc.path in theirs.files})
+        pushed = {origins.key_of(line) for data in blobs.values() for line in lines_of(decode(data).text)}
+        known = snapshot.history().origins()
+        return {
+            key: origin for doc in docs for key, origin in known.to_carry(doc.id).items() if key not in pushed
+        }

@@ -97,6 +97,11 @@ def _copy_history_and_modes(source: Store, theirs: Snapshot, target: Store) -> N
         for path, id in past.items()
         if taken.isdisjoint((id, path)) and not layout.is_reserved(id)
     }
+    known = theirs.history().origins()
+    new = {id: place.id for id, place in places.items() if place.state == "new"} | {
+        layout.INDEX_ID: layout.INDEX_ID
+    }
+    target.carry_origins({here: known.to_carry(id) for id, here in new.items()}, source).result()
     target.copy_history(source, theirs.seq, names, f"end of the history of {source.info.root}").result()
 
 

@@ -11,8 +11,8 @@ from msgspec import structs
 from memd import phrases, protocol, results
 from memd.errors import Conflict, Exists, MemdError
 from memd.markdown import entries
-from memd.markdown.text import decode
-from memd.store import Store, metadata, writes
+from memd.markdown.text import decode, lines_of
+from memd.store import Store, metadata, origins, writes
 from memd.store.draft import Draft
 from memd.store.index import entry_for, fresh_entry, insert_entry, keep_budget, overflow_notice
 from memd.store.model import layout
@@ -40,9 +40,10 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
         target.keep_private(
             source, {original.doc.path: _path_for(original.doc, target.folder.notebook)}
         ).result()
+        _carry_origins(source, target, original.doc)
         # It has no key, since it does nothing if the copy is there.
         adding = writes.job_for(
-            params, lambda draft: _add(draft, original), None, f"moved from {source.info.name}"
+            params, lambda draft: _add(draft, original), None, origins.MOVED + source.info.name
         )
         adding.key, adding.keeps_ages = None, True
         if source.is_held(original.doc) and source.holds[id].from_team and not params.is_owners:
@@ -71,6 +72,14 @@ def move(source: Store, target: Store, params: protocol.MoveTo) -> results.Moved
     return cast(
         results.Moved, {**removed, "warnings": warnings + removed["warnings"], "to": target.info.name}
     )
+
+
+def _carry_origins(source: Store, target: Store, doc: Doc) -> None:
+    known, located = source.history().origins(), source.snapshot().catalog.entry(doc)
+    listed = lines_of(entries.with_children(located.page, located.entry)) if located else []
+    of_pages = known.to_carry(layout.INDEX_ID)
+    of_entry = {key: of_pages[key] for key in map(origins.key_of, listed) if key in of_pages}
+    target.carry_origins({doc.id: known.to_carry(doc.id), layout.INDEX_ID: of_entry}, source).result()
 
 
 def is_shared(store: Store) -> bool:

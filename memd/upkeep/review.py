@@ -1,6 +1,5 @@
 """Reviews: when a record is due, which are offered first, and `renew`. Old records are never removed."""
 
-import contextlib
 import hashlib
 import math
 import re
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from memd import phrases, protocol, results, times
 from memd.config.settings import DAY, ReviewSettings
-from memd.errors import Invalid, MemdError
+from memd.errors import Invalid
 from memd.markdown import record, titles
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import printable
@@ -172,7 +171,6 @@ def _risk(doc: Doc) -> float:
     return risk if math.isfinite(risk) else 0.0
 
 
-_HOOK_TIMEOUT_SECONDS = 0.25
 _EXCERPT_CHARS = 300
 _EXCERPT_LEAD_CHARS = 100
 
@@ -203,22 +201,6 @@ def job(store: Store) -> str:
     )
 
 
-def offer(store: Store) -> list[results.Summary]:
-    """Return today's records to review, for the start of a session.
-
-    This waits only briefly for the check of citations, and for the writer.
-    """
-    if store.offline or store.generator:
-        return []
-    view, now = store.snapshot().catalog, store.info.clock.now()
-    broken = store.attached(Checker).undismissed(view.records(), _HOOK_TIMEOUT_SECONDS)
-    waiting = queue(store, view, broken, now)
-    ids = _todays_ids(store, store.metadata(metadata.REVIEW), waiting, now)
-    with contextlib.suppress(MemdError, TimeoutError):
-        ids = _offer_today(store, waiting, now, _HOOK_TIMEOUT_SECONDS)
-    return [reads.summarize(view, doubt.doc) for doubt in _with_ids(waiting, ids)]
-
-
 def _day(now: float) -> str:
     return date.fromtimestamp(now).isoformat()
 
@@ -236,7 +218,7 @@ def _todays_ids(store: Store, offers: dict[str, list[str]], waiting: list[Doubt]
     return offered if set(chosen) == set(offered) else chosen
 
 
-def _offer_today(store: Store, waiting: list[Doubt], now: float, timeout: float | None = None) -> list[str]:
+def _offer_today(store: Store, waiting: list[Doubt], now: float) -> list[str]:
     """Return today's offer, and save it if it has changed."""
     today = _day(now)
 
@@ -249,7 +231,7 @@ def _offer_today(store: Store, waiting: list[Doubt], now: float, timeout: float 
         saved = store.update_metadata(metadata.REVIEW, change)
         if store.in_long_write:
             return _todays_ids(store, offers, waiting, now)
-        offers = saved.result(timeout)
+        offers = saved.result()
     return offers.get(today, [])
 
 

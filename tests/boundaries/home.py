@@ -54,7 +54,7 @@ class Home(Sandbox):
         """What `memctl hook` gives a session that starts there. Codex gets the index from it too."""
         sent = json.dumps(event(name, session, folder, source="startup", **fields))
         printed = self.memctl("hook", "--client", client, input=sent, env=env).stdout
-        return json.loads(printed)["hookSpecificOutput"]["additionalContext"] if printed else ""
+        return json.loads(printed or "{}").get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def agent(self, folder, method, session="agent-1", **params):
         """A request as an agent's MCP server or shell makes it."""

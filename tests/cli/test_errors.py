@@ -103,7 +103,7 @@ def test_a_closed_pipe_is_quiet_and_keeps_an_errors_code(box, store):
 def test_help_starts_with_the_everyday_commands_and_lists_each_once(capsys):
     assert app.run(["--help"]) == 0
     listed = re.findall(r"(?m)^  ([a-z]+)  +[A-Z]", capsys.readouterr().out)
-    assert listed[:8] == ["audit", "fix", "tidy", "setup", "search", "review", "history", "undo"]
+    assert listed[:7] == ["audit", "fix", "tidy", "setup", "news", "why", "retract"]
     assert sorted(listed) == sorted(app.memctl.list_commands(None))
 
 

@@ -15,11 +15,11 @@ NOTES = {
 
 
 @contextlib.contextmanager
-def terminal(box, store):
+def terminal(box, store, name="review"):
     """Yields a function that waits for the next question, answers it, and returns what was shown before."""
     screen, tty = pty.openpty()
     env = box.env | {"EDITOR": "echo Corrected. >>", "NO_COLOR": "1"}
-    command = [BIN / "memctl", "review", "--interactive", "--store", store]
+    command = [BIN / "memctl", name, "--interactive", "--store", store]
     with subprocess.Popen(command, stdin=tty, stdout=tty, stderr=tty, env=env) as process:
         os.close(tty)
 

@@ -37,7 +37,7 @@ def test_twenty_memctl_at_once_start_one_daemon_and_every_add_is_there_once(auto
         for n in range(20)
     ]
     # The pipes would never close if the daemon had inherited one.
-    assert [(add.communicate()[1], add.returncode) for add in adds] == [(b"", 0)] * 20
+    assert [(add.communicate()[1].partition(b"hint")[0], add.returncode) for add in adds] == [(b"", 0)] * 20
     assert [path.name for path in auto.home.glob("daemon-*")] == [f"daemon-{auto.pid()}"]
     entries = [line for line in (store / "MEMORY.md").read_text().split("\n") if line.startswith("- ")]
     assert sorted(entries) == sorted(f"- [Note {n}](note-{n}.md) — hook {n}" for n in range(20))

@@ -165,7 +165,7 @@ def test_an_add_names_its_neighbour_and_a_large_commit_prints_a_count(memctl):
     fact = "The staging server listens on port 9090 behind the nginx proxy"
     memctl(f"add port --title 'Staging port' --hook '{fact}' --body '{fact}.'")
     said = memctl(f"add again --title 'Staging port' --hook '{fact}' --body '{fact}, as before.'")[2]
-    assert "hint: This is close to port (Staging port)." in said
+    assert "- port: The staging server" in said
     with open("many.json", "w") as file:
         json.dump([{"op": "add", "id": f"n{n}", "title": "T", "hook": f"h{n}"} for n in range(25)], file)
     *named, last = memctl("apply many.json")[1].splitlines()

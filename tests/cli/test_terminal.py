@@ -80,7 +80,15 @@ def complete(box, words):
 def test_completion_knows_commands_ids_and_stores(box, store):
     (store / "d$(date).md").write_text("a name that a shell would run\n")
     other = box.make_store("other", {"different.md": "x\n"})
-    assert complete(box, "memctl re") == ["remove", "restore", "review", "renew", "report", "resolve"]
+    assert complete(box, "memctl re") == [
+        "remove",
+        "retract",
+        "restore",
+        "review",
+        "renew",
+        "report",
+        "resolve",
+    ]
     assert complete(box, "memctl rm d") == ["dashboards", "deploy"]
     assert complete(box, f"memctl --store {other} show d") == ["different"]
     assert complete(box, f"memctl edit --store {other} d") == ["different"]

@@ -21,6 +21,7 @@ _BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 _END = "<<<end of a command>>>"
 _CHANGING = {
     r"\b202[6-9]-\d\d-\d\d \d\d:\d\d:\d\d": "TIME",
+    r"(?<=, )202[6-9]-\d\d-\d\d|(?<=, on )202[6-9]-\d\d-\d\d": "DATE",
     r"\br[0-9a-f]{12}\b": "REV",
     r"pid \d+": "PID",
     r"[\d,]+ days": "DAYS",
@@ -67,6 +68,15 @@ def a_session_rewrites_the_notes(box, memory):
     box.client(memory, actor="you").edit("deploy", replace=("8080", "9090"))
 
 
+def a_session_learns_two_things(box, memory):
+    box.client(memory).compact(apply=True)
+    session = Session(box, "3f2a9c1e-7b4d-4e0a-9d52-6c1f0e8a7b33", box.home / "code/shop")
+    session.send("SessionStart", source="startup", unattended=True)
+    client = box.client(memory, actor=session.name)
+    client.add("no-mocks", title="No mocks", hook="test against a real database", type="feedback")
+    client.add("cache", title="Cache", hook="the cart is cached in Redis")
+
+
 def a_note_has_grown_old(box, memory):
     os.utime(memory / "deploy.md", (1.7e9, 1.7e9))
 
@@ -80,6 +90,8 @@ def memd_has_seen_the_blog(box, memory):
 
 
 BEFORE = {
+    "What did my agents learn?": a_session_learns_two_things,
+    "An agent believes something false": a_session_learns_two_things,
     "I renamed my project": memd_has_seen_the_blog,
     "I want to remove memd": memd_is_set_up,
     "An agent damaged my notes": a_session_rewrites_the_notes,

@@ -29,7 +29,7 @@ class Session:
     def send(self, name, patience=1.5, **fields):
         sent = event(name, self.name, self.cwd, **self.extra, **fields)
         output = self.client.call("hook", event=sent, patience=patience)["output"]
-        return output["hookSpecificOutput"] if output else {}
+        return (output or {}).get("hookSpecificOutput", {})
 
     def start(self):
         return self.send("SessionStart", source="startup").get("additionalContext")

@@ -20,7 +20,7 @@ def test_a_write_is_recorded_under_its_session_and_an_earlier_one_is_not(project
     assert session.start() is None and not project.client.status()["managed"]
     (project.root / "a.md").write_text("from an editor\n")
     session.read(project.root / "a.md")
-    assert session.write(project.root / "a.md", "from the agent\n") is None
+    assert "entry of a" in session.write(project.root / "a.md", "from the agent\n")
     told = [(commit["actor"], commit["source"]) for commit in project.client.history("a")["commits"]]
     assert told[:2] == [(session.name, "agent"), ("outside", "outside")]
     assert project.client.status()["managed"]
@@ -132,14 +132,11 @@ def test_strict_mode_names_the_tool_to_use(box):
     )
 
 
-def test_a_session_hears_of_a_due_review_and_codex_gets_the_index(box):
+def test_a_session_hears_nothing_of_a_due_review_and_codex_gets_the_index(box):
     project = Project(
         box, {"MEMORY.md": INDEX + "é" * 6000 + "\n", "a.md": "---\nconfirmed: 2020-01-01\n---\n"}
     )
-    assert (
-        project.session().start()
-        == f"memd: due for review, when there is a moment: a. See `memctl review --store {project.cwd.name}`."
-    )
+    assert project.session().start() is None
     event = {"hook_event_name": "SessionStart", "session_id": "c", "cwd": str(project.cwd)}
     done = box.memctl("hook", "--client", "codex", input=json.dumps(event))
     given = json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]

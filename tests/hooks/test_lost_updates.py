@@ -112,7 +112,7 @@ def test_in_a_conflict_the_writers_result_stays_and_the_lost_text_is_given(slow,
 def test_what_a_session_saw_or_spelled_out_it_may_remove(slow, command):
     session, note = slow.session(), slow.root / "a.md"
     for part in command.format(note).split("; "):
-        assert session.shell(part) is None
+        assert "erased" not in (session.shell(part) or "")
     assert "two" not in note.read_text() and not clobbered(slow)
 
 
@@ -441,3 +441,59 @@ def test_that_fails_if_nothing_is_put_back(box):
     without = 'patch("memd.hooks.own_writes.unseen_erased", lambda *_: None)\n'
     box.start(env=prelude.install(box.home, NO_LEASES + without))
     assert any(lost_lines(box, seed) for seed in range(3))
+
+
+# What a session did itself, and what it did not
+
+
+@pytest.mark.parametrize("route", ["Write", "shell"])
+def test_an_editors_save_under_a_sessions_lease_is_put_back(project, route):
+    session, note = project.session(), project.root / "a.md"
+    session.read(note)
+    text = note.read_text()
+    command = Command(session, f"printf '{text}mine\\n' > {note}") if route == "shell" else None
+    assert not (command.denial if command else session.before(note))
+    put(note, f"{text}the owner's\n")
+    wait_for(lambda: project.client.history("a")["commits"][0]["seq"] > 1)
+    command.run() if command else put(note, f"{text}mine\n")
+    assert "puts them back" in (command.end() if command else session.after(note))
+    wait_for(lambda: {"mine", "the owner's"} <= set(note.read_text().splitlines()))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["cat a.md", "mv a.md c.md", "rm c.md"],
+        ["cat a.md >> b.md && rm a.md"],
+        ['for f in *.md; do cat "$f"; done', "echo new > a.md"],
+        ["grep -rn . .", "echo new > a.md"],
+        ["find . -name '*.md' -exec cat {} +", "echo new > a.md"],
+        ["cat a.md", "rm a.md; sed -i /a.md/d MEMORY.md"],
+    ],
+)
+def test_ordinary_work_in_the_shell_is_left_alone(project, commands):
+    session = project.session()
+    for command in commands:
+        told = session.shell(f"cd {project.root}; {command}") or ""
+        assert "denied" not in told and "that write erased" not in told
+    assert not clobbered(project)
+
+
+def test_a_session_may_remove_what_it_wrote_through_memd(project):
+    session = project.session()
+    session.start()
+    project.box.client(project.root).call(
+        "commit", session=session.name, changes=[{"op": "add", "id": "c", "title": "C", "hook": "its own"}]
+    )
+    assert "that write erased" not in (session.shell(f"rm {project.root}/c.md") or "")
+    assert session.before(project.index) is None
+
+
+def test_ending_a_handoff_twice_leaves_the_other_sessions(slow):
+    def handoff(session, **params):
+        return slow.box.client().call("handoff", cwd=str(slow.cwd), session=session, actor=session, **params)
+
+    handoff("first", body="Goal: the cart")
+    handoff("second", body="Goal: the search")
+    handoff("first")
+    assert [handoff("first", done=True)["changed"] for _ in range(2)] == [True, False]

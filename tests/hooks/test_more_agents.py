@@ -112,7 +112,7 @@ def test_a_cat_counts_as_far_as_its_output_is_shown(project, agent, tool, respon
     long = "word " * 9000
     for name, content, output, is_denied in (
         ("a", "x\ny\n", "x\ny\n", False),
-        ("b", "x\ny\n", "The command runs in the background.", True),
+        ("b", "v\nw\n", "The command runs in the background.", True),
         ("c", long, long, True),
     ):
         note = project.root / f"{name}.md"

@@ -35,7 +35,7 @@ def test_a_redirect_over_what_the_session_has_not_seen_is_denied(project):
     assert session.shell(f"cat > {note} <<EOF\nmine\nEOF").startswith("denied: memd: a.md has lines")
     assert note.read_text() == "a\ntheirs\n"
     for command in ("cat {}", "echo more >> {}", "echo mine > {}", "echo again > {}"):
-        assert session.shell(command.format(note)) is None
+        assert "denied" not in (session.shell(command.format(note)) or "")
     assert note.read_text() == "again\n"
 
 
@@ -66,7 +66,7 @@ def test_what_a_session_has_seen_outlasts_the_daemon(box):
     (project.root / "a.md").write_text("changed\n")
     box.start()
     assert "changes that you have not seen" in project.session().before(project.root / "a.md")
-    assert project.session().shell(f"echo b too > {project.root}/b.md") is None
+    assert "denied" not in project.session().shell(f"echo b too > {project.root}/b.md")
 
 
 @pytest.mark.parametrize(

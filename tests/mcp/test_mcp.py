@@ -77,10 +77,10 @@ def agent(home):
 
 def test_the_tool_list_is_small_annotated_and_closed(agent):
     listed = agent.portal.call(agent.client.list_tools)
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 8000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 9000
     reads = {tool.name for tool in listed.tools if tool.annotations.read_only_hint}
-    assert reads == {"search", "context", "list", "show", "history", "audit", "review"}
-    writes = {"add", "edit", "remove", "move", "renew", "handoff", "fix", "compact"}
+    assert reads == {"search", "context", "list", "show", "history", "audit", "review", "why"}
+    writes = {"retract", "add", "edit", "remove", "move", "renew", "handoff", "fix", "compact"}
     assert {tool.name for tool in listed.tools} - reads == writes
     for tool in listed.tools:
         assert tool.annotations.open_world_hint is False
@@ -142,14 +142,16 @@ def test_search_gives_ten_short_hits_by_default(home):
 
 def test_the_prompts_name_only_tools_and_arguments_that_exist(agent):
     listed = agent.portal.call(agent.client.list_prompts).prompts
-    assert [each.name for each in listed] == ["audit", "review", "tidy"]
-    known = {*tools.TOOLS, *(name for tool in tools.TOOLS.values() for name in tool.fields), "why"}
+    assert [each.name for each in listed] == ["audit", "review", "correct", "tidy"]
+    known = {*tools.TOOLS, *(name for tool in tools.TOOLS.values() for name in tool.fields), "retracted"}
     for each, needed in zip(
-        listed, ({"audit", "fix"}, {"review", "renew", "edit", "remove"}, {"show", "compact"}), strict=True
+        listed,
+        ({"audit", "fix"}, {"review", "renew", "edit", "remove"}, {"why", "retract"}, {"show", "compact"}),
+        strict=True,
     ):
         (message,) = agent.portal.call(agent.client.get_prompt, each.name).messages
         assert needed <= set(re.findall(r"`(\w+)`", message.content.text)) <= known
-    with pytest.raises(MCPError, match="review, tidy"):
+    with pytest.raises(MCPError, match="correct, tidy"):
         agent.portal.call(agent.client.get_prompt, "other")
 
 

@@ -24,6 +24,14 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
     assert files == {path: path.read_bytes() for path in files}
     assert rig.store.managed and not rig.status()["problems"] and not rig.findings("orphan")
 
+    origins = rig.store.history().origins()
+    writers = {origin.actor for id in rig.ids() for origin in origins.of_file(id).values()}
+    assert (
+        "" in writers
+        and writers - {""} <= {commit["actor"] for commit in expected["commits"]}
+        and len(writers) > 1
+    )
+
     assert rig.commit(fixture.KEYED, key="first-key")["seq"] == 4
     assert rig.edit("log", append="by a later version")["seq"] == len(expected["commits"]) + 1
     rig.restore("deploy", seq=2)

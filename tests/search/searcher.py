@@ -36,7 +36,7 @@ class Searcher:
         return self.engine.context(self.rigs[0].store, protocol.Context(id=id, query=query))
 
     def neighbours(self, id):
-        return [each["id"] for each in self.engine.neighbours(self.rigs[0].store, id)]
+        return [each["id"] for each in self.engine.neighbours(self.rigs[0].store, id)[0]]
 
     def pointers(self, prompt, given=()):
         return [hit["id"] for hit in self.engine.pointers(self.scopes, prompt, lambda _, id: id in given)]

@@ -66,5 +66,5 @@ def test_only_records_are_suggested(rig, monkeypatch):
     monkeypatch.setattr(engine, "_NEIGHBOUR_SECONDS", 30)
     find = Searcher(rig)
     rig.add("copy", "Mind", "Mind the gecko", body="Mind the gecko.")
-    assert set(find.ids("gecko")) == {"copy", "README"} and find.neighbours("copy") == []
+    assert set(find.ids("gecko")) == {"copy", "README"} and "README" not in find.neighbours("copy")
     assert {each["id"] for each in find.context("copy")["around"]} == {"deploy", "lint", "old", "style"}

@@ -257,21 +257,17 @@ def test_a_reply_is_bounded_and_holds_no_secret(make_rig):
     assert len(text) < 50 * 750 and "ghp_" not in text
 
 
-def test_neighbours_are_really_close_and_current(rig, find, monkeypatch):
-    body = "We deploy with the blue script."
-    rig.add("again", "Deploys", "Staging listens on port 9091", body=body)
+def test_neighbours_are_the_nearest_current_notes_however_far(rig, find, monkeypatch):
+    monkeypatch.setattr(engine, "_NEIGHBOUR_SECONDS", 30)
+    rig.add("again", "Deploys", "Staging listens on port 9091")
     rig.add("other", "Staging", "The staging room has a new carpet")
-    assert (find.neighbours("again"), find.neighbours("other"), find.neighbours("nobody")) == (
-        ["deploy"],
-        [],
-        [],
-    )
+    assert find.neighbours("again")[0] == "deploy" and "again" in find.neighbours("other")
+    assert find.neighbours("nobody") == []
     rig.edit("deploy", set={"expires": "2001-01-01"})
-    assert find.neighbours("again") == []
-    assert find.neighbours("deploy") == ["again"]
+    assert "deploy" not in find.neighbours("again")
     rig.store.drop_derived()
     monkeypatch.setattr(engine, "_SMALL_STORE", 2)
-    assert find.neighbours("deploy") == []
+    assert find.engine.neighbours(rig.store, "other") == ([], True)
 
 
 def test_a_record_with_the_very_same_title_is_a_neighbour_even_with_no_time_to_search(rig, find, monkeypatch):

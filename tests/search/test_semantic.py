@@ -59,7 +59,7 @@ def test_meaning_finds_what_words_do_not_and_follows_commits(rig, find, folder, 
     monkeypatch.setattr(engine, "_NEIGHBOUR_SECONDS", 30)
     monkeypatch.setattr(engine, "_POINTER_SECONDS", 30)
     rig.add("physician", hook="physician visit", body="physician clinic")
-    assert find.neighbours("physician") == ["clinic"]
+    assert find.neighbours("physician")[0] == "clinic"
     assert find.search("physician")["pending"] == 0
     assert set(find.pointers("physician opening times")) == {"clinic", "physician"}
     assert find.pointers("banana bread recipe") == []

@@ -111,7 +111,7 @@ def test_handling_five_does_not_bring_five_more(make_rig):
     rig.add("successor", supersedes=first[3])
     rig.put("urgent.md", note(risk="critical"))
     rig.restart()
-    assert offered(rig) == [each["id"] for each in reviews.offer(rig.store)] == first[4:]
+    assert offered(rig) == first[4:]
     assert reviews.job(rig.store) == "9 due, 1 offered today"
     next_noon(rig)
     assert offered(rig)[:2] == ["urgent", first[4]] and len(offered(rig)) == 5
@@ -141,16 +141,8 @@ def test_the_offer_is_stored_only_when_it_changes_and_never_for_another_time(mak
     assert len(offered(rig, all=True)) == 7 and stored == []
     for _ in range(2):
         reviews.job(rig.store)
-        reviews.offer(rig.store)
     assert stored == ["review"]
     assert rig.files() == files and rig.store.seq == 1 and not rig.store.managed
-
-
-def test_the_offer_for_a_hook_needs_neither_the_folder_nor_the_writer(make_rig, monkeypatch):
-    rig = make_rig(old_notes(7))
-    monkeypatch.setattr(rig.state, "folder", None)
-    monkeypatch.setattr(rig.writer, "submit", lambda job: job.future)  # No job is ever run.
-    assert len(reviews.offer(rig.store)) == 5
 
 
 def test_the_likeliest_to_be_false_come_first_and_each_says_why(make_rig):

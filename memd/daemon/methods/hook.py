@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import OrderedDict
 from typing import Any
 
 from msgspec import structs
@@ -14,12 +15,16 @@ from memd.daemon.methods.tool_hooks import ToolHooks
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import Invalid, MemdError, NotFound
-from memd.hooks import events, questions, session_start
+from memd.hooks import announcements, events, prompts, questions, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
-from memd.projects import claude_code, listing
+from memd.projects import claude_code, listing, sessions
 from memd.projects import scopes as scoping
 from memd.search.engine import Engine
+from memd.session import brief
+from memd.store import Store
+
+_MAX_SESSIONS = 500
 
 
 class Hooks:
@@ -28,24 +33,38 @@ class Hooks:
     def __init__(self, registry: Registry, engine: Engine, seen_files: SeenFiles) -> None:
         self._registry = registry
         self._engine = engine
-        all_settings = (
-            registry.config.settings,
-            *(store.settings for store in registry.config.stores.values()),
-        )
-        self._recalls_on_prompt = any(settings.recall.on_prompt for settings in all_settings)
         self._seen_files = seen_files
-        self._tools = ToolHooks(registry, self._seen_files, self._where)
+        self._tools = ToolHooks(registry, engine, self._seen_files, self._where)
+        self._scopes: OrderedDict[str, list[str]] = OrderedDict()
+        """By session, the names of its stores, as they were at its start or its last prompt."""
 
     async def handle(self, context: Context, params: protocol.Hook) -> protocol.Hooked:
         event = events.parse(params.event, params.client)
         if event.kind not in ("after_tool", "tool_failed", "no_tool") and not context.peer.is_listening():
             return {"output": None}  # The hook has timed out, and the agent has gone on without memd.
+        if event.session and event.kind != "no_tool" and event.session not in self._scopes:
+            self._scopes[event.session] = []
+            if len(self._scopes) > _MAX_SESSIONS:
+                self._scopes.popitem(last=False)
+            session = sessions.AgentSession(
+                event.client.name, event.project_dir or event.cwd, event.transcript
+            )
+            await asyncio.to_thread(sessions.note_agent, event.session, session)
+        written = list[Store]()
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
-            return {"output": events.context(event, await self._context_for(params, event))}
-        if event.asked_call and event.kind == "before_tool":
+            output = events.context(event, await self._context_for(params, event))
+        elif event.asked_call and event.kind == "before_tool":
             question = await self._question(await self._where(params, event), *event.asked_call)
-            return {"output": events.question(event, question) if question else None}
-        return {"output": await self._tools.handle(params, event, context.peer)}
+            output = events.question(event, question) if question else None
+        else:
+            output = await self._tools.handle(params, event, context.peer, written)
+        if event.is_attended and event.kind in ("session_start", "prompt", "after_tool", "no_tool"):
+            slots = map(self._registry.lookup, self._scopes.get(event.session or "", ()))
+            stores = list(dict.fromkeys([*written, *(slot.store for slot in slots if slot and slot.store)]))
+            at_start = event.kind == "session_start"
+            if stores and (line := await asyncio.to_thread(announcements.line, stores, at_start=at_start)):
+                output = {**(output or {}), "systemMessage": line}
+        return {"output": output}
 
     async def _question(self, where: protocol.InStore, tool: str, arguments: dict[str, Any]) -> str | None:
         """Return what to ask the user before this call of an MCP tool, if anything."""
@@ -66,8 +85,6 @@ class Hooks:
     async def _context_for(self, params: protocol.Hook, event: Event) -> str:
         """Return the text to add to the session at its start, or with a prompt."""
         registry = self._registry
-        if event.kind == "prompt" and not self._recalls_on_prompt:
-            return ""
         where = await self._where(params, event)  # If the daemon cannot read the project, the hook does.
         if where.project and (where.project.is_off or listing.excludes(registry.config, where.project)):
             return ""
@@ -75,15 +92,19 @@ class Hooks:
             scopes = await registry.scopes(where)
         except MemdError:
             scopes = []
+        if event.session in self._scopes and event.kind != "sub_agent_start":
+            self._scopes[event.session or ""] = [scope.name for scope in scopes]
         if event.kind == "prompt":
-            return await in_own_thread(lambda: session_start.on_prompt(self._engine, scopes, event))
+            return await in_own_thread(
+                lambda: prompts.context(self._engine, scopes, where.project, self._seen_files, event)
+            )
         is_sub_agent = event.kind == "sub_agent_start"
         # `claude --agent NAME` is a main session that loads that sub-agent's store.
         has_own_store = is_sub_agent or any(scope.kind == "agent" for scope in scopes)
         kind = "agent" if has_own_store and event.client.sub_agents_have_stores else "project"
         home = next((scope for scope in scopes if scope.kind == kind), None)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
-        limit = recall.brief_limit(registry, scopes)
+        limit = brief.limit_for(scopes, registry.config.settings)
         notices = [] if is_sub_agent else await recall.project_notices(registry, where)
         arguments = scopes, home, handoff, limit, self._seen_files, event, notices
         private = await self._tools.private_store(params, event)

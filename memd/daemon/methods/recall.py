@@ -10,10 +10,10 @@ from memd.daemon.handlers import Handler, Ordered, short_read
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
-from memd.hooks.seen_files import SeenFiles
+from memd.hooks.seen_files import Seen, SeenFiles, first_unseen
 from memd.markdown.sanitize import sanitize
 from memd.projects import listing, notices, resolve
-from memd.session import brief, former_handoffs, handoff, trace
+from memd.session import brief, corrections, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
 from memd.store import Store
 from memd.upkeep.citations.checker import Checker
@@ -33,6 +33,8 @@ async def _search(context: Context, params: protocol.Search) -> results.Found:
         labels = {scope.name: scope.label for scope in scopes}
         for hit in found["hits"]:
             hit["scope"] = labels[hit["store"]]
+        shown = "\n\n".join(f"{hit['hook']}\n\n{hit['snippet']}" for hit in found["hits"])
+        found["warnings"] += corrections.for_text([scope.store for scope in scopes], shown)
         if scopes:
             ids = [hit["id"] for hit in found["hits"]]
             trace.note(scopes[0].store, params.session, "searched", _chars(found), ids, params.query)
@@ -60,6 +62,9 @@ async def _context(context: Context, params: protocol.Context) -> results.Contex
     def run() -> results.Context:
         result = context.services.engine.context(store, params)
         result["warnings"] += filter(None, [store.attached(Checker).notice(result["id"], params.session)])
+        result["warnings"] += corrections.for_text(
+            [store], "\n\n".join(each["text"] for each in result["passages"]), result["id"]
+        )
         store.usage.use(filter(None, [store.doc(params.id)]), store.info.clock.now())
         trace.note(store, params.session, "opened", _chars(result), [params.id])
         return result
@@ -108,11 +113,13 @@ async def _handoff(context: Context, params: protocol.Handoff) -> results.Handof
     if params.body is not None or params.done:
         seen = seen_files.get(params.session or "", place.id)
         committed = await asyncio.wrap_future(
-            handoff.write(store, params, place, lambda text: seen.first_unseen(text) is None)
+            handoff.write(store, params, place, lambda text: first_unseen(text, seen.lines) is None)
         )
         answer["changed"], answer["warnings"] = committed["changed"], committed["warnings"]
     page = answer["handoff"] = await asyncio.to_thread(handoff.current, store, place)
-    if page and params.session and params.body is None:
+    if params.session and params.done:  # So that saying it twice ends no other session's part.
+        await asyncio.to_thread(seen_files.update, params.session, place.id, lambda _: Seen())
+    elif page and params.session and params.body is None:
         await asyncio.to_thread(note_handoff_shown, seen_files, params.session, page, sanitize(page["body"]))
     return answer
 
@@ -123,7 +130,7 @@ async def _brief(context: Context, params: protocol.Brief) -> results.Brief:
     if params.project and (params.project.is_off or listing.excludes(registry.config, params.project)):
         return {"text": "", "ids": []}
     scopes, page = await registry.scopes(params), await current_handoff(registry, params.project)
-    urgent, limit = await project_notices(registry, params), brief_limit(registry, scopes)
+    urgent, limit = await project_notices(registry, params), brief.limit_for(scopes, registry.config.settings)
     return await asyncio.to_thread(brief.brief, scopes, page, limit, urgent=urgent)
 
 
@@ -134,11 +141,6 @@ async def project_notices(registry: Registry, where: protocol.InStore) -> list[s
         for each in await registry.notices(where)
         if each["kind"] in notices.FOR_SESSIONS
     ]
-
-
-def brief_limit(registry: Registry, scopes: list[Scope]) -> int:
-    """Return the most characters that a brief may have. The narrowest scope's settings decide."""
-    return (scopes[0].store.info.settings if scopes else registry.config.settings).recall.brief_chars
 
 
 HANDLERS: dict[str, Handler] = {

@@ -9,18 +9,22 @@ from typing import TypeVar
 from memd import protocol, results
 from memd.daemon.context import Context, Services
 from memd.daemon.handlers import Handler, Ordered, Queued, queued, short_read
+from memd.daemon.methods import oversight
 from memd.daemon.threads import in_own_thread
 from memd.errors import Denied, Invalid, MemdError
+from memd.hooks import file_tools, own_writes, reminders
 from memd.markdown.sanitize import sanitize
 from memd.projects import known_stores, listing
-from memd.session import trace
+from memd.session import corrections, trace
 from memd.store import Store, reads, remains, rewinds, writes
+from memd.store.model import layout
 from memd.upkeep.citations.checker import Checker
 
 T = TypeVar("T")
 
 _SHOWN_WHOLE_CHARS = 8000
 """No agent cuts a tool's result that is this short."""
+_MAX_CHANGES_REVIEWED = 50
 _MAX_ADDS_COMPARED = 3
 """A commit with more adds than this is a bulk import, and gets no `similar`."""
 
@@ -36,20 +40,44 @@ def _get(store: Store, params: protocol.Get) -> results.Record:
 
 
 def _commit(context: Context, store: Store, params: protocol.Commit) -> Future[results.Committed]:
-    """Queue a commit. The answer to an add also lists similar records, which are found outside the queue."""
-    committed = writes.commit(store, params)
-    added = [change.id for change in params.changes if isinstance(change, protocol.Add)]
-    if not 0 < len(added) <= _MAX_ADDS_COMPARED:
+    """Queue a commit. What its writer should also see is found afterwards, outside the queue."""
+    committed, services = writes.commit(store, params), context.services
+    may_add = any(map(_may_add, params.changes))
+    if not (may_add or params.session) or len(params.changes) > _MAX_CHANGES_REVIEWED:
         return committed
-    services = context.services
 
-    def add_similar(result: results.Committed) -> None:
-        similar, result["similar"] = {}, []
-        for id in added if result["changed"] else ():
-            similar.update({each["id"]: each for each in services.engine.neighbours(store, id)})
-            result["similar"] = list(similar.values())
+    def add_reminders(result: results.Committed) -> None:
+        if any(isinstance(change, protocol.Add) for change in params.changes):
+            result["similar"] = []
+        if not result["changed"]:
+            return
+        history, seq = store.history(), result["seq"]
+        docs = [doc for each in result["records"] if (doc := store.doc(each["id"])) and doc.role == "record"]
+        texts = {doc.id: own_writes.texts(history, doc.id, seq) for doc in docs}
+        added = [doc for doc in docs if not texts[doc.id][0]]
+        if 0 < len(added) <= _MAX_ADDS_COMPARED:
+            found = [services.engine.neighbours(store, doc.id) for doc in added]
+            result["similar"] = list({each["id"]: each for notes, _ in found for each in notes}.values())
+            if any(timed_out for _, timed_out in found):
+                result["similar_timed_out"] = True
+        if session := params.session:
+            file_tools.after_commit(store, services.seen_files, session, seq)
+            rewritten = docs if layout.INDEX_ID not in history.files_changed(seq) else []
+            if lines := [
+                line for doc in rewritten for line in reminders.own_entry(store, session, doc, *texts[doc.id])
+            ]:
+                result["reminders"] = lines
 
-    return _then(services, committed, add_similar)
+    return _then(services, committed, add_reminders)
+
+
+def _may_add(change: protocol.Change) -> bool:
+    is_new_file = isinstance(change, protocol.Put) and not change.if_rev
+    return (
+        is_new_file
+        or isinstance(change, protocol.Add)
+        or (isinstance(change, protocol.Edit) and change.create)
+    )
 
 
 def _purge(context: Context, store: Store, params: protocol.Purge) -> Future[results.Purged]:
@@ -109,9 +137,13 @@ def _then(services: Services, written: Future[T], finish: Callable[[T], None]) -
 async def _get_and_note(context: Context, params: protocol.Get) -> results.Record:
     """Return a record, and note that a session which gets all of it has seen it."""
     store = await context.store(params)
+    retracting = await oversight.retracting_stores(context.registry, params, store)
 
     def get() -> results.Record:
         seq, record = store.seq, _get(store, params)
+        record["warnings"] += corrections.for_text(
+            retracting, f"{record['text']}\n{record['hook']}", record["id"]
+        )
         is_whole = params.section is None and params.seq is None and params.as_of is None
         if params.session and is_whole and len(record["text"]) <= _SHOWN_WHOLE_CHARS:
             file, text = store.folder.absolute(record["path"]), record["text"]

@@ -2,7 +2,7 @@
 
 from memd.daemon.context import Services
 from memd.daemon.handlers import Handler, Ordered
-from memd.daemon.methods import accept, admin, recall, records, transfer, upkeep, watch
+from memd.daemon.methods import accept, admin, oversight, recall, records, transfer, upkeep, watch
 from memd.daemon.methods.hook import Hooks
 
 
@@ -13,6 +13,7 @@ def handlers(services: Services) -> dict[str, Handler]:
         **records.HANDLERS,
         **upkeep.HANDLERS,
         **recall.HANDLERS,
+        **oversight.HANDLERS,
         **transfer.HANDLERS,
         **watch.HANDLERS,
         # Made here, since it keeps state between a tool's hooks.

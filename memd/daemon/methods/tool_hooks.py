@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from memd import protocol
 from memd.daemon import store_files
 from memd.daemon.context import Peer
+from memd.daemon.methods import oversight
 from memd.daemon.registry import Registry
 from memd.daemon.store_files import StoreFile
 from memd.daemon.threads import in_own_thread
@@ -21,6 +22,7 @@ from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.projects.known_stores import Known
 from memd.projects.resolve import Choice
+from memd.search.engine import Engine
 from memd.store import Store
 from memd.store.model import layout
 from memd.upkeep.citations import checker
@@ -37,24 +39,28 @@ class _Target(NamedTuple):
 
     file: StoreFile
     event: Event
-    may_deny: bool = True
+    surely_writes: bool = True
 
 
 class ToolHooks:
     def __init__(
         self,
         registry: Registry,
+        engine: Engine,
         seen_files: SeenFiles,
         where: Callable[[protocol.Hook, Event], Awaitable[protocol.InStore]],
     ) -> None:
         """`where` returns the place of an event's session."""
-        self._registry, self._seen_files, self._where = registry, seen_files, where
+        self._registry, self._engine, self._seen_files, self._where = registry, engine, seen_files, where
         self._first_writes: dict[StoreFile, tuple[str, float]] = {}
         """The holder and expiry of each tool lease in a folder that has no index yet, and so is no store."""
         self._running: OrderedDict[tuple[str, str], list[shell_files.File]] = OrderedDict()
         """By caller and command, its files at its start, since a glob does not match removed ones."""
 
-    async def handle(self, params: protocol.Hook, event: Event, peer: Peer) -> dict[str, Any] | None:
+    async def handle(
+        self, params: protocol.Hook, event: Event, peer: Peer, written: list[Store]
+    ) -> dict[str, Any] | None:
+        """Return the hook's output. The stores that the tool may have written are added to `written`."""
         deadline = time.monotonic() + params.patience
         if event.kind == "before_tool":
             writes = [
@@ -70,14 +76,15 @@ class ToolHooks:
             return None  # A command in the background keeps its leases until they expire.
         targets = await self._targets(params, event)
         check_until = time.monotonic() + checker.READ_SECONDS
-        warnings = [await self._after(each.event, each.file, check_until) for each in targets]
+        warnings = [await self._after(params, each.event, each.file, check_until) for each in targets]
         for path in {each.file.store.path for each in targets if each.event.action != "read"}:
             if (slot := self._registry.lookup(path)) and slot.store:
                 session = event.session or "agent"
+                written.append(slot.store)
                 warnings.insert(
                     0, await asyncio.to_thread(loss_notices.after_tool, slot.store, session, len(targets))
                 )
-        return events.context(event, "\n".join(filter(None, warnings)))
+        return events.context(event, "\n".join(dict.fromkeys(filter(None, warnings))))
 
     def _extend_leases(self, event: Event, seconds: float) -> None:
         for slot in self._registry.slots.values():
@@ -105,8 +112,9 @@ class ToolHooks:
             self._running[key] = named
             if len(self._running) > _MAX_RUNNING_COMMANDS:
                 self._running.popitem(last=False)
+        written = tuple(path for path, use in named if path in files and use != "read")
         return [
-            _Target(files[path], event.for_shell_file(path, use), use != "maybe_write")
+            _Target(files[path], event.for_shell_file(path, use, written), use != "maybe_write")
             for path, use in named
             if path in files
         ]
@@ -140,7 +148,7 @@ class ToolHooks:
 
     async def _before(self, targets: list[_Target], deadline: float, peer: Peer) -> dict[str, Any] | None:
         """Take a tool lease on each file. Returns the reply that denies the tool, or None to allow it."""
-        for file, event, may_deny in targets:
+        for file, event, surely_writes in targets:
             try:
                 await self._await_first_write(event, file, deadline)
                 # What a store has when it is first opened counts as the owner's, and needs no accepting.
@@ -152,7 +160,8 @@ class ToolHooks:
                     await self._await_first_write(event, file, deadline)
                     self._first_writes[file] = event.caller_id, time.monotonic() + file_tools.LEASE_SECONDS
             except (Busy, Conflict, Denied) as refusal:
-                if may_deny:
+                # Two writes at one moment would leave history only the second to put back from.
+                if surely_writes or isinstance(refusal, Busy):
                     advice = _BUSY_ADVICE if isinstance(refusal, Busy) else ""
                     return events.denial(event, refusal.message + advice)
             except MemdError:
@@ -188,7 +197,7 @@ class ToolHooks:
                 raise Busy(f"{target.path} is being written by {holder}")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _after(self, event: Event, target: StoreFile, deadline: float) -> str:
+    async def _after(self, params: protocol.Hook, event: Event, target: StoreFile, deadline: float) -> str:
         """Record a finished read or write. Returns the warnings for the agent, if any.
 
         A read waits for the check of citations until `deadline`.
@@ -201,7 +210,15 @@ class ToolHooks:
             )
             if store and succeeded and await asyncio.to_thread(reading, store):
                 with contextlib.suppress(MemdError):
-                    return await asyncio.to_thread(feedback.after_read, store, event, target.path, deadline)
+                    where = protocol.InStore(
+                        cwd=event.project_dir or event.cwd,
+                        session=event.session,
+                        claude_config_dir=params.claude_config_dir,
+                    )
+                    retracting = await oversight.retracting_stores(self._registry, where, store)
+                    return await asyncio.to_thread(
+                        feedback.after_read, store, retracting, event, target.path, deadline
+                    )
             return ""
         if self._first_writes.get(target, ("", 0))[0] == event.caller_id:
             self._first_writes[target] = event.caller_id, time.monotonic() + file_tools.AFTER_WRITE_SECONDS
@@ -214,7 +231,10 @@ class ToolHooks:
         arguments, waiting = (store, self._seen_files, event, target.path), _Waiting(store)
         with contextlib.suppress(MemdError):
             if await waiting.until(recorded := file_tools.after_write(*arguments, waiting)):
-                return recorded.result()
+                told, change = recorded.result()
+                reminding = partial(feedback.reminders_after, self._engine, store, event)
+                reminded = await asyncio.to_thread(reminding, *change) if change else ""
+                return "\n".join(filter(None, (told, reminded)))
             await asyncio.to_thread(file_tools.after_write_beside_writer, *arguments)
         return ""
 

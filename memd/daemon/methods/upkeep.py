@@ -8,7 +8,7 @@ from memd import protocol, results
 from memd.daemon import progress
 from memd.daemon.context import Context
 from memd.daemon.handlers import Handler, Ordered, long_run, queued
-from memd.daemon.methods import accept
+from memd.daemon.methods import accept, oversight
 from memd.daemon.threads import in_own_thread
 from memd.errors import NotFound
 from memd.store.model import layout
@@ -22,7 +22,8 @@ async def _audit(context: Context, params: protocol.Audit) -> results.Audit:
     notices = await context.registry.notices(params)
     with audit.explaining_missing(notices):
         result = cast(results.Audit, await long_run(audit.audit).run(context, params))
-    return audit.with_notices(result, notices + await accept.notices(context.registry, params))
+    notices += await accept.notices(context.registry, params)
+    return audit.with_notices(result, notices + await oversight.notices(context.registry, params))
 
 
 async def _dismiss(context: Context, params: protocol.Dismiss) -> object:

@@ -70,6 +70,7 @@ CHECKS: tuple[Callable[[Draft], Iterator[str]], ...] = (
     pointers.entries_left_behind,
     pointers.dead_links,
     copies.stale_copies,
+    copies.retracted_claims,
 )
 """Each yields its warnings about the changes of a draft."""
 

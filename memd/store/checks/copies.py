@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from memd.markdown.patch import changed_span
+from memd.markdown.phrase import Phrase
 from memd.store.draft import Draft
+from memd.store.model import retractions
 from memd.store.model.document import Doc
 
 # A word with a digit in it, such as a port, a version or a date.
@@ -19,6 +21,18 @@ def stale_copies(draft: Draft) -> Iterator[str]:
         old, new = draft.base.doc(id), draft.doc(id)
         if old and new and new.role == "record":
             yield from _in_record(draft, old, new)
+
+
+def retracted_claims(draft: Draft) -> Iterator[str]:
+    """Warn if the write makes a claim again that was retracted."""
+    for retraction in retractions.of(draft.base, draft.now):
+        if draft.is_held(retraction.doc) or not draft.doc(retraction.doc.id):
+            continue
+        for _, *docs in draft.differences():
+            texts = (draft.text(doc).text if doc and not doc.is_retraction else "" for doc in docs)
+            old, new = ({line for _, line in retraction.lines_in(text)} for text in texts)
+            if docs[1] and new - old:
+                yield f"{docs[1].path} repeats a false claim. {retraction}"
 
 
 def _in_record(draft: Draft, old: Doc, doc: Doc) -> Iterator[str]:
@@ -64,8 +78,4 @@ def _replaced_values(old: str, new: str) -> list[str]:
 
 
 def _has(text: str, phrase: str) -> bool:
-    """Return whether `text` has `phrase`, in any case, other than as part of a longer word or number."""
-    phrase, text = phrase.strip().casefold(), text.casefold()
-    if not phrase or phrase not in text:
-        return False
-    return re.search(rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9]|\.\d)", text) is not None
+    return phrase.casefold() in text.casefold() and Phrase(phrase).is_in(text)

@@ -280,6 +280,12 @@ class Journal:
         rows = self.query("SELECT key, value FROM notes WHERE kind = ?", kind.name)
         return self._convert({key: _from_json(value) for key, value in rows}, kind.type, f"{kind.name} value")
 
+    def metadata_of(self, kind: Kind[dict[str, T]], key: str) -> T | None:
+        """Return one value of a kind that has too many to read them all."""
+        rows = self.query("SELECT key, value FROM notes WHERE kind = ? AND key = ?", kind.name, key)
+        values = {name: _from_json(value) for name, value in rows}
+        return self._convert(values, kind.type, f"{kind.name} value").get(key)
+
     def _convert(self, value: object, shape: type[T], what: str) -> T:
         """Check a decoded value's type. Another shape is not damage: another version may have written it."""
         try:
@@ -295,10 +301,11 @@ class Journal:
         with self.transaction():
             self.put_metadata(kind, values)
 
-    def credit(self, seq: int, actor: str, holds: Mapping[str, object]) -> None:
-        """Make a recorded write this agent's, with the holds that follow from that."""
+    def credit(self, seq: int, agent: str | None, holds: Mapping[str, object]) -> None:
+        """Make a recorded write this agent's, or for None nobody's, with the holds that follow from that."""
+        actor, source = (agent, "agent") if agent else ("outside", "outside")
         with self.transaction() as db:
-            db.execute("UPDATE commits SET actor = ?, source = 'agent' WHERE seq = ?", (actor, seq))
+            db.execute("UPDATE commits SET actor = ?, source = ? WHERE seq = ?", (actor, source, seq))
             self.put_metadata(HOLDS, holds)
 
     def put_metadata(self, kind: Kind[Any], values: Mapping[str, object]) -> None:

@@ -11,6 +11,7 @@ from memd.phrases import Hint
 from memd.store.journal import metadata, versions
 from memd.store.journal.database import Journal, to_json
 from memd.store.journal.drops import Drops
+from memd.store.journal.origins import Origins
 from memd.store.journal.past_secrets import PastSecret, PastSecrets
 from memd.store.journal.trail import Trail
 from memd.store.journal.versions import Archive, Erased, Past
@@ -325,6 +326,19 @@ class History:
 
     def past_secrets(self, finder: PastSecrets) -> list[PastSecret]:
         return finder.find(self._query)
+
+    def origins(self) -> Origins:
+        return Origins(self._journal, self.seq)
+
+    def last_before(self, time: float) -> int:
+        """Return the commit after which history is as recent as `time`."""
+        return (first_since(self._journal, time, self._clock.now()) or self.seq + 1) - 1
+
+    def files_written(self, after: int) -> list[str]:
+        """Return the files changed since that commit, other than by adoption, a repair or a merge."""
+        sql = """SELECT DISTINCT id FROM versions JOIN commits USING (seq)
+                 WHERE seq > max(?, 1) AND seq <= ? AND source NOT IN ('upkeep', 'merge')"""
+        return [id for (id,) in self._query(sql, after, self.seq)]
 
     def drops(self) -> Drops:
         return Drops(self._query, self.seq)

@@ -9,6 +9,7 @@ from typing import Generic, TypedDict, TypeVar
 
 from msgspec import Struct
 
+from memd.projects.sessions import AgentSession
 from memd.store.model.holds import Hold
 from memd.store.model.lease import Lease
 
@@ -52,6 +53,26 @@ class Overwrite(TypedDict):
     """The commit whose version of the file the writer went by, or 0 for none."""
     lines: list[int]
     """The numbers of those lines, from 0, in the version before `seq`."""
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Who first wrote a line, and when."""
+
+    time: float
+    actor: str = ""
+    """Empty for a line that is older than history, and whose `time` is therefore the latest it can be."""
+    source: str = ""
+    agent: str = ""
+    """The agent whose session `actor` is, if that session ran on another machine."""
+    person: str = ""
+    """The git name of whoever pushed it, if it came by sync."""
+
+
+class NewsMetadata(TypedDict, total=False):
+    read: int
+    """The last commit of the news that the owner has looked at."""
+    announced: int
+    """The last commit that was checked for something to tell the owner at once."""
 
 
 class SweepMetadata(TypedDict, total=False):
@@ -137,3 +158,10 @@ MOVES = Kind("move", dict[str, WaitingMove])
 """By id: the moves to a shared store that an agent has asked for."""
 JOBS = Kind("job", dict[str, Timing])
 """By the job's name."""
+
+
+ORIGINS = Kind("origin", dict[str, list[tuple[Origin, list[int]]]])
+"""By id, or the index's for any page: origins that the versions cannot tell, each with its lines."""
+SESSIONS = Kind("session", dict[str, AgentSession])
+"""By actor."""
+NEWS = Kind("news", NewsMetadata)

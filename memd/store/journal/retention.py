@@ -12,7 +12,7 @@ from memd.markdown import entries
 from memd.markdown.page import Entry, Page
 from memd.markdown.pointers import FileSet
 from memd.markdown.text import decode
-from memd.store.journal import delta, metadata, versions
+from memd.store.journal import delta, metadata, origins, versions
 from memd.store.journal.database import Journal, to_json
 from memd.store.journal.history import first_since
 from memd.store.model.catalog import Catalog
@@ -113,6 +113,7 @@ def _drop_before(journal: Journal, db: sqlite3.Connection, id: str, seq: int) ->
     """Delete a file's versions before `seq`, and return how many there were."""
     if not db.execute("SELECT 1 FROM versions WHERE id = ? AND seq < ?", (id, seq)).fetchone():
         return 0
+    origins.keep(journal, id)
     # The version at `seq` becomes the first, so it can no longer be stored as a delta.
     data = versions.recorded_bytes(journal, id, seq) or b""
     db.execute(_STORE_VERSION, (*delta.whole(data), id, seq))

@@ -10,7 +10,7 @@ from memd.markdown.pointers import stem_of
 from memd.store.model import layout
 from memd.store.model.document import Doc, digest
 
-Label = Literal["subject", "description", "alias"]
+Label = Literal["subject", "description", "alias", "kind"]
 
 _MAX_IDS_PER_LABEL = 100
 
@@ -226,7 +226,12 @@ def labels_of(doc: Doc | None) -> list[str]:
     """Return "KEY VALUE" for each label by which `View.labelled` finds this doc."""
     if not doc:
         return []
-    labels = (("subject", doc.subject), ("description", doc.header.get("description")), ("alias", doc.alias))
+    labels = (
+        ("subject", doc.subject),
+        ("description", doc.header.get("description")),
+        ("alias", doc.alias),
+        ("kind", doc.is_retraction and "retraction"),
+    )
     return [f"{key} {value}" for key, value in labels if value]
 
 

@@ -93,6 +93,11 @@ class Doc(Struct, frozen=True, gc=False):
         return self.implied_type in RULE_TYPES
 
     @property
+    def is_retraction(self) -> bool:
+        """Whether this record corrects the claim that its header key `retracts` quotes."""
+        return self.role == "record" and "retracts" in self.header.values
+
+    @property
     def is_moved_index_text(self) -> bool:
         """Whether this record holds text that a repair moved out of the index."""
         return self.header.get("source") == layout.INDEX

@@ -1,10 +1,13 @@
 """Appending commits to the journal, and publishing them to readers."""
 
+import contextlib
 import os
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from memd.errors import MemdError
+from memd.projects import sessions
 from memd.store.draft import Draft, ReadCache
 from memd.store.files.swap import Swap
 from memd.store.journal import metadata
@@ -13,6 +16,7 @@ from memd.store.state import State
 from memd.store.writer import holding
 
 _IDS_IN_LOG = 20
+_ACTORS_REMEMBERED = 100
 _SAME_MOMENT = 100_000
 """In microseconds."""
 
@@ -34,6 +38,7 @@ class Recorder:
     def reset(self, last_time: int) -> None:
         """Start again from a journal that was just opened, whose last commit was made at `last_time`."""
         self._last_time = last_time
+        self._noted_actors: deque[str] = deque(maxlen=_ACTORS_REMEMBERED)
         self.has_pending_swaps = False
         """Whether the journal still lists the last batch's swaps as pending."""
         self.rolled_back: Sequence[Swap] = ()
@@ -99,6 +104,7 @@ class Recorder:
             is_outside = author.source in ("outside", "agent")
             if is_outside:
                 state.outside_writes.note(commit.seq)
+            self.note_session(author.actor)
             state.info.log.info(
                 "outside_write" if is_outside else "commit",
                 seq=commit.seq,
@@ -108,6 +114,14 @@ class Recorder:
             )
         for listener in state.on_commit:
             listener()
+
+    def note_session(self, actor: str) -> None:
+        """If the actor is an agent's session, save where to find it, for as long as history names it."""
+        if actor not in self._noted_actors:
+            self._noted_actors.append(actor)
+            if session := sessions.agent_of(actor):
+                with contextlib.suppress(MemdError):  # The commit has succeeded even if this fails.
+                    self.state.journal.save_metadata(metadata.SESSIONS, {actor: session})
 
     def note_modes(self, files: Iterable[tuple[str, os.stat_result]]) -> None:
         """Remember which files are private, so that one that is removed does not come back readable."""

@@ -12,7 +12,7 @@ from memd.markdown.record import SCHEMA
 from memd.markdown.text import as_utf8
 from memd.store.checks import FILE_CHECKS, File, FileCheck, invalid_dates, over_budget_message
 from memd.store.index import FIRST_OVERFLOW, Index, Reach, Standing, records_of, standings
-from memd.store.model import identity, layout, validity
+from memd.store.model import identity, layout, retractions, validity
 from memd.store.model.document import Doc
 from memd.upkeep import review
 from memd.upkeep.citations import check as citations
@@ -367,6 +367,18 @@ def sync_conflict(inputs: AuditInput) -> Iterator[RawFinding]:
         yield RawFinding("warning", doc.path, message, inputs.command("remove", doc.id, about=doc.id))
 
 
+def retracted(inputs: AuditInput) -> Iterator[RawFinding]:
+    draft = inputs.draft
+    for retraction in retractions.of(draft, draft.now):
+        for doc in () if draft.is_held(retraction.doc) else sorted(draft.docs(), key=lambda doc: doc.path):
+            if not doc.is_retraction and (lines := list(retraction.lines_in(draft.text(doc).text))):
+                places = _first_few([str(number + 1) for number, _ in lines])
+                message = (
+                    f"has a false claim on line {places}. {titles.shorten(str(retraction), _MAX_VALUE_CHARS)}"
+                )
+                yield RawFinding("warning", doc.path, message, inputs.by_hand(doc))
+
+
 CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
     check.__name__: check
     for check in (
@@ -377,6 +389,7 @@ CHECKS: dict[str, Callable[[AuditInput], Iterator[RawFinding]]] = {
         unreadable,
         clobbered,
         sync_conflict,
+        retracted,
         dangling,
         orphan,
         unloaded_rule,

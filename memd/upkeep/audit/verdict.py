@@ -16,6 +16,7 @@ _PROBLEMS = {
     "unreadable": ("unreadable file", ""),
     "clobbered": ("lost write", ""),
     "sync_conflict": ("conflict", ""),
+    "retracted": ("file", " with a retracted claim"),
     "dangling": ("dead link", ""),
     "orphan": ("file", " that no agent will find"),
     "unloaded_rule": ("rule", " in overflow"),

@@ -39,18 +39,20 @@ def describe(broken: Sequence[Broken]) -> str:
 
 
 def find_broken(
-    checkout: str, head: str, root: str, notes: Sequence[tuple[Doc, Sequence[str]]], deadline: float
+    checkout: str, head: str, root: str, notes: Sequence[tuple[Doc, Mapping[str, float]]], deadline: float
 ) -> dict[str, list[Broken]]:
-    """Return the broken citations by id. `notes` are of the store at `root`, each with what it cites."""
-    history = History(checkout, head, min((doc.touched for doc, _ in notes), default=0), deadline)
+    """Return the broken citations by id. Each note comes with the paths that it cites, and since when."""
+    history = History(
+        checkout, head, min((since for _, cited in notes for since in cited.values()), default=0), deadline
+    )
     found: dict[str, dict[str, Broken]] = {}
     with contextlib.suppress(Unknown):
         for doc, citations in notes:
-            for cited in citations:
+            for cited, since in citations.items():
                 name = _name_of(cited, os.path.dirname(os.path.join(root, doc.path)), checkout)
                 if not name or history.has(name) or _is_a_note(name, root):
                     continue
-                deleted = history.deleted_since(name, doc.touched)
+                deleted = history.deleted_since(name, since)
                 if deleted and all(_is_gone_code(history, name, path, root) for path in deleted):
                     broken = Broken(cited, _fate(history, name, deleted[0]))
                     found.setdefault(doc.id, {}).setdefault(deleted[0], broken)

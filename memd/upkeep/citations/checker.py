@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from memd import git
 from memd.config.settings import DAY
 from memd.errors import MemdError
+from memd.markdown.text import decode, lines_of
 from memd.projects import store_projects
-from memd.store import Store, metadata
+from memd.store import History, Store, metadata
 from memd.store.model import logs, validity
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
@@ -34,6 +35,15 @@ def _notes_to_check(view: View, now: float) -> list[Doc]:
     return [doc for doc in view.records() if not logs.is_log(doc) and validity.is_current(view, doc, now)]
 
 
+def _cited_since(doc: Doc, data: bytes, history: History) -> dict[str, float]:
+    """Return the paths that a note cites, each with the age of the newest line that has it."""
+    known, lines = history.origins(), lines_of(decode(data).text)
+    return {
+        path: max((known.touched(doc, line) for line in lines if path in line), default=doc.touched)
+        for path in cited_paths.find(doc, data)
+    }
+
+
 def check_once(
     root: str, projects: Sequence[str], view: View, read: Callable[[Doc], bytes], now: float
 ) -> dict[str, list[Broken]]:
@@ -41,7 +51,10 @@ def check_once(
     deadline = time.monotonic() + check.SECONDS
     if not (checkout := store_projects.checkout_of(root, projects)) or not (head := git.head(checkout)):
         return {}
-    notes = [(doc, cited_paths.find(doc, read(doc))) for doc in _notes_to_check(view, now)]
+    notes = [
+        (doc, dict.fromkeys(cited_paths.find(doc, read(doc)), doc.touched))
+        for doc in _notes_to_check(view, now)
+    ]
     return check.find_broken(checkout, head, root, notes, deadline)
 
 
@@ -56,7 +69,7 @@ class Checker:
         self._checkout: str | None = None
         self._head_stamp: object = None
         self._head: str | None = None
-        self._cited: dict[_Version, list[str]] = {}
+        self._cited: dict[_Version, dict[str, float]] = {}
         self._broken: dict[_Version, list[Broken]] = {}
         """The result for each note that has been checked against `_head`."""
         self._seq: int | None = None
@@ -92,7 +105,7 @@ class Checker:
     def notice(self, id: str, session: str | None, seconds: float = READ_SECONDS) -> str | None:
         """Return the line for a session that has just read this note, unless the session has had it."""
         doc = self._store.doc(id)
-        if not doc or doc.role != "record" or self._cited.get(_version(doc)) == []:
+        if not doc or doc.role != "record" or self._cited.get(_version(doc)) == {}:
             return None
         if not (found := self.undismissed([doc], seconds)):
             return None
@@ -134,7 +147,7 @@ class Checker:
         copy = store.snapshot()
         docs = {_version(doc): doc for doc in _notes_to_check(copy.catalog, store.info.clock.now())}
         self._cited = {
-            key: self._cited[key] if key in self._cited else cited_paths.find(doc, store.read(doc, copy.seq))
+            key: self._cited[key] if key in self._cited else _cited_since(doc, copy.read(doc), copy.history())
             for key, doc in docs.items()
         }
         notes = [(doc, self._cited[key]) for key, doc in docs.items() if key not in self._broken]

@@ -15,7 +15,7 @@ from memd.projects.known_stores import Known
 from memd.store import Corrupt, Erased, History, Store, reads
 from memd.store.index import Index
 from memd.store.model import layout, validity
-from memd.upkeep import review
+from memd.upkeep import news, review
 from memd.upkeep.audit import run as audit
 from memd.upkeep.audit.everywhere import audit_each
 from memd.upkeep.citations.checker import Checker
@@ -79,6 +79,7 @@ def gather(store: Store, snapshot: UpkeepSnapshot) -> ReportData:
         sizes=[*_sizes(history, snapshot), Sample(now, Index(view, store.index_settings).size)],
         commits=commits,
         work=_writer_activity(commits),
+        news=news.items(store, news.last_read(store)),
     )
 
 

@@ -27,8 +27,10 @@ def render(stores: list[Audited], reports: Mapping[str, ReportData], now: float)
         f"<p>{escaped(what)}<code>{escaped(str(command), 2000)}</code></p>"
         for what, command in advice(stores)
     )
+    items = [(data.name, item) for data in reports.values() for item in data.news]
+    news = f"<section><h2>News</h2>{page.news_table(items)}</section>" if items else ""
     overview = f"""<div id="overview"><header><p class="quiet">Memory report</p><h1>All stores</h1>
 <p class="quiet">{page.moment(now)}</p></header>
 <p class="verdict">{verdict}</p>
-<section>{page.table(("Store", "Notes", "The agent loads", "To fix"), rows)}{steps}</section></div>"""
+{news}<section>{page.table(("Store", "Notes", "The agent loads", "To fix"), rows)}{steps}</section></div>"""
     return page.document("Memory report", "\n".join([overview, *articles]))

@@ -20,6 +20,7 @@ _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 )
 _FINDINGS_PER_KIND = 25
+_NEWS = 20
 _WRITERS = 12
 _COMMITS = 10
 _IDS = 4
@@ -47,6 +48,7 @@ class ReportData:
     """The latest commits, newest first."""
     work: list[tuple[str, results.Activity]]
     """Each writer's source and activity."""
+    news: list[results.NewsItem]
 
 
 def render(data: ReportData) -> str:
@@ -66,6 +68,8 @@ def body(data: ReportData, prefix: str = "") -> str:
             "size": ("The index over time", _size(data)),
             "writers": writers,
         }
+    if data.news:
+        sections = {"news": ("News", news_table([(None, item) for item in data.news])), **sections}
     main = "\n".join(
         f'<section id="{prefix}{id}"><h2>{title}</h2>\n{part}</section>'
         for id, (title, part) in sections.items()
@@ -129,6 +133,26 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         for row in rows
     )
     return f'<table class="list"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
+
+
+def news_table(items: Sequence[tuple[str | None, results.NewsItem]]) -> str:
+    """Return the first of the news. Each item comes with its store's name, in a page that has several."""
+    rows = [
+        (
+            f'<span class="{"warning" if phrases.is_important(item) else "quiet"}">{item["kind"]}</span>',
+            escaped(phrases.news_item(item), 400)
+            + (f'<br><span class="quiet">was: {escaped(item["was"])}</span>' if item["was"] else ""),
+            escaped(", ".join(filter(None, (store, phrases.writer(item["origin"]))))),
+            _day(item["origin"]["time"]),
+        )
+        for store, item in sorted(items, key=lambda pair: not phrases.is_important(pair[1]))[:_NEWS]
+    ]
+    more = (
+        f"<p>And {len(items) - _NEWS:,} more, which <kbd>memctl news</kbd> shows.</p>"
+        if len(items) > _NEWS
+        else ""
+    )
+    return table(("", "What", "Who", "When"), rows) + more
 
 
 def _summary(data: ReportData, prefix: str) -> str:

@@ -51,7 +51,7 @@ def by_adapter(project, id, old, new):
 def by_hook(project, id, old, new):
     file = project.root / f"{id}.md"
     told = project.session().write(file, file.read_text().replace(old, new), "Edit")
-    return f"\n{told}".split("\nmemd: ")[1:]
+    return [line for line in f"\n{told}".split("\nmemd: ")[1:] if not line.startswith("check that the entry")]
 
 
 @pytest.mark.parametrize("case", WRITES)

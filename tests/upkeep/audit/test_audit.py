@@ -14,7 +14,7 @@ from tests.upkeep.citations.repository import Repository
 OLD = "confirmed: 2020-01-01\n"
 LINK = "- [A](a.md) — hook\n"
 KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
-secret sync_conflict lost stale_citation nearly_full unloaded_rule hidden_text"""
+secret sync_conflict lost stale_citation nearly_full unloaded_rule hidden_text retracted"""
 
 
 def lose_a_write(rig):
@@ -68,6 +68,11 @@ KNOWN_BAD = {
     "clobbered": (lose_a_write, "a.md", "warning"),
     "lost": (lambda rig: (rig.edit("a", append="line\n" * 40), rig.put("a.md", "line\n")), "a.md", "error"),
     "secret": (appending("a.md", "ghp_" + "aB3x" * 9), "a.md", "error"),
+    "retracted": (
+        lambda rig: (rig.edit("a", append="moon"), rig.add("r", hook="no", set={"retracts": "moon"})),
+        "a.md",
+        "warning",
+    ),
     "hidden_text": (appending("a.md", "ok\U000e0068\U000e0069\n"), "a.md", "warning"),
     "sync_conflict": (appending("a.md", "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"), "a.md", "warning"),
 }

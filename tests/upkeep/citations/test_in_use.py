@@ -53,12 +53,6 @@ def test_each_session_is_told_once_however_it_reads_the_note(served):
         assert line in served.memctl("show", "a", cwd=project.cwd).stderr
 
 
-def test_a_session_starts_with_it_among_its_reviews(served):
-    project = Project(served, NOTES)
-    break_citation(project.cwd)
-    assert "due for review, when there is a moment: a." in wait_for(project.session().start)
-
-
 def test_a_store_that_the_config_or_a_setting_gives_to_a_project(served):
     line = break_citation(served.home / "configured")
     assert findings(served.client("named").audit()) == [("a.md", line)]
