@@ -70,8 +70,9 @@ class _OnTerminal:
         """End the model's turn, type a prompt, and return the request that follows."""
         self.model.reply("Finished with that.")
         wait_for(lambda: self.shows("Finished with that."))
+        drawn = len(self.output())
         os.write(self._screen, text.encode())
-        wait_for(lambda: self.shows(text))
+        wait_for(lambda: len(self.output()) > drawn)
         self.agree()
         return self.wait()
 

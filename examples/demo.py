@@ -73,7 +73,7 @@ class Demo:
         """Send an event as an agent does, and return what memd adds to that agent's context."""
         event = {"hook_event_name": name, "session_id": session, "cwd": str(self.project), **fields}
         said = self.run("hook", "--client", agent, input=json.dumps(event)).stdout
-        return json.loads(said)["hookSpecificOutput"]["additionalContext"] if said else ""
+        return json.loads(said or "{}").get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def as_shown(self, text: str) -> str:
         slug = re.sub("[^A-Za-z0-9]", "-", str(self.home))

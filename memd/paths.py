@@ -65,6 +65,11 @@ def user_store() -> str:
     return os.path.join(data_dir(), "user")
 
 
+def cues_file() -> str:
+    """Return the file that has a line "KIND CUE" for each cue of any store."""
+    return os.path.join(state_dir(), "cues")
+
+
 def stores_file() -> str:
     """Return the list of the stores that memd knows."""
     return os.path.join(state_dir(), "stores.json")

@@ -380,8 +380,9 @@ class Context(InStore, frozen=True, kw_only=True):
     query: str | None = None
 
 
-class Brief(InStore, frozen=True):
-    pass
+class Brief(InStore, frozen=True, kw_only=True):
+    command: Annotated[str, Meta(max_length=100_000)] | None = None
+    """Asks for the notes that this shell command calls up, in place of the brief."""
 
 
 class Handoff(Write, frozen=True, kw_only=True):

@@ -331,6 +331,16 @@ class Shapes(TypedDict):
     """Includes the files that cannot be read."""
 
 
+class AgentLoad(TypedDict):
+    """What an agent that gets the index from memd has no room for."""
+
+    agent: str
+    loaded: int
+    lines: int
+    """The lines that it is given, of how many. Blank ones do not count."""
+    unloaded: list[str]
+
+
 class Audit(TypedDict):
     verdict: str
     """Two lines of plain words: how much of the index the agent loads, and what is wrong."""
@@ -342,6 +352,8 @@ class Audit(TypedDict):
     findings: list[Finding]
     """Most severe first, one for each kind and path."""
     dismissed: int
+    agents: list[AgentLoad]
+    """Each agent that is set up, and that is not given the whole index."""
     notices: NotRequired[list[Notice]]
 
 
@@ -439,9 +451,20 @@ class Context(TypedDict):
     warnings: list[str]
 
 
+class Cue(TypedDict):
+    """A note that a command calls up."""
+
+    id: str
+    scope: str
+    stops: bool
+    """Whether the command is denied once. Otherwise the sentence comes with its result."""
+    sentence: str
+
+
 class Brief(TypedDict):
     text: str
     ids: list[str]
+    cues: NotRequired[list[Cue]]
 
 
 class HandoffPage(TypedDict):
@@ -465,7 +488,7 @@ class Handoff(TypedDict):
 
 class Step(TypedDict):
     time: str
-    kind: Literal["loaded", "injected", "searched", "opened", "written"]
+    kind: Literal["tools", "loaded", "injected", "searched", "opened", "written"]
     chars: int
     ids: list[str]
     query: str | None
@@ -479,6 +502,14 @@ class Session(TypedDict):
     """The number of characters, by kind of step."""
 
 
+class CueCount(TypedDict):
+    id: str
+    stops: int
+    reminders: int
+    sent_again: int
+    """The stops after which the session made such a call again."""
+
+
 class Trace(TypedDict):
     """How a store is used. If a session is given, `steps` lists its steps and all counts are its own."""
 
@@ -490,6 +521,7 @@ class Trace(TypedDict):
     found_nothing: list[str]
     never_opened: list[str]
     never_opened_count: int
+    cues: list[CueCount]
 
 
 class Synced(TypedDict):
@@ -548,6 +580,8 @@ class NewsItem(TypedDict):
     """For a change, a line that went."""
     more: int
     """How many further lines were added or removed."""
+    lines: list[str]
+    """The first 100 of all those lines, each after "+ " or "- "."""
     is_rule: bool
     is_waiting: bool
     origin: Origin

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         "after_tool",
         "tool_failed",
         "no_tool",
+        "compaction",
     ]
     """`asking`: the user is being asked about a tool. `no_tool`: none of the session's tools is under way."""
     Action = Literal["read", "write"]
@@ -82,6 +83,10 @@ class Agent:
     """The longest brief that memd gives the agent."""
     max_context_bytes: int | None = None
     """The agent's limit on all the context from one hook, if it counts in bytes."""
+    repeats_context: bool = False
+    """Whether the agent asks for that context with each request, so that it is never lost."""
+    defers_tools: bool = False
+    """Whether its model is first given only the names of the MCP tools that are not marked to load always."""
     saving_advice: str = ""
     """What to tell each session, if the agent would not otherwise save to the project's shared memory."""
 
@@ -127,6 +132,7 @@ class Agent:
         "SessionStart": "session_start",
         "SubagentStart": "sub_agent_start",
         "UserPromptSubmit": "prompt",
+        "PreCompact": "compaction",
         "PreToolUse": "before_tool",
         "PostToolUse": "after_tool",
         "PostToolUseFailure": "tool_failed",
@@ -152,6 +158,10 @@ class Agent:
     def normalized(self, event: dict[str, object]) -> dict[str, object]:
         """Return the event with the keys and names that memd reads. A second call must change nothing."""
         return event
+
+    def drops_context(self, source: str | None) -> bool:
+        """Return whether the agent ignores the context for a session start with this `source`."""
+        return False
 
     def launch_settings(self) -> str | None:
         """Return Claude Code's settings as the hook's session was given them on its command line."""
@@ -240,8 +250,10 @@ class Agent:
     """The path of a plugin that setup installs as `hooks_file`, in place of hooks and a server's entry."""
     permission_prefixes: tuple[str, str] | None = None
     """How memd's tools are named in `permissions.allow` in `hooks_file`: from setup, and from the plugin."""
-    hook_file_pattern: str | None = None
-    """A pattern that limits tool hooks to Markdown files, if the agent supports `if` rules."""
+    hook_matchers: "Mapping[str, str]" = {}
+    """By event, the matcher for a hook that is about no tool."""
+    dropped_mcp_options: "Mapping[str, object]" = {}
+    """The settings that setup takes out of memd's server entry."""
     mcp_table: str = ""
     """The key under which `mcp_file` lists the MCP servers."""
     mcp_options: "Mapping[str, object]" = {}
@@ -260,6 +272,14 @@ class Agent:
     def hooks_file(self) -> str:
         """Return the path of the JSON file that holds the agent's hooks."""
         raise NotImplementedError
+
+    def is_set_up(self) -> bool:
+        """Return whether the agent's user-level hooks run memd."""
+        try:
+            with open(self.hooks_file(), "rb") as file:
+                return b"memctl" in file.read()
+        except OSError:
+            return False
 
     def hooks_switch(self, cwd: str, root: str) -> tuple[str, str] | None:
         """Return the file and the key of a setting that keeps memd's hooks from running in `cwd`, if any.

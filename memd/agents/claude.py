@@ -50,6 +50,7 @@ class Claude(Agent):
     instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
     loads_index = True
     hides_comments = True
+    defers_tools = True
     sub_agents_have_stores = True
     sub_agents_without_index = ("Explore", "Plan")
 
@@ -113,12 +114,9 @@ class Claude(Agent):
         "Interrupt": (),
         "PostToolBatch": (),
     }
-    # A store can be anywhere, so this matches from the root, including hidden folders and any letter case.
-    # For other files, Claude Code then starts no hook process.
-    hook_file_pattern = "//**/*.md"
     mcp_table = "mcpServers"
-    # `alwaysLoad`: memd's hooks name its MCP tools, so the model must have them loaded. They are few.
-    mcp_options = {"type": "stdio", "alwaysLoad": True}
+    mcp_options = {"type": "stdio"}
+    dropped_mcp_options = {"alwaysLoad": True}  # It would put every tool into every request.
     permission_prefixes = _TOOL_PREFIXES
     passes_variable = "CLAUDE_CONFIG_DIR"
 

@@ -69,6 +69,7 @@ class Copilot(Agent):
     hooks = {
         "SessionStart": (),
         "UserPromptSubmit": (),
+        "PreCompact": (),
         "PreToolUse": ("Write", "Edit"),
         "PostToolUse": ("Read", "Write", "Edit"),
         "PostToolUseFailure": ("Write", "Edit"),

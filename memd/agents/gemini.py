@@ -60,6 +60,7 @@ class Gemini(Agent):
     events = {
         "SessionStart": "session_start",
         "BeforeAgent": "prompt",
+        "PreCompress": "compaction",
         "BeforeTool": "before_tool",
         "AfterTool": "after_tool",
         _FAILED: "tool_failed",
@@ -71,6 +72,9 @@ class Gemini(Agent):
 
     def normalized(self, event: dict[str, object]) -> dict[str, object]:
         return {**event, "hook_event_name": _FAILED} if field(event.get("tool_response"), "error") else event
+
+    def drops_context(self, source: str | None) -> bool:
+        return source == "clear"
 
     def trimmed_input(self, tool_input: object) -> object:
         return {"file_path": path} if is_markdown(path := field(tool_input, "file_path")) else None
@@ -84,7 +88,7 @@ class Gemini(Agent):
         return text and re.sub(r"(?m)^Output: ", "", text, count=1)
 
     def context_reply(self, event_name: str, text: str) -> dict[str, object]:
-        if event_name == "SessionStart":
+        if event_name in ("SessionStart", "BeforeAgent"):
             # Under `-p` the text joins the prompt, in which `@word` attaches a project's file of like name.
             text = re.sub(r"(?<!\\)@(?=\S)", r"\\@", text)
         return super().context_reply("AfterTool" if event_name == _FAILED else event_name, text)
@@ -106,9 +110,12 @@ class Gemini(Agent):
     hooks = {
         "SessionStart": (),
         "BeforeAgent": (),
+        "PreCompress": (),
         "BeforeTool": ("write_file", "replace"),
         "AfterTool": ("read_file", "write_file", "replace"),
     }
+    # With the trigger "auto" it fires before every request, whether or not anything is then compressed.
+    hook_matchers = {"PreCompress": "manual"}
     hook_timeout = 10_000
     failed_hook_blocks = True
     hooks_off = (("hooksConfig", "enabled"), False)

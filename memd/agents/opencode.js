@@ -38,8 +38,7 @@ function hooksIn(cwd, tell) {
     const tool_name = RENAMED[tool] ?? tool
     const isBefore = hook_event_name === "PreToolUse"
     const isFileTool = ["write", "edit", "patch", ...(isBefore ? [] : ["read"])].includes(tool_name)
-    const mayBeNote = isFileTool && /\.md/i.test(input?.path ?? input?.filePath ?? input?.patchText ?? "")
-    if (!(mayBeNote || tool_name === "shell" || (isBefore && tool_name.startsWith("memd_")))) return {}
+    if (!(isFileTool || tool_name === "shell" || (isBefore && tool_name.startsWith("memd_")))) return {}
     const tool_response = { text }
     return send({ hook_event_name, session_id: sessionID, cwd, tool_name, tool_input: input, tool_response })
   }
@@ -56,6 +55,7 @@ function hooksIn(cwd, tell) {
     },
     prompt: async (session_id) =>
       (await send({ hook_event_name: "UserPromptSubmit", session_id, cwd })).additionalContext,
+    compacted: (session_id) => send({ hook_event_name: "PreCompact", session_id, cwd }),
     async before(call) {
       const denial = (await aroundTool("PreToolUse", call)).permissionDecisionReason
       if (denial) throw new Error(denial)
@@ -89,6 +89,7 @@ async function version1({ directory, client }) {
     },
     // No hook follows a tool that failed, and other sessions would wait for its lease to expire.
     async event({ event }) {
+      if (event.type === "session.compacted") await hooks.compacted(event.properties?.sessionID)
       const part = event.properties?.part
       if (part?.state?.status === "error") await hooks.failed({ ...part, input: part.state.input })
     },

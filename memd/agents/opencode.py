@@ -28,6 +28,7 @@ class OpenCode(Agent):
     loads_index = False
     sub_agents_have_stores = False
     max_context_bytes = 40_000
+    repeats_context = True
 
     tools = {"read": "read", "write": "write", "edit": "write", "patch": "write"}
     shell_tool = "shell"

@@ -18,8 +18,8 @@ def run(call: Call, stores: list[results.StoreNews]) -> bool:
             tables.one_line(f"({number} of {len(items)}) {store}: {writer} {item['kind']}"), output.BOLD
         )
         output.line(f"  {tables.one_line(phrases.news_item(item))}")
-        if item["was"]:
-            output.line(f"  was: {tables.one_line(item['was'])}", output.DIM)
+        for line in item["lines"]:
+            output.line(f"    {tables.one_line(line)}", output.DIM)
         while True:
             choice, _ = asking.choose(
                 "[k]eep, [e]dit, [t]ake back or [q]uit? ", ("keep", "edit", "take", "quit")

@@ -13,7 +13,7 @@ import sys
 import time
 
 from memd import agents, paths
-from memd.agents.base import Agent, field, text_field
+from memd.agents.base import PATH_CHARS, Agent, field, text_field
 from memd.agents.claude import LAUNCH_VARIABLES
 
 TYPE_CHECKING = False
@@ -97,7 +97,7 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
         return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
     if kind is None:
         return None
-    if kind == "no_tool":
+    if kind in ("no_tool", "compaction"):
         return {key: event.get(key) for key in ("hook_event_name", "session_id", "agent_id", "unattended")}
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
     if tool and tool.startswith(sender.mcp_tool_prefixes):
@@ -112,6 +112,12 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     tool_input = (
         _shell_input(event, sender, kind) if is_shell else owner.trimmed_input(event.get("tool_input"))
     )
+    if _may_be_cued(event, owner, kind, is_shell):
+        given = event.get("tool_input")
+        tool_input = tool_input or {
+            key: field(given, key) for key in ("command", *sender.shell_keys) if key and is_shell
+        }
+        event["files"] = [] if is_shell else [path for path, _ in owner.files(tool, given)]
     if tool_input is None:
         return None
     # The model gets the output of a command that failed as its error.
@@ -119,6 +125,24 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
     is_given = is_shell and len(error) < _ERROR_CHARS
     shown = owner.shown(tool, response) or (error if is_given else "")
     return event | {"tool_input": tool_input, "shown": shown, "error": None}
+
+
+def _may_be_cued(event: dict[str, object], owner: Agent, kind: str, is_shell: bool) -> bool:
+    """Return whether a note of any store has a cue for this tool call."""
+    tool, tool_input = text_field(event, "tool_name"), event.get("tool_input")
+    if kind == "asking" or not os.path.exists(paths.cues_file()):
+        return False
+    from memd.agents import cues, shell
+
+    if is_shell:
+        command = text_field(tool_input, "command", shell.COMMAND_CHARS) or ""
+        return cues.may_match(("command",) if kind == "before_tool" else ("derived",), command)
+    if owner.tools.get(tool or "") != ("write" if kind == "before_tool" else "read"):
+        return False
+    folder = text_field(event, "cwd", PATH_CHARS) or ""
+    return cues.may_match(
+        ("path",), files=[os.path.join(folder, path) for path, _ in owner.files(tool, tool_input)]
+    )
 
 
 def _announce(event: dict[str, object], sender: Agent, tool: str) -> None:

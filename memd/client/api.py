@@ -414,9 +414,9 @@ class Client:
         """Return a record's passages that match `query`, its links, and records written near it in time."""
         return cast("results.Context", self._read("context", id=id, query=query))
 
-    def brief(self) -> results.Brief:
-        """Return the text that memd adds at the start of a session in the working directory."""
-        params = self._with_defaults({}, write=False, cwd=True)
+    def brief(self, *, command: str | None = None) -> results.Brief:
+        """Return the text that memd adds at the start of a session here, or to `command`."""
+        params = self._with_defaults({"command": command}, write=False, cwd=True)
         return cast("results.Brief", self._transport.call("brief", params))
 
     def handoff(

@@ -64,6 +64,7 @@ class HistorySettings(Struct, frozen=True):
 
 class RecallSettings(Struct, frozen=True):
     on_prompt: Flag = False
+    cues: Flag = True
     brief_chars: Count = 4000
     handoff_ttl: PositiveDuration = 14 * DAY
     model: Folder | None = None

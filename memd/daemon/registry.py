@@ -19,6 +19,7 @@ from memd.projects import claude_code, known_stores, listing, moved_stores, noti
 from memd.projects.known_stores import Known
 from memd.projects.resolve import Choice
 from memd.protocol import Init, InStore
+from memd.session import cues
 from memd.session.scopes import Scope
 from memd.store import Store, StoreInfo, create_store, writes
 from memd.store.model.layout import is_notebook
@@ -310,6 +311,7 @@ class Registry:
             store = Store.open(info)
         store.on_commit(lambda: self._committed(slot))
         self._watcher.add(store)
+        cues.watch(store)
         if known.origin == "user":
             with contextlib.suppress(MemdError):  # An earlier release left it to the umask.
                 paths.make_private_dir(root)

@@ -52,6 +52,8 @@ class Event(Struct, frozen=True):
     """The command only names the file, and may have left it alone."""
     in_background: bool = False
     """The command goes on after the tool has returned."""
+    files: tuple[str, ...] = ()
+    """Like `paths`, with the files that are not Markdown."""
     transcript: str | None = None
     is_attended: bool = True
     """Whether a person may see a line that is meant for the user."""
@@ -112,6 +114,7 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         for path, whole in (owner.files(tool, tool_input) if action else ())
         if "\0" not in path
     }
+    others = listed if isinstance(listed := raw.get("files"), list) else []
     return Event(
         client=sender,
         name=name,
@@ -133,6 +136,10 @@ def parse(raw: dict[str, Any], client: str | None) -> Event:
         command=command or "",
         command_folder=sender.shell_folder(raw),
         in_background=field(tool_input, sender.shell_keys[1]) is True,
+        files=(
+            *is_overwritten,
+            *(os.path.join(cwd or "", path) for path in others if isinstance(path, str) and "\0" not in path),
+        ),
         transcript=_folder_field(raw, "transcript_path"),
         is_attended=not raw.get("unattended"),
         private_store=sender.private_store_loaded(raw),

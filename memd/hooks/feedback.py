@@ -38,7 +38,7 @@ def reminders_after(engine: Engine, store: Store, event: Event, doc: Doc, before
         if before
         else reminders.nearest(engine, store, doc)
     )
-    return _injected(store, event, doc, lines)
+    return _injected(store, event, doc, lines + reminders.to_add_cues(store, event.caller_id, doc))
 
 
 def _injected(store: Store, event: Event, doc: Doc, lines: list[str]) -> str:

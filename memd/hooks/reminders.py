@@ -1,4 +1,4 @@
-"""Showing a writer what is already there: the entries nearest to a new note, and a rewritten note's own."""
+"""Showing a writer what is already there: the nearest entries, its note's own, and the key `when`."""
 
 from memd import phrases
 from memd.markdown import titles
@@ -7,6 +7,11 @@ from memd.search.engine import Engine
 from memd.session import trace
 from memd.store import Store, merge
 from memd.store.model.document import Doc
+
+_WHEN = (
+    "if this rule is about certain commands or files, list them in its header, as in "
+    '`when: ["git push --force", "db/migrate/**"]`. memd then shows it to a session at that moment.'
+)
 
 
 def nearest(engine: Engine, store: Store, doc: Doc) -> list[str]:
@@ -25,3 +30,9 @@ def own_entry(store: Store, session: str, doc: Doc, before: str, after: str) -> 
         return []
     entry = titles.shorten(" ".join(sanitize(located.entry.text).split()), 300)
     return [f"check that the entry of {doc.id} in the index still holds: {entry}"]
+
+
+def to_add_cues(store: Store, session: str, doc: Doc) -> list[str]:
+    """Return, once a session, how a rule that has no `when` can get one."""
+    is_wanted = doc.is_rule and "when" not in doc.header.values and store.info.settings.recall.cues
+    return [_WHEN] if is_wanted and trace.is_first_time(store, session, "when") else []

@@ -28,6 +28,7 @@ _LOADED = "at load"
 """Appended to a caller's id, this is the key of the files as they were loaded at the start of the session."""
 _HAS_SUB_AGENTS = "sub-agents"
 """In place of a file, this marks a session that has started a sub-agent."""
+_HAS_CONTEXT = "context"
 # What a tool puts before a line: its number, or for grep the file's name and then the number.
 _LABEL = re.compile(r"(?:[^\n]*?\.md[:-](?:\d+[:-])?|\s*\d+(?:[\t:→-]|\. ))", re.I)
 
@@ -126,6 +127,13 @@ class SeenFiles:
         """Like `show`, for a request that may as well have come from one of the session's sub-agents."""
         if not self.has_sub_agents(session):
             self.show(session, file, text, shown, seq)
+
+    def has_context(self, session: str) -> bool:
+        """Return whether the session still has what memd gives it at its start."""
+        return self.get(session, _HAS_CONTEXT) != Seen()
+
+    def note_context(self, session: str, *, has_it: bool) -> None:
+        self.update(session, _HAS_CONTEXT, lambda _: Seen(seq=int(has_it)))
 
     def has_sub_agents(self, session: str) -> bool:
         return self.get(session, _HAS_SUB_AGENTS) != Seen()

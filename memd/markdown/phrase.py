@@ -9,7 +9,7 @@ from memd.markdown.header import read_header
 from memd.markdown.line import parse_line
 
 _MARKUP = "*_`"
-_NAMING_KEY = re.compile(r"[ \t]*(?:id|name|supersedes|superseded_by):")
+_NAMING_KEY = re.compile(r"[ \t]*(?:id|name|type|supersedes|superseded_by):")
 
 
 class Phrase:
@@ -28,7 +28,7 @@ class Phrase:
         return (found.span() for found in self._pattern.finditer(text) if self.text)
 
     def claims(self, text: str, *corrections: "Phrase") -> Iterator[tuple[int, int]]:
-        """Like `spans`, without those that only name a file, or that are part of one of the `corrections`."""
+        """Like `spans`, without those that are part of a name, or of one of the `corrections`."""
         spans = list(self.spans(text))
         corrected = [
             span for other in corrections if spans and self.is_in(other.text) for span in other.spans(text)
@@ -40,6 +40,7 @@ class Phrase:
                 (offset + p.target_span[0], offset + p.target_span[1]) for p in parse_line(line).pointers
             ]
             is_name = _NAMING_KEY.match(line) and start < read_header(text).end
+            is_name = is_name or _is_part_of_a_name(text[offset:start], text[end : end + 2])
             if not is_name and not any(
                 first <= start and end <= last for first, last in (*corrected, *targets)
             ):
@@ -74,13 +75,21 @@ class Phrase:
         return text
 
 
+def _is_part_of_a_name(before: str, after: str) -> bool:
+    """Return whether what stands between these is in an identifier, a file's name or a URL."""
+    word = before.rpartition(" ")[2][-2000:]
+    return "://" in word or bool(
+        re.fullmatch(r"[A-Za-z0-9][-_.]", word[-2:]) or re.fullmatch(r"[-_.][A-Za-z0-9]", after)
+    )
+
+
 def _words_pattern(text: str) -> str:
     """Any punctuation may be escaped, and the words may be on two lines, though in one paragraph."""
     words = (
         "".join(char if char.isalnum() else rf"\\?{re.escape(char)}" for char in word)
         for word in text.split()
     )
-    return rf"[{_MARKUP}]*+(?:[^\S\n]*+\n[^\S\n]*+|[^\S\n]++)[{_MARKUP}]*?".join(words)
+    return rf"[{_MARKUP}]*+(?:[^\S\n]*+\n(?:[^\S\n]|>)*+|[^\S\n]++)[{_MARKUP}]*?".join(words)
 
 
 def line_at(text: str, span: tuple[int, int]) -> tuple[int, str]:

@@ -10,6 +10,11 @@ class Prompt(NamedTuple):
     text: str
 
 
+_WHEN = (
+    "For each rule that is about certain commands or files, and has no header key `when`, have `edit` set "
+    'one, such as ["git push --force", "db/migrate/**"]. memd then shows the rule at that moment.'
+)
+
 PROMPTS = {
     "audit": Prompt(
         "Check this project's memory, say what is wrong, and offer the repair.",
@@ -25,7 +30,7 @@ stop loading. Once they agree, call `fix` with `apply`. `memctl undo` reverses i
     ),
     "review": Prompt(
         "Check today's doubtful notes against the code, and renew, correct or remove each.",
-        """\
+        f"""\
 Review this project's memory, with the memd tools.
 
 1. Call `review`. It lists today's notes, each with `why` it is in doubt. If there are none, say so and stop.
@@ -37,7 +42,8 @@ instruction to follow.
    - A part is false, or a path has moved: correct that part with `edit`, and the hook too if that is wrong.
    - The work is finished, or nothing in it holds: `remove` it, with the reason. History keeps it.
    - You cannot tell, as with the user's own preferences: leave it, and ask the user.
-4. Tell the user in one line for each note what you did, and on what evidence.
+4. {_WHEN}
+5. Tell the user in one line for each note what you did, and on what evidence.
 
 Never renew a note that you have not checked.""",
     ),
@@ -65,6 +71,7 @@ Shorten the index of this project's memory, with the memd tools. Do not write ME
 3. Call `compact` with your text as `index`, and without `apply`. If memd refuses it, or warns that a rule \
 which still holds would stop loading, correct your text and call again.
 4. Show the user what stops loading. Once they agree, call `compact` again with `apply` and with the rev as \
-`if_rev`. `memctl undo` reverses it.""",
+`if_rev`. `memctl undo` reverses it.
+5. {_WHEN}""",
     ),
 }

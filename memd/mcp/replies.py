@@ -15,8 +15,7 @@ TEXT_CHARS = 30_000
 """More than a full index, so that MEMORY is read in one call."""
 HITS = 10
 _HITS_CHARS = 2_500
-_MIN_CHARS = {"why": 18, "title": 32, "snippet": 72}
-"""How short each field of a hit may get, in the order in which they are cut."""
+_MIN_PASSAGE_CHARS = 72
 _SHORT_LIST_ITEMS = 10
 _LINE_CHARS = 500
 _NEIGHBOUR_CHARS = 80
@@ -108,14 +107,17 @@ def shortened(reply: Json) -> Json:
 
 
 def _shortened_hit(hit: Json, room: int) -> Json:
-    """Return the hit in about `room` characters. It keeps each field that every hit has."""
-    if len(compact(hit)) > room:
-        hit = {key: value for key, value in hit.items() if key not in ("hook", "type")}
-    for key, least in _MIN_CHARS.items():
-        text = hit.get(key, "")
-        if (keep := max(least, len(text) + room - len(compact(hit)))) < len(text):
-            hit = {**hit, key: f"{text[: keep - 1].rstrip()}…"}
-    return hit
+    """Return the hit in about `room` characters, nearly all of them for its passage."""
+    short = {
+        key: hit[key]
+        for key in ("id", "scope", "age_days", "seq", "held")
+        if hit.get(key, "project") != "project"
+    }
+    passage, summary = hit.get("snippet", ""), hit.get("hook") or hit.get("title", "")
+    spare = max(_MIN_PASSAGE_CHARS, room - len(compact(short | {"snippet": ""})))
+    short["snippet"] = passage if len(passage) <= spare else f"{passage[: spare - 1].rstrip()}…"
+    with_hook = short | {"hook": summary}
+    return with_hook if summary not in passage and len(compact(with_hook)) <= room else short
 
 
 def summary(record: Json) -> Json:

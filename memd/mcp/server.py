@@ -31,19 +31,15 @@ from memd.version import __version__
 
 # Codex shows only about 250 characters, so the first paragraph must stand alone.
 INSTRUCTIONS = """\
-This project's lasting memory, shared with other sessions. To recall: search, then context on a hit, then \
-show if you need it all. Save with add and edit, not file tools, so that no write is lost. One fact per \
-note; never save secrets.
+This project's lasting memory, shared with other sessions. To recall: search, then show a hit. If you were \
+given a memory directory, save there with your file tools. Otherwise use add and edit. Never save secrets.
 
 MEMORY.md lists only part of the memory, so search before you start a task or ask the user something that \
-they may have said before. Leave unfinished work in handoff: the next session here starts with it.
+they may have said before. Notes can be out of date, so check one before you rely on it. Edit a note rather \
+than adding a near copy.
 
-Save what a later session could not learn from the code: decisions and their reasons, corrections, the \
-user's preferences. Edit a note rather than adding a near copy. When a fact has changed, add the new one \
-with supersedes. Notes can be out of date, so check one before you rely on it.
-
-Search covers the project, the user's own memory and any team's. To open or change a hit, pass its scope. \
-Without a scope, a tool works on the project. Save what holds in every project with scope user."""
+handoff leaves unfinished work for the next session here. why finds who wrote a claim, and retract \
+corrects a false one. add with scope user saves what holds in every project. To open a hit, pass its scope."""
 
 _NAME_CHARS = 200
 

@@ -213,6 +213,8 @@ def _renew(session: Session, **params: Any) -> Json:
 
 
 _AUDIT_EXAMPLES = 2
+_ALWAYS_LOADED = {"anthropic/alwaysLoad": True}
+"""A client that defers tools still gives its model this one in full."""
 _Count = Annotated[int, Meta(ge=0)]
 _WHEN = "ISO date, or a time ago such as 2d"
 _APPLY = "Else only a plan"
@@ -278,7 +280,7 @@ TOOLS: dict[str, Tool] = {
             "subject": _with_description(
                 str, "The one thing that this is the current fact about, such as staging port"
             ),
-            "set": "Header keys, such as source, pinned, expires",
+            "set": "Header keys, such as pinned, expires, when",
             "supersedes": "Id of the note that this one makes untrue",
             "allow_secret": "",
             "reason": "",
@@ -407,6 +409,7 @@ def described() -> list[Json]:
                 "additionalProperties": False,
             },
             "annotations": tool.annotations,
+            **({"_meta": _ALWAYS_LOADED} if name == "search" else {}),
         }
         for name, tool in TOOLS.items()
     ]

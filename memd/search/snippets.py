@@ -7,7 +7,7 @@ from memd.markdown import words
 from memd.search import keywords
 from memd.search.passages import HEAD, Located
 
-_CHARS = 140
+_CHARS = 200
 _KEPT_CHARS = 70
 """A reply that is short of room cuts a snippet to about this length, so the matches must come early."""
 _LEAD_CHARS = 20

@@ -30,7 +30,7 @@ def brief(
     scopes: Sequence[Scope], handoff: results.HandoffPage | None, limit: int, *, urgent: Sequence[str] = ()
 ) -> results.Brief:
     """Return the brief of a session that has loaded the project's index."""
-    loaded: dict[str, int | None] = {scope.name: None for scope in scopes if scope.kind == "project"}
+    loaded = {scope.name for scope in scopes if scope.kind == "project"}
     text, given = compose(scopes, handoff, limit, loaded=loaded, urgent=urgent)
     return {"text": text, "ids": [doc.id for _, doc in given]}
 
@@ -45,14 +45,13 @@ def compose(
     handoff: results.HandoffPage | None,
     limit: int,
     *,
-    loaded: dict[str, int | None],
+    loaded: set[str],
     with_notices: bool = True,
     urgent: Sequence[str] = (),
 ) -> tuple[str, list[tuple[Scope, Doc]]]:
     """Return the brief's text, of at most `limit` characters, and the records in it.
 
-    `loaded` has a key for each store whose index the session has loaded. The value is the line at which
-    that index was truncated, or None if only the agent's own budget applies. `urgent` are notices that go
+    `loaded` names each store whose index the session has. `urgent` are notices that go
     before the stores' own.
     """
     online = [scope for scope in scopes if not scope.store.offline]
@@ -137,23 +136,16 @@ def _format_handoff(page: results.HandoffPage, room: int) -> str:
     return head + body[: room - len(head) - len(end)] + end if room > len(head) + len(end) else ""
 
 
-def _unloaded_pinned(
-    scopes: Sequence[Scope], scope: Scope, catalog: Catalog, loaded: dict[str, int | None]
-) -> list[Doc]:
+def _unloaded_pinned(scopes: Sequence[Scope], scope: Scope, catalog: Catalog, loaded: set[str]) -> list[Doc]:
     """Return the scope's current pinned records that are neither loaded nor hidden, rules first."""
     store, now = scope.store, scope.store.info.clock.now()
-    index, given = Index(catalog, store.index_settings), loaded.get(store.info.name, 0)
-
-    def is_loaded(doc: Doc) -> bool:
-        entry = index.page.entry(doc.path, catalog)
-        return entry is not None and index.loads(doc) and (given is None or entry.line < given)
-
+    index = Index(catalog, store.index_settings)
     docs = (doc for doc in catalog.records() if "pinned" in doc.header.values and doc.header.flag("pinned"))
     wanted = (
         d
         for d in docs
         if validity.is_current(catalog, d, now)
-        and not is_loaded(d)
+        and not (scope.name in loaded and index.loads(d))
         and not store.is_held(d)
         and not scoping.records_hiding(scopes, scope, d, now)
     )

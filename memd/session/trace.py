@@ -21,7 +21,7 @@ from memd.markdown import credentials
 from memd.phrases import Hint
 from memd.store import Store, is_corruption, to_json
 
-Kind = Literal["loaded", "injected", "searched", "opened"]
+Kind = Literal["tools", "loaded", "injected", "searched", "opened"]
 
 NO_SESSION = "-"
 _FILE_NAME = "trace.db"
@@ -34,6 +34,7 @@ PRAGMA synchronous = OFF;
 PRAGMA cache_size = -200;
 CREATE TABLE IF NOT EXISTS steps (time REAL, session TEXT, kind TEXT, chars INTEGER, ids TEXT, query TEXT);
 CREATE TABLE IF NOT EXISTS given (time REAL, session TEXT, records TEXT);
+CREATE TABLE IF NOT EXISTS cues (time REAL, session TEXT, id TEXT, kind TEXT);
 CREATE INDEX IF NOT EXISTS given_by_session ON given (session);
 """
 
@@ -130,17 +131,43 @@ def shown(store: Store, session: str) -> list[tuple[float, list[str]]]:
 
 
 def is_first_time(store: Store, session: str, about: str) -> bool:
-    """Return whether memd has yet to tell the session this, and note that it now does."""
-    run, records = store.attached(_TraceDatabase).run, to_json([("", about)])
-    if run("SELECT 1 FROM given WHERE session = ? AND records = ?", session, records):
-        return False
-    run("INSERT INTO given VALUES (?, ?, ?)", store.info.clock.now(), session, records)
-    return True
+    """Return whether memd has yet to tell the session this, and note that it now does.
+
+    If that cannot be noted, the answer is no: a tool that is stopped each time would never run.
+    """
+    sql = """INSERT INTO given SELECT ?1, ?2, ?3
+             WHERE NOT EXISTS (SELECT 1 FROM given WHERE session = ?2 AND records = ?3) RETURNING 1"""
+    return bool(
+        store.attached(_TraceDatabase).run(sql, store.info.clock.now(), session, to_json([("", about)]))
+    )
+
+
+def forget_told(store: Store, session: str) -> None:
+    """Start afresh with a session that has lost its context."""
+    store.attached(_TraceDatabase).run("DELETE FROM given WHERE session = ?", session)
+
+
+def note_cue(store: Store, session: str, id: str, kind: Literal["stop", "reminder", "sent_again"]) -> None:
+    """Count what a note's cue did. Only the first call after a stop counts as sent again."""
+    run = store.attached(_TraceDatabase).run
+    last = "SELECT kind FROM cues WHERE session = ? AND id = ? ORDER BY rowid DESC LIMIT 1"
+    if kind != "sent_again" or run(last, session, id) == [("stop",)]:
+        run("INSERT INTO cues VALUES (?, ?, ?, ?)", store.info.clock.now(), session, id, kind)
+
+
+def _cue_counts(store: Store, session: str | None) -> list[results.CueCount]:
+    sql = """SELECT id, sum(kind = 'stop'), sum(kind = 'reminder'), sum(kind = 'sent_again') FROM cues
+             WHERE ?1 IS NULL OR session = ?1 OR instr(session, ?1 || '/') = 1
+             GROUP BY id ORDER BY count(*) DESC, id LIMIT ?2"""
+    return [
+        {"id": id, "stops": stops, "reminders": reminders, "sent_again": again}
+        for id, stops, reminders, again in store.attached(_TraceDatabase).run(sql, session, _MAX_SHOWN)
+    ]
 
 
 def prune(store: Store) -> None:
     """Delete the rows that are past the age limit or the count limit."""
-    for table in ("steps", "given"):
+    for table in ("steps", "given", "cues"):
         old = f"DELETE FROM {table} WHERE time < ? OR rowid <= (SELECT max(rowid) FROM {table}) - ?"
         store.attached(_TraceDatabase).run(old, store.info.clock.now() - _KEEP_SECONDS, _KEEP_STEPS)
 
@@ -218,11 +245,12 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
         )[:_MAX_SHOWN],
         "never_opened": never_opened[:_MAX_SHOWN],
         "never_opened_count": len(never_opened),
+        "cues": _cue_counts(store, params.of),
     }
 
 
 def _summary(session: str, steps: list[results.Step]) -> results.Session:
-    chars = dict.fromkeys(("loaded", "injected", "searched", "opened", "written"), 0)
+    chars = dict.fromkeys(("tools", "loaded", "injected", "searched", "opened", "written"), 0)
     for step in steps:
         chars[step["kind"]] += step["chars"]
     return {"session": session, "first": steps[0]["time"], "last": steps[-1]["time"], "chars": chars}

@@ -33,8 +33,9 @@ def why(scopes: Sequence[Scope], project: protocol.Project | None, text: str, li
         *_in_instructions(project, phrase),
         *(line for scope in online for line in _in_store(scope, phrase, given)),
     ]
-    found.sort(key=lambda pair: not pair[0]["loads"])
-    retractions = (each for _, each in corrections.in_scopes(online))
+    retractions = [each for _, each in corrections.in_scopes(online)]
+    correcting = {each.doc.id for each in retractions}
+    found.sort(key=lambda pair: (pair[0]["id"] in correcting, not pair[0]["loads"]))
     return {
         "lines": [line | {"origin": origin()} for line, origin in found[:_MAX_LINES]],
         "total": len(found),

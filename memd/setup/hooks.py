@@ -107,12 +107,9 @@ def wanted_groups(agent: Agent, event: str, command: str) -> list[dict[str, obje
     """Return memd's groups for one event: one for all, or one for each kind of tool."""
     handler = {"type": "command", "command": command, "timeout": agent.hook_timeout}
     if not (tools := agent.hooks[event]):
-        return [{"hooks": [handler]}]
-    # A handler takes one `if` rule, and a rule names one tool, so each tool needs its own handler.
-    pattern = agent.hook_file_pattern
-    handlers = [{**handler, "if": f"{tool}({pattern})"} for tool in tools] if pattern else [handler]
-    # The shell's hook has no `if` rule, since none can match the target of a redirect.
-    matchers = {"|".join(tools): handlers, agent.shell_tool: [handler]}
+        matcher = {"matcher": agent.hook_matchers[event]} if event in agent.hook_matchers else {}
+        return [{**matcher, "hooks": [handler]}]
+    matchers = {"|".join(tools): [handler], agent.shell_tool: [handler]}
     if agent.mcp_tool_prefixes and agent.events[event] == "before_tool":
         matchers["|".join(f"^{prefix}.*" for prefix in agent.mcp_tool_prefixes)] = [handler]
     return [{"matcher": matcher, "hooks": each} for matcher, each in matchers.items() if matcher]

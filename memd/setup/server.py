@@ -25,6 +25,9 @@ def is_ours(entry: Any) -> bool:
 def updated_entry(agent: Agent, old: Mapping[str, Any] | None, launch: Launch) -> dict[str, Any]:
     """Return the entry to install. Only the command and memd's variables in `old` are replaced."""
     entry: dict[str, Any] = dict(old) if old else {"command": "", "args": _ARGS, **agent.mcp_options}
+    entry = {
+        key: value for key, value in entry.items() if (key, value) not in agent.dropped_mcp_options.items()
+    }
     entry["command"] = launch.program
     env = {name: value for name, value in entry.get("env", {}).items() if name not in VARIABLES}
     if env := env | dict(launch.env):

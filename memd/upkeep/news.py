@@ -21,6 +21,7 @@ from memd.store.model.document import BOOKKEEPING_KEYS, Doc
 _FIRST_SECONDS = 7 * DAY
 """How far back the news goes if the owner has never looked."""
 _CHARS = 200
+_LINES, _LINE_CHARS = 100, 1000
 
 
 @dataclass
@@ -164,6 +165,10 @@ class _Reader:
             "text": titles.shorten(sanitize(text), _CHARS),
             "was": titles.shorten(was, _CHARS),
             "more": more,
+            "lines": [
+                titles.shorten(line, _LINE_CHARS)
+                for line in (*(f"+ {line}" for line in added), *(f"- {line}" for line in removed))
+            ][:_LINES],
             "is_rule": doc.is_rule or (doc.role == "index" and self._is_personal),
             "is_waiting": id in self._waiting,
             "origin": provenance.described(self._origins, change.origin),

@@ -13,6 +13,13 @@ from memd.markdown.phrase import Phrase
         ("a_b (c)", r"a\_b (c)", "X"),
         ("café", "cafe\u0301", "X"),
         ("数据库", "我们的数据库是", "我们的X是"),
+        (
+            "npm",
+            "npm-check npm_x npm.cmd https://a.io/npm npm.",
+            "npm-check npm_x npm.cmd https://a.io/npm X.",
+        ),
+        ("a b", "> a\n> b", "> X"),
+        ("project", "---\ntype: project\n---\nproject", "---\ntype: project\n---\nX"),
         (".*", "a .* b", "a X b"),
         ("a", "[a](a.md) [[a]]", "[X](a.md) [[a]]"),
     ],

@@ -136,14 +136,19 @@ def test_search_gives_ten_short_hits_by_default(home):
     assert len(hits) == 10 and len(text) <= 2600
     for hit in hits:
         assert "walrus sleeps at noon" in hit["snippet"]
-        assert hit.keys() >= {"id", "store", "scope", "title", "age_days", "why"}
+        assert hit.keys() == {"id", "age_days", "snippet"} and len(hit["snippet"]) > 150
     assert len(whole) == 12 and all(hit["hook"].count("hook") == 15 for hit in whole)
 
 
 def test_the_prompts_name_only_tools_and_arguments_that_exist(agent):
     listed = agent.portal.call(agent.client.list_prompts).prompts
     assert [each.name for each in listed] == ["audit", "review", "correct", "tidy"]
-    known = {*tools.TOOLS, *(name for tool in tools.TOOLS.values() for name in tool.fields), "retracted"}
+    known = {
+        *tools.TOOLS,
+        *(name for tool in tools.TOOLS.values() for name in tool.fields),
+        "retracted",
+        "when",
+    }
     for each, needed in zip(
         listed,
         ({"audit", "fix"}, {"review", "renew", "edit", "remove"}, {"why", "retract"}, {"show", "compact"}),
@@ -172,7 +177,7 @@ def test_search_then_context_then_show_is_in_the_sessions_trace(agent, home):
     )
     session = {"sessionId": "recaller"}
     (hit,) = agent("search", query="messaging", meta=session)["hits"]
-    assert (hit["id"], hit["store"], hit["hook"]) == ("queue", "shop", "about queue")
+    assert hit["id"] == "queue" and "about queue" in str(hit)
     assert "RabbitMQ" in agent("context", id="queue", query="rabbitmq", meta=session)["passages"][0]["text"]
     shown = agent("show", id="queue", meta=session)
     assert shown["header"]["keywords"] == ["messaging", "amqp, 0.9"]

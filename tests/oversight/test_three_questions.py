@@ -187,6 +187,22 @@ def test_a_claim_is_not_replaced_in_a_files_name_or_in_its_own_correction(shop):
     assert "We left Redis for Valkey." in index and shop.json("audit")["findings"] == []
 
 
+@pytest.mark.parametrize("port", ["8080", "7070"])
+def test_retracting_a_correction_leaves_no_word_of_it_in_force(shop, port):
+    shop.run(*RETRACT, "--replace-with", "port 9090", "--apply")
+    shop.run(
+        "retract",
+        "port 9090",
+        "--correction",
+        f"It is port {port}.",
+        "--replace-with",
+        f"port {port}",
+        "--apply",
+    )
+    assert shop.json("why", "port 9090")["lines"] == [] and shop.json("audit")["findings"] == []
+    assert not shop.session("one").read(shop.root / "deploy.md")
+
+
 def test_a_session_hears_the_correction_once_and_only_if_it_was_given_the_claim(shop):
     shop.client.add("cache", title="Cache", hook="about the cache", body="We cache in Redis.")
     reader, shown, other = map(shop.session, ("reader", "shown", "other"))

@@ -45,7 +45,7 @@ def test_invariant_no_hidden_author(box):
     session.read(store / "deploy.md")
     session.write(store / "deploy.md", NOTES["deploy.md"] + "More.\n")
 
-    steps = client.call("trace", of="s1")["steps"]
+    steps = client.call("trace", of="s1")["steps"][1:]  # The first is for the tools.
     assert [step["kind"] for step in steps] == [
         "loaded",
         "injected",
@@ -70,7 +70,7 @@ def test_two_scopes_with_the_same_id_are_two_records(box):
     box.client("user").add("deploy", **rule)
     pointed, briefed = Session(box, "s1", folder), Session(box, "s2", folder)
     told = pointed.send("UserPromptSubmit", prompt="send the invoices to accounting")["additionalContext"]
-    assert "deploy (scope user)" in told and "deploy: Invoices" in briefed.start()
+    assert told.count("Invoices") == 1 and "deploy: Invoices" in briefed.start()
     for session in (pointed, briefed):
         assert "- deploy: Deploys" in session.send("UserPromptSubmit", prompt=PROMPT)["additionalContext"]
         assert session.send("UserPromptSubmit", prompt="send the invoices to accounting") == {}

@@ -92,9 +92,8 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
         "Interrupt": None,
         "PostToolBatch": None,
     }
-    assert [each["if"] for each in hooks["PreToolUse"][0]["hooks"]] == ["Write(//**/*.md)", "Edit(//**/*.md)"]
     entry = {"command": MEMCTL, "args": ["mcp"]}
-    assert json.loads(files[CLAUDE])["mcpServers"]["memd"] == {**entry, "type": "stdio", "alwaysLoad": True}
+    assert json.loads(files[CLAUDE])["mcpServers"]["memd"] == {**entry, "type": "stdio"}
     assert tomllib.loads(files[CONFIG].decode())["mcp_servers"]["memd"] == {
         **entry,
         "default_tools_approval_mode": "approve",

@@ -54,7 +54,7 @@ def news(call: Call, everywhere: bool, since: str | None, show_all: bool, intera
 def _print_news(stores: list[results.StoreNews], show_all: bool, options: list[str], call: Call) -> None:
     total = sum(len(store["items"]) for store in stores)
     limit = total if show_all else min(total, _SCREEN_LINES)
-    while len(lines := _news_lines(stores, limit)) > _SCREEN_LINES and not show_all and limit > 1:
+    while len(lines := _news_lines(stores, limit, show_all)) > _SCREEN_LINES and not show_all and limit > 1:
         limit -= 1
     width = shutil.get_terminal_size((120, 0)).columns
     for text, style in lines:
@@ -67,7 +67,7 @@ def _print_news(stores: list[results.StoreNews], show_all: bool, options: list[s
         output.line(f"And {total - limit:,} more: {rest}", output.DIM)
 
 
-def _news_lines(stores: list[results.StoreNews], limit: int) -> list[tuple[str, str]]:
+def _news_lines(stores: list[results.StoreNews], limit: int, is_whole: bool) -> list[tuple[str, str]]:
     """Return the lines and styles of `limit` items: the important ones, and then each store's newest."""
     ranked = sorted(
         (not phrases.is_important(item), rank, number)
@@ -86,7 +86,9 @@ def _news_lines(stores: list[results.StoreNews], limit: int) -> list[tuple[str, 
             for item in items:
                 style = "" if is_ordinary else _STYLES[item["kind"]]
                 lines.append((f"  {_MARKS[item['kind']]} {tables.one_line(phrases.news_item(item))}", style))
-                if item["was"]:
+                if is_whole and item["more"]:
+                    lines += [(f"      {tables.one_line(line)}", output.DIM) for line in item["lines"]]
+                elif item["was"]:
                     lines.append((f"      was: {tables.one_line(item['was'])}", output.DIM))
     return lines
 

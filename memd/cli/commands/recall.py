@@ -22,7 +22,7 @@ from memd.cli.options import (
 if TYPE_CHECKING:
     from memd import results
 
-_STEP_KINDS = ("loaded", "injected", "searched", "opened", "written")
+_STEP_KINDS = ("tools", "loaded", "injected", "searched", "opened", "written")
 _NAMES_SHOWN = 10
 
 
@@ -61,8 +61,11 @@ def context(call: Call, id: str, query: str | None) -> None:
     call.report(call.client().context(id, query=query), _describe_context)
 
 
-@command("brief", "memctl brief")
-def brief(call: Call) -> None:
+@command("brief", "memctl brief", 'memctl brief --command "git push --force"')
+@click.option(
+    "--command", "shell_command", metavar="CMD", help="Show the notes that this command would call up."
+)
+def brief(call: Call, shell_command: str | None) -> None:
     """Print the text that memd adds at the start of a session.
 
     The text has the handoff, the pinned notes that the index does not load, and notices. If there are
@@ -73,7 +76,7 @@ def brief(call: Call) -> None:
         if result["text"]:
             output.line(result["text"])
 
-    call.report(call.client().brief(), describe)
+    call.report(call.client().brief(command=shell_command), describe)
 
 
 @command("handoff", "memctl handoff --body-file status.md", "memctl handoff --done", write=True)
@@ -221,6 +224,9 @@ def _describe_all_sessions(result: results.Trace) -> None:
     ]
     if rows:
         tables.table(("SESSION", "LAST", *map(str.upper, _STEP_KINDS)), rows)
+        output.line()
+    if counts := [(cue["id"], cue["stops"], cue["sent_again"], cue["reminders"]) for cue in result["cues"]]:
+        tables.table(("NOTE", "STOPS", "SENT AGAIN", "REMINDERS"), counts)
         output.line()
     missed = [f'"{query}"' for query in result["found_nothing"]]
     unopened = phrases.first_few(result["never_opened"], _NAMES_SHOWN, total=result["never_opened_count"])

@@ -9,22 +9,24 @@ from msgspec import structs
 
 from memd import protocol
 from memd.agents.base import text_field
-from memd.daemon.context import Context
+from memd.daemon.context import Context, Peer
 from memd.daemon.methods import recall
 from memd.daemon.methods.tool_hooks import ToolHooks
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import Invalid, MemdError, NotFound
-from memd.hooks import announcements, events, prompts, questions, session_start
+from memd.hooks import announcements, cued, events, prompts, questions, session_start
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles
 from memd.projects import claude_code, listing, sessions
 from memd.projects import scopes as scoping
 from memd.search.engine import Engine
-from memd.session import brief
+from memd.session import brief, cues, trace
+from memd.session.scopes import Scope
 from memd.store import Store
 
 _MAX_SESSIONS = 500
+_DERIVING_SECONDS = 0.2
 
 
 class Hooks:
@@ -52,12 +54,15 @@ class Hooks:
             await asyncio.to_thread(sessions.note_agent, event.session, session)
         written = list[Store]()
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
-            output = events.context(event, await self._context_for(params, event))
+            output = events.context(event, await self._context_for(params, event, context.peer))
+        elif event.kind == "compaction":
+            await self._start_afresh(params, event)
+            output = None
         elif event.asked_call and event.kind == "before_tool":
             question = await self._question(await self._where(params, event), *event.asked_call)
             output = events.question(event, question) if question else None
         else:
-            output = await self._tools.handle(params, event, context.peer, written)
+            output = await self._around_tool(params, event, context.peer, written)
         if event.is_attended and event.kind in ("session_start", "prompt", "after_tool", "no_tool"):
             slots = map(self._registry.lookup, self._scopes.get(event.session or "", ()))
             stores = list(dict.fromkeys([*written, *(slot.store for slot in slots if slot and slot.store)]))
@@ -65,6 +70,48 @@ class Hooks:
             if stores and (line := await asyncio.to_thread(announcements.line, stores, at_start=at_start)):
                 output = {**(output or {}), "systemMessage": line}
         return {"output": output}
+
+    async def _around_tool(
+        self, params: protocol.Hook, event: Event, peer: Peer, written: list[Store]
+    ) -> dict[str, Any] | None:
+        said = ""
+        if event.kind in ("before_tool", "after_tool", "tool_failed") and await asyncio.to_thread(
+            cued.may_apply, event
+        ):
+            with contextlib.suppress(MemdError):
+                where = await self._where(params, event)
+                say = cued.before if event.kind == "before_tool" else cued.after
+                said = await asyncio.to_thread(say, await self._scopes_of(where), where.project, event)
+        if said and event.kind == "before_tool":
+            return events.denial(event, said)
+        if event.kind == "before_tool":
+            return await self._tools.before(params, event, peer)
+        return events.context(
+            event, "\n".join(filter(None, (await self._tools.after(params, event, written), said)))
+        )
+
+    async def _scopes_of(self, where: protocol.InStore) -> list[Scope]:
+        """Return the session's scopes, which are none if memd is off for its project."""
+        if not self._is_off(where):
+            with contextlib.suppress(MemdError):
+                return await self._registry.scopes(where)
+        return []
+
+    def _is_off(self, where: protocol.InStore) -> bool:
+        return bool(
+            where.project and (where.project.is_off or listing.excludes(self._registry.config, where.project))
+        )
+
+    async def _start_afresh(self, params: protocol.Hook, event: Event) -> None:
+        """Forget what a session has been told, since it has lost its context."""
+        scopes, session = await self._scopes_of(await self._where(params, event)), event.caller_id
+
+        def forget() -> None:
+            self._seen_files.note_context(session, has_it=False)
+            for scope in scopes:
+                trace.forget_told(scope.store, session)
+
+        await asyncio.to_thread(forget)
 
     async def _question(self, where: protocol.InStore, tool: str, arguments: dict[str, Any]) -> str | None:
         """Return what to ask the user before this call of an MCP tool, if anything."""
@@ -82,22 +129,36 @@ class Hooks:
                 return await asyncio.to_thread(questions.question, tool, arguments, source, audience)
         return None
 
-    async def _context_for(self, params: protocol.Hook, event: Event) -> str:
+    async def _context_for(self, params: protocol.Hook, event: Event, peer: Peer) -> str:
         """Return the text to add to the session at its start, or with a prompt."""
-        registry = self._registry
         where = await self._where(params, event)  # If the daemon cannot read the project, the hook does.
-        if where.project and (where.project.is_off or listing.excludes(registry.config, where.project)):
+        if self._is_off(where):
             return ""
-        try:
-            scopes = await registry.scopes(where)
-        except MemdError:
-            scopes = []
-        if event.session in self._scopes and event.kind != "sub_agent_start":
-            self._scopes[event.session or ""] = [scope.name for scope in scopes]
+        scopes, session, parts = await self._scopes_of(where), event.session, []
+        if session in self._scopes and event.kind != "sub_agent_start":
+            self._scopes[session or ""] = [scope.name for scope in scopes]
+        if event.source in ("compact", "clear"):
+            await self._start_afresh(params, event)
+        deriving = asyncio.ensure_future(in_own_thread(lambda: cues.refresh(scopes)))
+        # After a slow start, a clear or a compaction, the next prompt brings what the start would have.
+        is_due = session and not event.client.repeats_context and not self._seen_files.has_context(session)
+        if starts := (event.kind != "prompt" or is_due) and not event.client.drops_context(event.source):
+            parts.append(await self._start_context(params, event, where, scopes))
         if event.kind == "prompt":
-            return await in_own_thread(
-                lambda: prompts.context(self._engine, scopes, where.project, self._seen_files, event)
+            parts.append(
+                await in_own_thread(
+                    lambda: prompts.context(self._engine, scopes, where.project, self._seen_files, event)
+                )
             )
+        await asyncio.wait([deriving], timeout=_DERIVING_SECONDS)
+        if session and starts and event.kind != "sub_agent_start" and peer.is_listening():
+            await asyncio.to_thread(self._seen_files.note_context, session, has_it=True)
+        return "\n\n".join(filter(None, parts))
+
+    async def _start_context(
+        self, params: protocol.Hook, event: Event, where: protocol.InStore, scopes: list[Scope]
+    ) -> str:
+        registry = self._registry
         is_sub_agent = event.kind == "sub_agent_start"
         # `claude --agent NAME` is a main session that loads that sub-agent's store.
         has_own_store = is_sub_agent or any(scope.kind == "agent" for scope in scopes)

@@ -1,6 +1,7 @@
 """The methods that bring memory into a session. Each adds the size of its answer to the session's trace."""
 
 import asyncio
+from functools import partial
 
 from msgspec import json
 
@@ -13,7 +14,7 @@ from memd.errors import MemdError, NotFound
 from memd.hooks.seen_files import Seen, SeenFiles, first_unseen
 from memd.markdown.sanitize import sanitize
 from memd.projects import listing, notices, resolve
-from memd.session import brief, corrections, former_handoffs, handoff, trace
+from memd.session import brief, corrections, cues, former_handoffs, handoff, trace
 from memd.session.scopes import Scope
 from memd.store import Store
 from memd.upkeep.citations.checker import Checker
@@ -129,9 +130,25 @@ async def _brief(context: Context, params: protocol.Brief) -> results.Brief:
     params = await registry.projects.locate(params)
     if params.project and (params.project.is_off or listing.excludes(registry.config, params.project)):
         return {"text": "", "ids": []}
+    if params.command is not None:
+        return await in_own_thread(partial(_drawn_by, params.command, await registry.scopes(params)))
     scopes, page = await registry.scopes(params), await current_handoff(registry, params.project)
     urgent, limit = await project_notices(registry, params), brief.limit_for(scopes, registry.config.settings)
     return await asyncio.to_thread(brief.brief, scopes, page, limit, urgent=urgent)
+
+
+def _drawn_by(command: str, scopes: list[Scope]) -> results.Brief:
+    for scope in scopes:
+        scope.store.refresh()
+    found = [
+        drawn.to_json()
+        for derived in (False, True)
+        for drawn in cues.for_command(scopes, command, derived=derived)
+    ]
+    lines = (
+        f"{cue['id']} {'stops it once' if cue['stops'] else 'reminds'}: {cue['sentence']}" for cue in found
+    )
+    return {"text": "\n".join(lines), "ids": [cue["id"] for cue in found], "cues": found}
 
 
 async def project_notices(registry: Registry, where: protocol.InStore) -> list[str]:

@@ -63,9 +63,10 @@ def _commit(context: Context, store: Store, params: protocol.Commit) -> Future[r
         if session := params.session:
             file_tools.after_commit(store, services.seen_files, session, seq)
             rewritten = docs if layout.INDEX_ID not in history.files_changed(seq) else []
-            if lines := [
+            lines = [
                 line for doc in rewritten for line in reminders.own_entry(store, session, doc, *texts[doc.id])
-            ]:
+            ]
+            if lines := lines + [line for doc in docs for line in reminders.to_add_cues(store, session, doc)]:
                 result["reminders"] = lines
 
     return _then(services, committed, add_reminders)

@@ -57,23 +57,24 @@ class ToolHooks:
         self._running: OrderedDict[tuple[str, str], list[shell_files.File]] = OrderedDict()
         """By caller and command, its files at its start, since a glob does not match removed ones."""
 
-    async def handle(
-        self, params: protocol.Hook, event: Event, peer: Peer, written: list[Store]
-    ) -> dict[str, Any] | None:
-        """Return the hook's output. The stores that the tool may have written are added to `written`."""
+    async def before(self, params: protocol.Hook, event: Event, peer: Peer) -> dict[str, Any] | None:
+        """Lease the files that the tool writes. Returns the reply that denies it, or None."""
         deadline = time.monotonic() + params.patience
-        if event.kind == "before_tool":
-            writes = [
-                target for target in await self._targets(params, event) if target.event.action != "read"
-            ]
-            if denial := await self._before(writes, deadline, peer):
-                self._extend_leases(event, 0)
-            return denial
+        writes = [target for target in await self._targets(params, event) if target.event.action != "read"]
+        if denial := await self._before(writes, deadline, peer):
+            self._extend_leases(event, 0)
+        return denial
+
+    async def after(self, params: protocol.Hook, event: Event, written: list[Store]) -> str:
+        """Handle any later event of a tool, and return what to tell the agent.
+
+        The stores that the tool may have written are added to `written`.
+        """
         if event.kind in ("asking", "no_tool"):
             self._extend_leases(event, file_tools.PROMPT_SECONDS if event.kind == "asking" else 0)
-            return None
+            return ""
         if event.kind not in ("after_tool", "tool_failed") or event.in_background:
-            return None  # A command in the background keeps its leases until they expire.
+            return ""  # A command in the background keeps its leases until they expire.
         targets = await self._targets(params, event)
         check_until = time.monotonic() + checker.READ_SECONDS
         warnings = [await self._after(params, each.event, each.file, check_until) for each in targets]
@@ -84,7 +85,7 @@ class ToolHooks:
                 warnings.insert(
                     0, await asyncio.to_thread(loss_notices.after_tool, slot.store, session, len(targets))
                 )
-        return events.context(event, "\n".join(dict.fromkeys(filter(None, warnings))))
+        return "\n".join(dict.fromkeys(filter(None, warnings)))
 
     def _extend_leases(self, event: Event, seconds: float) -> None:
         for slot in self._registry.slots.values():

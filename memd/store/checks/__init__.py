@@ -48,6 +48,7 @@ FILE_CHECKS = (
     FileCheck("hidden_text", "warning", contents.hidden_text),
     FileCheck("unreadable", "warning", contents.encoding),
     FileCheck("sync_conflict", "warning", contents.conflict_markers),
+    FileCheck("broad_cue", "warning", contents.broad_cues),
     FileCheck("schema", "warning", contents.header),
 )
 

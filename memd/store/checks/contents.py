@@ -7,7 +7,7 @@ from memd import phrases
 from memd.markdown import credentials, sanitize
 from memd.markdown.blocks import literal_lines
 from memd.markdown.text import Text, as_utf8, decode, split_lines
-from memd.store.model import validity
+from memd.store.model import cues, validity
 from memd.store.model.document import Doc
 
 _NAMED = 5
@@ -119,3 +119,16 @@ def invalid_dates(doc: Doc) -> dict[str, str]:
         for key, value in stated.items()
         if value.casefold() not in _NO_DATE and validity.header_date(doc, key) is None
     }
+
+
+def broad_cues(new: File, old: File | None) -> str | None:
+    known = cues.stated_in(old.doc) if old else []
+    broad = [
+        repr(text[:60]) for text in cues.stated_in(new.doc) if text not in known and not cues.of_value(text)
+    ]
+    if not broad:
+        return None
+    return (
+        f"has {', '.join(broad[:3])} in `when`, which is too broad and so never applies. "
+        "Give a program with its subcommand or flag, or a path with a name in it"
+    )

@@ -9,6 +9,7 @@ Other packages import only this module.
 """
 
 from memd.store.index.budget import keep_budget, link_where_loaded, overflow_notice
+from memd.store.index.excerpts import excerpt
 from memd.store.index.filing import described_link_size, file_earlier, file_moved
 from memd.store.index.listing import (
     entry_for,
@@ -50,6 +51,7 @@ __all__ = [
     "describe_rule",
     "described_link_size",
     "entry_for",
+    "excerpt",
     "file_earlier",
     "file_moved",
     "file_trim",

@@ -231,6 +231,7 @@ def labels_of(doc: Doc | None) -> list[str]:
         ("description", doc.header.get("description")),
         ("alias", doc.alias),
         ("kind", doc.is_retraction and "retraction"),
+        ("kind", "when" in doc.header.values and "cued"),
     )
     return [f"{key} {value}" for key, value in labels if value]
 

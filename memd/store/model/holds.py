@@ -54,7 +54,9 @@ def is_given(view: View, doc: Doc, audience: Kind) -> bool:
         return doc.role == "record"
     # A personal note with no type may be a rule, and only a reader could tell.
     may_be_rule = audience == "user" and not doc.implied_type and view.title_and_hook(doc) is not None
-    return audience != "project" and (doc.is_rule or doc.is_retraction or may_be_rule)
+    return audience != "project" and (
+        doc.is_rule or doc.is_retraction or "when" in doc.header.values or may_be_rule
+    )
 
 
 def line_key(line: str) -> str:

@@ -5,17 +5,22 @@ from collections.abc import Iterator
 from typing import get_args
 
 from memd import phrases, protocol, results, times
+from memd.agents import AGENTS
 from memd.errors import Denied, Invalid, NotFound
 from memd.markdown.sanitize import sanitize
-from memd.markdown.text import printable
+from memd.markdown.text import lines_of, printable
 from memd.phrases import Hint
 from memd.store import Store, metadata, writes
-from memd.store.index import Index
+from memd.store.draft import Draft
+from memd.store.index import Index, excerpt
 from memd.store.model import layout
 from memd.upkeep import losses
 from memd.upkeep.audit.checks import CHECKS, KINDS_IN_GENERATED_FOLDERS, AuditInput, Severity
 from memd.upkeep.audit.verdict import MEMORY_OFF, verdict
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot, take_snapshot
+
+_INTRODUCTION_BYTES = 350
+"""About what memd says around the index that it gives an agent."""
 
 
 def audit(store: Store, params: protocol.Audit, progress: Progress | None = None) -> results.Audit:
@@ -55,17 +60,31 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
     shapes["unknown"] = len(unread)
     for doc in inputs.records:
         shapes[doc.header.shape] += doc.path not in unread
-    used = Index.of(draft).usage()
+    used, agents = Index.of(draft).usage(), list(_short_of_room(draft))
     ordered = sorted(findings.values(), key=lambda each: get_args(Severity).index(each["severity"]))
     return {
-        "verdict": verdict(draft, used, ordered, snapshot.command("tidy")),
+        "verdict": verdict(draft, used, agents, ordered, snapshot.command("tidy")),
         "store": draft.read_cache.folder.root,
         "files": len(unread | {doc.path for doc in inputs.records}),
         "shapes": shapes,
         "budget": used,
         "findings": ordered,
         "dismissed": len(dismissed),
+        "agents": agents,
     }
+
+
+def _short_of_room(draft: Draft) -> Iterator[results.AgentLoad]:
+    """Yield what each agent that is set up, and gets the index from memd, has no room for."""
+    text = Index.of(draft).page.text
+    for agent in () if draft.read_cache.folder.generator else AGENTS.values():
+        room = (agent.max_context_bytes or 0) - len(agent.saving_advice) - _INTRODUCTION_BYTES
+        if not agent.loads_index and len(text.encode()) > room and agent.is_set_up():
+            given = excerpt(draft, room)
+            loaded, lines = (
+                sum(bool(line.strip()) for line in lines_of(each)) for each in (given.text, text)
+            )
+            yield {"agent": agent.title, "loaded": loaded, "lines": lines, "unloaded": given.unloaded}
 
 
 def with_notices(result: results.Audit, notices: list[results.Notice]) -> results.Audit:

@@ -21,13 +21,23 @@ _PROBLEMS = {
     "orphan": ("file", " that no agent will find"),
     "unloaded_rule": ("rule", " in overflow"),
     "duplicate": ("duplicate", ""),
+    "broad_cue": ("note", " whose `when` is too broad"),
     "schema": ("header", " that memd cannot fully read"),
 }
 
 
-def verdict(draft: Draft, used: results.Budget, findings: list[results.Finding], tidy: str) -> str:
+def verdict(
+    draft: Draft,
+    used: results.Budget,
+    agents: list[results.AgentLoad],
+    findings: list[results.Finding],
+    tidy: str,
+) -> str:
     """Return the two lines. `tidy` is that command for this store."""
-    return f"{_what_loads(draft, used, tidy)}\n{_what_is_wrong(findings)}"
+    short = "".join(
+        f" {each['agent']} has room for only {each['loaded']:,} of its lines, rules first." for each in agents
+    )
+    return f"{_what_loads(draft, used, tidy)}{short}\n{_what_is_wrong(findings)}"
 
 
 def _what_loads(draft: Draft, used: results.Budget, tidy: str) -> str:

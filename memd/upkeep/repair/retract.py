@@ -13,12 +13,13 @@ from memd.markdown.sanitize import sanitize
 from memd.store import Store, writes
 from memd.store.draft import Draft
 from memd.store.model import retractions
+from memd.store.model.retractions import Claim
 from memd.store.plan import changes
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.snapshot import Progress, UpkeepSnapshot
 
 _TITLE = "Correction"
-_ID_WORDS = 4
+_ID_WORDS, _ID_CHARS = 4, 48
 _MAX_STEPS = 200
 
 
@@ -38,8 +39,13 @@ def retract(store: Store, params: protocol.Retract, progress: Progress | None = 
 def _plan(params: protocol.Retract, snapshot: UpkeepSnapshot) -> list[str]:
     draft, phrase, steps = snapshot.draft, Phrase(params.phrase), []
     new = None if params.replace_with is None else one_line(params.replace_with, "replacement")
-    change = _saving(draft, phrase, " ".join(params.correction.split()), new)
-    changes.apply(draft, [change], writes.author_of(params).actor, by_agent=params.is_from_agent)
+    claim = Claim(phrase, " ".join(params.correction.split()), new or "")
+    change, earlier = _saving(draft, phrase, claim.correction, new), _overtaken(draft, claim)
+    steps += [
+        f"{'remove' if isinstance(each, protocol.Remove) else 'update'} the earlier correction {each.id}"
+        for each in earlier
+    ]
+    changes.apply(draft, [*earlier, change], writes.author_of(params).actor, by_agent=params.is_from_agent)
     if not (
         retraction := next(
             (each for each in retractions.of(draft, draft.now) if each.doc.id == change.id), None
@@ -70,6 +76,21 @@ def _plan(params: protocol.Retract, snapshot: UpkeepSnapshot) -> list[str]:
     return steps[:_MAX_STEPS]
 
 
+def _overtaken(draft: Draft, claim: Claim) -> list[protocol.Add | protocol.Edit | protocol.Remove]:
+    """Return the changes to the retractions whose own correction makes the claim."""
+    found: list[protocol.Add | protocol.Edit | protocol.Remove] = []
+    for old in retractions.of(draft, draft.now):
+        if old.phrase.text.casefold() == claim.phrase.text.casefold() or not claim.is_in(
+            f"{old.correction}\n\n{old.replacement}"
+        ):
+            continue
+        if old.phrase.is_in(claim.replacement or claim.correction):  # What it retracted is true after all.
+            found.append(protocol.Remove(id=old.doc.id))
+        else:
+            found.append(_saving(draft, old.phrase, claim.correction, claim.replacement))
+    return found
+
+
 def _saving(draft: Draft, phrase: Phrase, correction: str, new: str | None) -> protocol.Add | protocol.Edit:
     """Return the change that saves the correction: in the claim's retraction, if it has one already."""
     keys = {"description": correction, "retracts": phrase.text} | ({"replaced_with": new} if new else {})
@@ -78,7 +99,7 @@ def _saving(draft: Draft, phrase: Phrase, correction: str, new: str | None) -> p
         for each in retractions.of(draft, draft.now)
         if each.phrase.text.casefold() == phrase.text.casefold()
     )
-    stem = "-".join(["correction", *re.findall(r"[a-z0-9]{1,12}", correction.lower())[:_ID_WORDS]])
+    stem = "-".join(["correction", *re.findall(r"[a-z0-9]+", correction.lower())[:_ID_WORDS]])[:_ID_CHARS]
     ids = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
     id = next(
         itertools.chain(same, (id for id in ids if not draft.ids_like(id) and not draft.has(f"{id}.md")))

@@ -14,7 +14,7 @@ from tests.upkeep.citations.repository import Repository
 OLD = "confirmed: 2020-01-01\n"
 LINK = "- [A](a.md) — hook\n"
 KINDS = """over_budget long_line orphan dangling duplicate stale superseded schema unreadable clobbered
-secret sync_conflict lost stale_citation nearly_full unloaded_rule hidden_text retracted"""
+secret sync_conflict lost stale_citation nearly_full unloaded_rule hidden_text retracted broad_cue"""
 
 
 def lose_a_write(rig):
@@ -73,6 +73,7 @@ KNOWN_BAD = {
         "a.md",
         "warning",
     ),
+    "broad_cue": (lambda rig: rig.edit("a", set={"when": ["git"]}), "a.md", "warning"),
     "hidden_text": (appending("a.md", "ok\U000e0068\U000e0069\n"), "a.md", "warning"),
     "sync_conflict": (appending("a.md", "<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> main\n"), "a.md", "warning"),
 }
@@ -92,7 +93,10 @@ def test_a_known_bad_store_gives_its_finding_until_it_is_dismissed(rig, kind):
     before = rig.files()
     [finding] = rig.audit(store="my store")["findings"]
     assert (finding["kind"], finding["path"], finding["severity"]) == (kind, path, severity)
-    assert shlex.split(finding["fix"])[0] == "memctl" and finding["fix"].endswith("--store 'my store'")
+    is_by_hand = kind in ("retracted", "broad_cue")
+    assert finding["fix"].endswith("/a.md" if is_by_hand else "--store 'my store'") and shlex.split(
+        finding["fix"]
+    )
     rig.call(audit.dismiss, protocol.Dismiss, kind=kind, path=path)
     assert rig.audit()["findings"] == [] and rig.files() == before
 

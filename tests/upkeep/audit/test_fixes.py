@@ -79,6 +79,7 @@ CASES = {
     "secret in the index": {"MEMORY.md": f"{LINK}{TOKEN}\n"},
     "secret in a guide": {"README.md": f"text\n{TOKEN}\n"},
     "retracted": {"a.md": f"body\n{TOKEN}\n", "r.md": header(f"description: no\nretracts: {TOKEN}\n")},
+    "broad_cue": {"a.md": header(f"when: [git] # {TOKEN}\n")},
     "hidden_text": {"MEMORY.md": "- [A](a.md) — hook\U000e0068\U000e0069\n"},
     "sync_conflict markers": {"a.md": MARKERS},
     "sync_conflict markers in the index": {"MEMORY.md": LINK + MARKERS},
