@@ -68,8 +68,8 @@ class _OnTerminal:
 
     def next_prompt(self, text):
         """End the model's turn, type a prompt, and return the request that follows."""
-        self.model.reply("Finished with that.")
-        wait_for(lambda: self.shows("Finished with that."))
+        self.model.reply("ZQXJ")  # Letters that are on no screen yet, so that all of them are drawn.
+        wait_for(lambda: self.shows("ZQXJ"))
         drawn = len(self.output())
         os.write(self._screen, text.encode())
         wait_for(lambda: len(self.output()) > drawn)

@@ -19,7 +19,7 @@ ADDS = {
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_it_is_stopped_once_and_saves_with_no_prompt(user, name):
+def test_it_is_stopped_once_and_saves_with_no_more_prompts(user, name):
     agent = AGENTS[name]
     root = prepare(user, agent).parent
     user.client(root).put("rule.md", RULE)
@@ -31,7 +31,11 @@ def test_it_is_stopped_once_and_saves_with_no_prompt(user, name):
         if name in ADDS
         else agent.write(root / "tabs.md", "Tabs.\n")
     )
-    assert not session.send(call), session.output()[-1000:]
+    if session.send(call):  # Copilot CLI asks about any write, and so does not ask more often.
+        assert name == "Copilot CLI", session.output()[-1000:]
+        session.agree()
+        session.result(call)
+        assert session.send(tool("create", path=str(user.project / "notes.md"), file_text="Tabs.\n"))
     assert (root / "tabs.md").exists(), session.result(call)
 
 

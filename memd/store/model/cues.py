@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MAX_CUES, _CUE_CHARS, _SENTENCE_CHARS, _WORDS = 50, 300, 300, 3
 _SCRIPT = re.compile(r"[\w.-]+\.(?:sh|py|[cm]?js|ts|rb|pl|ps1|bat)")
-_PLAIN_WORD = re.compile(r"[A-Za-z_][\w:@.-]*")
+_PLAIN_WORD = re.compile(r"[A-Za-z_][\w:@./-]*")
 _CODE = re.compile(r"`([^`\n]{3,300})`")
 # Without backticks, only a known program or a task's name shows that words are a command.
 _PROGRAM = (
