@@ -54,7 +54,7 @@ def pip(venv, *arguments):
 
 def asked_over_mcp(venv, env, cwd):
     with connect(SimpleNamespace(env=env), cwd=cwd, program=venv / "bin/memctl", mode="legacy") as agent:
-        return agent.raw("list", {})[1]
+        return agent.raw("list", {"scope": "user"})[1]
 
 
 def check_first_use(box, venv):

@@ -23,7 +23,7 @@ STARTER = {f"starter{n}.md": f"The same starter note {n}.\n" for n in range(4)}
 WITHOUT_RULE_1 = """
 from memd.projects import resolve, sessions
 from msgspec import structs
-choose, sessions._load = resolve._for_project, lambda session: None
+choose, sessions._load = resolve._for_project, lambda session, shape: None
 resolve._for_project = lambda project, where, *rest: choose(
     project, structs.replace(where, session=None, by_agent=False), *rest
 )
@@ -81,7 +81,9 @@ class World:
         if (folder / ".git").exists() and self.rng.random() < 0.4:
             git_in(folder, "worktree", "add", "-q", "--detach", folder := self.home.home / f"tree-{id}")
         sent = event("SessionStart", id, folder, source="startup")
-        self.check(project, self.home.client().call("hook", event=sent, client="codex"), unasked=True)
+        output = self.home.client().call("hook", event=sent, client="codex")["output"] or {}
+        self.check(project, output.pop("systemMessage", ""))  # Only the user sees it.
+        self.check(project, output, unasked=True)
         self.sessions.append((project, folder, id))
         return self.sessions[-1]
 

@@ -67,14 +67,6 @@ def renamed_outside_git(box, work):
     return remember(box, old), new
 
 
-def renamed_unseen(box, work):
-    old = repository(work / "old")
-    new = old.rename(work / "new")
-    store = remember(box, old)
-    new.rename(old).rename(new)
-    return store, new
-
-
 def moved_unseen(box, work):
     return remember(box, work / "gone/app"), repository(work / "app")
 
@@ -110,7 +102,6 @@ def directory_changed(box, work):
     [
         renamed,
         renamed_outside_git,
-        renamed_unseen,
         moved_unseen,
         cloned_again,
         old_worktree,

@@ -69,7 +69,7 @@ def a_session_rewrites_the_notes(box, memory):
 
 
 def a_session_learns_two_things(box, memory):
-    box.client(memory).compact(apply=True)
+    box.memctl("compact", "--apply", cwd=box.home / "code/shop")
     session = Session(box, "3f2a9c1e-7b4d-4e0a-9d52-6c1f0e8a7b33", box.home / "code/shop")
     session.send("SessionStart", source="startup", unattended=True)
     client = box.client(memory, actor=session.name)

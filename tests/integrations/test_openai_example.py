@@ -25,4 +25,4 @@ def test_the_agent_starts_with_what_the_last_one_saved(home, tmp_path, monkeypat
     later = ScriptedModel([[assistant_message("Done.")]])
     asyncio.run(run("Go on.", later))
     told = later.calls[0].system_instructions
-    assert "staging is on 9090" in told and "Ship it." in told and "One fact per note" in told
+    assert "staging is on 9090" in told and "Ship it." in told and "Never save secrets" in told

@@ -45,7 +45,7 @@ review = { every = "1d", per_day = 1 }
 sync.every = "1h"
 [stores.notes]
 path = "~/notes"
-history.keep = "1d"
+history = { keep = "1d", max_mb = 0.01 }
 """
 _CLOCK = """
 import datetime, time
@@ -107,7 +107,8 @@ def _digest(root):
 
 def _git(box, folder, *args):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", *identity, *args], cwd=folder, env=box.env, check=True, capture_output=True)
+    env = box.env | {"GIT_COMMITTER_DATE": f"{KILLED_AT - 2 * DAY} +0000"}
+    subprocess.run(["git", *identity, *args], cwd=folder, env=env, check=True, capture_output=True)
 
 
 def _push_from_elsewhere(box, name, path, text):
@@ -134,6 +135,9 @@ def _make_files(box):
     _git(box, box.home, "init", "--bare", "--template=", "remote.git")
     for command in (["init", "--template="], ["add", "."], ["commit", "-m", "first"]):
         _git(box, box.home / "tracked", *command)
+    (box.home / "tracked/MEMORY.md").write_text("# Memory\n")
+    for command in (["switch", "-c", "dropped"], ["commit", "-am", "drop the entry"], ["switch", "-"]):
+        _git(box, box.home / "tracked", *command)
     return list(stores)
 
 
@@ -147,8 +151,7 @@ def _first_day(box, stores):
     _push_from_elsewhere(box, "shared", "refused.md", "from elsewhere\n")
     assert not box.client("shared").sync()["ok"]
 
-    (box.home / "tracked/MEMORY.md").write_text("# Memory\n")
-    _git(box, box.home / "tracked", "commit", "-am", "drop the entry")
+    _git(box, box.home / "tracked", "merge", "dropped")
     wait_for(lambda: not box.client("tracked").list()["records"][0]["indexed"])
 
     notes = box.client("notes", actor="writer")

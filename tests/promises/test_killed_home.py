@@ -186,4 +186,5 @@ def stored_names(archive):
 @pytest.mark.slow
 def test_this_version_stores_everything_under_its_formats_names(tmp_path):
     killed_home.write(tmp_path / "home.tar.gz")
-    assert stored_names(killed_home.archive_of(FORMAT)) - stored_names(tmp_path / "home.tar.gz") == set()
+    missing = stored_names(killed_home.archive_of(FORMAT)) - stored_names(tmp_path / "home.tar.gz")
+    assert missing == {("sweep", "head")}  # The sweep reads git's reflog instead.

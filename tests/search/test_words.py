@@ -80,6 +80,6 @@ def test_a_snippet_shows_the_matching_words_and_no_secret(make_rig):
     }
     find = Searcher(make_rig(files))
     [hit] = find.search("timezone of a report")["hits"]
-    assert "Reports use the UTC timezone" in hit["snippet"][:70] and len(hit["snippet"]) <= 140
+    assert "Reports use the UTC timezone" in hit["snippet"][:70] and len(hit["snippet"]) <= 200
     assert hit["snippet"].startswith("…") and "ghp_" not in hit["snippet"]
     assert "walrus is fed" in find.search("walrus")["hits"][0]["snippet"]

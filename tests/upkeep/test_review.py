@@ -79,7 +79,7 @@ def test_a_year_of_renewals_does_not_rebuild_the_cliff(rig):
     renewals = Counter()
     for _ in range(365):
         next_noon(rig)
-        today = [each["id"] for each in reviews.offer(rig.store)]
+        today = [each["id"] for each in review(rig)["records"]]
         assert len(today) <= 5
         for id in today:
             renew(rig, id)

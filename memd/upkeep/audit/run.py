@@ -76,7 +76,7 @@ def examine(snapshot: UpkeepSnapshot, now: str | None = None) -> results.Audit:
 
 def _short_of_room(draft: Draft) -> Iterator[results.AgentLoad]:
     """Yield what each agent that is set up, and gets the index from memd, has no room for."""
-    text = Index.of(draft).page.text
+    text = sanitize(Index.of(draft).page.text)
     for agent in () if draft.read_cache.folder.generator else AGENTS.values():
         room = (agent.max_context_bytes or 0) - len(agent.saving_advice) - _INTRODUCTION_BYTES
         if not agent.loads_index and len(text.encode()) > room and agent.is_set_up():

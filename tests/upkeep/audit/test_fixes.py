@@ -73,7 +73,7 @@ CASES = {
     "schema with bad quotes": {"a.md": header('name: "Pass" means merge\ntype: user\n')},
     "schema that is newer": {"a.md": header("schema: 99\n")},
     "unreadable size": {"b.md": "x" * (4 * 2**20 + 1)},
-    "unreadable bytes": {"a.md": b"caf\xe9 \x81\xff\n"},
+    "unreadable bytes": {"a.md": b"caf\xe9 \xff\n"},
     "secret in a body": {"a.md": f"body\n{TOKEN}\n"},
     "secret in a header": {"a.md": header(f"type: user\ntoken: {TOKEN}\n")},
     "secret in the index": {"MEMORY.md": f"{LINK}{TOKEN}\n"},
@@ -127,7 +127,7 @@ def test_a_pasted_fix_ends_its_finding(daemon_box, case):
         return [each for each in client.audit()["findings"] if each["kind"] == case.split()[0]]
 
     [finding] = findings()
-    paste(daemon_box, finding["fix"])
+    paste(daemon_box, finding["fix"], "CP1252" if case == "unreadable bytes" else "y")
     assert findings() == []
     assert (store / "a.md").exists() and (store / "MEMORY.md").exists()
     if "quotes" in case:
