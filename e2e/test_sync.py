@@ -1,16 +1,24 @@
 """Sync against a real ssh server and a real git HTTP server, both on loopback."""
 
 import base64
+import contextlib
 import getpass
 import http.server
+import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
+from e2e.user import User
+from tests.boundaries.home import pushed_to
+from tests.hooks.replay import event
+from tests.rig import git_in
 from tests.sandbox import Sandbox, wait_for
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin")
@@ -35,9 +43,9 @@ def assert_both_get_both_notes(homes, remote):
     assert [len(list(box.home.glob("mem/from-*.md"))) for box in homes] == [2, 2]
 
 
-@pytest.fixture
-def ssh_remote(homes):
-    """Both homes have an ssh config that shares connections, and the key in it."""
+@contextlib.contextmanager
+def ssh_server(homes):
+    """Yields the remote and its server. Each home has an ssh config that shares connections, and the key."""
     if not SSHD:
         pytest.skip("needs sshd")
     folder = homes[0].home
@@ -55,16 +63,55 @@ def ssh_remote(homes):
             f"Port {port}\nIdentityFile {folder}/user\nUserKnownHostsFile {folder}/known\n"
             f"ControlMaster auto\nControlPath {box.home}/master\nControlPersist 60\n"
         )
-        box.env["GIT_SSH_COMMAND"] = f"ssh -F {box.home}/ssh_config"  # ssh does not go by HOME.
+        box.env["GIT_SSH_COMMAND"] = (
+            f"{shutil.which('ssh')} -F {box.home}/ssh_config"  # ssh does not go by HOME.
+        )
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
     log = folder / "sshd.log"
     with subprocess.Popen([SSHD, "-D", "-f", folder / "sshd_config", "-E", log], env={}) as server:
         try:
             wait_for(lambda: log.exists() and "listening" in log.read_text())
-            yield f"ssh://{getpass.getuser()}@127.0.0.1{folder}/team.git"
+            yield f"ssh://{getpass.getuser()}@127.0.0.1{folder}/team.git", server
         finally:
-            server.terminate()
+            server.kill()
+
+
+@pytest.fixture
+def ssh_remote(homes):
+    with ssh_server(homes) as (remote, _):
+        yield remote
+
+
+def test_claude_code_starts_with_what_it_saved_on_another_machine(programs, report):
+    with User(programs) as one, User(programs) as two, ssh_server((one, two)) as (remote, server):
+        git_in(one.home, "init", "-q", "--bare", "team.git")
+        for user, origin in (one, "git@example.com:me/app.git"), (two, "https://example.com/me/app"):
+            git_in(user.project, "remote", "add", "origin", origin)
+            user.set_up("claude")
+            assert user.memctl("sync", "--everywhere", "--remote", remote, "--yes").returncode == 0
+        claude = one.claude()
+        assert claude.call("Write", file_path=str(one.memory / "port.md"), content="It is 9090.\n").ok
+        assert claude.call("Write", file_path=str(one.index), content="- [Port](port.md) — is 9090\n").ok
+        saved = time.monotonic()
+        wait_for(lambda: "[Port]" in pushed_to(one.home / "team.git"), timeout=60)
+        report(f"sync: pushed {time.monotonic() - saved:.0f} s after the save")
+        assert "[Port](port.md) — is 9090" in two.claude().opening
+
+        def start(state):
+            sent = json.dumps(event("SessionStart", state, two.project, source="startup"))
+            began = time.monotonic()
+            done = two.memctl("hook", "--client", "codex", input=sent)
+            report(f"sync: the start's hook takes {time.monotonic() - began:.2f} s with the server {state}")
+            assert "is 9090" in done.stdout  # A hook that runs out of time prints nothing.
+
+        start("running")
+        server.send_signal(signal.SIGSTOP)
+        start("frozen")
+        assert "is 9090" in two.claude().opening
+        start("still frozen")
+        server.kill()
+        start("stopped")
 
 
 def test_ssh_syncs_and_opens_no_connection_for_the_user_to_share(homes, ssh_remote):

@@ -192,6 +192,11 @@ def first_commits(root: str) -> list[str]:
     return (run(root, "rev-list", "--max-parents=0", "HEAD", "--") or b"").decode().split()
 
 
+def remotes(root: str) -> dict[str, str]:
+    """Return the URL of each remote by its name, after git's `insteadOf` rules."""
+    return dict(re.findall(r"(?m)^(\S+)\t(.*) \(fetch\)", os.fsdecode(run(root, "remote", "-v") or b"")))
+
+
 def unfinished(root: str, *, stashes: bool = False) -> str | None:
     """Say what git is in the middle of for the files in `root`, or return None.
 

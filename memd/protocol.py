@@ -349,7 +349,7 @@ class Hook(InStore, frozen=True, kw_only=True):
     """The JSON that the agent passed to its hook."""
     client: AgentName | None = None
     patience: Annotated[float, Meta(ge=0, le=6)] = 1.5
-    """How many seconds to wait for a lease."""
+    """How many seconds to wait for a lease, or at a session's start for a pull."""
 
 
 class Hooked(TypedDict):
@@ -428,6 +428,15 @@ class Sync(Write, frozen=True, kw_only=True):
     progress: bool = False
 
 
+class SyncEverywhere(Write, frozen=True, kw_only=True):
+    remote: str | None = None
+    """The owner's private remote. It is remembered. Without `yes`, a new one gets only a preview."""
+    yes: bool = False
+    off: bool = False
+    """Forgets the remote."""
+    progress: bool = False
+
+
 class Resolve(Write, frozen=True, kw_only=True):
     id: str
     keep: str | None = None
@@ -501,6 +510,7 @@ METHODS = {
     "brief": Method(Brief, results.Brief, needs_cwd=True),
     "handoff": Method(Handoff, results.Handoff, writes_with=("body", "done"), needs_cwd=True),
     "sync": Method(Sync, results.Synced),
+    "sync_everywhere": Method(SyncEverywhere, results.SyncedEverywhere),
     "resolve": Method(Resolve, results.Committed),
     "news": Method(News, results.News),
     "why": Method(Why, results.Why, needs_cwd=True),

@@ -537,6 +537,23 @@ class Synced(TypedDict):
     problems: list[str]
 
 
+class SyncedStore(Synced):
+    store: str
+    path: str
+    left_alone: NotRequired[str]
+    """Why the store takes no part."""
+
+
+class SyncedEverywhere(TypedDict):
+    remote: str
+    applied: bool
+    """False for a preview, whose `pushed` and `pulled` are the files that differ."""
+    ok: bool
+    stores: list[SyncedStore]
+    elsewhere: list[str]
+    """The names in the remote that no store of this machine has."""
+
+
 class Origin(TypedDict):
     """Who first wrote a line."""
 

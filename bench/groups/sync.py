@@ -1,20 +1,68 @@
-"""A sync of one changed note in a large store, beside plain git on a copy of the same files."""
+"""A sync of one changed note in a large store, and a round over many unchanged stores, beside plain git."""
 
 import itertools
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import machine, notes
 from bench.measure import BenchError, Measure, compare, expect
+from memd.projects import claude_code
+from tests.sandbox import Sandbox
 
-_RECORDS = 10_000
+_RECORDS, _STORES = 10_000, 50
 _AUTHOR = ("-c", "user.name=bench", "-c", "user.email=bench@example.com")
 
 
 def run(disk: Path) -> Iterator[Measure]:
+    yield from _one_note(disk)
+    with machine.sandbox(disk) as box:
+        yield _round(box)
+
+
+def _round(box: Sandbox) -> Measure:
+    """The remote is reached through a stand-in for ssh, which counts the connections."""
+    connections, ssh, url = box.home / "connections", box.home / "connect", f"server:{box.home}/remote.git"
+    ssh.write_text(f'#!/bin/sh\necho >> {connections}\nexec sh -c "$2"\n')
+    ssh.chmod(0o755)
+    box.env |= {"GIT_SSH": str(ssh), "GIT_SSH_VARIANT": "simple"}
+
+    def git(*args: str | Path) -> None:
+        subprocess.run(["git", *args], env=box.env, cwd=box.home, check=True, capture_output=True)
+
+    for number in range(_STORES):
+        git("init", project := box.home.resolve() / f"project-{number}")
+        git("-C", project, "remote", "add", "origin", f"https://example.com/project-{number}")
+        notes.write_store(box.home / ".claude/projects" / claude_code.slug(str(project)) / "memory")
+    git("init", "--bare", "remote.git")
+    box.start()
+    client = box.client(timeout=600)
+    first = client.sync_everywhere(remote=url, yes=True)
+    expect("the stores pushed", sum(bool(each["pushed"]) for each in first["stores"]), _STORES)
+    git("clone", "--mirror", url, "plain.git")
+
+    def timed(work: Callable[[], object]) -> float:
+        connections.write_text("")
+        began = time.perf_counter()
+        work()
+        taken = time.perf_counter() - began
+        expect("the connections", connections.read_text().count("\n"), 1)
+        return 1000 * taken
+
+    return compare(
+        "sync round",
+        f"`sync --everywhere` of {_STORES} unchanged stores, over `git fetch`",
+        "ms",
+        lambda: timed(client.sync_everywhere),
+        lambda: timed(lambda: git("--git-dir=plain.git", "fetch", "--quiet")),
+        rounds=15,
+        must=3,
+    )
+
+
+def _one_note(disk: Path) -> Iterator[Measure]:
     with machine.sandbox(disk) as box:
 
         def git(folder: Path, *args: str | Path) -> str:

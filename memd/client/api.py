@@ -90,8 +90,8 @@ class Client:
 
         Parameters that are None are left out.
         """
-        if method == "sync":
-            return self._sync(params, None)
+        if method in ("sync", "sync_everywhere"):
+            return self._sync(method, params, None)
         # Imported here, since it loads msgspec. The typed methods below do without it, to start faster.
         from memd.protocol import METHODS
 
@@ -498,7 +498,19 @@ class Client:
         A failure of the network is not raised: it is in `problems`, and `ok` is false.
         """
         params = {"remote": remote, "name": name, "yes": yes, "off": off, **write}
-        return cast("results.Synced", self._sync(params, progress))
+        return cast("results.Synced", self._sync("sync", params, progress))
+
+    def sync_everywhere(
+        self,
+        *,
+        remote: str | os.PathLike[str] | None = None,
+        yes: bool = False,
+        off: bool = False,
+        progress: OnProgress | None = None,
+    ) -> results.SyncedEverywhere:
+        """Sync all the owner's stores through one private remote. A new one needs `yes`, or is previewed."""
+        params = {"remote": remote, "yes": yes, "off": off}
+        return cast("results.SyncedEverywhere", self._sync("sync_everywhere", params, progress))
 
     def resolve(
         self,
@@ -513,7 +525,7 @@ class Client:
         done = self._write("resolve", id=id, keep=keep, body=body, allow_secret=allow_secret, **write)
         return cast("results.Committed", done)
 
-    def _sync(self, params: dict[str, Any], progress: OnProgress | None) -> Any:
+    def _sync(self, method: str, params: dict[str, Any], progress: OnProgress | None) -> Any:
         """Send a sync request, without retrying.
 
         A sync has no idempotency key, and a retry would apply `yes` to changes that arrived since.
@@ -521,9 +533,9 @@ class Client:
         params = _without_none(**params) | {"progress": True}
         if "remote" in params:
             params["remote"] = _remote(params["remote"])
-        frame, connection = encode("sync", self._with_defaults(params, write=True)), None
+        frame, connection = encode(method, self._with_defaults(params, write=True)), None
         try:
-            connection = self._transport.connect("sync")
+            connection = self._transport.connect(method)
             return connection.request(frame, time.monotonic() + self._transport.timeout, progress)
         except Lost as lost:
             failure = unanswered(self._transport.socket, lost)

@@ -12,6 +12,7 @@ from memd import protocol
 from memd.daemon import jsonrpc
 from memd.daemon.registry import Registry, StoreSlot, stopping
 from memd.daemon.scheduler import Scheduler
+from memd.daemon.syncer import Syncer
 from memd.errors import MemdError, NotFound, Unavailable, explain
 from memd.hooks.seen_files import SeenFiles
 from memd.logger import Log
@@ -33,6 +34,7 @@ class Services:
     registry: Registry
     engine: Engine
     scheduler: Scheduler
+    syncer: Syncer
     log: Log
     socket_path: str
     readers: Executor

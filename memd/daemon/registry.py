@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -92,6 +92,8 @@ class Registry:
         """Increases whenever a store opens or closes, which invalidates cached choices of store."""
         self.on_open: list[Callable[[StoreSlot], None]] = []
         self.on_close: list[Callable[[StoreSlot], None]] = []
+        self.on_missing: Callable[[Choice], Awaitable[bool]] | None = None
+        """May make a store that a request asks for, and then returns true."""
         self._log = log
         self._loop = asyncio.get_running_loop()
         self._watcher = Watcher(log, poll=os.environ.get("MEMD_POLL") == "1")
@@ -184,6 +186,8 @@ class Registry:
         slot = self.slots.get(choice.path)
         if slot is None or slot.store is None:
             if not make and not await in_own_thread(lambda: known_stores.exists(choice.path)):
+                if self.on_missing and await self.on_missing(choice):
+                    return self.slots[choice.path]
                 raise await in_own_thread(lambda: resolve.missing(choice, cwd))
             if (
                 make and slot and slot.opening

@@ -18,6 +18,7 @@ from memd.daemon.log import capture_strays, open_log
 from memd.daemon.methods import table
 from memd.daemon.registry import Registry
 from memd.daemon.scheduler import Scheduler
+from memd.daemon.syncer import Syncer
 from memd.errors import MemdError, Unavailable
 from memd.search.engine import Engine
 from memd.times import Clock
@@ -56,7 +57,9 @@ class Daemon:
         readers = ThreadPoolExecutor(_READ_THREADS, "memd-read")
         self._loop = asyncio.get_running_loop()
         self._loop.set_default_executor(readers)
-        self._services = Services(registry, engine, scheduler, log, endpoint.path, readers)
+        self._services = Services(
+            registry, engine, scheduler, Syncer(registry, log), log, endpoint.path, readers
+        )
         self._handlers = table.handlers(self._services)
         self._connections: set[Connection] = set()
         self._server: asyncio.Server | None = None
@@ -70,7 +73,8 @@ class Daemon:
         await self._listen()
         self._log.info("started", pid=os.getpid(), version=__version__, socket=self._endpoint.path)
         activation.notify("READY=1")
-        tasks = [asyncio.create_task(self._keep_listening()), asyncio.create_task(self._keep_discovering())]
+        loops = self._keep_listening(), self._keep_discovering(), services.syncer.keep_syncing()
+        tasks = [asyncio.create_task(loop) for loop in loops]
         await services.stop_requested.wait()
         activation.notify("STOPPING=1")
         for task in tasks:

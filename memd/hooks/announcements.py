@@ -37,12 +37,10 @@ class _Progress:
         """Nothing is held open."""
 
 
-def line(stores: Sequence[Store], *, at_start: bool = False) -> str:
+def line(stores: Sequence[Store], *, at_start: bool = False, first: str = "") -> str:
     """Return what to tell the user now, which is usually nothing."""
-    said, wanted = (
-        list[str](),
-        [store for store in stores if store.info.settings.notify and not store.offline],
-    )
+    said = [first] if first else []
+    wanted = [store for store in stores if store.info.settings.notify and not store.offline]
     with contextlib.suppress(MemdError):
         for store in wanted:
             said += _new_in(store)

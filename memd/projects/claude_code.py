@@ -133,6 +133,15 @@ def usual_memory(config: str, slug: str, project: str | None) -> Memory:
     return Memory(os.path.join(config, "projects", slug, "memory"), label)
 
 
+def usual_memory_of(config: str, slug: str) -> Memory | None:
+    """Return the memory directory of the project with this slug, if it is there and keeps its memory so."""
+    with contextlib.suppress(PermissionError):
+        if folder := project_with_slug(slug):
+            usual = usual_memory(config, slug, folder)
+            return usual if locate(folder, config, None).memory == os.path.realpath(usual.path) else None
+    return None
+
+
 def _configured_memory(
     files: list[str], repository: Repository | None = None, config: str = ""
 ) -> tuple[Memory | None, str | None]:

@@ -40,7 +40,7 @@ def of_store(state: State) -> Iterator[str]:
     """Yield a warning for each copy of the store's whole history."""
     for file in sorted(glob.glob(f"{glob.escape(state.journal.path)}.corrupt-*[0-9]")):
         yield f"a corrupt journal, set aside, may hold the text: delete it with `rm {shlex.quote(file)}*`"
-    if state.journal.metadata(metadata.SYNC):
+    if "name" in state.journal.metadata(metadata.SYNC):
         yield "what was pushed stays in the remote's history, and the next sync fetches that again"
 
 

@@ -274,6 +274,13 @@ class Store:
 
         return self.on_writer(update)
 
+    def update_holds(
+        self, change: Callable[[View, Mapping[str, Hold]], Mapping[str, Hold | None]]
+    ) -> Future[None]:
+        """Save the holds that `change` returns for the current files and holds, atomically."""
+        state = self._state
+        return self.on_writer(lambda _: holding.save(state, change(state.catalog, state.holds)))
+
     def copy_history(
         self, source: "Store", seq: int, names: Mapping[str, tuple[str, str]], reason: str
     ) -> Future[None]:

@@ -122,9 +122,7 @@ def accept(store: Store, id: str, if_rev: str | None) -> Future[None]:
             hold = structs.replace(hold, unaccepted=tuple(key for key in hold.unaccepted if key not in shown))
         elif hold:
             hold = holds.with_accepted(hold, rev)
-        changed = {id: hold}
-        state.journal.save_metadata(metadata.HOLDS, changed)
-        state.holds = holding.applied(state.holds, changed)
+        holding.save(state, {id: hold})
         state.info.log.info("accepted", id=id, seq=state.seq)
 
     return store.on_writer(run, ids=[id])

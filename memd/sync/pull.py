@@ -26,6 +26,8 @@ class Pull:
     """The remote files that could not be written, as {path: reason}."""
     stuck: dict[str, str] = field(default_factory=dict)
     """For those of them that the remote has moved, the path at which the store still has them."""
+    versions: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By id, the path and the rev that the remote has for each record that the pull changes."""
 
     def plan(self, trail: Trail) -> None:
         """Add the merged records and pages to the draft."""
@@ -49,6 +51,10 @@ class Pull:
         their_index = theirs.doc(layout.INDEX_ID)
         is_their_index = their_index is not None and result.index().hash == their_index.hash
         draft.apply_unchecked(result.changes)
+        their_docs = {doc.path: doc for doc in theirs.records()}
+        for id in draft.changed_ids():
+            if (doc := draft.doc(id)) and (their_doc := theirs.doc(id) or their_docs.get(doc.path)):
+                self.versions[id] = their_doc.path, theirs.rev(their_doc)
         draft.warnings += result.warnings
         # The remote's index is for the machine that wrote it to rearrange, unless this one pushes nothing.
         if draft.settings.read_only or not is_their_index:

@@ -23,14 +23,16 @@ import msgspec
 
 from memd import git
 from memd.client import environment
-from memd.errors import Unavailable
+from memd.errors import Invalid, Unavailable
 from memd.markdown.text import lines_of
 from memd.store import Origin, origins
+from memd.store.model.holds import Hold
 from memd.sync import ssh
 
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 120.0
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _CONFIG = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=",
@@ -57,6 +59,8 @@ _MOVED = "Moved: "
 """Starts a line in a git commit's message that records a moved file, as JSON: [old path, new path]."""
 _TOUCHED = "Touched: "
 """Starts a line that gives a record's age, as JSON: [path, blob id, seconds since the epoch]."""
+_HELD = "Held: "
+"""Starts a line that has the holds of all the git commit's files, as JSON: {path: hold}."""
 _ORIGIN = "Origin: "
 """Starts a line that says who wrote some lines, as JSON: [origin, the key of each line]."""
 # Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
@@ -99,6 +103,8 @@ class Notes(NamedTuple):
     """By path and blob id, when a record was last touched. A version that was pushed by hand has no time."""
     origins: Mapping[int, Origin] = {}
     """Of the lines that the commits add, by key."""
+    holds: Mapping[str, Hold] | None = None
+    """By path. Only a push to the owner's remote has them."""
 
 
 def shown(text: str) -> str:
@@ -106,27 +112,42 @@ def shown(text: str) -> str:
     return _CREDENTIALS.sub(r"\1\2", text)
 
 
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name) or ".." in name or name.endswith((".", ".lock")):
+        raise Invalid(
+            f"{name[:60]!r} is not a valid name for a synced store", "Use letters, digits, _, - and dots."
+        )
+
+
+def check_remote(remote: str) -> None:
+    if remote.startswith("-") or not remote.isprintable() or not (":" in remote or os.path.isabs(remote)):
+        raise Invalid(f"{shown(remote)[:100]!r} is not a remote", "Give a git URL, or an absolute path.")
+
+
 class Repository:
-    def __init__(self, folder: str, remote: str, name: str) -> None:
-        self._folder = folder
-        self._remote = remote
+    def __init__(self, folder: str, remote: str, name: str = "") -> None:
+        self.folder = folder
+        self.remote = remote
         self._branch = f"refs/heads/memd/{name}"
         self.hash_name = "sha1"
 
     def prepare(self) -> None:
         """Create the repository if it is missing, and delete lock files that a killed git left in it."""
-        if os.path.exists(os.path.join(self._folder, "HEAD")):
-            self.hash_name = self._config.get("extensions.objectformat", "sha1")
+        if os.path.exists(os.path.join(self.folder, "HEAD")):
+            self.read_hash_name()
         else:
             self.discard()
-            os.makedirs(os.path.dirname(self._folder), mode=0o700, exist_ok=True)
-            os.mkdir(self._folder, 0o700)
+            os.makedirs(os.path.dirname(self.folder), mode=0o700, exist_ok=True)
+            os.mkdir(self.folder, 0o700)
             self._git_or_discard(
                 "init", "--quiet", "--bare", "--template=", f"--object-format={self.hash_name}"
             )
-        for pattern in ("*.lock", "refs/memd/*.lock"):
-            for lock in glob.glob(pattern, root_dir=self._folder):
-                os.unlink(os.path.join(self._folder, lock))
+        for pattern in ("*.lock", "refs/**/*.lock"):
+            for lock in glob.glob(pattern, root_dir=self.folder, recursive=True):
+                os.unlink(os.path.join(self.folder, lock))
+
+    def read_hash_name(self) -> None:
+        self.hash_name = self._config.get("extensions.objectformat", "sha1")
 
     @cached_property
     def _config(self) -> dict[str, str]:
@@ -141,17 +162,27 @@ class Repository:
 
     def discard(self) -> None:
         """Delete the repository. Everything in it can be fetched again."""
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.forget_config()
+
+    def forget_config(self) -> None:
+        self.__dict__.pop("_config", None)
 
     def fetch(self) -> str | None:
         """Fetch the store's branch. Return its last git commit, or None if the remote has no such branch."""
-        refspec = f"+{self._branch}:refs/memd/remote"
-        done = self._transfer("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", refspec=refspec)
-        if done.returncode == 0:
-            with open(os.path.join(self._folder, "FETCH_HEAD"), "rb") as fetched:
-                return fetched.readline().split()[0].decode()
-        if b"couldn't find remote ref" in done.stderr:
+        if not self._fetch(f"+{self._branch}:refs/memd/remote"):
             return None
+        with open(os.path.join(self.folder, "FETCH_HEAD"), "rb") as fetched:
+            return fetched.readline().split()[0].decode()
+
+    def _fetch(self, refspec: str, *options: str) -> bool:
+        """Return whether the remote has that branch."""
+        plain = ("--quiet", "--no-tags", "--no-recurse-submodules")
+        done = self._transfer("fetch", *plain, *options, refspec=refspec)
+        if done.returncode == 0:
+            return True
+        if b"couldn't find remote ref" in done.stderr:
+            return False
         if self._git("fsck", "--connectivity-only", "--no-dangling").returncode:
             self.discard()
         raise self._failure("fetch from", done.stderr)
@@ -179,6 +210,12 @@ class Repository:
         moves = {first: last for last, first in original_path.items()}
         ages = _noted(lines, _TOUCHED, tuple[str, str, float])
         return Notes(moves, {(path, id): touched for path, id, touched in ages}, self._origins(base, head))
+
+    def holds(self, commit: str | None) -> dict[str, Hold]:
+        """Return the holds at a git commit, by path. One that was made by hand leaves them as they were."""
+        options = ("--max-count=1", "--format=%b", f"--grep=^{_HELD}")
+        message = self._git_or_discard("rev-list", *options, commit) if commit else b""
+        return next(_noted(message.decode(errors="replace").split("\n"), _HELD, dict[str, Hold]), {})
 
     def _origins(self, base: str | None, head: str) -> dict[int, Origin]:
         """Return who pushed each added line, with what the commit's message says of who wrote it."""
@@ -235,7 +272,8 @@ class Repository:
         moves = (_MOVED + json.dumps(move) for move in notes.moves.items())
         ages = (_TOUCHED + json.dumps([*version, int(touched)]) for version, touched in notes.touched.items())
         written = (_ORIGIN + msgspec.json.encode(group).decode() for group in origins.grouped(notes.origins))
-        message = "\n".join([subject, "", *moves, *ages, *written]).encode()
+        held = [] if notes.holds is None else [_HELD + msgspec.json.encode(notes.holds).decode()]
+        message = "\n".join([subject, "", *moves, *ages, *written, *held]).encode()
         host = re.sub(r"[^\w.-]", "", os.uname().nodename, flags=re.ASCII) or "localhost"
         name, email = (
             re.sub(r"[<>\n\0]", "", self._config.get(key) or default)
@@ -275,7 +313,7 @@ class Repository:
     def _transfer(self, *args: str, refspec: str) -> subprocess.CompletedProcess[bytes]:
         """Run a git command that talks to the remote. Raises OtherHash."""
         ssh_command = ssh.command(self._config.get("core.sshcommand", ""))
-        done = self._git(*args, "--", self._remote, refspec, ssh_command=ssh_command)
+        done = self._git(*args, "--", self.remote, refspec, ssh_command=ssh_command)
         if done.returncode and any(text in done.stderr for text in _OTHER_HASH_TEXTS):
             self.hash_name = "sha256" if self.hash_name == "sha1" else "sha1"
             self.discard()
@@ -289,7 +327,7 @@ class Repository:
         """Run git. Raises Unavailable if git is missing or times out, but not for its exit status."""
         try:
             process = git.launch(
-                [f"--git-dir={self._folder}", *args],
+                [f"--git-dir={self.folder}", *args],
                 cwd="/",
                 config=_CONFIG,
                 environment=_NO_PROMPTS | ({"GIT_SSH_COMMAND": ssh_command} if ssh_command else {}),
@@ -316,7 +354,7 @@ class Repository:
             for line in stderr.decode(errors="replace").split("\n")
             if not line.startswith("hint:")
         )
-        remote = shown(self._remote)
+        remote = shown(self.remote)
         if kind is PushRejected:
             hint = "If other machines keep pushing first, sync again. Otherwise, fix that in the remote."
         else:

@@ -6,9 +6,9 @@ each step that advances `base`, so that the next sync can tell whether the step 
 """
 
 import os
-import re
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from memd import git, phrases, protocol, results, times
 from memd.errors import Busy, Denied, Invalid, MemdError, Unavailable, from_os
@@ -21,14 +21,17 @@ from memd.store.model import layout
 from memd.store.model.catalog import Catalog
 from memd.store.model.commit import Author
 from memd.store.model.document import Doc
+from memd.store.model.holds import Hold
 from memd.store.model.lease import LeaseCredentials
-from memd.sync import accidents, trees
+from memd.sync import accidents, preview, shared_holds, trees
+from memd.sync.membership import Member
+from memd.sync.mirror import Branch, Mirror
+from memd.sync.own_remote import WHOLE_REMOTE, OwnRemote
 from memd.sync.pairing import Sides, is_page
 from memd.sync.pull import Pull
-from memd.sync.repository import Notes, OtherHash, PushRejected, Repository, shown
+from memd.sync.repository import Notes, OtherHash, PushRejected, Repository, check_name, check_remote, shown
 from memd.sync.trees import Files, Tree
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _MAX_ATTEMPTS = 5
 _MAX_SCANNED_FILES = 2000
 """A store with more files is not scanned before a sync. A write that the watcher has not seen yet waits."""
@@ -54,30 +57,121 @@ def is_set_up(store: Store) -> bool:
     return "remote" in store.metadata(metadata.SYNC)
 
 
-def status(store: Store) -> results.SyncState | None:
-    """Return the store's remote and the outcome of its last sync, or None if sync is not set up."""
+def status(store: Store, own_remote: OwnRemote | None = None) -> results.SyncState | None:
+    """Return the store's remote and the outcome of its last sync, or None if it is not synced."""
     state: metadata.SyncMetadata = {} if store.failed else store.metadata(metadata.SYNC)
-    if "remote" not in state:
+    own = None if "remote" in state else own_remote
+    if "name" not in state or not (url := own.url if own else state.get("remote")):
         return None
     last = state.get("last")
-    remote, name = shown(state["remote"]), state["name"]
+    failures = (own.failures.get(name) for name in (WHOLE_REMOTE, store.info.name)) if own else ()
+    problems = [*(failure.reason for failure in failures if failure), *(last["problems"] if last else ())]
     return {
-        "remote": remote,
-        "name": name,
+        "remote": shown(url),
+        "name": state["name"],
         "last": last["time"] if last else None,
-        "problems": last["problems"] if last else [],
+        "problems": list(dict.fromkeys(problems)),
     }
+
+
+Stamp = tuple[int, Mapping[str, Hold]]
+
+
+def stamp(store: Store) -> Stamp:
+    """Return a value that changes whenever the store has something new to push."""
+    return store.seq, store.holds
+
+
+class Reached(NamedTuple):
+    """A state of a store and one of its branch, between which there is nothing to sync."""
+
+    stamp: Stamp
+    name: str
+    head: str | None
+
+
+def _lock_of(store: Store) -> threading.Lock:
+    return _locks.setdefault(store.info.state_dir, threading.Lock())
 
 
 def sync(store: Store, params: protocol.Sync) -> results.Synced:
     """Sync the store, or forget its remote if `params.off` is set. One sync of a store runs at a time."""
-    with _locks.setdefault(store.info.state_dir, threading.Lock()):
+    with _lock_of(store):
         if store.offline:
             raise store.offline_error()
-        attempt = _Sync(store, params)
+        before = store.metadata(metadata.SYNC)
+        remote, name = ("", "") if params.off else _chosen(store, params)
+        _join(store, {"remote": remote, "name": name} if remote else {})
+        attempt = _Sync(
+            store, params, Repository(os.path.join(store.info.derived_dir, "sync.git"), remote, name)
+        )
         if not params.off:
             attempt.run()
+            if not attempt.has_fetched and remote != before.get("remote"):  # Perhaps it was mistyped.
+                store.save_metadata(metadata.SYNC, {**dict.fromkeys(attempt.state), **before}).result()
         return attempt.result
+
+
+def sync_own(
+    store: Store, params: protocol.Sync, mirror: Mirror, member: Member, pushes: bool
+) -> tuple[results.SyncedStore, Reached | None]:
+    """Sync the store with what was last fetched of the owner's remote."""
+    with _lock_of(store):
+        if is_set_up(store):
+            raise Busy("the store was given a remote of its own meanwhile", "Sync again.")
+        _join(store, member._asdict())
+        attempt = _Sync(store, params, branch := Branch(mirror, member.name), pushes=pushes)
+        branch.is_current = "pushing" not in attempt.state
+        attempt.run()
+        return attempt.result, None if attempt.result["problems"] else attempt.reached
+
+
+def _join(store: Store, wanted: Mapping[str, str]) -> None:
+    """Save the store's place in a remote. What else is saved applies only to the old place."""
+    state = store.metadata(metadata.SYNC)
+    is_same = state.get("name") == wanted.get("name") and ("remote" in state) == ("remote" in wanted)
+    if (
+        changed := {key: value for key, value in wanted.items() if state.get(key) != value}
+        if is_same
+        else ({**dict.fromkeys(state), **wanted})
+    ):
+        store.save_metadata(metadata.SYNC, changed).result()
+
+
+def _chosen(store: Store, params: protocol.Sync) -> tuple[str, str]:
+    """Return the remote and the name that a sync is to use."""
+    state = store.metadata(metadata.SYNC) if is_set_up(store) else {}
+    remote, name = params.remote or state.get("remote"), params.name or state.get("name")
+    if not remote or not name:
+        raise Invalid(
+            "this store has no remote yet",
+            Hint(
+                "To share it, run ",
+                ["sync", "--remote", "URL", "--name", "NAME"],
+                ". For all your machines: memctl sync --everywhere --remote URL",
+            ),
+        )
+    check_name(name)
+    check_remote(remote)
+    if (remote, name) != (state.get("remote"), state.get("name")):
+        _check_meant(store, params, remote, name)
+    return remote, name
+
+
+def _check_meant(store: Store, params: protocol.Sync, remote: str, name: str) -> None:
+    """Raise unless the owner clearly means this store to go to a new remote."""
+    command: list[object] = ["sync", "--remote", shown(remote), "--name", name]
+    if not params.is_owners:
+        raise Denied("only the owner gives a store a remote", Hint("Ask the user to run: ", command))
+    if params.cwd and params.store is None and params.scope is None and not params.yes:
+        store.refresh()
+        ids = sorted(doc.id for doc in store.snapshot().catalog.docs())
+        raise Invalid(
+            f"no store was named, so this would push {store.info.name} ({store.info.root}) to "
+            f"{shown(remote)}: {phrases.first_few(ids, _NAMED)}",
+            "For another store, add --store NAME. If you mean this one, add --yes.",
+            ids=ids,
+        )
 
 
 def job(store: Store) -> str:
@@ -93,70 +187,27 @@ def job(store: Store) -> str:
 
 
 class _Sync:
-    def __init__(self, store: Store, params: protocol.Sync) -> None:
-        self.store, self.params = store, params
+    def __init__(
+        self, store: Store, params: protocol.Sync, repository: Repository, *, pushes: bool = True
+    ) -> None:
+        self.store, self.params, self.repository, self.pushes = store, params, repository, pushes
         self.state = self.store.metadata(metadata.SYNC)
-        self._set_up()
-        remote, name = self.state.get("remote", ""), self.state.get("name", "")
-        self.repository = Repository(os.path.join(self.store.info.derived_dir, "sync.git"), remote, name)
         self.cache = self.store.attached(_Cache)
-        self._reached: dict[str, int] = {}
+        self.is_own = isinstance(repository, Branch)
+        self.has_fetched = False
+        self.reached: Reached | None = None
+        self._started_from: dict[str, int] = {}
         """The `seq` and `inode` to save, once an attempt has run to its end."""
-        self.result: results.Synced = {
-            "remote": shown(remote),
-            "name": name,
-            "ok": True,
-            "seq": self.store.seq,
-            "pulled": [],
-            "pushed": [],
-            "conflicts": [],
-            "problems": [],
-        }
+        self.result = preview.blank(
+            store.info.name, store.info.root, repository.remote, self.state.get("name", "")
+        )
+        self.result["seq"] = store.seq
 
     def _save_state(self, **values: Any) -> None:
         """Save the values that changed to the store's sync metadata."""
         if changed := {key: value for key, value in values.items() if self.state.get(key) != value}:
             self.store.save_metadata(metadata.SYNC, changed).result()
             self.state = self.store.metadata(metadata.SYNC)
-
-    def _set_up(self) -> None:
-        """Validate and save the remote and the name, or clear the sync metadata if `params.off` is set."""
-        params = self.params
-        if params.off:
-            return self._save_state(**dict.fromkeys(self.state))
-        remote, name = params.remote or self.state.get("remote"), params.name or self.state.get("name")
-        if not remote or not name:
-            raise Invalid(
-                "this store has no remote yet",
-                Hint("Set one up with: ", ["sync", "--remote", "URL", "--name", "NAME"]),
-            )
-        if not _NAME.fullmatch(name) or ".." in name or name.endswith((".", ".lock")):
-            raise Invalid(
-                f"{name[:60]!r} is not a valid name for a synced store", "Use letters, digits, _, - and dots."
-            )
-        if remote.startswith("-") or not remote.isprintable() or not (":" in remote or os.path.isabs(remote)):
-            raise Invalid(f"{shown(remote)[:100]!r} is not a remote", "Give a git URL, or an absolute path.")
-        if (remote, name) != (self.state.get("remote"), self.state.get("name")):
-            self._check_meant(remote, name)
-        if name != self.state.get("name"):  # The saved state applies only to the old name.
-            self._save_state(**dict.fromkeys(self.state))
-        return self._save_state(remote=remote, name=name)
-
-    def _check_meant(self, remote: str, name: str) -> None:
-        """Raise unless the owner clearly means this store to go to a new remote."""
-        params, store = self.params, self.store
-        command: list[object] = ["sync", "--remote", shown(remote), "--name", name]
-        if not params.is_owners:
-            raise Denied("only the owner gives a store a remote", Hint("Ask the user to run: ", command))
-        if params.cwd and params.store is None and params.scope is None and not params.yes:
-            store.refresh()
-            ids = sorted(doc.id for doc in store.snapshot().catalog.docs())
-            raise Invalid(
-                f"no store was named, so this would push {store.info.name} ({store.info.root}) to "
-                f"{shown(remote)}: {phrases.first_few(ids, _NAMED)}",
-                "For another store, add --store NAME. If you mean this one, add --yes.",
-                ids=ids,
-            )
 
     def run(self) -> None:
         """Sync, retrying if another machine pushes first. Failures go to the result's `problems`."""
@@ -178,13 +229,13 @@ class _Sync:
         problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_MAX_PROBLEMS]
         self.result["seq"], self.result["ok"] = self.store.seq, not (problems or self.result["conflicts"])
         last = {"time": times.iso(self.store.info.clock.now()), "problems": problems}
-        self._save_state(last=last, **self._reached)
+        self._save_state(last=last, **self._started_from)
         counts = {key: len(self.result[key]) for key in ("pulled", "pushed", "conflicts", "problems")}
         self.store.info.log.info("sync", seq=self.store.seq, actor=self.params.actor or "memd", **counts)
 
     def _attempt(self) -> None:
         """Fetch, merge and push once."""
-        head = self.repository.fetch()
+        head, self.has_fetched = self.repository.fetch(), True
         self.store.refresh(_MAX_SCANNED_FILES)
         if unfinished := git.unfinished(self.store.info.root):
             raise Busy(
@@ -202,11 +253,27 @@ class _Sync:
             f"{path} in the remote {why}, and is ignored" for path, why in theirs.ignored.items()
         ]
         if head and (head != base or self.state.get("refused")):
-            self._pull(self._tree(base), theirs, head, self.repository.notes(base, head))
+            notes = self.repository.notes(base, head)
+            if self.is_own:
+                notes = notes._replace(holds=self._pull_holds(base, head))
+            self._pull(self._tree(base), theirs, head, notes)
         self.cache.trees = {head: theirs} if head else {}
-        if not self.store.info.settings.read_only:
-            self._push(theirs, head)
-        self._reached = start
+        if self.pushes:
+            before_push = stamp(self.store)
+            if not self.store.info.settings.read_only:
+                self._push(theirs, head)
+            self.reached = Reached(before_push, self.state["name"], self.state.get("base"))
+            self._started_from = start
+
+    def _pull_holds(self, base: str | None, head: str) -> shared_holds.Table:
+        """Apply the remote's holds to the text that is here already, and return them."""
+        old, new = self.repository.holds(base), self.repository.holds(head)
+        if old or new:
+            same = {path for path, id in self._ours()[1].items() if self._tree(head).files.get(path) == id}
+            self.store.update_holds(
+                lambda view, ours: shared_holds.before_pull(view, ours, old, new, same)
+            ).result()
+        return new
 
     def _is_remade(self, base: Tree, inode: int) -> bool:
         snapshot, ours = self._ours()
@@ -280,6 +347,10 @@ class _Sync:
 
         pulled: list[str] = []
         stuck: dict[str, str] = {}
+        versions: dict[str, tuple[str, str]] = {}
+
+        def holds(draft: Draft, current: Mapping[str, Hold]) -> shared_holds.Changes:
+            return shared_holds.with_pull(draft, current, notes.holds or {}, versions)
 
         def plan(draft: Draft) -> None:
             current = self.cache.blob_ids.of(draft, draft.read, self.repository)
@@ -293,6 +364,7 @@ class _Sync:
             pulled[:] = draft.changed_ids()
             refused.update(pull.refused)
             stuck.update(pull.stuck)
+            versions.update(pull.versions)
 
         key = f"sync-{os.urandom(12).hex()}"
         self._save_state(
@@ -301,11 +373,11 @@ class _Sync:
         )
         author = Author("sync", "sync", writes.author_of(self.params, f"pull {head[:12]}").reason)
         lease = LeaseCredentials(self.params.lease, self.params.session)
-        done = self.store.commit(
-            CommitJob(
-                plan=plan, author=author, credentials=lease, key=key, fingerprint=head, may_be_long=True
-            )
-        ).result()
+        job = CommitJob(
+            plan=plan, author=author, credentials=lease, key=key, fingerprint=head, may_be_long=True
+        )
+        job.holds = holds if self.is_own else None
+        done = self.store.commit(job).result()
         self._keep_origins(notes, done["seq"] if done["changed"] else None)
         self._save_state(base=head, merging=None, refused=sorted(refused) or None, stuck=stuck or None)
         self.result["pulled"] += pulled
@@ -357,7 +429,16 @@ class _Sync:
                     files.pop(path, None)
             else:
                 files[doc.path] = data
-        if not files:
+        held, holds_differ = None, False
+        if self.is_own:
+            differing = {
+                path for path in ours.keys() | theirs.files.keys() if ours.get(path) != theirs.files.get(path)
+            }
+            their_holds = self.repository.holds(head)
+            table = shared_holds.to_push(catalog, store.holds, their_holds, differing - files.keys())
+            held = table if table or their_holds else None
+            holds_differ = shared_holds.differ(catalog, table, their_holds)
+        if not (files or holds_differ):
             return
         names = sorted(files)
         trail = history.trail()
@@ -371,7 +452,7 @@ class _Sync:
             (doc.path, ours[doc.path]): doc.touched for doc in changed if files.get(doc.path) and not doc.page
         }
         written = self._origins_to_push(snapshot, theirs, [doc for doc in changed if files.get(doc.path)])
-        commit = self.repository.commit(head, files, Notes(moves, touched, written))
+        commit = self.repository.commit(head, files, Notes(moves, touched, written, held))
         self._save_state(pushing=commit)
         self.repository.push(commit)
         self._save_state(base=commit, pushing=None)

@@ -30,12 +30,14 @@ class Home(Sandbox):
         for team in ("team", "customer"):
             self.make_store(team)
 
-    def project(self, name, committed=None, memory=None):
+    def project(self, name, committed=None, memory=None, origin=None):
         """A repository with these files committed. `memory` is the files of its store."""
         folder = self.home / name
         folder.mkdir(parents=True, exist_ok=True)
         git_in(folder, "init", "-q")
         self.commit(folder, committed or {})
+        if origin:
+            git_in(folder, "remote", "add", "origin", origin)
         if memory is not None:
             self.make_store(self.memory_of(folder), memory)
         return folder

@@ -29,6 +29,8 @@ _CHANGING = {
 }
 RUN_ELSEWHERE = {
     "pipx install git+URL": "tests/acceptance/test_install.py",
+    "memctl setup --yes --no-service": "e2e/test_sync.py",
+    "memctl sync --everywhere --remote URL --yes": "e2e/test_sync.py",
     "make run": "tests/acceptance/test_demo.py",
     "make test": "CI",
     "pipx uninstall agent-memd": "tests/acceptance/test_install.py",

@@ -4,12 +4,14 @@ import contextlib
 import itertools
 import os
 import random
+import re
 
 import pytest
 
 from memd import errors
 from memd.config.settings import IndexSettings, Settings, SweepSettings
 from memd.upkeep.repair import scheduled_sweep
+from tests.sync.homes import machines
 
 SEEDS = range(int(os.environ.get("MEMD_TEST_SEEDS", "4")))
 
@@ -90,3 +92,35 @@ def test_three_replicas_converge_lose_no_text_and_go_quiet(make_rig, remote, see
     assert team.words_in(rigs[0]) == team.written
     assert not rigs[0].findings("orphan") and not rigs[0].findings("dangling")
     assert b"<<<<<<<" not in b"".join(rigs[0].files().values())
+
+
+@pytest.mark.parametrize("seed", SEEDS[:2])
+@pytest.mark.slow(keep=1)
+def test_three_homes_converge_by_repository_and_go_quiet(seed):
+    chance, written = random.Random(seed), {"app": set(), "fork": set(), "namesake": set()}
+    with machines(3) as homes:
+        remote, places = homes[0].remote(), [(homes[0], homes[0].project("namesake/app"), "namesake")]
+        for home in homes:
+            fork = home.project("forks/app", origin="https://example.com/someone/app")
+            places += [(home, home.clone("app"), "app"), (home, fork, "fork")]
+        for number in range(60):
+            home, folder, project = chance.choice(places)
+            if chance.random() < 0.3:
+                assert not any(each["problems"] for each in home.sync(remote).values())
+                continue
+            id, word = f"n{chance.randrange(6)}", f"w{number}x"
+            add = {"op": "add", "id": id, "title": "Title", "hook": "hook", "body": word}
+            change = {"op": "edit", "id": id, "append": word} if id in home.notes(folder) else add
+            with contextlib.suppress(errors.Exists):  # The request itself has brought the store.
+                home.owner(folder, "commit", changes=[change])
+                written[project].add(word)
+        for home, folder, _ in places * 2:
+            home.sync(remote)
+            home.given(folder)
+        assert not any(each["pulled"] or each["pushed"] for home in homes for each in home.sync().values())
+        stores = {project: set() for project in written}
+        for home, folder, project in places:
+            files = {path.name: path.read_text() for path in home.memory_of(folder).glob("*.md")}
+            assert set(re.findall(r"w\d+x", str(files))) == written[project]
+            stores[project].add(frozenset(files.items()))
+        assert all(len(versions) == 1 for versions in stores.values())

@@ -1,5 +1,6 @@
 """Sync between real daemons. Each sandbox is a machine."""
 
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -92,12 +93,16 @@ def test_the_schedule_syncs_and_a_read_only_replica_only_pulls(machines, remote)
         assert "sync" not in [job["name"] for job in client.status()["jobs"]]
 
 
-def test_a_failure_exits_1_and_shows_in_status(machines):
+def test_a_failure_exits_1_and_shows_in_status(machines, remote):
     box = machines[0]
     root = box.make_store("offline")
     failed = box.memctl("sync", "--store", root, "--remote", "gone.git", "--name", "team")
     assert failed.returncode == 1
     assert f"git ls-remote {box.home}/gone.git" in failed.stderr
+    assert box.client(root).status()["sync"] is None
+    assert box.client(root).sync(remote=remote.path, name="team")["ok"]
+    shutil.rmtree(remote.path)
+    assert box.memctl("sync", "--store", root).returncode == 1
     status = box.memctl("status", "--store", root)
     assert "with 1 problem" in status.stdout
     assert "cannot fetch" in status.stderr

@@ -149,7 +149,7 @@ def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote
     calls, note = iter(range(1, 99)), run._Sync._save_state
 
     def dying(self, **values):
-        if next(calls) == step + 1:
+        if next(calls) == step:
             raise Killed
         note(self, **values)
 

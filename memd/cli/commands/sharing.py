@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from memd import phrases
-from memd.cli import output, progress, tables
+from memd.agents import AGENTS
+from memd.cli import asking, output, progress, tables
 from memd.cli.call import Call
 from memd.cli.options import allow_secret_option, body_file_option, command, id_argument, text_or_file
 
@@ -17,17 +18,24 @@ if TYPE_CHECKING:
 _IDS_SHOWN = 10
 
 
-@command("sync", "memctl sync --remote git@example.com:team/memory.git --name app", "memctl sync", write=True)
+@command(
+    "sync",
+    "memctl sync --everywhere --remote git@example.com:me/memory.git",
+    "memctl sync --store team --remote git@example.com:team/memory.git --name app",
+    "memctl sync",
+    write=True,
+)
+@click.option("--everywhere", is_flag=True, help="Sync all your stores with your other machines.")
 @click.option("--remote", metavar="URL", help="The remote's git URL or path. It is saved for later syncs.")
 @click.option("--name", metavar="NAME", help="The store's name in the remote. It is saved for later syncs.")
 @click.option(
     "--yes",
     is_flag=True,
-    help="Go ahead with a first push from a store that is not named, or one that removes most notes.",
+    help="Go ahead with a first push, or with one store's sync that removes most notes.",
 )
 @click.option("--off", is_flag=True, help="Forget the remote. No local or remote file changes.")
-def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
-    """Pull from this store's git remote, merge, and push.
+def sync(call: Call, everywhere: bool, remote: str | None, name: str | None, yes: bool, off: bool) -> None:
+    """Pull from a git remote, merge, and push.
 
     After the first sync, memd also syncs on a schedule. The command exits 1 on a problem or a conflict.
     """
@@ -35,10 +43,51 @@ def sync(call: Call, remote: str | None, name: str | None, yes: bool, off: bool)
         raise click.UsageError("--off cannot be combined with --remote, --name or --yes.")
     if name == "":
         raise click.UsageError("--name cannot be empty.")
+    if everywhere and name is not None:
+        raise click.UsageError("--name is for one store. Give it without --everywhere, in that project.")
+    if everywhere:
+        return _sync_everywhere(call, remote, yes, off)
     with progress.display() as draw:
         result = call.client().sync(remote=remote, name=name, yes=yes, off=off, progress=draw, **call.write)
     call.exit_code = int(not result["ok"])
     call.report(result, lambda _: output.line("sync is off") if off else _describe(call, result))
+    return None
+
+
+def _sync_everywhere(call: Call, remote: str | None, yes: bool, off: bool) -> None:
+    def run(yes: bool) -> results.SyncedEverywhere:
+        with progress.display() as draw:
+            result = call.client_everywhere().sync_everywhere(remote=remote, yes=yes, off=off, progress=draw)
+        call.exit_code = int(not (result["ok"] and result["applied"]))
+        call.report(result, lambda _: output.line("sync is off") if off else _describe_all(call, result))
+        return result
+
+    if run(yes)["applied"] or call.json:
+        return
+    if not asking.has_terminal():
+        output.note("Nothing was synced. To go ahead, add --yes.")
+    elif asking.confirm():
+        run(True)
+
+
+def _describe_all(call: Call, result: results.SyncedEverywhere) -> None:
+    output.line(f"{'synced' if result['applied'] else 'would sync'} with {result['remote']}")
+    pushed, pulled = ("pushed", "pulled") if result["applied"] else ("up", "down")
+    rows = []
+    for each in result["stores"]:
+        counts = f"{pushed} {len(each['pushed']):,}, {pulled} {len(each['pulled']):,}, as {each['name']}"
+        state = f"left alone: {each['left_alone']}" if "left_alone" in each else each["name"] and counts
+        rows.append((each["store"], state or "not synced"))
+    if rows:
+        tables.fields(rows)
+    if result["elsewhere"]:
+        output.line(f"not on this machine yet: {', '.join(result['elsewhere'])}")
+    for each in result["stores"]:
+        _describe_trouble(call, each, each["store"])
+    if result["applied"] and not any(agent.is_set_up() for agent in AGENTS.values()):
+        output.note(
+            "To pull at each session's start, and for a new clone, run: memctl setup", output.CYAN, "hint"
+        )
 
 
 @command("resolve", "memctl resolve deploy --keep B", "memctl resolve deploy --body-file both.md", write=True)
@@ -69,12 +118,16 @@ def _describe(call: Call, result: results.Synced) -> None:
     tables.fields(
         [("remote", remote), ("pulled", _id_list(result["pulled"])), ("pushed", _id_list(result["pushed"]))]
     )
-    output.warnings(result["problems"])
+    _describe_trouble(call, result)
+
+
+def _describe_trouble(call: Call, result: results.Synced, store: str | None = None) -> None:
+    output.warnings(f"{store}: {problem}" if store else problem for problem in result["problems"])
     for id in result["conflicts"]:
         output.note(
             f"{tables.one_line(id)} was changed in two ways. Both texts are kept.", output.YELLOW, "conflict"
         )
-        output.note(f"  {tables.one_line(call.suggest('resolve', '--keep', 'A', id=id))}")
+        output.note(f"  {tables.one_line(call.suggest('resolve', '--keep', 'A', id=id, store=store))}")
     if result["conflicts"]:
         sides = "A is the note, and B the .conflict- copy beside it; --body-file gives a text of your own."
-        output.note(f"{sides} `{call.suggest('audit')}` names the files.", output.CYAN, "hint")
+        output.note(f"{sides} `{call.suggest('audit', store=store)}` names the files.", output.CYAN, "hint")

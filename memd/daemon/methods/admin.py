@@ -1,20 +1,18 @@
-"""The methods about the daemon and its stores as wholes: status, creating, forgetting and syncing."""
+"""The methods about the daemon and its stores as wholes: status, creating and forgetting."""
 
 import asyncio
 import contextlib
 import os
 
 from memd import protocol, results
-from memd.daemon import progress
 from memd.daemon.context import Context
-from memd.daemon.handlers import Handler, Instant, Ordered, queued
+from memd.daemon.handlers import Handler, Instant, Ordered
 from memd.daemon.methods import accept
 from memd.daemon.registry import StoreSlot
 from memd.daemon.threads import in_own_thread
 from memd.errors import Denied, MemdError, NotFound
 from memd.projects import known_stores
 from memd.store import reads, writes
-from memd.sync import conflicts
 from memd.sync import run as sync
 from memd.version import PROTOCOL, __version__
 
@@ -64,7 +62,7 @@ async def _status(context: Context, params: protocol.Status) -> object:
             {"scope": each.label, "store": each.name, "read_only": each.store.info.settings.read_only}
             for each in await registry.scopes(params)
         ],
-        "sync": await asyncio.to_thread(sync.status, store),
+        "sync": await asyncio.to_thread(sync.status, store, context.services.syncer.remote),
         "jobs": await context.services.scheduler.status(slot),
     }
 
@@ -134,23 +132,10 @@ def _describe(slot: StoreSlot, stranded: bool, saved: known_stores.Remembered) -
     return described
 
 
-async def _sync(context: Context, params: protocol.Sync) -> results.Synced:
-    with progress.relayed(context, params, "syncing"):
-        slot = await context.slot(params)
-        store = slot.open_store()
-        try:
-            return await in_own_thread(lambda: sync.sync(store, params))
-        finally:
-            if params.remote or params.off:
-                context.services.scheduler.follow_sync(slot)
-
-
 HANDLERS: dict[str, Handler] = {
     "hello": Instant(_hello),
     "stop": Instant(_stop),
     "status": Ordered(_status),
     "stores": Ordered(_stores),
     "init": Ordered(_init),
-    "sync": Ordered(_sync),
-    "resolve": queued(conflicts.resolve),
 }

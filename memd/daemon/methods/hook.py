@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections import OrderedDict
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -27,6 +28,8 @@ from memd.store import Store
 
 _MAX_SESSIONS = 500
 _DERIVING_SECONDS = 0.2
+_CONTEXT_SECONDS = 0.25
+"""What a session's start keeps of its time for its answer, after a pull."""
 
 
 class Hooks:
@@ -54,7 +57,7 @@ class Hooks:
             await asyncio.to_thread(sessions.note_agent, event.session, session)
         written = list[Store]()
         if event.kind in ("session_start", "sub_agent_start", "prompt"):
-            output = events.context(event, await self._context_for(params, event, context.peer))
+            output = events.context(event, await self._context_for(params, event, context))
         elif event.kind == "compaction":
             await self._start_afresh(params, event)
             output = None
@@ -67,7 +70,9 @@ class Hooks:
             slots = map(self._registry.lookup, self._scopes.get(event.session or "", ()))
             stores = list(dict.fromkeys([*written, *(slot.store for slot in slots if slot and slot.store)]))
             at_start = event.kind == "session_start"
-            if stores and (line := await asyncio.to_thread(announcements.line, stores, at_start=at_start)):
+            failures = await context.services.syncer.announcement() if at_start else ""
+            say = partial(announcements.line, stores, at_start=at_start, first=failures)
+            if (stores or failures) and (line := await asyncio.to_thread(say)):
                 output = {**(output or {}), "systemMessage": line}
         return {"output": output}
 
@@ -129,11 +134,13 @@ class Hooks:
                 return await asyncio.to_thread(questions.question, tool, arguments, source, audience)
         return None
 
-    async def _context_for(self, params: protocol.Hook, event: Event, peer: Peer) -> str:
+    async def _context_for(self, params: protocol.Hook, event: Event, context: Context) -> str:
         """Return the text to add to the session at its start, or with a prompt."""
         where = await self._where(params, event)  # If the daemon cannot read the project, the hook does.
         if self._is_off(where):
             return ""
+        if event.kind == "session_start" and event.source != "compact":
+            await context.services.syncer.pull_for_session(where, params.patience - _CONTEXT_SECONDS)
         scopes, session, parts = await self._scopes_of(where), event.session, []
         if session in self._scopes and event.kind != "sub_agent_start":
             self._scopes[session or ""] = [scope.name for scope in scopes]
@@ -151,7 +158,7 @@ class Hooks:
                 )
             )
         await asyncio.wait([deriving], timeout=_DERIVING_SECONDS)
-        if session and starts and event.kind != "sub_agent_start" and peer.is_listening():
+        if session and starts and event.kind != "sub_agent_start" and context.peer.is_listening():
             await asyncio.to_thread(self._seen_files.note_context, session, has_it=True)
         return "\n\n".join(filter(None, parts))
 

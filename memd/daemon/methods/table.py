@@ -2,7 +2,7 @@
 
 from memd.daemon.context import Services
 from memd.daemon.handlers import Handler, Ordered
-from memd.daemon.methods import accept, admin, oversight, recall, records, transfer, upkeep, watch
+from memd.daemon.methods import accept, admin, oversight, recall, records, sync, transfer, upkeep, watch
 from memd.daemon.methods.hook import Hooks
 
 
@@ -14,6 +14,7 @@ def handlers(services: Services) -> dict[str, Handler]:
         **upkeep.HANDLERS,
         **recall.HANDLERS,
         **oversight.HANDLERS,
+        **sync.HANDLERS,
         **transfer.HANDLERS,
         **watch.HANDLERS,
         # Made here, since it keeps state between a tool's hooks.

@@ -5,7 +5,7 @@ key to value. The kinds' names, the keys and the field names are stored, so none
 """
 
 from dataclasses import dataclass
-from typing import Generic, TypedDict, TypeVar
+from typing import Generic, Literal, TypedDict, TypeVar
 
 from msgspec import Struct
 
@@ -93,9 +93,15 @@ class LastSync(TypedDict):
     problems: list[str]
 
 
+JoinedBy = Literal["repository", "backup", "owner", "off"]
+
+
 class SyncMetadata(TypedDict, total=False):
     remote: str
+    """Missing for a store that goes to the owner's remote."""
     name: str
+    joined_by: JoinedBy
+    """What gave the store its name in the owner's remote, or "off" if the owner has taken it out."""
     base: str
     """The latest git commit of the remote that the store has merged."""
     seq: int

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct, json, structs
 
 from memd import paths
 from memd.store.journal import metadata
@@ -17,12 +17,13 @@ class Spare(Struct, frozen=True, omit_defaults=True):
 
     remote: str | None = None
     name: str | None = None
+    joined_by: metadata.JoinedBy | None = None
 
 
 def save(journal: Journal) -> Spare:
     """Bring the copy up to date with the journal, and return it."""
     sync, folder = journal.metadata(metadata.SYNC), os.path.dirname(journal.path)
-    spare = Spare(sync.get("remote"), sync.get("name"))
+    spare = Spare(sync.get("remote"), sync.get("name"), sync.get("joined_by"))
     if spare != load(folder):
         with contextlib.suppress(OSError):  # The journal has the settings, and the next start tries again.
             paths.write_atomically(os.path.join(folder, _FILE_NAME), json.encode(spare))
@@ -37,5 +38,5 @@ def load(state_dir: str) -> Spare:
 
 def restore(journal: Journal, spare: Spare) -> None:
     """Give a new journal the settings. It has no merge base, so the store joins its remote afresh."""
-    if spare.remote:
-        journal.save_metadata(metadata.SYNC, {"remote": spare.remote, "name": spare.name})
+    if spare != Spare():
+        journal.save_metadata(metadata.SYNC, structs.asdict(spare))

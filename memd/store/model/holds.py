@@ -89,7 +89,7 @@ def after_commit(
             hold = structs.replace(
                 hold, by=by, accepted=accepted, from_team=hold.from_team or origin == "team"
             )
-            changed[id] = _with_held(hold, rev)
+            changed[id] = with_held(hold, rev)
         elif not hold or rev == hold.accepted or rev in hold.unaccepted:
             continue
         elif not old:
@@ -97,11 +97,11 @@ def after_commit(
         elif was_free or _is_promoted(old, new):
             changed[id] = with_accepted(hold, rev)
         else:
-            changed[id] = _with_held(hold, rev)
+            changed[id] = with_held(hold, rev)
     return changed
 
 
-def _with_held(hold: Hold, rev: str) -> Hold:
+def with_held(hold: Hold, rev: str) -> Hold:
     if rev == hold.accepted:
         return hold
     return structs.replace(hold, unaccepted=(*hold.unaccepted, rev)[-_REVS_KEPT:])
@@ -129,7 +129,7 @@ def after_index_commit(
     hold: Hold | None, before: View, after: View, by: str, origin: Origin, *, is_typed: bool
 ) -> Hold | None:
     """Apply rule 4, and return the index's hold. `is_typed` is whether no command of memd wrote the text."""
-    old, new = (_line_keys(view) for view in (before, after))
+    old, new = (line_keys(view) for view in (before, after))
     if old == new or (origin == "owner" and (is_typed or not hold)):
         return hold
     held = hold.unaccepted if hold else ()
@@ -145,6 +145,6 @@ def after_index_commit(
     return structs.replace(hold, unaccepted=(*former, *sorted(present)))
 
 
-def _line_keys(view: View) -> list[str]:
+def line_keys(view: View) -> list[str]:
     index = view.at(layout.INDEX)
     return [line_key(line.text) for line in index.page.lines] if index and index.page else []

@@ -119,7 +119,10 @@ def _add(recorder: Recorder, batch: Batch, job: CommitJob) -> dict[str, Any]:
     result |= {"overflow": list(draft.overflowed), **job.details}
     if versions:
         ids, key = draft.changed_ids(), job.key
-        holds = holding.changes(state, batch.holds, draft, ids, job.author)
+        if job.holds:
+            holds = job.holds(draft, batch.holds)
+        else:
+            holds = holding.changes(state, batch.holds, draft, ids, job.author)
         batch.holds = holding.applied(batch.holds, holds)
         if holds and job.author.by_agent:
             draft.warnings += holding.notices(state.info, batch.holds, draft, ids)

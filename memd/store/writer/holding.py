@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from memd import phrases
 from memd.store.draft import Draft
+from memd.store.journal import metadata
 from memd.store.model import holds, layout, validity
 from memd.store.model.catalog import View
 from memd.store.model.commit import Author
@@ -83,3 +84,10 @@ def credit(state: State, seq: int, id: str, author: Author) -> None:
     changed = changes(state, state.holds, write, write.changed_ids(), author)
     state.journal.credit(seq, author.actor, changed)
     state.holds = applied(state.holds, changed)
+
+
+def save(state: State, changed: Mapping[str, Hold | None]) -> None:
+    """Change holds without a commit."""
+    if changed:
+        state.journal.save_metadata(metadata.HOLDS, changed)
+        state.holds = applied(state.holds, changed)

@@ -1,6 +1,6 @@
 """The jobs that wait in a store's queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +9,7 @@ from memd import limits
 from memd.errors import Busy, MemdError
 from memd.store.draft import Draft
 from memd.store.model.commit import Author
+from memd.store.model.holds import Hold
 from memd.store.model.lease import LeaseCredentials
 from memd.store.state import State
 
@@ -70,6 +71,8 @@ class CommitJob(Job):
     """Run even if the root or the index is gone, as `restore` must."""
     keeps_ages: bool = False
     """Give each new record's file its `touched` time as its mtime, by which agents tell a note's age."""
+    holds: Callable[[Draft, Mapping[str, Hold]], dict[str, Hold | None]] | None = None
+    """Returns the holds that change, given the current ones, in place of the rules that go by the author."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of the result, which `plan` may set."""
     after_commit: Callable[[], None] | None = None
