@@ -11,7 +11,7 @@ from memd.daemon.handlers import Handler, Ordered, queued
 from memd.daemon.registry import Registry
 from memd.daemon.syncer import Syncer
 from memd.daemon.threads import in_own_thread
-from memd.errors import Denied, Invalid, MemdError
+from memd.errors import Denied, Invalid, MemdError, NotFound
 from memd.projects import claude_code, known_stores, listing
 from memd.projects.resolve import Choice
 from memd.store import Store
@@ -63,7 +63,10 @@ async def _sync_everywhere(context: Context, params: protocol.SyncEverywhere) ->
         await syncer.use(None)
         return {"remote": "", "applied": True, "ok": True, "stores": [], "elsewhere": []}
     with progress.relayed(context, params, "syncing"):
-        opened = await registry.everywhere(params)
+        if is_new or params.claude_config_dir:
+            await registry.everywhere(params)
+        elif attempts := await registry.refresh():
+            await asyncio.wait(attempts)
         missing = await _missing(registry, params)
         if is_new and (url := params.remote):
             try:
@@ -80,9 +83,10 @@ async def _sync_everywhere(context: Context, params: protocol.SyncEverywhere) ->
         syncer.reconsider()
         await in_own_thread(partial(_record_outside_writes, list(syncer.stores().values())))
         done = await syncer.round(missing)
-        for known, error in opened.items():
-            if isinstance(error, MemdError):
-                done.append(preview.blank(known.name, known.path, "") | {"left_alone": error.message})
+        for slot in registry.slots.values():
+            if slot.error and not isinstance(slot.error, NotFound | Denied):
+                blank = preview.blank(slot.known.name, slot.known.path, "")
+                done.append(blank | {"ok": False, "problems": [slot.error.message]})
         return _result(syncer.required(), done, applied=True)
 
 
@@ -99,7 +103,12 @@ async def _missing(registry: Registry, where: protocol.InStore) -> list[Choice]:
 
     def find() -> list[Choice]:
         config = claude_code.config_dir(where.claude_config_dir)
-        usual = (claude_code.usual_memory_of(config, slug) for slug in claude_code.slugs(config))
+        without = (
+            s
+            for s in claude_code.slugs(config)
+            if not known_stores.has_index(claude_code.usual_memory(config, s, None).path)
+        )
+        usual = (claude_code.usual_memory_of(config, slug) for slug in without)
         found = [Choice(known, "") for known in listing.as_stores(filter(None, usual))]
         by_path = {each.path: each for each in (*found, *chosen) if isinstance(each, Choice)}
         return [
