@@ -52,7 +52,7 @@ GROUPS = {
     "memory": Group(memory.run, "resident memory with one store"),
     "idle": Group(idle.run, "50 stores while nothing happens"),
     "search": Group(search.run, "a search at 10,000 notes, and edits while they are being embedded"),
-    "rerank": Group(search.run_reranked, "a reranked search at 1,000 notes, and the worker's memory"),
+    "worker": Group(search.run_worker, "the embedding worker's memory at 1,000 notes"),
     "hybrid": Group(search.run_hybrid, "a hybrid search at 10,000 notes; embeds them all", by_default=False),
     "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the models", by_default=False),
     "sync": Group(sync.run, "a sync of one changed note at 10,000"),

@@ -371,8 +371,6 @@ class Search(InStore, frozen=True, kw_only=True):
     """Search every store, and not only the session's scopes."""
     type: str | None = None
     valid_at: str | None = None
-    rerank: bool = True
-    """False skips the reranker, for a faster answer."""
 
 
 class Context(InStore, frozen=True, kw_only=True):

@@ -94,6 +94,8 @@ class Status(Hello):
     scopes: NotRequired[list[ScopeOf]]
     jobs: NotRequired[list[Job]]
     sync: NotRequired[SyncState | None]
+    not_embedded: NotRequired[int | None]
+    """How many notes search cannot find by meaning yet. None if there is no model."""
     problems: NotRequired[list[Problem]]
     """Files that could not be read, writes that lost a race, and a journal that was set aside."""
 
@@ -425,7 +427,6 @@ class Hit(TypedDict):
 
 class Found(TypedDict):
     mode: Literal["hybrid", "keyword"]
-    reranked: bool
     pending: int
     """How many records are not embedded yet."""
     hits: list[Hit]

@@ -38,8 +38,8 @@ _ACL_AND_ATTRIBUTES = 0x1 | 0x4  # COPYFILE_ACL and COPYFILE_XATTR
 _ARGUMENTS = (1, 49)  # CTL_KERN and KERN_PROCARGS2
 _NICENESS = 10
 """Not the lowest priority: a thread that is starved while it holds the GIL would block the others."""
-_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
-"""PRIO_DARWIN_THREAD and PRIO_DARWIN_BG, which Python has only from 3.12."""
+_UTILITY = 0x11
+"""QOS_CLASS_UTILITY, the like of that on macOS."""
 _libc = ctypes.CDLL(None, use_errno=True)
 HAS_RENAME_FLAGS = hasattr(_libc, "renamex_np" if MACOS else "renameat2")
 
@@ -187,6 +187,6 @@ def lower_thread_priority() -> None:
     """Lower the priority of the calling thread only."""
     with contextlib.suppress(OSError):
         if MACOS:
-            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+            _libc.pthread_set_qos_class_self_np(_UTILITY, 0)
         else:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)

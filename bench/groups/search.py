@@ -14,8 +14,8 @@ import memd
 from bench import machine, notes
 from bench.crew import Crew
 from bench.measure import BenchError, Measure, compare, expect
-from bench.recall.trial import await_embedding, fetch_models
-from memd.embedding import model
+from bench.recall.trial import await_embedding, fetch_model
+from memd.embedding import extra
 from tests.sandbox import Sandbox, children
 
 _LARGE, _SMALL = 10_000, 1_000
@@ -33,7 +33,7 @@ def run(disk: Path) -> Iterator[Measure]:
     with machine.sandbox(disk) as large_box, machine.sandbox(disk) as small_box:
         large, small = _serve(large_box, _LARGE), _serve(small_box, _SMALL)
         yield _growth("search", "A keyword search", large, small, "keyword")
-    if not model.has_extra():
+    if not extra.is_installed():
         print("  embedding is not measured: the `semantic` extra is missing", file=sys.stderr)
         return
     yield _edits_while_embedding(disk)
@@ -48,14 +48,14 @@ def _serve(box: Sandbox, size: int) -> memd.Client:
     return client
 
 
-def _searches(client: memd.Client, mode: str, *, rerank: bool = False) -> Callable[[], float]:
+def _searches(client: memd.Client, mode: str) -> Callable[[], float]:
     def round() -> float:
         taken = []
         for query in _QUERIES * 2:
             began = time.perf_counter()
-            found = client.search(query, rerank=rerank)
+            found = client.search(query)
             taken.append(time.perf_counter() - began)
-            expect("the kind of search", (found["mode"], found["reranked"]), (mode, rerank))
+            expect("the kind of search", found["mode"], mode)
             expect("the number of hits", len(found["hits"]), 5)
         return 1000 * median(taken)
 
@@ -78,8 +78,8 @@ def _edits_while_embedding(disk: Path) -> Measure:
     ):
         client = _serve(box, _LARGE)
         _serve(twin_box, _LARGE)
-        fetch_models(box, None)
-        before = client.search(_QUERIES[0], rerank=False)["pending"]
+        fetch_model(box, None)
+        before = client.search(_QUERIES[0])["pending"]
 
         def alone() -> float:
             os.kill(box.daemon.pid, signal.SIGSTOP)
@@ -98,7 +98,7 @@ def _edits_while_embedding(disk: Path) -> Measure:
             rounds=9,
             must=1.3,
         )
-        after = client.search(_QUERIES[0], rerank=False)
+        after = client.search(_QUERIES[0])
         embedded = _embedded(box)
         if after["mode"] != "hybrid" or not (before and after["pending"] and embedded):
             raise BenchError(f"the store was not being embedded throughout: {embedded} vectors, {after}")
@@ -112,19 +112,16 @@ def _embedded(box: Sandbox) -> int:
         return int(db.execute("SELECT count(*) FROM vectors").fetchone()[0])
 
 
-def run_reranked(disk: Path) -> Iterator[Measure]:
-    if not model.has_extra():
-        print("  reranking is not measured: the `semantic` extra is missing", file=sys.stderr)
+def run_worker(disk: Path) -> Iterator[Measure]:
+    if not extra.is_installed():
+        print("  the worker is not measured: the `semantic` extra is missing", file=sys.stderr)
         return
     with machine.sandbox(disk) as box:
         client = _serve(box, _SMALL)
-        fetch_models(box, None)
+        fetch_model(box, None)
         await_embedding(client, _QUERIES[0])
-        title = f"A reranked search at {_SMALL:,} notes, over a hybrid one"
-        reranked, hybrid = _searches(client, "hybrid", rerank=True), _searches(client, "hybrid")
-        yield compare("search_reranked", title, "ms", reranked, hybrid, rounds=5, must=40)
         (worker,) = children(box.daemon.pid)
-        title = "Resident memory of the worker, with both models"
+        title = "Resident memory of the embedding worker"
         yield Measure("worker_memory", title, machine.resident_mb(worker), "MB", must=300)
 
 
@@ -132,8 +129,8 @@ def run_hybrid(disk: Path) -> Iterator[Measure]:
     """It waits for the real model to embed both stores."""
     with machine.sandbox(disk) as large_box, machine.sandbox(disk) as small_box:
         large, small = _serve(large_box, _LARGE), _serve(small_box, _SMALL)
-        fetch_models(large_box, None)
-        fetch_models(small_box, None)
+        fetch_model(large_box, None)
+        fetch_model(small_box, None)
         for client in (small, large):
             await_embedding(client, _QUERIES[0])
         yield _growth("search_hybrid", "A hybrid search", large, small, "hybrid")

@@ -37,7 +37,6 @@ def main() -> None:
         "keyword": outcome.keyword,
         "hybrid": outcome.hybrid,
         "lead": outcome.lead,
-        "reranked": outcome.reranked,
     }
     if arguments.json:
         rows = {name: figure and figure._asdict() for name, figure in figures.items()}

@@ -1,6 +1,5 @@
-"""Asks a real daemon every query, by keywords, then hybrid, then reranked."""
+"""Asks a real daemon every query, by keywords and then hybrid."""
 
-import json
 import os
 import sys
 import time
@@ -41,7 +40,6 @@ class Outcome(NamedTuple):
     hybrid: Figure | None
     lead: Figure | None
     """That of hybrid search over keywords."""
-    reranked: Figure | None = None
 
 
 def recall(found: Sequence[str], wanted: frozenset[str]) -> float:
@@ -73,13 +71,9 @@ def measure(disk: Path, store: Path | None, queries: list[Query], model: Path | 
             if not semantic:
                 print("hybrid search is not measured: the `semantic` extra is missing", file=sys.stderr)
                 return summarise(len(ids), keyword, None)
-            has_reranker = fetch_models(box, model)
+            fetch_model(box, model)
             await_embedding(client, queries[0].text)
-            outcome = summarise(len(ids), keyword, _ask(client, queries, "hybrid"))
-            if not has_reranker:
-                print("reranking is not measured: the reranker could not be fetched", file=sys.stderr)
-                return outcome
-            return outcome._replace(reranked=_mean(_ask(client, queries, "hybrid", rerank=True)))
+            return summarise(len(ids), keyword, _ask(client, queries, "hybrid"))
         except MemdError as error:
             raise BenchError(f"{error.message}. {error.hint}") from None
 
@@ -90,7 +84,6 @@ def run(disk: Path) -> Iterable[Measure]:
     for name, title, figure, must in (
         ("recall_keyword", "Recall at 5, keywords", outcome.keyword, None),
         ("recall_hybrid", "Recall at 5, hybrid", outcome.hybrid, None),
-        ("recall_reranked", "Recall at 5, reranked", outcome.reranked, None),
         ("recall_lead", "Hybrid's lead", outcome.lead, LEAD),
     ):
         if figure:
@@ -112,31 +105,27 @@ def _copy(store: Path, target: Path) -> Path:
     return target
 
 
-def _ask(client: memd.Client, queries: list[Query], mode: str, *, rerank: bool = False) -> list[float]:
+def _ask(client: memd.Client, queries: list[Query], mode: str) -> list[float]:
     scores = []
     for query in queries:
-        found = client.search(query.text, limit=TOP, rerank=rerank)
+        found = client.search(query.text, limit=TOP)
         expect(f"the mode for {query.text!r}", found["mode"], mode)
-        if rerank:
-            expect(f"the warnings for {query.text!r}", found["warnings"], [])
         scores.append(recall([hit["id"] for hit in found["hits"]], query.ids))
     return scores
 
 
-def fetch_models(box: Sandbox, model: Path | None) -> bool:
-    """Returns whether the reranker came too."""
+def fetch_model(box: Sandbox, model: Path | None) -> None:
     passed = {name: os.environ[name] for name in _DOWNLOAD_VARIABLES if name in os.environ}
     source = ("--from", model.resolve()) if model else ()
     done = box.memctl("model", "fetch", "--json", *source, env=passed)
     if done.returncode:
         raise BenchError(f"`memctl model fetch` failed:\n{done.stdout.strip()}")
-    return json.loads(done.stdout)["reranker"] is not None
 
 
 def await_embedding(client: memd.Client, text: str) -> None:
     """A large store takes as long as it takes: only a lack of progress is a failure."""
     pending, since = None, time.monotonic()
-    while (found := client.search(text, rerank=False))["pending"] or found["mode"] != "hybrid":
+    while (found := client.search(text))["pending"] or found["mode"] != "hybrid":
         if found["pending"] != pending:
             pending, since = found["pending"], time.monotonic()
         elif time.monotonic() - since > _STALL_SECONDS:

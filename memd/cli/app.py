@@ -98,7 +98,14 @@ class _LazyGroup(click.Group):
     cls=_LazyGroup,
     no_args_is_help=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="`memctl COMMAND --help` shows a command's options and an example.",
+    epilog="""\b
+Which repair? Each shows its plan first, and loses no text.
+  fix      Start here. It is sweep and compact together, and rewords nothing.
+  sweep    Only mends pointers: dead links, orphans, superseded notes.
+  compact  Only makes room, by moving what does not fit to a linked page.
+  tidy     Asks your agent what should leave the index, which takes a reader.
+
+`memctl COMMAND --help` shows a command's options and an example.""",
 )
 @store_option
 @scope_option

@@ -402,13 +402,10 @@ class Client:
         type: str | None = None,
         valid_at: When | None = None,
         everywhere: bool = False,
-        rerank: bool = True,
     ) -> results.Found:
         """Return the current records that best match `query`, or those that were true at `valid_at`."""
         params = {"limit": limit, "type": type, "valid_at": valid_at, "everywhere": everywhere or None}
-        return cast(
-            "results.Found", self._read("search", query=query, rerank=None if rerank else False, **params)
-        )
+        return cast("results.Found", self._read("search", query=query, **params))
 
     def context(self, id: str, *, query: str | None = None) -> results.Context:
         """Return a record's passages that match `query`, its links, and records written near it in time."""

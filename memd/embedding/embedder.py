@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from memd.config.settings import HOUR, RecallSettings
-from memd.embedding import model
+from memd.embedding import extra, model
 from memd.logger import Log
 from memd.store.model.document import digest
 
@@ -30,13 +30,6 @@ class NoModel(Exception):
 
     def __init__(self, why: str | None = None) -> None:
         self.warning = why and f"searched by keywords only: {why}"
-
-
-class NoReranker(Exception):
-    """The reranker gave no scores, so the hybrid order stands."""
-
-    def __init__(self, why: str) -> None:
-        self.warning = f"not reranked: {why}"
 
 
 class Unreadable(Exception):
@@ -123,8 +116,10 @@ class Embedder:
         """
         configured = self._settings.model
         found = model.find(configured)
-        if not self.is_warm and not model.has_extra():
-            raise NoModel(configured and f"the `semantic` extra is missing ({model.INSTALL})")
+        if not self.is_warm and not extra.is_installed():
+            raise NoModel(
+                configured and "the `semantic` extra is missing (`memctl doctor` says how to add it)"
+            )
         if not found:
             raise NoModel(
                 f"there is no model in {configured}, which `[recall] model` names"
@@ -181,25 +176,6 @@ class Embedder:
                         self._record_crash(process.popen.returncode)
                     self._check_pause()
         raise NoModel("the model was being replaced")
-
-    def rerank(self, reranker: model.Model, query: str, passages: list[str], deadline: float) -> list[float]:
-        """Return how well each passage answers `query`. Raises NoReranker."""
-        request = {
-            "op": "rerank",
-            "query": query,
-            "passages": passages,
-            "files": reranker[1:],
-            "deadline": deadline,
-        }
-        try:
-            reply = self.ask(request, deadline)
-        except NoModel:
-            reply = {"scores": []}
-        if "failure" in reply:
-            raise NoReranker("the reranker does not run (`memctl model fetch` installs it again)")
-        if len(reply["scores"]) < len(passages):
-            raise NoReranker("the reranker did not answer in time")
-        return list(reply["scores"])
 
     def _ensure_worker(self) -> _Worker:
         with self._lock:

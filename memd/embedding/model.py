@@ -1,27 +1,21 @@
-"""Finds and fetches the embedding model and the reranker. Only fetching uses the network."""
+"""Finds and fetches the embedding model. Only fetching uses the network."""
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from memd import errors, paths
+from memd.embedding import extra
 from memd.errors import Invalid, NotFound, Unavailable
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-_REVISIONS = {
-    REPOSITORY: "751bff37182d3f1213fa05d7196b954e230abad9",
-    RERANKER: "233902d25c440f23af6f7d6e94d2946bac0bee0a",
-}
-"""Pinned, so that whoever controls those repositories cannot change what memd runs."""
-INSTALL = "pipx install --force '.[semantic]'"
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+"""Pinned, so that whoever controls that repository cannot change what memd runs."""
 
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_RERANKER_FOLDER = "reranker"
-_RERANKER_FILES = (_TOKENIZER, "config.json", "model.safetensors")
 _CHECK_SECONDS = 120
 _PROXIES = ("https_proxy", "all_proxy")
 
@@ -32,11 +26,6 @@ class Model(NamedTuple):
     folder: str
     weights: str
     tokenizer: str
-
-
-def has_extra() -> bool:
-    """Return whether the packages of the `semantic` extra that run the model are installed."""
-    return all(find_spec(name) for name in ("numpy", "onnxruntime", "tokenizers"))
 
 
 def in_folder(folder: str) -> Model | None:
@@ -53,10 +42,6 @@ def find(configured: str | None = None) -> Model | None:
     return next(filter(None, map(in_folder, [configured] if configured else _default_folders())), None)
 
 
-def find_reranker() -> Model | None:
-    return in_folder(os.path.join(paths.data_dir(), _RERANKER_FOLDER))
-
-
 def _location_file() -> str:
     """Return the file that holds the fetched model's path. The daemon has no HF_HOME to find it by."""
     return os.path.join(paths.state_dir(), "model-path")
@@ -66,7 +51,7 @@ def _default_folders() -> Iterator[str]:
     if fetched := _read(_location_file()):
         yield fetched
     cached = os.path.join(paths.home(), ".cache/huggingface/hub", f"models--{REPOSITORY.replace('/', '--')}")
-    yield os.path.join(cached, "snapshots", _REVISIONS[REPOSITORY])
+    yield os.path.join(cached, "snapshots", _REVISION)
     if revision := _read(os.path.join(cached, "refs", "main")):
         yield os.path.join(cached, "snapshots", revision)
 
@@ -87,83 +72,46 @@ def worker_command(model: Model, idle: float) -> list[str]:
 
 def fetch(source: str | None = None, *, progress: bool = False) -> Model:
     """Download the model, or copy it from the folder `source`. It is put to use only after a test run."""
-    if not has_extra() or not (source or find_spec("huggingface_hub")):
-        raise Invalid(
-            "search by meaning needs memd's `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
-        )
+    if not extra.is_installed() or not (source or find_spec("huggingface_hub")):
+        raise Invalid("search by meaning needs memd's `semantic` extra", f"Run: {extra.install_command()}")
     paths.make_private_dir(paths.state_dir())
     try:
-        if source:
-            model = _install(_checked(os.path.abspath(source)), "model")
-        else:
-            model = _checked(_download(REPOSITORY, (_TOKENIZER, _WEIGHTS[0]), progress))
+        model = _install(_checked(os.path.abspath(source))) if source else _checked(_download(progress))
         paths.write_atomically(_location_file(), os.fsencode(model.folder) + b"\n")
     except OSError as error:
         raise errors.from_os("save the model", error) from None
     return model
 
 
-def fetch_reranker(source: str | None = None, *, progress: bool = False) -> Model:
-    """Download the reranker, or take it from the folder `reranker` in `source`, and convert it to ONNX."""
-    if not (find_spec("onnx") and find_spec("safetensors")):
-        raise Invalid(
-            "the reranker needs a newer `semantic` extra", f"Install it, in a clone of memd: {INSTALL}"
-        )
-    folder = (
-        os.path.join(source, _RERANKER_FOLDER) if source else _download(RERANKER, _RERANKER_FILES, progress)
-    )
-    if not all(os.path.isfile(os.path.join(folder, name)) for name in _RERANKER_FILES):
-        hint = f"The folder needs {', '.join(_RERANKER_FILES)}, from {RERANKER}."
-        raise NotFound(f"there is no reranker in {folder}", hint)
-    import tempfile
-
-    from memd.embedding import worker
-
-    os.environ.update(worker.ENVIRONMENT)
-    from memd.embedding import conversion
-
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            made = Model(folder, os.path.join(scratch, "model.onnx"), os.path.join(folder, _TOKENIZER))
-            conversion.convert(folder, made.weights)
-            worker.load_reranker(made.weights, made.tokenizer)
-            return _install(made, _RERANKER_FOLDER)
-    except OSError as error:
-        raise errors.from_os("save the reranker", error) from None
-    except Exception as error:  # Each of the libraries has exceptions of its own.
-        message = f"the reranker in {folder} does not run: {_first_line(error)}"
-        raise Invalid(message, "Delete it, and fetch it again.") from None
-
-
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:300] or type(error).__name__
 
 
-def _download(repository: str, names: Sequence[str], progress: bool) -> str:
-    """Download these files into the Hugging Face cache, and return their folder. The first is at its top."""
+def _download(progress: bool) -> str:
+    """Download the model into the Hugging Face cache, and return its folder."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if progress else "1")
     from huggingface_hub import hf_hub_download
 
     try:
         files = [
-            str(hf_hub_download(repository, name, revision=_REVISIONS[repository], token=False))
-            for name in names
+            str(hf_hub_download(REPOSITORY, name, revision=_REVISION, token=False))
+            for name in (_TOKENIZER, _WEIGHTS[0])
         ]
     except Exception as error:  # huggingface_hub's exceptions vary with its version and HTTP library.
         proxies = [name for name in os.environ if name.lower() in _PROXIES and os.environ[name]]
         is_socks = any(os.environ[name].lower().startswith("socks") for name in proxies)
         through = f" through the {'SOCKS ' * is_socks}proxy in {' or '.join(proxies)}" if proxies else ""
         raise Unavailable(
-            f"cannot download {repository}{through}: {_first_line(error)}",
+            f"cannot download {REPOSITORY}{through}: {_first_line(error)}",
             "Check the network and the disk, or copy the model from a folder: memctl model fetch --from DIR",
         ) from None
     return os.path.dirname(os.path.abspath(files[0]))
 
 
-def _install(model: Model, name: str) -> Model:
-    """Copy a model into memd's own folder `name`."""
-    folder = os.path.join(paths.data_dir(), name)
+def _install(model: Model) -> Model:
+    """Copy a model into memd's own folder."""
+    folder = os.path.join(paths.data_dir(), "model")
     copy = Model(folder, os.path.join(folder, "model.onnx"), os.path.join(folder, _TOKENIZER))
     os.makedirs(folder, exist_ok=True)
     for old, new in ((model.tokenizer, copy.tokenizer), (model.weights, copy.weights)):

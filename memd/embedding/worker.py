@@ -1,4 +1,4 @@
-"""The embedding worker: the only process that loads numpy, the models and the vectors.
+"""The embedding worker: the only process that loads numpy, the model and the vectors.
 
 Requests and replies are lines of JSON on its standard input and output. It exits with status 0 when it has
 been idle for long enough, or when its input ends, as happens if the daemon dies.
@@ -22,10 +22,7 @@ Request = dict[str, Any]
 Embed = Callable[[str], Any]
 """Returns a text's vector, normalised to length 1."""
 
-Score = Callable[[str, str], float]
-"""Returns how well a passage answers a query. Higher is better."""
-
-ENVIRONMENT = {
+_ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
@@ -33,11 +30,11 @@ ENVIRONMENT = {
 """The libraries read these as they are imported."""
 
 _TOKENS = 256
-_RERANK_THREADS = 2
 
 
-def _open(weights: str, tokenizer_file: str, threads: int) -> tuple[Any, Any]:
-    """Return a model's session and its tokenizer."""
+def load(weights: str, tokenizer_file: str) -> Embed:
+    """Load the model, try it once, and return the function that embeds a text."""
+    import numpy as np
     import onnxruntime
     from tokenizers import Tokenizer
 
@@ -45,16 +42,9 @@ def _open(weights: str, tokenizer_file: str, threads: int) -> tuple[Any, Any]:
     tokenizer.no_padding()
     tokenizer.enable_truncation(_TOKENS)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.intra_op_num_threads, options.inter_op_num_threads = 1, 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"]), tokenizer
-
-
-def load(weights: str, tokenizer_file: str) -> Embed:
-    """Load the model, try it once, and return the function that embeds a text."""
-    import numpy as np
-
-    session, tokenizer = _open(weights, tokenizer_file, 1)
+    session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
     input_names = [each.name for each in session.get_inputs()]
 
     # No batches: an int8 model scales by the whole batch, so a text's vector would depend on the others.
@@ -68,54 +58,22 @@ def load(weights: str, tokenizer_file: str) -> Embed:
     return embed
 
 
-def load_reranker(weights: str, tokenizer_file: str) -> Score:
-    """Load the reranker, try it once, and return the function that scores a passage."""
-    import numpy as np
-
-    session, tokenizer = _open(weights, tokenizer_file, _RERANK_THREADS)
-
-    def score(query: str, passage: str) -> float:
-        pair = tokenizer.encode(query, passage)
-        inputs = {"input_ids": [pair.ids], "token_type_ids": [pair.type_ids]}
-        return float(
-            session.run(None, {name: np.array(ids, np.int32) for name, ids in inputs.items()})[0].item()
-        )
-
-    score("Does it run?", "It does.")
-    return score
-
-
-def serve(embed: Embed, idle: float, load_reranker: Callable[[str, str], Score] = load_reranker) -> NoReturn:
+def serve(embed: Embed, idle: float) -> NoReturn:
     """Answer requests until the input ends, or until none has come for `idle` seconds.
 
-    Queries, reranking and background work have a thread each, so that a hook's query waits for neither of
-    the others, and background work can run at a low priority.
+    Background work has a thread of its own, so that it can run at a low priority and no query waits for it.
     """
     from memd.embedding.vectors import Unreadable, VectorCache
 
     cache, embed_query = VectorCache(), lru_cache(1)(embed)
-    queues = {name: queue.SimpleQueue[Request]() for name in ("query", "rerank", "background")}
+    queues = {name: queue.SimpleQueue[Request]() for name in ("query", "background")}
     lock = threading.Lock()
     open_requests, last_answer = 0, time.monotonic()
-
-    @lru_cache(1)
-    def reranker(weights: str, tokenizer: str, mtime: float) -> Score:
-        return load_reranker(weights, tokenizer)
-
-    def rerank(query: str, passages: list[str], files: list[str], deadline: float) -> dict[str, Any]:
-        try:
-            score = reranker(*files, os.path.getmtime(files[0]))
-            # Nobody waits for the scores after the deadline, and the next search would wait behind them.
-            return {"scores": [score(query, each) for each in passages if time.monotonic() < deadline]}
-        except Exception as error:  # The embedding model still works, so the worker stays.
-            return {"failure": str(error)}
 
     def answer(request: Request) -> Any:
         if request["op"] == "embed":
             vectors = (embed(text).astype("<f2").tobytes() for text in request["texts"])
             return [base64.b64encode(vector).decode() for vector in vectors]
-        if request["op"] == "rerank":
-            return rerank(request["query"], request["passages"], request["files"], request["deadline"])
         query = embed_query(request["query"])
         if request["op"] == "parts":
             return cache.parts(query, request["path"], request["numbers"])
@@ -141,8 +99,7 @@ def serve(embed: Embed, idle: float, load_reranker: Callable[[str, str], Score] 
             request = json.loads(line)
             with lock:
                 open_requests += 1
-            foreground = "rerank" if request["op"] == "rerank" else "query"
-            queues["background" if request.get("background") else foreground].put(request)
+            queues["background" if request.get("background") else "query"].put(request)
 
     for job in (read, *(partial(work, name) for name in queues)):
         threading.Thread(target=_then_exit, args=(job,), daemon=True).start()
@@ -165,7 +122,7 @@ def _then_exit(job: Callable[[], None]) -> NoReturn:
 
 
 def main() -> NoReturn:
-    os.environ.update(ENVIRONMENT, HF_HUB_OFFLINE="1")
+    os.environ.update(_ENVIRONMENT, HF_HUB_OFFLINE="1")
     weights, tokenizer, idle = sys.argv[1:]
     serve(load(weights, tokenizer), float(idle))
 

@@ -17,6 +17,8 @@ _WORD = re.compile(rf"[^\W_](?:[^\W_]|[{_MARKS}])*+")
 # A word with a capital after its first letter, and the places where `getToken` or `HTTPServer` comes apart.
 _INNER_CAPITAL = re.compile(r"\b\w[a-z0-9_]*+[A-Z]\w*+", re.ASCII)
 _CAMEL_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_SIGNED_NAME = re.compile(r"(?<![\w+#])([A-Za-z]{1,64})(\+\+|#(?!\w))")
+_SIGNS = {"++": "plusplus", "#": "sharp"}
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
 _QUERY_CHARS = 4000
 _WORD_CHARS = 64
@@ -66,6 +68,8 @@ def _ngrams(text: str, *, tail: bool) -> str:
         starts = len(letters) if tail else max(1, len(letters) - size + 1)
         return f" {' '.join(''.join(letters[at : at + size]) for at in range(starts))} "
 
+    # FTS5 drops the signs, which alone tell C++ from C#.
+    text = _SIGNED_NAME.sub(lambda name: f"{name[0]} {name[1]}{_SIGNS[name[2]]} ", text)
     return text if text.isascii() else UNSPACED_RUN.sub(groups, unicodedata.normalize("NFKC", text))
 
 

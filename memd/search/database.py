@@ -10,7 +10,7 @@ from typing import Any
 from memd.errors import Unavailable
 from memd.store import is_refusal
 
-FORMAT = 3
+FORMAT = 4
 PART_BITS = 20
 """A row of `texts` has the rowid `record number << PART_BITS | part`.
 
@@ -53,7 +53,7 @@ CREATE INDEX records_by_touch ON records (touched);
 CREATE INDEX records_by_end ON records (current_until) WHERE current_until IS NOT NULL;
 CREATE VIRTUAL TABLE texts USING fts5 (
     title, hook, keywords, body,
-    written UNINDEXED,          -- the part's text as it was written, for snippets and the reranker
+    written UNINDEXED,          -- the part's text as it was written, for snippets
     -- Combining marks belong to their word, apart from those that draw an emoji.
     tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*' separators '\ufe0e\ufe0f\u20e3'"
 );
@@ -84,6 +84,15 @@ class Damaged(Exception):
     def __init__(self, db: "Database", cause: object) -> None:
         super().__init__(f"{db.path}: {cause}")
         self.db = db
+
+
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < (3, 27):  # The tokenizer's `remove_diacritics 2` came with it.
+        version = ".".join(map(str, sqlite3.sqlite_version_info))
+        raise Unavailable(
+            f"search needs SQLite 3.27 or later, and this Python has {version}",
+            "Install memd under a Python with a newer one, as from python.org or uv.",
+        )
 
 
 def _check_fts5(error: Exception) -> None:
@@ -124,6 +133,7 @@ class Database:
                 raise IndexReplaced
             if self._db and self._file_id == self._identity():
                 return False
+            _check_version()
             if self._db or not os.path.exists(self.path):
                 self.discard()
             os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from memd import protocol, results, times
 from memd.config.settings import RecallSettings
-from memd.embedding import model
-from memd.embedding.embedder import Embedder, NoModel, NoReranker
+from memd.embedding.embedder import Embedder, NoModel
 from memd.errors import MemdError
 from memd.logger import Log
 from memd.markdown import words
@@ -23,7 +22,6 @@ from memd.search import (
     namesakes,
     passages,
     relevance,
-    reranking,
     rows,
     semantic,
     snippets,
@@ -86,35 +84,38 @@ class Engine:
             embedder = self._model_for(indexes, _MAX_INLINE_EMBEDS)
             ranking = rank(indexes, query, [index.excluded(*filters) for index in indexes], embedder)
             no_model, limit = ranking.no_model, min(params.limit, MAX_HITS)
-            # The reranker knows only English, like the embedding model.
-            may_rerank = params.rerank and not no_model and words.is_latin(query)
-            reranker = model.find_reranker() if may_rerank else None
             found = hits.candidates(scopes, indexes, ranking.records, filters, facts)
             found = (each for each in found if hits.has_phrases(each, quoted))
-            best = list(islice(found, max(limit, reranking.CANDIDATES) if reranker else limit))
-            located = passages.locate(indexes, best, query, no_model or embedder)
-            reranked, problem = False, no_model.warning if no_model else None
-            if reranker and located:
-                try:
-                    top = slice(reranking.CANDIDATES)
-                    located[top] = reranking.rerank(self._embedder, reranker, located[top], query)
-                    reranked = True
-                except NoReranker as error:
-                    problem = error.warning
+            located = passages.locate(indexes, list(islice(found, limit)), query, no_model or embedder)
+            problem = no_model.warning if no_model else None
             if quoted and not located:
                 problem = "no note has the words in quotes exactly. Without the quotes, any of them will do."
             return {
                 "mode": "keyword" if no_model else "hybrid",
-                "reranked": reranked,
                 "pending": 0 if no_model else sum(map(semantic.pending, indexes)),
                 "hits": [
                     hits.hit(scopes, each.candidate, filters, snippets.snippet(each, ranking.terms))
-                    for each in located[:limit]
+                    for each in located
                 ],
                 "warnings": [*warnings, *([problem] if problem else [])],
             }
 
         return with_indexes([scope.store for scope in scopes], work)
+
+    def pending(self, store: Store) -> int | None:
+        """Return how many of the store's notes are not embedded yet, or None if there is no model."""
+
+        def work(indexes: list[Index]) -> int:
+            if indexes[0].catch_up(time.monotonic() + _NEIGHBOUR_SECONDS):
+                self._model_for(indexes)
+                return semantic.pending(indexes[0])
+            self._background.index_soon(store)
+            return len(store.snapshot().catalog.records())
+
+        with contextlib.suppress(NoModel, MemdError):
+            self._embedder.ready()
+            return None if store.offline else with_indexes([store], work)
+        return None
 
     def context(self, store: Store, params: protocol.Context) -> results.Context:
         """Return a record's best passages, its links, and the records written around the same time."""

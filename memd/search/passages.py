@@ -1,4 +1,4 @@
-"""Finds the chunks of each hit that match a query best, for its snippet and for the reranker."""
+"""Finds the chunk of each hit that matches a query best, for its snippet."""
 
 import contextlib
 import unicodedata
@@ -16,11 +16,11 @@ HEAD = 0
 
 
 class Located(NamedTuple):
-    """A candidate, its search index, and its chunks that match best: by words first, then by meaning."""
+    """A candidate, its search index, and its chunk that matches best: by words, or else by meaning."""
 
     candidate: Candidate
     search_index: Index
-    parts: list[int]
+    part: int
 
     def row(self, part: int) -> int:
         return self.candidate.ranked.n << PART_BITS | part
@@ -34,10 +34,11 @@ class Located(NamedTuple):
 def locate(
     indexes: Sequence[Index], candidates: Sequence[Candidate], query: str, embedder: Embedder | NoModel
 ) -> list[Located]:
-    """Return each candidate with the chunks that match best. If none does, that is its first."""
+    """Return each candidate with the chunk that matches best. If none does, that is its first."""
     nearest: dict[tuple[int, int], int | None] = {}
     for at, index in enumerate(indexes):
-        numbers = [each.ranked.n for each in candidates if each.ranked.store_number == at]
+        ranked = (each.ranked for each in candidates)
+        numbers = [each.n for each in ranked if each.store_number == at and not each.keyword_part]
         if numbers and isinstance(embedder, Embedder):
             with contextlib.suppress(NoModel):
                 found = semantic.in_records(embedder, index, numbers, query)
@@ -46,6 +47,5 @@ def locate(
     located = []
     for each in candidates:
         at, n = each.ranked.store_number, each.ranked.n
-        parts = dict.fromkeys(filter(None, (each.ranked.keyword_part, nearest.get((at, n)))))
-        located.append(Located(each, indexes[at], [*parts] or [1]))
+        located.append(Located(each, indexes[at], each.ranked.keyword_part or nearest.get((at, n)) or 1))
     return located

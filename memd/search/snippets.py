@@ -19,7 +19,7 @@ def snippet(located: Located, terms: Sequence[keywords.Term]) -> str:
     """Return the matching words of the best chunk, or those of the record's head if it has more."""
     if located.candidate.is_substitute:
         return ""  # The words that matched are those of a record that this one overrules.
-    chunk = located.parts[0]
+    chunk = located.part
     in_chunk, in_head = _matches(located, chunk, terms), _matches(located, HEAD, terms)
     if (text := located.text(chunk)) and _weight(in_chunk) >= _weight(in_head):
         return _around(text, in_chunk)

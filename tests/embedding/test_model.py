@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from memd.cli.app import run
-from memd.embedding import model
+from memd.embedding import extra, model
 from tests.embedding import tiny_model
-from tests.sandbox import children, is_running, wait_for
+from tests.sandbox import BIN, children, is_running, wait_for
 from tests.search.searcher import note
 
 REAL = bool(os.environ.get("MEMD_TEST_MODEL"))
@@ -29,7 +31,6 @@ def test_fetch_copies_a_model_that_runs_and_keeps_it_over_one_that_does_not(tmp_
     code, result = fetch(capfd, "--from", tmp_path / "good")
     assert (code, result["path"]) == (0, model.find().folder)
     assert result["path"].startswith(os.environ["HOME"])
-    assert result["reranker"] is None and "reranker" in result["warnings"][0]
 
     code, result = fetch(capfd, "--from", tmp_path / "bad")
     assert code == 5 and "these are no weights" in result["error"]["message"]
@@ -39,9 +40,10 @@ def test_fetch_copies_a_model_that_runs_and_keeps_it_over_one_that_does_not(tmp_
 
 
 def test_fetch_without_the_extra_says_how_to_get_it(monkeypatch, capfd):
-    monkeypatch.setattr(model, "has_extra", lambda: False)
+    monkeypatch.setattr(extra, "is_installed", lambda: False)
     code, result = fetch(capfd)
-    assert code == 5 and ".[semantic]" in result["error"]["hint"]
+    assert code == 5 and f"{sys.executable} -m pip install " in result["error"]["hint"]
+    assert "'onnxruntime>=" in result["error"]["hint"] and "pytest" not in result["error"]["hint"]
 
 
 def test_the_default_cache_is_found_unless_a_folder_is_configured(tmp_path):
@@ -78,16 +80,8 @@ def test_the_real_model(box):
             "by meaning",
         )
 
-    assert found["reranked"] and "canteen" in found["hits"][0]["snippet"]
-    # The scores of the published float32 model.
-    converted = model.in_folder(str(box.home / ".local/share/memd/reranker"))
-    check = (
-        "import sys; from memd.embedding.worker import load_reranker; score = load_reranker(*sys.argv[1:3]);"
-        "print(*(score('Which port does staging use?', passage) for passage in sys.argv[3:]))"
-    )
-    passages = "The staging server listens on port 9090.", "Invoices are sent on the first Monday."
-    scores = subprocess.check_output([sys.executable, "-c", check, *converted[1:], *passages], env=box.env)
-    assert [*map(float, scores.split())] == pytest.approx([8.031, -11.342], abs=0.2)
+    assert "canteen" in found["hits"][0]["snippet"] and client.status()["not_embedded"] == 0
+    assert "and by meaning" in box.memctl("doctor").stdout
 
     if sys.platform == "linux":
         assert "numpy" not in Path(f"/proc/{daemon.pid}/maps").read_text()
@@ -102,7 +96,28 @@ def test_a_download_is_pinned_sends_no_token_and_names_a_proxy_that_fails(monkey
         raise ImportError("the 'socksio' package is not installed")
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=refuse))
-    monkeypatch.setattr(model, "has_extra", lambda: True)
+    monkeypatch.setattr(extra, "is_installed", lambda: True)
     monkeypatch.setattr(model, "find_spec", bool)
     monkeypatch.setattr(os, "environ", {"HOME": os.environ["HOME"], "ALL_PROXY": "socks5://127.0.0.1:1"})
     assert "through the SOCKS proxy in ALL_PROXY: the 'socksio'" in fetch(capfd)[1]["error"]["message"]
+
+
+@pytest.mark.skipif(not REAL, reason="downloads the real model; set MEMD_TEST_MODEL=1")
+@pytest.mark.timeout(600)
+def test_setup_offers_the_download_and_shows_the_embedding(box):
+    root = box.make_store(files={f"n{n}.md": note(f"Note {n}", "Some words. " * 100) for n in range(200)})
+    box.start()
+    assert box.client(root).status()["not_embedded"] is None
+    assert "memctl model fetch" in box.memctl("setup", "claude", "--yes", "--no-service").stdout
+    passed = {name: value for name, value in os.environ.items() if name.startswith(FOR_DOWNLOADS)}
+    screen, tty = pty.openpty()
+    os.write(screen, b"y\n")
+    command, shown = [BIN / "memctl", "setup", "claude", "--no-service"], b""
+    with subprocess.Popen(command, env=box.env | passed, stdin=tty, stdout=tty, stderr=tty):
+        os.close(tty)
+        with contextlib.suppress(OSError):  # Linux ends a terminal's output so.
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    assert b"23 MB" in shown and b" of 200 ..." in shown, shown[-600:].decode()
+    assert box.client(root).status()["not_embedded"] == 0

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import threading
 import zlib
 from pathlib import Path
 
@@ -12,42 +11,18 @@ SYNONYMS = {"automobile": "car", "physician": "doctor", "feline": "cat"}
 
 def install(monkeypatch, folder, weights="sound"):
     """Gives the file that has a line for each start of the worker."""
-    from memd.embedding import model
+    from memd.embedding import extra, model
 
     folder.mkdir(exist_ok=True)
     (folder / "tokenizer.json").write_text("{}")
     (folder / "model.onnx").write_text(weights)
-    monkeypatch.setattr(model, "has_extra", lambda: True)
+    monkeypatch.setattr(extra, "is_installed", lambda: True)
     monkeypatch.setattr(
         model,
         "worker_command",
         lambda found, idle: [sys.executable, "-P", __file__, found.weights, str(idle)],
     )
     return folder / "starts"
-
-
-def install_reranker(weights="sound"):
-    from memd import paths
-
-    folder = Path(paths.data_dir(), "reranker")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "tokenizer.json").write_text("{}")
-    (folder / "model.onnx").write_text(weights)
-    return folder
-
-
-def load_reranker(weights, _):
-    behaviour = Path(weights).read_text()
-    if behaviour == "broken":
-        raise ValueError("these are no weights")
-
-    def score(_, passage):
-        if behaviour == "stuck":
-            Path(weights).with_name("scoring").touch()
-            threading.Event().wait()
-        return 10.0 if "answer" in passage else -10.0
-
-    return score
 
 
 def main(weights, idle):
@@ -68,7 +43,7 @@ def main(weights, idle):
             vector[zlib.crc32(SYNONYMS.get(word, word).encode()) % len(vector)] += 1
         return vector / (np.linalg.norm(vector) or 1)
 
-    worker.serve(embed, idle, load_reranker)
+    worker.serve(embed, idle)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from memd.embedding import embedder, model
+from memd.embedding import embedder, extra
 from memd.search import engine, ranking, semantic
 from memd.search.index import Index
 from tests.embedding import tiny_model
@@ -134,10 +134,10 @@ def test_damaged_vectors_are_made_again(rig, find):
 
 
 def test_no_warning_for_a_user_who_never_asked_for_the_model(rig, monkeypatch):
-    monkeypatch.setattr(model, "has_extra", lambda: False)
+    monkeypatch.setattr(extra, "is_installed", lambda: False)
     assert Searcher(rig).search("car")["warnings"] == []
     assert "`semantic` extra" in Searcher(rig, model="/nowhere").search("car")["warnings"][0]
-    monkeypatch.setattr(model, "has_extra", lambda: True)
+    monkeypatch.setattr(extra, "is_installed", lambda: True)
     assert "memctl model fetch" in Searcher(rig).search("car")["warnings"][0]
 
 

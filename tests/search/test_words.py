@@ -1,7 +1,10 @@
 """Words as people write them, and the snippet that shows them."""
 
+import sqlite3
+
 import pytest
 
+from memd import errors
 from tests.search.searcher import Searcher, note
 
 TEXTS = {
@@ -83,3 +86,16 @@ def test_a_snippet_shows_the_matching_words_and_no_secret(make_rig):
     assert "Reports use the UTC timezone" in hit["snippet"][:70] and len(hit["snippet"]) <= 200
     assert hit["snippet"].startswith("…") and "ghp_" not in hit["snippet"]
     assert "walrus is fed" in find.search("walrus")["hits"][0]["snippet"]
+
+
+@pytest.mark.parametrize(("query", "id"), [("C++ style", "plus"), ("c# style", "sharp"), ("C++20", "plus")])
+def test_a_name_that_ends_in_signs_is_a_word_of_its_own(make_rig, query, id):
+    files = {"plus.md": note("C++ style", "Braces."), "sharp.md": note("C# style", "Braces.")}
+    first, second = Searcher(make_rig(files)).search(query)["hits"]
+    assert first["id"] == id and first["score"] > second["score"]
+
+
+def test_an_old_sqlite_is_named(make_rig, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    with pytest.raises(errors.Unavailable, match=r"SQLite 3\.27 .* has 3\.26\.0"):
+        Searcher(make_rig({"a.md": "words\n"})).search("words")

@@ -95,6 +95,10 @@ def _describe_status(status: results.Status) -> None:
         )
     if scopes := status.get("scopes"):
         rows.append(("scopes", ", ".join(map(_describe_scope, scopes))))
+    if (pending := status.get("not_embedded")) is not None:
+        rows.append(
+            ("search", f"by meaning; {phrases.count(pending, 'note')} to embed" if pending else "by meaning")
+        )
     if sync := status.get("sync"):
         last = f"last tried {tables.local_time(sync['last'])}" if sync["last"] else "not synced yet"
         problems = f", with {phrases.count(len(sync['problems']), 'problem')}" if sync["problems"] else ""

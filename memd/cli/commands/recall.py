@@ -37,16 +37,15 @@ _NAMES_SHOWN = 10
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N hits. Default: 5.")
 @click.option("--type", metavar="TYPE", help="Only notes of this type.")
 @when_option("--valid-at", "Only notes that were valid at this time.")
-@click.option("--no-rerank", is_flag=True, help="Skip the reranker, for a faster answer.")
 @everywhere_option
-def search(call: Call, words: tuple[str, ...], everywhere: bool, no_rerank: bool, **filters: Any) -> None:
+def search(call: Call, words: tuple[str, ...], everywhere: bool, **filters: Any) -> None:
     """Search the notes, also those that the index does not list.
 
     QUERY is plain text, and several words need no quotes. Use `context` or `show` to read a hit. The search
     covers all of this session's scopes, unless --store or --scope names one.
     """
     client = call.client_everywhere() if everywhere else call.client()
-    found = client.search(" ".join(words), everywhere=everywhere, rerank=not no_rerank, **filters)
+    found = client.search(" ".join(words), everywhere=everywhere, **filters)
     call.report(found, lambda _: _describe_found(call, found, everywhere))
 
 
@@ -142,9 +141,8 @@ def _describe_found(call: Call, found: results.Found, everywhere: bool) -> None:
         elif where:
             show_command = call.suggest("show", id=hit["id"], store=hit["store"])
             output.line(f"  open: {tables.one_line(show_command)}", output.DIM)
-    reranked = ", reranked" if found["reranked"] else ""
     pending = f"; {phrases.count(found['pending'], 'note')} not embedded yet" if found["pending"] else ""
-    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{reranked}{pending}", output.DIM)
+    output.note(f"{phrases.count(len(hits), 'hit')} by {found['mode']} search{pending}", output.DIM)
     output.warnings(found["warnings"])
 
 

@@ -14,6 +14,7 @@ from memd import errors, paths, phrases
 from memd.agents import AGENTS, DEFAULT
 from memd.cli import asking, output, tables
 from memd.cli.call import Call
+from memd.cli.commands.model import offer_model
 from memd.cli.options import command
 
 if TYPE_CHECKING:
@@ -140,6 +141,8 @@ def setup(
             f"Set up {', '.join(others)}{' and ' if others else ''}{last}." if last else "No file changed."
         )
     call.report(result, lambda _: _describe_end(result, ending))
+    if not (remove or call.json):
+        offer_model(call, may_ask=not yes)
 
 
 def _chosen_agents(names: tuple[str, ...], remove: bool) -> list[Agent]:

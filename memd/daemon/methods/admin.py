@@ -63,6 +63,7 @@ async def _status(context: Context, params: protocol.Status) -> object:
             for each in await registry.scopes(params)
         ],
         "sync": await asyncio.to_thread(sync.status, store, context.services.syncer.remote),
+        "not_embedded": await in_own_thread(lambda: context.services.engine.pending(store)),
         "jobs": await context.services.scheduler.status(slot),
     }
 
