@@ -27,8 +27,9 @@ _QUOTING = r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)"""
 _PATH_IN_CODE = r"""(?i)(?<![\w./~$-])(?:(?:~|\$HOME)?/[^\s'"`,;()]+|[\w./-]+\.md\b)"""
 _BRACES = r"\{([^{},]*(?:,[^{},]*)+)\}"
 
-_PREFIXES = "! { if then else elif while until do time sudo env command export".split()  # noqa: SIM905
-_SHELLS = ("sh", "bash", "zsh")
+_KEYWORDS = ("!", "{", "if", "then", "else", "elif", "while", "until", "do")
+_PREFIXES = (*_KEYWORDS, "time", "sudo", "env", "command", "export")
+SHELLS = ("sh", "bash", "zsh")
 _WRITERS = ("rm", "rmdir", "unlink", "trash", "mv", "truncate", "sponge")
 _COPIERS = ("cp", "mv", "install", "rsync", "ln")
 _READERS = "head tail less egrep fgrep diff cut nl bat sed awk cat tac sort".split()  # noqa: SIM905
@@ -77,20 +78,22 @@ def uses(command: str, cwd: str) -> "Iterator[tuple[str, Use]]":
 
 
 def commands(line: str) -> "Iterator[list[str]]":
-    """Yield the words of each simple command, without quotes, redirects, or the variables set before it."""
+    """Yield the words of each simple command, without quotes or redirects."""
     code = re.sub(_HEREDOC, r"<< _\3", line) if "<<" in line else line
     words, is_redirected = list[str](), False
     for arrow, separator, word in re.findall(_TOKEN, code + "\n"):
         if word and not is_redirected and word != "\\\n":
-            expanded = _expanded(word, {"HOME": "~"})
-            name, equals, _ = expanded.partition("=")
-            if words or not (expanded in _PREFIXES or (equals and name.isidentifier())):
-                words.append(expanded)
+            if words or word not in _KEYWORDS:
+                words.append(_expanded(word, {"HOME": "~"}))
         elif separator and words:
-            is_script = os.path.basename(words[0]) in _SHELLS and words[1:-1] in (["-c"], ["-lc"])
-            yield from commands(words[-1]) if is_script else [words]
+            yield words
             words = []
         is_redirected = bool(arrow)
+
+
+def has_only_words(line: str) -> bool:
+    """Return whether a line is one simple command, with no redirect or comment."""
+    return all(word for _, _, word in re.findall(_TOKEN, line))
 
 
 def _change_folder(words: list[str], variables: dict[str, str], pushed: list[str]) -> None:
@@ -153,7 +156,7 @@ def _of_program(words: list[str], script: str, cwd: str) -> "Iterator[tuple[str,
         yield from _named(names[:1], "maybe_write", cwd)
     elif program in ("grep", "rg") or (program == "find" and "cat" in words):  # These read folders too.
         yield from _named(names[:1] if program == "find" else names[1:] or names, "read", cwd)
-    elif program in _SHELLS and {"-c", "-lc"} & set(options) and names:
+    elif program in SHELLS and {"-c", "-lc"} & set(options) and names:
         yield from uses(names[0], cwd)
     elif program in _READERS:
         yield from _named(filter(_is_file_name, names), "read", cwd)

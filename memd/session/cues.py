@@ -132,8 +132,7 @@ def for_command(scopes: Sequence[Scope], command: str, *, derived: bool) -> list
         Drawn(scope, doc, cue)
         for scope in scopes
         for doc, cue in (scope.store.attached(Derived).current() if derived else _stated(scope.store))
-        if cue.kind != "path"
-        and any(matching.matches_command(cue.kind, cue.text, *each) for each in commands)
+        if cue.kind != "path" and any(matching.matches_command(cue.kind, cue.text, each) for each in commands)
     ]
     found.sort(key=lambda drawn: (not drawn.doc.is_rule, -drawn.cue.text.count("\t")))
     return _applying(scopes, found)[: MAX_DERIVED if derived else None]

@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from memd.agents import cues as matching
+from memd.markdown.text import decode
+from memd.store.checks import contents
 from memd.store.model import cues
 from memd.store.model.document import describe
 from tests.boundaries.home import Home
@@ -60,12 +62,46 @@ def note(text, name="note"):
         ("scripts/deploy.sh", "bash ./scripts/deploy.sh prod", True),
         ("pytest -x", "uv run python -m pytest -xq", True),
         ("a (b|c)+", "a b", False),
+        ("git push --force", "timeout -s KILL 1.5m git push --force", True),
+        ("git push --force", "sudo -u me git push --force", True),
+        ("git push --force", "if true; then sudo bash -c 'git push --force'; fi", True),
+        ("git push --force", "sudo echo git push --force", False),
+        ("kubectl delete", "kubectl -n prod delete pod x", True),
+        ("kubectl delete", "kubectl -n prod get delete", False),
+        ("kubectl delete", "kubectl --context=prod get delete", False),
+        ("docker compose down -v", "docker compose -f x.yml down -v", True),
+        ("rm -rf", "ls | xargs rm -rf", True),
+        ("rm -rf", "ls | xargs -I {} rm -rf {}", True),
+        ("ssh prod", "ssh -i k prod", True),
+        ("ssh prod", "ssh -v prod", True),
+        ("ssh prod", "ssh -i k test prod", False),
+        ("npm run build", "npm --prefix web run build", True),
+        ("manage.py", "python -m black manage.py", False),
+        ("git reset --hard*", "git reset --hard HEAD", True),
+        ("git reset --hard*", "git reset --soft HEAD", False),
+        ("git rebase *", "git rebase", True),
+        ("npm publish:*", "npm publish", True),
+        ("rails db:*", "rails db:drop", True),
+        ("aws s3 rm s3://prod/*", "aws s3 rm s3://prod/a/b", True),
+        ("aws s3 rm s3://prod/*", "aws s3 rm s3://test/a", False),
+        ("python -m pytest", ".venv/bin/python3 -m pytest -q", True),
+        ("python -m pytest", "python -m mypy", False),
+        ("sudo rm", "sudo -u me rm x", True),
+        ("sudo rm -rf", "rm -rf x", False),
+        ("git -c core.hooksPath=x commit", "git commit", False),
+        (
+            "RAILS_ENV=production rails db:migrate",
+            "env RAILS_ENV=production bundle exec rails db:migrate",
+            True,
+        ),
+        ("RAILS_ENV=production rails db:migrate", "RAILS_ENV=test rails db:migrate", False),
+        ("RAILS_ENV=production rails db:migrate", "rails db:migrate", False),
     ],
 )
 def test_a_command_matches_by_its_words_and_flags(when, command, matches):
     found = [cue for cue in cues.of_value(when) if cue.kind == "command"]
     assert matches == any(
-        matching.matches_command(*cue[:2], *each) for cue in found for each in matching.commands_in(command)
+        matching.matches_command(*cue[:2], each) for cue in found for each in matching.commands_in(command)
     )
 
 
@@ -78,11 +114,49 @@ def test_a_command_matches_by_its_words_and_flags(when, command, matches):
         ("*.sql", "db/a.sql", True),
         ("src/*", "src/a/b", False),
         ("app/[id]/*.tsx", "app/[id]/page.tsx", True),
+        ("./.env", ".env", True),
+        ("./.env", "x/.env", False),
+        ("./build/", "x/build/a", False),
+        ("/config/prod.yml", "config/prod.yml", True),
+        ("/config/prod.yml", "x/config/prod.yml", False),
+        ("docs/My Notes.md", "docs/My Notes.md", True),
+        ("My Notes.md", "docs/My Notes.md", True),
+        ("app/(shop)/**", "app/(shop)/page.tsx", True),
+        ("**/justfile", "justfile", True),
         ("*a" * 100 + "b", "a" * 250, False),
     ],
 )
 def test_a_path_matches_by_its_stars(glob, path, matches):
-    assert matching.matches_path(glob, path) == matches
+    found = [cue.text for cue in cues.of_value(glob) if cue.kind == "path"]
+    assert found and any(matching.matches_path(each, path) for each in found) == matches
+
+
+@pytest.mark.parametrize(
+    ("when", "advice"),
+    [
+        ('["Bash(git rebase:*)"]', "inside the brackets"),
+        ("git stash, git clean", "each item by itself"),
+        ('["src/**/*.{ts,tsx}"]', "each item by itself"),
+        ("[*.lock, helm upgrade]", "Quote each item"),
+        ("\n  - *.lock\n  - helm upgrade", "Quote each item"),
+        ("\n  - command: git stash", "Quote each item"),
+        ("|\n  git stash\n  git clean", "Give a list"),
+        ("justfile", "`**/justfile`"),
+        ("git log | head -5", "the one command"),
+        ("git add -A && git commit", "the one command"),
+        ("./a.sh > out.txt", "the one command"),
+        ("log?.txt", "only `*` and `**`"),
+        ("../api/**", "top folder"),
+        ("rm:*", "too broad"),
+        ("git * *", "too broad"),
+        ("'* --force'", "too broad"),
+        ("CI=1", "too broad"),
+    ],
+)
+def test_what_cannot_be_matched_as_written_does_not_fire_and_its_writer_is_told(when, advice):
+    text = f"---\nwhen: {when}\n---\n"
+    assert cues.stated(note(text)) == []
+    assert advice in contents.broad_cues(contents.File(note(text), decode(text.encode())), None)
 
 
 @pytest.mark.parametrize(

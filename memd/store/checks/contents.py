@@ -122,13 +122,12 @@ def invalid_dates(doc: Doc) -> dict[str, str]:
 
 
 def broad_cues(new: File, old: File | None) -> str | None:
-    known = cues.stated_in(old.doc) if old else []
-    broad = [
-        repr(text[:60]) for text in cues.stated_in(new.doc) if text not in known and not cues.of_value(text)
+    known, stated = cues.stated_in(old.doc) if old else [], cues.stated_in(new.doc)
+    faults = [
+        f"{text[:60]!r} in `when`, which never applies: {fault}"
+        for text in stated[: cues.MAX_CUES]
+        if text not in known and (fault := cues.fault_of(text))
     ]
-    if not broad:
-        return None
-    return (
-        f"has {', '.join(broad[:3])} in `when`, which is too broad and so never applies. "
-        "Give a program with its subcommand or flag, or a path with a name in it"
-    )
+    if len(stated) > max(cues.MAX_CUES, len(known)):
+        faults.append(f"more than {cues.MAX_CUES} items in `when`, and the rest never apply. Split the note")
+    return f"has {'. It has '.join(faults[:3])}" if faults else None

@@ -21,7 +21,7 @@ _PROBLEMS = {
     "orphan": ("file", " that no agent will find"),
     "unloaded_rule": ("rule", " in overflow"),
     "duplicate": ("duplicate", ""),
-    "broad_cue": ("note", " whose `when` is too broad"),
+    "broad_cue": ("note", " whose `when` cannot apply"),
     "schema": ("header", " that memd cannot fully read"),
 }
 
