@@ -298,6 +298,8 @@ class Waiting(TypedDict):
     rev: str
     title: str
     hook: str
+    when: NotRequired[list[str]]
+    """The commands and paths at which the note would stop a session. A folder has none."""
     why: str
 
 
@@ -459,6 +461,8 @@ class Cue(TypedDict):
     stops: bool
     """Whether the command is denied once. Otherwise the sentence comes with its result."""
     sentence: str
+    corrections: list[str]
+    """One for each retracted claim that the sentence makes."""
 
 
 class Brief(TypedDict):

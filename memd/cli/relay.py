@@ -97,7 +97,9 @@ def _event_for_daemon(raw: dict[str, object], sender: Agent) -> dict[str, object
         return {**event, "prompt": str(event.get("prompt") or "")[:_PROMPT_CHARS]}
     if kind is None:
         return None
-    if kind in ("no_tool", "compaction"):
+    if kind == "compaction":  # Its folder decides in which stores the session starts afresh.
+        return event
+    if kind == "no_tool":
         return {key: event.get(key) for key in ("hook_event_name", "session_id", "agent_id", "unattended")}
     tool, response = text_field(event, "tool_name"), event.pop("tool_response", None)
     if tool and tool.startswith(sender.mcp_tool_prefixes):

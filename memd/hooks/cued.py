@@ -25,7 +25,7 @@ def before(scopes: Sequence[Scope], project: protocol.Project | None, event: Eve
     if event.command:
         found = cues.for_command(scopes, event.command, derived=False)
     else:
-        found = _for_files(scopes, project, event) if event.action == "write" else []
+        found = cues.for_files(scopes, project, event.files) if event.action == "write" else []
     new = _untold(found, event)
     for drawn in found:
         trace.note_cue(
@@ -40,7 +40,7 @@ def after(scopes: Sequence[Scope], project: protocol.Project | None, event: Even
         found = cues.for_command(scopes, event.command, derived=True)
     else:
         found = (
-            _for_files(scopes, project, event)
+            cues.for_files(scopes, project, event.files)
             if event.action == "read" and event.kind == "after_tool"
             else []
         )
@@ -50,10 +50,6 @@ def after(scopes: Sequence[Scope], project: protocol.Project | None, event: Even
     return _said(
         scopes, event, new, f"memd: your memory says of this {'command' if event.command else 'file'}:"
     )
-
-
-def _for_files(scopes: Sequence[Scope], project: protocol.Project | None, event: Event) -> list[Drawn]:
-    return cues.for_files(scopes, (project.checkout or project.root) if project else None, event.files)
 
 
 def _untold(found: list[Drawn], event: Event) -> list[Drawn]:
@@ -66,11 +62,11 @@ def _untold(found: list[Drawn], event: Event) -> list[Drawn]:
 def _said(scopes: Sequence[Scope], event: Event, found: list[Drawn], head: str, *tail: str) -> str:
     if not found:
         return ""
-    notes = [drawn.to_json() for drawn in found]
-    labels = ["" if note["scope"] == "project" else f", scope {note['scope']}" for note in notes]
-    lines = [
-        f"- {note['sentence']} (note {note['id']}{label})" for note, label in zip(notes, labels, strict=True)
-    ]
+    lines = []
+    for note in (drawn.to_json(scopes) for drawn in found):
+        label = "" if note["scope"] == "project" else f", scope {note['scope']}"
+        lines.append(f"- {note['sentence']} (note {note['id']}{label})")
+        lines += [f"  {correction}" for correction in note["corrections"]]
     text = "\n".join([head, *lines, *tail])
     trace.note(scopes[0].store, event.session, "injected", len(text), [drawn.doc.id for drawn in found])
     return text

@@ -55,7 +55,13 @@ def session_start(
         file_tools.index_loaded(private, seen_files, event, own_index)
 
     brief_text, given = brief.compose(
-        scopes, handoff, limit, loaded=loaded, with_notices=not is_sub_agent, urgent=urgent
+        scopes,
+        handoff,
+        limit,
+        loaded=loaded,
+        with_notices=not is_sub_agent,
+        loads_index=event.client.loads_index,
+        urgent=urgent,
     )
     advice, index_text = event.client.saving_advice, ""
     if home and index and not event.client.loads_index:

@@ -47,12 +47,13 @@ def compose(
     *,
     loaded: set[str],
     with_notices: bool = True,
+    loads_index: bool = True,
     urgent: Sequence[str] = (),
 ) -> tuple[str, list[tuple[Scope, Doc]]]:
     """Return the brief's text, of at most `limit` characters, and the records in it.
 
     `loaded` names each store whose index the session has. `urgent` are notices that go
-    before the stores' own.
+    before the stores' own. `loads_index` is false if memd gives the session its index.
     """
     online = [scope for scope in scopes if not scope.store.offline]
     catalogs = {scope: _refreshed_catalog(scope) for scope in online}
@@ -60,7 +61,7 @@ def compose(
         line
         for scope in online
         if with_notices and scope.name in loaded
-        for line in notices(scope, catalogs[scope])
+        for line in notices(scope, catalogs[scope], loads_index=loads_index)
     ]
     tail = "\n".join(f"memd: {line}" for line in (*urgent, *notice_lines))
     tail = tail if len(tail) <= limit // 2 else titles.shorten(tail, limit // 2)
@@ -106,20 +107,19 @@ def _refreshed_catalog(scope: Scope) -> Catalog:
     return scope.store.snapshot().catalog
 
 
-def notices(scope: Scope, catalog: Catalog) -> list[str]:
+def notices(scope: Scope, catalog: Catalog, *, loads_index: bool = True) -> list[str]:
     """Return the notices for a store: that its index is over budget."""
-    notice_lines = []
     index = Index(catalog, scope.store.index_settings)
-    if not index.loads_whole:
-        unloaded = index.usage()["unloaded"]
-        what = (
-            f"{len(unloaded)} of its entries did not load ({_first_ids(unloaded)})"
-            if unloaded
-            else "its end did not load"
-        )
-        fix = phrases.command("fix", "--apply", store=scope.name)
-        notice_lines.append(f"{layout.INDEX} is over its budget, so {what}. `{fix}` makes room.")
-    return notice_lines
+    if index.loads_whole:
+        return []
+    if not loads_index:
+        effect = ""  # memd cuts it in another way, and says so at the end of what it gives.
+    elif unloaded := index.usage()["unloaded"]:
+        effect = f", so {len(unloaded)} of its entries did not load ({_first_ids(unloaded)})"
+    else:
+        effect = ", so its end did not load"
+    fix = phrases.command("fix", "--apply", store=scope.name)
+    return [f"{layout.INDEX} is over its budget{effect}. `{fix}` makes room."]
 
 
 def _first_ids(ids: list[str]) -> str:

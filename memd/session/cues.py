@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from memd import paths, results
+from memd import git, paths, protocol, results
 from memd.agents import cues as matching
 from memd.errors import MemdError
 from memd.markdown.text import decode
+from memd.session import corrections
 from memd.session import scopes as scoping
 from memd.session.scopes import Scope
 from memd.store import Store
@@ -29,13 +30,19 @@ class Drawn(NamedTuple):
     doc: Doc
     cue: Cue
 
-    def to_json(self) -> results.Cue:
+    def to_json(self, scopes: Sequence[Scope]) -> results.Cue:
+        """`scopes` are the session's, whose retractions hold for the sentence."""
         sentence, store = self.cue.sentence, self.scope.store
         if not sentence:
             entry = store.look_up(lambda catalog: catalog.title_and_hook(self.doc))
             sentence = cues.own_sentence(self.doc, entry, _body(store, self.doc))
-        stops = self.cue.kind != "derived"
-        return {"id": self.doc.id, "scope": self.scope.label, "stops": stops, "sentence": sentence}
+        return {
+            "id": self.doc.id,
+            "scope": self.scope.label,
+            "stops": self.cue.kind != "derived",
+            "sentence": sentence,
+            "corrections": corrections.for_text([scope.store for scope in scopes], sentence, self.doc.id),
+        }
 
 
 def _body(store: Store, doc: Doc) -> str:
@@ -138,10 +145,13 @@ def for_command(scopes: Sequence[Scope], command: str, *, derived: bool) -> list
     return _applying(scopes, found)[: MAX_DERIVED if derived else None]
 
 
-def for_files(scopes: Sequence[Scope], top: str | None, files: Sequence[str]) -> list[Drawn]:
-    """Return the notes whose globs match one of these files. `top` is the project's top folder."""
+def for_files(scopes: Sequence[Scope], project: protocol.Project | None, files: Sequence[str]) -> list[Drawn]:
+    """Return the notes whose globs match one of these files."""
     spellings = {spelling for file in files for spelling in (os.path.normpath(file), os.path.realpath(file))}
-    inside = [os.path.relpath(file, top) for file in spellings if top and Path(file).is_relative_to(top)]
+    tops = _top_folders(project, spellings) if project else set()
+    inside = [
+        os.path.relpath(file, top) for top in tops for file in spellings if Path(file).is_relative_to(top)
+    ]
     found = (
         Drawn(scope, doc, cue)
         for scope in scopes
@@ -152,3 +162,12 @@ def for_files(scopes: Sequence[Scope], top: str | None, files: Sequence[str]) ->
         )
     )
     return _applying(scopes, found)
+
+
+def _top_folders(project: protocol.Project, files: Iterable[str]) -> set[str]:
+    """Return the session's top folder, and each worktree of its repository that has one of the files."""
+    around = filter(None, map(git.top, files))
+    return {
+        project.checkout or project.root,
+        *(top for top in around if git.main_checkout(top) == project.root),
+    }

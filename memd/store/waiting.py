@@ -14,7 +14,7 @@ from memd.projects.scopes import Kind
 from memd.store.draft import Draft
 from memd.store.index import Index, records_of
 from memd.store.journal import metadata
-from memd.store.model import holds, validity
+from memd.store.model import cues, holds, validity
 from memd.store.model.document import Doc
 from memd.store.model.holds import Hold
 from memd.store.store import Store
@@ -52,7 +52,8 @@ class Pending(NamedTuple):
                 lines = index.outline.excerpt(items).strip()
                 found.append(self._described(draft, doc, "rule", hold.source) | {"hook": sanitize(lines)})
             elif doc and id not in self.moves and self.is_waiting(draft, doc):
-                found.append(self._described(draft, doc, "rule" if doc.is_rule else "pin", hold.source))
+                is_rule = doc.is_rule or "when" in doc.header.values
+                found.append(self._described(draft, doc, "rule" if is_rule else "pin", hold.source))
         return found
 
     def is_waiting(self, draft: Draft, doc: Doc) -> bool:
@@ -72,6 +73,7 @@ class Pending(NamedTuple):
             "rev": draft.rev(doc),
             "title": title,
             "hook": hook,
+            "when": [sanitize(text) for text in cues.stated_in(doc)],
             "why": why,
         }
 

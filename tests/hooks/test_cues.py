@@ -12,6 +12,7 @@ from memd.store.model import cues
 from memd.store.model.document import describe
 from tests.boundaries.home import Home
 from tests.hooks.replay import Session, event, put
+from tests.rig import git_in
 
 FILES = {
     "MEMORY.md": "- [Stash](stash.md) — never use git stash in a worktree\n",
@@ -214,7 +215,7 @@ def test_what_matches_no_cue_does_not_reach_the_daemon(home):
     hook(home, "SessionStart")
     home.freeze()
     for name in ("PreToolUse", "PostToolUse"):
-        shell(home, name, "git push && make")
+        shell(home, name, "git push && make; timeout 9 sudo -u me git -C a push")
         file_tool(home, name, "Write" if name == "PreToolUse" else "Read", "src/a.py")
     home.daemon.send_signal(signal.SIGCONT)
     assert "hook_fault" not in [line["event"] for line in home.log()]
@@ -234,6 +235,80 @@ def test_a_broad_cue_is_a_finding_and_does_not_fire(home):
     assert "too broad" in home.agent_adds(home.shop, "wide", set={"when": ["git", "**"]})["warnings"][0]
     assert home.client(home.root).audit()["findings"][-1]["kind"] == "broad_cue"
     assert not shell(home, "PreToolUse", "git log") and not file_tool(home, "PreToolUse", "Write", "a.py")
+
+
+def test_a_when_may_be_set_as_the_text_of_a_list_and_passes_to_a_successor(home):
+    listed = '["git reset --hard", "x/**"]'
+
+    def add(id, *options):
+        home.json("add", id, "--title", id, "--hook", id, *options, cwd=home.shop)
+        path = home.root / f"{id}.md"
+        return note(path.read_text()).header.values
+
+    first = add("a", "--set", f"when={listed}", "--set", f"other={listed}")
+    assert (first["when"], first["other"]) == (json.loads(listed), listed)
+    assert add("b", "--supersedes", "a")["when"] == json.loads(listed)
+    assert "(note b)" in shell(home, "PreToolUse", "git reset --hard")
+    assert add("c", "--supersedes", "b", "--set", "when=git gc")["when"] == "git gc"
+    home.client(home.root).edit("c", set={"when": '["git am"]'})
+    assert shell(home, "PreToolUse", "git am") and not shell(home, "PreToolUse", "git reset --hard")
+
+
+def test_a_retracted_sentence_comes_with_its_correction(home):
+    for phrase, correction in (("Never force-push", "Force is fine."), ("in a worktree", "It is safe now.")):
+        home.json("retract", phrase, "--correction", correction, "--apply", cwd=home.shop)
+    hook(home, "SessionStart")
+    assert "Force is fine." in shell(home, "PreToolUse", "git push --force")
+    assert "Force is fine." in file_tool(home, "PostToolUse", "Read", "db/migrate/1.sql")
+    assert "It is safe now." in shell(home, "PostToolUse", "git stash")
+    shown = home.memctl("brief", "--command", "git push --force", cwd=home.shop).stdout
+    assert "Force is fine." in shown and "It is safe now." not in shown
+
+
+@pytest.mark.parametrize(
+    ("client", "before", "tool", "loss"),
+    [
+        ("gemini", "BeforeTool", "run_shell_command", "PreCompress"),
+        ("copilot", "PreToolUse", "Bash", "PreCompact"),
+    ],
+)
+def test_a_when_starts_afresh_after_an_event_of_compaction(home, client, before, tool, loss):
+    def is_stopped():
+        return bool(
+            hook(home, before, client=client, tool_name=tool, tool_input={"command": "git push --force"})
+        )
+
+    hook(home, "SessionStart", client=client)
+    assert [is_stopped(), is_stopped()] == [True, False]
+    hook(home, loss, client=client, trigger="manual")
+    assert [is_stopped(), is_stopped()] == [True, False]
+
+
+def test_the_owner_sees_a_when_before_accepting_it(home):
+    home.agent_adds(home.shop, "all", "user", type="reference", set={"when": ["make all", "*.mk"]})
+    [waiting] = home.json("accept", cwd=home.shop)["waiting"]
+    assert (waiting["kind"], waiting["when"]) == ("rule", ["make all", "*.mk"])
+    assert "when: make all\nwhen: *.mk\n" in home.memctl("accept", cwd=home.shop).stdout
+
+
+def test_a_path_applies_in_every_worktree_of_the_repository_and_in_no_other(home):
+    hook(home, "SessionStart")
+    git_in(home.shop, "worktree", "add", "../second")
+    home.project("blog")
+    assert not file_tool(home, "PreToolUse", "Write", "../blog/db/migrate/1.sql")
+    assert file_tool(home, "PreToolUse", "Write", "../second/db/migrate/1.sql")
+
+
+def test_only_an_agent_that_loads_the_index_itself_is_told_what_that_cuts(home):
+    lines = "".join(f"- fact {number}\n" for number in range(210))
+    put(home.root / "MEMORY.md", f"{lines}- [Tabs](feedback_tabs.md) — use tabs\n")
+    put(home.root / "feedback_tabs.md", "Tabs.\n")
+    home.client(home.root).list()
+    assert "did not load" in hook(home, "SessionStart")
+    for client in ("codex", "gemini"):
+        given = hook(home, "SessionStart", client, client)
+        assert "- [Tabs]" in given and "The index goes on" in given
+        assert "over its budget" in given and "did not load" not in given
 
 
 def test_the_config_turns_cues_off(home):

@@ -61,6 +61,8 @@ def _go_through(call: Call, waiting: results.Waiting) -> None:
         text += f"\n\n{client.get(id)['body'].strip()}"
     for line in text.strip().splitlines():
         output.line(f"  {line}".rstrip())
+    for cue in waiting.get("when", ()):
+        output.line(f"when: {tables.one_line(cue)}", output.CYAN)
     output.line(f"why: {tables.one_line(waiting['why'])}", output.CYAN)
     if not asking.has_terminal():
         guard = ["--if-rev", waiting["rev"]] if waiting["rev"] else []

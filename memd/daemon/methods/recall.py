@@ -141,13 +141,14 @@ def _drawn_by(command: str, scopes: list[Scope]) -> results.Brief:
     for scope in scopes:
         scope.store.refresh()
     found = [
-        drawn.to_json()
+        drawn.to_json(scopes)
         for derived in (False, True)
         for drawn in cues.for_command(scopes, command, derived=derived)
     ]
-    lines = (
-        f"{cue['id']} {'stops it once' if cue['stops'] else 'reminds'}: {cue['sentence']}" for cue in found
-    )
+    lines = []
+    for cue in found:
+        lines.append(f"{cue['id']} {'stops it once' if cue['stops'] else 'reminds'}: {cue['sentence']}")
+        lines += [f"  {correction}" for correction in cue["corrections"]]
     return {"text": "\n".join(lines), "ids": [cue["id"] for cue in found], "cues": found}
 
 

@@ -51,6 +51,8 @@ def apply(draft: Draft, changes: Sequence[Change], actor: str, *, by_agent: bool
         try:
             if by_agent and isinstance(change, Add | Edit):
                 change = text_checks.with_credentials(draft, change)
+            if isinstance(change, Add | Edit):
+                change = record_checks.with_listed_cues(change)
             match change:
                 case Add():
                     id = _add(draft, change, actor)

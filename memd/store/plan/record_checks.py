@@ -8,14 +8,17 @@ superseded record.
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import structs
+
 from memd import times
 from memd.errors import Conflict, Exists, Invalid
 from memd.markdown import record
+from memd.markdown.scalars import read_value
 from memd.markdown.text import printable, with_eol
 from memd.phrases import Hint
 from memd.protocol import Add, Edit, Move, Remove
 from memd.store.draft import Draft
-from memd.store.model import validity
+from memd.store.model import cues, validity
 from memd.store.model.document import Doc, body_digest
 from memd.store.plan import lookup
 
@@ -132,6 +135,16 @@ def _header_has(doc: Doc, values: Mapping[str, Any]) -> bool:
     )
 
 
+def with_listed_cues(change: Add | Edit) -> Add | Edit:
+    """Return the change with a `when` that is the text of a list as that list. `--set` can only give text."""
+    for key, value in change.set.items():
+        if key.casefold() == "when" and isinstance(value, str) and value.lstrip().startswith("["):
+            listed, _ = read_value(key, f" {value}")
+            if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
+                return structs.replace(change, set={**change.set, key: listed})
+    return change
+
+
 def successor_keys(draft: Draft, old: Doc, requested: Mapping[str, Any]) -> dict[str, Any]:
     """Return the header keys for a record that supersedes `old`. `requested` overrides the inherited keys."""
     keys: dict[str, Any] = {"valid_from": times.iso(draft.now)}
@@ -139,6 +152,8 @@ def successor_keys(draft: Draft, old: Doc, requested: Mapping[str, Any]) -> dict
         keys["subject"] = subject
     if old.header.flag("pinned"):
         keys["pinned"] = True
+    if when := cues.stated_in(old):
+        keys["when"] = when
     return (
         keys
         | {key.casefold() if key.casefold() in keys else key: v for key, v in requested.items()}
