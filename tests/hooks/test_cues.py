@@ -6,10 +6,13 @@ import signal
 import pytest
 
 from memd.agents import cues as matching
+from memd.markdown.text import decode
+from memd.store.checks import contents
 from memd.store.model import cues
 from memd.store.model.document import describe
 from tests.boundaries.home import Home
 from tests.hooks.replay import Session, event, put
+from tests.rig import git_in
 
 FILES = {
     "MEMORY.md": "- [Stash](stash.md) — never use git stash in a worktree\n",
@@ -60,12 +63,46 @@ def note(text, name="note"):
         ("scripts/deploy.sh", "bash ./scripts/deploy.sh prod", True),
         ("pytest -x", "uv run python -m pytest -xq", True),
         ("a (b|c)+", "a b", False),
+        ("git push --force", "timeout -s KILL 1.5m git push --force", True),
+        ("git push --force", "sudo -u me git push --force", True),
+        ("git push --force", "if true; then sudo bash -c 'git push --force'; fi", True),
+        ("git push --force", "sudo echo git push --force", False),
+        ("kubectl delete", "kubectl -n prod delete pod x", True),
+        ("kubectl delete", "kubectl -n prod get delete", False),
+        ("kubectl delete", "kubectl --context=prod get delete", False),
+        ("docker compose down -v", "docker compose -f x.yml down -v", True),
+        ("rm -rf", "ls | xargs rm -rf", True),
+        ("rm -rf", "ls | xargs -I {} rm -rf {}", True),
+        ("ssh prod", "ssh -i k prod", True),
+        ("ssh prod", "ssh -v prod", True),
+        ("ssh prod", "ssh -i k test prod", False),
+        ("npm run build", "npm --prefix web run build", True),
+        ("manage.py", "python -m black manage.py", False),
+        ("git reset --hard*", "git reset --hard HEAD", True),
+        ("git reset --hard*", "git reset --soft HEAD", False),
+        ("git rebase *", "git rebase", True),
+        ("npm publish:*", "npm publish", True),
+        ("rails db:*", "rails db:drop", True),
+        ("aws s3 rm s3://prod/*", "aws s3 rm s3://prod/a/b", True),
+        ("aws s3 rm s3://prod/*", "aws s3 rm s3://test/a", False),
+        ("python -m pytest", ".venv/bin/python3 -m pytest -q", True),
+        ("python -m pytest", "python -m mypy", False),
+        ("sudo rm", "sudo -u me rm x", True),
+        ("sudo rm -rf", "rm -rf x", False),
+        ("git -c core.hooksPath=x commit", "git commit", False),
+        (
+            "RAILS_ENV=production rails db:migrate",
+            "env RAILS_ENV=production bundle exec rails db:migrate",
+            True,
+        ),
+        ("RAILS_ENV=production rails db:migrate", "RAILS_ENV=test rails db:migrate", False),
+        ("RAILS_ENV=production rails db:migrate", "rails db:migrate", False),
     ],
 )
 def test_a_command_matches_by_its_words_and_flags(when, command, matches):
     found = [cue for cue in cues.of_value(when) if cue.kind == "command"]
     assert matches == any(
-        matching.matches_command(*cue[:2], *each) for cue in found for each in matching.commands_in(command)
+        matching.matches_command(*cue[:2], each) for cue in found for each in matching.commands_in(command)
     )
 
 
@@ -78,11 +115,49 @@ def test_a_command_matches_by_its_words_and_flags(when, command, matches):
         ("*.sql", "db/a.sql", True),
         ("src/*", "src/a/b", False),
         ("app/[id]/*.tsx", "app/[id]/page.tsx", True),
+        ("./.env", ".env", True),
+        ("./.env", "x/.env", False),
+        ("./build/", "x/build/a", False),
+        ("/config/prod.yml", "config/prod.yml", True),
+        ("/config/prod.yml", "x/config/prod.yml", False),
+        ("docs/My Notes.md", "docs/My Notes.md", True),
+        ("My Notes.md", "docs/My Notes.md", True),
+        ("app/(shop)/**", "app/(shop)/page.tsx", True),
+        ("**/justfile", "justfile", True),
         ("*a" * 100 + "b", "a" * 250, False),
     ],
 )
 def test_a_path_matches_by_its_stars(glob, path, matches):
-    assert matching.matches_path(glob, path) == matches
+    found = [cue.text for cue in cues.of_value(glob) if cue.kind == "path"]
+    assert found and any(matching.matches_path(each, path) for each in found) == matches
+
+
+@pytest.mark.parametrize(
+    ("when", "advice"),
+    [
+        ('["Bash(git rebase:*)"]', "inside the brackets"),
+        ("git stash, git clean", "each item by itself"),
+        ('["src/**/*.{ts,tsx}"]', "each item by itself"),
+        ("[*.lock, helm upgrade]", "Quote each item"),
+        ("\n  - *.lock\n  - helm upgrade", "Quote each item"),
+        ("\n  - command: git stash", "Quote each item"),
+        ("|\n  git stash\n  git clean", "Give a list"),
+        ("justfile", "`**/justfile`"),
+        ("git log | head -5", "the one command"),
+        ("git add -A && git commit", "the one command"),
+        ("./a.sh > out.txt", "the one command"),
+        ("log?.txt", "only `*` and `**`"),
+        ("../api/**", "top folder"),
+        ("rm:*", "too broad"),
+        ("git * *", "too broad"),
+        ("'* --force'", "too broad"),
+        ("CI=1", "too broad"),
+    ],
+)
+def test_what_cannot_be_matched_as_written_does_not_fire_and_its_writer_is_told(when, advice):
+    text = f"---\nwhen: {when}\n---\n"
+    assert cues.stated(note(text)) == []
+    assert advice in contents.broad_cues(contents.File(note(text), decode(text.encode())), None)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +215,7 @@ def test_what_matches_no_cue_does_not_reach_the_daemon(home):
     hook(home, "SessionStart")
     home.freeze()
     for name in ("PreToolUse", "PostToolUse"):
-        shell(home, name, "git push && make")
+        shell(home, name, "git push && make; timeout 9 sudo -u me git -C a push")
         file_tool(home, name, "Write" if name == "PreToolUse" else "Read", "src/a.py")
     home.daemon.send_signal(signal.SIGCONT)
     assert "hook_fault" not in [line["event"] for line in home.log()]
@@ -160,6 +235,80 @@ def test_a_broad_cue_is_a_finding_and_does_not_fire(home):
     assert "too broad" in home.agent_adds(home.shop, "wide", set={"when": ["git", "**"]})["warnings"][0]
     assert home.client(home.root).audit()["findings"][-1]["kind"] == "broad_cue"
     assert not shell(home, "PreToolUse", "git log") and not file_tool(home, "PreToolUse", "Write", "a.py")
+
+
+def test_a_when_may_be_set_as_the_text_of_a_list_and_passes_to_a_successor(home):
+    listed = '["git reset --hard", "x/**"]'
+
+    def add(id, *options):
+        home.json("add", id, "--title", id, "--hook", id, *options, cwd=home.shop)
+        path = home.root / f"{id}.md"
+        return note(path.read_text()).header.values
+
+    first = add("a", "--set", f"when={listed}", "--set", f"other={listed}")
+    assert (first["when"], first["other"]) == (json.loads(listed), listed)
+    assert add("b", "--supersedes", "a")["when"] == json.loads(listed)
+    assert "(note b)" in shell(home, "PreToolUse", "git reset --hard")
+    assert add("c", "--supersedes", "b", "--set", "when=git gc")["when"] == "git gc"
+    home.client(home.root).edit("c", set={"when": '["git am"]'})
+    assert shell(home, "PreToolUse", "git am") and not shell(home, "PreToolUse", "git reset --hard")
+
+
+def test_a_retracted_sentence_comes_with_its_correction(home):
+    for phrase, correction in (("Never force-push", "Force is fine."), ("in a worktree", "It is safe now.")):
+        home.json("retract", phrase, "--correction", correction, "--apply", cwd=home.shop)
+    hook(home, "SessionStart")
+    assert "Force is fine." in shell(home, "PreToolUse", "git push --force")
+    assert "Force is fine." in file_tool(home, "PostToolUse", "Read", "db/migrate/1.sql")
+    assert "It is safe now." in shell(home, "PostToolUse", "git stash")
+    shown = home.memctl("brief", "--command", "git push --force", cwd=home.shop).stdout
+    assert "Force is fine." in shown and "It is safe now." not in shown
+
+
+@pytest.mark.parametrize(
+    ("client", "before", "tool", "loss"),
+    [
+        ("gemini", "BeforeTool", "run_shell_command", "PreCompress"),
+        ("copilot", "PreToolUse", "Bash", "PreCompact"),
+    ],
+)
+def test_a_when_starts_afresh_after_an_event_of_compaction(home, client, before, tool, loss):
+    def is_stopped():
+        return bool(
+            hook(home, before, client=client, tool_name=tool, tool_input={"command": "git push --force"})
+        )
+
+    hook(home, "SessionStart", client=client)
+    assert [is_stopped(), is_stopped()] == [True, False]
+    hook(home, loss, client=client, trigger="manual")
+    assert [is_stopped(), is_stopped()] == [True, False]
+
+
+def test_the_owner_sees_a_when_before_accepting_it(home):
+    home.agent_adds(home.shop, "all", "user", type="reference", set={"when": ["make all", "*.mk"]})
+    [waiting] = home.json("accept", cwd=home.shop)["waiting"]
+    assert (waiting["kind"], waiting["when"]) == ("rule", ["make all", "*.mk"])
+    assert "when: make all\nwhen: *.mk\n" in home.memctl("accept", cwd=home.shop).stdout
+
+
+def test_a_path_applies_in_every_worktree_of_the_repository_and_in_no_other(home):
+    hook(home, "SessionStart")
+    git_in(home.shop, "worktree", "add", "../second")
+    home.project("blog")
+    assert not file_tool(home, "PreToolUse", "Write", "../blog/db/migrate/1.sql")
+    assert file_tool(home, "PreToolUse", "Write", "../second/db/migrate/1.sql")
+
+
+def test_only_an_agent_that_loads_the_index_itself_is_told_what_that_cuts(home):
+    lines = "".join(f"- fact {number}\n" for number in range(210))
+    put(home.root / "MEMORY.md", f"{lines}- [Tabs](feedback_tabs.md) — use tabs\n")
+    put(home.root / "feedback_tabs.md", "Tabs.\n")
+    home.client(home.root).list()
+    assert "did not load" in hook(home, "SessionStart")
+    for client in ("codex", "gemini"):
+        given = hook(home, "SessionStart", client, client)
+        assert "- [Tabs]" in given and "The index goes on" in given
+        assert "over its budget" in given and "did not load" not in given
 
 
 def test_the_config_turns_cues_off(home):
