@@ -1,4 +1,4 @@
-"""`python -m fuzz [header|index|frame|merge] [--seconds N]`, and `python -m fuzz limits`."""
+"""`python -m fuzz [TARGET] [--seconds N]`, and `python -m fuzz limits`."""
 
 import argparse
 import re

@@ -4,7 +4,14 @@ import sys
 
 import atheris
 
-_INSTRUMENTED = ["memd.markdown", "memd.daemon.jsonrpc"]
+_INSTRUMENTED = [
+    "memd.markdown",
+    "memd.daemon.jsonrpc",
+    "memd.agents",
+    "memd.store.merge",
+    "memd.store.model.cues",
+    "memd.tidy",
+]
 
 with atheris.instrument_imports(include=_INSTRUMENTED):
     from fuzz.targets import TARGETS

@@ -46,6 +46,8 @@ OPERATIONS: dict[str, Callable[[Client], object]] = {
     "add": lambda client: client.add("c", title="C", hook="a third", type="user"),
     "audit": lambda client: client.audit(),
     "search": lambda client: client.search("hook words"),
+    "why": lambda client: client.why("hook words"),
+    "news": lambda client: client.news(),
     "sweep": lambda client: client.sweep(),
     "compact": lambda client: client.compact(),
 }

@@ -30,9 +30,22 @@ SEEDS = {
         f"{_NESTED}\x1e{_NESTED.replace('user', 'project')}ours\n\x1e{_NESTED.replace('x: y', 'z')}theirs\n",
         "a\nb\nc\n\x1ea\nB\nc\n\x1ea\nb\nc\nd\n",
     ],
+    "outline": [
+        "## A\nSo:\n- [A](a.md) — one\n  - two\n\n|a|b|\n|-|-|\n|1|2|\n\x1e```\n- [A](a.md)\n```",
+        "<!-- memd:keep -->\nProse. More\nprose.\n\n---\n1. [[b]]\n```\nx\n```\n\x1eHere:\n\n1. [[b]]\n",
+    ],
+    "command": [
+        '---\nwhen: ["git push --force", "db/**/*.rb"]\n---\n\x1esudo git -C y push --force\x1edb/a/b.rb',
+        "---\ntype: feedback\ndescription: never `npm publish`\n---\n\x1ecd x; cat <<E >$A/{a,b}.md\nx\nE",
+    ],
+    "phrase": [
+        f"{_NESTED}We use **port 80**, see [port 80](a.md).\n\x1eport 80\x1eport: 90",
+        f"token = ghp_{'a1' * 18}\nhttps://me:secret99@host\u200b \U000e0041\n\x1ex: y\x1e'z",
+    ],
 }
 WORDS = [
     *("---\n", "metadata:", "type: ", "name: ", "\n  ", "\r\n", ": |\n", "\ufeff", "<!--", "-->", "```\n"),
     *("[A](a.md)", "[B](b.md)", "[[c]]", "a.md", "b.md", "\n- ", " — ", " · ", "; ", " | ", "**", "\\u"),
     *('"id":', '"op":', '"set":', '"params":', "null", "1e999"),
+    *("when: ", " && ", "$(", "<<E\n", " --", "sudo ", "## ", "password=", "\u200b"),
 ]

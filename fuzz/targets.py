@@ -9,15 +9,25 @@ from collections import Counter
 from collections.abc import Callable
 
 from memd import limits, protocol
+from memd.agents import cues as matching
+from memd.agents import shell
 from memd.daemon import jsonrpc
 from memd.errors import MemdError
-from memd.markdown import budget, entries, merge, record, relink
+from memd.markdown import budget, credentials, entries, record, relink
 from memd.markdown.dates import parse_date
 from memd.markdown.header import read_header
+from memd.markdown.outline import Outline
 from memd.markdown.page import Entry, Page, changed_stems
-from memd.markdown.patch import reapply
+from memd.markdown.phrase import Phrase
 from memd.markdown.pointers import FileSet, stem_of
-from memd.markdown.text import Text, decode, split_lines, with_eol
+from memd.markdown.sanitize import hidden_text, sanitize
+from memd.markdown.text import Text, decode, lines_of, split_lines
+from memd.store.merge.headers import merge_headers
+from memd.store.merge.lines import Policy, merge_text
+from memd.store.model import cues
+from memd.store.model.document import describe
+from memd.sync import addresses
+from memd.tidy import answer as answers
 
 PATHS = ["a.md", "b.md", "c.md", "sub/d.md", "user_e.md"]
 FILES = FileSet([*PATHS, "new.md"])
@@ -140,12 +150,54 @@ def frame(data: bytes) -> None:
 def three_way(data: bytes) -> None:
     saved, ours, theirs = _parts(data)
     base = saved.text
-    reapply(base, ours, theirs)
-    merged = merge.merge_record(base, ours, theirs)
-    if merged is not None and all(read_header(text).shape != "unknown" for text in (base, ours, theirs)):
-        old, *sides = (set(merge.lines_of(record.body_of(text))) for text in (base, ours, theirs))
-        new = (sides[0] | sides[1]) - old - {""}
-        assert new <= set(merge.lines_of(with_eol(merged, "\n"))), "a new line was lost"
+    for policy in Policy:
+        merge_headers(base, ours, theirs, saved.eol, policy)
+        merged = merge_text(base, ours, theirs, policy)
+        kept = {*lines_of(merged.text), *lines_of(merged.lost or "")}
+        assert {*lines_of(ours), *lines_of(theirs)} - {*lines_of(base), ""} <= kept, "a new line was lost"
+
+
+def outline(data: bytes) -> None:
+    """The index's structure, and an agent's answer to `tidy`."""
+    saved, answer, _ = _parts(data)
+    page = Outline(Page.parse("MEMORY.md", saved.text, saved.eol), FILES)
+    assert _keeps([line for line in split_lines(saved.text) if line.strip()], page.without([])), "a line went"
+    leaving = page.items[::2]
+    for text, items in (page.without(leaving), page.items[1::2]), (page.excerpt(leaving), leaving):
+        lines = [line for item in items for line in split_lines(page.text(item)) if line.strip()]
+        assert _keeps(lines, text), "an item is neither kept nor filed"
+    with contextlib.suppress(MemdError):
+        answers.index_in(answer, saved.text, "agent")
+
+
+def command(data: bytes) -> None:
+    """A note's cues, a shell command, and a path or a remote's URL."""
+    saved, line, path = _parts(data)
+    list(shell.uses(line, "/nowhere"))
+    doc = describe("a", "a.md", data.partition(b"\x1e")[0], 0)
+    for text in cues.stated_in(doc):
+        assert bool(cues.fault_of(text)) != bool(cues.of_value(text)), "a cue neither applies nor is reported"
+    for cue in (*cues.stated(doc), *cues.derived(doc, None, record.body_of(saved.text))):
+        assert "\n" not in cue.text, "a cue would take two lines of the hook's list"
+        matching.matches_path(cue.text, path)
+        for each in matching.commands_in(line) if cue.kind != "path" else ():
+            matching.matches_command(cue.kind, cue.text, each)
+    with contextlib.suppress(ValueError):  # For a NUL, which `check_remote` and git refuse before.
+        assert "hunter2" not in addresses.of_url(f"https://me:hunter2@host/{path.replace('hunter2', '')}")
+
+
+def phrase(data: bytes) -> None:
+    """A retraction, and the filter on all that an agent is given."""
+    saved, old, new = _parts(data)
+    shown = sanitize(saved.text)
+    assert not any(True for _ in hidden_text(shown)), "hidden text is shown"
+    assert not any(credentials.find(shown)), "a credential is shown"
+    claim, before = Phrase(old), read_header(saved.text)
+    with contextlib.suppress(MemdError):
+        replaced = claim.replaced(saved.text, " ".join(new.split()), saved.eol)
+        assert claim.is_in(f"{saved.text} {before.values}") or replaced == saved.text, "other text changed"
+        if before.end and not before.problem:
+            assert read_header(replaced).values.keys() == before.values.keys(), "the header has other keys"
 
 
 TARGETS: dict[str, Callable[[bytes], None]] = {
@@ -153,4 +205,7 @@ TARGETS: dict[str, Callable[[bytes], None]] = {
     "index": index,
     "frame": frame,
     "merge": three_way,
+    "outline": outline,
+    "command": command,
+    "phrase": phrase,
 }
