@@ -164,8 +164,9 @@ def outline(data: bytes) -> None:
     assert _keeps([line for line in split_lines(saved.text) if line.strip()], page.without([])), "a line went"
     leaving = page.items[::2]
     for text, items in (page.without(leaving), page.items[1::2]), (page.excerpt(leaving), leaving):
-        lines = [line for item in items for line in split_lines(page.text(item)) if line.strip()]
-        assert _keeps(lines, text), "an item is neither kept nor filed"
+        assert all(page.text(item).strip("\r\n") in text for item in items), (
+            "an item is neither kept nor filed"
+        )
     with contextlib.suppress(MemdError):
         answers.index_in(answer, saved.text, "agent")
 

@@ -94,7 +94,7 @@ def writer(origin: Mapping[str, object]) -> str:
     actor, agent, person = (str(origin[key] or "") for key in ("actor", "agent", "person"))
     who = f"{agent} {actor[:8]}" if agent else "an editor or a script" if actor == "outside" else actor
     if person:
-        return f"{person}, through {who}" if agent else person
+        return f"{person}, through {who}" if who else person
     return who or "an unknown writer"
 
 

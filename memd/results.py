@@ -547,6 +547,8 @@ class SyncedStore(Synced):
     path: str
     left_alone: NotRequired[str]
     """Why the store takes no part."""
+    needs_owner: NotRequired[bool]
+    """Its sync is stopped until the owner decides."""
 
 
 class SyncedEverywhere(TypedDict):

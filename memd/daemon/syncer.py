@@ -59,8 +59,14 @@ class Syncer:
         await self.drop_other_mirrors()
 
     def reconsider(self) -> None:
-        """Make the next round ask again whether each store that is left alone still has to be."""
+        """Make the next round ask again whether each store that is left alone still has to be.
+
+        A project that is only backed up may also have gained a git remote.
+        """
         self._left_alone.clear()
+        self._synced = {
+            path: each for path, each in self._synced.items() if each.member.joined_by != "backup"
+        }
 
     async def drop_other_mirrors(self) -> None:
         def drop() -> None:
@@ -112,7 +118,7 @@ class Syncer:
             done = []
             for path, store in self.stores().items():
                 last = self._results.get(path)
-                if last and self._is_settled(path, sync.stamp(store), before.get(path)):
+                if last and not store.offline and self._is_settled(path, sync.stamp(store), before.get(path)):
                     done.append(last | {"pulled": [], "pushed": []})
                 else:
                     done.append(await self.sync(store, protocol.Sync()))
@@ -125,7 +131,7 @@ class Syncer:
         return bool(reached and reached.stamp == stamp and self._has_head(reached))
 
     def _has_head(self, reached: sync.Reached) -> bool:
-        return bool(self.mirror and (self.mirror.heads or {}).get(reached.name) == reached.head)
+        return bool(self.mirror and (self.mirror.heads or {}).get(reached.member.name) == reached.head)
 
     async def fetch(self) -> None:
         started, reason = time.monotonic(), None
@@ -146,11 +152,11 @@ class Syncer:
             )
         return self.mirror
 
-    async def _note(self, name: str, reason: str | None) -> None:
+    async def _note(self, name: str, reason: str | None, *, needs_owner: bool = False) -> None:
         if (remote := self.remote) and (reason or name in remote.failures):
             if name not in remote.failures:
                 self._log.warning("sync_failing", store=name or None)
-            remote.note({name: reason}, time.time())
+            remote.note(name, reason, time.time(), needs_owner=needs_owner)
             await self._save()
 
     async def _save(self) -> None:
@@ -186,9 +192,13 @@ class Syncer:
                 self._log.error("internal", store=store.info.name, exc_info=cause)
             error = explain(cause, "sync")
             done["ok"] = False
+            if isinstance(error, Denied):
+                done["needs_owner"] = True
             done["problems"] = [f"{error.message.rstrip('.')}. {error.hint_for(store.info.name)}"]
         if pushes or done["problems"]:
-            await self._note(store.info.name, next(iter(done["problems"]), None))
+            await self._note(
+                store.info.name, next(iter(done["problems"]), None), needs_owner="needs_owner" in done
+            )
         self._results[path] = done
         return done
 
@@ -197,9 +207,12 @@ class Syncer:
         """Blocks."""
         if known_stores.is_merged(store.info.root, known_stores.load_known_stores()):
             return LeftAlone("it was merged into another store")
-        if store.missing:
-            return LeftAlone("its folder or its index is gone")
-        return membership.of_store(store, may_change=may_change)
+        if store.missing and not os.path.isdir(store.info.root):
+            return LeftAlone("its folder is gone")
+        member = membership.of_store(store, may_change=may_change)
+        if store.offline and isinstance(member, Member):
+            raise store.offline_error()
+        return member
 
     def name_of_missing(self, choice: Choice) -> str | None:
         """Return the name that a store would have, which this machine does not have yet. Blocks."""
@@ -237,14 +250,16 @@ class Syncer:
     async def _pull(self, where: protocol.InStore) -> None:
         with contextlib.suppress(MemdError):
             await self.fetch()
-            stores = [scope.store for scope in await self._registry.scopes(where)]
-            behind = (
-                store
-                for store in stores
-                if store.info.root not in self._left_alone
-                and not ((reached := self._synced.get(store.info.root)) and self._has_head(reached))
+            await asyncio.gather(
+                *(self._pull_store(scope.store) for scope in await self._registry.scopes(where))
             )
-            await asyncio.gather(*(self.sync(store, protocol.Sync(), pushes=False) for store in behind))
+
+    async def _pull_store(self, store: Store) -> None:
+        if (reached := self._synced.get(store.info.root)) and self._has_head(reached):
+            with contextlib.suppress(MemdError):
+                if await in_own_thread(lambda: self.member(store)) == reached.member:
+                    return
+        await self.sync(store, protocol.Sync(), pushes=False)
 
     def check_not_own(self, remote: str) -> None:
         """Raise Denied if one store is to be shared through the remote that has all the others. Blocks."""

@@ -5,7 +5,17 @@ from collections.abc import Callable
 
 from memd import errors, paths
 from memd.config import loader
-from memd.doctor import agent_setup, daemon, filesystems, project, round_trip, search, service, watch_limits
+from memd.doctor import (
+    agent_setup,
+    daemon,
+    filesystems,
+    project,
+    round_trip,
+    search,
+    service,
+    sync,
+    watch_limits,
+)
 from memd.doctor.check import Check
 from memd.projects import listing
 
@@ -19,6 +29,7 @@ def examine() -> list[Check]:
     checks += _guarded("project", lambda: project.checks(settings))
     checks += _guarded("round_trip", round_trip.checks)
     checks += _guarded("search", lambda: search.checks(settings))
+    checks += _guarded("sync", sync.checks)
     checks += _guarded("file_system", lambda: filesystems.checks(_roots(settings)))
     checks += _guarded("watch_limits", watch_limits.checks)
     return checks

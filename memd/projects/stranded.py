@@ -1,6 +1,7 @@
 """Finding the stores that a project has left behind, and that its agent no longer loads. This only reads."""
 
 import contextlib
+import filecmp
 import glob
 import os
 import re
@@ -36,6 +37,7 @@ def of_project(project: Project, config: str, remembered: Remembered) -> list[St
             path not in (project.memory, project.unaccepted)
             and not is_settled
             and known_stores.has_index(path)
+            and not _is_copied(path, project.memory)
         ):
             notes = _count_notes(path)
             if (notes or _index_size(path)) and _count_notes(project.memory) < max(_THIN, notes):
@@ -89,6 +91,12 @@ def _remote_names(root: str) -> list[str]:
                 r"(?m)^\s*url = .*[/:]([^/:\s]+?)(?:\.git)?/?$", file.read_text(errors="replace")
             )
     return []
+
+
+def _is_copied(store: str, other: str) -> bool:
+    """Return whether `other` has all of a store's files as they are, as it does after a sync."""
+    names = glob.glob("**/*.md", root_dir=store, recursive=True)
+    return filecmp.cmpfiles(store, other, names, shallow=False)[0] == names
 
 
 def _count_notes(store: str) -> int:

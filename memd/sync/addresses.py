@@ -8,7 +8,9 @@ from urllib.parse import unquote
 
 from memd import git
 
-_URL = re.compile(r"(?P<scheme>[\w+.-]+)://(?:[^/]*@)?(?P<host>\[[^]/]*\]|[^/:]*)(?::\d*)?(?P<path>/.*)?")
+_URL = re.compile(
+    r"(?P<scheme>[\w+.-]+)://(?:[^/]*@)?(?P<host>\[[^]/]*\]|[^/:]*)(?::\d*)?(?P<path>/(?s:.*))?"
+)
 _SCP = re.compile(r"(?:(?P<user>[^/@:]*)@)?(?P<host>\[[^]/]*\]|[^/:]+):(?P<path>.*)")
 _SAME_PLACE = {
     r"^(?:ssh|altssh|www)\.(github\.com|gitlab\.com|bitbucket\.org)/": r"\1/",

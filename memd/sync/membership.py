@@ -33,7 +33,7 @@ def of_store(store: Store, *, may_change: bool = False) -> Member | LeftAlone:
     """Raises Denied if the store was one repository's and is now another's, unless it `may_change`."""
     state, info = store.metadata(metadata.SYNC), store.info
     joined_by = state.get("joined_by")
-    if why := never_joins(store) or ("its sync was turned off" if joined_by == "off" else None):
+    if why := never_joins(store) or ("its sync was turned off" if state.get("is_off") else None):
         return LeftAlone(why)
     if info.audience == "user":
         return Member(USER, "owner")
@@ -51,7 +51,11 @@ def of_store(store: Store, *, may_change: bool = False) -> Member | LeftAlone:
     if joined_by == "repository" and not may_change:
         raise Denied(
             "its project's git remote has changed, so nothing was synced",
-            Hint("To take these notes along to the new one, run ", ["sync", "--yes"], "."),
+            Hint(
+                "If it is the same project, take its notes along with ",
+                ["sync", "--yes"],
+                ". If not, first move the old project's notes out of this store.",
+            ),
         )
     if name:
         return Member(name, "repository")
@@ -66,21 +70,17 @@ def is_off(folders: Iterable[str]) -> bool:
 def follow_request(store: Store, params: protocol.Sync) -> None:
     """Save the name that the owner gives a store, or that they take it out or put it back."""
     state = store.metadata(metadata.SYNC)
-    is_out, changed = state.get("joined_by") == "off", dict[str, str | None].fromkeys(state)
+    is_out, changed = state.get("is_off"), dict[str, object](is_off=params.off or None)
     if not (params.off or params.name or is_out):
         return
     if not params.is_owners:
         raise Denied("only the owner chooses what is synced", "Ask the user to run this in a terminal.")
-    if params.off:
-        changed["joined_by"] = "off"
-    elif params.name and not never_joins(store):
+    if params.name and not params.off and not never_joins(store):
         if (params.name == USER) != (store.info.audience == "user"):
             raise Invalid(f"the personal store, and no other, has the name {USER}", "Give another --name.")
         check_name(params.name)
-        changed = {} if params.name == state.get("name") else changed
-        changed |= {"name": params.name, "joined_by": "owner"}
-    elif not is_out:
-        return
+        forgotten = {} if params.name == state.get("name") else dict.fromkeys(state)
+        changed = {**forgotten, **changed, "name": params.name, "joined_by": "owner"}
     store.save_metadata(metadata.SYNC, changed).result()
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, json
@@ -24,6 +24,7 @@ class Failure(Struct):
     since: float
     last: float
     reason: str
+    needs_owner: bool = False
     is_told: bool = False
 
 
@@ -34,22 +35,22 @@ class OwnRemote(Struct):
     failures: dict[str, Failure] = {}
     """By the name of the store."""
 
-    def note(self, reasons: Mapping[str, str | None], now: float) -> None:
-        """Note these stores' failures. None ends one."""
-        for name, reason in reasons.items():
-            if reason is None:
-                self.failures.pop(name, None)
-            else:
-                failure = self.failures.setdefault(name, Failure(now, now, reason))
-                failure.last, failure.reason = now, reason
+    def note(self, name: str, reason: str | None, now: float, *, needs_owner: bool) -> None:
+        """Note a store's failure. None ends it."""
+        if reason is None:
+            self.failures.pop(name, None)
+        else:
+            failure = self.failures.setdefault(name, Failure(now, now, reason))
+            failure.last, failure.reason, failure.needs_owner = now, reason, needs_owner
 
     def untold(self) -> str:
-        """Return what to tell the owner of the failures that have lasted a day, and mark those as told."""
+        """Describe the failures that have lasted a day or cannot end by themselves, and mark them as told."""
         said = []
         for name, failure in self.failures.items():
-            if not failure.is_told and failure.last - failure.since >= DAY:
+            if not failure.is_told and (failure.needs_owner or failure.last - failure.since >= DAY):
                 failure.is_told = True
-                said.append(f"{name or 'Your memory'} has not synced for over a day: {failure.reason}")
+                state = "is not syncing" if failure.needs_owner else "has not synced for over a day"
+                said.append(f"{name or 'Your memory'} {state}: {failure.reason}")
         return " ".join(said)
 
 

@@ -62,7 +62,7 @@ _TOUCHED = "Touched: "
 _HELD = "Held: "
 """Starts a line that has the holds of all the git commit's files, as JSON: {path: hold}."""
 _ORIGIN = "Origin: "
-"""Starts a line that says who wrote some lines, as JSON: [origin, the key of each line]."""
+"""Starts a line that says who wrote some lines, as JSON: [path, origin, the key of each line]."""
 # Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
 _CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
 _OTHER_HASH_TEXTS = (
@@ -101,8 +101,8 @@ class Notes(NamedTuple):
     """The new path of each file that moved, by its old path. Sync follows a file with no id by these."""
     touched: Mapping[tuple[str, str], float]
     """By path and blob id, when a record was last touched. A version that was pushed by hand has no time."""
-    origins: Mapping[int, Origin] = {}
-    """Of the lines that the commits add, by key."""
+    origins: Mapping[str, Mapping[int, Origin]] = {}
+    """Of the lines that the commits add, by path and key. The path "" has all, for a file that has moved."""
     holds: Mapping[str, Hold] | None = None
     """By path. Only a push to the owner's remote has them."""
 
@@ -217,22 +217,30 @@ class Repository:
         message = self._git_or_discard("rev-list", *options, commit) if commit else b""
         return next(_noted(message.decode(errors="replace").split("\n"), _HELD, dict[str, Hold]), {})
 
-    def _origins(self, base: str | None, head: str) -> dict[int, Origin]:
+    def _origins(self, base: str | None, head: str) -> dict[str, dict[int, Origin]]:
         """Return who pushed each added line, with what the commit's message says of who wrote it."""
         options = ("--reverse", "--format=%x00%an%x00%at%x00%b%x00", "--patch", "--unified=0", "--no-renames")
         plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-show-signature", "--no-mailmap")
         log = self._git_or_discard("log", *options, *plain, f"{base}..{head}" if base else head)
-        fields, found = log.decode(errors="replace").split("\0")[1:], {}
+        fields, found = log.decode(errors="replace").split("\0")[1:], {"": dict[int, Origin]()}
         for person, seconds, message, patch in zip(*[iter(fields)] * 4, strict=False):
             added, removed = (
                 {origins.key_of(line[1:]) for line in lines_of(patch) if line[:1] == sign} for sign in "+-"
             )
-            noted = _noted(message.split("\n"), _ORIGIN, tuple[Origin, list[int]])
-            said = {key: origin for origin, keys in noted for key in keys}
-            for key in added - removed:
-                origin = said.get(key) or Origin(float(seconds) if seconds.isdecimal() else 0)
-                found[key] = Origin(origin.time, origin.actor[:200], "sync", origin.agent[:200], person[:200])
+            new = added - removed
+            pushed = Origin(float(seconds) if seconds.isdecimal() else 0, "", "sync", "", person[:200])
+            found[""] |= dict.fromkeys(new, pushed)
+            for path, said, keys in _noted(message.split("\n"), _ORIGIN, tuple[str, Origin, list[int]]):
+                origin = Origin(said.time, said.actor[:200], "sync", said.agent[:200], pushed.person)
+                for each in (path, ""):
+                    found.setdefault(each, {}).update(dict.fromkeys(new.intersection(keys), origin))
         return found
+
+    def past_versions(self, commit: str) -> set[tuple[str, str]]:
+        """Return the path and blob id of every version of a file up to this git commit."""
+        options = ("--format=", "--raw", "-z", "--root", "--no-abbrev", "--no-renames", "--no-show-signature")
+        fields = self._git_or_discard("log", *options, commit).decode(errors="replace").split("\0")
+        return {(path, info.split()[3]) for info, path in zip(fields[::2], fields[1::2], strict=False)}
 
     def tree(self, commit: str) -> dict[bytes, Item]:
         """Return every file in a git commit, by path."""
@@ -271,7 +279,8 @@ class Repository:
         subject = f"Sync {min(files)}" if len(files) == 1 else f"Sync {len(files):,} files"
         moves = (_MOVED + json.dumps(move) for move in notes.moves.items())
         ages = (_TOUCHED + json.dumps([*version, int(touched)]) for version, touched in notes.touched.items())
-        written = (_ORIGIN + msgspec.json.encode(group).decode() for group in origins.grouped(notes.origins))
+        groups = ((path, *group) for path, found in notes.origins.items() for group in origins.grouped(found))
+        written = (_ORIGIN + msgspec.json.encode(group).decode() for group in groups)
         held = [] if notes.holds is None else [_HELD + msgspec.json.encode(notes.holds).decode()]
         message = "\n".join([subject, "", *moves, *ages, *written, *held]).encode()
         host = re.sub(r"[^\w.-]", "", os.uname().nodename, flags=re.ASCII) or "localhost"

@@ -10,7 +10,10 @@ import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from memd import git, phrases, protocol, results, times
+from memd.client import environment
 from memd.errors import Busy, Denied, Invalid, MemdError, Unavailable, from_os
 from memd.markdown import credentials
 from memd.markdown.text import as_utf8, decode, lines_of
@@ -61,7 +64,7 @@ def status(store: Store, own_remote: OwnRemote | None = None) -> results.SyncSta
     """Return the store's remote and the outcome of its last sync, or None if it is not synced."""
     state: metadata.SyncMetadata = {} if store.failed else store.metadata(metadata.SYNC)
     own = None if "remote" in state else own_remote
-    if "name" not in state or not (url := own.url if own else state.get("remote")):
+    if "name" not in state or state.get("is_off") or not (url := own.url if own else state.get("remote")):
         return None
     last = state.get("last")
     failures = (own.failures.get(name) for name in (WHOLE_REMOTE, store.info.name)) if own else ()
@@ -86,7 +89,7 @@ class Reached(NamedTuple):
     """A state of a store and one of its branch, between which there is nothing to sync."""
 
     stamp: Stamp
-    name: str
+    member: Member
     head: str | None
 
 
@@ -94,14 +97,17 @@ def _lock_of(store: Store) -> threading.Lock:
     return _locks.setdefault(store.info.state_dir, threading.Lock())
 
 
-def sync(store: Store, params: protocol.Sync) -> results.Synced:
-    """Sync the store, or forget its remote if `params.off` is set. One sync of a store runs at a time."""
+def sync(store: Store, params: protocol.Sync, *, stays_out: bool = False) -> results.Synced:
+    """Sync the store, or forget its remote if `params.off` is set. One sync of a store runs at a time.
+
+    With `stays_out`, a store whose remote is forgotten does not join the owner's.
+    """
     with _lock_of(store):
         if store.offline:
             raise store.offline_error()
         before = store.metadata(metadata.SYNC)
         remote, name = ("", "") if params.off else _chosen(store, params)
-        _join(store, {"remote": remote, "name": name} if remote else {})
+        _join(store, {"remote": remote, "name": name} if remote else {"is_off": stays_out or None})
         attempt = _Sync(
             store, params, Repository(os.path.join(store.info.derived_dir, "sync.git"), remote, name)
         )
@@ -123,10 +129,12 @@ def sync_own(
         attempt = _Sync(store, params, branch := Branch(mirror, member.name), pushes=pushes)
         branch.is_current = "pushing" not in attempt.state
         attempt.run()
-        return attempt.result, None if attempt.result["problems"] else attempt.reached
+        if attempt.pushed_from is None or attempt.result["problems"]:
+            return attempt.result, None
+        return attempt.result, Reached(attempt.pushed_from, member, attempt.state.get("base"))
 
 
-def _join(store: Store, wanted: Mapping[str, str]) -> None:
+def _join(store: Store, wanted: Mapping[str, object]) -> None:
     """Save the store's place in a remote. What else is saved applies only to the old place."""
     state = store.metadata(metadata.SYNC)
     is_same = state.get("name") == wanted.get("name") and ("remote" in state) == ("remote" in wanted)
@@ -195,7 +203,7 @@ class _Sync:
         self.cache = self.store.attached(_Cache)
         self.is_own = isinstance(repository, Branch)
         self.has_fetched = False
-        self.reached: Reached | None = None
+        self.pushed_from: Stamp | None = None
         self._started_from: dict[str, int] = {}
         """The `seq` and `inode` to save, once an attempt has run to its end."""
         self.result = preview.blank(
@@ -224,6 +232,8 @@ class _Sync:
         except OSError as error:
             problems.append(from_os("use memd's copy of the remote", error).message)
         except MemdError as error:
+            if isinstance(error, Denied) and self.is_own:
+                self.result["needs_owner"] = True
             problems.append(f"{error.message.rstrip('.')}. {error.hint_for(self.store.info.name)}")
         self.result["conflicts"] = sorted(self.store.look_up(Catalog.conflicts))
         problems[:] = [credentials.redact(each) for each in dict.fromkeys(problems)][:_MAX_PROBLEMS]
@@ -256,14 +266,23 @@ class _Sync:
             notes = self.repository.notes(base, head)
             if self.is_own:
                 notes = notes._replace(holds=self._pull_holds(base, head))
-            self._pull(self._tree(base), theirs, head, notes)
+            old = self._common_past(head) if self.is_own and not base else self._tree(base)
+            self._pull(old, theirs, head, notes)
         self.cache.trees = {head: theirs} if head else {}
         if self.pushes:
             before_push = stamp(self.store)
             if not self.store.info.settings.read_only:
                 self._push(theirs, head)
-            self.reached = Reached(before_push, self.state["name"], self.state.get("base"))
+            self.pushed_from = before_push
             self._started_from = start
+
+    def _common_past(self, head: str) -> Tree:
+        """Return the files that the branch once had just as they are here, as a base for a store that joins.
+
+        Otherwise a store that comes from an old name, or has lost its journal, would revive removed notes.
+        """
+        past = self.repository.past_versions(head)
+        return Tree({path: id for path, id in self._ours()[1].items() if (path, id) in past}, {})
 
     def _pull_holds(self, base: str | None, head: str) -> shared_holds.Table:
         """Apply the remote's holds to the text that is here already, and return them."""
@@ -389,10 +408,12 @@ class _Sync:
         known = history.origins()
         for id in {*map(origins.shared_id, history.files_changed(seq))} if seq else ():
             step = next(known.steps(id, (seq or 0) - 1))
+            doc = self.store.doc(id)
+            said = notes.origins.get(doc.path if doc else "", {})
             carried[id] = {
-                key: notes.origins[key]
+                key: said.get(key) or notes.origins[""][key]
                 for key in step.after.keys() - step.before.keys()
-                if key in notes.origins
+                if key in notes.origins[""]
             }
         if carried:
             self.store.carry_origins(carried).result()
@@ -465,11 +486,20 @@ class _Sync:
             doc.id if (doc := catalog.at(path)) else layout.id_of(path) for path in names
         ]
 
-    def _origins_to_push(self, snapshot: Snapshot, theirs: Tree, docs: list[Doc]) -> dict[int, Origin]:
+    def _origins_to_push(
+        self, snapshot: Snapshot, theirs: Tree, docs: list[Doc]
+    ) -> dict[str, dict[int, Origin]]:
         """Return the origins of the lines that these files have, and the remote's versions lack."""
         blobs = self.repository.read({theirs.files[doc.path] for doc in docs if doc.path in theirs.files})
-        pushed = {origins.key_of(line) for data in blobs.values() for line in lines_of(decode(data).text)}
-        known = snapshot.history().origins()
-        return {
-            key: origin for doc in docs for key, origin in known.to_carry(doc.id).items() if key not in pushed
-        }
+        known, owner, found = snapshot.history().origins(), environment.user(), {}
+        for doc in docs:
+            pushed = decode(blobs.get(theirs.files.get(doc.path, ""), b"")).text
+            old = {*map(origins.key_of, lines_of(pushed))}
+            new = {*map(origins.key_of, lines_of(decode(snapshot.read(doc)).text))} - old
+            # The git commit's author stands for the owner.
+            found[doc.path] = {
+                key: structs.replace(origin, actor="") if origin.actor == owner else origin
+                for key, origin in known.to_carry(doc.id).items()
+                if key in new
+            }
+        return found

@@ -108,6 +108,8 @@ def test_stores_that_have_another_way_or_are_private_are_left_alone(pair):
     one.sync()
     assert "hook of after" not in pushed_to(remote)
     assert one.owner(out, "sync")["pushed"] == ["MEMORY", "after"]
+    one.owner(alone, "sync", off=True)
+    assert "left_alone" in one.sync()["alone"]
 
 
 def test_a_remote_that_other_people_read_is_refused(pair):
@@ -193,7 +195,12 @@ def test_each_guard_holds_for_its_store_and_stops_no_other(joined):
     two.sync()
     assert two.notes(there) == set("abcd") and TOKEN not in pushed_to(one.home / "remote.git")
     one.paste(done["app"]["problems"][0].split("`")[3])
-    assert "remove 3 of the 4" in two.sync()["app"]["problems"][0]
+    sent = event("SessionStart", "next", there, source="startup")
+    assert (
+        "remove 3 of the 4"
+        in two.client().call("hook", event=sent, client="gemini")["output"]["systemMessage"]
+    )
+    assert "remove 3 of the 4" in two.memctl("doctor").stdout and two.notes(there) == set("abcd")
 
 
 def test_a_change_is_pushed_unasked_and_so_is_a_project_that_comes_later():
@@ -241,3 +248,63 @@ def test_a_lost_journal_or_copy_of_the_remote_loses_nothing(joined):
     assert one.notes(here) == two.notes(there) == set("abcde")
     two.client().sync_everywhere(off=True)
     assert two.owner(there, "status")["sync"] is None and not list((two.state / "mirrors").iterdir())
+
+
+@pytest.mark.parametrize("way", ["off and on", "renamed", "new remote"])
+def test_a_store_that_joins_again_revives_no_removed_note(joined, way):
+    one, here, two, there = joined
+    other = one.remote("other.git")
+
+    def change(machine, folder):
+        if way == "renamed":
+            git_in(folder, "remote", "set-url", "origin", "git@example.com:owner/renamed.git")
+        if way == "new remote":
+            machine.sync(other)
+        assert machine.owner(folder, "sync", yes=True)["ok"]
+
+    two.saves(there, "e")
+    if way == "off and on":
+        two.owner(there, "sync", off=True)
+    change(one, here)
+    one.owner(here, "commit", changes=[{"op": "remove", "id": "a"}])
+    one.sync()
+    change(two, there)
+    one.sync()
+    assert one.notes(here) == two.notes(there) == set("bcde")
+
+
+def test_it_fails_while_notes_with_no_index_are_not_pushed(joined):
+    one, here, _, _ = joined
+    (one.memory_of(here) / "MEMORY.md").unlink()
+    (folder := one.memory_of(one.clone("new"))).mkdir(parents=True)
+    (folder / "first.md").write_text("The first note.\n")
+    done = wait_for(lambda: (done := one.sync())["app"]["problems"] and done)
+    one.paste(done["new"]["problems"][0].split("`")[1])
+    assert any("first" in each["pushed"] for each in one.sync().values())
+
+
+def test_a_project_is_joined_when_it_gains_a_remote_or_is_named_where_it_has_no_store(pair):
+    one, two, remote = pair
+    one.saves(here := one.project("app"), "a")
+    name = one.sync(remote)["app"]["name"]
+    two.sync(remote)
+    assert "a" in two.owner(two.project("diary"), "sync", name=name)["pulled"]
+    git_in(here, "remote", "add", "origin", "git@example.com:owner/app.git")
+    one.sync()
+    assert "hook of a" in two.given(two.clone("app"))
+    given = one.given(here.rename(one.home / "renamed"))
+    assert "hook of a" in given and "merge" not in given
+
+
+def test_a_line_that_two_notes_share_has_each_notes_own_writer(joined):
+    one, here, two, there = joined
+    for session in "first", "second":
+        one.agent_adds(here, f"by-{session}", session=session, type="project", body="The same words.")
+    one.sync()
+    two.sync()
+    lines = two.owner(there, "why", phrase="the same words")["lines"]
+    assert sorted((each["id"], each["origin"]["actor"]) for each in lines) == [
+        ("by-first", "first"),
+        ("by-second", "second"),
+    ]
+    assert ", through first" in two.memctl("why", "the same words", cwd=there).stdout

@@ -81,7 +81,7 @@ def _describe_all(call: Call, result: results.SyncedEverywhere) -> None:
     if rows:
         tables.fields(rows)
     if result["elsewhere"]:
-        output.line(f"not on this machine yet: {', '.join(result['elsewhere'])}")
+        output.line(f"in the remote, and joined by no store here: {', '.join(result['elsewhere'])}")
     for each in result["stores"]:
         _describe_trouble(call, each, each["store"])
     if result["applied"] and not any(agent.is_set_up() for agent in AGENTS.values()):

@@ -1,9 +1,10 @@
 """The methods that sync one store or all of them, and that resolve a conflict."""
 
 import asyncio
+import glob
 from functools import partial
 
-from memd import protocol, results
+from memd import phrases, protocol, results
 from memd.config.loader import USER
 from memd.daemon import progress
 from memd.daemon.context import Context
@@ -25,6 +26,9 @@ from memd.sync.repository import check_remote, shown
 async def _sync(context: Context, params: protocol.Sync) -> results.Synced:
     syncer = context.services.syncer
     with progress.relayed(context, params, "syncing"):
+        if syncer.remote and params.name and params.is_owners and not params.remote:
+            chosen = await context.registry.choose(params)
+            await context.registry.open(chosen, make=chosen.made_by != "init", cwd=params.cwd)
         slot = await context.slot(params)
         store = slot.open_store()
         if syncer.remote and not params.remote and not await in_own_thread(lambda: sync.is_set_up(store)):
@@ -32,7 +36,7 @@ async def _sync(context: Context, params: protocol.Sync) -> results.Synced:
         if remote := params.remote:
             await in_own_thread(lambda: syncer.check_not_own(remote))
         try:
-            return await in_own_thread(lambda: sync.sync(store, params))
+            return await in_own_thread(lambda: sync.sync(store, params, stays_out=bool(syncer.remote)))
         finally:
             if params.remote or params.off:
                 context.services.scheduler.follow_sync(slot)
@@ -87,6 +91,7 @@ async def _sync_everywhere(context: Context, params: protocol.SyncEverywhere) ->
             if slot.error and not isinstance(slot.error, NotFound | Denied):
                 blank = preview.blank(slot.known.name, slot.known.path, "")
                 done.append(blank | {"ok": False, "problems": [slot.error.message]})
+        done += await in_own_thread(lambda: [*filter(None, map(_without_index, missing))])
         return _result(syncer.required(), done, applied=True)
 
 
@@ -118,6 +123,16 @@ async def _missing(registry: Registry, where: protocol.InStore) -> list[Choice]:
         ]
 
     return await in_own_thread(find)
+
+
+def _without_index(choice: Choice) -> results.SyncedStore | None:
+    """Return a failure for a memory folder that has notes, and is no store since it has no index."""
+    if known_stores.exists(choice.path) or not glob.glob("*.md", root_dir=choice.path):
+        return None
+    problem = (
+        f"its notes were not pushed, since it has no MEMORY.md. Run `{phrases.command('init', choice.path)}`."
+    )
+    return preview.blank(choice.store.name, choice.path, "") | {"ok": False, "problems": [problem]}
 
 
 def _planned(

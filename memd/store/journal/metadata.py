@@ -93,7 +93,7 @@ class LastSync(TypedDict):
     problems: list[str]
 
 
-JoinedBy = Literal["repository", "backup", "owner", "off"]
+JoinedBy = Literal["repository", "backup", "owner"]
 
 
 class SyncMetadata(TypedDict, total=False):
@@ -101,7 +101,9 @@ class SyncMetadata(TypedDict, total=False):
     """Missing for a store that goes to the owner's remote."""
     name: str
     joined_by: JoinedBy
-    """What gave the store its name in the owner's remote, or "off" if the owner has taken it out."""
+    """What gave the store its name in the owner's remote."""
+    is_off: bool
+    """The owner has taken the store out of that remote."""
     base: str
     """The latest git commit of the remote that the store has merged."""
     seq: int

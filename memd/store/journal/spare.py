@@ -18,12 +18,13 @@ class Spare(Struct, frozen=True, omit_defaults=True):
     remote: str | None = None
     name: str | None = None
     joined_by: metadata.JoinedBy | None = None
+    is_off: bool | None = None
 
 
 def save(journal: Journal) -> Spare:
     """Bring the copy up to date with the journal, and return it."""
     sync, folder = journal.metadata(metadata.SYNC), os.path.dirname(journal.path)
-    spare = Spare(sync.get("remote"), sync.get("name"), sync.get("joined_by"))
+    spare = Spare(sync.get("remote"), sync.get("name"), sync.get("joined_by"), sync.get("is_off"))
     if spare != load(folder):
         with contextlib.suppress(OSError):  # The journal has the settings, and the next start tries again.
             paths.write_atomically(os.path.join(folder, _FILE_NAME), json.encode(spare))
