@@ -32,6 +32,8 @@ _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "",  # Stops lazy fetches in a git too old for GIT_NO_LAZY_FETCH.
     "LC_ALL": "C",
 }
+_CONFIG_FILES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+"""The variables that say where the user's config is, which has `safe.directory`."""
 _OPERATIONS = {
     "MERGE_HEAD": "a merge",
     "rebase-merge": "a rebase",
@@ -171,13 +173,23 @@ def has_just_written(root: str, path: str) -> bool:
 
 def ignored(root: str, paths: Iterable[str]) -> set[str] | None:
     """Return those of the paths that git ignores, whether or not they exist."""
+    # git fails for a path beyond a symlink, so it is asked about the link.
+    asked = {path: _up_to_link(root, path) for path in paths}
     with _running(root, "check-ignore", "--no-index", "-z", "--stdin") as process:
         if not process:
             return None
         # Without `./`, git would take a leading colon for pathspec magic.
-        output = process.communicate(b"".join(os.fsencode(f"./{path}\0") for path in paths))[0]
+        output = process.communicate(b"".join(os.fsencode(f"./{path}\0") for path in asked.values()))[0]
         found = {path.removeprefix("./") for path in os.fsdecode(output).split("\0")[:-1]}
-        return found if process.returncode in (0, 1) else None  # 1 means that none is ignored.
+        if process.returncode not in (0, 1):  # 1 means that none is ignored.
+            return None
+        return {path for path in asked if asked[path] in found}
+
+
+def _up_to_link(root: str, path: str) -> str:
+    """Return the first folder of `path` that is a symlink, or else `path`."""
+    folders = (path[:at] for at, char in enumerate(path) if char == "/")
+    return next((folder for folder in folders if os.path.islink(os.path.join(root, folder))), path)
 
 
 def reflog(root: str, limit: int) -> list[tuple[str, int, str]]:
@@ -375,7 +387,13 @@ def _running(
     process = None
     if top(root):
         with contextlib.suppress(OSError, ValueError):
-            process = launch(["--no-pager", *arguments], cwd=root, config=_CONFIG, environment=_ENVIRONMENT)
+            process = launch(
+                ["--no-pager", *arguments],
+                cwd=root,
+                config=_CONFIG,
+                environment=_ENVIRONMENT,
+                inherit=_CONFIG_FILES,
+            )
     if not process:
         yield None
         return

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from memd import git
 
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-ext-diff", "--no-textconv", "--no-color", "--no-notes")
-_FORMAT = "--format=%H %at"
+_FORMAT = "--format=%H %at %ct"
 
 
 class Unknown(Exception):
@@ -23,10 +23,18 @@ class _Change(NamedTuple):
     """A file that a commit added (A), deleted (D) or renamed (R)."""
 
     commit: str
-    time: int
+    authored: int
+    committed: int
     status: str
     path: str
     new_path: str | None
+
+    def is_after(self, when: float) -> bool:
+        """After a rebase, a file counts as there from the author's date until the rebase."""
+        if self.status != "D":
+            return self.authored > when
+        # A note that is in this very commit has the author's date as its own.
+        return self.authored != when and max(self.authored, self.committed) > when
 
 
 class Fate(NamedTuple):
@@ -69,13 +77,15 @@ class History:
     def _log(self, *arguments: str) -> list[_Change]:
         """Return the changes that `git log` lists, oldest first."""
         fields = iter(_nfc(self._git("log", _FORMAT, *_RAW, *arguments, "--")))
-        changes, commit, when = [], "", 0
+        changes, commit, dates = [], "", [0, 0]
         for field in fields:
             if field.lstrip().startswith(":"):
                 status, path = field.split()[-1][0], next(fields)
-                changes.append(_Change(commit, when, status, path, next(fields) if status == "R" else None))
-            elif words := field.split():
-                commit, when = words[0], int(words[-1]) if words[-1].isdigit() else 0
+                new_path = next(fields) if status == "R" else None
+                changes.append(_Change(commit, dates[0], dates[1], status, path, new_path))
+            elif field.strip():
+                commit, *words = field.lstrip().split(" ")
+                dates = [int(word) if word.strip().isdigit() else 0 for word in words]
         return changes[::-1]
 
     @cached_property
@@ -124,15 +134,15 @@ class History:
         """Return the files of this name, or in this folder, that existed at `when` and have been deleted."""
         paths = self._deleted.get(name) or self._deleted.get(f"{name}/") or ()
         existed = (path for path in paths if self._existed(path, when))
-        return sorted(existed, key=lambda path: (-self._changes[path][-1].time, path))
+        return sorted(existed, key=lambda path: (-self._changes[path][-1].committed, path))
 
     def _existed(self, path: str, when: float) -> bool:
-        first = next((each for each in self._changes[path] if each.time > when), None)
+        first = next((each for each in self._changes[path] if each.is_after(when)), None)
         if not first or first.status == "D":
             return first is not None
         # It may have been on a branch by then, which this commit merged.
         added = (each for each in self._details_of(first.commit) or () if each.status != "D")
-        return any(each.time <= when and (each.new_path or each.path) == path for each in added)
+        return any(each.authored <= when and (each.new_path or each.path) == path for each in added)
 
     def fate(self, path: str) -> Fate:
         """Return what became of a deleted file. A file that was renamed again is followed."""
@@ -161,5 +171,6 @@ class History:
             self._details[commit] = None
             # One call for each commit, so that a failure in one cannot hide the renames of the others.
             with contextlib.suppress(Unknown):
-                self._details[commit] = self._log("-M", "--diff-filter=ADR", f"{commit}^..{commit}")
+                # Without -l0, git reports a commit's edited renames as deletions once there are 1,000.
+                self._details[commit] = self._log("-M", "-l0", "--diff-filter=ADR", f"{commit}^..{commit}")
         return self._details[commit]

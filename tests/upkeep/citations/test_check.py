@@ -1,5 +1,6 @@
 """The check of citations, on real git histories. The store is inside its repository."""
 
+import os
 import shutil
 import threading
 
@@ -248,3 +249,49 @@ def test_a_repository_that_is_gone_leaves_no_finding(repo, store):
     assert messages(rig)
     shutil.rmtree(repo.folder / ".git")
     assert messages(rig) == {}
+
+
+def test_a_rebase_after_the_note_hides_neither_a_deletion_nor_the_file(repo, store):
+    repo.git("switch", "-qc", "side")
+    repo.add("early.py", age=21)
+    (repo.folder / "mem").mkdir()
+    (repo.folder / "mem/with.md").write_text("This is about cart.py.\n")
+    repo.git("add", "mem")
+    repo.delete("src/app/cart.py", age=20)
+    repo.git("rebase", "-q", "--force-rebase", "main", age=5)
+    repo.delete("early.py", age=4)
+    files = {"a.md": note("See cart.py."), "b.md": note("See early.py."), "c.md": note("See cart.py.", 3)}
+    for name, text in {**files, "MEMORY.md": "# Memory\n"}.items():
+        (repo.folder / "mem" / name).write_text(text)
+    assert messages(store({})).keys() == {"a.md", "b.md"}
+
+
+@pytest.mark.parametrize(("ignored", "found"), [("", {"a.md", "b.md"}), ("/src/old\n", {"a.md"})])
+def test_a_path_beyond_an_untracked_symlink(repo, store, tmp_path, ignored, found):
+    repo.delete("src/app/cart.py", "src/old")
+    (repo.folder / "src/old").symlink_to(tmp_path)
+    (repo.folder / ".gitignore").write_text(ignored)
+    assert messages(store({"a.md": note("See cart.py."), "b.md": note("See sync.py.")})).keys() == found
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_another_users_repository_is_checked_if_the_config_trusts_it(repo, store, tmp_path, monkeypatch):
+    repo.delete("src/app/cart.py")
+    os.chown(repo.folder / ".git", 12345, 12345)
+    assert git.head(str(repo.folder)) is None
+    (tmp_path / "config").write_text(f"[safe]\ndirectory = {repo.folder}\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    assert messages(store({"a.md": note("See cart.py.")})).keys() == {"a.md"}
+
+
+@pytest.mark.slow
+def test_more_edited_renames_than_gits_limit(repo, store):
+    repo.add(*(f"lib/m{number}.js" for number in range(1100)), age=40)
+    for file in list((repo.folder / "lib").iterdir()):
+        file.with_suffix(".ts").write_text(file.read_text() + "one more line\n")
+        file.unlink()
+    repo.git("add", "lib")
+    commit = repo.commit(5)
+    assert messages(store({"a.md": note("See lib/m7.js.")})) == {
+        "a.md": f"cites `lib/m7.js`, renamed to `lib/m7.ts` in {commit}"
+    }
