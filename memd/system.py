@@ -9,6 +9,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
 import signal
 import socket
 import struct
@@ -20,6 +21,7 @@ LINUX, MACOS = sys.platform == "linux", sys.platform == "darwin"
 SOCKET_BYTES = 107 if LINUX else 103
 """The longest path that a socket address holds."""
 PROC = "/proc" if LINUX else None
+MOUNT_PROGRAM = "/sbin/mount" if MACOS else None
 FILE_EVENTS = "inotify" if LINUX else "FSEvents" if MACOS else None
 CLAUDE_COMPOSES_PATHS = MACOS
 CLAUDE_MANAGED_DIR = "/Library/Application Support/ClaudeCode" if MACOS else "/etc/claude-code"
@@ -36,6 +38,8 @@ _INODE_AND_BIRTH = 0x100 | 0x800  # STATX_INO and STATX_BTIME
 _ACL = "system.posix_acl_access"
 _ACL_AND_ATTRIBUTES = 0x1 | 0x4  # COPYFILE_ACL and COPYFILE_XATTR
 _ARGUMENTS = (1, 49)  # CTL_KERN and KERN_PROCARGS2
+_DATA_VOLUME = "/System/Volumes/Data"
+"""macOS lists a mount on /Users/x/share under this folder."""
 _NICENESS = 10
 """Not the lowest priority: a thread that is starved while it holds the GIL would block the others."""
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
@@ -126,11 +130,30 @@ def copy_extended_attributes(source: str, target: str) -> None:
 
 
 def mounts() -> str:
-    """Return the text of /proc/self/mounts, or "" if there is none."""
+    """Return the mounted file systems in the format of /proc/self/mounts, or "" if they are unknown."""
+    if MOUNT_PROGRAM:
+        return _mounts_listed_by(MOUNT_PROGRAM)
     if PROC:
         with contextlib.suppress(OSError), open(f"{PROC}/self/mounts", "rb") as stream:
             return os.fsdecode(stream.read())
     return ""
+
+
+def _mounts_listed_by(program: str) -> str:
+    """Convert lines such as `//me@nas/a on /Volumes/My Share (smbfs, nodev)`."""
+    import subprocess
+
+    try:
+        listed = subprocess.run([program], capture_output=True, stdin=subprocess.DEVNULL, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    lines = []
+    for point, kind in re.findall(r"(?m)^.*? on (/.*) \(([^,()]+)[^()]*\)$", os.fsdecode(listed)):
+        if point.startswith(f"{_DATA_VOLUME}/"):
+            point = point.removeprefix(_DATA_VOLUME)
+        escaped = point.replace("\\", "\\134").replace(" ", "\\040")
+        lines.append(f"- {escaped} {kind}\n")
+    return "".join(lines)
 
 
 def as_claude_spells(path: str) -> str:

@@ -38,6 +38,7 @@ _EVENTS: _Filter = [
 # On these file systems, the kernel sends no event for another machine's writes.
 _REMOTE = re.compile(
     r"nfs\d?|cifs|smb\w*|9p|afs|ceph|glusterfs|lustre|davfs|vboxsf|virtiofs|drvfs|fakeowner|fuse\..*"
+    r"|afpfs|webdav|ftp|(?:mac|osx)fuse\w*"
 )
 
 

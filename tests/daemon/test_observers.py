@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from watchdog import events
 
+from memd import system
 from memd.daemon import watcher
 from memd.daemon.log import open_log
 from memd.daemon.watcher import Watcher, is_remote
@@ -214,6 +215,24 @@ def test_network_file_systems_are_told_by_the_closest_mount():
     mounts = "/dev/a / ext4 rw\nhost:/x /mnt/my\\040share nfs4 rw\ntmpfs /mnt/my\\040share/tmp tmpfs rw\n"
     roots = ["/home/u", "/mnt/my share", "/mnt/my share/notes", "/mnt/my share2", "/mnt/my share/tmp/x"]
     assert [is_remote(root, mounts) for root in roots] == [False, True, True, False, False]
+
+
+def test_network_mounts_are_found_in_the_list_that_macos_prints(tmp_path, monkeypatch):
+    program = tmp_path / "mount"
+    program.write_text("""#!/bin/sh
+echo '/dev/disk3s1s1 on / (apfs, sealed, local, read-only, journaled)
+/dev/disk3s5 on /System/Volumes/Data (apfs, local, journaled, nobrowse)
+//me@nas/a on /Volumes/Notes on NAS (old) (smbfs, nodev, nosuid, mounted by me)
+nas:/x on /System/Volumes/Data/Users/me/nfs (nfs)
+me@host: on /Users/me/ssh (macfuse, nodev)'
+""")
+    program.chmod(0o755)
+    monkeypatch.setattr(system, "MOUNT_PROGRAM", str(program))
+    remote = ["/Volumes/Notes on NAS (old)/mem", "/Users/me/nfs/mem", "/Users/me/ssh"]
+    roots = [*remote, "/Users/me/mem", "/Volumes/Notes"]
+    assert [root for root in roots if is_remote(root, system.mounts())] == remote
+    program.unlink()
+    assert system.mounts() == ""
 
 
 @linux
