@@ -233,3 +233,14 @@ def test_two_gemini_sessions_race_on_their_own_index(user, report, with_memd):
         assert sorted(each["actor"] for each in commits) == sorted([each.id for each in sessions] * RACES)
     else:
         assert lost, "the sessions never collided, so the race with hooks shows nothing on this machine"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_opencode_with_its_own_config_folder_is_given_the_index_once(user, version):
+    user.remember({"MEMORY.md": f"{HEAD}- The zebra is striped.\n"})
+    user.prepare_opencode1()
+    moved = shutil.copytree(user.home / ".config/opencode", user.home / "moved")
+    user.set_up("opencode")
+    user.env["OPENCODE_CONFIG_DIR"] = str(moved)
+    user.set_up("opencode")
+    assert user.opencode(version).opening.count("The zebra is striped.") == 1

@@ -230,6 +230,17 @@ class Agent:
         """
         raise NotImplementedError
 
+    # For `memctl doctor`
+
+    session_files: str = ""
+    """A glob, in the agent's `folder`, for the JSON files in which it records its sessions."""
+    silent_hooks_advice: str
+    """What to check if the agent has had a session, and has run no hook."""
+
+    def session_queries(self) -> list[tuple[str, str]]:
+        """Return each SQLite file with its sessions, and a query for the Unix time of the latest start."""
+        return []
+
     # What `memctl setup` installs
 
     hook_args: tuple[str, ...]
@@ -246,6 +257,7 @@ class Agent:
     hooks_off: tuple[tuple[str, ...], bool] = (("disableAllHooks",), True)
     """The keys and the value of the setting in `hooks_file` that turns all hooks off."""
     settings_allow_comments: bool = False
+    settings_allow_trailing_commas: bool = False
     plugin_template: str = ""
     """The path of a plugin that setup installs as `hooks_file`, in place of hooks and a server's entry."""
     permission_prefixes: tuple[str, str] | None = None

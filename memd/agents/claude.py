@@ -102,6 +102,12 @@ class Claude(Agent):
     def shows_messages(self) -> bool:
         return os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
 
+    session_files = "projects/*/*.jsonl"
+    silent_hooks_advice = (
+        "Claude Code ignores all of a settings file in which one value is invalid, such as a number in "
+        "quotes. Correct that value."
+    )
+
     hook_args = ("hook",)
     hooks = {
         "SessionStart": (),

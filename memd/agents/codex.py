@@ -90,6 +90,9 @@ class Codex(Agent):
             return []
         return [json.dumps(name, ensure_ascii=False) for name in servers]
 
+    session_files = "sessions/*/*/*/rollout-*.jsonl"
+    silent_hooks_advice = "In Codex, run /hooks and trust memd's hooks."
+
     # Any change to an installed hook revokes the user's trust in it, and Codex then skips the hook silently.
     hook_args = ("hook", "--client", "codex")
     hooks = {

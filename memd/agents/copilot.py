@@ -65,6 +65,11 @@ class Copilot(Agent):
         arguments = ["-s", "--available-tools", "none", "--disable-builtin-mcps", "--no-custom-instructions"]
         return [*arguments, "--no-auto-update"], {"COPILOT_HOME": home}
 
+    session_files = "session-state/*/events.jsonl"
+    silent_hooks_advice = (
+        "Look for the cause in Copilot CLI's logs folder, and for `disableAllHooks` in its settings."
+    )
+
     hook_args = ("hook", "--client", "copilot")
     hooks = {
         "SessionStart": (),
@@ -75,6 +80,8 @@ class Copilot(Agent):
         "PostToolUseFailure": ("Write", "Edit"),
     }
     failed_hook_blocks = True
+    settings_allow_comments = True
+    settings_allow_trailing_commas = True
     mcp_table = "mcpServers"
     mcp_options = {"type": "local", "tools": ["*"]}
 

@@ -106,6 +106,9 @@ class Gemini(Agent):
         # It reads the settings only of a folder that it trusts.
         return [*arguments, "-e", "none"], {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
 
+    session_files = "tmp/*/chats/session-*.json*"
+    silent_hooks_advice = "Gemini CLI runs hooks only in a folder that you trust. Trust the project's folder."
+
     hook_args = ("hook", "--client", "gemini")
     hooks = {
         "SessionStart": (),

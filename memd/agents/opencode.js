@@ -67,6 +67,8 @@ function hooksIn(cwd, tell) {
 
 async function version1({ directory, client }) {
   if (!existsSync(MEMCTL.program)) return {}
+  // It loads the plugins of both OPENCODE_CONFIG_DIR and the usual folder, and each may have a copy of this.
+  if ((globalThis[Symbol.for("memd")] ??= import.meta.url) !== import.meta.url) return {}
   const toast = (message) => client?.tui?.showToast({ body: { message, variant: "info" } })?.catch?.(() => {})
   const hooks = hooksIn(directory, toast)
   return {

@@ -60,17 +60,29 @@ class OpenCode(Agent):
         if b"--pure" in usage.stdout + usage.stderr:
             return ["run", "--pure", "--title", "memctl tidy"], variables
         # Version 2 has no option against plugins, so it gets a config folder that has only the settings.
-        settings = os.environ.get("OPENCODE_CONFIG_DIR") or self.folder()
         names = ("opencode.json", "opencode.jsonc", "config.json")
-        variables["OPENCODE_CONFIG_DIR"] = copy_of(settings, names, f"{folder}/.settings")
+        variables["OPENCODE_CONFIG_DIR"] = copy_of(self.folder(), names, f"{folder}/.settings")
         return ["run", "--standalone", "--title", "memctl tidy"], variables
+
+    silent_hooks_advice = (
+        "Run `memctl setup opencode` with the same OPENCODE_CONFIG_DIR and XDG_CONFIG_HOME as OpenCode has, "
+        "and do not pass it --pure."
+    )
+
+    def session_queries(self) -> list[tuple[str, str]]:
+        data = os.environ.get("XDG_DATA_HOME") or os.path.join(paths.home(), ".local", "share")
+        file = os.path.join(data, "opencode", "opencode.db")
+        return [
+            (file, f"SELECT max(time_created) / 1000.0 FROM {table}") for table in ("session", "session_v2")
+        ]
 
     hook_args = ("hook", "--client", "opencode")
     plugin_template = os.path.join(os.path.dirname(__file__), "opencode.js")
 
     def folder(self) -> str:
         config = os.environ.get("XDG_CONFIG_HOME") or os.path.join(paths.home(), ".config")
-        return os.path.join(config, "opencode")
+        # Version 2 reads only the variable's folder. Version 1 reads both.
+        return os.environ.get("OPENCODE_CONFIG_DIR") or os.path.join(config, "opencode")
 
     def hooks_file(self) -> str:
         return os.path.join(self.folder(), "plugins", "memd.js")

@@ -1,6 +1,8 @@
 """Add memd's hooks and MCP server to agents' user-level settings, and remove them again."""
 
+import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,13 +11,16 @@ from memd import errors, paths
 from memd.agents import AGENTS
 from memd.agents.base import Agent
 from memd.client import environment
-from memd.setup import edits, launch
+from memd.setup import edits, launch, ownership, receipts, textfile
 from memd.setup.hooks import Hooks
 from memd.setup.json_server import JsonServer
 from memd.setup.part import Part, PartState
 from memd.setup.permissions import Permissions
 from memd.setup.plugin_file import PluginFile
 from memd.setup.toml_server import TomlServer
+
+_USES_MEMD = re.compile(r'memctl\S* hook|"memd@[^"]*":\s*true|const MEMCTL')
+"""Matches a hook, the enabled Claude Code plugin, and OpenCode's plugin file."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,26 @@ def plan(agents: Iterable[Agent], *, remove: bool) -> list[edits.Edit]:
     current = None if remove else launch.current()
     planned = []
     for agent in agents:
-        wanted, by_file = _wanted_parts(agent), dict[str, edits.Parts]()
-        for part in _parts(agent):
+        parts = _parts(agent)
+        wanted, by_file = _wanted_parts(agent, parts), dict[str, edits.Parts]()
+        for part in parts:
             how = current.without(agent.passes_variable) if current and part in wanted else None
             by_file.setdefault(part.path, []).append((part, how))
-        planned += [edits.plan(agent, parts) for parts in by_file.values()]
+        planned += [edits.plan(agent, in_file) for in_file in by_file.values()]
     return planned
+
+
+def is_used_after(removal: list[edits.Edit]) -> bool:
+    """Return whether another agent, or another profile of one, would still use memd after these edits."""
+    chosen = {edit.agent.name for edit in removal}
+    if any(each.program or each.plugin for each in inspect() if each.name not in chosen):
+        return True
+    # The environment names only one profile. The receipts know the others.
+    for path in receipts.load().keys() - {edit.file.path for edit in removal}:
+        with contextlib.suppress(errors.MemdError):
+            if _USES_MEMD.search(textfile.load(path).text):
+                return True
+    return any(edit.is_read_only for edit in removal)
 
 
 def working_plugin(agent: Agent) -> str | None:
@@ -70,16 +89,17 @@ def _parts(agent: Agent) -> list[Part]:
         return [PluginFile(hooks_file, agent)]
     server = TomlServer(mcp_file, agent) if mcp_file.endswith(".toml") else JsonServer(mcp_file, agent)
     rules = [Permissions(hooks_file, prefix) for prefix in agent.permission_prefixes or ()]
-    return [Hooks(hooks_file, agent), server, *rules]
+    return [*ownership.marked(Hooks(hooks_file, agent), server), *rules]
 
 
-def _wanted_parts(agent: Agent) -> list[Part]:
+def _wanted_parts(agent: Agent, parts: list[Part]) -> list[Part]:
     """Return the parts to install. The plugin has its own hooks, and a server with other tool names."""
-    parts = _parts(agent)
     if not agent.permission_prefixes:
         return parts
     *own, for_plugin = parts
-    return [for_plugin] if working_plugin(agent) else own
+    # The plugin stands aside for a hook that the user wrote, too.
+    has_own_hooks = any(isinstance(part, Hooks) and part.theirs for part in own)
+    return [for_plugin] if working_plugin(agent) and not has_own_hooks else own
 
 
 def _state(agent: Agent) -> AgentState:

@@ -38,6 +38,8 @@ class Edit:
     receipt: Receipt
     diff: list[str]
     problem: str | None
+    is_read_only: bool = False
+    """The file needs this change, and the user must make it."""
 
     @property
     def path(self) -> str:
@@ -54,9 +56,19 @@ class Edit:
     @property
     def change(self) -> str | None:
         """`create`, `edit` or `delete`, or None if the file stays as it is."""
-        if self.after == self.file.data:
+        if self.is_read_only or self.after == self.file.data:
             return None
         return "create" if self.file.data is None else "delete" if self.after is None else "edit"
+
+    @property
+    def to_paste(self) -> str | None:
+        """What the user must merge into a read-only file: a file that has only memd's settings."""
+        if not (self.is_read_only and self.installs):
+            return None
+        text = self.parts[0][0].blank
+        for part, launch in self.parts:
+            text = part.install(text, launch) if launch else text
+        return text
 
 
 @contextlib.contextmanager
@@ -88,6 +100,7 @@ def plan(agent: Agent, parts: Parts) -> Edit:
         for part, launch in sorted(parts, key=lambda each: each[1] is None):
             edited = part.install(edited, launch) if launch else part.remove(edited, receipt.kept)
         new = _entries(parts, edited)
+        added = sorted(name for part, launch in parts if launch for name in part.read(edited).names)
         problems = dict.fromkeys(problem_in(part, text) for part, launch in parts if launch)
     if edited == text:
         after = file.data
@@ -98,7 +111,9 @@ def plan(agent: Agent, parts: Parts) -> Edit:
     else:
         after = file.encode(edited)
     diff = [f"- {each}" for each in old if each not in new] + [f"+ {each}" for each in new if each not in old]
-    return Edit(agent, parts, file, after, receipt, diff, "; ".join(filter(None, problems)) or None)
+    problem = "; ".join(filter(None, problems)) or None
+    is_read_only = after != file.data and textfile.is_read_only(file)
+    return Edit(agent, parts, file, after, structs.replace(receipt, added=added), diff, problem, is_read_only)
 
 
 def _entries(parts: Parts, text: str) -> list[str]:
@@ -123,9 +138,6 @@ def apply(edits: list[Edit]) -> list[Edit]:
     Each edit is planned again first, because an agent may have rewritten its file since the first plan.
     """
     fresh = [plan(each.agent, each.parts) for each in edits]
-    for edit in fresh:
-        if edit.change:
-            textfile.check_writable(edit.file)
     done = [_write(edit) for edit in fresh]
     for folder in sorted({path for each in done if not each.installs for path in each.receipt.folders})[::-1]:
         with contextlib.suppress(OSError):  # The folder is not empty: the agent has added files.
@@ -136,11 +148,12 @@ def apply(edits: list[Edit]) -> list[Edit]:
 def _write(edit: Edit) -> Edit:
     """Write one edit and update its receipt. If the file has changed meanwhile, plan again and retry."""
     for _ in range(_TRIES):
-        if not edit.change:
+        if edit.is_read_only:
             return edit
+        # Also with no change, since the receipt then says that the entries in the file are the user's.
         if edit.installs:
             receipts.save(edit.file.path, edit.receipt)
-        if textfile.swap(edit.file, edit.after):
+        if not edit.change or textfile.swap(edit.file, edit.after):
             if not edit.installs:
                 receipts.save(edit.file.path, None)
             return edit

@@ -5,15 +5,25 @@ handlers, and a handler has a `command`.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from memd.agents.base import Agent, field
 from memd.setup import jsontext
-from memd.setup.launch import Launch, program_in
+from memd.setup.launch import Launch, expanded, launch_in, missing_program
 from memd.setup.part import PartState, Role
+
+
+class _Handler(NamedTuple):
+    """A handler that runs `memctl hook`."""
+
+    name: str
+    fields: dict[str, Any]
+    program: str
+    position: tuple[int, int]
+    """The index of its group, and its index in the group."""
 
 
 @dataclass(frozen=True)
@@ -24,25 +34,44 @@ class Hooks:
     agent: Agent
     roles: tuple[Role, ...] = ("hooks",)
     blank: str = "{}\n"
+    theirs: frozenset[str] = frozenset()
+    """The names of the hooks that the user wrote. They count as installed, and are never changed."""
 
     def read(self, text: str) -> PartState:
-        entries, programs, has_any, is_outdated = [], [], False, False
-        for event in self.agent.hooks:
-            groups = self._groups(text, event)
-            ours = self._our_handlers(groups)
-            has_any |= bool(ours)
-            wanted = {group.get("matcher") for group in wanted_groups(self.agent, event, "")}
-            is_outdated |= len(wanted) > len({groups[at].get("matcher") for at, _ in ours})
-            for group, number in ours:
-                handler, matcher = groups[group]["hooks"][number], groups[group].get("matcher")
-                programs.append(program_in(handler["command"], self.agent.hook_args))
-                where = f"hooks.{event}" + (f" on {matcher}" if matcher else "")
-                entries.append(f"{where}: {json.dumps(handler, ensure_ascii=False)}")
+        found = list(self._all_handlers(text))
+        ours = [each for each in found if each.name not in self.theirs]
         keys, off = self.agent.hooks_off
-        problem = None
+        problem = missing_program(each.program for each in found if each.name in self.theirs)
         if reduce(field, keys, self._settings(text)) is off:
             problem = f"sets `{'.'.join(keys)}`, so no hook runs until you remove that setting"
-        return PartState(entries, has_any, next(iter(programs), None), problem, is_outdated and has_any)
+        return PartState(
+            [f"{each.name}: {json.dumps(each.fields, ensure_ascii=False)}" for each in ours],
+            bool(found),
+            expanded(ours[0].program) if ours else None,
+            problem,
+            bool(found) and not self.wanted_names() <= {each.name for each in found},
+            frozenset(each.name for each in ours),
+        )
+
+    def wanted_names(self) -> frozenset[str]:
+        return frozenset(
+            _name(event, group)
+            for event in self.agent.hooks
+            for group in wanted_groups(self.agent, event, "")
+        )
+
+    def has_setups_core(self, text: str) -> bool:
+        """Return whether the text has the hooks that every release has installed, with their timeout."""
+        timed = {
+            each.name
+            for each in self._all_handlers(text)
+            if each.fields.get("timeout") == self.agent.hook_timeout
+        }
+        return all(
+            _name(event, wanted_groups(self.agent, event, "")[0]) in timed
+            for event in self.agent.hooks
+            if self.agent.events[event] in ("session_start", "before_tool", "after_tool")
+        )
 
     def to_restore(self, text: str) -> dict[str, str]:
         return jsontext.empty_containers(
@@ -50,13 +79,18 @@ class Hooks:
         )
 
     def install(self, text: str, launch: Launch) -> str:
+        command = self._command(text, launch)
         for event in self.agent.hooks:
             groups = self._groups(text, event)
-            ours = self._our_handlers(groups)
+            ours = self._our_handlers(text, event)
             our_groups = [group for group, _ in ours]
             # A group with only memd's handlers is replaced in place: Codex records trust by position.
             free = [at for at, group in enumerate(groups) if 0 < our_groups.count(at) == len(group["hooks"])]
-            wanted = wanted_groups(self.agent, event, launch.hook_command(self.agent))
+            wanted = [
+                group
+                for group in wanted_groups(self.agent, event, command)
+                if _name(event, group) not in self.theirs
+            ]
             for at, group in zip(
                 [*free, *range(len(groups), len(groups) + len(wanted))], wanted, strict=False
             ):
@@ -69,7 +103,7 @@ class Hooks:
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
         for event in self.agent.hooks:
-            text = self._cut(text, event, self._our_handlers(self._groups(text, event)), kept)
+            text = self._cut(text, event, self._our_handlers(text, event), kept)
         return text
 
     def _cut(self, text: str, event: str, handlers: list[tuple[int, int]], kept: Mapping[str, str]) -> str:
@@ -79,17 +113,33 @@ class Hooks:
             text = jsontext.cut(text, ("hooks", event, group, *(() if alone else ("hooks", number))), kept)
         return text
 
-    def _our_handlers(self, groups: list[Any]) -> list[tuple[int, int]]:
-        """Return the position of each of memd's handlers, as (index of the group, index in the group)."""
-        return [
-            (at, number)
-            for at, group in enumerate(groups)
-            for number, handler in enumerate(group.get("hooks", []))
-            if isinstance(handler, dict) and program_in(handler.get("command"), self.agent.hook_args)
-        ]
+    def _handlers(self, text: str, event: str) -> Iterator[_Handler]:
+        for at, group in enumerate(self._groups(text, event)):
+            for number, handler in enumerate(group.get("hooks", [])):
+                if launch := launch_in(field(handler, "command"), self.agent.hook_args):
+                    yield _Handler(_name(event, group), handler, launch.program, (at, number))
+
+    def _all_handlers(self, text: str) -> Iterator[_Handler]:
+        for event in self.agent.hooks:
+            yield from self._handlers(text, event)
+
+    def _our_handlers(self, text: str, event: str) -> list[tuple[int, int]]:
+        return [each.position for each in self._handlers(text, event) if each.name not in self.theirs]
+
+    def _command(self, text: str, launch: Launch) -> str:
+        """Return the command for the hooks. If the user has respelled it, and it still fits, that stays."""
+        present = (
+            each.fields["command"] for each in self._all_handlers(text) if each.name not in self.theirs
+        )
+        fitting = (command for command in present if launch.is_run_by(command, self.agent))
+        return next(fitting, launch.hook_command(self.agent))
 
     def _settings(self, text: str) -> Any:
-        return jsontext.parse(text, comments=self.agent.settings_allow_comments)
+        return jsontext.parse(
+            text,
+            comments=self.agent.settings_allow_comments,
+            trailing_commas=self.agent.settings_allow_trailing_commas,
+        )
 
     def _groups(self, text: str, event: str) -> list[Any]:
         """Return the groups of one event. Raise BadSettingsFile if the layout is wrong."""
@@ -101,6 +151,10 @@ class Hooks:
             jsontext.expect(text, ("hooks", event, at), group, dict)
             jsontext.expect(text, ("hooks", event, at, "hooks"), group.get("hooks", []), list)
         return groups
+
+
+def _name(event: str, group: Mapping[str, Any]) -> str:
+    return f"hooks.{event}" + (f" on {group['matcher']}" if group.get("matcher") else "")
 
 
 def wanted_groups(agent: Agent, event: str, command: str) -> list[dict[str, object]]:

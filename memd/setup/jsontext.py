@@ -1,6 +1,6 @@
 """Edit JSON text without changing any other byte. `cut` after `add` restores the original text exactly.
 
-Comments count as white space, and are kept.
+Comments and trailing commas count as white space, and are kept.
 """
 
 import json
@@ -14,6 +14,7 @@ Keys = tuple[str | int, ...]
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(//[^\r\n]*|/\*.*?\*/)', re.S)
+_STRING_OR_TRAILING_COMMA = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(,)(?=\s*+[]}])')
 _DECODER = json.JSONDecoder()
 
 
@@ -35,10 +36,11 @@ class _Span(NamedTuple):
     end: int
 
 
-def parse(text: str, *, comments: bool = False) -> dict[str, Any]:
+def parse(text: str, *, comments: bool = False, trailing_commas: bool = False) -> dict[str, Any]:
     """Return the file's top-level object, or raise BadSettingsFile."""
+    plain = _blanked(text) if trailing_commas else _without(_STRING_OR_COMMENT, text) if comments else text
     try:
-        data: dict[str, Any] = json.loads(_blanked(text) if comments else text)
+        data: dict[str, Any] = json.loads(plain)
     except json.JSONDecodeError as error:
         raise BadSettingsFile(error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')})") from None
     except (ValueError, RecursionError):
@@ -93,6 +95,8 @@ def cut(text: str, keys: Keys, kept: Mapping[str, str]) -> str:
     start, end = siblings[at].start, siblings[at].end
     before = text[: start - len(_gap_before(text, start))]
     if len(siblings) == 1:
+        if (comma := _without(_STRING_OR_COMMENT, text).find(",", end, parent.end)) >= 0:
+            return cut(text[:comma] + text[comma + 1 :], keys, kept)
         if before[parent.value + 1 :].strip() or text[end : parent.end - 1].strip():  # It has a comment.
             return _joined(before, text[end:])
         if len(keys) > 1 and _path_name(keys[:-1]) not in kept:
@@ -118,8 +122,13 @@ def _gap_before(text: str, at: int) -> str:
 
 @lru_cache(maxsize=4)
 def _blanked(text: str) -> str:
-    """Return the text with a space in place of each character of a comment, so that offsets stay the same."""
-    return _STRING_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
+    """Return the text as plain JSON, with the same offsets."""
+    return _without(_STRING_OR_TRAILING_COMMA, _without(_STRING_OR_COMMENT, text))
+
+
+def _without(pattern: re.Pattern[str], text: str) -> str:
+    """Return the text with a space in place of each character of the pattern's group."""
+    return pattern.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
 def empty_containers(text: str, candidates: list[Keys]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,8 @@ from memd.client import environment
 VARIABLES = ("MEMD_HOME", "MEMD_SOCKET", "CLAUDE_CONFIG_DIR")
 """These choose the daemon and the store. Agents may filter them out, so setup writes them down."""
 
-_ASSIGNMENT = re.compile(f"({'|'.join(VARIABLES)})=")
+_ASSIGNMENT = re.compile(r"\w+=")
+_QUIET_ENDING = re.compile(r"( +2> ?/dev/null)?( *\|\| *(true|:|exit 0))? *\Z")
 _NEVER_FAILS = " 2>/dev/null || true"
 """With this ending, a hook succeeds in silence even after memd has been uninstalled."""
 
@@ -30,6 +31,20 @@ class Launch:
 
     def without(self, variable: str | None) -> "Launch":
         return Launch(self.program, {name: value for name, value in self.env.items() if name != variable})
+
+    def is_named_by(self, program: str) -> bool:
+        """Return whether `program` is this one, perhaps as the user respelled it to suit several machines."""
+        if (path := expanded(program)) == program:
+            return program == self.program
+        return os.path.realpath(path) == os.path.realpath(self.program)
+
+    def is_run_by(self, command: str, agent: Agent) -> bool:
+        """Return whether a hook's command does what `hook_command` does."""
+        found = launch_in(command, agent.hook_args)
+        if not found or not self.is_named_by(found.program):
+            return False
+        env = {name: os.path.expanduser(os.path.expandvars(value)) for name, value in found.env.items()}
+        return self.env in (env, found.env) and ("||" in command or not agent.failed_hook_blocks)
 
     def hook_command(self, agent: Agent) -> str:
         """Return the shell command of the agent's hooks."""
@@ -61,16 +76,35 @@ def _program() -> str:
 
 
 def is_memctl(program: object) -> bool:
-    """Return whether `program` is an absolute path to a file named memctl."""
-    return isinstance(program, str) and os.path.isabs(program) and os.path.basename(program) == "memctl"
+    """Return whether `program` names a file called memctl."""
+    return isinstance(program, str) and os.path.basename(program) == "memctl"
 
 
-def program_in(command: Any, args: Sequence[str]) -> str | None:
-    """Return the memctl path in a shell command, or None unless it is a hook that setup could write."""
+def expanded(program: str) -> str:
+    """Return the path that a program's name such as `$HOME/bin/memctl` or `memctl` stands for."""
+    if os.path.exists(program) and os.path.isabs(program):
+        return program
+    path = os.path.expanduser(os.path.expandvars(program))
+    return path if "/" in path else shutil.which(path) or path
+
+
+def launch_in(command: Any, args: Sequence[str]) -> Launch | None:
+    """Return how a shell command spells its run of memctl, or None unless it only runs the hook."""
     try:
-        words = shlex.split(command.removesuffix(_NEVER_FAILS)) if isinstance(command, str) else []
+        words = shlex.split(_QUIET_ENDING.sub("", command)) if isinstance(command, str) else []
     except ValueError:
         return None
-    while words and _ASSIGNMENT.match(words[0]):
-        del words[0]
-    return words[0] if words and is_memctl(words[0]) and words[1:] == list(args) else None
+    env = {}
+    while words and (words[0] in ("env", "exec") or _ASSIGNMENT.match(words[0])):
+        name, _, value = words.pop(0).partition("=")
+        if name in VARIABLES:
+            env[name] = value
+    return Launch(words[0], env) if words and is_memctl(words[0]) and words[1:] == list(args) else None
+
+
+def missing_program(programs: Iterable[str]) -> str | None:
+    """Return the `PartState.problem` for the user's own entries, if one of their programs is gone."""
+    for program in programs:
+        if "/" in program and not shutil.which(expanded(program)):
+            return f"runs {program}, which is missing, in an entry that setup did not add"
+    return None

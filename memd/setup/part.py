@@ -23,10 +23,12 @@ class PartState:
     """Why the part will not work, as the rest of a sentence that starts with the file's name."""
     outdated: bool = False
     """It is as an earlier release installed it, and works, but lacks what has been added since."""
+    names: frozenset[str] = frozenset()
+    """What a receipt calls each of the `entries` that runs memctl."""
 
 
 class Part(Protocol):
-    """An editor for one file format. Its methods work on text, do no I/O, and may raise BadSettingsFile."""
+    """An editor for one file format. Its methods write no file, and may raise BadSettingsFile."""
 
     @property
     def path(self) -> str: ...

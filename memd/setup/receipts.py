@@ -1,6 +1,6 @@
 """Remember what each settings file was like before setup, so that `setup --remove` can restore it exactly.
 
-Without a receipt, removal still removes memd's entries and the containers that they leave empty.
+Without a receipt, removal goes by the rules in `ownership`, and takes the containers that it leaves empty.
 """
 
 import os
@@ -22,6 +22,8 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     """The file's text, if it was only white space."""
     kept: dict[str, str] = {}
     """What `Part.to_restore` returned, such as the text of each empty list that setup filled."""
+    added: list[str] | None = None
+    """The `PartState.names` of the entries that are setup's. None in a receipt of release 0.2.0."""
 
 
 def _path() -> str:

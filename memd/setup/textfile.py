@@ -65,15 +65,11 @@ def missing_folders(path: str) -> list[str]:
     return [] if os.path.exists(folder) else [folder, *missing_folders(folder)]
 
 
-def check_writable(file: TextFile) -> None:
-    """Raise Denied if the file, or the nearest folder above it that exists, is read-only."""
+def is_read_only(file: TextFile) -> bool:
+    """Return whether the file, or the nearest folder above it that exists, is read-only. Even for root."""
     folder = os.path.dirname([file.path, *missing_folders(file.path)][-1])
-    for path in (folder, file.path):
-        if os.path.exists(path) and not os.access(path, os.W_OK):
-            raise errors.Denied(
-                f"{path} is read-only",
-                "Nothing was changed. Make it writable, or copy in what `memctl setup --dry-run` shows.",
-            )
+    present = filter(os.path.exists, (folder, file.path))
+    return not all(os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222 for path in present)
 
 
 def swap(file: TextFile, data: bytes | None) -> bool:

@@ -1,5 +1,6 @@
 """Add and remove memd's MCP server entry in a TOML settings file."""
 
+import contextlib
 import re
 import tomllib
 from collections.abc import Mapping
@@ -7,14 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from memd.agents.base import Agent
 from memd.setup import server
 from memd.setup.jsontext import BadSettingsFile
 from memd.setup.launch import Launch
 from memd.setup.part import PartState, Role
-
-"""Ends the top-level line that an earlier setup added, and so tells it from one that the user wrote."""
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,26 @@ class TomlServer:
     agent: Agent
     roles: tuple[Role, ...] = ("mcp",)
     blank: str = ""
+    is_theirs: bool = False
+    """Whether the user wrote the entry, which is then never changed."""
 
     def read(self, text: str) -> PartState:
         others, entry = self._parse(text)
-        state, features = server.read(self.agent, entry), others.get("features")
+        state, features = server.read(self.agent, entry, self.is_theirs), others.get("features")
         present = (key for key in self.agent.hook_features if isinstance(features, dict) and key in features)
         if (switch := next(present, None)) and others["features"][switch] is False:
             return replace(state, problem=f"sets `features.{switch} = false`, so no hook runs")
         return state
+
+    def has_setups_options(self, text: str) -> bool:
+        return server.has_setups_options(self.agent, self._parse(text)[1])
 
     def to_restore(self, text: str) -> dict[str, str]:
         return {}
 
     def install(self, text: str, launch: Launch) -> str:
         others, old = self._parse(text)
-        if old is not None and not server.is_ours(old):
+        if old is not None and not self.read(text).names:
             return text
         if (new := server.updated_entry(self.agent, old, launch)) == old:
             return text
@@ -53,8 +58,8 @@ class TomlServer:
         return added if self._parses_as(added, others, new) else self._rewrite(text, new)
 
     def remove(self, text: str, kept: Mapping[str, str]) -> str:
-        others, old = self._parse(text)
-        if not server.is_ours(old):
+        others, _ = self._parse(text)
+        if not self.read(text).names:
             return text
         lines = text.split("\n")
         # A line that looks like the header may be inside a multi-line string, so each attempt is checked.
@@ -69,12 +74,7 @@ class TomlServer:
 
     def _parse(self, text: str) -> tuple[dict[str, Any], Any]:
         """Return all the other settings, and the server entry named `memd` (None if there is none)."""
-        try:
-            data = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            at = re.search(r"\(at line (\d+)", str(error))
-            line = int(at[1]) if at else text.rstrip().count("\n") + 1
-            raise BadSettingsFile(line, "not valid TOML") from None
+        data = _loads(text)
         if not isinstance(servers := data.setdefault(self._table, {}), dict):
             raise BadSettingsFile(self._table_line(text), f"`{self._table}` must be a table")
         return data, servers.pop(server.NAME, None)
@@ -129,6 +129,17 @@ class TomlServer:
             reason = f"`{self._table}` is not laid out as one [{self._table}.NAME] table per server"
             raise BadSettingsFile(self._table_line(text), reason)
         return str(text_after)
+
+
+def _loads(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"\(at line (\d+)", str(error))
+    # Codex reads TOML 1.1, in which an inline table may span lines. tomllib does not.
+    with contextlib.suppress(TOMLKitError, ValueError, RecursionError):
+        return tomlkit.parse(text).unwrap()
+    raise BadSettingsFile(int(at[1]) if at else text.rstrip().count("\n") + 1, "not valid TOML")
 
 
 def _inline(value: Any) -> Any:

@@ -47,3 +47,7 @@ def test_it_runs_the_hook_until_setup_has_installed_one(box):
     assert "Finish it." in run(box, "start", start)["hookSpecificOutput"]["additionalContext"]
     assert str(BIN) in box.memctl("setup", "claude", "--yes", "--no-service").stdout
     assert run(box, "start", start) == ""
+    for command in ('"$HOME/bin/memctl" hook', "memctl hook || true"):
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}
+        (box.home / ".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
+        assert run(box, "start", event("SessionStart", command, project.cwd)) == ""

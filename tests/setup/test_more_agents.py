@@ -131,3 +131,34 @@ def test_setup_hands_over_to_the_plugin_once_that_can_find_memctl(home, run, mon
     (home / ".claude.json").unlink()
     assert "claude plugin uninstall memd@memd" in run("--remove", "--yes")["steps"][-1]
     assert tree(home) == before
+
+
+def test_opencodes_own_variable_moves_the_plugin(home, run, monkeypatch):
+    run("opencode", "--yes")
+    monkeypatch.setenv("OPENCODE_CONFIG_DIR", str(home / "work"))
+    (home / "work").mkdir()
+    assert f"{home}/work/plugins/memd.js" in problems()[0]
+    run("--yes")
+    assert (home / "work/plugins/memd.js").exists() and problems() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// mine\n{"mcpServers": {/* none */}}',
+        '{\n  "mcpServers": {\n    "a": {"args": [",]",],}, // last\n  },\n}\n',
+    ],
+)
+def test_copilots_file_may_have_comments_and_trailing_commas(home, run, text):
+    put(home, {".copilot/mcp-config.json": text})
+    before = tree(home)
+    run("copilot", "--yes")
+    assert problems() == []
+    run("--remove", "--yes")
+    assert tree(home) == before
+
+
+def test_a_trailing_comma_goes_with_the_only_member():
+    assert (
+        jsontext.cut('{"a": 1, "b": {"memd": {}, /* , */}}', ("b", "memd"), {}) == '{"a": 1, "b": { /* , */}}'
+    )

@@ -111,6 +111,11 @@ def test_a_fresh_home_gets_every_hook_and_is_left_as_it_was(home, run):
         ('{"hooks": 1, "hooks": {"SessionStart": [ ]}}', 'mcp_servers.other.command = "x"\n'),
         ("{ }", 'notes = """\n[mcp_servers.memd]\n"""\n'),
         ("", ""),
+        (
+            "{}",
+            'mcp_servers.a.command = "x"\nmodel = "m"\nmcp_servers.a.args = []\n[mcp_servers.b]\nurl = "y"\n',
+        ),
+        ("{}", '[mcp_servers]\na.command = "x"\na.env = {\n  A = "1",\n}\n'),
         (" \n", "\n"),
     ],
 )

@@ -29,6 +29,8 @@ class _File(TypedDict):
     path: str
     change: str | None
     diff: list[str]
+    read_only: bool
+    paste: str | None
 
 
 class _Service(TypedDict):
@@ -73,15 +75,13 @@ def setup(
     first. Your other settings are kept, and no project's files are changed.
     """
     from memd.client import process
-    from memd.setup import edits, inspect, plan, working_plugin
+    from memd.setup import edits, is_used_after, plan, working_plugin
 
     agents = _chosen_agents(names, remove)
     planned = plan(agents, remove=remove)
     chosen = [agent.name for agent in agents]
     # The daemon is stopped, and its service removed, only if no other agent still uses memd.
-    removes_last = remove and not any(
-        each.program or each.plugin for each in inspect() if each.name not in chosen
-    )
+    removes_last = remove and not is_used_after(planned)
     result = _Result(
         applied=False,
         agents=chosen,
@@ -110,6 +110,9 @@ def setup(
 
     done = edits.apply(planned)
     result["applied"], result["files"] = True, _files(done)
+    for edit in (each for each in done if each.is_read_only):
+        call.exit_code = errors.Denied.exit_code
+        result["warnings"].append(f"{edit.path} is read-only, so it is yours to change as shown.")
     try:
         _change_service(result["service"])
         if removes_last:
@@ -128,6 +131,8 @@ def setup(
         ending = (
             "Removed memd from the agents' settings. Your stores and their history are kept."
             if changed
+            else "No file changed."
+            if any(edit.is_read_only for edit in done)
             else "No agent's settings had anything to remove."
         )
     else:
@@ -135,10 +140,10 @@ def setup(
             has_new_hooks = any(edit.change and edit.has_hooks and edit.agent is agent for edit in done)
             result["steps"] += [_restart_step(agent), *(agent.setup_steps if has_new_hooks else ())]
         result["stores"] = _audit_stores(call, result["warnings"])
-        *others, last = [each.title for each in changed] or [""]
-        ending = (
-            f"Set up {', '.join(others)}{' and ' if others else ''}{last}." if last else "No file changed."
-        )
+        unfinished = [edit.agent for edit in done if edit.is_read_only]
+        *others, last = [each.title for each in changed if each not in unfinished] or [""]
+        otherwise = "The read-only files are left to you." if unfinished else "No file changed."
+        ending = f"Set up {', '.join(others)}{' and ' if others else ''}{last}." if last else otherwise
     call.report(result, lambda _: _describe_end(result, ending))
 
 
@@ -161,7 +166,15 @@ def _restart_step(agent: Agent) -> str:
 
 def _files(edits: list[Edit]) -> list[_File]:
     return [
-        _File(agent=each.agent.name, path=each.path, change=each.change, diff=each.diff) for each in edits
+        _File(
+            agent=each.agent.name,
+            path=each.path,
+            change=each.change,
+            diff=each.diff,
+            read_only=each.is_read_only,
+            paste=each.to_paste,
+        )
+        for each in edits
     ]
 
 
@@ -235,8 +248,15 @@ def _summary(path: str, audit: Callable[[str], results.Audit]) -> _Store:
 
 
 def _describe_plan(result: _Result, show: Callable[[str, str], None], *, autostart: bool) -> None:
-    for file in (each for each in result["files"] if each["change"] or os.path.exists(each["path"])):
-        show(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
+    for file in result["files"]:
+        if file["paste"]:
+            show(f"{file['path']} is read-only. Merge this into it, or into what generates it:", output.BOLD)
+            show(file["paste"].rstrip(), "")
+            continue
+        if file["read_only"]:
+            show(f"{file['path']} is read-only. Take these out of it, or of what generates it:", output.BOLD)
+        elif file["change"] or os.path.exists(file["path"]):
+            show(f"{file['change'] or 'keep'} {file['path']}", output.BOLD if file["change"] else output.DIM)
         for text in file["diff"]:
             show(f"  {text}", output.GREEN if text.startswith("+") else output.RED)
     service = result["service"]
