@@ -42,6 +42,9 @@ def run(args: list[str]) -> int:
         raw = _read_event()
         sender = agents.sender_of(raw, client)
         if event := _event_for_daemon(raw, sender):
+            from memd.agents import hook_marks
+
+            hook_marks.mark(sender)
             output = _call_daemon(event, client, started)
             if output:
                 sys.stdout.write("".join(json.dumps(line) + "\n" for line in sender.printed(output)))

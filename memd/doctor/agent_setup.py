@@ -5,6 +5,7 @@ import shutil
 from memd import setup
 from memd.agents import AGENTS
 from memd.client import environment
+from memd.doctor import silent_hooks
 from memd.doctor.check import Check
 from memd.projects import claude_code
 
@@ -33,8 +34,15 @@ def _checks(agent: setup.AgentState) -> list[Check]:
         if part == "hooks" and (switched_off := _hooks_switched_off(name)):
             found.append(switched_off)
         elif part == "hooks" and agent.hooks_outdated:
-            message = f"memd's hooks in {file} are an earlier release's: they work, but miss some tools"
+            message = f"memd's hooks in {file} work, but miss some tools or events"
             found.append(Check(f"{name}_hooks", "warning", message, f"Run {command}."))
+        elif (
+            part == "hooks"
+            and (installed or agent.plugin)
+            and not found
+            and (silent := silent_hooks.check(AGENTS[name]))
+        ):
+            found.append(silent)
         elif part == "mcp" and installed and agent.plugin and not agent.program:
             message = f"memd's MCP server runs twice: from the plugin, and from {file}"
             found.append(Check(f"{name}_mcp", "warning", message, "Remove the server `memd` from that file."))
