@@ -96,7 +96,8 @@ class MemoryTool(BetaAbstractMemoryTool):
 
     @_command
     def str_replace(self, command: StrReplace) -> str:
-        old, new = _field(command, "old_str", str), _field(command, "new_str", str)
+        old = _field(command, "old_str", str)
+        new = "" if getattr(command, "new_str", None) is None else _field(command, "new_str", str)
         text = text_of(file := self._existing(command.path))
         old, new = (with_credentials(each, text) for each in (old, new))
         if old not in text:

@@ -73,10 +73,10 @@ _RISKS = {"critical": 4.0, "high": 3.0, "medium": 2.0, "low": 0.0}
 _MIN_USES = 0.1
 """One read falls below this after about seven weeks."""
 _OPEN_WORK = re.compile(
-    r"\b(?:in[ _-]progress|in flight|ongoing|under ?way|wip|todo|pending|blocked|paused|deferred|unfinished"
+    r"\b(?:in[ _-]progress|in flight|ongoing|under ?way|wip|pending|blocked|paused|deferred|unfinished"
     r"|awaiting|waiting (?:on|for)|not (?:yet|started|merged|deployed)|next steps?|planned|backlog|deadline"
     r"|still open|open (?:work|items?|questions?|issues?|bugs?|PRs?)|(?:this|next) (?:week|sprint)"
-    r"|tomorrow)\b|\b(?-i:OPEN|ACTIVE|NEXT|RESUME)\b|🚧|⏳|진행 ?중|進行中|进行中",
+    r"|tomorrow)\b|\b(?-i:TODO|OPEN|ACTIVE|NEXT|RESUME)\b|🚧|⏳|진행 ?중|進行中|进行中",
     re.I,
 )
 
@@ -138,7 +138,7 @@ def doubts(
             doc,
             due(doc, store.info.settings.review),
             broken.get(doc.id, ()),
-            not doc.is_rule and _OPEN_WORK.search(_summary(view, doc)[:1000]) is not None,
+            _is_open_work(view, doc),
             index.loads(doc) or doc.header.flag("pinned"),
             store.usage.uses(doc, now) >= _MIN_USES,
         )
@@ -155,6 +155,12 @@ def queue(store: Store, view: View, broken: Mapping[str, Sequence[Broken]], now:
         if (doc.id in broken or is_due(doc, settings, now)) and validity.is_current(view, doc, now)
     ]
     return sorted(doubts(store, view, docs, broken, now), key=Doubt.order)
+
+
+def _is_open_work(view: View, doc: Doc) -> bool:
+    # In a sentence, "todo" is also Spanish and Portuguese for "all".
+    is_todo = (doc.status or "").strip(" .*_`").casefold() == "todo"
+    return not doc.is_rule and (is_todo or _OPEN_WORK.search(_summary(view, doc)[:1000]) is not None)
 
 
 def _summary(view: View, doc: Doc) -> str:

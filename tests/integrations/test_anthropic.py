@@ -222,3 +222,11 @@ def test_it_runs_in_the_sdks_tool_runner(home, model, tmp_path, monkeypatch, is_
     assert [each.get("is_error", False) for each in model.results] == [False, True, False]
     assert (tmp_path / "notes.txt").read_text() == "likes coffee\n"
     assert len(home.client(tmp_path).history("notes.txt")["commits"]) == 2
+
+
+def test_str_replace_with_no_new_str_deletes(make_tool, tmp_path):
+    ours = make_tool(tmp_path)
+    outcome(ours, "create", "a.txt", file_text="one two three\n")
+    assert "edited" in outcome(ours, "str_replace", "a.txt", old_str="two ")
+    assert "needs `new_str`" in outcome(ours, "str_replace", "a.txt", old_str="one", new_str=1)
+    assert (ours.memory_root / "a.txt").read_text() == "one three\n"

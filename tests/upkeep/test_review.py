@@ -304,3 +304,14 @@ def test_a_refused_renewal_says_why_and_changes_nothing(make_rig, id, reason, me
     with pytest.raises(errors.MemdError, match=message):
         renew(rig, id, reason=reason)
     assert rig.files() == files
+
+
+def test_todo_is_open_work_only_as_a_marker(make_rig):
+    files = {
+        "spanish.md": note(200, description="Todo migrado, y todo funciona"),
+        "marker.md": note(200, description='"TODO: move the export"'),
+        "status.md": note(200, "**Status:** todo"),
+    }
+    records = by_id(make_rig(files))
+    assert {id for id, each in records.items() if "open work" in each["why"][0]} == {"marker", "status"}
+    assert "spanish" in records
