@@ -9,14 +9,14 @@ import glob
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import json
 
-from memd import paths, protocol, results, times
+from memd import paths, phrases, protocol, results, times
 from memd.config.settings import DAY
-from memd.errors import MemdError, NotFound
+from memd.errors import Invalid, MemdError, NotFound
 from memd.markdown import credentials
 from memd.phrases import Hint
 from memd.store import Store, is_corruption, to_json
@@ -218,12 +218,10 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
     """Return usage statistics for all sessions, or for the session `params.of` along with its steps."""
     by_session: dict[str, list[results.Step]] = {}
     for _, session, step in _steps(store):
-        if params.of in (None, session):
-            by_session.setdefault(session, []).append(step)
-    if params.of is not None and not by_session:
-        raise NotFound(
-            f"there is no trace of the session {params.of}", Hint(["trace"], " lists the sessions.")
-        )
+        by_session.setdefault(session, []).append(step)
+    of = None if params.of is None else _session_for(params.of, by_session)
+    if of is not None:
+        by_session = {of: by_session[of]}
 
     steps = [step for each in by_session.values() for step in each]
     opened = {id for step in steps if step["kind"] == "opened" for id in step["ids"]}
@@ -232,7 +230,7 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
     sessions = sorted(
         map(_summary, by_session, by_session.values()), key=lambda each: each["last"], reverse=True
     )
-    shown = steps[-_MAX_SHOWN:] if params.of else []
+    shown = steps[-_MAX_SHOWN:] if of else []
     for step in shown:
         step["ids"] = step["ids"][:_MAX_SHOWN]
     return {
@@ -245,8 +243,24 @@ def trace(store: Store, params: protocol.Trace) -> results.Trace:
         )[:_MAX_SHOWN],
         "never_opened": never_opened[:_MAX_SHOWN],
         "never_opened_count": len(never_opened),
-        "cues": _cue_counts(store, params.of),
+        "cues": _cue_counts(store, of),
     }
+
+
+def _session_for(prefix: str, sessions: Collection[str]) -> str:
+    """Return the session with this name, or the only one that starts so, apart from its sub-agents."""
+    if prefix in sessions:
+        return prefix
+    found = {each for each in sessions if prefix and each.startswith(prefix)}
+    names = sorted(each for each in found if each.rpartition("/")[0] not in found)
+    hint = Hint(["trace"], " lists the sessions.")
+    if not names:
+        raise NotFound(f"there is no trace of the session {prefix}", hint)
+    if len(names) > 1:
+        raise Invalid(
+            f"{prefix[:200]!r} is the start of several sessions: {phrases.first_few(names, 5)}", hint
+        )
+    return names[0]
 
 
 def _summary(session: str, steps: list[results.Step]) -> results.Session:

@@ -170,3 +170,18 @@ def test_an_add_names_its_neighbour_and_a_large_commit_prints_a_count(memctl):
         json.dump([{"op": "add", "id": f"n{n}", "title": "T", "hook": f"h{n}"} for n in range(25)], file)
     *named, last = memctl("apply many.json")[1].splitlines()
     assert (len(named), last) == (10, "seq 4: and 15 more, 25 in all; --json lists them")
+
+
+def test_trace_takes_the_start_of_a_sessions_id(box):
+    box.start()
+    store = box.make_store(files={"a.md": "text\n"})
+    for session in ("3f2a9c1b", "3f2a9c1b/explore", "3f77", "3f"):
+        box.client(store).call("get", id="a", session=session)
+
+    def trace(prefix):
+        return box.json("trace", "--session", prefix, "--store", store)
+
+    for prefix, session in {"3f2": "3f2a9c1b", "3f": "3f", "3f2a9c1b/": "3f2a9c1b/explore"}.items():
+        assert [each["session"] for each in trace(prefix)["sessions"]] == [session]
+    assert "3f, 3f2a9c1b, 3f77" in trace("3")["error"]["message"]
+    assert trace("4")["error"]["kind"] == "not_found"

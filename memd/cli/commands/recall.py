@@ -103,7 +103,7 @@ def handoff(call: Call, body: str | None, body_file: str | None, done: bool, **g
 
 
 @command("trace", "memctl trace", 'memctl trace --session "$CLAUDE_CODE_SESSION_ID"')
-@click.option("--session", metavar="SESSION", help="Show this session's steps.")
+@click.option("--session", metavar="SESSION", help="Show this session's steps. The start of its id will do.")
 def trace(call: Call, session: str | None) -> None:
     """Show what sessions loaded, searched, opened and wrote, and the cost.
 
