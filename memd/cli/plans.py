@@ -55,10 +55,12 @@ def for_each_store(call: Call, verb: str, repair: Callable[[str, bool], results.
             needs_nothing += 1
     if call.json:
         output.json({"stores": stores})
-    elif needs_nothing or not stores:
-        output.note(
-            f"There is nothing to {verb} in {needs_nothing:,} of {phrases.count(len(stores), 'store')}."
-        )
+    elif not stores:
+        output.note("No stores were found.")
+    elif needs_nothing == len(stores):
+        output.note(f"There is nothing to {verb} in any store.")
+    elif needs_nothing:
+        output.note(f"There is nothing to {verb} in {needs_nothing:,} of {len(stores):,} stores.")
 
 
 def print_changes(call: Call, result: results.Repaired, whole: bool) -> None:

@@ -662,4 +662,5 @@ def _absolute_time(when: When) -> str:
     """
     from memd import times
 
-    return times.iso(times.parse_when(str(when), time.time()), precise=True)
+    with environment.time_zone():
+        return times.iso(times.parse_when(str(when), time.time()), precise=True)

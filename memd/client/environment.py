@@ -1,8 +1,11 @@
 """Read the caller's identity and location from the environment."""
 
+import contextlib
 import errno
 import os
-from collections.abc import Mapping
+import time
+from _thread import allocate_lock
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -45,6 +48,35 @@ def _variables() -> Mapping[str, str]:
 def variable(name: str) -> str | None:
     """Return the caller's environment variable, or None if it is unset or empty."""
     return _variables().get(name) or None
+
+
+_zone_lock = allocate_lock()
+
+
+@contextlib.contextmanager
+def time_zone() -> Iterator[None]:
+    """Make local time the caller's for the block, which must be short.
+
+    Only the C library reads every form of TZ, such as JST-9, and it has one zone for the whole process.
+    """
+    if not (other := caller.get()):
+        yield
+        return
+    with _zone_lock:
+        own = os.environ.get("TZ")
+        try:
+            _set_zone(other.variables.get("TZ"))
+            yield
+        finally:
+            _set_zone(own)
+
+
+def _set_zone(zone: str | None) -> None:
+    if zone is None:
+        os.environ.pop("TZ", None)
+    else:
+        os.environ["TZ"] = zone
+    time.tzset()
 
 
 def for_daemon(socket: str) -> dict[str, str]:

@@ -6,6 +6,7 @@
    lease, may come later on this same connection.
 4. A write that has arrived whole is carried out, even if the client has gone.
 5. Unread answers and unanswered requests are both bounded. At either bound, memd stops reading the socket.
+6. A store's reads with large answers take turns across all connections, so that memory is bounded too.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ from memd.daemon.context import Context, Services
 from memd.daemon.handlers import Handler, Instant, Ordered, Queued
 from memd.daemon.jsonrpc import BadFrame, RpcRequest
 from memd.daemon.registry import StoreSlot, stopping
-from memd.errors import Busy, Denied, MemdError, OutcomeUnknown
+from memd.errors import Busy, Denied, MemdError, NotFound, OutcomeUnknown
 from memd.markdown.sanitize import sanitize_all
 from memd.protocol import METHODS
 
@@ -32,6 +33,8 @@ _FRAMES_PER_TURN = 64
 """How many requests one connection may start before the event loop serves the others."""
 _DEFERRED_SECONDS = 0.5
 """A write that has taken this long counts as deferred, for rule 3."""
+_TURN_SECONDS = 1.0
+"""How long a client that does not take its large answer keeps the next one waiting, for rule 6."""
 _PROBE_SECONDS = 2.0
 """How often a client that only watches, and has closed its sending half, is checked for still being there."""
 _LINGER_SECONDS = 60.0
@@ -247,12 +250,13 @@ class Connection(asyncio.Protocol):
                 await asyncio.wait(earlier)
                 earlier.clear()
             await self._writable.wait()
-            # A client that is gone may have left thousands of reads, which are skipped.
-            if (
-                METHODS[request.method].has_effect(lambda name: getattr(params, name))
-                or not self._transport.is_closing()
-            ):
-                self._answer(request, params, await handler.run(self._context, params))
+            if turns := await self._turns_for(handler, params):
+                async with turns:
+                    await self._read(request, handler, params)
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._writable.wait(), _TURN_SECONDS)
+            else:
+                await self._read(request, handler, params)
         except Exception as error:
             self._fail(request, params, error)
         task = asyncio.current_task()
@@ -261,6 +265,22 @@ class Connection(asyncio.Protocol):
             self._last_read = None
         self._held_bytes -= len(request.params)
         self._pump()
+
+    async def _turns_for(self, handler: Ordered, params: object) -> asyncio.Semaphore | None:
+        """Return what a read must hold for rule 6, or None if its answer is small."""
+        if not (handler.may_be_large and isinstance(params, protocol.InStore)):
+            return None
+        try:
+            slot = await self._context.slot(params)
+        except NotFound:  # The handler words this better.
+            return None
+        return slot.large_answers if handler.may_be_large(slot.open_store(), params) else None
+
+    async def _read(self, request: RpcRequest, handler: Ordered, params: object) -> None:
+        # A client that is gone may have left thousands of reads, which are skipped.
+        has_effect = METHODS[request.method].has_effect(lambda name: getattr(params, name))
+        if has_effect or not self._transport.is_closing():
+            self._answer(request, params, await handler.run(self._context, params))
 
     # Answering
 

@@ -13,10 +13,11 @@ from memd.daemon import jsonrpc
 from memd.daemon.registry import Registry, StoreSlot, stopping
 from memd.daemon.scheduler import Scheduler
 from memd.daemon.syncer import Syncer
+from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound, Unavailable, explain
 from memd.hooks.seen_files import SeenFiles
 from memd.logger import Log
-from memd.projects import claude_code
+from memd.projects import claude_code, known_stores, resolve
 from memd.projects.resolve import Choice
 from memd.search.engine import Engine
 from memd.store import Store, is_corruption
@@ -25,6 +26,17 @@ from memd.store.plan import request_checks
 
 _CHOICE_SECONDS = 1.0
 """How long a connection reuses its last choice of store, which spares a busy client the disk lookups."""
+_ONLY_LOOK = (
+    protocol.Get
+    | protocol.Read
+    | protocol.List
+    | protocol.History
+    | protocol.Diff
+    | protocol.Context
+    | protocol.Review
+    | protocol.Trace
+    | protocol.Report
+)
 
 
 @dataclass
@@ -114,6 +126,14 @@ class Context:
         if slot := self.open_slot(where):
             return slot
         choice = await self.registry.choose(where)
+        if (
+            choice.made_by == "use"
+            and where.store is None
+            and where.scope is None
+            and isinstance(where, _ONLY_LOOK)
+        ):
+            # The caller is probably in the wrong folder, and has not asked for a personal store.
+            await in_own_thread(lambda: _check_exists(choice, where.cwd))
         try:
             slot = await self.registry.open(choice, cwd=where.cwd)
         except NotFound:
@@ -145,6 +165,11 @@ class Context:
         overrides = where.claude_config_dir, where.claude_project_dir_name, where.claude_launch, where.project
         caller = where.session, where.by_agent, isinstance(where, protocol.Audit | protocol.Status)
         return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides, caller
+
+
+def _check_exists(choice: Choice, cwd: str | None) -> None:
+    if not known_stores.exists(choice.path):
+        raise resolve.missing(choice, cwd)
 
 
 def _is_agents_own(choice: Choice) -> bool:

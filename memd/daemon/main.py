@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from memd import limits, paths
+from memd import limits, paths, preload
 from memd.daemon import activation
 from memd.daemon.endpoint import Endpoint
 from memd.errors import Invalid, MemdError
@@ -68,6 +68,7 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
 
     from memd.daemon.server import serve
 
+    preload.load(preload.DAEMON)
     # Collect less: imported modules never become garbage, and a commit makes almost no cycles.
     gc.freeze()
     gc.set_threshold(10_000, 1, 1)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _ADOPTIONS_AT_ONCE = 2
 _ADOPTION_SECONDS = 3.0
 """An adoption counts against that limit only this long, so that a blocked folder holds up no other."""
+_LARGE_ANSWERS_AT_ONCE = 2
 _LONG_RUNS_AT_ONCE = 2
 _NOTICE_SECONDS = 0.75
 _UNLOCK_SECONDS = 0.5
@@ -58,6 +59,10 @@ class StoreSlot:
 
     long_runs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LONG_RUNS_AT_ONCE))
     """Held by each audit, repair or report. More at once would only slow the store's edits."""
+    large_answers: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
+    )
+    """Held while a large answer is made and sent."""
 
     @property
     def managed(self) -> bool:
@@ -124,10 +129,12 @@ class Registry:
     async def choose(self, where: InStore) -> Choice:
         """Return the store that a request means, without opening it."""
         where = await self._located(where)
-        try:
-            return await self._choose(where)
-        except NotFound:
-            await self._discover()  # The store may have been created since the last discovery.
+        with contextlib.suppress(NotFound):
+            choice = await self._choose(where)
+            if where.store is None or choice.path in self.slots:
+                return choice
+        # The store may have been created since the last discovery, which also gives it its name.
+        await self._discover()
         return await self._choose(where)
 
     async def scopes(self, where: InStore) -> list[Scope]:

@@ -102,10 +102,14 @@ def _index_as_context(scope: Scope, index: Doc, room: int) -> str:
     return head + found.text + ("" if found.is_whole else tail)
 
 
+# Read now, since an upgrade may replace the file under a running daemon.
+_HANDSHAKE = resources.files("memd").joinpath("mcp/handshake.json").read_bytes()
+
+
 @cache
 def _tools_chars(is_deferred: bool) -> int:
     """Return the size of what the MCP server adds to each session: its instructions and its tools."""
-    recorded = json.loads(resources.files("memd").joinpath("mcp/handshake.json").read_bytes())
+    recorded = json.loads(_HANDSHAKE)
     answers = recorded[0]["results"]
     instructions, tools = answers["initialize"]["instructions"], answers["tools/list"]["tools"]
     listed = (tool["name"] if is_deferred and "_meta" not in tool else tool for tool in tools)

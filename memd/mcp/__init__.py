@@ -10,6 +10,8 @@ so this must not change:
 2. All other lines are MCP messages, or blank. The host sends a blank line once it is ready, and in answer to
    each blank line.
 3. A tool call has its idempotency key in `_meta`, under KEY.
+4. `python -m memd.mcp.launch ADDRESS` starts a host on the listening socket that is its standard input, and
+   `host.serve_one` serves a relay in its own process. A host touches its socket once it has loaded.
 """
 
 KEY = "memd/key"

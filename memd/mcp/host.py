@@ -1,5 +1,6 @@
-"""The one process that loads the MCP SDK, and serves every relay. Its standard input is the listening socket.
+"""The one process that loads the MCP SDK, and serves every relay.
 
+Its standard input is the listening socket, and its argument that socket's path.
 It exits once it has no session, and either a minute has passed or the daemon has gone.
 """
 
@@ -10,24 +11,26 @@ import json
 import os
 import select
 import socket
+import sys
 from collections.abc import AsyncIterator
 
-from memd import limits, paths
+from memd import limits, paths, preload
 from memd.client import environment
 
 _LINE_BYTES = 4 * limits.REQUEST_BYTES
-"""Well above what the daemon takes, so that a long request gets the daemon's error."""
+"""Well above what a relay lets through, since that grows when it is encoded again."""
 
 
 def main() -> None:
-    listener = socket.socket(fileno=0)
-    address, bound = listener.getsockname(), os.stat(listener.getsockname())
+    listener, address = socket.socket(fileno=0), sys.argv[1]
+    bound = os.stat(address)
     # Importing makes many objects and no garbage. So the collector is off meanwhile.
     gc.disable()
-    from memd.mcp import server  # noqa: F401
-
+    _load()
     gc.freeze()
     gc.enable()
+    with contextlib.suppress(OSError):
+        os.utime(address)  # From now on, a relay takes silence for a hang.
 
     async def run() -> None:
         await _serve_until_idle(listener)
@@ -39,13 +42,21 @@ def main() -> None:
     asyncio.run(run())
 
 
+def _load() -> None:
+    from memd.mcp import server  # noqa: F401
+
+    preload.load(preload.MCP_HOST)
+
+
 def serve_one(connection: socket.socket) -> None:
     """Serve one relay on this thread."""
 
     async def run() -> None:
         await _serve(*await asyncio.open_unix_connection(sock=connection, limit=_LINE_BYTES))
 
-    asyncio.run(run())
+    with connection:
+        _load()
+        asyncio.run(run())
 
 
 async def _serve_until_idle(listener: socket.socket) -> None:

@@ -42,6 +42,9 @@ handoff leaves unfinished work for the next session here. why finds who wrote a 
 corrects a false one. add with scope user saves what holds in every project. To open a hit, pass its scope."""
 
 _NAME_CHARS = 200
+_READS_AT_ONCE, _WRITES_AT_ONCE = 4, 8
+"""For each session. A call may hold a whole file several times over. Writes have their own turns, since one
+that waits for a lease must not hold up the reads."""
 
 
 async def serve(stream: Any, store: str | None, scope: str | None, agent: str | None) -> None:
@@ -68,6 +71,8 @@ def _read_project() -> Project | None:
 
 
 async def _run(client: Client, project: Project | None, stream: Any) -> None:
+    reads, writes = asyncio.Semaphore(_READS_AT_ONCE), asyncio.Semaphore(_WRITES_AT_ONCE)
+
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in tools.described()])
 
@@ -91,9 +96,10 @@ async def _run(client: Client, project: Project | None, stream: Any) -> None:
                 client.close()
                 answer.set_result(reply)
 
-        # Use a daemon thread: a pool's threads are joined at exit, so a hung memd would block the exit.
-        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-        text, failed = await asyncio.wrap_future(answer)
+        async with reads if tools.TOOLS[params.name].annotations["readOnlyHint"] else writes:
+            # Use a daemon thread: a pool's threads are joined at exit, so a hung memd would block the exit.
+            threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+            text, failed = await asyncio.wrap_future(answer)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
     async def list_prompts(*_: object) -> types.ListPromptsResult:

@@ -2,7 +2,9 @@ import re
 
 import pytest
 
+from memd import errors
 from memd.projects import claude_code
+from tests import prelude
 
 LINK = "- [A](a.md) — hook\n"
 
@@ -39,9 +41,9 @@ def test_audit_gives_a_line_a_store_worst_first_with_no_daemon_and_changes_nothi
     assert (done.returncode, tree(box)) == (1, before)
     assert rows == [
         ["long", "1", "200 of 250 lines", "an index that is too long"],
-        ["tidy-reviewer", "1", "all 1 line", "1 file that no agent will find"],
+        ["tidy-reviewer", "1", "its one line", "1 file that no agent will find"],
         ["gone", "1", "nothing", "its project folder is gone"],
-        ["tidy", "1", "all 1 line", "nothing"],
+        ["tidy", "1", "its one line", "nothing"],
     ]
     worst = box.json("audit", "--everywhere")["stores"][0]
     assert (worst["name"], worst["store"], worst["budget"]["loaded"]) == ("long", str(stores["long"]), 200)
@@ -95,3 +97,30 @@ def test_the_report_has_an_overview_whose_links_lead_to_each_store(box, stores):
     id, name = re.search('<a href="#(store-\\d+)"><b>(.*?)</b>', page).groups()
     assert name == "long" and "<h1>long</h1>" in page.partition(f'<article id="{id}">')[2][:300]
     assert page.count("<article") == 4
+
+
+def test_a_store_has_one_name_even_if_a_request_finds_it_before_discovery_does(box, stores):
+    late = prelude.install(
+        box.home,
+        'patch("memd.daemon.server.Daemon._keep_discovering", lambda _: __import__("asyncio").sleep(0))',
+    )
+    names = {each["name"]: each["store"] for each in box.json("audit", "--everywhere")["stores"]}
+    box.memctl("fix", "--everywhere", env={"MEMD_AUTOSTART": "1", **late})
+    assert {each["name"]: each["path"] for each in box.client().stores()["stores"]}.items() >= names.items()
+
+
+def test_fix_counts_the_stores_that_need_nothing(box):
+    box.start()
+    assert box.memctl("fix", "--everywhere").stderr == "No stores were found.\n"
+    box.client(box.make_store()).list()
+    assert box.memctl("fix", "--everywhere").stderr == "There is nothing to fix in any store.\n"
+    box.client(box.make_store("other", {"orphan.md": "text\n"})).list()
+    assert "nothing to fix in 1 of 2 stores" in box.memctl("fix", "--everywhere").stderr
+
+
+@pytest.mark.parametrize("command", ["history", "list", "show MEMORY", "trace", "review"])
+def test_a_look_outside_any_project_makes_no_store(box, command):
+    box.start()
+    done = box.memctl(*command.split())
+    assert done.returncode == errors.NotFound.exit_code and "memctl audit --everywhere" in done.stderr
+    assert not (box.home / ".local/share/memd/user").exists()

@@ -209,3 +209,15 @@ def test_another_user_reaches_neither_the_socket_nor_the_journal_nor_the_log(hom
     home.state.chmod(0o755)
     os.chmod(home.socket, 0o777)
     assert attempt() == ["denied", [str(public)]]
+
+
+def test_show_names_the_scope_that_has_the_note(home):
+    hint = home.json("show", "crew-note", cwd=home.shop)["error"]["hint"]
+    assert home.json(*hint.split("`")[1].split()[1:], cwd=home.shop)["id"] == "crew-note"
+    assert "--scope user" in home.json("context", "user-note", cwd=home.shop)["error"]["hint"]
+    assert (
+        "--scope project" in home.json("show", "shop-note", "--scope", "crew", cwd=home.shop)["error"]["hint"]
+    )
+    assert "scope" not in json.dumps(home.json("show", "crew-note", cwd=home.bank)["error"])
+    with connect(home, cwd=home.shop) as agent:
+        assert "the scope user has" in agent.refused("show", id="user-note")["message"]

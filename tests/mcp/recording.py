@@ -17,7 +17,7 @@ def stateless_params(version):
 
 
 def results_for(version):
-    with launch.serve_here() as connection, connection.makefile("rw") as stream:
+    with launch.serve_here().connection as connection, connection.makefile("rw") as stream:
 
         def ask(method, **fields):
             print(json.dumps({"jsonrpc": "2.0", "method": method, **fields}), file=stream, flush=True)

@@ -7,7 +7,7 @@ from msgspec import json
 
 from memd import protocol, results
 from memd.daemon.context import Context
-from memd.daemon.handlers import Handler, Ordered, short_read
+from memd.daemon.handlers import Handler, Ordered, is_large, naming_other_scopes, short_read
 from memd.daemon.registry import Registry
 from memd.daemon.threads import in_own_thread
 from memd.errors import MemdError, NotFound
@@ -162,7 +162,7 @@ async def project_notices(registry: Registry, where: protocol.InStore) -> list[s
 
 HANDLERS: dict[str, Handler] = {
     "search": Ordered(_search),
-    "context": Ordered(_context),
+    "context": Ordered(naming_other_scopes(_context), lambda store, params: is_large(store.doc(params.id))),
     "brief": Ordered(_brief),
     "handoff": Ordered(_handoff),
     "trace": short_read(trace.trace),

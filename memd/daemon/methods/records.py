@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from memd import protocol, results
 from memd.daemon.context import Context, Services
-from memd.daemon.handlers import Handler, Ordered, Queued, queued, short_read
+from memd.daemon.handlers import Handler, Ordered, Queued, is_large, naming_other_scopes, queued, short_read
 from memd.daemon.methods import oversight
 from memd.daemon.threads import in_own_thread
 from memd.errors import Denied, Invalid, MemdError
@@ -154,13 +154,21 @@ async def _get_and_note(context: Context, params: protocol.Get) -> results.Recor
     return await asyncio.to_thread(get)
 
 
+def _gets_much(store: Store, params: protocol.Get) -> bool:
+    return params.seq is not None or params.as_of is not None or is_large(store.doc(params.id))
+
+
+def _reads_much(store: Store, params: protocol.Read) -> bool:
+    return is_large(store.look_up(lambda catalog: catalog.at(params.path)))
+
+
 HANDLERS: dict[str, Handler] = {
-    "get": Ordered(_get_and_note),
-    "read": short_read(reads.read),
+    "get": Ordered(naming_other_scopes(_get_and_note), _gets_much),
+    "read": short_read(reads.read, _reads_much),
     "list": short_read(reads.listing),
     "history": short_read(reads.history),
     "sessions": short_read(reads.sessions),
-    "diff": short_read(reads.diff),
+    "diff": short_read(reads.diff, lambda *_: True),
     "commit": Queued(_commit),
     "lease": queued(writes.lease),
     "undo": queued(rewinds.undo),

@@ -16,6 +16,7 @@ from memd.upkeep import losses, review
 from memd.upkeep.audit import run as audit
 from memd.upkeep.repair import run as repairs
 from memd.upkeep.repair.restore_lost import restore_lost
+from memd.upkeep.report import collect
 
 
 async def _audit(context: Context, params: protocol.Audit) -> results.Audit:
@@ -37,8 +38,6 @@ async def _dismiss(context: Context, params: protocol.Dismiss) -> object:
 
 
 async def _report(context: Context, params: protocol.Report) -> object:
-    from memd.upkeep.report import collect  # Imported late, since most daemons never need it.
-
     if not params.everywhere:
         return await long_run(collect.report).run(context, params)
     with progress.relayed(context, params, "opening stores") as report:

@@ -63,6 +63,8 @@ class Audited(NamedTuple):
         used = self.audit["budget"]
         if used["max_lines"] == NO_BUDGET:
             return "-"
+        if used["loaded"] == used["lines"] <= 1:
+            return "its one line" if used["lines"] else "an empty index"
         share = "all" if used["loaded"] == used["lines"] else f"{used['loaded']:,} of"
         return f"{share} {phrases.count(used['lines'], 'line')}"
 

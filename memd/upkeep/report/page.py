@@ -19,6 +19,7 @@ from memd.upkeep.report.index_view import IndexView, Line
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 )
+_CSS = resources.files("memd.upkeep.report").joinpath("report.css").read_text(encoding="utf-8")
 _FINDINGS_PER_KIND = 25
 _NEWS = 20
 _WRITERS = 12
@@ -97,7 +98,7 @@ def document(title: str, content: str) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title>
 <style>
-{resources.files("memd.upkeep.report").joinpath("report.css").read_text(encoding="utf-8")}</style>
+{_CSS}</style>
 </head>
 <body>
 {content}
