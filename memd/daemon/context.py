@@ -29,7 +29,6 @@ _CHOICE_SECONDS = 1.0
 _ONLY_LOOK = (
     protocol.Get
     | protocol.Read
-    | protocol.List
     | protocol.History
     | protocol.Diff
     | protocol.Context
