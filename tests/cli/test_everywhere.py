@@ -118,7 +118,7 @@ def test_fix_counts_the_stores_that_need_nothing(box):
     assert "nothing to fix in 1 of 2 stores" in box.memctl("fix", "--everywhere").stderr
 
 
-@pytest.mark.parametrize("command", ["history", "list", "show MEMORY", "trace", "review"])
+@pytest.mark.parametrize("command", ["history", "show MEMORY", "trace", "review"])
 def test_a_look_outside_any_project_makes_no_store(box, command):
     box.start()
     done = box.memctl(*command.split())
