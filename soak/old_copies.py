@@ -54,7 +54,7 @@ class _Session:
         found = self._note.read_text().splitlines()
         put(self._note, "\n".join([*self.copy, ""]))
         self._hook("PostToolUse", **self._command, tool_response={"stdout": ""})
-        return set(found) - self.shown - {""}
+        return {each for each in found if each.startswith("line ")} - self.shown  # Not `migrate`'s header.
 
 
 def rewrite(box: Sandbox, root: Path, ledger: Ledger, dice: random.Random, stop: threading.Event) -> None:

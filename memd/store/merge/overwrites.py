@@ -25,13 +25,15 @@ _CUT_MARK_CHARS = 60
 
 def erased_lines(before: str, after: str) -> list[int]:
     """Return the numbers, from 0, of the lines that a write took away. Bookkeeping keys do not count."""
-    staying, header_lines = (
-        Counter(map(str.strip, lines_of(after))),
-        before.count("\n", 0, read_header(before).end),
-    )
+    staying, header = Counter(map(str.strip, lines_of(after))), read_header(before)
+    header_lines = before.count("\n", 0, header.end)
+    # Otherwise such a header would be put back with nothing in it.
+    has_only_bookkeeping = not header.problem and header.values.keys() <= {*BOOKKEEPING_KEYS, "metadata"}
     erased = []
     for number, line in enumerate(map(str.strip, lines_of(before))):
-        is_bookkeeping = number < header_lines and line.partition(":")[0].casefold() in BOOKKEEPING_KEYS
+        is_bookkeeping = number < header_lines and (
+            has_only_bookkeeping or line.partition(":")[0].casefold() in BOOKKEEPING_KEYS
+        )
         if staying[line]:
             staying[line] -= 1
         elif line and not is_bookkeeping:
