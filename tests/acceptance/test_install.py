@@ -94,13 +94,17 @@ def test_from_a_wheel(box, source, venv):
     check_first_use(box, venv)
 
 
-def test_from_a_git_url_with_pipx(box, source, venv):
+@pytest.mark.parametrize("prefix", ["agent-memd[semantic] @ ", ""], ids=["semantic", "small"])
+def test_from_a_git_url_with_pipx(box, source, venv, prefix):
     pip(venv, "install", "pipx")
     env = PIP_ENV | {"PIPX_HOME": str(box.home / "pipx"), "PIPX_BIN_DIR": str(box.home / "bin")}
     env |= {"PIPX_MAN_DIR": str(box.home / "man"), "PIPX_DEFAULT_BACKEND": "pip"}
-    run(venv / "bin/pipx", "install", f"git+{source.as_uri()}", env=env, cwd=box.home)
+    run(venv / "bin/pipx", "install", f"{prefix}git+file://localhost{source}", env=env, cwd=box.home)
     shutil.rmtree(source)
-    check_first_use(box, box.home / "pipx/venvs/agent-memd")
+    installed = box.home / "pipx/venvs/agent-memd"
+    check_first_use(box, installed)
+    has_extra = "from memd.embedding import extra; print(extra.is_installed())"
+    assert run(installed / "bin/python", "-c", has_extra, env=box.env, cwd=box.home) == f"{bool(prefix)}\n"
     assert (box.home / "bin/memctl").exists()
     run(venv / "bin/pipx", "uninstall", "agent-memd", env=env, cwd=box.home)
     assert not (box.home / "bin/memctl").exists()

@@ -1,6 +1,7 @@
 """Runs each example in the README and the guide, and compares what it prints with what the page shows.
 
 Each `##` section is one shell in a fresh sample home. In the output on a page, "..." stands for any text.
+A `toml` block becomes the config.
 """
 
 import os
@@ -28,13 +29,13 @@ _CHANGING = {
     r"(?<=\[y/N\]) y": "",
 }
 RUN_ELSEWHERE = {
+    "pipx install 'agent-memd[semantic] @ git+URL'": "tests/acceptance/test_install.py",
     "pipx install git+URL": "tests/acceptance/test_install.py",
     "memctl setup --yes --no-service": "e2e/test_sync.py",
     "memctl sync --everywhere --remote URL --yes": "e2e/test_sync.py",
     "make run": "tests/acceptance/test_demo.py",
     "make test": "CI",
     "pipx uninstall agent-memd": "tests/acceptance/test_install.py",
-    "pip install 'agent-memd[anthropic] @ git+URL'": "tests/acceptance/test_install.py",
 }
 
 
@@ -48,13 +49,13 @@ def sections():
 def steps(blocks):
     """Each command, with the output that the page shows for it."""
     for language, text in blocks:
-        if language == "python":
-            yield f"python <<'END'\n{text}END", ""
+        if language == "toml":
+            yield f"mkdir -p ~/.config/memd; cat > ~/.config/memd/config.toml <<'END'\n{text}END", ""
             continue
         assert language == "console"
         for step in re.split(r"(?m)^\$ ", text)[1:]:
-            command = re.match(r"(?s)[^\n]*<<END\n.*?\nEND|[^\n]*", step)[0]
-            yield command, step[len(command) :]
+            command, _, output = step.partition("\n")
+            yield command, output
 
 
 def plain(text):
@@ -70,17 +71,26 @@ def a_session_rewrites_the_notes(box, memory):
     box.client(memory, actor="you").edit("deploy", replace=("8080", "9090"))
 
 
-def a_session_learns_two_things(box, memory):
-    box.memctl("compact", "--apply", cwd=box.home / "code/shop")
-    session = Session(box, "3f2a9c1e-7b4d-4e0a-9d52-6c1f0e8a7b33", box.home / "code/shop")
+def a_session_learns_two_things(box, memory, project="shop"):
+    box.memctl("compact", "--apply", cwd=box.home / "code" / project)
+    session = Session(box, "3f2a9c1e-7b4d-4e0a-9d52-6c1f0e8a7b33", box.home / "code" / project)
     session.send("SessionStart", source="startup", unattended=True)
     client = box.client(memory, actor=session.name)
     client.add("no-mocks", title="No mocks", hook="test against a real database", type="feedback")
     client.add("cache", title="Cache", hook="the cart is cached in Redis")
 
 
+def a_session_learns_in_the_blog(box, memory):
+    [blog] = box.home.glob(".claude/projects/*-code-blog/memory")
+    a_session_learns_two_things(box, blog, "blog")
+
+
 def a_note_has_grown_old(box, memory):
     os.utime(memory / "deploy.md", (1.7e9, 1.7e9))
+
+
+def the_blog_has_a_history(box, memory):
+    box.memctl("list", cwd=box.home / "code/blog")
 
 
 def memd_is_set_up(box, memory):
@@ -92,6 +102,9 @@ def memd_has_seen_the_blog(box, memory):
 
 
 BEFORE = {
+    "What you get": a_session_learns_in_the_blog,
+    "I want memd to leave a project alone": the_blog_has_a_history,
+    "I want a backup": the_blog_has_a_history,
     "What did my agents learn?": a_session_learns_two_things,
     "An agent believes something false": a_session_learns_two_things,
     "I renamed my project": memd_has_seen_the_blog,
@@ -111,7 +124,8 @@ def test_a_section_prints_what_it_shows(box, title, blocks):
     commands, shown = zip(*steps(blocks), strict=True)
     keyboard, terminal = pty.openpty()
     with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:
-        keys.write(b"y\n" * len(commands))
+        # A question that the page does not show gets a no, or `setup` would download the model.
+        keys.write(b"y\n" * "".join(shown).count("[y/N] y") + b"n\n" * len(commands))
         script = "exec 2>&1\n" + "".join(f"{command}\necho '{_END}'\n" for command in commands)
         options = {"env": box.env | {"PYTHONUNBUFFERED": "1"}, "cwd": box.home, "stdin": stdin}
         printed = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, text=True, **options).stdout
