@@ -70,6 +70,11 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def threads(pid: int) -> int:
+    """Linux only."""
+    return _status_field(Path(f"/proc/{pid}/status"), "Threads")
+
+
 def wake_ups(pid: int) -> int:
     """How often the process's threads have gone to sleep, and so have been woken. Linux only."""
     threads = Path(f"/proc/{pid}/task").glob("*/status")

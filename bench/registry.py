@@ -50,7 +50,7 @@ GROUPS = {
     "long_write": Group(long_write.run, "searches and hooks during `migrate` on 4,000 files"),
     "macos": Group(macos.run, "an edit under the conditions of macOS"),
     "memory": Group(memory.run, "resident memory with one store"),
-    "idle": Group(idle.run, "50 stores while nothing happens"),
+    "idle": Group(idle.run, "200 stores while nothing happens"),
     "search": Group(search.run, "a search at 10,000 notes, and edits while they are being embedded"),
     "rerank": Group(search.run_reranked, "a reranked search at 1,000 notes, and the worker's memory"),
     "hybrid": Group(search.run_hybrid, "a hybrid search at 10,000 notes; embeds them all", by_default=False),

@@ -119,7 +119,10 @@ class Internal(MemdError):
 
 _BY_KIND = {error.kind: error for error in MemdError.__subclasses__()}
 
+_MORE_FILES = "raise the limit on open files (`ulimit -n`) and run `memctl stop`"
 _OS_HINTS = {
+    errno.EMFILE: f"Try again. If it keeps happening, {_MORE_FILES}.",
+    errno.ENFILE: "The system has too many open files. Close some programs, then try again.",
     errno.ENOSPC: "Free some disk space, then try again.",
     errno.EDQUOT: "Free some of your disk quota, then try again.",
     errno.EACCES: "Check the permissions of the file and its folder, then try again.",
@@ -148,6 +151,19 @@ def explain(cause: Exception, doing: str) -> MemdError:
     # The exception's own message is left out, since it may quote a note.
     message = f"cannot {doing}: memd raised an unexpected {type(cause).__name__}"
     return Internal(message, "This is a bug in memd. Please report it. `memctl log` has the daemon's errors.")
+
+
+def database_hint(error: Exception) -> str:
+    """Return the hint for a database in the state directory that cannot be used."""
+    if isinstance(error, OSError) and error.errno in _OS_HINTS:
+        return _OS_HINTS[error.errno]
+    # SQLite does not say why it cannot open a file.
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith("SQLITE_CANTOPEN"):
+        return f"Check the permissions of memd's state directory, or {_MORE_FILES}."
+    if name.startswith("SQLITE_BUSY"):
+        return "Close the program that has it locked, then try again."
+    return "Check the space and permissions of memd's state directory."
 
 
 def from_os(doing: str, error: OSError) -> IoFailure:

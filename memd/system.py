@@ -183,6 +183,12 @@ def is_running(pid: int) -> bool:
     return state[:1] not in (b"", b"Z")
 
 
+def give_back_memory() -> None:
+    """Return freed memory to the system. glibc keeps it unless it is asked."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
+
+
 def lower_thread_priority() -> None:
     """Lower the priority of the calling thread only."""
     with contextlib.suppress(OSError):

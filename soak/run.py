@@ -20,6 +20,8 @@ from soak.second_home import SecondHome
 from tests import prelude
 from tests.sandbox import Sandbox
 
+_RESTS = 'patch("memd.store.resting.IDLE_SECONDS", 0)\n'
+"""The store is put to rest every two seconds, however busy it is."""
 _CHECKOUT = str(Path(__file__).resolve().parents[1])
 _PROCESSES, _THREADS, _AGENTS = 4, 8, 3
 
@@ -90,7 +92,7 @@ def _prepare(box: Sandbox, bug: str | None) -> tuple[Path, dict[str, str]]:
     if not outside.snapshot(box, root):
         raise RuntimeError(f"git cannot commit in {root}")
     clock.set_wrong_by(box.home, 0)
-    code = clock.CODE + (plant.code(bug) if bug else "")
+    code = clock.CODE + _RESTS + (plant.code(bug) if bug else "")
     return root, prelude.install(box.home / "prelude", code) | {"PYTHONFAULTHANDLER": "1"}
 
 

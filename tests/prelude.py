@@ -20,6 +20,18 @@ except BaseException:
     os._exit(70)
 """
 
+RESTLESS = """
+import threading, time
+from memd.store import resting
+def keep_resting():
+    while True:
+        time.sleep(0.005)
+        resting.rest_idle(0)
+threading.Thread(target=keep_resting, daemon=True).start()
+patch("memd.store.writer.queue._LINGER_SECONDS", 0.001)
+"""
+"""Puts every store to rest at every chance, also in the middle of a request."""
+
 
 def install(folder, code):
     """Return the environment in which Python runs `code` first, and exits if it fails.

@@ -3,16 +3,21 @@
 Each commit fires about ten events, nearly all for its own temporary. watchdog would pass each through four
 threads, which take the GIL from the writer during a commit and make an edit about 50% slower.
 
+watchdog also keeps a thread for each watched folder. Here one runs only while its folder has events.
+
 watchdog has no public hook this early, so this module uses its internals. A test in
 tests/daemon/test_observers.py fails if they change.
 """
 
+import contextlib
 import logging
+import threading
 import time
 
 from watchdog.observers.api import BaseObserver
 from watchdog.observers.inotify import InotifyEmitter
 from watchdog.observers.inotify_c import InotifyConstants, InotifyEvent, InotifyFD
+from watchdog.observers.inotify_move_event_grouper import PathedInotifyEvent
 
 from memd.store.files.swap import is_plain_temporary
 
@@ -53,12 +58,48 @@ class _Reader(InotifyFD):
                 time.sleep(_GATHER_SECONDS)
 
 
+class _Emitter(InotifyEmitter):
+    def start(self) -> None:
+        self.on_thread_start()
+        assert self._inotify
+        try:
+            grouper = self._inotify._move_event_grouper
+            put, self._waiting = grouper.put_event, grouper._queue._queue
+        except AttributeError:
+            self.stop()
+            raise
+        self._starting, self._is_running = threading.Lock(), False
+
+        def put_event(event: PathedInotifyEvent) -> None:
+            put(event)
+            self._run_if_needed()
+
+        grouper.put_event = put_event  # type: ignore[method-assign]
+        self._run_if_needed()
+
+    def _run_if_needed(self) -> None:
+        # If the system has no thread to spare, the events wait for the next one.
+        with self._starting, contextlib.suppress(RuntimeError):
+            if self._waiting and not self._is_running and self.should_keep_running():
+                threading.Thread(target=self._emit, name="emitter", daemon=True).start()
+                self._is_running = True
+
+    def _emit(self) -> None:
+        try:
+            while self._waiting and self.should_keep_running():
+                self.queue_events(self.timeout)
+        finally:
+            with self._starting:
+                self._is_running = False
+            self._run_if_needed()
+
+
 class QuietObserver(BaseObserver):
     """An observer whose events are filtered by `_Reader`."""
 
     def __init__(self) -> None:
         self._reader = _Reader()
-        super().__init__(InotifyEmitter, inotify_fd=self._reader)
+        super().__init__(_Emitter, inotify_fd=self._reader)
         self._reader.start()
 
     def on_thread_stop(self) -> None:

@@ -21,6 +21,7 @@ from memd.daemon.scheduler import Scheduler
 from memd.daemon.syncer import Syncer
 from memd.errors import MemdError, Unavailable
 from memd.search.engine import Engine
+from memd.store import wake_writers_if_stuck
 from memd.times import Clock
 from memd.version import __version__
 
@@ -106,8 +107,9 @@ class Daemon:
         reported = False
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            # These two are called from here, since this loop wakes anyway.
+            # These three are called from here, since this loop wakes anyway.
             self._services.scheduler.notice_clock()
+            wake_writers_if_stuck()
             activation.notify("WATCHDOG=1")
             if identity(state_dir) != (status.st_dev, status.st_ino):
                 # The journals were deleted with it. A fresh daemon adopts the stores again.

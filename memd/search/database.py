@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memd.errors import Unavailable
-from memd.store import is_refusal
+from memd.store import is_refusal, resting
 
 FORMAT = 3
 PART_BITS = 20
@@ -104,18 +104,47 @@ class Database:
         self._db: sqlite3.Connection | None = None
         self._file_id: tuple[int, int] | None = None
         self._closed = False
+        self._is_resting = False
+        """Whether it counts as open, although its connection is closed until the next use."""
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         """Hold the lock, and turn errors that indicate corruption into Damaged."""
         with self._lock:
             try:
+                self._wake()
                 yield
             except (sqlite3.Error, UnicodeDecodeError) as error:
                 if is_refusal(error):
                     raise
                 _check_fts5(error)
                 raise Damaged(self, error) from None
+
+    def rest(self) -> None:
+        if self._lock.acquire(blocking=False):
+            if self._db and not self._db.in_transaction:  # This very thread may be in one.
+                self._disconnect()
+                self._is_resting = True
+            self._lock.release()
+
+    def _wake(self) -> None:
+        if self._is_resting and self._file_id == self._identity():
+            self._connect()
+        self._is_resting = False
+        if self._db:
+            resting.DATABASES.use(self)
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.path, timeout=1, isolation_level=None, check_same_thread=False)
+        try:
+            for pragma in _PRAGMAS:
+                db.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            db.close()
+            raise
+        self._db = db
+        resting.DATABASES.use(self)
+        return db
 
     def open(self) -> bool:
         """Open or create the file. Return True if it was not open already, so that cached state is stale."""
@@ -129,13 +158,9 @@ class Database:
             os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
             if not os.path.exists(self.path):
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-            self._db = db = sqlite3.connect(
-                self.path, timeout=1, isolation_level=None, check_same_thread=False
-            )
+            db = self._connect()
             self._file_id = self._identity()
             try:
-                for pragma in _PRAGMAS:
-                    db.execute(f"PRAGMA {pragma}")
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 if version == 0:
                     db.executescript(_SCHEMA)
@@ -194,4 +219,5 @@ class Database:
     def _disconnect(self) -> None:
         if self._db:
             self._db.close()
-        self._db = None
+        self._db, self._is_resting = None, False
+        resting.DATABASES.leave(self)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from memd.errors import IoFailure, Unavailable
+from memd.errors import IoFailure, Unavailable, database_hint
 from memd.search import prose, rows
 from memd.search.database import Damaged, Database, IndexReplaced
 from memd.store import Erased, RetiredFact, Store
@@ -234,8 +234,7 @@ def with_indexes(stores: Sequence[Store], work: Callable[[list[Index]], T]) -> T
             failure = error
             break
     if failure:
-        hint = "Check the space and permissions of memd's state directory."
-        raise IoFailure(f"cannot use the search index: {failure}", hint)
+        raise IoFailure(f"cannot use the search index: {failure}", database_hint(failure))
     raise Unavailable(
         "the search index was replaced repeatedly while it was in use", "Try again in a moment."
     )

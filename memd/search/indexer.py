@@ -27,6 +27,8 @@ class BackgroundIndexer:
         self._stores: dict[str, Store] = {}
         self._requested: set[str] = set()
         """The state directories of the stores that need a keyword index even if there is no model."""
+        self._finished: dict[str, tuple[Index, int, str]] = {}
+        """By state directory, the commit and the model that left nothing to do. Such a store may rest."""
         self._wake = threading.Event()
         self._closed = threading.Event()
         self._written = False
@@ -34,6 +36,7 @@ class BackgroundIndexer:
 
     def watch(self, store: Store) -> None:
         with self._lock:
+            self._finished.pop(store.info.state_dir, None)
             if self._stores.get(store.info.state_dir) is not store:
                 self._stores[store.info.state_dir] = store
                 store.on_commit(self._on_commit)
@@ -77,6 +80,7 @@ class BackgroundIndexer:
             with self._lock:
                 if self._stores.get(store.info.state_dir) is store:
                     del self._stores[store.info.state_dir]
+                    self._finished.pop(store.info.state_dir, None)
             return False
         try:
             more = with_indexes([store], lambda indexes: self._advance(indexes[0]))
@@ -92,11 +96,16 @@ class BackgroundIndexer:
 
     def _advance(self, index: Index) -> bool:
         """Update the keyword index or embed one batch. Return whether there may be more to do."""
-        if index.store.info.state_dir not in self._requested:
-            self._embedder.ready()
+        key, seq = index.store.info.state_dir, index.store.seq
+        if key not in self._requested and self._finished.get(key) == (index, seq, self._embedder.ready()):
+            return False
         if not index.catch_up_postponed(time.monotonic() + _STEP_SECONDS):
             return True
         index.index_pages()
-        self._requested.discard(index.store.info.state_dir)
-        index.use_model(self._embedder.ready())
+        self._requested.discard(key)
+        index.use_model(model := self._embedder.ready())
+        # Noted first, so that a `watch` that comes meanwhile takes it back.
+        self._finished[key] = index, seq, model
+        if semantic.pending(index):
+            self._finished.pop(key, None)
         return semantic.embed_some(self._embedder, index, _BATCH_SIZE, background=True)

@@ -19,7 +19,7 @@ from memd.config.settings import DAY
 from memd.errors import MemdError, NotFound
 from memd.markdown import credentials
 from memd.phrases import Hint
-from memd.store import Store, is_corruption, to_json
+from memd.store import Store, is_corruption, resting, to_json
 
 Kind = Literal["tools", "loaded", "injected", "searched", "opened"]
 
@@ -53,6 +53,7 @@ class _TraceDatabase:
         with self._lock:
             if self._closed:
                 return []
+            resting.DATABASES.use(self)
             try:
                 self._db = self._db or self._open()
                 return self._db.execute(sql, values).fetchall()
@@ -73,18 +74,26 @@ class _TraceDatabase:
         return db
 
     def _discard(self) -> None:
-        if self._db:
-            self._db.close()
-        self._db = None
+        self._disconnect()
         for suffix in ("", "-wal", "-shm"):
             with contextlib.suppress(OSError):
                 os.unlink(self._path + suffix)
 
+    def rest(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._disconnect()
+            self._lock.release()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            if self._db:
-                self._db.close()
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+        resting.DATABASES.leave(self)
 
 
 def note(

@@ -3,8 +3,8 @@
 Rules:
 
 1. Other packages hold a `Store`, whose methods any thread may call. They import this module, `reads`,
-   `writes`, `waiting`, `model`, `draft`, `index`, `merge`, `checks` and `plan`. The import contract in
-   pyproject.toml names the exceptions.
+   `writes`, `waiting`, `resting`, `model`, `draft`, `index`, `merge`, `checks` and `plan`. The import
+   contract in pyproject.toml names the exceptions.
 2. Only the writer thread changes the files, the journal or the catalog.
 3. Only `journal` has SQL, and only `files` does I/O in the store's folder.
 4. A reader never sees a commit past the published seq, since a later one may still be rolled back.
@@ -30,6 +30,7 @@ from memd.store.journal.versions import Erased, Past
 from memd.store.state import Snapshot, StoreInfo
 from memd.store.store import Current, Store
 from memd.store.writer.jobs import CommitJob
+from memd.store.writer.monitor import wake_writers_if_stuck
 
 __all__ = [
     "MAX_DEBOUNCE_SECONDS",
@@ -60,4 +61,5 @@ __all__ = [
     "metadata",
     "origins",
     "to_json",
+    "wake_writers_if_stuck",
 ]

@@ -56,6 +56,8 @@ def _scan(writer: Writer, changed: Collection[str]) -> None:
 
 def whole_store(writer: Writer, max_files: float) -> None:
     state = writer.state
+    if state.rests_unchanged() and not _has_moved(state):
+        return
     if state.in_long_write or state.look_up(Catalog.count) > max_files:
         paths(writer, [])
         return

@@ -3,8 +3,9 @@
 import contextlib
 import math
 import os
+import pickle
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from memd.config.settings import Settings
 from memd.errors import MemdError, Unavailable
 from memd.logger import Log
 from memd.projects.scopes import Kind
+from memd.store import resting
 from memd.store.draft import Draft, ReadCache
 from memd.store.files.folder import Folder, StatSignature, Unreadable
 from memd.store.files.lock import RootLock
@@ -21,7 +23,7 @@ from memd.store.journal.database import Journal
 from memd.store.journal.history import History
 from memd.store.journal.spare import Spare
 from memd.store.leases import Leases
-from memd.store.model import holds, layout
+from memd.store.model import holds, layout, packing
 from memd.store.model.catalog import Catalog
 from memd.store.model.document import Doc, digest
 from memd.store.model.holds import Hold
@@ -31,6 +33,7 @@ from memd.store.usage import Usage
 from memd.times import Clock
 
 T = TypeVar("T")
+_Signatures = dict[str, StatSignature | None]
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class State:
 
     The writer changes `catalog` in place, so other threads read it through `look_up` or `snapshot`. Their
     lock is never held during I/O, so a reader never waits for the disk on the writer's account.
+
+    While nobody uses them, `catalog` and `signatures` rest as packed bytes. Reading either unpacks both.
     """
 
     # `load` sets these four, and replaces them when the store is reopened after a failure.
@@ -88,12 +93,16 @@ class State:
         self.long_write_from = math.inf
         """The monotonic time from which the writer's current job counts as long."""
         self._lock = threading.Lock()
-        self.catalog = Catalog()
+        self._catalog: Catalog | None = Catalog()
+        self._packed_catalog: bytes | None = None
+        """Kept until the next commit, so that resting again costs nothing."""
+        self._signatures: _Signatures | bytes = {}
+        self._is_all_compared = False
+        """Whether each of the catalog's files had a signature when they were packed."""
+        self._workers = 0
         self.seq = 0
         """The latest published commit."""
         self.managed = False
-        self.signatures: dict[str, StatSignature | None] = {}
-        """By path, each file's stat when it was last compared. While that holds, it need not be read."""
         self.unreadable: dict[str, str] = {}
         """By path, why a file or folder cannot be read. The writer replaces it, and never changes it."""
         self.removed_plain: frozenset[str] = frozenset()
@@ -113,17 +122,81 @@ class State:
         """Whether the writer is busy with a job that reads and hooks must not wait for."""
         return self.info.clock.monotonic() >= self.long_write_from
 
+    @property
+    def catalog(self) -> Catalog:
+        return self._catalog or self.look_up(lambda catalog: catalog)
+
+    @property
+    def signatures(self) -> _Signatures:
+        """By path, each file's stat when it was last compared. While that holds, it need not be read."""
+        while isinstance(signatures := self._signatures, bytes):
+            self.look_up(Catalog.count)
+        return signatures
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Keep the catalog from resting, while the writer may hold on to it."""
+        with self._lock:
+            self._workers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._workers -= 1
+
+    def rest(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            if self._workers or not (catalog := self._catalog) or isinstance(self._signatures, bytes):
+                return
+            resting.CATALOGS.leave(self)
+            self._packed_catalog = self._packed_catalog or packing.pack(catalog)
+            if self._packed_catalog:
+                signatures = {path: each for path, each in self._signatures.items() if each}
+                self._is_all_compared = signatures.keys() == set(catalog.paths())
+                self._catalog, self._signatures = None, pickle.dumps(signatures)
+        finally:
+            self._lock.release()
+
+    def _awake(self) -> Catalog:
+        """Call this with the lock."""
+        resting.CATALOGS.use(self)
+        if not self._catalog:
+            assert self._packed_catalog and isinstance(self._signatures, bytes)
+            self._catalog = packing.unpack(self._packed_catalog)
+            self._signatures = pickle.loads(self._signatures)
+        return self._catalog
+
+    def rests_unchanged(self) -> bool:
+        """Return whether the catalog rests, and a scan of the whole store would find nothing. Blocks."""
+        with self._lock:
+            packed, is_all_compared = self._signatures, self._is_all_compared
+        if (
+            not (isinstance(packed, bytes) and is_all_compared)
+            or self.unreadable
+            or self.missing
+            or self.failure
+        ):
+            return False
+        signatures = pickle.loads(packed)
+        listing = self.folder.walk([*signatures, *self.removed_plain])
+        return listing.files == signatures and not listing.problems
+
     def load(self, journal: Journal, folder: Folder, catalog: Catalog, seq: int) -> None:
-        self.folder, self.signatures = folder, {}
+        self.folder = folder
         self.generator = folder.generator
         self.settings = self.info.settings if folder.has_budget else self.info.settings.without_budget()
         with self._lock:
-            self.journal, self.catalog, self.seq = journal, catalog, seq
+            self.journal, self._catalog, self.seq = journal, catalog, seq
+            self._packed_catalog, self._signatures = None, {}
+            resting.CATALOGS.use(self)
 
     def publish(self, docs: dict[str, Doc | None], seq: int) -> None:
         """Make the commits up to `seq` visible. `docs` has their changes by id. None is a removal."""
         with self._lock:
-            self.catalog.update(docs)
+            self._awake().update(docs)
+            self._packed_catalog = None
             self.seq = seq
 
     def note_removed(self, paths: Iterable[str]) -> None:
@@ -167,14 +240,14 @@ class State:
     def look_up(self, find: Callable[[Catalog], T]) -> T:
         """Return `find(catalog)`, with no commit published meanwhile. `find` must be quick, and do no I/O."""
         with self._lock:
-            return find(self.catalog)
+            return find(self._awake())
 
     def snapshot(self) -> "Snapshot":
         with self._lock:
-            return Snapshot(self, self.catalog.copy(), self.seq, self.unreadable)
+            return Snapshot(self, self._awake().copy(), self.seq, self.unreadable)
 
     def history(self) -> History:
-        return History(self.journal, self.seq, self.catalog.folder_name, self.info.clock)
+        return History(self.journal, self.seq, os.path.basename(self.info.root), self.info.clock)
 
     def read(self, doc: Doc, seq: int) -> bytes:
         """Return the bytes that `doc` had at `seq`: from its file, or else from the journal."""

@@ -66,7 +66,7 @@ class Store:
 
     @classmethod
     def open(cls, info: StoreInfo) -> "Store":
-        """Lock the store, recover or adopt it, and start its writer thread."""
+        """Lock the store, recover or adopt it, and start its writer."""
         writer = Writer(info, Disk())
         writer.start()
         return cls(writer)
@@ -228,8 +228,12 @@ class Store:
 
     def path_changed(self, path: str | None) -> None:
         """Note that `path` may have changed on disk. None means that any path may have."""
-        is_named = path and (self.has(path) or path in self._state.removed_plain)
-        if path is None or is_named or layout.belongs(path, self.folder.notebook):
+        if (
+            path is None
+            or layout.belongs(path, self.folder.notebook)
+            or path in self._state.removed_plain
+            or self.has(path)
+        ):
             self._writer.path_changed(path)
 
     # Writing

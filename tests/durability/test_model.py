@@ -1,4 +1,4 @@
-"""Commits, outside writes and restarts in any order, against a model that is a dict for each seq."""
+"""Commits, outside writes, rests and restarts in any order, against a model that is a dict for each seq."""
 
 import itertools
 import re
@@ -14,6 +14,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from memd.store import resting
 from tests.durability.checks import answer, assert_at_rest
 from tests.rig import Rig
 
@@ -49,6 +50,8 @@ class Memory(RuleBasedStateMachine):
         self.states = {1: dict(self.now)}
         self.revs = {}
         self.own_commits = []
+        self.rests = False
+        """Whether each step finds the store at rest."""
 
     def teardown(self):
         try:
@@ -203,6 +206,10 @@ class Memory(RuleBasedStateMachine):
             self.rig.idle()
         self.rig.restart()
 
+    @rule()
+    def toggle_resting(self):
+        self.rests = not self.rests
+
     def read(self, seq=None):
         notes = {}
         for id in IDS:
@@ -227,6 +234,8 @@ class Memory(RuleBasedStateMachine):
         assert files == {"MEMORY.md": ()} | {note.path: note.lines for note in self.now.values()}
         entries = re.findall(r"\]\((.*)\) — (.*)", self.rig.text())
         assert sorted(entries) == sorted((note.path, note.hook) for note in self.now.values() if note.hook)
+        if self.rests:
+            resting.rest_idle(0)
 
 
 class Asked(NamedTuple):

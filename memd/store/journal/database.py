@@ -2,6 +2,8 @@
 
 The end of `append` is the commit point. Any thread may call `query` and `metadata`, but must not ask for
 commits past the store's published seq, which may still be aborted. The other methods are for the writer.
+
+An unused journal rests: its connections are closed, and the next use opens them again.
 """
 
 import contextlib
@@ -10,12 +12,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from memd import errors
 from memd.errors import Unavailable
+from memd.store import resting
 from memd.store.files.disk import Disk
 from memd.store.files.swap import Swap
 from memd.store.journal import delta
@@ -75,6 +79,15 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+# secure_delete: what `purge` erases must not live on in free pages.
+_WRITERS_PRAGMAS = """
+PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+PRAGMA secure_delete = ON;
+PRAGMA temp_store = MEMORY;
+PRAGMA journal_size_limit = 8388608;
+"""
+
 # After these errors the transaction is certainly not on disk. After a failed fsync, say, it may be.
 _REFUSALS = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
@@ -111,15 +124,26 @@ def set_aside(state_dir: str) -> str:
     return aside
 
 
+def read_only(path: str) -> contextlib.closing[sqlite3.Connection]:
+    """Connect to a journal in a way that writes nothing."""
+    file = Path(path).absolute()
+    # Even a read-only connection creates a write-ahead log, unless the database is declared immutable.
+    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
+    return contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1))
+
+
 class Journal:
     def __init__(self, state_dir: str) -> None:
         """Open or create the journal. Corruption is raised as it is, and any other failure as Unavailable."""
         self.path = os.path.join(state_dir, FILE_NAME)
         self._deleted_backups: list[str] = []
         """Their rows are deleted in the next `append`, which saves a transaction."""
-        self._reading = threading.Lock()
-        self._found_damage = False
-        with contextlib.ExitStack() as opened:
+        self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._switching = threading.Lock()
+        """Held while the journal goes to rest or wakes, which changes its files."""
+        self._found_damage = self._is_resting = self._is_closed = False
+        with self._writing, contextlib.ExitStack() as opened:
+            opened.callback(resting.JOURNALS.leave, self)
             try:
                 _make_private_file(self.path)
                 self._db = self._connect(opened)
@@ -130,7 +154,7 @@ class Journal:
                     raise
                 raise Unavailable(
                     f"cannot open the journal {self.path}: {error}",
-                    "It is unchanged. Check its permissions, the free space, and that nothing has it locked.",
+                    f"It is unchanged. {errors.database_hint(error)}",
                 ) from None
             self.token: str = self.metadata(STORE).get("token", "")
             """Part of the name of each temporary that this journal's commits make."""
@@ -158,16 +182,62 @@ class Journal:
             )
         if self._db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise Corrupt("its integrity check failed")
-        # secure_delete: what `purge` erases must not live on in free pages.
-        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY"):
-            self._db.execute(f"PRAGMA {pragma}")
+        self._db.executescript(_WRITERS_PRAGMAS)
         if found == 0:
             self._db.executescript(_SCHEMA)
         self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute("PRAGMA journal_size_limit = 8388608")
         self._db.executescript(
             "BEGIN IMMEDIATE; ROLLBACK;"
         )  # Fails now if another program has the journal locked.
+
+    def rest(self) -> None:
+        with contextlib.ExitStack() as held:
+            for lock in (self._writing, self._reading, self._switching):
+                if not lock.acquire(blocking=False):
+                    return
+                held.callback(lock.release)
+            # Closing would take the changes that someone else made to the files for SQLite's own.
+            if not (self._is_resting or self._is_closed) and self._is_as_left():
+                self._reader.close()
+                self._db.close()
+                self._is_resting = True
+                self._files = self._stat_files()
+                resting.JOURNALS.leave(self)
+
+    def _wake(self) -> None:
+        """Call this before each use of a connection, with that connection's lock."""
+        if self._is_closed:
+            return
+        resting.JOURNALS.use(self)
+        if self._is_resting:
+            with self._switching:
+                if self._is_resting:
+                    self._reconnect()
+
+    def _reconnect(self) -> None:
+        """The files are as they were left, so they need no new integrity check."""
+        with contextlib.ExitStack() as opened:
+            opened.callback(resting.JOURNALS.leave, self)
+            if not self._is_as_left():
+                raise self.damaged("it was changed while it was not in use")
+            try:
+                self._db, self._reader = self._connect(opened), self._connect(opened)
+                self._db.executescript(_WRITERS_PRAGMAS)
+            except sqlite3.Error as error:
+                if not (is_refusal(error) or is_corruption(error)):
+                    # Whatever stopped it, as a rule a full disk, no transaction has begun.
+                    error.sqlite_errorname = "SQLITE_IOERR_WRITE"
+                self._found_damage |= is_corruption(error)
+                raise
+            self._is_resting = False
+            self._files = self._stat_files()
+            opened.pop_all()
+
+    @contextlib.contextmanager
+    def _writer(self) -> Iterator[sqlite3.Connection]:
+        with self._writing:
+            self._wake()
+            yield self._db
 
     def is_intact(self) -> bool:
         """Return whether the files are as this journal left them, and no query has found damage.
@@ -175,15 +245,26 @@ class Journal:
         SQLite goes on using a file that was deleted or cut short, and would report commits as durable.
         Another thread may get a false alarm while the writer is in a transaction.
         """
+        if self._is_as_left():
+            return True
+        with self._switching:
+            return self._is_as_left()
+
+    def _is_as_left(self) -> bool:
         return not self._found_damage and self._stat_files() == self._files
 
     def _stat_files(self) -> tuple[int, ...]:
         # Do not open them: closing any descriptor of a file would drop SQLite's locks on it.
         try:
-            main, log = os.stat(self.path), os.stat(self.path + "-wal")
+            main = os.stat(self.path)
         except OSError:
             return ()
-        return main.st_ino, main.st_size, main.st_mtime_ns, log.st_ino, log.st_size
+        found = main.st_ino, main.st_size, main.st_mtime_ns
+        with contextlib.suppress(OSError):
+            # A journal at rest has no log, but any program that reads it may leave an empty one.
+            if (log := os.stat(self.path + "-wal")).st_size or not self._is_resting:
+                return *found, log.st_ino, log.st_size
+        return found
 
     def damaged(self, why: str) -> Corrupt:
         """Return the error for damage that the caller has found, and have the writer check the journal."""
@@ -191,12 +272,18 @@ class Journal:
         return Corrupt(why)
 
     def close(self) -> None:
-        with self._reading:
+        with self._writing, self._reading:
+            self._is_closed = True
             self._reader.close()
-        self._db.close()
+            self._db.close()
+            resting.JOURNALS.leave(self)
 
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._reading:
+            try:
+                self._wake()
+            except sqlite3.Error:
+                return self._query_at_rest(sql, values)
             try:
                 return self._reader.execute(sql, values).fetchall()
             except sqlite3.ProgrammingError:
@@ -205,16 +292,27 @@ class Journal:
                 self._found_damage |= is_corruption(error)
                 raise
 
+    def _query_at_rest(self, sql: str, values: Sequence[object]) -> list[Any]:
+        """Read a journal that cannot wake. Waking makes files, which a full disk does not allow."""
+        try:
+            with self._switching, read_only(self.path) as db:
+                db.text_factory = _to_text
+                return db.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            hint = "Try again in a moment." if self._found_damage else errors.database_hint(error)
+            raise Unavailable(f"cannot read the journal {self.path}: {error}", hint) from None
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            yield self._db
-            self.make_durable()
-        except BaseException:
-            with contextlib.suppress(sqlite3.Error):
-                self._db.execute("ROLLBACK")
-            raise
+        with self._writer() as db:
+            db.execute("BEGIN IMMEDIATE")
+            try:
+                yield db
+                self.make_durable()
+            except BaseException:
+                with contextlib.suppress(sqlite3.Error):
+                    db.execute("ROLLBACK")
+                raise
 
     def make_durable(self) -> None:
         """End the transaction. It is a method of its own so that tests can inject a crash here."""
@@ -259,13 +357,13 @@ class Journal:
         for start in range(0, len(keys), _VALUES_PER_QUERY):
             some = keys[start : start + _VALUES_PER_QUERY]
             query = f"SELECT key FROM commits WHERE key IN ({','.join('?' * len(some))})"
-            used.update(key for (key,) in self._db.execute(query, some))
+            with self._writer() as db:
+                used.update(key for (key,) in db.execute(query, some))
         return used
 
     def receipt(self, key: str) -> Receipt | None:
-        row = self._db.execute(
-            "SELECT seq, fingerprint, result FROM commits WHERE key = ?", (key,)
-        ).fetchone()
+        with self._writer() as db:
+            row = db.execute("SELECT seq, fingerprint, result FROM commits WHERE key = ?", (key,)).fetchone()
         return Receipt(row[0], row[1], row[2] and json.decode(row[2])) if row else None
 
     def swaps(self, state: str) -> list[Swap]:
@@ -318,9 +416,9 @@ class Journal:
 
     def erase_freed_space(self) -> bool:
         """Empty the write-ahead log, which holds old pages. Returns False if another program prevents it."""
-        with self._reading:
-            self._db.executescript("PRAGMA incremental_vacuum;")
-            (blocked, *_) = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        with self._writer() as db, self._reading:
+            db.executescript("PRAGMA incremental_vacuum;")
+            (blocked, *_) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             self._files = self._stat_files()
             return not blocked
 
@@ -402,9 +500,7 @@ def failure(error: sqlite3.Error | OSError) -> errors.IoFailure:
     """Return the error to report when the journal cannot be used."""
     if isinstance(error, OSError):
         return errors.from_os("write the journal", error)
-    return errors.IoFailure(
-        f"cannot use the journal: {error}", "Check the space and permissions of memd's state directory."
-    )
+    return errors.IoFailure(f"cannot use the journal: {error}", errors.database_hint(error))
 
 
 def _make_private_file(path: str) -> None:

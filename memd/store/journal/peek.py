@@ -6,12 +6,11 @@ import sqlite3
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import convert, json
 
-from memd.store.journal.database import FILE_NAME, FORMAT
+from memd.store.journal.database import FILE_NAME, FORMAT, read_only
 from memd.store.journal.drops import Drops
 from memd.store.journal.metadata import Kind
 from memd.store.journal.past_secrets import Query
@@ -69,7 +68,4 @@ def hashes(state_dir: str) -> list[tuple[str, str]]:
 
 
 def _connect(state_dir: str) -> contextlib.closing[sqlite3.Connection]:
-    file = Path(state_dir, FILE_NAME).absolute()
-    # Even a read-only connection creates a write-ahead log, unless the database is declared immutable.
-    uri = f"{file.as_uri()}?{'mode=ro' if os.path.exists(f'{file}-wal') else 'immutable=1'}"
-    return contextlib.closing(sqlite3.connect(uri, uri=True, timeout=1))
+    return read_only(os.path.join(state_dir, FILE_NAME))

@@ -5,6 +5,7 @@ import sqlite3
 
 from memd import errors, phrases
 from memd.errors import NotFound
+from memd.store import resting
 from memd.store.files.folder import Folder
 from memd.store.journal import database, metadata, spare, versions
 from memd.store.journal.database import Journal
@@ -47,6 +48,7 @@ def close(committer: Committer) -> None:
     committer.closer.flush()
     committer.state.journal.close()
     committer.state.root_lock.release()
+    resting.CATALOGS.leave(committer.state)
 
 
 def reopen(committer: Committer) -> None:

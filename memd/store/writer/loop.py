@@ -37,23 +37,27 @@ class Writer:
         self.recorder = Recorder(self.state)
         self.scanner = Scanner(self.recorder)
         self.committer = Committer(self.scanner, disk)
-        lifecycle.open_store(self.committer)
+        with self.state.working():
+            lifecycle.open_store(self.committer)
         self._clock = info.clock
         self._queue = WriteQueue()
         self._deferred: list[Job] = []
         self._timers = Timers(self.committer)
-        self._thread = threading.Thread(target=self._work, name=f"writer {info.name}", daemon=True)
+        self._is_started = False
 
     def start(self) -> None:
-        self._thread.start()
-        monitor.add(self._wake_if_moved)
+        self._is_started, name = True, f"writer {self.state.info.name}"
+        self._queue.serve_with(lambda: threading.Thread(target=self._work, name=name, daemon=True))
+        monitor.add(self._wake_if_needed, self._queue.wake)
 
     def stop(self) -> None:
         """Take no more jobs, and wait for the thread to finish those that are queued."""
-        monitor.remove(self._wake_if_moved)
+        monitor.remove(self._wake_if_needed)
         self._queue.close()
-        if self._thread.is_alive():
-            self._thread.join()
+        if self._is_started:
+            self._is_started = False
+            with self.state.working():
+                self._finish()
 
     def close(self) -> None:
         """Close the journal and unlock the store, once the thread has stopped."""
@@ -67,16 +71,23 @@ class Writer:
         if self.scanner.changed_paths.mark(path or EVERYTHING):
             self._queue.wake()
 
-    def _wake_if_moved(self) -> None:
-        """Runs on the monitor's thread. A failed store has ticks of its own."""
+    def _wake_if_needed(self) -> None:
+        """Runs on the monitor's thread, and keeps the time for a writer that has no thread."""
         state = self.state
         if not state.failure and not (state.root_lock.is_current() and state.journal.is_intact()):
             self._timers.tick_now()
             self._queue.wake()
+        elif not self._queue.has_thread:
+            now = self._clock.monotonic()
+            self._timers.rescan_at_rest()
+            if self._timers.next_due() <= now:
+                self._queue.wake()
 
     def _work(self) -> None:
         while self._queue.wait(self._idle_seconds):
             self.step()
+
+    def _finish(self) -> None:
         for job in self._deferred:
             assert job.deferred
             self._answer(job, job.deferred.refusal)
@@ -90,6 +101,10 @@ class Writer:
 
     def step(self) -> None:
         """Run the jobs that are ready, in as few batches as possible, then the timers that are due."""
+        with self.state.working():
+            self._step()
+
+    def _step(self) -> None:
         state = self.state
         jobs, self._deferred = self._deferred + self._queue.take(), []
         if jobs and not state.failure:

@@ -85,8 +85,7 @@ class Timers:
         if now >= self._rescan_at:
             now = self._clock.monotonic()
             self._scanner.scan_all()
-            # Rescans take at most a thousandth of the time, so that a large idle store costs little.
-            self._rescan_at = now + max(_RESCAN_SECONDS, 1000 * (self._clock.monotonic() - now))
+            self._rescanned(now)
         if now >= self._save_usage_at:
             self._save_usage_at = now + _SAVE_USAGE_SECONDS
             self.save_usage()
@@ -96,6 +95,16 @@ class Timers:
                 self._pruned_bytes = retention.keep_within_size(
                     state.journal, settings.history, state.seq, self._clock.now(), self._pruned_bytes
                 )
+
+    def rescan_at_rest(self) -> None:
+        """Spare the writer a rescan that is due and would find nothing. The monitor calls this."""
+        now = self._clock.monotonic()
+        if now >= self._rescan_at and self._state.rests_unchanged():
+            self._rescanned(now)
+
+    def _rescanned(self, started: float) -> None:
+        # Rescans take at most a thousandth of the time, so that a large idle store costs little.
+        self._rescan_at = started + max(_RESCAN_SECONDS, 1000 * (self._clock.monotonic() - started))
 
     def save_usage(self) -> None:
         with contextlib.suppress(sqlite3.OperationalError):  # Not worth taking the store offline for.
