@@ -47,8 +47,8 @@ class Pool:
 
 
 # Python seldom gives memory back, so these two are bounded even where descriptors are plenty.
-CATALOGS = Pool(24)
-JOURNALS = Pool(24)
+CATALOGS = Pool(8)
+JOURNALS = Pool(16)
 DATABASES = Pool(max(8, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 16))
 """Search indexes and traces. Each takes three descriptors."""
 

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import pickle
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -151,11 +150,11 @@ class State:
             if self._workers or not (catalog := self._catalog) or isinstance(self._signatures, bytes):
                 return
             resting.CATALOGS.leave(self)
-            self._packed_catalog = self._packed_catalog or packing.pack(catalog)
-            if self._packed_catalog:
+            if packing.is_small(catalog):
+                self._packed_catalog = self._packed_catalog or packing.pack(catalog)
                 signatures = {path: each for path, each in self._signatures.items() if each}
                 self._is_all_compared = signatures.keys() == set(catalog.paths())
-                self._catalog, self._signatures = None, pickle.dumps(signatures)
+                self._catalog, self._signatures = None, packing.pack(signatures)
         finally:
             self._lock.release()
 
@@ -165,7 +164,8 @@ class State:
         if not self._catalog:
             assert self._packed_catalog and isinstance(self._signatures, bytes)
             self._catalog = packing.unpack(self._packed_catalog)
-            self._signatures = pickle.loads(self._signatures)
+            self._signatures = packing.unpack(self._signatures)
+        assert self._catalog
         return self._catalog
 
     def rests_unchanged(self) -> bool:
@@ -179,7 +179,7 @@ class State:
             or self.failure
         ):
             return False
-        signatures = pickle.loads(packed)
+        signatures: _Signatures = packing.unpack(packed)
         listing = self.folder.walk([*signatures, *self.removed_plain])
         return listing.files == signatures and not listing.problems
 

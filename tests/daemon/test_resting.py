@@ -102,6 +102,14 @@ patch("memd.store.resting.rest_idle", lambda _: threading.Event().wait())
     wait_for(lambda: [line for line in logged(box, "outside_write") if line["ids"] == ["note"]])
 
 
+def test_a_journal_that_is_deleted_at_rest_is_noticed_unasked(box, store, connect):
+    start_with(box, SOON)
+    connect().call("status", store=store)
+    wait_for_rest(box)
+    next(box.state.glob("stores/mem-*/journal.db")).unlink()
+    wait_for(lambda: logged(box, "journal_lost"), timeout=5)  # Before the first rescan.
+
+
 def test_jobs_run(box, store, connect):
     start_with(box, SOON + 'patch("memd.daemon.scheduler.HOUR", 1.0)')
     connect().call("status", store=store)
@@ -232,5 +240,4 @@ def test_a_real_catalog_unpacks_as_it_was(make_rig, tmp_path, source):
     catalog = make_rig(folder=tmp_path / "real").state.snapshot().catalog
     for doc in catalog.pages():
         doc.page._entry_cache.clear()
-    if packed := packing.pack(catalog):
-        assert vars(packing.unpack(packed)) == vars(catalog)
+    assert vars(packing.unpack(packing.pack(catalog))) == vars(catalog)

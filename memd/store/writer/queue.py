@@ -24,7 +24,7 @@ class WriteQueue:
     def __init__(self) -> None:
         self._changed = threading.Condition(threading.Lock())
         self._jobs: list[Job] = []
-        self._closed = False
+        self._closed = self._is_woken = False
         self._expected = 0
         """How many jobs the next batch waits for."""
         self._gather_timeout = 0.0
@@ -59,6 +59,7 @@ class WriteQueue:
     def wake(self) -> None:
         # If the system has no thread to spare, the monitor tries again.
         with self._changed, contextlib.suppress(RuntimeError):
+            self._is_woken = True
             self._start_thread()
             self._changed.notify()
 
@@ -87,14 +88,12 @@ class WriteQueue:
             if self._expected:
                 self._changed.wait_for(lambda: len(self._jobs) >= self._expected, self._gather_timeout)
                 self._expected = 0
-            if self._jobs:
+            if not (self._jobs or self._is_woken or self._closed):
+                seconds = idle_seconds()
+                self._changed.wait(seconds if seconds <= _SOON_SECONDS else _LINGER_SECONDS)
+            is_woken, self._is_woken = self._is_woken, False
+            if self._jobs or (not self._closed and (is_woken or idle_seconds() <= _SOON_SECONDS)):
                 return True
-            if not self._closed:
-                seconds = idle_seconds()  # Computed under the lock, so that no `wake` is missed.
-                is_woken = self._changed.wait(seconds if seconds <= _SOON_SECONDS else _LINGER_SECONDS)
-                # A notification that comes just as the wait times out is not reported, so look again.
-                if is_woken or self._jobs or idle_seconds() <= _SOON_SECONDS:
-                    return True
             self._thread = None
             return False
 
