@@ -197,11 +197,13 @@ class Journal:
                     return
                 held.callback(lock.release)
             # Closing would take the changes that someone else made to the files for SQLite's own.
-            if not (self._is_resting or self._is_closed) and self._is_as_left():
+            if not (self._is_resting or self._is_closed) and self._files and self._is_as_left():
                 self._reader.close()
                 self._db.close()
                 self._is_resting = True
-                self._files = self._stat_files()
+                (inode, size, *_), self._files = self._files, self._stat_files()
+                # Closing only adds the log's pages to the file. Anything else was done from outside.
+                self._found_damage = not (self._files and self._files[0] == inode and self._files[1] >= size)
                 resting.JOURNALS.leave(self)
 
     def _wake(self) -> None:
