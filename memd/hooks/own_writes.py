@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memd import phrases
+from memd.errors import MemdError
 from memd.hooks.events import Event
 from memd.hooks.seen_files import Seen, key_of
 from memd.markdown import titles
@@ -18,7 +19,7 @@ from memd.markdown.pointers import stem_of
 from memd.markdown.sanitize import sanitize
 from memd.markdown.text import decode, lines_of
 from memd.store import CommitJob, History, Store, merge, metadata
-from memd.store.draft import Draft
+from memd.store.draft import Draft, Stale
 from memd.store.model.commit import Author
 from memd.store.model.lease import LeaseCredentials
 from memd.store.writer import holding, overwriting
@@ -165,7 +166,10 @@ def put_back(
         if isinstance(writer.committer.run([job])[job], Exception):
             left[:] = lost
     else:
-        plan(writer.recorder.draft())
+        try:
+            plan(writer.recorder.draft())
+        except (Stale, MemdError):  # The file is changing again, so it is unknown how much will fit.
+            left[:] = lost
         store.commit(job)
     doc = state.catalog.doc(id)
     return _notice(
