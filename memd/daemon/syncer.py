@@ -22,7 +22,7 @@ from memd.projects import known_stores, scopes, store_projects
 from memd.projects.known_stores import HANDOFFS
 from memd.projects.resolve import Choice
 from memd.store import Store
-from memd.sync import addresses, membership, mirror, own_remote, preview
+from memd.sync import addresses, exchange, membership, mirror, own_remote, preview
 from memd.sync import run as sync
 from memd.sync.membership import LeftAlone, Member
 from memd.sync.mirror import Mirror
@@ -39,7 +39,7 @@ class Syncer:
         self._registry, self._log = registry, log
         self.remote = own_remote.load()
         self.mirror = Mirror(self.remote.url) if self.remote else None
-        self._tried: dict[str, sync.Stamp] = {}
+        self._tried: dict[str, exchange.Stamp] = {}
         """By path, each store's state when a round last began."""
         self._synced: dict[str, sync.Reached] = {}
         """By path, where each store's last sync ended, if that had no problem."""
@@ -100,7 +100,7 @@ class Syncer:
 
     def _has_changes(self) -> bool:
         return any(
-            path not in self._left_alone and self._tried.get(path) != sync.stamp(store)
+            path not in self._left_alone and self._tried.get(path) != exchange.stamp(store)
             for path, store in self.stores().items()
         )
 
@@ -110,7 +110,10 @@ class Syncer:
         It makes the personal store and the `wanted` ones, if they are missing and the remote has them.
         """
         async with self._rounds:
-            before, self._tried = self._tried, {p: sync.stamp(store) for p, store in self.stores().items()}
+            before, self._tried = (
+                self._tried,
+                {p: exchange.stamp(store) for p, store in self.stores().items()},
+            )
             await self.fetch()
             unopened = (slot.known for slot in self._registry.slots.values() if not slot.store)
             for choice in (*wanted, *(Choice(known, "") for known in unopened if known.name == USER)):
@@ -118,13 +121,17 @@ class Syncer:
             done = []
             for path, store in self.stores().items():
                 last = self._results.get(path)
-                if last and not store.offline and self._is_settled(path, sync.stamp(store), before.get(path)):
+                if (
+                    last
+                    and not store.offline
+                    and self._is_settled(path, exchange.stamp(store), before.get(path))
+                ):
                     done.append(last | {"pulled": [], "pushed": []})
                 else:
                     done.append(await self.sync(store, protocol.Sync()))
             return done
 
-    def _is_settled(self, path: str, stamp: sync.Stamp, at_last_round: sync.Stamp | None) -> bool:
+    def _is_settled(self, path: str, stamp: exchange.Stamp, at_last_round: exchange.Stamp | None) -> bool:
         if path in self._left_alone:
             return stamp == at_last_round
         reached = self._synced.get(path)

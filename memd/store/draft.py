@@ -101,10 +101,6 @@ class Draft(View):
         """Return a new draft on top of this draft, which must not change while the child is in use."""
         return self._on(self)
 
-    def sibling(self) -> "Draft":
-        """Return a new draft on the same base, without this draft's changes."""
-        return self._on(self.base)
-
     def _on(self, base: "Catalog | Draft") -> "Draft":
         new = Draft(base, self.read_cache, self.settings, self.now)
         new.being_written = self.being_written

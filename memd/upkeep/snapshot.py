@@ -1,7 +1,7 @@
 """All that an audit check or a repair may know about a store, taken at one commit."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from memd import phrases
@@ -45,10 +45,6 @@ class UpkeepSnapshot:
 
     def lost(self) -> list[losses.Lost]:
         return self.find_losses(self.draft, self.dismissed)
-
-    def on(self, draft: Draft) -> "UpkeepSnapshot":
-        """Return this snapshot with another draft, such as that of a step that may fail."""
-        return replace(self, draft=draft)
 
     def former_files(self) -> Files:
         """Return the files that the store once had, and has no more."""

@@ -86,7 +86,7 @@ def play(seed, fault=""):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 def test_no_marker_leaves_its_repository_or_is_given_unaccepted(seed):
     play(seed)
 

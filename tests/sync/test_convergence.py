@@ -95,7 +95,7 @@ def test_three_replicas_converge_lose_no_text_and_go_quiet(make_rig, remote, see
 
 
 @pytest.mark.parametrize("seed", SEEDS[:2])
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 def test_three_homes_converge_by_repository_and_go_quiet(seed):
     chance, written = random.Random(seed), {"app": set(), "fork": set(), "namesake": set()}
     with machines(3) as homes:

@@ -54,6 +54,7 @@ def test_the_first_run_shows_what_would_move_and_then_keeps_both_sets(pair):
     assert "use tabs" in two.given(there)
 
 
+@pytest.mark.slow
 def test_a_session_starts_with_what_the_other_machine_has_just_changed(joined):
     one, here, two, there = joined
     one.owner(here, "commit", changes=[{"op": "remove", "id": "a"}])
@@ -63,6 +64,7 @@ def test_a_session_starts_with_what_the_other_machine_has_just_changed(joined):
     assert "hook of fresh" in given and "hook of a" not in given
 
 
+@pytest.mark.slow
 def test_a_fork_a_namesake_and_a_subfolders_store_stay_apart(joined):
     one, _, two, there = joined
     fork = two.clone("fork", "git@example.com:other/app.git")
@@ -75,6 +77,7 @@ def test_a_fork_a_namesake_and_a_subfolders_store_stay_apart(joined):
     assert not any(each["pulled"] for each in (*two.sync().values(), *one.sync().values()))
 
 
+@pytest.mark.slow
 def test_a_project_with_no_remote_is_backed_up_and_joined_only_by_name(pair):
     one, two, remote = pair
     here, there = one.project("diary"), two.project("diary")
@@ -92,6 +95,7 @@ def test_a_project_with_no_remote_is_backed_up_and_joined_only_by_name(pair):
     assert one.notes(here) == two.notes(there) == {"first", "second"}
 
 
+@pytest.mark.slow
 def test_stores_that_have_another_way_or_are_private_are_left_alone(pair):
     one, _, remote = pair
     one.client("team").add("teams", title="T", hook="of the team")
@@ -133,6 +137,7 @@ def test_a_remote_that_other_people_read_is_refused(pair):
     assert "hook of note" not in pushed_to(code) + pushed_to(team)
 
 
+@pytest.mark.slow
 def test_notes_do_not_follow_a_folder_to_another_repository_unasked(joined):
     one, here, two, there = joined
     git_in(here, "remote", "set-url", "origin", "git@example.com:owner/renamed.git")
@@ -166,6 +171,7 @@ def test_what_is_held_stays_held_and_one_yes_is_enough(joined):
     assert one.waiting() == two.waiting() == {"own"}
 
 
+@pytest.mark.slow
 def test_origins_ages_and_retractions_travel(joined):
     one, here, two, there = joined
     one.given(here, session="writer")
@@ -203,6 +209,7 @@ def test_each_guard_holds_for_its_store_and_stops_no_other(joined):
     assert "remove 3 of the 4" in two.memctl("doctor").stdout and two.notes(there) == set("abcd")
 
 
+@pytest.mark.slow
 def test_a_change_is_pushed_unasked_and_so_is_a_project_that_comes_later():
     with Machine(0).boot(NO_ROUNDS.replace("900", "0.1")) as one:
         one.sync(remote := one.remote())
@@ -210,6 +217,7 @@ def test_a_change_is_pushed_unasked_and_so_is_a_project_that_comes_later():
         wait_for(lambda: "hook of unasked" in pushed_to(remote))
 
 
+@pytest.mark.slow
 def test_offline_a_clone_gets_what_was_fetched_and_the_owner_is_told_once_after_a_day(joined):
     one, _, two, there = joined
     one.saves(one.clone("later"), "fetched")
@@ -236,6 +244,7 @@ def test_offline_a_clone_gets_what_was_fetched_and_the_owner_is_told_once_after_
     assert not two.memory_of(barred).exists()
 
 
+@pytest.mark.slow
 def test_a_lost_journal_or_copy_of_the_remote_loses_nothing(joined):
     one, here, two, there = joined
     shutil.rmtree(two.state / "mirrors")
@@ -251,6 +260,7 @@ def test_a_lost_journal_or_copy_of_the_remote_loses_nothing(joined):
 
 
 @pytest.mark.parametrize("way", ["off and on", "renamed", "new remote"])
+@pytest.mark.slow
 def test_a_store_that_joins_again_revives_no_removed_note(joined, way):
     one, here, two, there = joined
     other = one.remote("other.git")
@@ -273,6 +283,7 @@ def test_a_store_that_joins_again_revives_no_removed_note(joined, way):
     assert one.notes(here) == two.notes(there) == set("bcde")
 
 
+@pytest.mark.slow
 def test_it_fails_while_notes_with_no_index_are_not_pushed(joined):
     one, here, _, _ = joined
     (one.memory_of(here) / "MEMORY.md").unlink()
@@ -283,6 +294,7 @@ def test_it_fails_while_notes_with_no_index_are_not_pushed(joined):
     assert any("first" in each["pushed"] for each in one.sync().values())
 
 
+@pytest.mark.slow
 def test_a_project_is_joined_when_it_gains_a_remote_or_is_named_where_it_has_no_store(pair):
     one, two, remote = pair
     one.saves(here := one.project("app"), "a")
@@ -296,6 +308,7 @@ def test_a_project_is_joined_when_it_gains_a_remote_or_is_named_where_it_has_no_
     assert "hook of a" in given and "merge" not in given
 
 
+@pytest.mark.slow
 def test_a_line_that_two_notes_share_has_each_notes_own_writer(joined):
     one, here, two, there = joined
     for session in "first", "second":

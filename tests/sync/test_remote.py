@@ -8,6 +8,7 @@ import pytest
 from memd import errors, limits
 from memd.config.settings import IndexSettings, Settings
 from memd.sync import repository, run
+from memd.sync.exchange import Exchange
 
 TOKEN = "ghp_" + "aB3x" * 9
 EMPTY = {"MEMORY.md": ""}
@@ -146,7 +147,7 @@ def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote
     a.edit("n", append="a1")
     a.sync()
     b.edit("n", append="b1")
-    calls, note = iter(range(1, 99)), run._Sync._save_state
+    calls, note = iter(range(1, 99)), Exchange._save_state
 
     def dying(self, **values):
         if next(calls) == step:
@@ -154,7 +155,7 @@ def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote
         note(self, **values)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(run._Sync, "_save_state", dying)
+        patch.setattr(Exchange, "_save_state", dying)
         b.sync()
     b.restart()
     (b.home / "derived/sync.git/refs/memd/remote.lock").touch()

@@ -1,16 +1,13 @@
 """Tracing a missing file or a missing entry back through history."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from memd.markdown.pointers import Files, FileSet
-from memd.markdown.text import decode
 from memd.store.journal.database import to_json
-from memd.store.journal.versions import Archive, Erased, Past, Row, bytes_of
-from memd.store.model import layout
+from memd.store.journal.versions import Archive, Erased, Past
 from memd.store.model.catalog import View
 from memd.store.model.document import Doc
 
@@ -93,24 +90,6 @@ class Trail:
         return _FormerFiles(
             {path: at for path, at in self._last_at.items() if not view.has(path)}, view, self._past
         )
-
-    def written_at(self, lines: Iterable[str]) -> float | None:
-        """Return when the index first had all of these lines, or None if its history is not known."""
-        if not (journal := self._journal):
-            return None
-        sql = (
-            "SELECT id, seq, path, hash, touched FROM versions WHERE id = ? AND seq <= ? AND hash IS NOT NULL"
-        )
-        rows = [Row(*row) for row in journal.query(f"{sql} ORDER BY seq", layout.INDEX_ID, self._seq)]
-        if not rows:
-            return None
-
-        def lines_of(row: Row) -> set[str]:
-            return {line.strip() for line in decode(bytes_of(journal, row)).text.splitlines()}
-
-        # A line that the repair itself has changed is in no version.
-        wanted = lines_of(rows[-1]).intersection(map(str.strip, lines))
-        return rows[bisect_left(rows, True, key=lambda row: wanted <= lines_of(row))].touched
 
     def losses(self, docs: Sequence[Doc]) -> dict[str, list[Loss]]:
         """Return the commits that left each of these records without an entry, by id and newest first.
