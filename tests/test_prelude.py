@@ -20,6 +20,7 @@ def test_patching_a_name_that_is_gone_stops_the_process(box, target):
 
 
 @pytest.mark.parametrize("bug", plant.BUGS)
+@pytest.mark.slow(keep=1)
 def test_each_of_the_soaks_bugs_can_be_planted(box, bug):
     done = run(box, plant.code(bug))
     assert done.stdout == "ran\n", done.stderr

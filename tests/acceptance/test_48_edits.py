@@ -49,7 +49,7 @@ def plan(box, root):
 
 @pytest.mark.parametrize("trim", [trim_through_memd, trim_in_place, trim_by_rename, trim_while_memd_is_down])
 @pytest.mark.parametrize("per_commit", [1, 48])
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_all_48_land_on_the_right_entries(box, root, plan, trim, per_commit):
     client = box.client(root)
     trim(box, root)

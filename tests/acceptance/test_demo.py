@@ -12,6 +12,7 @@ from tests.upkeep.report.test_report import CHROMIUM
 DEMO = [sys.executable, str(Path(__file__).parents[2] / "examples/demo.py")]
 
 
+@pytest.mark.slow
 def test_the_demo_holds_and_leaves_nothing(box):
     done = subprocess.run(DEMO, env=box.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -21,6 +22,7 @@ def test_the_demo_holds_and_leaves_nothing(box):
     assert list(box.home.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_demo_cleans_up_on_ctrl_c(box):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(DEMO, env=box.env, text=True, **pipes) as demo:

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.sandbox import BIN
 
 PRELUDE = """
@@ -73,6 +75,7 @@ def test_16_processes_append_to_one_record(box):
     assert [c["seq"] for c in commits if c["source"] == "client"] == [seq for seq, _ in acknowledged[::-1]]
 
 
+@pytest.mark.slow
 def test_8_processes_count_by_compare_and_swap(box):
     root = box.make_store(files={"counter.md": "0\n"})
     box.start()

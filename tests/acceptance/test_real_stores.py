@@ -81,7 +81,7 @@ def test_adoption_lists_every_topic_file_and_changes_nothing(box, source):
     assert fingerprint(root) == before
 
 
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_a_change_keeps_to_its_span_and_undo_gives_the_bytes_back(box, source):
     root = copy_store(source, box.home / f"write-{source.name}")
     client = box.client(root)

@@ -31,6 +31,7 @@ def agent_edits(home, folder, id, **fields):
 
 
 @pytest.mark.parametrize("fields", [{"type": "feedback"}, {"set": {"pinned": True}}], ids=["rule", "pin"])
+@pytest.mark.slow(keep=1)
 def test_an_agents_personal_rule_is_searched_but_not_given_until_accepted(home, shop, blog, fields):
     [warning] = home.agent_adds(shop, "tabs", "user", **fields)["warnings"]
     assert "hook of tabs" not in home.given(blog)
@@ -87,6 +88,7 @@ def test_an_agents_own_tools_are_held_too_down_to_a_line_of_the_index(home, shop
 
 
 @pytest.mark.parametrize("variable", ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI", "OPENCODE"])
+@pytest.mark.slow(keep=1)
 def test_in_an_agents_shell_a_rule_is_held_and_accept_is_refused(home, shop, variable):
     options = {"cwd": shop, "env": {variable: "1"}}
     add = [
@@ -124,6 +126,7 @@ def test_accept_with_a_rev_refuses_what_has_changed_since(home, shop):
         home.client("user").accept("tabs", if_rev=rev)
 
 
+@pytest.mark.slow
 def test_an_agents_move_to_a_team_waits(home, shop):
     remote = home.remote()
     home.client("team").sync(remote=remote, name="shop")
@@ -140,6 +143,7 @@ def test_an_agents_move_to_a_team_waits(home, shop):
 
 
 @pytest.mark.parametrize("trusted", [False, True])
+@pytest.mark.slow(keep=1)
 def test_a_pushed_pin_is_held_unless_trusted_and_never_hides_the_owners_rule(home, shop, trusted):
     home.stop()
     home.write_config(CONFIG.replace('"~/team"', f'"~/team"\ntrusted = {json.dumps(trusted)}'))
@@ -189,6 +193,7 @@ def decision(home, folder, tool, arguments, env=None, **fields):
 
 
 @pytest.mark.parametrize(("call", "is_given"), [("call-1", True), ("call-2", False)])
+@pytest.mark.slow(keep=1)
 def test_the_very_call_that_the_user_was_asked_about_needs_no_accept(home, shop, blog, call, is_given):
     assert decision(home, shop, "add", RULE) == "ask"
     with connect(home, cwd=shop) as agent:

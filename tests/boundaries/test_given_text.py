@@ -20,6 +20,7 @@ def secrets(home, folder):
     return [each for each in home.json("audit", cwd=folder)["findings"] if each["kind"] == "secret"]
 
 
+@pytest.mark.slow
 def test_a_credential_reaches_no_agent_by_any_route_and_is_found_until_it_is_purged(home):
     shop = home.project(
         "shop", memory={"MEMORY.md": f"- [CI](ci.md) — uses {TOKEN}\n", "ci.md": f"go {TOKEN}\n"}
@@ -92,6 +93,7 @@ def test_the_filter_spares_what_scripts_and_emoji_need(text, shown):
 
 
 @pytest.mark.parametrize("name", ["ci", "ci $(touch marker)", "q3 plan", "-rf"])
+@pytest.mark.slow(keep=1)
 def test_the_command_that_a_hook_suggests_is_quoted_names_its_store_and_asks(home, name):
     shop = home.project("shop", memory={f"{name}.md": "One.\n"})
     home.client(home.memory_of(shop)).edit(name, append="Two.")

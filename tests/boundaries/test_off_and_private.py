@@ -23,6 +23,7 @@ def in_state(home, text):
 
 
 @pytest.mark.parametrize("way", ["setting", "variable", "exclude"])
+@pytest.mark.slow(keep=1)
 def test_a_project_that_is_off_is_given_nothing_and_is_not_opened(home, way):
     home.client("user").add("tabs", title="Tabs", hook="use tabs", type="feedback")
     off = {".claude/settings.json": {"autoMemoryEnabled": False}} if way == "setting" else {}
@@ -92,6 +93,7 @@ def test_a_purge_names_the_copy_that_a_merge_has_renamed(home, first):
 
 
 @pytest.mark.parametrize("confirmed", [False, True])
+@pytest.mark.slow(keep=1)
 def test_after_a_projects_memory_is_deleted_on_purpose_saving_works(home, confirmed):
     shop = home.project("shop", memory=NOTES)
     home.given(shop)

@@ -24,6 +24,7 @@ def notices(home, folder):
 
 
 @pytest.mark.parametrize("file", [SETTINGS, ".claude/settings.local.json"])
+@pytest.mark.slow(keep=1)
 def test_a_committed_memory_folder_outside_the_checkout_counts_once_accepted(home, file):
     theirs = home.make_store("Documents", OTHERS)
     clone = home.project("clone", {file: {"autoMemoryDirectory": "~/Documents"}})
@@ -55,6 +56,7 @@ def test_a_download_that_is_no_repository_is_not_the_owner_either(home):
 
 
 @pytest.mark.parametrize("variable", ["MEMD_STORE", "CLAUDE_COWORK_MEMORY_PATH_OVERRIDE"])
+@pytest.mark.slow(keep=1)
 def test_a_variable_that_a_repository_sets_moves_no_store(home, variable):
     env = {variable: str(home.make_store("Documents", OTHERS))}
     clone = home.project("clone", {SETTINGS: {"env": env}})
@@ -65,6 +67,7 @@ def test_a_variable_that_a_repository_sets_moves_no_store(home, variable):
 
 
 @pytest.mark.parametrize("link", [".claude/agent-memory/Explore", ".claude/agent-memory", ".claude"])
+@pytest.mark.slow(keep=1)
 def test_a_committed_symlink_is_not_followed_out_of_the_checkout(home, link):
     notes = home.make_store("notes/.claude/agent-memory/Explore", {"plan.md": OTHERS["plan.md"]})
     clone = home.project("clone", memory={})
@@ -99,6 +102,7 @@ def test_a_session_in_a_folder_that_is_no_repository_has_a_store_of_its_own(home
 
 
 @pytest.mark.parametrize("route", ["MCP", "shell"])
+@pytest.mark.slow(keep=1)
 def test_a_session_keeps_its_project_when_its_worktree_is_removed(home, route):
     shop, tree = home.project("shop"), home.home / "tree"
     git_in(shop, "worktree", "add", "-q", tree)

@@ -216,7 +216,7 @@ def play(seed, fault=""):
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_no_marker_reaches_anyone_that_it_was_not_opened_to(seed):
     play(seed)
 

@@ -99,6 +99,7 @@ def test_the_report_has_an_overview_whose_links_lead_to_each_store(box, stores):
     assert page.count("<article") == 4
 
 
+@pytest.mark.slow
 def test_a_store_has_one_name_even_if_a_request_finds_it_before_discovery_does(box, stores):
     late = prelude.install(
         box.home,

@@ -109,7 +109,7 @@ def directory_changed(box, work):
         directory_changed,
     ],
 )
-@pytest.mark.slow(keep=4)
+@pytest.mark.slow(keep=1)
 def test_a_stranded_store_is_named_until_its_command_has_brought_it_over(box, work, story):
     store, project = story(box, work)
     [command] = [each["fix"] for each in notices(box, project)]
@@ -123,6 +123,7 @@ def test_a_stranded_store_is_named_until_its_command_has_brought_it_over(box, wo
     assert not any(each["stranded"] for each in box.client().stores()["stores"] if each["path"] == str(store))
 
 
+@pytest.mark.slow
 def test_every_command_says_so_with_or_without_a_daemon_and_none_merges_unasked(box, work):
     store, project = renamed(box, work)
     no_daemon = {"MEMD_SOCKET": str(box.home / "none.sock")}

@@ -29,6 +29,7 @@ def test_the_editor_changes_only_the_body(box, store, terminal):
 @pytest.mark.parametrize(
     ("meanwhile", "code"), [("memctl edit deploy --append Faster.", 3), ("exit 1", 5), ("memctl stop", 6)]
 )
+@pytest.mark.slow(keep=1)
 def test_a_draft_that_is_not_committed_is_kept(box, store, terminal, meanwhile, code):
     exit_code, screen = terminal("edit", "deploy", env=editor(box, f'echo "Typed." >> "$2"\n{meanwhile}'))
     [draft] = drafts(box)

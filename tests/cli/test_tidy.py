@@ -67,6 +67,7 @@ def test_on_a_terminal_it_asks(box, store, typed, start):
         ("cat answer answer answer answer answer answer answer answer answer answer", "the agent loads only"),
     ],
 )
+@pytest.mark.slow(keep=1)
 def test_a_program_that_fails_changes_nothing(box, store, script, says):
     reply_with(box, SHORT, script, 'timeout = "1s"\n' if "sleep" in script else "")
     before, done = files(store), box.memctl("tidy", "--apply")

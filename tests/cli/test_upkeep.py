@@ -175,6 +175,7 @@ def test_status_names_what_the_agent_will_not_load(box):
     assert "went to overflow: n" in added[-1]
 
 
+@pytest.mark.slow
 def test_progress_keeps_a_waiting_client_alive_and_shows_only_on_a_terminal(box, rotten, terminal):
     box.start()
     box.client(rotten).lease("MEMORY", ttl=3, actor="other")

@@ -59,6 +59,7 @@ def test_a_newer_daemon_is_left_alone(inside, other):
 
 
 @pytest.mark.parametrize("protocol", [PROTOCOL, PROTOCOL - 1])
+@pytest.mark.slow(keep=1)
 def test_a_replacement_that_is_as_old_is_not_replaced_again(inside, other, package, monkeypatch, protocol):
     store = inside.make_store()
     other("0.0.9", protocol)

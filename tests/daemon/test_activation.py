@@ -46,6 +46,7 @@ def test_it_serves_the_managers_socket_says_when_it_is_ready_and_leaves_the_sock
     assert identity(box.socket) == before
 
 
+@pytest.mark.slow
 def test_it_takes_over_from_a_running_daemon_and_ends_if_its_socket_is_deleted(box, activate):
     earlier = box.start()
     daemon = activate()

@@ -29,6 +29,7 @@ def test_an_unexpected_exception_is_internal_and_harms_nothing(box, store):
 
 
 @linux
+@pytest.mark.slow
 def test_a_client_that_never_reads_harms_no_other(box, store, connect):
     start_with(box, BRISK)
     wire = connect()

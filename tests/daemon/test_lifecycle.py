@@ -81,6 +81,7 @@ def test_without_its_state_directory_it_makes_way_for_a_fresh_daemon(box, store,
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, "stop"])
+@pytest.mark.slow(keep=1)
 def test_stopping_drains_the_queue_and_answers(box, store, connect, how):
     box.start()
     wire = connect()

@@ -50,6 +50,7 @@ def test_reads_are_answered_during_a_long_write(box, store, release, connect):
     assert len(client.list()["records"]) == 2
 
 
+@pytest.mark.slow
 def test_an_agent_writes_during_a_long_write_but_not_to_its_files(box, store, release):
     one, other = Session(box, "one"), Session(box, "other")
     assert "being written by memd" in one.before(store / "note.md", patience=0.2)

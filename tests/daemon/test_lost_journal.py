@@ -51,7 +51,7 @@ def journal(box, store, connect):
 
 
 @pytest.mark.parametrize("damage", [delete_all, delete_file, truncate, cut_in_half, overwrite, truncate_log])
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_it_is_noticed_and_reported_and_later_commits_last(box, store, journal, connect, damage):
     watcher, wire = connect(), connect()
     watcher.call("watch", store=store)
@@ -67,6 +67,7 @@ def test_it_is_noticed_and_reported_and_later_commits_last(box, store, journal, 
     assert (store / "note.md").read_text().endswith("recent\nafterwards\n")
 
 
+@pytest.mark.slow
 def test_an_idle_daemon_notices_and_doctor_says_so(box, store, journal):
     delete_all(journal)
     wait_for(lambda: any(line["event"] == "journal_lost" for line in box.log()))
@@ -74,6 +75,7 @@ def test_an_idle_daemon_notices_and_doctor_says_so(box, store, journal):
     assert check["status"] == "warning" and "history was lost" in check["message"]
 
 
+@pytest.mark.slow
 def test_sync_goes_on_after_a_corrupt_journal_is_set_aside_at_the_start(box, store, journal, connect):
     assert connect().call("sync", store=store)["ok"]
     box.stop()

@@ -45,6 +45,7 @@ def threads(box):
 
 
 @linux
+@pytest.mark.slow
 def test_many_stores_fit_in_few_descriptors_and_end_with_no_thread(box, connect):
     """Each would take nine descriptors if all stayed open."""
     count = 60
@@ -73,6 +74,7 @@ def test_an_outside_write_is_recorded_unasked_and_a_watch_hears_of_it(box, store
         assert wire.read()["params"]["ids"] == ["note"]
 
 
+@pytest.mark.slow
 def test_the_rescan_finds_what_no_event_told_of_and_otherwise_wakes_nothing(box, store, connect):
     tell = """
 patch("memd.store.writer.timers._RESCAN_SECONDS", 0.3)
@@ -88,6 +90,7 @@ unchanged = patch("memd.store.state.State.rests_unchanged", told)
     wait_for(lambda: [line for line in logged(box, "outside_write") if line["ids"] == ["note"]])
 
 
+@pytest.mark.slow
 def test_a_hung_mount_does_not_stop_the_rescans_of_other_stores(box, store, connect):
     hang = """
 import threading

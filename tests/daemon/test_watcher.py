@@ -26,6 +26,7 @@ def box(request):
     assert causes == ({"MEMD_POLL"} if request.param == "polling" else set())
 
 
+@pytest.mark.slow(keep=1)
 def test_outside_writes_are_recorded_with_their_bytes(store, wire, connect):
     next_commit = follow(wire, store)
     (store / "note.md").write_text("second\n")
@@ -111,6 +112,7 @@ def test_a_notebooks_notes_are_watched_also_after_their_folder_is_replaced(box, 
         assert next_commit() == ("outside", [f"memory/2026-01-{day}"])
 
 
+@pytest.mark.slow(keep=1)
 def test_an_idle_store_notices_that_a_folder_above_it_was_replaced(box, wire):
     """No file event tells of that."""
     store = box.make_store("above/inner", {"note.md": "first\n"})

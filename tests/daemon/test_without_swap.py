@@ -1,5 +1,7 @@
 """A real daemon on a file system that has no atomic swap, as NFS has none."""
 
+import pytest
+
 from tests import prelude
 from tests.durability import test_kill
 
@@ -12,6 +14,7 @@ patch("memd.system.rename", refuse)
 """
 
 
+@pytest.mark.slow
 def test_kill_9_loses_nothing(box, monkeypatch):
     box.env |= prelude.install(box.home, NO_SWAP)
     monkeypatch.setattr(test_kill, "ROUNDS", 2)

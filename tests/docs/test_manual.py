@@ -115,6 +115,7 @@ BEFORE = {
 
 
 @pytest.mark.parametrize(("title", "blocks"), list(sections()))
+@pytest.mark.slow(keep=3)
 def test_a_section_prints_what_it_shows(box, title, blocks):
     memory = runpy.run_path(CHECKOUT / "examples/sample_home.py")["fill"](box.home)
     box.env |= {"MEMD_AUTOSTART": "1", "USER": "you", "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}

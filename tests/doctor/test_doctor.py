@@ -145,6 +145,7 @@ def test_the_faults_of_an_agent(inside):
     assert "settings.json" in faults()["claude"].message
 
 
+@pytest.mark.slow
 def test_a_round_trip_fails_if_the_watcher_is_deaf(inside, monkeypatch):
     sabotage(inside, monkeypatch, 'patch("memd.daemon.watcher.Watcher.add", lambda *_: None)')
     monkeypatch.setattr(round_trip, "TIMEOUT_SECONDS", 4)
@@ -205,6 +206,7 @@ def test_a_full_watch_limit(tmp_path, kind):
         (".claude/.config.json", "numStartups"),
     ],
 )
+@pytest.mark.slow(keep=1)
 def test_settings_that_keep_memd_out_of_claude_code(inside, monkeypatch, file, key):
     monkeypatch.chdir(inside.home)
     monkeypatch.setattr(system, "CLAUDE_MANAGED_DIR", str(inside.home / "managed"))

@@ -34,6 +34,7 @@ def silent():
 
 
 @pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.slow(keep=1)
 def test_a_session_since_setup_with_no_hook_is_a_warning_until_one_runs(inside, agent):
     def hook(**env):
         event = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"})

@@ -43,6 +43,7 @@ def still_clock(monkeypatch):
 
 
 @cases("add-atomic", "void-atomic", "edit-plain")
+@pytest.mark.slow(keep=1)
 def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.cut_everywhere()
@@ -50,6 +51,7 @@ def test_invariant_acknowledged_means_durable_and_visible(tmp_path, record_prope
 
 
 @cases("edit-atomic", "add-plain")
+@pytest.mark.slow(keep=1)
 def test_a_failed_call_at_any_step_loses_nothing(tmp_path, record_property, kind, atomic_swap):
     trial = Trial(tmp_path, **KINDS[kind], atomic_swap=atomic_swap)
     trial.fail_everywhere()

@@ -84,7 +84,7 @@ def our_commits(rig):
 @each_swap
 @pytest.mark.parametrize("write", [in_place, append, rename_over, delete_and_create])
 @pytest.mark.parametrize("name", ["a.md", "MEMORY.md"])
-@pytest.mark.slow(keep=6)
+@pytest.mark.slow(keep=1)
 def test_a_write_at_any_step_of_an_edit_stays_in_the_file(tmp_path, atomic_swap, name, write):
     ours = {"a.md": "our line", "MEMORY.md": "our hook"}
     merged = 0

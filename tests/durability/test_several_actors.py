@@ -183,7 +183,7 @@ class Actors:
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_no_step_takes_or_revives_a_line_in_silence(make_rig, tmp_path, seed):
     actors = Actors(make_rig, Remote(tmp_path), seed)
     for _ in range(80):

@@ -60,6 +60,7 @@ def power_cuts(folder, request, atomic_swap):
 
 @pytest.mark.parametrize("atomic_swap", [True, False], ids=["atomic", "plain"])
 @pytest.mark.parametrize("request_", [merging, moving])
+@pytest.mark.slow(keep=1)
 def test_a_power_cut_at_any_step_loses_nothing(tmp_path, request_, atomic_swap):
     finished, states = power_cuts(tmp_path / "cut", request_, atomic_swap)
     copies_of_b = set()

@@ -348,6 +348,7 @@ def test_an_agent_with_little_room_gets_the_rules_and_all_of_its_room(home):
         ("copilot", "UserPromptSubmit", "PreCompact", {}),
     ],
 )
+@pytest.mark.slow(keep=1)
 def test_the_index_comes_again_with_the_prompt_after_it_was_lost(home, client, prompt, loss, fields):
     assert "git stash" in hook(home, "SessionStart", client=client) and not hook(home, prompt, client=client)
     hook(home, loss, client=client, **fields)

@@ -45,6 +45,7 @@ def test_the_agent_that_cuts_a_note_is_told_at_once_and_no_other(project):
 
 
 @pytest.mark.parametrize("command", ["rm {}/n*.md", "rm -r {}", "cat {0}/MEMORY.md && rm {0}/MEMORY.md"])
+@pytest.mark.slow(keep=1)
 def test_the_agent_that_deletes_the_store_in_its_shell_is_told_at_once(project, command):
     told = project.session().shell(command.format(project.root))
     assert project.session("next").start() is None

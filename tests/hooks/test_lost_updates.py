@@ -432,11 +432,12 @@ def lost_lines(box, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_each_line_stays_or_was_removed_by_one_who_saw_it_or_is_in_a_finding(slow_box, seed):
     assert lost_lines(slow_box, seed) == set()
 
 
+@pytest.mark.slow
 def test_that_fails_if_nothing_is_put_back(box):
     without = 'patch("memd.hooks.own_writes.unseen_erased", lambda *_: None)\n'
     box.start(env=prelude.install(box.home, NO_LEASES + without))

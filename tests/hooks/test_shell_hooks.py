@@ -79,7 +79,7 @@ def test_what_a_session_has_seen_outlasts_the_daemon(box):
         ("cd ../link && rm a.md", True),
     ],
 )
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_only_a_command_that_names_a_store_reaches_the_daemon(box, command, connects):
     box.make_store("configured")
     (box.home / "link").symlink_to(named := box.make_store("named"))

@@ -75,7 +75,7 @@ def random_command(rng, root):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 def test_random_commands_do_what_the_stock_tool_does(make_tool, tmp_path, seed):
     rng, stock, ours = random.Random(seed), stock_tool(tmp_path / "stock"), make_tool(tmp_path / "ours")
     succeeded = set()

@@ -2,11 +2,14 @@ import asyncio
 import runpy
 from pathlib import Path
 
+import pytest
+
 from tests.rig import git_in
 
 EXAMPLE = Path(__file__).parents[2] / "examples/openai_agent.py"
 
 
+@pytest.mark.slow
 def test_the_agent_starts_with_what_the_last_one_saved(home, tmp_path, monkeypatch):
     from agents import set_tracing_disabled
     from agents.testing import ScriptedModel, assistant_message, function_call

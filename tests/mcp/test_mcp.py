@@ -261,6 +261,7 @@ def test_an_unknown_tool_is_a_protocol_error(agent):
     assert refused.value.code == -32602
 
 
+@pytest.mark.slow
 def test_a_frozen_daemon_is_noticed_before_a_write_is_sent(box):
     store = box.make_store()
     box.start()
@@ -381,6 +382,7 @@ def test_replies_on_a_large_store_are_bounded_and_page_to_the_end(agent, home):
     assert commits[-1]["ids_total"] >= 600
 
 
+@pytest.mark.slow
 def test_it_prints_only_protocol_and_exits_with_its_input_even_if_the_daemon_hangs(agent, home):
     store = home.make_store("named", {"only.md": "here"})
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}

@@ -167,6 +167,7 @@ def test_a_write_whose_host_is_lost_is_applied_once(box, start, how):
 
 
 @pytest.mark.parametrize("stateless", [False, True])
+@pytest.mark.slow(keep=1)
 def test_the_tools_are_listed_while_the_host_is_stuck_loading(box, start, stateless):
     gate = box.home / "gate"
     os.mkfifo(gate)
@@ -180,6 +181,7 @@ def test_the_tools_are_listed_while_the_host_is_stuck_loading(box, start, statel
     session.close()
 
 
+@pytest.mark.slow
 def test_a_session_is_served_even_if_no_host_can_start(box, start):
     code = "import sys\nif 'memd.mcp.host' in sys.orig_argv: os._exit(1)"
     session = start("--store", box.make_store(), **prelude.install(box.home, code))
@@ -229,8 +231,8 @@ def test_the_host_is_no_descendant_of_the_session_that_started_it(box, start):
     assert os.getsid(host) == host
 
 
-@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("who", ["pinging", "large", "new"])
+@pytest.mark.slow
 def test_a_frozen_host_is_replaced_for_all_sessions(box, start, who):
     store = box.make_store()
     code = 'patch("memd.mcp.relay.SILENCE_SECONDS", 1)\npatch("memd.mcp.relay.LOAD_SECONDS", 1000)'
@@ -256,6 +258,7 @@ def test_a_frozen_host_is_replaced_for_all_sessions(box, start, who):
 
 
 @pytest.mark.parametrize("stateless", [False, True])
+@pytest.mark.slow(keep=1)
 def test_a_request_of_70_mb_is_too_large_and_the_session_goes_on(box, start, stateless):
     session = start("--store", box.make_store(), stateless=stateless)
     call = request(7, "add", id="a", title="A", hook="a", body="x" * 70_000_000)

@@ -90,6 +90,7 @@ def install(box, code=""):
     return package, prelude.install(package.parent, code)
 
 
+@pytest.mark.slow
 def test_the_daemon_and_the_host_need_no_file_once_they_run(box):
     log, project = box.home / "imports", box.home / "shop"
     package, env = install(box, _LOG_IMPORTS.format(log=str(log)))
@@ -121,8 +122,8 @@ def test_the_daemon_and_the_host_need_no_file_once_they_run(box):
     assert log.read_text() == ""
 
 
-@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("can_start", [True, False])
+@pytest.mark.slow
 def test_a_relay_whose_host_dies_goes_on_with_the_new_release(box, start, can_start):
     broken = box.home / "broken"
     code = f"import sys\nif 'memd.mcp.host' in sys.orig_argv and os.path.exists({str(broken)!r}): os._exit(1)"

@@ -55,6 +55,7 @@ def test_an_agent_that_reads_the_news_leaves_it_unread(shop):
     assert news(shop)
 
 
+@pytest.mark.slow
 def test_a_week_of_five_projects_fits_a_screen_and_names_the_rest(shop):
     for number in range(5):
         folder = shop.home.project(f"p{number}", memory={"MEMORY.md": ""})
@@ -188,6 +189,7 @@ def test_a_claim_is_not_replaced_in_a_files_name_or_in_its_own_correction(shop):
 
 
 @pytest.mark.parametrize("port", ["8080", "7070"])
+@pytest.mark.slow(keep=1)
 def test_retracting_a_correction_leaves_no_word_of_it_in_force(shop, port):
     shop.run(*RETRACT, "--replace-with", "port 9090", "--apply")
     shop.run(

@@ -21,6 +21,7 @@ def unit_pid(box):
     return int((box.home / "pid").read_text())
 
 
+@pytest.mark.slow
 def test_install_hands_over_autostart_defers_and_remove_leaves_nothing(managed):
     box, folder = managed, managed.home / ".config/systemd/user"
     autostarted = memd.Client().hello()["pid"]

@@ -56,6 +56,7 @@ def test_a_store_that_was_deleted_and_made_again_gets_a_fresh_copy(make_rig, rem
     assert ("fresh.md" in remote.paths()) == (remake is not init)
 
 
+@pytest.mark.slow
 def test_the_scheduled_sync_fetches_a_store_that_was_deleted_while_memd_was_down(box, remote):
     box.write_config('[sync]\nevery = "200ms"\n')
     root = box.make_store("mem", notes(6))
@@ -85,6 +86,7 @@ def empty_the_index(rig):
 
 
 @pytest.mark.parametrize("accident", [delete_most, empty_most, empty_the_index])
+@pytest.mark.slow(keep=1)
 def test_no_push_or_pull_loses_most_of_a_store_without_yes(make_rig, remote, accident):
     a, b = make_rig(notes(6)), make_rig(EMPTY)
     remote.join(a), remote.join(b)
@@ -156,6 +158,7 @@ def test_a_record_is_as_old_on_every_machine(make_rig, remote):
 
 
 @pytest.mark.parametrize("obstacle", ["a branch named memd", "a stale lock"])
+@pytest.mark.slow(keep=1)
 def test_a_refused_push_gives_the_reason_that_git_gave(rig, remote, obstacle):
     remote.join(rig, "first")
     if obstacle == "a stale lock":

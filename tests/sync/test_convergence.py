@@ -76,7 +76,7 @@ class Team:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 def test_three_replicas_converge_lose_no_text_and_go_quiet(make_rig, remote, seed):
     def settings(lines, mode):
         return Settings(index=IndexSettings(max_lines=lines), sweep=SweepSettings(grace=0, mode=mode))

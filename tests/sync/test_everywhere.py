@@ -116,6 +116,7 @@ def test_stores_that_have_another_way_or_are_private_are_left_alone(pair):
     assert "left_alone" in one.sync()["alone"]
 
 
+@pytest.mark.slow
 def test_a_remote_that_other_people_read_is_refused(pair):
     one, two, remote = pair
     one.saves(one.project("app", origin=(code := one.remote("code.git"))), "note")
@@ -186,6 +187,7 @@ def test_origins_ages_and_retractions_travel(joined):
     assert "It never was" in str(two.agent_adds(there, "again", body="It is on 7070.")["warnings"])
 
 
+@pytest.mark.slow
 def test_each_guard_holds_for_its_store_and_stops_no_other(joined):
     one, here, two, there = joined
     for id in "abc":

@@ -48,6 +48,7 @@ def test_changes_to_one_record_merge_by_id_across_a_move(pair):
 
 @pytest.mark.parametrize("edit", [{"append": "kept"}, {"hook": "kept"}])
 @pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.slow(keep=1)
 def test_an_edit_beats_a_delete(pair, edit, first):
     pair[first].remove("n")
     pair[first].remove("m")
@@ -68,7 +69,7 @@ def test_an_edit_beats_a_delete(pair, edit, first):
     ids=["body", "entry", "prose"],
 )
 @pytest.mark.parametrize("keep", "AB")
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_a_true_conflict_keeps_both_texts_until_it_is_resolved(pair, id, change, keep):
     a, b = pair
     a.edit(id, **change("text A"))

@@ -140,7 +140,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("step", range(1, 7))
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_a_kill_between_any_two_steps_heals_and_doubles_nothing(make_rig, remote, monkeypatch, step):
     a, b = make_rig({"n.md": "base\n"}), make_rig(EMPTY)
     remote.join(a), remote.join(b)

@@ -18,6 +18,7 @@ def words(data):
     return set(re.findall(r"[^\W_]+", re.sub(r"\]\([^()]*\)", "]", decode(data).text).casefold()))
 
 
+@pytest.mark.slow
 def test_the_audit_agrees_with_the_labels():
     expected = json.loads((SHARED_STORES / "expected.json").read_text())
     audits = {store.name: audit.examine(offline.read(str(store), Settings())) for store in shared_stores()}
@@ -37,7 +38,7 @@ def test_the_audit_agrees_with_the_labels():
 
 
 @pytest.mark.parametrize("store", shared_stores(), ids=lambda store: store.name)
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=1)
 def test_the_repairs_leave_nothing_to_find_and_lose_no_word(store, tmp_path):
     copy_store(store, tmp_path / "mem")
     rig = Rig(tmp_path)

@@ -55,6 +55,7 @@ def by_hook(project, id, old, new):
 
 
 @pytest.mark.parametrize("case", WRITES)
+@pytest.mark.slow(keep=1)
 def test_every_route_gives_the_same_warning(box, case):
     *change, part = WRITES[case]
     # `edit` changes a header only by its keys, and so cannot break one.

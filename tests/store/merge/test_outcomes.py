@@ -168,7 +168,7 @@ def change_something(rig, draw, actor, word):
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_where_undo_succeeds_on_an_actors_only_commit_undo_by_gives_the_same_files(make_rig, seed):
     compared = 0
     for round in range(15):

@@ -174,7 +174,7 @@ def test_the_hint_for_the_commit_that_made_a_record_removes_it(rig):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.slow(keep=3)
+@pytest.mark.slow(keep=1)
 def test_an_undone_session_leaves_what_the_other_alone_would_have_made(make_rig, seed):
     """The index is small, so that entries move to overflow pages meanwhile."""
     draw, settings = random.Random(seed), Settings(index=IndexSettings(max_lines=14))

@@ -53,6 +53,7 @@ def test_each_orphan_gets_its_own_last_entry_and_its_own_count_of_drops(make_rig
 
 
 @pytest.mark.parametrize("between", ["", "- [A](a.md) reworded\n"], ids=["dropped", "reworded"])
+@pytest.mark.slow(keep=1)
 def test_a_sweep_takes_no_more_memory_when_the_orphan_has_a_longer_history(make_rig, between):
     def peak(rounds):
         rig = make_rig({"MEMORY.md": "", "a.md": "a"}, name=f"mem{rounds}")

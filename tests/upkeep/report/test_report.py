@@ -144,6 +144,7 @@ def test_the_page_does_not_grow_with_the_store_or_its_history(make_rig):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+@pytest.mark.slow
 def test_in_a_browser(untidy, tmp_path):
     share = untidy.audit()["budget"]["lines"] / 200
     (tmp_path / "report.html").write_text(page_of(untidy), encoding="utf-8")
