@@ -103,7 +103,7 @@ def nearest(notes: Sequence[Mapping[str, object]], timed_out: bool = False) -> s
     lines = [f"- {note['id']}: {note['hook'] or note['title']}" for note in notes]
     shown = [line if len(line) <= _NEIGHBOUR_CHARS else f"{line[: _NEIGHBOUR_CHARS - 1]}…" for line in lines]
     if not shown:
-        return "the search for the nearest notes ran out of time" if timed_out else ""
+        return "the search for the nearest notes ran out of time; `search` finds them" if timed_out else ""
     head = "the nearest notes" + (", as far as there was time to look" if timed_out else "")
     return "\n".join([f"{head}. If one says the same, or the opposite, keep only what is true:", *shown])
 

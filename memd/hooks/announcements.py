@@ -32,6 +32,8 @@ class _Progress:
             store.history().last_before(store.info.clock.now() - _FIRST_SECONDS) if saved is None else saved
         )
         self.checked = self.saved = start
+        self.last_rules: set[tuple[str, str | None]] = set()
+        """The id and writer of the rules that were last announced as new. A note's entry comes after it."""
 
     def close(self) -> None:
         """Nothing is held open."""
@@ -56,9 +58,16 @@ def _new_in(store: Store) -> list[str]:
         return []
     items, name = news.items(store, after), store.info.name
     said = _losses(store, after)
-    if rules := [
-        item for item in items if item["is_rule"] and item["origin"]["agent"] and not item["is_waiting"]
-    ]:
+    rules = [
+        item
+        for item in items
+        if item["is_rule"] and item["origin"]["agent"] and not item["is_waiting"]
+        if item["kind"] != "learned" or (item["id"], item["origin"]["actor"]) not in progress.last_rules
+    ]
+    progress.last_rules = {
+        (item["id"], item["origin"]["actor"]) for item in rules if item["kind"] == "learned"
+    }
+    if rules:
         said.append(f"{_did(rules)} See: {phrases.command('news', store=name)}")
     if ids := phrases.first_few(sorted({item["id"] for item in items if item["is_waiting"]}), 3):
         said.append(f"Waiting for your yes: {ids}. See: {phrases.command('accept', store=name)}")

@@ -54,6 +54,10 @@ class Engine:
         """Keep this store's embeddings up to date while it is open and a model is available."""
         self._background.watch(store)
 
+    def prepare(self, store: Store) -> None:
+        """Bring the store's keyword index up to date in the background. This does not block."""
+        self._background.index_soon(store)
+
     def close(self) -> None:
         self._background.close()
         self._embedder.close()

@@ -82,8 +82,13 @@ class _Reader:
         ):  # The pages come last, when the notes' fates are known.
             self._read(id)
         for (id, *_), change in self._changes.items():
-            if item := self._item(id, change):
+            if (id in self._waiting or not self._is_inherited(change)) and (item := self._item(id, change)):
                 yield item
+
+    def _is_inherited(self, change: _Change) -> bool:
+        """Return whether this is what a new store got by its first pull, which is like an adoption."""
+        is_first_pull = change.origin.source == "sync" and change.seq == 2
+        return is_first_pull and not self._history.last_before(change.origin.time)
 
     def _read(self, id: str) -> None:
         """Note the net change of a file: what has come and gone again in this time is no news."""

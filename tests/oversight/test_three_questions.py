@@ -294,6 +294,21 @@ def test_the_user_is_told_once_of_a_rule_of_what_waits_and_of_a_loss_and_of_noth
     assert "lost from tests.md" in said() and not said()
 
 
+def test_a_rule_and_then_its_entry_are_announced_once(shop):
+    session = shop.session("one")
+    session.read(index := shop.root / "MEMORY.md")
+    said = []
+    for file, text in (
+        (shop.root / "push.md", RULE),
+        (index, index.read_text() + "- [Push](push.md) — never\n"),
+    ):
+        call = {"tool_name": "Write", "tool_input": {"file_path": str(file), "content": text}}
+        shop.hook(session, "PreToolUse", **call)
+        put(file, text)
+        said.append(shop.hook(session, "PostToolUse", **call).get("systemMessage", ""))
+    assert "added the rule push" in said[0] and not said[1]
+
+
 def test_news_is_mentioned_at_most_once_a_day(shop):
     shop.home.agent_adds(shop.folder, "fact")
     assert "memctl news" in shop.session("one").opening["systemMessage"] and not shop.session("two").opening

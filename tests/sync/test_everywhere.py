@@ -52,6 +52,7 @@ def test_the_first_run_shows_what_would_move_and_then_keeps_both_sets(pair):
     one.sync()
     assert one.notes(here) == two.notes(there) == {"ours", "theirs"}
     assert "use tabs" in two.given(there)
+    assert two.client("user").news()["stores"][0]["items"] == []
 
 
 @pytest.mark.slow

@@ -171,6 +171,8 @@ class Hooks:
         has_own_store = is_sub_agent or any(scope.kind == "agent" for scope in scopes)
         kind = "agent" if has_own_store and event.client.sub_agents_have_stores else "project"
         home = next((scope for scope in scopes if scope.kind == kind), None)
+        if home:  # So that the session's first new note is compared with the others in time.
+            self._engine.prepare(home.store)
         handoff = None if is_sub_agent else await recall.current_handoff(registry, where.project)
         limit = brief.limit_for(scopes, registry.config.settings)
         notices = [] if is_sub_agent else await recall.project_notices(registry, where)

@@ -81,7 +81,7 @@ def keep_budget(draft: Draft, *, refuse: bool = True) -> None:
 def overflow_notice(ids: Iterable[str]) -> list[str]:
     """Return the warning that names the records whose entries moved to overflow, if any did."""
     moved = phrases.first_few(list(ids), _NAMED)
-    return [f"the index is full, so these went to overflow: {moved}"] if moved else []
+    return [f"the index is nearly full, so these went to overflow: {moved}"] if moved else []
 
 
 def _link_is_past_cut(index: Index) -> bool:

@@ -97,7 +97,7 @@ class Recorder:
         state.leases.follow(versions)
         for path in paths_of(versions):
             state.signatures.pop(path, None)
-        used = [id for commit in commits if commit.author.source in ("client", "agent") for id in commit.ids]
+        used = [id for commit in commits if _is_use(commit) for id in commit.ids]
         state.usage.use(filter(None, map(state.catalog.doc, used)), commits[-1].time / 1e6)
         for commit in commits:
             author = commit.author
@@ -148,3 +148,8 @@ def logged_ids(ids: Sequence[str]) -> dict[str, Any]:
     """Return the log fields for some ids. `id` repeats the first, so that one filter works on every event."""
     shown = [id[:200] for id in ids[:_IDS_IN_LOG]]
     return {"id": shown[0] if shown else None, "ids": shown, "count": len(ids)}
+
+
+def _is_use(commit: Commit) -> bool:
+    """An undo is none: that of a repair would make dozens of unread notes outrank a new one."""
+    return commit.author.source in ("client", "agent") and "undone" not in (commit.result or ())
