@@ -35,6 +35,7 @@ SEEDS = {
         "<!-- memd:keep -->\nProse. More\nprose.\n\n---\n1. [[b]]\n```\nx\n```\n\x1eHere:\n\n1. [[b]]\n",
     ],
     "command": [
+        '---\nwhen: ["db/-sh --x"]\n---\n\x1esudo h\x1ea',
         '---\nwhen: ["git push --force", "db/**/*.rb"]\n---\n\x1esudo git -C y push --force\x1edb/a/b.rb',
         "---\ntype: feedback\ndescription: never `npm publish`\n---\n\x1ecd x; cat <<E >$A/{a,b}.md\nx\nE",
     ],

@@ -88,9 +88,9 @@ def _command(words: list[str], variables: set[str]) -> "Command":
 def matches_command(kind: "Kind", cue: str, command: "Command") -> bool:
     """Return whether a cue's words start the command's, and the command has all its flags."""
     words, flags, values = command
-    cue_words, cue_flags = (
-        [part for part in cue.split("\t") if part.startswith("-") == is_flag] for is_flag in (False, True)
-    )
+    program, *rest = cue.split("\t")
+    cue_words = [program, *(part for part in rest if not part.startswith("-"))]
+    cue_flags = [part for part in rest if part.startswith("-")]
     if kind == "derived" and cue_words == ["git", "checkout"] and "-b" in flags.difference(cue_flags):
         return False
     is_task = kind == "derived" and ":" in cue_words[0]  # Such as `cache:reset`, whichever program runs it.
