@@ -7,7 +7,7 @@ def test_each_agent_reads_the_note_of_the_other(user):
     user.set_up()
     user.trust_codex_hooks()
     codex, claude = user.codex(), user.claude()
-    assert "mcp__memd__add" in [each["name"] for each in claude.request["tools"]]
+    assert "mcp__memd__search" in [each["name"] for each in claude.request["tools"]]
     # Codex waits only a second for an MCP server, which is less than a cold host takes on a busy machine.
     assert "lasting memory" in codex.opening
 

@@ -19,7 +19,9 @@ def claude_saves(user, claude, name):
         claude.call("Write", file_path=str(user.index), content=before + line),
     ]
     claude.finish()
-    assert all(result.ok and "hook" not in result.context for result in results), results
+    # A daemon that has started again names the notes that are nearest to a new one.
+    said = [result.context.replace("hook additional context: memd: the nearest", "") for result in results]
+    assert all(result.ok for result in results) and not any("hook" in each for each in said), results
     assert user.index.read_text() == before + line
     assert (user.memory / f"{name}.md").read_text() == "A note.\n"
 

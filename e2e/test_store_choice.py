@@ -141,7 +141,7 @@ def test_doctor_says_what_claude_code_leaves_out(user, file, settings, off):
     claude = claude_in(user, "project")
     works = {
         "claude_hooks": "the next step" in claude.opening,
-        "claude_mcp": "mcp__memd__add" in [each["name"] for each in claude.request["tools"]],
+        "claude_mcp": "mcp__memd__search" in [each["name"] for each in claude.request["tools"]],
     }
     checks = user.json("doctor", cwd=user.project)["checks"]
     assert {each["name"]: each["status"] == "ok" for each in checks if each["name"] in works} == works
