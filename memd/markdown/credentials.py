@@ -75,6 +75,10 @@ _RULES = {
     "a password in a URL": r"://(?![A-Z_]++:[A-Z_]++@)(?P<user>[^\s:/@]{0,100}+):"
     r"(?!(?:(?P=user)|pass(?:word)?|[*x.]++|[A-Z]++_[A-Z_]++)@|\d++[?#])"
     r"(?P<secret>[^\s/@$<{\[`…][^\s/`]{2,200})@(?!sha256:)[\w\[]",
+    # As in a JDBC URL. The same blanks are left alone, and so is `%s`.
+    "a password in a URL's query": r"://[^\s`]{1,300}?[?&;][pP]assword="
+    r"(?!(?:pass(?:word)?|PASSWORD|[*x.]++|[A-Z]++_[A-Z_]++|%s)(?![^\s&;`'\")]))"
+    r"(?P<secret>[^\s&;`'\"$<{\[…][^\s&;`'\"]{2,200})",
 }
 _PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _RULES.items()}
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")

@@ -51,6 +51,7 @@ FAKES = [
     "https://discord.com/api/webhooks/" + "1" * 18 + "/" + "aB3x" * 17,
     "eyJ" + "aB3x" * 5 + ".eyJ" + "aB3x" * 9 + "." + "aB3x" * 10,
     "postgres://app:" + "s3cret-Pw" + "@db",
+    "jdbc:postgresql://db/app?user=app&password=" + "s3cret-Pw",
 ]
 TOKEN = FAKES[7]
 
@@ -83,6 +84,10 @@ def test_what_notes_are_full_of_is_no_secret():
         *(
             f"postgres://app:{blank}@db"
             for blank in ("$PASS", "${PASS}", "<password>", "***", "password", "app")
+        ),
+        *(
+            f"jdbc:mysql://db/app?password={blank}&ssl=true"
+            for blank in ("", "$PASS", "${PASS}", "<password>", "***", "password", "MY_PASSWORD", "%s")
         ),
         "https://USER:TOKEN@github.com/a and https://me:YOUR_TOKEN@github.com/a",
         "docker://node:20-alpine@sha256:0f0f and http://localhost:3000?email=a@b.com",
