@@ -91,6 +91,9 @@ def print_outcome(call: Call, name: str, result: results.Repaired, whole: bool) 
         summary = f"To undo it: {call.suggest('undo', result['seq'])}"
     elif result["files"] and not result["applied"]:
         summary = f"This is a plan: --apply changes {files}." + ("" if whole else " --diff shows how.")
+    elif name == "merge":
+        history = "The source's history is here." if result["applied"] else "--apply brings only the history."
+        summary = f"The merge changes no file. {history}"
     else:
         summary = "It changes nothing." if result["warnings"] else f"There is nothing to {name}."
     output.note(summary)

@@ -136,6 +136,16 @@ def test_every_command_says_so_with_or_without_a_daemon_and_none_merges_unasked(
     assert f"memctl merge {store} --apply" in box.memctl("audit", cwd=project).stdout
 
 
+def test_a_merge_of_equal_files_says_that_it_brings_the_history(box, work):
+    source, target = (box.make_store(work / name, NOTES) for name in ("source", "target"))
+    with box.client(source) as client:
+        client.undo(client.edit("deploy", append="Nor on Mondays.")["seq"])
+    merge = ("merge", source, "--store", target)
+    assert "--apply brings only the history" in box.memctl(*merge).stderr
+    assert "history is here" in box.memctl(*merge, "--apply").stderr
+    assert "merge" in [commit["source"] for commit in box.client(target).history("deploy")["commits"]]
+
+
 def test_no_store_is_named_that_is_anothers_or_in_use_or_outgrown_or_forgotten(box, work):
     store, project = renamed(box, work)
     assert notices(box, repository(work / "other/old")) == []
