@@ -1,4 +1,4 @@
-"""What holds after `fix`, `compact` and a proposal, on any index.
+"""What holds after `fix`, `compact`, a proposal and a retraction, on any index.
 
 Each item has a word of its own, to trace it by.
 """
@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import pytest
 
+from memd import protocol
 from memd.config.settings import IndexSettings, Settings
 from memd.markdown.budget import loaded_lines
+from memd.upkeep.repair.retract import retract
 
 LINES, CHARS = 60, 5000
 SETTINGS = Settings(index=IndexSettings(max_lines=LINES, max_chars=CHARS))
@@ -129,5 +131,30 @@ def test_any_proposal_loses_no_word_and_no_note(make_rig, seed):
     assert words_in(before) <= words_in(rig.files()), "a word is lost"
     assert_only_pages_changed(before, rig.files())
     assert set(rig.findings("orphan")) <= orphans and not rig.findings("duplicate") | rig.findings("lost")
+    rig.undo(result["seq"])
+    assert rig.files() == before
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow(keep=4)
+def test_a_retraction_replaces_its_claim_everywhere_and_loses_no_other_word(make_rig, seed):
+    rng, files = random.Random(seed), generate(seed).files
+    spellings = ["port 9090", "Port 9090", "port  9090", "port\n9090"]
+    notes = [path for path in files if path != "MEMORY.md"]
+    claims = {path: files[path] + f"Use {rng.choice(spellings)}.\n" for path in rng.sample(notes, 3)}
+    word = rng.choice(re.findall(r"W\d+n0", files["MEMORY.md"]))
+    claims["MEMORY.md"] = files["MEMORY.md"].replace(word, f"{word} port 9090")
+    rig = make_rig(files | claims, settings=SETTINGS)
+    before, orphans = rig.files(), set(rig.findings("orphan"))
+    result = retract(
+        rig.store,
+        protocol.Retract(phrase="port 9090", correction="It moved.", replace_with="port 8080", apply=True),
+    )
+
+    after = rig.files()
+    assert [path for path, data in after.items() if b"9090" in data] == ["correction-it-moved.md"]
+    assert all(b"port 8080" in after[path] for path in claims if path != "MEMORY.md")
+    assert words_in(before) - {"Port"} <= words_in(after), "a word is lost"
+    assert set(rig.findings("orphan")) <= orphans
     rig.undo(result["seq"])
     assert rig.files() == before
