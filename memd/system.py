@@ -23,6 +23,8 @@ SOCKET_BYTES = 107 if LINUX else 103
 PROC = "/proc" if LINUX else None
 MOUNT_PROGRAM = "/sbin/mount" if MACOS else None
 FILE_EVENTS = "inotify" if LINUX else "FSEvents" if MACOS else None
+STAT_IDENTIFIES = MACOS
+"""Whether `os.stat` tells a folder from a later one with the same inode. Linux needs statx for that."""
 CLAUDE_COMPOSES_PATHS = MACOS
 CLAUDE_MANAGED_DIR = "/Library/Application Support/ClaudeCode" if MACOS else "/etc/claude-code"
 FULL_BACKLOG_REFUSES = MACOS
@@ -102,10 +104,12 @@ def has_writer(descriptor: int) -> bool | None:
 
 def identity_of(folder: str) -> str | None:
     """Return a folder's inode and time of birth, which a rename keeps and no copy has. None if unknown."""
-    if MACOS:
-        with contextlib.suppress(OSError):
+    if STAT_IDENTIFIES:
+        try:
             status = os.stat(folder)
-            return f"{status.st_ino}:{getattr(status, 'st_birthtime', 0)}"
+        except OSError:
+            return None
+        return f"{status.st_ino}:{getattr(status, 'st_birthtime', 0)}"
     answer = ctypes.create_string_buffer(256)
     if not hasattr(_libc, "statx") or _libc.statx(
         _AT_FDCWD, os.fsencode(folder), 0, _INODE_AND_BIRTH, answer

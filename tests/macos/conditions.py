@@ -18,6 +18,7 @@ patch("memd.system.has_writer", lambda descriptor: None)
 patch("memd.system.start_writeback", lambda path: None)
 patch("memd.system.PROC", None)
 patch("memd.system.FILE_EVENTS", None)  # There is no FSEvents either, so memd polls.
+patch("memd.system.STAT_IDENTIFIES", True)  # The file system below never reuses an inode.
 patch("memd.system.CLAUDE_COMPOSES_PATHS", True)
 patch("memd.system.FULL_BACKLOG_REFUSES", True)
 """
