@@ -62,6 +62,7 @@ class Origins:
         self._by_id: dict[str, dict[int, Origin]] = {}
         self._last_lines: dict[str, Mapping[int, str]] = {}
         self._keys: dict[str, int] = {}
+        self._sessions: dict[str, AgentSession | None] = {}
 
     def of_line(self, id: str, line: str) -> Origin | None:
         return self.of_file(id).get(key_of(line))
@@ -78,15 +79,16 @@ class Origins:
         return self._last_lines.get(shared_id(id), {})
 
     def session(self, actor: str) -> AgentSession | None:
-        return self._journal.metadata_of(metadata.SESSIONS, actor)
+        if actor not in self._sessions:
+            self._sessions[actor] = self._journal.metadata_of(metadata.SESSIONS, actor)
+        return self._sessions[actor]
 
     def to_carry(self, id: str) -> dict[int, Origin]:
         """Return the origins of a file's present lines, as another store needs them."""
         found = {key: self.of_file(id)[key] for key in self.lines_now(id)}
-        sessions = {actor: self.session(actor) for actor in {origin.actor for origin in found.values()}}
         return {
             key: structs.replace(origin, agent=session.agent)
-            if (session := sessions[origin.actor])
+            if (session := self.session(origin.actor))
             else origin
             for key, origin in found.items()
         }
