@@ -24,10 +24,10 @@ from memd.projects.resolve import Choice
 from memd.store import Store
 from memd.sync import addresses, exchange, membership, mirror, own_remote, preview
 from memd.sync import run as sync
+from memd.sync.addresses import shown
 from memd.sync.membership import LeftAlone, Member
 from memd.sync.mirror import Mirror
 from memd.sync.own_remote import WHOLE_REMOTE, OwnRemote
-from memd.sync.repository import shown
 
 _CHECK_SECONDS = 10.0
 """How often it looks for a change. The writes of that time go in one push."""

@@ -2,7 +2,7 @@
 
 from memd.doctor.check import Check
 from memd.sync import own_remote
-from memd.sync.repository import shown
+from memd.sync.addresses import shown
 
 
 def checks() -> list[Check]:

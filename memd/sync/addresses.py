@@ -17,7 +17,13 @@ _SAME_PLACE = {
     r"^ssh\.dev\.azure\.com/v3/([^/]+/[^/]+)/": r"dev.azure.com/\1/_git/",
 }
 """The other addresses under which the large hosts serve a repository."""
+_CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
 _SSH_SECONDS = 2.0
+
+
+def shown(text: str) -> str:
+    """Return `text` without the credentials of any URL in it, so that it is safe to show."""
+    return _CREDENTIALS.sub(r"\1\2", text)
 
 
 def of_url(url: str, folder: str = "/") -> str:

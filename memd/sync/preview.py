@@ -5,9 +5,9 @@ from memd.projects.known_stores import Known
 from memd.store import Store
 from memd.store.model import layout
 from memd.sync import trees
+from memd.sync.addresses import shown
 from memd.sync.membership import LeftAlone, Member
 from memd.sync.mirror import Mirror
-from memd.sync.repository import shown
 from memd.sync.trees import Files
 
 

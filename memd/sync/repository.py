@@ -28,6 +28,7 @@ from memd.markdown.text import lines_of
 from memd.store import Origin, origins
 from memd.store.model.holds import Hold
 from memd.sync import ssh
+from memd.sync.addresses import shown
 
 T = TypeVar("T")
 
@@ -64,7 +65,6 @@ _HELD = "Held: "
 _ORIGIN = "Origin: "
 """Starts a line that says who wrote some lines, as JSON: [path, origin, the key of each line]."""
 # Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
-_CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
 _OTHER_HASH_TEXTS = (
     b"mismatched algorithms",
     b"support this repository's hash algorithm",
@@ -105,11 +105,6 @@ class Notes(NamedTuple):
     """Of the lines that the commits add, by path and key. The path "" has all, for a file that has moved."""
     holds: Mapping[str, Hold] | None = None
     """By path. Only a push to the owner's remote has them."""
-
-
-def shown(text: str) -> str:
-    """Return `text` without the credentials of any URL in it, so that it is safe to show."""
-    return _CREDENTIALS.sub(r"\1\2", text)
 
 
 def check_name(name: str) -> None:

@@ -9,11 +9,12 @@ from memd import git, phrases, protocol, results
 from memd.errors import Busy, Denied, Invalid, Unavailable
 from memd.phrases import Hint
 from memd.store import Store, metadata
+from memd.sync.addresses import shown
 from memd.sync.exchange import Exchange, Stamp
 from memd.sync.membership import Member
 from memd.sync.mirror import Branch, Mirror
 from memd.sync.own_remote import WHOLE_REMOTE, OwnRemote
-from memd.sync.repository import Repository, check_name, check_remote, shown
+from memd.sync.repository import Repository, check_name, check_remote
 
 _NAMED = 20
 

@@ -16,11 +16,13 @@ from memd.errors import Denied, Invalid, MemdError, NotFound
 from memd.projects import claude_code, known_stores, listing
 from memd.projects.resolve import Choice
 from memd.store import Store
-from memd.sync import conflicts, membership, own_remote, preview
+from memd.sync import conflicts, membership, preview
 from memd.sync import run as sync
+from memd.sync.addresses import shown
 from memd.sync.membership import LeftAlone
 from memd.sync.mirror import Mirror
-from memd.sync.repository import check_remote, shown
+from memd.sync.privacy import check_private
+from memd.sync.repository import check_remote
 
 
 async def _sync(context: Context, params: protocol.Sync) -> results.Synced:
@@ -77,7 +79,7 @@ async def _sync_everywhere(context: Context, params: protocol.SyncEverywhere) ->
                 check_remote(url)
                 mirror, stores = Mirror(url), list(syncer.stores().values())
                 where = params.cwd, params.claude_config_dir
-                await in_own_thread(partial(own_remote.check_private, mirror, stores, *where))
+                await in_own_thread(partial(check_private, mirror, stores, *where))
                 if not params.yes:
                     planned = await in_own_thread(partial(_planned, syncer, mirror, stores, missing))
                     return _result(mirror, planned, applied=False)
