@@ -176,7 +176,7 @@ def _review(
         after_write_unrecorded(seen_files, event, path, file)  # The store may have been adopted with it.
         return "", None
     id, start = writes[0].id, writes[0].seq - 1 if since is None else since
-    at_start = decode(history.bytes_at(id, start) or b"").text
+    at_start = history.kept_text(id, start)
     # Claude Code reads the file back after its own write, and would take memd's change for one that it knows.
     must_wait = event.client.reads_back and not event.command
     elsewhere = seen_files.lines_in(event.caller_id, store.folder.absolute(""))

@@ -1,16 +1,15 @@
 """The context that memd adds to a prompt: corrections, and pointers to notes if the config asks for them."""
 
-import contextlib
 from collections.abc import Sequence
 
 from memd import protocol
 from memd.hooks.events import Event
 from memd.hooks.seen_files import SeenFiles, key_of
-from memd.markdown.text import decode, lines_of
+from memd.markdown.text import lines_of
 from memd.search.engine import Engine
 from memd.session import corrections, trace
 from memd.session.scopes import Scope
-from memd.store import Erased, Store
+from memd.store import Store
 
 
 def context(
@@ -35,9 +34,8 @@ def _seen_texts(store: Store, seen_files: SeenFiles, session: str) -> list[str]:
         for seq in (
             {seen.seq, history.seq} if id and not ((doc := store.doc(id)) and doc.is_retraction) else ()
         ):
-            with contextlib.suppress(Erased):
-                lines = lines_of(decode(history.bytes_at(id or "", seq) or b"").text)
-                texts.append("\n".join(line if key_of(line) in seen.lines else "" for line in lines))
+            lines = lines_of(history.kept_text(id or "", seq))
+            texts.append("\n".join(line if key_of(line) in seen.lines else "" for line in lines))
     return texts
 
 

@@ -12,7 +12,7 @@ from memd.markdown import titles
 from memd.markdown.header import read_header
 from memd.markdown.line import parse_line
 from memd.markdown.sanitize import sanitize
-from memd.markdown.text import decode, lines_of
+from memd.markdown.text import lines_of
 from memd.store import Erased, Origin, Store, metadata, origins, provenance, waiting
 from memd.store.index import is_link_line
 from memd.store.model import layout
@@ -128,14 +128,10 @@ class _Reader:
 
     def _header_lines(self, id: str, seq: int) -> set[int]:
         """Return the keys of the header's lines that say nothing of their own."""
-        with contextlib.suppress(Erased):
-            text = decode(self._history.bytes_at(id, seq) or b"").text
-            lines = lines_of(text[: read_header(text).end])
-            unsaid = (*BOOKKEEPING_KEYS, "---", "metadata")
-            return {
-                origins.key_of(line) for line in lines if line.partition(":")[0].strip().casefold() in unsaid
-            }
-        return set()
+        text = self._history.kept_text(id, seq)
+        lines = lines_of(text[: read_header(text).end])
+        unsaid = (*BOOKKEEPING_KEYS, "---", "metadata")
+        return {origins.key_of(line) for line in lines if line.partition(":")[0].strip().casefold() in unsaid}
 
     def _listed_in(self, line: str) -> str:
         """Return the id of the note whose entry a line of a page is, or else the index's."""

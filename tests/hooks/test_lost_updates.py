@@ -108,6 +108,27 @@ def test_in_a_conflict_the_writers_result_stays_and_the_lost_text_is_given(slow,
     assert "theirs" in note.read_text() and (not left or "mine" in note.read_text()) and not clobbered(slow)
 
 
+@pytest.mark.parametrize("is_erased_during_the_prompt", [False, True])
+def test_lost_lines_come_back_though_history_no_longer_has_what_the_writer_saw(
+    slow, is_erased_during_the_prompt
+):
+    session, note = slow.session(), slow.root / "a.md"
+    session.read(note)
+
+    def edit_and_erase():
+        slow.client.edit("a", replace=("one", "zero\none"))
+        slow.client.call("purge", id="a", yes=True)
+
+    if not is_erased_during_the_prompt:
+        edit_and_erase()
+    waiting = Command(session, f"python3 - <<EOF\nopen('{note}', 'w').write('one\\ntwo\\nmine\\n')\nEOF")
+    if is_erased_during_the_prompt:
+        edit_and_erase()
+    assert "zero" in waiting.run().end()
+    paste(slow, clobbered(slow)["a.md"]["fix"])
+    assert note.read_text() == "zero\none\ntwo\nmine\n" and not clobbered(slow)
+
+
 @pytest.mark.parametrize("command", ["cat {0}; sed -i /two/d {0}", "sed -i s/two/2/ {}"])
 def test_what_a_session_saw_or_spelled_out_it_may_remove(slow, command):
     session, note = slow.session(), slow.root / "a.md"

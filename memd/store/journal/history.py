@@ -7,6 +7,7 @@ from msgspec import json
 
 from memd import phrases, results, times
 from memd.errors import Invalid, NotFound
+from memd.markdown.text import decode
 from memd.phrases import Hint
 from memd.store.journal import metadata, versions
 from memd.store.journal.database import Journal, to_json
@@ -272,6 +273,13 @@ class History:
 
     def bytes_at(self, id: str, seq: int) -> bytes | None:
         return versions.recorded_bytes(self._journal, id, seq)
+
+    def kept_text(self, id: str, seq: int) -> str:
+        """Return a file's text at commit `seq`. It is empty if that version was pruned or purged."""
+        try:
+            return decode(self.bytes_at(id, seq) or b"").text
+        except Erased:
+            return ""
 
     def files_changed(self, seq: int, last: int | None = None) -> list[str]:
         """Return the ids of the files that a commit changed, or those up to `last`. Pages are included."""

@@ -11,7 +11,7 @@ from memd.markdown.header import read_header
 from memd.markdown.line import parse_line
 from memd.markdown.patch import hunks_of
 from memd.markdown.sanitize import sanitize
-from memd.markdown.text import decode, lines_of
+from memd.markdown.text import lines_of
 from memd.store.draft import Draft
 from memd.store.journal.history import History
 from memd.store.journal.metadata import Overwrite
@@ -58,7 +58,7 @@ def put_back(draft: Draft, history: History, id: str, overwrite: Overwrite, poli
             draft.put(before, allow_twin=True)
         return
     before_text, after_text = draft.text(before).text, draft.text(after).text if after else ""
-    base = decode(history.bytes_at(id, overwrite["base"]) or b"").text if overwrite["base"] else ""
+    base = history.kept_text(id, overwrite["base"]) if overwrite["base"] else ""
     if not base and policy is Policy.REFUSE and not before.page:
         return  # Two notes with nothing in common are no more one note for being put together.
     known = _as_known(lines_of(base), lines_of(before_text), overwrite["lines"], lines_of(after_text))

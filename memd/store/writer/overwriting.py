@@ -1,13 +1,12 @@
 """Noting the writes that erased lines which their writers had never seen: the finding `clobbered`."""
 
-import contextlib
+from functools import partial
 
 from memd import git
 from memd.markdown.text import decode
 from memd.store import merge
 from memd.store.journal import metadata
 from memd.store.journal.metadata import Overwrite
-from memd.store.journal.versions import Erased
 from memd.store.model.commit import Commit
 from memd.store.state import State
 
@@ -25,16 +24,11 @@ def check_outside_write(state: State, commit: Commit) -> None:
             or state.folder.generator
         ):
             continue
-
-        def text_at(seq: int, id: str = id) -> str:
-            with contextlib.suppress(Erased):
-                return decode(history.bytes_at(id, seq) or b"").text
-            return ""
-
         earlier = history.writes_of(id, before=commit.seq, limit=_VERSIONS_COMPARED)
         authors = [(write.seq, write.source not in ("outside", "upkeep", "merge")) for write in earlier]
         if not any(is_by_other for _, is_by_other in authors):
             continue
+        text_at = partial(history.kept_text, id)
         found = merge.gone_back(commit.seq, decode(data).text, decode(new.data or b"").text, authors, text_at)
         if found and not git.has_just_written(state.info.root, new.path):
             note(state, id, commit.seq, found)
