@@ -49,8 +49,8 @@ def judge(samples: list[Sample]) -> tuple[list[str], list[str]]:
     seconds = life[-1].time - life[0].time
     quarters = [life[len(life) * n // 4 : len(life) * (n + 1) // 4] or life for n in range(4)]
     memory = [median(each.memory_mb for each in quarter) for quarter in quarters]
-    # The least, since requests that are under way hold some.
-    descriptors = [min(each.descriptors for each in quarter) for quarter in quarters]
+    # Not the least: a store that rests for an instant has closed a dozen.
+    descriptors = [median(each.descriptors for each in quarter) for quarter in quarters]
     journal = [max(each.journal_mb for each in quarter) for quarter in quarters]
     peak, wal = max(each.journal_mb for each in samples), max(each.wal_mb for each in samples)
     lines = [
