@@ -357,11 +357,11 @@ class Exchange:
         for doc in docs:
             pushed = decode(blobs.get(theirs.files.get(doc.path, ""), b"")).text
             old = {*map(origins.key_of, lines_of(pushed))}
-            new = {*map(origins.key_of, lines_of(decode(snapshot.read(doc)).text))} - old
+            lines = filter(str.strip, lines_of(decode(snapshot.read(doc)).text))
+            new = {*map(origins.key_of, lines)} - old
             # The git commit's author stands for the owner.
             found[doc.path] = {
                 key: structs.replace(origin, actor="") if origin.actor == owner else origin
-                for key, origin in known.to_carry(doc.id).items()
-                if key in new
+                for key, origin in known.to_push(doc.id, new, self.state.get("seq", 0)).items()
             }
         return found

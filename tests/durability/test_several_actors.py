@@ -93,6 +93,10 @@ class Actors:
         if rig.store.seq > seq and name not in ("cut", "sync"):
             self.commits[actor][rig.store.seq] = after - before, before - after
             self.done[name] += 1
+            history = rig.store.history()
+            for id in history.files_changed(history.seq):
+                whole = history.origins().to_carry(id)
+                assert history.origins().to_push(id, whole, max(0, seq - 3)) == whole
 
     # Each step returns the tokens that may go, those that may come back, and its warnings.
 

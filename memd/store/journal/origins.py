@@ -7,7 +7,7 @@ that came by sync, move or merge, and of those whose first version was pruned.
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -53,6 +53,11 @@ class Step(NamedTuple):
     after: Mapping[int, str]
     """The lines, by key."""
 
+    @property
+    def is_carried(self) -> bool:
+        """Whether its new lines were written elsewhere, or before history starts."""
+        return self.is_first or self.origin.source in ("sync", "merge")
+
 
 class Origins:
     """The origins of a store's lines at commit `seq`. It caches them, so use one for a single request."""
@@ -85,7 +90,22 @@ class Origins:
 
     def to_carry(self, id: str) -> dict[int, Origin]:
         """Return the origins of a file's present lines, as another store needs them."""
-        found = {key: self.of_file(id)[key] for key in self.lines_now(id)}
+        return self._with_agents({key: self.of_file(id)[key] for key in self.lines_now(id)})
+
+    def to_push(self, id: str, keys: Iterable[int], since: int) -> dict[int, Origin]:
+        """Like `to_carry`, for these lines. Older history is read only for one not written after `since`."""
+        recent: dict[int, Origin] = {}
+        for step in self.steps(id, since):
+            for key in step.after.keys() - step.before.keys():
+                if step.is_carried:
+                    recent.pop(key, None)
+                elif step.is_authored:
+                    recent[key] = step.origin
+        return self._with_agents(
+            {key: origin for key in keys if (origin := recent.get(key) or self.of_file(id).get(key))}
+        )
+
+    def _with_agents(self, found: Mapping[int, Origin]) -> dict[int, Origin]:
         return {
             key: structs.replace(origin, agent=session.agent)
             if (session := self.session(origin.actor))
@@ -107,7 +127,7 @@ class Origins:
         for step in self.steps(id):
             self._last_lines[id] = step.after
             for key in step.after.keys() - step.before.keys():
-                if step.is_first or step.origin.source in ("sync", "merge"):
+                if step.is_carried:
                     known[key] = carried.get(key) or step.origin
                 elif step.is_authored:
                     known[key] = step.origin
