@@ -64,6 +64,20 @@ def test_many_small_edits_are_one_trim(served):
     assert "the 6 lines" in told and all(line in project.texts()[PAGE] for line in FACTS[:6])
 
 
+@pytest.mark.parametrize("new", ["- [Tabs](tabs.md) — tabs\n", ""], ids=["reworded", "deleted"])
+def test_an_entry_that_is_filed_late_is_no_second_entry_beside_its_successor(served, new):
+    project, session = start(served)
+    session.write(project.index, index(175, new), tool="Edit")
+    project.index.write_text(index(175))
+    (project.root / PAGE).write_text("# More memories\n\n- [Tabs](tabs.md) — use spaces\n")
+    project.client.list()
+    session.read(project.index)
+    for line in FACTS[:5]:
+        session.write(project.index, project.index.read_text().replace(line, ""), tool="Edit")
+    assert re.search(f"````earlier wording.*\n{re.escape(RULE)}````", project.texts()[PAGE])
+    assert project.client.get("tabs")["hook"] == "use spaces"
+
+
 @pytest.mark.parametrize(("count", "left"), [(175, 173), (100, 60)], ids=["two lines", "under the mark"])
 def test_a_correction_is_not_filed(served, count, left):
     project, session = start(served, count)

@@ -1,6 +1,6 @@
 """Filing what has left the index: word for word, in its old order and under its old headings, on one page.
 
-No note is made or changed. An entry whose note the index still lists is filed inside a code fence, where it
+No note is made or changed. An entry whose note is still listed is filed inside a code fence, where it
 can be read and searched, but is no second entry.
 """
 
@@ -42,17 +42,18 @@ def file_moved(draft: Draft, old: Outline, nodes: Collection[Node]) -> None:
     _describe_link(draft)
 
 
-def file_earlier(draft: Draft, old: Outline, nodes: Collection[Node]) -> str | None:
+def file_earlier(draft: Draft, old: Outline, nodes: Collection[Node], rewritten: Page) -> str | None:
     """File what an agent or a person has taken out, and return the page's path if there was anything.
 
-    The draft has the new index, which this does not change. A credential is not filed, since taking it out
-    may have been the very purpose.
+    `rewritten` is the index as they left it. The draft has that or a later one, which this does not change.
+    A credential is not filed, since taking it out may have been the very purpose.
     """
     _retire_overflow_entries(draft)
     if not nodes:
         return None
     _note_overflowed(draft, nodes)
-    text = credentials.redact(_excerpt(draft, old, nodes))
+    moved = (overflow.split_earlier(page_of(doc))[0] for doc in draft.pages()[1:])
+    text = credentials.redact(_excerpt(draft, old, nodes, rewritten, *moved))
     return overflow.add_earlier(draft, f"{EARLIER}{_today(draft)}\n\n{text}")
 
 
@@ -66,21 +67,22 @@ def _today(draft: Draft) -> str:
     return times.iso(draft.now)[:10]
 
 
-def _excerpt(draft: Draft, old: Outline, nodes: Collection[Node]) -> str:
+def _excerpt(draft: Draft, old: Outline, nodes: Collection[Node], *others: Page) -> str:
     if not nodes:
         return ""
     # The blank line keeps a first line of dashes from starting a header.
     page = Page.parse(overflow.FIRST_OVERFLOW, "\n" + with_eol(old.excerpt(nodes), "\n"), "\n")
-    text = _fenced(draft, page, _still_listed(draft, page)).text
+    text = _fenced(draft, page, _still_listed(draft, page, *others)).text
     # A fence or comment that is never closed would swallow the rest of the page.
     if page.blocks and not page.blocks[-1].closed:
         text += (fence_of(page.lines[page.blocks[-1].start].text) or "-->") + "\n"
     return text.lstrip("\n")
 
 
-def _still_listed(draft: Draft, page: Page) -> list[Entry]:
-    """Return the page's entries for records that the index lists, but not those beside another's entry."""
-    listed = {(entry.target, entry.anchor) for entry in page_of(draft.index()).entries(draft)}
+def _still_listed(draft: Draft, page: Page, *others: Page) -> list[Entry]:
+    """Return the page's entries for records that the index or `others` list, if their line has no other."""
+    pages = (page_of(draft.index()), *others)
+    listed = {(entry.target, entry.anchor) for each in pages for entry in each.entries(draft)}
     found = []
     for _, group in itertools.groupby(page.entries(draft), key=lambda entry: entry.line):
         on_line = list(group)

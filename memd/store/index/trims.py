@@ -145,7 +145,7 @@ def _plain(text: str) -> str:
 
 def file_trim(draft: Draft, trims: Sequence[Trim]) -> list[str]:
     """File what a session's writes have cut, and return what to tell the session, a line at a time."""
-    pages = [file_earlier(draft, trim.old.outline, trim.left_out) for trim in trims]
+    pages = [file_earlier(draft, trim.old.outline, trim.left_out, trim.new.page) for trim in trims]
     if not any(pages):
         return []
     lines = phrases.count(sum(trim.lines_left_out for trim in trims), "line")
