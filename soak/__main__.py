@@ -7,6 +7,9 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
 
 from soak import checker, levels, old_copies, plant
 from soak.run import Run, run
@@ -31,9 +34,11 @@ _KINDS = [
     "store wiped",
     "home wiped",
 ]
-_BAD_EVENTS = ("internal", "fault", "journal_corrupt", "journal_lost", "job_hung", "library")
+_BAD_EVENTS = ("internal", "fault", "journal_corrupt", "journal_lost", "library")
 _BAD_ANSWERS = ("internal", "io", "invalid")
 _SHOWN_FAULTS = 15
+_OVERDUE_SECONDS = 30
+"""Under this load, a sync that has to retry its push outlasts three periods. It must end this soon after."""
 
 
 def main() -> int:
@@ -69,10 +74,22 @@ def _report_load(done: Run) -> list[str]:
         if not answers:
             faults.append(f"there was no {kind}")
     events = Counter(line["event"] for line in done.log)
-    shown = ("job", "race", "recovered", "clobbered", "hook_fault")
+    shown = ("job", "job_hung", "race", "recovered", "clobbered", "hook_fault")
     print("  log        ", ", ".join(f"{events[name]:,} {name}" for name in shown))
     bad = (line for line in done.log if line["event"] in _BAD_EVENTS or line.get("kind") == "internal")
-    return faults + [f"the log has {line}" for line in bad]
+    return faults + [f"the log has {line}" for line in (*bad, *_stuck_jobs(done.log))]
+
+
+def _stuck_jobs(log: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield each `job_hung` whose job neither ended soon after, nor went with its daemon."""
+    lines = [(datetime.fromisoformat(line["time"]).timestamp(), line) for line in log]
+    for time, hung in (each for each in lines if each[1]["event"] == "job_hung"):
+        soon = (line for at, line in lines if time <= at <= time + _OVERDUE_SECONDS)
+        if not any(
+            line["event"] == "started" or (line["event"], line.get("job")) == ("job", hung["job"])
+            for line in soon
+        ):
+            yield hung
 
 
 def _report_changes(done: Run) -> list[str]:

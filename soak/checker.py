@@ -1,15 +1,17 @@
 """Holds the final files against the ledger. No excuse comes from memd's own account of what happened."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from soak.ledger import INDEX, Act, held_by
+from soak.ledger import INDEX, Act, held_by, tokens_in
 
 Span = tuple[float, float]
 
+_EARLIER_WORDING = re.compile(r"^````earlier wording.*?^````$", re.M | re.S)
 _SETTLE_SECONDS = 2.5
 """memd sees an outside write after 2 s at most. One that is overwritten sooner may not reach history."""
 _QUEUED_SECONDS = 6.5
@@ -31,8 +33,13 @@ def check(
     evidence, verdict = _Evidence(acts, downtimes, history), Verdict()
     places = defaultdict(list)
     for path, text in files.items():
-        for token in held_by(text):
+        for token in held_by(_EARLIER_WORDING.sub("", text)):
             places[token].append(INDEX if path.startswith("MEMORY-overflow-") else path)
+    # What an entry said before it was reworded may stay on an overflow page. It is no second entry.
+    dropped = {token for act in acts if act.outcome != "refused" for token in act.drops}
+    for text in files.values():
+        for token in set(tokens_in("".join(_EARLIER_WORDING.findall(text)))) - dropped:
+            places[token] = places[token] or [INDEX]
     for act in acts:
         for token, path in act.puts.items():
             sound, fate = evidence.fate(act, token, path, places.pop(token, []))

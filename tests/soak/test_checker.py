@@ -31,8 +31,10 @@ def case(*acts, files=None, history=(T,), down=()):
 
 THERE, TWICE = {"a.md": T}, {"a.md": f"{T}\n{T}"}
 ON_TWO_PAGES = {"MEMORY.md": T, "MEMORY-overflow-1.md": T}
+AS_EARLIER_WORDING = {"MEMORY-overflow-1.md": f"````earlier wording, until 2026-01-01\n{T}\n````\n"}
 
 SOUND = [
+    ("later change", case(put(path="MEMORY.md"), drop(), files=AS_EARLIER_WORDING)),
     ("there once", case(put(), files=THERE)),
     ("there once", case(put(path="MEMORY.md"), files={"MEMORY-overflow-1.md": T})),
     ("there once", case(put("unknown"), files=THERE)),
@@ -72,6 +74,7 @@ FAULTY = [
     ("still there", case(put(), drop(), write(30, wrote=[T]), drop(at=40), files=THERE)),
     ("was refused", case(put("refused"), files=THERE, history=())),
     ("was refused", case(put("refused"))),
+    ("was refused", case(put("refused", "MEMORY.md"), files=AS_EARLIER_WORDING, history=())),
     ("was refused", case(put("refused"), write(11, found=[T], wrote=[T]), files=THERE)),
     ("is in b.md", case(put(), files={"b.md": T})),
     ("nobody wrote it", case(files=THERE)),
