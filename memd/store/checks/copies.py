@@ -63,6 +63,11 @@ def _replaced_in_body(old: str, new: str) -> list[str]:
     """Return the words from the first that changed to the last, and then the values among them."""
     if new.startswith(old.rstrip()) or max(len(old), len(new)) > _MAX_CHARS:
         return []
+    # This runs in every edit, so it reads only the lines that changed.
+    old_lines, new_lines = old.split("\n"), new.split("\n")
+    lines = changed_span(old_lines, new_lines)
+    old = "\n".join(old_lines[lines.start : lines.stop])
+    new = "\n".join(new_lines[lines.new_start : lines.new_stop])
     old_words = old.split()
     span = changed_span(old_words, new.split())
     passage = " ".join(old_words[span.start : span.stop]).strip(".,;:!?()[]")
