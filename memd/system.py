@@ -37,6 +37,7 @@ EXCHANGE, NO_REPLACE = 0x2, 0x4 if MACOS else 0x1
 _AT_FDCWD = -100
 _START_WRITING = 2  # SYNC_FILE_RANGE_WRITE
 _INODE_AND_BIRTH = 0x100 | 0x800  # STATX_INO and STATX_BTIME
+_ARENA_MAX = -8  # M_ARENA_MAX
 _ACL = "system.posix_acl_access"
 _ACL_AND_ATTRIBUTES = 0x1 | 0x4  # COPYFILE_ACL and COPYFILE_XATTR
 _ARGUMENTS = (1, 49)  # CTL_KERN and KERN_PROCARGS2
@@ -208,6 +209,12 @@ def is_running(pid: int) -> bool:
 
     state = subprocess.run(["/bin/ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()
     return state[:1] not in (b"", b"Z")
+
+
+def share_one_heap() -> None:
+    """Keep glibc from giving each thread a heap of its own, whose free space no other thread can use."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.mallopt(_ARENA_MAX, 1)
 
 
 def give_back_memory() -> None:

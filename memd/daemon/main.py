@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from memd import limits, paths, preload
+from memd import limits, paths, preload, system
 from memd.daemon import activation
 from memd.daemon.endpoint import Endpoint
 from memd.errors import Invalid, MemdError
@@ -72,6 +72,7 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
     # Collect less: imported modules never become garbage, and a commit makes almost no cycles.
     gc.freeze()
     gc.set_threshold(10_000, 1, 1)
+    system.share_one_heap()
     serve(settings, endpoint)
 
 
