@@ -54,7 +54,7 @@ GROUPS = {
     "search": Group(search.run, "a search at 10,000 notes, and edits while they are being embedded"),
     "worker": Group(search.run_worker, "the embedding worker's memory at 1,000 notes"),
     "hybrid": Group(search.run_hybrid, "a hybrid search at 10,000 notes; embeds them all", by_default=False),
-    "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the models", by_default=False),
-    "sync": Group(sync.run, "a sync of one changed note at 10,000"),
+    "recall": Group(trial.run, "recall at 5, by each kind of search; downloads the model", by_default=False),
+    "sync": Group(sync.run, "a sync of one note at 10,000, and of 50 unchanged stores"),
     "scale": Group(scale.run, "adoption and restart up to 100,000 files", by_default=False),
 }
