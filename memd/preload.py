@@ -7,7 +7,7 @@ The daemon and the MCP host outlive an upgrade, after which their files are gone
 import contextlib
 from importlib import import_module
 
-_BOTH = ("pwd", "yaml")
+_BOTH = ("concurrent.futures.thread", "pwd", "yaml")
 DAEMON = (*_BOTH, "memd.daemon.inotify", "snowballstemmer")
 MCP_HOST = (
     *_BOTH,
