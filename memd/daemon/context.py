@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from memd import protocol
 from memd.daemon import jsonrpc
@@ -102,6 +102,15 @@ class Peer(Protocol):
     def is_listening(self) -> bool: ...
 
 
+class _Chosen(NamedTuple):
+    """A connection's last choice of store."""
+
+    key: tuple[object, ...]
+    generation: int
+    expires: float
+    slot: StoreSlot
+
+
 class Context:
     """Each connection has one, and passes it to every handler."""
 
@@ -109,8 +118,7 @@ class Context:
         self.services = services
         self.registry = services.registry
         self.peer = peer
-        self._chosen: tuple[tuple[object, ...], float, StoreSlot] | None = None
-        """The last choice of store: what it depended on, when it expires, and its result."""
+        self._chosen: _Chosen | None = None
 
     def notify(self, method: str, params: object) -> None:
         """Send the client a JSON-RPC notification."""
@@ -142,7 +150,8 @@ class Context:
             slot = await self.registry.open(choice, make=True)
         if _is_agents_own(choice) and _creates_record(where):
             await self.registry.remake(slot)
-        self._chosen = self._choice_key(where), time.monotonic() + _CHOICE_SECONDS, slot
+        expires = time.monotonic() + _CHOICE_SECONDS
+        self._chosen = _Chosen(self._choice_key(where), self.registry.generation, expires, slot)
         return slot
 
     def open_slot(self, where: protocol.InStore) -> StoreSlot | None:
@@ -151,19 +160,22 @@ class Context:
         slot = self.last_slot(where)
         if is_named or not (slot and self._chosen):
             return slot
+        is_fresh = (
+            self._chosen.generation == self.registry.generation and time.monotonic() < self._chosen.expires
+        )
         # An `add` may have to make a project's store again.
-        return slot if time.monotonic() < self._chosen[1] and slot.store and not slot.store.missing else None
+        return slot if is_fresh and slot.store and not slot.store.missing else None
 
     def last_slot(self, where: protocol.InStore) -> StoreSlot | None:
         """Return the open store that the request names, or that was last chosen for one like it."""
         if where.store is not None and where.scope is None and (slot := self.registry.lookup(where.store)):
             return slot
-        return self._chosen[2] if self._chosen and self._chosen[0] == self._choice_key(where) else None
+        return self._chosen.slot if self._chosen and self._chosen.key == self._choice_key(where) else None
 
     def _choice_key(self, where: protocol.InStore) -> tuple[object, ...]:
         overrides = where.claude_config_dir, where.claude_project_dir_name, where.claude_launch, where.project
         caller = where.session, where.by_agent, isinstance(where, protocol.Audit | protocol.Status)
-        return self.registry.generation, where.store, where.cwd, where.scope, where.agent, overrides, caller
+        return where.store, where.cwd, where.scope, where.agent, overrides, caller
 
 
 def _check_exists(choice: Choice, cwd: str | None) -> None:

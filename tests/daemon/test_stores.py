@@ -1,6 +1,7 @@
 import shutil
 
 from memd.projects import claude_code
+from tests import prelude
 from tests.daemon.wire import Wire, append, files, frame
 from tests.projects.test_claude_code import git, repository
 from tests.sandbox import Sandbox, wait_for
@@ -161,6 +162,19 @@ def test_a_renamed_store_can_be_used_at_once(box, store, wire):
     moved = store.rename(box.home / "moved")
     assert wire.call("commit", store=moved, changes=append("x"))["changed"]
     assert {name: s["state"] for name, s in listed(wire).items()} == {"moved": "online"}
+
+
+def test_an_error_names_its_store_though_another_store_opened_meanwhile(box, store, connect):
+    code = """
+import itertools
+counter = itertools.count()
+from memd.daemon.registry import Registry
+Registry.generation = property(lambda _: next(counter), lambda *_: None)
+"""
+    box.start(env=prelude.install(box.home, code))
+    (store.parent / "link").symlink_to(store)
+    hint = connect().refusal("get", store=f"{store.parent}/link/", id="nothing")["hint"]
+    assert "--store link" in hint
 
 
 def test_one_bad_store_harms_no_other(box, store, connect):
