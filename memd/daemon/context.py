@@ -167,7 +167,7 @@ class Context:
         return slot if is_fresh and slot.store and not slot.store.missing else None
 
     def last_slot(self, where: protocol.InStore) -> StoreSlot | None:
-        """Return the open store that the request names, or that was last chosen for one like it."""
+        """Return the open store that the request names, or the last one chosen, which may have closed."""
         if where.store is not None and where.scope is None and (slot := self.registry.lookup(where.store)):
             return slot
         return self._chosen.slot if self._chosen and self._chosen.key == self._choice_key(where) else None

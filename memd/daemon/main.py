@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from memd import limits, paths, preload, system
+from memd import limits, paths, preload
 from memd.daemon import activation
 from memd.daemon.endpoint import Endpoint
 from memd.errors import Invalid, MemdError
@@ -66,6 +66,7 @@ def _run(config_file: str | None, inherited: socket.socket | None) -> None:
     settings = loader.load(config_file)
     _prepare_process()
 
+    from memd import system
     from memd.daemon.server import serve
 
     preload.load(preload.DAEMON)

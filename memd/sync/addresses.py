@@ -17,6 +17,7 @@ _SAME_PLACE = {
     r"^ssh\.dev\.azure\.com/v3/([^/]+/[^/]+)/": r"dev.azure.com/\1/_git/",
 }
 """The other addresses under which the large hosts serve a repository."""
+# Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
 _CREDENTIALS = re.compile(r"(ssh://[^/@:\s]+)(?::[^/\s]*)?(@)|(?<=://)[^/\s]+@")
 _SSH_SECONDS = 2.0
 

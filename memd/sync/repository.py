@@ -64,7 +64,6 @@ _HELD = "Held: "
 """Starts a line that has the holds of all the git commit's files, as JSON: {path: hold}."""
 _ORIGIN = "Origin: "
 """Starts a line that says who wrote some lines, as JSON: [path, origin, the key of each line]."""
-# Over HTTP, a token may stand in place of the user's name. Over ssh, the name is needed and is no secret.
 _OTHER_HASH_TEXTS = (
     b"mismatched algorithms",
     b"support this repository's hash algorithm",

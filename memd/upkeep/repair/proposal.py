@@ -44,7 +44,7 @@ def plan(text: str, if_rev: str | None, snapshot: UpkeepSnapshot) -> list[str]:
     orphans = {doc.id for doc in snapshot.trace().orphans}
 
     draft.write_page(draft.index(), new.page)
-    page = file_earlier(draft, old.outline, trim.left_out, trim.new.page)
+    page = file_earlier(draft, old.outline, trim.left_out, new.page)
     link_overflow(draft)
     steps = ["replace the index with the proposed one"]
     for (source, target), count in trim.moves.items():
